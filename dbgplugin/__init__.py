@@ -1,0 +1,1 @@
+"""Mixed Java and native stacks of a HotSpot JVM."""

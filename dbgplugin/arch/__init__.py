@@ -1,0 +1,1 @@
+"""One descriptor per CPU and operating system."""

@@ -1,0 +1,1 @@
+"""Executables and libraries, from a file or from the target's memory."""

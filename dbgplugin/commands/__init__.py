@@ -1,0 +1,1 @@
+"""Options in, text and status out. Nothing here knows a debugger."""

@@ -1,0 +1,1 @@
+"""Aligns our frames with a debugger's own."""

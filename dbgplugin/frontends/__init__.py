@@ -1,0 +1,1 @@
+"""How a user reaches a command: gdb, lldb and the shell."""

@@ -1,0 +1,1 @@
+"""Reads HotSpot's data structures through its VMStructs tables."""

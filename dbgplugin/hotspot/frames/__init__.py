@@ -1,0 +1,1 @@
+"""The layout of Java frames, one file per CPU."""

@@ -1,0 +1,102 @@
+"""Typed, cached reads of the target's memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from struct import Struct
+from typing import Any
+
+from dbgplugin.model.descriptor import Arch
+from dbgplugin.model.errors import CorruptError, ReadError
+
+PAGE_SIZE = 4096
+MAX_CACHED_PAGES = 4096
+MAX_READ = 256 << 20
+
+
+class Memory:
+    """The cache lives for one stop. Every typed read goes through `read`, so a subclass sees them all."""
+
+    def __init__(self, arch: Arch, fetch: Callable[[int, int], bytes]) -> None:
+        self.arch = arch
+        self.word_size = arch.word_size
+        self._fetch = fetch
+        self._pages: dict[int, bytes] = {}
+        self._limit = 1 << 8 * arch.word_size
+        self._word_code = "Q" if arch.word_size == 8 else "I"
+        self._word = self.layout(self._word_code)
+        self._u16, self._u32, self._i32, self._u64 = map(self.layout, "HIiQ")
+
+    def layout(self, codes: str) -> Struct:
+        """A Struct in the target's byte order, where `P` stands for a word."""
+        return Struct(self.arch.byte_order + codes.replace("P", self._word_code))
+
+    def forget(self) -> None:
+        """The process has run, so what was read is stale."""
+        self._pages.clear()
+
+    def read(self, address: int, size: int) -> bytes:
+        offset = address & (PAGE_SIZE - 1)
+        if 0 < size <= PAGE_SIZE - offset:
+            page = self._pages.get(address - offset) or self._load_page(address - offset)
+            if page:
+                return page[offset : offset + size]
+        if not 0 <= size <= MAX_READ:
+            raise CorruptError(f"a length of {size} bytes at {address:#x} is not believable")
+        if not 0 <= address <= self._limit - size:
+            raise ReadError.at(address % self._limit)
+        return self._fetch(address, size) if size else b""
+
+    def _load_page(self, start: int) -> bytes | None:
+        if not 0 <= start < self._limit:
+            return None
+        try:
+            page = self._fetch(start, PAGE_SIZE)
+        except ReadError:
+            return None  # a slim or truncated core may still hold the part that is wanted
+        if len(self._pages) >= MAX_CACHED_PAGES:
+            self._pages.clear()
+        self._pages[start] = page
+        return page
+
+    def unpack(self, layout: Struct, address: int) -> tuple[Any, ...]:
+        return layout.unpack(self.read(address, layout.size))
+
+    def word(self, address: int) -> int:
+        value: int = self._word.unpack(self.read(address, self.word_size))[0]
+        return value
+
+    def words(self, address: int, count: int) -> tuple[int, ...]:
+        data = self.read(address, count * self.word_size)
+        return self.layout(f"{count}P").unpack(data)
+
+    def u8(self, address: int) -> int:
+        return self.read(address, 1)[0]
+
+    def u16(self, address: int) -> int:
+        value: int = self._u16.unpack(self.read(address, 2))[0]
+        return value
+
+    def u32(self, address: int) -> int:
+        value: int = self._u32.unpack(self.read(address, 4))[0]
+        return value
+
+    def i32(self, address: int) -> int:
+        value: int = self._i32.unpack(self.read(address, 4))[0]
+        return value
+
+    def u64(self, address: int) -> int:
+        value: int = self._u64.unpack(self.read(address, 8))[0]
+        return value
+
+    def c_string(self, address: int, limit: int = 1024) -> str:
+        """Text up to its NUL, cut at `limit` bytes."""
+        data = b""
+        while len(data) < limit:
+            at = address + len(data)
+            # Aligned pieces never reach into a page that the string itself does not touch.
+            piece, end, _ = self.read(at, 64 - at % 64).partition(b"\0")
+            data += piece
+            if end:
+                break
+        return data[:limit].decode(errors="replace")

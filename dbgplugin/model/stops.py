@@ -1,0 +1,25 @@
+"""Why a stack is not complete."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import NamedTuple
+
+
+class StopReason(str, Enum):
+    """The values are the `stop` of the JSON report."""
+
+    MAX_DEPTH = "max-depth"
+    UNREADABLE_MEMORY = "unreadable-memory"
+    NO_REGISTERS = "no-registers"
+    NO_UNWIND_RULE = "no-unwind-rule"
+    UNKNOWN_CODE = "unknown-code"
+    BAD_STACK_POINTER = "bad-stack-pointer"
+    UNVERIFIED_GUESS = "unverified-guess"
+    CORRUPT = "corrupt-data"
+    UNSUPPORTED_JVM = "unsupported-jvm"
+
+
+class Stop(NamedTuple):
+    reason: StopReason
+    detail: str

@@ -1,0 +1,47 @@
+"""A stopped process, as a core or a debugger shows it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from dbgplugin.model.descriptor import Arch
+
+
+class Signal(NamedTuple):
+    name: str  # such as SIGSEGV; numbers differ between systems
+    code: int | None = None  # si_code
+    address: int | None = None  # only for a fault; None when the signal was sent
+
+
+class OsThread(NamedTuple):
+    tid: int
+    name: str | None = None
+    signal: Signal | None = None  # only on the thread that a signal stopped or killed
+
+
+class MemoryRange(NamedTuple):
+    start: int
+    end: int
+    path: str | None = None  # as the system recorded it, "[vdso]" and " (deleted)" included
+    file_offset: int = 0
+    executable: bool | None = None  # None where the source doesn't say
+
+
+class Target(Protocol):
+    @property
+    def arch(self) -> Arch: ...
+
+    @property
+    def pid(self) -> int | None: ...
+
+    def read(self, address: int, size: int) -> bytes:
+        """Every byte asked for, or a ReadError; never zeros in place of what is missing."""
+
+    def threads(self) -> Sequence[OsThread]: ...
+
+    def registers(self, tid: int) -> Mapping[int, int]:
+        """The known general registers by DWARF number, pc and sp among them, or a TargetError."""
+
+    def mappings(self) -> Sequence[MemoryRange]:
+        """Sorted by address. Mapped files are always listed; anonymous ranges where the source knows them."""

@@ -1,0 +1,1 @@
+"""Implementations of Target: cores and debuggers."""

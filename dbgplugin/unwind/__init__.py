@@ -1,0 +1,1 @@
+"""Steps from a native frame to its caller."""

@@ -1,0 +1,1 @@
+"""The one walker that every front end shares."""
