@@ -1,0 +1,97 @@
+"""What the walker must know of a CPU's Java frames. The defaults suit CPUs whose frames end in a frame link."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple
+
+from dbgplugin.hotspot.vmstructs import VmStructs
+from dbgplugin.model.errors import UnwindError
+from dbgplugin.model.registers import Registers, Via
+
+
+class InterpreterSlots(NamedTuple):
+    """In words from an interpreted frame's fp."""
+
+    sender_sp: int
+    last_sp: int
+    method: int
+    locals: int
+    bcp: int
+    monitor_top: int  # the monitors lie between this slot and the address that it holds
+
+
+class FrameRules(ABC):
+    """A frame link is two words: the caller's fp, then the return address.
+
+    A frame's `sp` is always what HotSpot calls unextended: without the room that a callee added to it.
+    """
+
+    # DWARF numbers of the registers to which generated code gives a fixed role.
+    thread_register: ClassVar[int]
+    bcp_register: ClassVar[int]
+    sender_sp_register: ClassVar[int]  # on entry to the interpreter
+    exception_pc_register: ClassVar[int]  # on entry to an exception handler
+    # Where the call stub keeps its C caller's registers, in words from its fp.
+    call_stub_saves: ClassVar[Mapping[int, int]]
+
+    slots: InterpreterSlots
+
+    def __init__(self, structs: VmStructs) -> None:
+        self.structs = structs
+        self.memory = structs.memory
+        self.word_size = self.memory.word_size
+        self._mask = self.memory.arch.code_pointer_mask
+        self._link = self.memory.layout("PP")
+        self.slots = slots = self.interpreter_slots()
+        # One read serves a whole step: bcp, method, sender sp and the link.
+        wanted = slots.bcp, slots.method, slots.sender_sp, 0, 1
+        self._interpreted = self.memory.layout(
+            "".join("P" if slot in wanted else f"{self.word_size}x" for slot in range(slots.bcp, 2))
+        )
+        self._interpreted_start = slots.bcp * self.word_size
+
+    @abstractmethod
+    def interpreter_slots(self) -> InterpreterSlots: ...
+
+    def interpreted(self, registers: Registers) -> tuple[int, int, Registers]:
+        """The Method, the saved bcp and the caller of a whole interpreted frame."""
+        fp = registers.fp
+        if fp is None:
+            raise UnwindError("the frame pointer of an interpreted frame is not known")
+        layout = self._interpreted
+        bcp, method, sender_sp, link, pc = layout.unpack(self.memory.read(fp + self._interpreted_start, layout.size))
+        return method, bcp, Registers(pc & self._mask, sender_sp, link, Via.JAVA_FRAME)
+
+    def fixed_frame_caller(self, registers: Registers, frame_size: int) -> Registers:
+        """The caller of a whole compiled frame or runtime stub."""
+        sp = registers.sp + frame_size
+        link, pc = self._link.unpack(self.memory.read(sp - self._link.size, self._link.size))
+        return Registers(pc & self._mask, sp, link, Via.JAVA_FRAME)
+
+    def call_stub_caller(self, registers: Registers) -> tuple[int, Registers]:
+        """The JavaCallWrapper and the C caller of an entry frame."""
+        fp, word = registers.fp, self.memory.word
+        if fp is None:
+            raise UnwindError("the frame pointer of an entry frame is not known")
+        wrapper = word(fp + self.structs.constant("frame::entry_frame_call_wrapper_offset") * self.word_size)
+        saved = {number: word(fp + slot * self.word_size) for number, slot in self.call_stub_saves.items()}
+        link, pc = self.memory.unpack(self._link, fp)
+        return wrapper, Registers(pc & self._mask, fp + self._link.size, link, Via.JAVA_FRAME, saved)
+
+    def anchored(self, anchor: int) -> Registers | None:
+        """The last Java frame that a JavaFrameAnchor records, if it is set."""
+        field = self.structs.field
+        sp = field("JavaFrameAnchor::_last_Java_sp")(anchor)
+        if not sp:
+            return None
+        # The JVM leaves the pc out where it is the return address just below the frame.
+        pc = field("JavaFrameAnchor::_last_Java_pc")(anchor) or self.memory.word(sp - self.word_size)
+        return Registers(pc & self._mask, sp, field("JavaFrameAnchor::_last_Java_fp")(anchor) or None, Via.ANCHOR)
+
+    def frame_object(self, address: int) -> Registers:
+        """One of HotSpot's C++ `frame` values. It starts with sp and pc; fp and the unextended sp follow the flags."""
+        has_oop_map = self.structs.has("JavaThread::_vthread")
+        words = self.memory.words(address, 7 if has_oop_map else 6)
+        return Registers(words[1] & self._mask, words[-1], words[-2], Via.DEOPTIMIZATION)
