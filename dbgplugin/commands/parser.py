@@ -1,0 +1,166 @@
+"""The one command line that gdb, lldb and the shell share."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, NoReturn
+
+from dbgplugin.model.errors import InputError
+from dbgplugin.model.options import DEFAULT_MAX_DEPTH, MODES, FileSearch, WalkOptions
+
+if TYPE_CHECKING:
+    from _typeshed import SupportsWrite
+
+FORMATS = ("text", "jstack", "json")
+DEBUGGERS = ("gdb", "lldb")
+# Each is a module beside this one, with add_arguments(parser) and run(arguments); it is imported only when named.
+BATCH_COMMANDS = {"triage": "group many cores by crash", "slim": "write a small core that walks the same"}
+
+_PURPOSE = "Show one stack with Java, JIT-inlined, stub and native frames in order."
+_PC_HELP = "say what is at an address"
+
+
+class HelpRequested(Exception):
+    """Carries the text, so that each front end can print it through its own stream."""
+
+
+class Parser(argparse.ArgumentParser):
+    """Never prints and never exits, because either would be wrong inside a debugger."""
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(message, f"see '{self.prog} --help'")
+
+    def print_help(self, file: SupportsWrite[str] | None = None) -> NoReturn:
+        raise HelpRequested(self.format_help())
+
+
+def shell_parser(words: Sequence[str]) -> Parser:
+    parser = Parser(prog="jstack-walk", description=_PURPOSE, allow_abbrev=False)
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
+
+    def command(name: str, purpose: str) -> Parser:
+        return commands.add_parser(
+            name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.", allow_abbrev=False
+        )
+
+    core = command("core", "walk the threads of a core, with no debugger and no JDK")
+    core.add_argument("core", metavar="CORE", help="an ELF core, plain or compressed")
+    pid = command("pid", "walk the threads of a live JVM through a debugger, then let it go on")
+    pid.add_argument("pid", metavar="PID", type=_positive, help="the id of the process")
+    for walker in (core, pid):
+        _add_walk_options(walker)
+        walker.add_argument(
+            "--debugger", choices=DEBUGGERS, help="the one to run, where one is needed (default: gdb if installed)"
+        )
+        queries = walker.add_subparsers(
+            dest="query", metavar="pc ADDRESS", prog=f"{walker.prog} ...", help=f"{_PC_HELP}, in place of a walk"
+        )
+        queries.add_parser("pc").add_argument("address", metavar="ADDRESS")
+
+    pc = command("pc", f"{_PC_HELP} in a core")
+    pc.add_argument("address", metavar="ADDRESS", help="in hexadecimal")
+    pc.add_argument("core", metavar="CORE")
+    pc.set_defaults(query="pc")
+    add_file_options(pc)
+
+    for name in DEBUGGERS:
+        command(name, f"start {name} with the plugin loaded; all further arguments are {name}'s")
+    command("init", "print the line for ~/.gdbinit or ~/.lldbinit").add_argument("debugger", choices=DEBUGGERS)
+    for name, purpose in BATCH_COMMANDS.items():
+        batch = command(name, purpose)
+        if name in words[:1]:
+            import_module(f"dbgplugin.commands.{name}").add_arguments(batch)
+    return parser
+
+
+def debugger_parser(name: str, has_bt: bool) -> Parser:
+    parser = Parser(prog=name, description=f"{_PURPOSE} It walks the selected thread by default.", allow_abbrev=False)
+    _add_walk_options(parser)
+    commands = parser.add_subparsers(dest="query", metavar="COMMAND", title="commands, in place of a walk")
+    pc = commands.add_parser("pc", help=_PC_HELP)
+    pc.add_argument("address", metavar="ADDRESS", nargs="+", help="a number, or an expression such as $pc")
+    signals = commands.add_parser("signals", help="pass the signals that the JVM handles itself, and stop at a crash")
+    signals.add_argument("switch", nargs="?", choices=("on", "off"), default="on")
+    if has_bt:
+        bt = commands.add_parser("bt", help="turn Java frames in gdb's own backtrace on or off")
+        bt.add_argument("switch", nargs="?", choices=("on", "off"), help="left out, says which it is")
+    return parser
+
+
+def add_file_options(parser: argparse.ArgumentParser) -> None:
+    """The options that `file_search` reads."""
+    files = parser.add_argument_group("where the process's files are, when they are needed and have moved")
+    files.add_argument("--exe", metavar="FILE", type=_file, help="the program that was running")
+    files.add_argument("--sysroot", metavar="DIR", type=_folder, help="a copy of its root file system")
+    files.add_argument(
+        "--lib-path", metavar="DIR", type=_folder, action="append", help="a folder of its libraries; may be repeated"
+    )
+
+
+def file_search(arguments: argparse.Namespace, core: str | None = None) -> FileSearch:
+    folder = None if core is None else os.path.dirname(os.path.abspath(core))
+    return FileSearch(arguments.exe, arguments.sysroot, tuple(arguments.lib_path or ()), folder)
+
+
+def walk_options(arguments: argparse.Namespace, selected: int | None = None) -> WalkOptions:
+    """`selected` is the thread to walk when the arguments ask for no others."""
+    if arguments.compare and arguments.format == "jstack":
+        raise InputError("--compare has no place in the jstack format", "use it with --format text or json")
+    chosen = arguments.all or arguments.virtual or arguments.thread is not None
+    return WalkOptions(
+        mode=arguments.mode,
+        max_depth=arguments.max_depth,
+        tid=None if chosen else selected,
+        thread=arguments.thread,
+        locals=arguments.locals,
+        virtual=arguments.virtual,
+    )
+
+
+def _add_walk_options(parser: argparse.ArgumentParser) -> None:
+    what = parser.add_argument_group("what to walk")
+    threads = what.add_mutually_exclusive_group()
+    threads.add_argument("--all", action="store_true", help="every thread")
+    threads.add_argument("--thread", metavar="TID|NAME", help="the thread with this system id or name")
+    what.add_argument("--virtual", action="store_true", help="add unmounted virtual threads")
+    what.add_argument(
+        "--mode",
+        choices=MODES,
+        default="vmx",
+        help="vmx (default): all frames, interleaved; vm: the native frames on top, then Java frames only; "
+        "dwarf, fp: as vm, by unwind tables only or by frame pointers only",
+    )
+    what.add_argument(
+        "--max-depth", metavar="N", type=_positive, default=DEFAULT_MAX_DEPTH, help="cut each stack after N frames"
+    )
+    output = parser.add_argument_group("output")
+    output.add_argument("--format", choices=FORMATS, default="text", help="jstack is the JVM's own thread dump format")
+    output.add_argument("--json", dest="format", action="store_const", const="json", help="the same as --format json")
+    output.add_argument("--locals", action="store_true", help="add arguments and locals, which may hold secrets")
+    output.add_argument("--compare", action="store_true", help="set the debugger's own backtrace beside the walk")
+    output.add_argument("--strict", action="store_true", help="fail when a stack is incomplete")
+    add_file_options(parser)
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+def _file(text: str) -> str:
+    path = os.path.abspath(os.path.expanduser(text))
+    if not os.path.isfile(path):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a file")
+    return path
+
+
+def _folder(text: str) -> str:
+    path = os.path.abspath(os.path.expanduser(text))
+    if not os.path.isdir(path):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a folder")
+    return path

@@ -1,0 +1,46 @@
+"""A stack of ours, aligned with a debugger's own backtrace of the same thread."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+
+class DebuggerFrame(NamedTuple):
+    pc: int
+    sp: int | None
+    name: str | None
+    inlined: bool = False  # shares its machine frame with the next one, or was left by a tail call
+
+
+class Backtrace(NamedTuple):
+    frames: list[DebuggerFrame]
+    cut: bool = False  # the debugger had more, and we did not ask for them
+
+
+class Outcome(str, Enum):
+    """The values are keys of `comparison` in the JSON report."""
+
+    AGREED = "agreed"
+    UNNAMED = "unnamed"  # both have the frame, and only we have its name
+    MISSED = "missed"  # only we have it
+    INVENTED = "invented"  # only the debugger has it, and the walk shows that it is no frame
+    DEBUGGER_ONLY = "debugger_only"  # only the debugger has it, and it may well be right
+
+
+class Row(NamedTuple):
+    outcome: Outcome
+    ours: int | None  # indexes of frames
+    theirs: int | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    debugger: str
+    backtrace: Backtrace
+    rows: list[Row]
+
+    def counts(self) -> Counter[Outcome]:
+        return Counter(row.outcome for row in self.rows)
