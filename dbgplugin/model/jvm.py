@@ -12,7 +12,8 @@ class JvmInfo:
     collector: str | None = None
     flags: tuple[str, ...] = ()  # spelled as on a command line
     at_safepoint: bool | None = None
-    in_gc: bool | None = None
+    in_gc: bool | None = None  # a collection that stops the world
+    build: str | None = None  # such as 21.0.10+7-LTS
 
 
 @dataclass(frozen=True)
@@ -21,3 +22,8 @@ class ThreadDetails:
     vm_state: str | None = None  # such as in_native
     compiling: str | None = None  # the method that a compiler thread is working on
     virtual: bool = False
+    java_id: int | None = None  # Thread.threadId()
+    priority: int | None = None
+    activity: str | None = None  # what the state stands for: sleeping, parking or on object monitor
+    address: int | None = None  # of the JavaThread, which the JVM's thread dump calls tid
+    mounted_id: int | None = None  # java_id of the virtual thread that this one carries
