@@ -1,0 +1,1 @@
+"""What the tests share: tools, specimen programs, live JVMs, cores and oracles."""

@@ -1,0 +1,97 @@
+"""JDKs, debuggers and other programs. One that is missing is installed or fails the test; nothing skips."""
+
+import asyncio
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+from tests.support.cache import cached
+
+LTS_JDKS = (8, 11, 17, 21, 25)
+
+
+def run(*command, check=True, timeout=300, **options):
+    """Runs a command to its end and returns its text; a failure shows what it printed."""
+    words = [str(word) for word in command]
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    done = subprocess.run(words, capture_output=True, encoding="utf-8", errors="replace", timeout=timeout, **options)
+    if check and done.returncode:
+        raise AssertionError(f"{shlex.join(words)} exited with {done.returncode}\n{done.stdout[-4000:]}\n{done.stderr}")
+    return done
+
+
+def conda_environment(name, *specs):
+    """A cached folder with these conda-forge packages installed in it."""
+
+    def install(folder):
+        if shutil.which("micromamba"):
+            folder.rmdir()
+            run(
+                "micromamba",
+                "create",
+                "-qy",
+                "-p",
+                folder,
+                "--override-channels",
+                "-c",
+                "conda-forge",
+                *specs,
+                timeout=900,
+            )
+        else:
+            asyncio.run(_install_with_rattler(folder, specs))
+
+    return cached(name, install)
+
+
+async def _install_with_rattler(folder, specs):
+    import rattler
+
+    records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, target_prefix=folder, show_progress=False)
+
+
+def jdk(version):
+    """JAVA_HOME of conda-forge's JDK of this version. A path is taken to be a JAVA_HOME already."""
+    if not isinstance(version, int):
+        return Path(version).resolve()
+    folder = conda_environment(f"jdks/{version}", f"openjdk={version}")
+    return folder / "lib/jvm" if (folder / "lib/jvm").is_dir() else folder
+
+
+def program(name):
+    """A program on PATH, under its own name or the newest of names like lldb-19."""
+    if found := shutil.which(name):
+        return Path(found)
+    numbered = [
+        (int(match[1]), path)
+        for folder in os.get_exec_path()
+        for path in Path(folder).glob(f"{name}-*")
+        if (match := re.fullmatch(rf"{re.escape(name)}-(\d+)", path.name))
+    ]
+    assert numbered, f"{name} is not installed; scripts/test installs it"
+    return max(numbered)[1]
+
+
+def gdb():
+    return program("gdb")
+
+
+def lldb():
+    return program("lldb")
+
+
+def current_gdb():
+    return conda_environment("tools/gdb", "gdb>=16") / "bin/gdb"
+
+
+def gdb_with_python39():
+    return conda_environment("tools/gdb-python39", "gdb", "python=3.9") / "bin/gdb"
+
+
+def actionlint():
+    return conda_environment("tools/actionlint", "actionlint") / "bin/actionlint"
