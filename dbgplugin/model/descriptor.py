@@ -4,6 +4,49 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class RegisterBlock(NamedTuple):
+    """Registers that the system saved as consecutive words."""
+
+    offset: int
+    numbers: tuple[int | None, ...]  # None for a word that is of no use to a walk
+
+
+class FaultRecord(NamedTuple):
+    """What a signal context says of a fault by itself, for handlers that get no siginfo. Offsets are from sp."""
+
+    flags_offset: int
+    fault_flag: int  # set only when the instruction faulted; the other fields may be left from an earlier fault
+    trap_offset: int
+    signals: Mapping[int, str]  # by trap number
+    address_offset: int
+    address_trap: int  # the trap that sets the address
+
+
+class SignalLayout(NamedTuple):
+    """The frame that the kernel builds for a handler. Offsets are from sp as the handler returns."""
+
+    trampolines: tuple[bytes, ...]  # the code that a handler returns to, in each known spelling
+    system_call_size: int  # of a trampoline's last instruction, on which a thread may also be stopped
+    registers: RegisterBlock
+    info_offset: int | None  # None where it varies, and the frame holds a pointer to the siginfo just before it
+    fault: FaultRecord | None = None
+
+
+class FrameLink(NamedTuple):
+    """A frame record that fp points at. Offsets are from fp."""
+
+    saved_fp: int
+    return_address: int
+    caller_sp: int
+
+
+class BackChain(NamedTuple):
+    """Frames that start with their caller's sp. The offset is from that sp."""
+
+    return_address: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,3 +65,7 @@ class Arch:
     callee_saved: frozenset[int]
     stack_alignment: int  # what sp is a multiple of at every instruction
     code_pointer_mask: int  # clears the signature of a signed return address
+    frame_link: FrameLink | BackChain = FrameLink(0, 8, 16)  # noqa: RUF009 - a tuple is immutable
+    signal_frame: SignalLayout | None = None
+    elf_machine: int | None = None
+    prstatus: RegisterBlock | None = None  # in a core's NT_PRSTATUS note

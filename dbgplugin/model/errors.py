@@ -40,6 +40,10 @@ class ReadError(TargetError):
         return cls(f"cannot read memory at {address:#x}" + (f": {why}" if why else ""), next_step)
 
 
+class CutOffError(ReadError):
+    """A truncated core once held these bytes, so the process may have changed them and no file can stand in."""
+
+
 class CorruptError(TargetError):
     """The bytes were read, but cannot be what they should be."""
 

@@ -1,0 +1,32 @@
+"""AArch64 under Linux."""
+
+from __future__ import annotations
+
+from dbgplugin.model.descriptor import Arch, FrameLink, RegisterBlock, SignalLayout
+
+FP, LR, SP, PC = 29, 30, 31, 32
+_X0_TO_PC = tuple(range(PC + 1))
+
+LINUX_AARCH64 = Arch(
+    name="aarch64",
+    os="linux",
+    word_size=8,
+    byte_order="<",
+    register_names={**{n: f"x{n}" for n in range(SP)}, SP: "sp", PC: "pc"},
+    pc=PC,
+    sp=SP,
+    fp=FP,
+    link=LR,
+    callee_saved=frozenset(range(19, FP + 1)),
+    stack_alignment=16,
+    code_pointer_mask=(1 << 48) - 1,  # the kernel maps nothing higher unless a program asks for it
+    frame_link=FrameLink(saved_fp=0, return_address=8, caller_sp=16),
+    signal_frame=SignalLayout(
+        trampolines=(bytes.fromhex("681180d2 010000d4"),),  # mov x8, #139; svc #0
+        system_call_size=4,
+        registers=RegisterBlock(312, _X0_TO_PC),
+        info_offset=0,
+    ),
+    elf_machine=183,
+    prstatus=RegisterBlock(112, _X0_TO_PC),
+)

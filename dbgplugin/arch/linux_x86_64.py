@@ -1,0 +1,45 @@
+"""x86-64 under Linux."""
+
+from __future__ import annotations
+
+from dbgplugin.model.descriptor import Arch, FaultRecord, FrameLink, RegisterBlock, SignalLayout
+
+RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15, RIP = range(17)
+_NAMES = ("rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", *(f"r{n}" for n in range(8, 16)), "rip")
+
+LINUX_X86_64 = Arch(
+    name="x86_64",
+    os="linux",
+    word_size=8,
+    byte_order="<",
+    register_names=dict(enumerate(_NAMES)),
+    pc=RIP,
+    sp=RSP,
+    fp=RBP,
+    link=None,
+    callee_saved=frozenset({RBX, RBP, R12, R13, R14, R15}),
+    stack_alignment=8,
+    code_pointer_mask=(1 << 64) - 1,
+    frame_link=FrameLink(saved_fp=0, return_address=8, caller_sp=16),
+    signal_frame=SignalLayout(
+        # mov $15, %rax (or %eax); syscall
+        trampolines=(bytes.fromhex("48c7c00f000000 0f05"), bytes.fromhex("b80f000000 0f05")),
+        system_call_size=2,
+        registers=RegisterBlock(
+            40, (R8, R9, R10, R11, R12, R13, R14, R15, RDI, RSI, RBP, RBX, RDX, RAX, RCX, RSP, RIP)
+        ),
+        info_offset=304,
+        fault=FaultRecord(
+            flags_offset=176,
+            fault_flag=1 << 16,  # the resume flag
+            trap_offset=200,
+            signals={0: "SIGFPE", 6: "SIGILL", 12: "SIGBUS", 13: "SIGSEGV", 14: "SIGSEGV", 17: "SIGBUS", 19: "SIGFPE"},
+            address_offset=216,
+            address_trap=14,
+        ),
+    ),
+    elf_machine=62,
+    prstatus=RegisterBlock(
+        112, (R15, R14, R13, R12, RBP, RBX, R11, R10, R9, R8, RAX, RCX, RDX, RSI, RDI, None, RIP, None, None, RSP)
+    ),
+)

@@ -1,0 +1,91 @@
+"""Where on this machine a file of the process may be. The caller decides whether a candidate is the right one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from dbgplugin.binaries.files import File
+from dbgplugin.binaries.module import DELETED
+from dbgplugin.model.options import FileSearch
+from dbgplugin.model.target import MemoryRange
+
+HOW_TO_SUPPLY = "put a copy beside the core, or say where it is with --lib-path or --sysroot"
+_MAX_LINKS = 40
+
+
+class Locator:
+    def __init__(self, search: FileSearch, pid: int | None = None) -> None:
+        self.search = search
+        self._pid = pid
+
+    def candidates(self, mapping: MemoryRange) -> Iterator[File]:
+        """The files that exist, those that the user pointed at first."""
+        seen = set()
+        for path in self._paths(mapping):
+            if path not in seen:
+                seen.add(path)
+                if file := open_if_present(path):
+                    yield file
+
+    def roots(self, mapping: MemoryRange) -> list[str]:
+        """The folders that may be the process's root."""
+        live = f"/proc/{self._pid}/root" if self.live_link(mapping) else None
+        return [root for root in (self.search.sysroot, live, "/") if root]
+
+    def folders(self) -> list[str]:
+        """Where files may have been put without their own folders."""
+        return [*self.search.lib_paths, *filter(None, [self.search.core_folder])]
+
+    def live_link(self, mapping: MemoryRange) -> str | None:
+        """The kernel's link to the very file that is mapped, if this is a process that runs on this machine now."""
+        link = f"/proc/{self._pid}/map_files/{mapping.start:x}-{mapping.end:x}"
+        try:
+            return link if self._pid and os.readlink(link) == mapping.path else None
+        except OSError:
+            return None
+
+    def _paths(self, mapping: MemoryRange) -> Iterator[str]:
+        recorded = (mapping.path or "").removesuffix(DELETED)
+        if not recorded or recorded.startswith("[") or "\0" in recorded:
+            return
+        # A folder may hold the bare file, a copy of the JDK or of a part of it, or a whole file system.
+        parts = [part for part in recorded.split("/") if part]
+        tails = ["/".join(parts[first:]) for first in range(len(parts))]
+        for folder in self.search.lib_paths:
+            yield from (under_root(folder, tail) for tail in tails)
+        if link := self.live_link(mapping):
+            yield link
+        yield from (under_root(root, recorded) for root in self.roots(mapping))
+        if self.search.core_folder:
+            yield from (under_root(self.search.core_folder, tail) for tail in tails)
+        if self.search.exe:
+            # The launcher is bin/java, and the rest of its JDK will have moved with it.
+            home = os.path.dirname(os.path.dirname(os.path.realpath(self.search.exe)))
+            yield from (os.path.join(home, tail) for tail in tails)
+
+
+def open_if_present(path: str) -> File | None:
+    try:
+        return File(path)
+    except (OSError, ValueError):
+        return None
+
+
+def under_root(root: str, path: str) -> str:
+    """Joins them, and follows an absolute symbolic link within the root where it leads to something there."""
+    if root == "/":
+        return os.path.join(root, path)
+    done, waiting, links = root, path.split("/")[::-1], 0
+    while waiting and links < _MAX_LINKS:
+        step = os.path.join(done, waiting.pop())
+        try:
+            link = os.readlink(step)
+        except OSError:
+            done = step
+            continue
+        links += 1
+        waiting += link.split("/")[::-1]
+        if link.startswith("/"):
+            done = root
+    return done if os.path.exists(done) else os.path.join(root, path.lstrip("/"))
