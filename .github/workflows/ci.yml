@@ -1,0 +1,26 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  demo-and-tests:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, macos-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - name: Let lldb start processes without asking
+        if: runner.os == 'macOS'
+        run: sudo DevToolsSecurity -enable
+      - run: scripts/demo
+      - run: scripts/test
+        if: ${{ !cancelled() }}
