@@ -27,6 +27,7 @@ LINUX_AARCH64 = Arch(
         registers=RegisterBlock(312, _X0_TO_PC),
         info_offset=0,
     ),
+    thread_exits=(bytes.fromhex("a80b80d2 010000d4"),),  # mov x8, #93; svc #0
     elf_machine=183,
     prstatus=RegisterBlock(112, _X0_TO_PC),
 )

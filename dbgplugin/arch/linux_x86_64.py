@@ -38,6 +38,8 @@ LINUX_X86_64 = Arch(
             address_trap=14,
         ),
     ),
+    # mov %eax, %edi; xor %eax, %eax; mov $60, %al; syscall, as in musl
+    thread_exits=(bytes.fromhex("89c7 31c0 b03c 0f05"),),
     elf_machine=62,
     prstatus=RegisterBlock(
         112, (R15, R14, R13, R12, RBP, RBX, R11, R10, R9, R8, RAX, RCX, RDX, RSI, RDI, None, RIP, None, None, RSP)

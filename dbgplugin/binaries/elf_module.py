@@ -82,6 +82,12 @@ class ElfModule(Module):
     def bias(self) -> int:
         return self.start - self.headers.linked_start if self.headers else self.start
 
+    @property
+    def entry(self) -> int | None:
+        if self.headers and (self.headers.header.type == elf.ET_EXEC or self.headers.segment(elf.PT_INTERP)):
+            return self.headers.header.entry + self.bias
+        return None
+
     @cached_property
     def build_id(self) -> str | None:
         """As the target has it, so that it can vouch for a file."""

@@ -55,6 +55,11 @@ class Module(ABC):
     def unwind_section(self, kind: str) -> Section | None:
         """An unwind table by its name without prefix, such as eh_frame. `unwind.tables` reads rules from it."""
 
+    @property
+    def entry(self) -> int | None:
+        """Where the first thread starts, if this is a program."""
+        return None
+
     def local_address_of(self, name: str) -> int | None:
         """Where a symbol that is not exported is, if a full symbol table is at hand. It searches: keep the answer."""
         return None

@@ -67,5 +67,6 @@ class Arch:
     code_pointer_mask: int  # clears the signature of a signed return address
     frame_link: FrameLink | BackChain = FrameLink(0, 8, 16)  # noqa: RUF009 - a tuple is immutable
     signal_frame: SignalLayout | None = None
+    thread_exits: tuple[bytes, ...] = ()  # the code that a thread's function returns to, where no table marks it
     elf_machine: int | None = None
     prstatus: RegisterBlock | None = None  # in a core's NT_PRSTATUS note

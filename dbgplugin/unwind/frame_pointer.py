@@ -1,0 +1,32 @@
+"""The step of last resort, along the links between frames."""
+
+from __future__ import annotations
+
+from dbgplugin.binaries.process import Process
+from dbgplugin.model.descriptor import BackChain
+from dbgplugin.model.errors import UnwindError
+from dbgplugin.model.registers import Registers, Via
+
+MAX_FRAME_SIZE = 64 << 20
+
+
+def step(process: Process, registers: Registers) -> Registers:
+    """A guess, except where the ABI guarantees the links. No callee-saved register survives it."""
+    arch, memory, link = process.arch, process.memory, process.arch.frame_link
+    if isinstance(link, BackChain):
+        sp = memory.word(registers.sp)
+        _check("the back chain", sp, registers, arch.stack_alignment)
+        # The innermost function may not have made its frame yet.
+        via = Via.FRAME_POINTER if registers.interrupted else Via.FRAME_CHAIN
+        return Registers(memory.word(sp + link.return_address), sp, None, via)
+    fp, name = registers.fp, arch.register_names[arch.fp]
+    if fp is None:
+        raise UnwindError(f"{name} is not known at {registers.pc:#x}")
+    _check(name, fp, registers, arch.word_size)
+    pc = memory.word(fp + link.return_address) & arch.code_pointer_mask
+    return Registers(pc, fp + link.caller_sp, memory.word(fp + link.saved_fp), Via.FRAME_POINTER)
+
+
+def _check(name: str, link: int, registers: Registers, alignment: int) -> None:
+    if link % alignment or not 0 <= link - registers.sp <= MAX_FRAME_SIZE:
+        raise UnwindError(f"{name} is {link:#x} at {registers.pc:#x}, which points at no frame")

@@ -1,0 +1,126 @@
+"""Names a native frame and steps to its caller."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import partial
+
+from dbgplugin.binaries.demangle import demangle
+from dbgplugin.binaries.module import Module
+from dbgplugin.binaries.process import Process
+from dbgplugin.model.errors import ReadError, UnwindError
+from dbgplugin.model.frames import Kind, Site
+from dbgplugin.model.registers import Registers
+from dbgplugin.model.target import Signal
+from dbgplugin.unwind import signal_frames
+from dbgplugin.unwind.rules import Step, compile_step
+from dbgplugin.unwind.tables import ModuleTables
+
+_LONGEST_ENTRY_CODE = 56
+
+
+class _Place:
+    """All that is the same for each frame at one pc. Naming may open debug files, so it waits until asked for."""
+
+    __slots__ = ("kind", "module", "site", "step")
+
+    def __init__(self, kind: str, module: Module | None, step: Step) -> None:
+        self.kind = kind
+        self.module = module
+        self.step = step
+        self.site: Site | None = None
+
+
+class NativeUnwinder:
+    """Lives as long as the process; what it has cached goes when a library is loaded or unloaded."""
+
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self._modules = process.modules
+        self._places: dict[int, _Place] = {}
+        self._tables: dict[Module, ModuleTables] = {}
+
+    def site(self, registers: Registers) -> Site:
+        place = self._place(registers)
+        if place.site is None:
+            place.site = _describe(place, registers)
+        return place.site
+
+    def step(self, registers: Registers) -> Registers | None:
+        """The caller's registers, or None from a thread's first frame. An UnwindError means that there is no rule."""
+        return self._place(registers).step(registers)
+
+    def signal_at(self, registers: Registers) -> Signal | None:
+        """The signal that a signal frame was made for, if the frame still shows it."""
+        layout = self._process.arch.signal_frame
+        if layout is None or self._place(registers).kind != Kind.SIGNAL:
+            return None
+        return signal_frames.signal_at(self._process.memory, layout, registers.sp)
+
+    def _place(self, registers: Registers) -> _Place:
+        if self._process.modules is not self._modules:
+            self._modules = self._process.modules
+            self._places.clear()
+            self._tables = {module: self._tables[module] for module in self._modules if module in self._tables}
+        key = ~registers.pc if registers.interrupted else registers.pc
+        place = self._places.get(key)
+        if place is None:
+            place = self._examine(registers)
+            if place.module:  # code elsewhere may be rewritten
+                self._places[key] = place
+        return place
+
+    def _examine(self, registers: Registers) -> _Place:
+        memory, layout = self._process.memory, self._process.arch.signal_frame
+        if layout and signal_frames.is_trampoline(memory, layout, registers):
+            return _Place(Kind.SIGNAL, self._modules.at(registers.pc), partial(signal_frames.step, memory, layout))
+        module = self._modules.at(registers.lookup_pc)
+        if module is None:
+            return _Place(Kind.NATIVE, None, _failing(UnwindError(f"{registers.pc:#x} is in no library")))
+        if module not in self._tables:
+            self._tables[module] = ModuleTables(module, memory)
+        try:
+            rule = self._tables[module].rule_at(registers.lookup_pc)
+        except UnwindError as error:
+            is_first = self._is_thread_start(module, registers)
+            return _Place(Kind.NATIVE, module, (lambda registers: None) if is_first else _failing(error))
+        return _Place(Kind.SIGNAL if rule.is_signal_frame else Kind.NATIVE, module, compile_step(rule, memory))
+
+    def _is_thread_start(self, module: Module, registers: Registers) -> bool:
+        """Older C libraries and musl give the few instructions that start a thread no unwind table."""
+        if registers.interrupted:
+            return False
+        if module.entry and 0 < registers.pc - module.entry <= _LONGEST_ENTRY_CODE:
+            return True
+        with suppress(ReadError):
+            read = self._process.memory.read
+            return any(read(registers.pc, len(code)) == code for code in self._process.arch.thread_exits)
+        return False
+
+
+def _failing(error: UnwindError) -> Step:
+    cause, next_step = error.cause, error.next_step
+
+    def step(registers: Registers) -> None:
+        raise UnwindError(cause, next_step)
+
+    return step
+
+
+def _describe(place: _Place, registers: Registers) -> Site:
+    pc, module = registers.pc, place.module
+    if module is None:
+        return Site(place.kind, pc)
+    is_call = place.kind == Kind.NATIVE  # nothing called a trampoline, so its pc is no return address
+    symbol = module.symbol_at(registers.lookup_pc if is_call else pc)
+    source = module.line_at(registers.lookup_pc) if is_call else None
+    return Site(
+        place.kind,
+        pc,
+        symbol=demangle(symbol.name) if symbol else None,
+        symbol_offset=pc - symbol.start if symbol else None,
+        module=module.name,
+        module_offset=pc - module.start,
+        file=source.file if source else None,
+        line=source.line if source else None,
+    )
