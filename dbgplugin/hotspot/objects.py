@@ -78,6 +78,8 @@ class Objects:
 
     def from_frame(self, value: int, thread: int = 0) -> int:
         """A full-width reference from a frame on the stack of this JavaThread*, or with 0 from a heap chunk."""
+        if value == self._layout.oop_base:
+            return 0  # compiled code widens a compressed null without testing it
         zgc = self._layout.zgc
         return zgc.resolve_unhealed(value, thread) if zgc and value else self._resolve(value)
 
@@ -124,6 +126,13 @@ class Objects:
             return self.mirrored(self.mirror(klass)) == klass
         except TargetError:
             return False
+
+    def instance_size(self, oop: int) -> int:
+        """In bytes, of the fields of an object that is not an array."""
+        return self._layout_helper(oop) & -self._memory.word_size
+
+    def _layout_helper(self, oop: int) -> int:
+        return self._memory.i32(self.klass_of(oop) + self.structs.offset("Klass::_layout_helper"))
 
     def mirror(self, klass: int) -> int:
         return self.root(klass, "Klass::_java_mirror")
@@ -186,6 +195,13 @@ class Objects:
         found = self.field(oop, name)
         return None if found is None else self._value(oop, found)
 
+    def get_declared(self, oop: int, name: str) -> int:
+        """A field that the object's own class declares, even if it hides one of a superclass."""
+        found = self.fields.declared(self.klass_of(oop)).get(name)
+        if found is None:
+            raise CorruptError(f"the Java object at {oop:#x} has no field {name}")
+        return self._value(oop, found)
+
     def static(self, klass: int, name: str) -> int | None:
         """A static field that this very class declares, or None."""
         found = self.fields.declared(klass).get(name)
@@ -208,7 +224,7 @@ class Objects:
 
     def _first_element(self, array: int) -> tuple[int, int]:
         """Its address and its size."""
-        helper = self._memory.i32(self.klass_of(array) + self.structs.offset("Klass::_layout_helper"))
+        helper = self._layout_helper(array)
         if helper >= 0:
             raise CorruptError(f"the Java object at {array:#x} is not an array")
         return array + (helper >> 16 & 0xFF), 1 << (helper & 3)

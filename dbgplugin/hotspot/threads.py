@@ -80,6 +80,16 @@ class JavaThread:
         value = attempt(lambda: self._structs.field("JavaThread::_thread_state")(self.address))
         return None if value is None else self._threads.vm_states.get(value)
 
+    @property
+    def is_waiting_in_vm(self) -> bool:
+        """Whether it waits to be notified, on an object or on one of the JVM's own monitors."""
+        structs = self._structs
+        state = structs.optional_field("OSThread::_state")
+        if state is None:
+            return bool(structs.field("JavaThread::_current_waiting_monitor")(self.address))
+        waiting = structs.constant("OBJECT_WAIT"), structs.constant("CONDVAR_WAIT")
+        return state(structs.field("JavaThread::_osthread")(self.address)) in waiting
+
     @cached_property
     def mounted(self) -> Mounted | None:
         """The virtual thread that it carries."""

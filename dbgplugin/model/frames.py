@@ -50,14 +50,18 @@ class Site:
     deoptimized: bool = False
     approximate: bool = False  # line, bci and inlining are those of the nearest debug record
     origin: JavaOrigin | None = field(default=None, repr=False)
+    java_module: str | None = None  # such as java.base@21.0.10
+    class_suffix: str = ""  # what older JVMs append to an anonymous class's name in a thread dump
 
 
 class Lock(NamedTuple):
-    relation: str  # locked, waiting-to-lock, waiting-on, waiting-to-relock, parking or eliminated
+    relation: str  # locked, eliminated, parking, waiting-on, or waiting-to- lock, relock or initialize
     address: int | None  # None for an object that the JIT took apart
     class_name: str
     mirror_of: str | None = None  # for a java.lang.Class, the class that it stands for
     owner: str | None = None  # the thread that holds what this frame waits for
+    monitor: int | None = None  # the ObjectMonitor that it waits at
+    in_dump: bool = True  # whether the JVM's own thread dump has a line for it
 
 
 class Frame:

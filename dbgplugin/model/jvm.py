@@ -5,6 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 
+class JavaText(str):
+    """The value of a Java String or char, as opposed to our description of some other value."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True)
 class JvmInfo:
     version: str  # such as 21.0.10

@@ -1,0 +1,42 @@
+"""Adds locks, and locals if they are wanted, to stacks that have been walked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from dbgplugin.hotspot.frame_values import FrameValues
+from dbgplugin.hotspot.locks import Locks
+from dbgplugin.hotspot.monitors import Monitors
+from dbgplugin.hotspot.threads import JavaThread, attempt
+from dbgplugin.hotspot.virtual_threads import VirtualThread
+from dbgplugin.model.report import Stack
+
+if TYPE_CHECKING:
+    from dbgplugin.hotspot.jvm import Jvm
+
+
+def annotate(
+    jvm: Jvm, walked: Sequence[tuple[Stack, JavaThread | VirtualThread | None]], with_locals: bool
+) -> list[list[str]]:
+    """Fills Frame.locks and Frame.locals, and gives the deadlocks that these threads are in or wait for."""
+    monitors = Monitors(jvm)
+    locks = Locks(jvm, monitors)
+    threads = [(stack, thread, _values(jvm, thread)) for stack, thread in walked if thread is not None]
+    for stack, thread, values in threads:
+        locks.fill(stack.frames, thread, values)
+    if with_locals:
+        from dbgplugin.hotspot.locals import Locals
+
+        variables = Locals(jvm)
+        for stack, _, values in threads:
+            variables.fill(stack.frames, values)
+    return attempt(lambda: monitors.deadlocks(thread for _, thread, _ in threads)) or []
+
+
+def _values(jvm: Jvm, thread: JavaThread | VirtualThread) -> FrameValues:
+    if isinstance(thread, VirtualThread):
+        return FrameValues(jvm, 0, thread.continuation)
+    continuation = attempt(partial(jvm.objects.get_optional, thread.thread_object, "cont")) if thread.mounted else 0
+    return FrameValues(jvm, thread.address, continuation or 0)

@@ -1,0 +1,131 @@
+"""The locks of each frame: those that it holds, and the one that its thread waits for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from dbgplugin.hotspot.debug_values import ScalarReplaced, ScopeMonitor, ScopeValues
+from dbgplugin.hotspot.frame_values import FrameValues
+from dbgplugin.hotspot.methods import ACC_STATIC, ACC_SYNCHRONIZED
+from dbgplugin.hotspot.monitors import Monitors, Wait, identity
+from dbgplugin.hotspot.threads import JavaThread
+from dbgplugin.hotspot.virtual_threads import VirtualThread
+from dbgplugin.model.errors import CorruptError, TargetError
+from dbgplugin.model.frames import Frame, JavaOrigin, Lock, Site
+from dbgplugin.model.registers import Via
+
+if TYPE_CHECKING:
+    from dbgplugin.hotspot.jvm import Jvm
+
+_NMETHOD_TAIL_BYTES = 48
+
+
+class Locks:
+    """Lives for one report."""
+
+    def __init__(self, jvm: Jvm, monitors: Monitors) -> None:
+        self._jvm = jvm
+        self._objects = jvm.objects
+        self._monitors = monitors
+        # Code holds the same number of monitors whenever it is at one place, so one empty frame speaks for its Site.
+        self._lock_free: set[Site] = set()
+        self._scope_monitors: dict[Site, list[ScopeMonitor]] = {}
+
+    def fill(self, frames: list[Frame], thread: JavaThread | VirtualThread, values: FrameValues) -> None:
+        lock_free = self._lock_free
+        top = next((frame for frame in frames if frame.site.origin), None)
+        if top is None:
+            return
+        for frame in frames:
+            if frame.site not in lock_free or frame is top:
+                try:
+                    frame.locks = tuple(self._held(frame, thread, values))
+                except TargetError:
+                    continue  # a lock that cannot be read is left out
+                if not frame.locks and frame is not top and not frame.registers.interrupted and not frame.is_guess:
+                    lock_free.add(frame.site)
+        try:
+            self._add_wait(top, thread)
+        except TargetError:
+            return  # as above
+
+    def _add_wait(self, top: Frame, thread: JavaThread | VirtualThread) -> None:
+        wait = self._monitors.wait_of(thread)
+        in_wait = top.site.class_name == "java.lang.Object" and top.site.method in ("wait", "wait0")
+        if wait and wait.relation == "waiting-to-lock" and not in_wait:
+            # The frame already lists the monitor that it is trying to enter, unless native code or the JVM asked.
+            listed = bool(top.locks) and top.locks[0].address == wait.oop
+            top.locks = (self._awaited(wait)._replace(in_dump=listed), *top.locks[listed:])
+        elif wait:
+            if wait.relation == "waiting-to-lock":
+                wait = wait._replace(relation="waiting-to-relock")
+            # The JVM's dump looks for a parked virtual thread's blocker on its carrier.
+            carried = isinstance(thread, JavaThread) and thread.mounted is not None
+            in_dump = not carried if wait.relation == "parking" else in_wait or wait.relation == "waiting-to-initialize"
+            top.locks = (self._awaited(wait)._replace(in_dump=in_dump), *top.locks)
+
+    def _awaited(self, wait: Wait) -> Lock:
+        owner = self._monitors.name(wait.owner) if wait.owner else None
+        return self._lock(wait.relation, wait.oop)._replace(owner=owner, monitor=wait.monitor or None)
+
+    def _lock(self, relation: str, oop: int) -> Lock:
+        objects = self._objects
+        name = objects.class_name(oop)
+        mirrored = objects.mirrored(oop) if name == "java.lang.Class" else 0
+        return Lock(relation, oop, name, objects.names.klass(mirrored) if mirrored else None)
+
+    def _held(self, frame: Frame, thread: JavaThread | VirtualThread, values: FrameValues) -> Iterator[Lock]:
+        origin = frame.site.origin
+        if origin is None:
+            return
+        if not origin.nmethod:
+            oops = values.locked_objects(frame) if values.is_whole(frame) else []
+        elif not origin.scope:
+            oops = self._locked_by_wrapper(frame, origin, values)
+        else:
+            yield from self._held_in_scope(frame, origin, thread, values)
+            return
+        yield from (self._lock("locked", oop) for oop in oops if self._is_certain(frame, oop, thread))
+
+    def _held_in_scope(
+        self, frame: Frame, origin: JavaOrigin, thread: JavaThread | VirtualThread, values: FrameValues
+    ) -> Iterator[Lock]:
+        monitors = self._scope_monitors.get(frame.site)
+        if monitors is None:
+            monitors = self._scope_monitors[frame.site] = ScopeValues(self._jvm, origin).monitors
+        for monitor in monitors:
+            owner = values.select(frame, monitor.owner)
+            if isinstance(owner, ScalarReplaced):
+                mirror = values.reference(frame, owner.mirror)
+                if mirror and not frame.site.approximate:
+                    yield Lock("eliminated", None, self._objects.names.klass(self._objects.mirrored(mirror)))
+            elif (oop := values.reference(frame, owner)) and self._is_certain(frame, oop, thread):
+                yield self._lock("eliminated" if monitor.eliminated else "locked", oop)
+
+    def _is_certain(self, frame: Frame, oop: int, thread: JavaThread | VirtualThread) -> bool:
+        """Between debug records a frame's slots may be stale, so there the object itself must confirm its owner."""
+        if not self._objects.is_object(oop):
+            raise CorruptError(f"the frame at {frame.registers.sp:#x} has locked {oop:#x}, which is no object")
+        in_doubt = frame.site.approximate or frame.registers.interrupted or frame.via == Via.DEOPTIMIZATION
+        return not in_doubt or self._monitors.is_held_by(oop, identity(thread))
+
+    def _locked_by_wrapper(self, frame: Frame, origin: JavaOrigin, values: FrameValues) -> list[int]:
+        """The compiled wrapper of a synchronized native method has no debug information."""
+        jvm = self._jvm
+        method = jvm.methods.at(origin.method)
+        if not method.access_flags & ACC_SYNCHRONIZED:
+            return []
+        if method.access_flags & ACC_STATIC:
+            return [self._objects.mirror(method.holder)]
+        blob = jvm.code.blob_at(origin.nmethod)
+        # The offsets of the receiver and the lock record are not exported. They share their place with the OSR link,
+        # or in older JVMs are about the last thing in an nmethod.
+        end = jvm.structs.size_of("nmethod")
+        for place in (jvm.structs.offset("nmethod::_osr_link"), *range(end - 8, end - _NMETHOD_TAIL_BYTES, -4)):
+            receiver, record = jvm.memory.unpack(jvm.memory.layout("ii"), origin.nmethod + place)
+            if blob and 0 <= receiver < record < blob.frame_size and not (receiver | record) % jvm.memory.word_size:
+                oop = values.reference_at(frame, frame.registers.sp + receiver)
+                if self._objects.is_object(oop) and self._objects.is_instance(oop, method.class_name):
+                    return [oop]
+        return []

@@ -1,0 +1,160 @@
+"""The report in the format of the JVM's own thread dump, for the tools that read those."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from dbgplugin.model.frames import Frame, Kind, Lock, Site
+from dbgplugin.model.jvm import ThreadDetails
+from dbgplugin.model.report import Report, Stack
+from dbgplugin.render.escape import printable
+
+_RELATIONS = {
+    "locked": "locked",
+    "eliminated": "eliminated",
+    "waiting-to-lock": "waiting to lock",
+    "waiting-on": "waiting on",
+    "waiting-to-relock": "waiting to re-lock in wait()",
+    "parking": "parking to wait for ",
+}
+_CONDITIONS = {
+    "parking": "waiting on condition",
+    "sleeping": "waiting on condition",
+    "on object monitor": "in Object.wait()",
+}
+# The text of a dump is not in any table of the JVM, so here alone the release decides.
+_FIRST_WITH_RELOCK = 9
+_FIRST_WITH_DECIMAL_IDS = 19
+
+
+def render(report: Report) -> Iterator[str]:
+    """Pieces of text, each ending a line."""
+    return _Dump(report).pieces()
+
+
+class _Dump:
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        number = (report.jvm.version if report.jvm else "").removeprefix("1.").partition(".")[0]
+        self._release = int(number) if number.isdecimal() else _FIRST_WITH_DECIMAL_IDS
+        self._lines: dict[Site, str] = {}
+
+    def pieces(self) -> Iterator[str]:
+        report, jvm = self._report, self._report.jvm
+        yield printable(
+            f"Full thread dump {jvm.name or 'JVM'} ({jvm.build or jvm.version}):" if jvm else "Full thread dump:"
+        )
+        yield "\n\n"
+        for stack in report.threads:
+            yield f"{self._heading(stack)}\n{self._body(stack)}\n"
+        by_name = {stack.name: stack for stack in report.threads if _awaited(stack)} if report.deadlocks else {}
+        for cycle in report.deadlocks:
+            yield from self._deadlock(cycle, by_name)
+        if count := len(report.deadlocks):
+            yield f"Found {count} deadlock{'s' if count > 1 else ''}.\n\n"
+        for warning in report.warnings:
+            yield f"Warning: {printable(warning)}\n"
+
+    def _heading(self, stack: Stack) -> str:
+        details = stack.details or ThreadDetails()
+        decimal = self._release >= _FIRST_WITH_DECIMAL_IDS
+        words = [f'"{printable(stack.name)}"']
+        if details.java_id is not None:
+            words.append(f"#{details.java_id}" + (f" [{stack.tid}]" if decimal and stack.tid else ""))
+        if details.daemon:
+            words.append("daemon")
+        if details.priority is not None:
+            words.append(f"prio={details.priority}")
+        if details.address is not None:
+            words.append(f"tid=0x{details.address:016x}")
+        words.append("virtual" if stack.tid is None else f"nid={stack.tid if decimal else hex(stack.tid)}")
+        if stack.state == "BLOCKED":
+            words.append("waiting for monitor entry")
+        else:
+            idle = "waiting on condition" if details.vm_state == "blocked" else "runnable"
+            words.append(_CONDITIONS.get(details.activity or "", idle))
+        if stack.state is not None:
+            last_java_sp = next((frame.registers.sp for frame in stack.frames if frame.is_java), 0)
+            words.append(f"[0x{last_java_sp & ~0xFFF:016x}]")
+        return " ".join(words)
+
+    def _body(self, stack: Stack) -> str:
+        details = stack.details or ThreadDetails()
+        if stack.mounted is not None:
+            split = stack.carrier_start or 0
+            text = f"   Carrying virtual thread #{details.mounted_id}\n{self._frames(stack.frames[split:])}"
+            if split:
+                text += f"   Mounted virtual thread #{details.mounted_id}\n{self._frames(stack.frames[:split])}"
+        else:
+            activity = f" ({details.activity})" if details.activity else ""
+            text = f"   java.lang.Thread.State: {stack.state}{activity}\n" if stack.state else ""
+            text += self._frames(stack.frames)
+        if details.compiling:
+            text += f"   Compiling: {printable(details.compiling)}\n"
+        if stack.stop and stack.state:
+            text += f"   Incomplete stack ({stack.stop.reason.value}): {printable(stack.stop.detail)}\n"
+        return text
+
+    def _frames(self, frames: Sequence[Frame]) -> str:
+        lines = []
+        for frame in frames:
+            line = self._lines.get(frame.site)
+            if line is None:
+                line = self._lines[frame.site] = _frame_line(frame.site)
+            lines.append(line)
+            if frame.locks:
+                lines += (f"\t- {printable(self._lock(lock, frame.site))}\n" for lock in frame.locks if lock.in_dump)
+        return "".join(lines)
+
+    def _lock(self, lock: Lock, site: Site) -> str:
+        if lock.relation == "waiting-to-initialize":
+            return f"waiting on the Class initialization monitor for {lock.mirror_of}"
+        if lock.address is None:
+            return f"eliminated <owner is scalar replaced> (a {lock.class_name})"
+        relation = lock.relation
+        if relation in ("waiting-on", "waiting-to-relock"):
+            if site.kind == Kind.JNI and site.origin and site.origin.nmethod:
+                return "waiting on <no object reference available>"  # the JVM finds no receiver in a compiled wrapper
+            if self._release < _FIRST_WITH_RELOCK:
+                relation = "waiting-on"
+        stands_for = f" for {lock.mirror_of}" if lock.mirror_of and relation != "parking" else ""
+        return f"{_RELATIONS[relation]} <0x{lock.address:016x}> (a {lock.class_name}{stands_for})"
+
+    def _deadlock(self, cycle: list[str], by_name: dict[str, Stack]) -> Iterator[str]:
+        yield "\nFound one Java-level deadlock:\n=============================\n"
+        for name, holder in zip(cycle, [*cycle[1:], cycle[0]]):
+            lock = _awaited(by_name[name]) if name in by_name else None
+            yield f'"{printable(name)}":\n  {printable(_wanted(lock))},\n  which is held by "{printable(holder)}"\n'
+        yield "\nJava stack information for the threads listed above:\n" + "=" * 51 + "\n"
+        for name in cycle:
+            if name in by_name:
+                yield f'"{printable(name)}":\n{self._frames(by_name[name].frames)}'
+        yield "\n"
+
+
+def _frame_line(site: Site) -> str:
+    if site.method is None or (site.method == "enterSpecial" and site.class_name == "jdk.internal.vm.Continuation"):
+        return ""
+    if site.kind == Kind.JNI:
+        place = "Native Method"
+    elif site.file is None:
+        place = "Unknown Source"
+    else:
+        place = site.file if site.line is None else f"{site.file}:{site.line}"
+    module = f"{site.java_module}/" if site.java_module else ""
+    return "\tat " + printable(f"{site.class_name}{site.class_suffix}.{site.method}({module}{place})") + "\n"
+
+
+def _awaited(stack: Stack) -> Lock | None:
+    top = next((frame for frame in stack.frames if frame.is_java), None)
+    return next((lock for lock in top.locks if lock.owner), None) if top else None
+
+
+def _wanted(lock: Lock | None) -> str:
+    if lock is None:
+        return "waiting for a lock"  # its thread was not walked
+    if lock.relation == "waiting-to-initialize":
+        return f"waiting for the initialization of {lock.mirror_of}"
+    if lock.monitor is None:
+        return f"waiting for ownable synchronizer 0x{lock.address:016x}, (a {lock.class_name})"
+    return f"waiting to lock monitor 0x{lock.monitor:016x} (object 0x{lock.address:016x}, a {lock.class_name})"
