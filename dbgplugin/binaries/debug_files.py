@@ -30,7 +30,7 @@ def find_debug_file(
             if found.build_id == build_id if build_id else _checksum(file) == checksum:
                 return found
             warn(f"{path} is not used: it is the debug information of a different build")
-    if build_id and (file := fetch_from_debuginfod(build_id, "debuginfo", warn)):
+    if build_id and (file := locator.download(build_id, "debuginfo")):
         with suppress(TargetError):
             found = ElfFile(file.path, file.read)
             if found.build_id == build_id:
@@ -89,14 +89,3 @@ def embedded_symbols(image: ElfFile | None) -> ElfFile | None:
     except lzma.LZMAError as error:
         raise CorruptError(f"{name} is damaged: {error}") from error
     return ElfFile(name, from_bytes(name, data))
-
-
-def fetch_from_debuginfod(build_id: str, kind: str, warn: Callable[[str], None]) -> File | None:
-    """Asks the servers in DEBUGINFOD_URLS, and no others, for an `executable` or its `debuginfo`."""
-    servers = os.environ.get("DEBUGINFOD_URLS", "").split()
-    if not servers:
-        return None
-    from dbgplugin.binaries.debuginfod import fetch
-
-    path = fetch(servers, build_id, kind, warn)
-    return open_if_present(path) if path else None

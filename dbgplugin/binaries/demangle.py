@@ -1,4 +1,4 @@
-"""Turns a linker's name for a C++ or Rust function into its qualified name, without parameters, as `c++filt -p` does."""
+"""Turns the linker's name for a C++ or Rust function into its qualified name, as `c++filt -p` does."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from dbgplugin.binaries import elf
-from dbgplugin.binaries.debug_files import embedded_symbols, fetch_from_debuginfod, find_debug_file
+from dbgplugin.binaries.debug_files import embedded_symbols, find_debug_file
 from dbgplugin.binaries.dynamic import MAX_DYNAMIC_SIZE, DynamicSymbols, parse_tags, read_tags
 from dbgplugin.binaries.files import ElfFile, File
 from dbgplugin.binaries.locate import HOW_TO_SUPPLY, Locator, open_if_present
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from dbgplugin.binaries.lines import LineFinder
 
 MAX_MODULE_SEGMENTS = 256
+_HEADER_SIZE = 64
+_SAMPLE_SIZE = 1 << 15
 # Sizes and counts, which loading leaves alone: of PLT relocations, relocations, strings, and the init and fini arrays.
 _CONSTANT_TAGS = (2, 8, 10, 27, 28, 0x6FFFFFF9)
 
@@ -106,7 +108,7 @@ class ElfModule(Module):
         for candidate in chain(self._locator.candidates(self.first_mapping), self._last_resorts()):
             with suppress(TargetError):
                 image = ElfFile(candidate.path, candidate.read)
-                if self._is_same_build(image):
+                if candidate.path == self._locator.live_link(self.first_mapping) or self._is_same_build(image):
                     return image
                 if candidate.path != self._locator.search.exe:
                     self._other_builds.append(candidate.path)
@@ -118,7 +120,7 @@ class ElfModule(Module):
         exe = self._locator.search.exe
         if exe and (self.held_headers or exe == self.path) and (file := open_if_present(exe)):
             yield file
-        if self.build_id and (file := fetch_from_debuginfod(self.build_id, "executable", self._warn)):
+        if self.build_id and (file := self._locator.download(self.build_id, "executable")):
             yield file
 
     def is_build_in(self, folder: str) -> bool | None:
@@ -142,17 +144,14 @@ class ElfModule(Module):
         return self._has_same_dynamic_section(image, headers)
 
     def _has_same_bytes(self, image: ElfFile, headers: Headers) -> bool:
-        """Without a build-id, compares samples of what both hold. A breakpoint may have changed code, so not that."""
+        """Without a build-id, compares both ends of each read-only segment, as far as the target holds them."""
         for load in headers.loads:
-            is_first = load is headers.loads[0]
-            if load.flags & elf.PF_W or (load.flags & elf.PF_X and not is_first):
-                continue
-            size = min(load.file_size, PAGE_SIZE)
-            for at in (0,) if load.flags & elf.PF_X else (0, load.file_size - size):
-                skip = 64 if is_first and not at else 0  # strip rewrites the ELF header
+            start = 0 if load.offset else _HEADER_SIZE  # strip rewrites the ELF header
+            size = max(min(load.file_size - start, _SAMPLE_SIZE), 0)
+            samples = {(start, min(size, PAGE_SIZE - start)), (start, size), (load.file_size - size, size)}
+            for at, size in () if load.flags & elf.PF_W else samples:
                 with suppress(ReadError):
-                    held = self._read_target(self.bias + load.address + at, size)
-                    if held[skip:] != image.read(load.offset + at, size)[skip:]:
+                    if self._read_target(self.bias + load.address + at, size) != image.read(load.offset + at, size):
                         return False
         return True
 
@@ -247,6 +246,8 @@ class ElfModule(Module):
             with suppress(TargetError):
                 if symbol := table.at(address - self.bias):
                     return Symbol(symbol.name, symbol.start + self.bias)
+        if self.file is None and self.path.startswith("/") and not self._other_builds:
+            self._warn(f"some functions have no name: {self.describe_need()}; {HOW_TO_SUPPLY}")
         return None
 
     def local_address_of(self, name: str) -> int | None:

@@ -43,6 +43,11 @@ class File:
             raise ReadError(f"{self.path} ends before offset {offset + size:#x}")
         return data
 
+    @property
+    def descriptor_path(self) -> str:
+        """Lets another process open it while it is open here, even if it has no name. Linux only."""
+        return f"/proc/{os.getpid()}/fd/{self._descriptor}"
+
     def head(self, size: int) -> bytes:
         return self.read(0, min(size, self.size))
 

@@ -33,7 +33,7 @@ class _Loaded(NamedTuple):
 def mapped_files(
     arch: Arch, read: elf.Read, auxv: Mapping[int, int], search: FileSearch, warn: Callable[[str], None]
 ) -> list[MemoryRange]:
-    memory, locator = Memory(arch, read), Locator(search)
+    memory, locator = Memory(arch, read), Locator(search, warn)
     program = _program(memory, auxv, locator)
     if program is None:
         cause = f"{search.exe} is not its program" if search.exe else "its program was not found"

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from dbgplugin.binaries.files import File
 from dbgplugin.binaries.module import DELETED
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.target import MemoryRange
 
+if TYPE_CHECKING:
+    from dbgplugin.binaries.debuginfod import Debuginfod
+
 HOW_TO_SUPPLY = "put a copy beside the core, or say where it is with --lib-path or --sysroot"
 _MAX_LINKS = 40
 
 
 class Locator:
-    def __init__(self, search: FileSearch, pid: int | None = None) -> None:
+    def __init__(self, search: FileSearch, warn: Callable[[str], None], pid: int | None = None) -> None:
+        self._warn = warn
         self.search = search
         self._pid = pid
 
@@ -44,6 +50,21 @@ class Locator:
             return link if self._pid and os.readlink(link) == mapping.path else None
         except OSError:
             return None
+
+    def download(self, build_id: str, kind: str) -> File | None:
+        """A build's `executable` or `debuginfo` from the servers in DEBUGINFOD_URLS, and from no others."""
+        path = self._debuginfod.fetch(build_id, kind) if self._debuginfod else None
+        return open_if_present(path) if path else None
+
+    @cached_property
+    def _debuginfod(self) -> Debuginfod | None:
+        # Fedora lists signature policies, such as ima:enforcing, among the servers.
+        servers = [word for word in os.environ.get("DEBUGINFOD_URLS", "").split() if not word.startswith("ima:")]
+        if not servers:
+            return None
+        from dbgplugin.binaries.debuginfod import Debuginfod
+
+        return Debuginfod(servers, self._warn)
 
     def _paths(self, mapping: MemoryRange) -> Iterator[str]:
         recorded = (mapping.path or "").removesuffix(DELETED)

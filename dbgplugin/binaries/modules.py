@@ -35,7 +35,7 @@ class Modules:
 
 
 def find_elf_modules(
-    files: Sequence[MemoryRange], surroundings: Surroundings, known: Iterable[Module] = ()
+    files: Sequence[MemoryRange], surroundings: Surroundings, known: Iterable[Module], module_class: type[ElfModule]
 ) -> Iterator[Module]:
     """A module that is already known, and still loaded, is kept with all that it has cached."""
     earlier = {module.start: module for module in known if isinstance(module, ElfModule)}
@@ -43,7 +43,7 @@ def find_elf_modules(
     while index < len(files):
         first, following = files[index], index + 1
         if first.file_offset == 0 and _starts_elf(files, index, surroundings):
-            module = ElfModule(first, first.end, surroundings)
+            module = module_class(first, first.end, surroundings)
             while following < len(files) and _continues(module, files[following]):
                 module.end = files[following].end
                 following += 1

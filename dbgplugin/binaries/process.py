@@ -31,7 +31,8 @@ class Process:
         self.arch = target.arch
         self.memory = memory_class(self.arch, self._fetch)
         self.warnings: list[str] = []
-        self._locator = Locator(search or FileSearch(), target.pid)
+        self._locator = Locator(search or FileSearch(), self.warn, target.pid)
+        self._module_class: type[ElfModule] = getattr(target, "module_class", ElfModule)  # a slim core has its own
         self._data_files = DataFiles(self._locator, self.warn)
         self._mappings: Sequence[MemoryRange] = ()
         self._starts: list[int] = []
@@ -69,7 +70,7 @@ class Process:
         if files != self._files:
             self._files = files
             surroundings = Surroundings(self.target.read, self.memory, self._locator, self.warn)
-            self._modules = Modules(find_elf_modules(files, surroundings, self._modules))
+            self._modules = Modules(find_elf_modules(files, surroundings, self._modules, self._module_class))
 
     def _fetch(self, address: int, size: int) -> bytes:
         try:

@@ -36,6 +36,8 @@ def open_core(
         refuse_unless_core(path, file.head(HEAD_SIZE))
         core = ElfCore(file, search)
         core.warnings[:0] = warnings
+        if compression:
+            core.path = file.descriptor_path
         core.mappings()  # so that the warnings are complete
     except BaseException as error:
         file.close()

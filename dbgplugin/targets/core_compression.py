@@ -2,24 +2,35 @@
 
 from __future__ import annotations
 
+import errno
+import os
 import sys
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from importlib import import_module
+from itertools import chain
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, NoReturn
 
-from dbgplugin.binaries.files import File
-from dbgplugin.model.errors import InputError
+from dbgplugin.binaries import elf
+from dbgplugin.binaries.files import File, from_bytes
+from dbgplugin.model.errors import InputError, TargetError
+from dbgplugin.targets.core_lookalikes import refuse_unless_core
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 MAX_EXPANDED_SIZE = 1 << 40
+_HEADERS_SIZE = 4 << 20  # holds 65,535 program headers; section headers, which come last, need no more
 _PIECE = 1 << 18
-_HOLE = 1 << 14
+_SMALLEST_HOLE = 1 << 14
 _ZEROS = bytes(_PIECE)
+_LARGEST_ZSTD_WINDOW_BITS = 31
 
 
 class Compression(NamedTuple):
     name: str
     magic: bytes
-    module: str  # has an `open` like gzip's; imported only here, as a debugger's Python may not be able to load it
-    error: str | None = None  # its exception for damaged data, where that is no OSError
+    module: str  # has an `open` like gzip's; imported late, because a debugger's Python may not be able to load it
 
 
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
@@ -38,4 +49,104 @@ def compression_of(head: bytes) -> Compression | None:
 
 
 def expand(path: str, compression: Compression, warn: Callable[[str], None], progress: bool) -> File:
-    raise InputError(f"{path} is compressed with {compression.name}", "expand it first")
+    """What comes before a cut or a damaged block is kept, with a warning."""
+    import tempfile
+
+    with ExitStack() as stack:
+        stream = _Stream(stack.enter_context(open(path, "rb")), compression)
+        pieces = iter(stream)
+        head = _take(pieces, _HEADERS_SIZE)
+        if stream.problem and len(head) < 64:
+            raise InputError(f"{path} {stream.problem}", "copy it again")
+        if inner := compression_of(head):
+            raise InputError(f"{path} is compressed twice, {inner.name} inside {compression.name}", "expand it once")
+        refuse_unless_core(path, head)
+        size = _declared_size(head)
+        if size and size > MAX_EXPANDED_SIZE:
+            raise _too_large(path)
+        advance = stack.enter_context(_progress_bar(size)).update if progress and sys.stderr.isatty() else None
+        try:
+            sink = stack.enter_context(tempfile.TemporaryFile(buffering=0))
+            _write_sparsely(chain([head], pieces), sink.fileno(), path, size, advance)
+        except OSError as error:
+            next_step = "set TMPDIR to a folder with more room"
+            raise InputError(f"{path} cannot be expanded: {error.strerror}", next_step) from error
+        if stream.problem:
+            warn(f"{path} {stream.problem}; what could be expanded is used, but get a sound copy if you can")
+        return File(path, os.dup(sink.fileno()))
+
+
+class _Stream:
+    def __init__(self, source: BinaryIO, compression: Compression) -> None:
+        self._source = source
+        self._compression = compression
+        self.problem: str | None = None
+
+    def __iter__(self) -> Iterator[bytes]:
+        from zlib import error as zlib_error
+
+        name = self._compression.name
+        try:
+            codec = import_module(self._compression.module)
+        except ImportError as error:
+            raise InputError(f"this Python cannot expand {name}: {error}", f"expand the core with {name}") from error
+        options = {}
+        if name == "zstd":  # for `zstd --long`
+            options["options"] = {codec.DecompressionParameter.window_log_max: _LARGEST_ZSTD_WINDOW_BITS}
+        own_errors = [getattr(codec, error) for error in ("ZstdError", "LZMAError") if hasattr(codec, error)]
+        damage = (OSError, RuntimeError, zlib_error, *own_errors)
+        try:
+            with codec.open(self._source, "rb", **options) as expanded:
+                while piece := expanded.read1(_PIECE):
+                    yield piece
+        except EOFError:
+            self.problem = f"is a truncated {name} file"
+        except damage as error:
+            self.problem = f"is a damaged {name} file ({error}), so any frame from it may be wrong"
+
+
+def _take(pieces: Iterator[bytes], size: int) -> bytes:
+    taken = bytearray()
+    while len(taken) < size and (piece := next(pieces, None)):
+        taken += piece
+    return bytes(taken)
+
+
+def _declared_size(head: bytes) -> int | None:
+    read = from_bytes("the core", head)
+    with suppress(TargetError):
+        segments = elf.read_segments(read, elf.read_header(read))
+        return max((segment.offset + segment.file_size for segment in segments), default=0)
+    return None
+
+
+def _progress_bar(size: int | None) -> tqdm[NoReturn]:
+    from tqdm import tqdm
+
+    return tqdm(total=size, desc="expanding", unit="B", unit_scale=True, leave=False)
+
+
+def _write_sparsely(
+    pieces: Iterator[bytes], descriptor: int, path: str, size: int | None, advance: Callable[[int], object] | None
+) -> None:
+    offset = 0
+    for piece in pieces:
+        if not _ZEROS.startswith(piece):
+            for at in range(0, len(piece), _SMALLEST_HOLE):
+                block = piece[at : at + _SMALLEST_HOLE]
+                if not _ZEROS.startswith(block) and os.pwrite(descriptor, block, offset + at) < len(block):
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        offset += len(piece)
+        if advance:
+            advance(len(piece))
+        if offset > MAX_EXPANDED_SIZE:
+            raise _too_large(path)
+        if size is not None and offset > size + 2 * _HEADERS_SIZE:
+            break  # nothing in the core refers to the rest
+    os.ftruncate(descriptor, offset)
+
+
+def _too_large(path: str) -> InputError:
+    return InputError(
+        f"{path} expands to more than {MAX_EXPANDED_SIZE >> 40} TiB", "expand it yourself and name the result"
+    )

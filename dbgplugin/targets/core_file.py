@@ -26,6 +26,7 @@ _GET_WHOLE_CORE = "check `ulimit -c`, the free disk space and systemd-coredump's
 class ElfCore:
     def __init__(self, file: File, search: FileSearch) -> None:
         self.file = file
+        self.path = file.path  # of the plain core, for a debugger to open
         self.search = search
         self.warnings: list[str] = []
         try:
