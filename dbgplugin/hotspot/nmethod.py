@@ -52,6 +52,14 @@ class Nmethod:
     def is_osr(self) -> bool:
         return self._get("_entry_bci") != self._structs.constant("InvocationEntryBci")
 
+    @property
+    def entry_bci(self) -> int:
+        return max(self._get("_entry_bci"), 0)
+
+    @property
+    def prologue_end(self) -> int:
+        return self.blob.code_start + self._get("_frame_complete_offset")
+
     @cached_property
     def stubs_start(self) -> int:
         """After the method's own code come its call stubs, exception handler and deoptimisation handlers."""

@@ -10,6 +10,7 @@ from dbgplugin.model.memory import Memory
 
 MAX_TABLE_ENTRIES = 20_000
 MAX_TYPE_DEPTH = 16
+_JAVA_INTEGERS = ("jbyte", "jshort", "jint", "jlong")  # signed, though the tables don't call them integers
 _UNSUPPORTED = "this JDK lays it out in a way that jstack-walk does not know; please report the JDK's version"
 
 
@@ -74,6 +75,12 @@ class VmStructs:
 
     def has(self, *names: str) -> bool:
         return any(self._find(name) for name in names)
+
+    def field_names(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def is_static(self, name: str) -> bool:
+        return self._entry((name,)).is_static
 
     def has_type(self, name: str) -> bool:
         return name in self._types
@@ -144,7 +151,8 @@ class VmStructs:
         if c_type.endswith("*") or described is None or described.size not in (1, 2, 4, 8):
             return "P"
         code = {1: "B", 2: "H", 4: "I", 8: "Q"}[described.size]
-        return code.lower() if described.is_integer and not described.is_unsigned else code
+        signed = described.is_integer and not described.is_unsigned
+        return code.lower() if signed or c_type in _JAVA_INTEGERS else code
 
     def _text(self, address: int) -> str:
         text = self._strings.get(address)

@@ -20,6 +20,7 @@ class Via:
     COMPACT_UNWIND: Final = "compact-unwind"
     FRAME_CHAIN: Final = "frame-chain"  # frame links that the platform's ABI guarantees
     JAVA_FRAME: Final = "java-frame"  # the JVM's own frame layout
+    ENTRY_FRAME: Final = "entry-frame"  # what the JVM saved when C code called Java
     ANCHOR: Final = "anchor"  # the JVM's record of its last Java frame
     CONTINUATION: Final = "continuation"  # a virtual thread's frames, frozen in the heap
     DEOPTIMIZATION: Final = "deoptimization"  # the JVM's record of a deoptimisation under way

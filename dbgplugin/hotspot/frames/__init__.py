@@ -1,1 +1,18 @@
-"""The layout of Java frames, one file per CPU."""
+"""The layout of Java frames: one file per CPU, named as its descriptor is."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from importlib.util import find_spec
+
+from dbgplugin.hotspot.frames.rules import FrameRules
+from dbgplugin.hotspot.vmstructs import VmStructs
+from dbgplugin.model.errors import MissingFieldError
+
+
+def rules_for(structs: VmStructs) -> FrameRules:
+    cpu = structs.memory.arch.name
+    if not find_spec(f"{__name__}.{cpu}"):
+        raise MissingFieldError(f"Java frames on {cpu} are not supported", "use the JDK's jhsdb")
+    rules: FrameRules = import_module(f"{__name__}.{cpu}").Rules(structs)
+    return rules

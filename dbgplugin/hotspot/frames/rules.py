@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from copy import copy
 from typing import ClassVar, NamedTuple
 
 from dbgplugin.hotspot.vmstructs import VmStructs
 from dbgplugin.model.errors import UnwindError
+from dbgplugin.model.memory import Memory
 from dbgplugin.model.registers import Registers, Via
 
 
@@ -20,6 +22,12 @@ class InterpreterSlots(NamedTuple):
     locals: int
     bcp: int
     monitor_top: int  # the monitors lie between this slot and the address that it holds
+
+
+class FrozenInterpreted(NamedTuple):
+    end: int  # of its locals
+    link_end: int
+    caller_sp: int
 
 
 class FrameRules(ABC):
@@ -55,6 +63,12 @@ class FrameRules(ABC):
     @abstractmethod
     def interpreter_slots(self) -> InterpreterSlots: ...
 
+    def reading(self, memory: Memory) -> FrameRules:
+        """The same rules over another view of the stack."""
+        view = copy(self)
+        view.memory = memory
+        return view
+
     def interpreted(self, registers: Registers) -> tuple[int, int, Registers]:
         """The Method, the saved bcp and the caller of a whole interpreted frame."""
         fp = registers.fp
@@ -78,7 +92,7 @@ class FrameRules(ABC):
         wrapper = word(fp + self.structs.constant("frame::entry_frame_call_wrapper_offset") * self.word_size)
         saved = {number: word(fp + slot * self.word_size) for number, slot in self.call_stub_saves.items()}
         link, pc = self.memory.unpack(self._link, fp)
-        return wrapper, Registers(pc & self._mask, fp + self._link.size, link, Via.JAVA_FRAME, saved)
+        return wrapper, Registers(pc & self._mask, fp + self._link.size, link, Via.ENTRY_FRAME, saved)
 
     def anchored(self, anchor: int) -> Registers | None:
         """The last Java frame that a JavaFrameAnchor records, if it is set."""
@@ -89,6 +103,26 @@ class FrameRules(ABC):
         # The JVM leaves the pc out where it is the return address just below the frame.
         pc = field("JavaFrameAnchor::_last_Java_pc")(anchor) or self.memory.word(sp - self.word_size)
         return Registers(pc & self._mask, sp, field("JavaFrameAnchor::_last_Java_fp")(anchor) or None, Via.ANCHOR)
+
+    def frozen(self, link_end: int, sp: int | None, is_interpreted: Callable[[int], bool]) -> Registers:
+        """The frame in a heap chunk whose frame link ends at `link_end`.
+
+        A chunk moves, so an interpreted frame's fp is kept as a distance in words. `sp` is None unless an
+        interpreted callee recorded it.
+        """
+        link, pc = self.memory.unpack(self._link, link_end - self._link.size)
+        pc &= self._mask
+        if is_interpreted(pc):
+            link = link_end - self._link.size + link * self.word_size
+        return Registers(pc, link_end if sp is None else sp, link, Via.CONTINUATION)
+
+    def frozen_interpreted(self, fp: int) -> FrozenInterpreted:
+        word_size = self.word_size
+        locals_at, caller_sp = (
+            fp + self.memory.word(fp + slot * word_size) * word_size
+            for slot in (self.slots.locals, self.slots.sender_sp)
+        )
+        return FrozenInterpreted(locals_at + word_size, fp + self._link.size, caller_sp)
 
     def frame_object(self, address: int) -> Registers:
         """One of HotSpot's C++ `frame` values. It starts with sp and pc; fp and the unextended sp follow the flags."""

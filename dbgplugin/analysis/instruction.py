@@ -1,0 +1,59 @@
+"""An instruction, reduced to what it does to word-sized registers and to the flow of control."""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+from dbgplugin.model.memory import Memory
+
+TEMP = -1  # a register of our own: it carries immediates, and the destination of an indirect transfer
+
+
+class Sum(NamedTuple):
+    """base + index * scale + displacement, where base and index are registers."""
+
+    base: int | None
+    displacement: int = 0
+    scaled: int | None = None
+    scale: int = 1
+
+
+class Op(Enum):
+    SET = auto()  # register = operand
+    AND = auto()  # register &= operand
+    LOAD = auto()  # register = [operand]
+    STORE = auto()  # [operand] = register
+    CLOBBER = auto()  # register = unknown
+
+
+class Effect(NamedTuple):
+    op: Op
+    register: int
+    operand: Sum = Sum(None)
+
+
+class Flow(Enum):
+    NEXT = auto()
+    BRANCH = auto()  # to the target, or to the next instruction
+    JUMP = auto()
+    CALL = auto()  # its effects leave out the saving of the return address
+    RETURN = auto()
+    HALT = auto()  # a trap, or bytes that are no instruction
+
+
+class Instruction(NamedTuple):
+    size: int
+    effects: tuple[Effect, ...] = ()
+    flow: Flow = Flow.NEXT
+    target: int | None = None  # None for an indirect transfer, whose effects leave the destination in TEMP
+
+
+class Decoder(Protocol):
+    """A module under `analysis/decoders`, named as its CPU is."""
+
+    RESULT_REGISTER: int
+    CALL_SIZES: tuple[int, ...]
+    CALL_ALIGNMENT: int  # what the C ABI keeps sp a multiple of at a call
+
+    def decode(self, memory: Memory, pc: int) -> Instruction: ...

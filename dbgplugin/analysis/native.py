@@ -1,0 +1,84 @@
+"""Finds the caller of a native function that has no unwind table, from its instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dbgplugin.analysis.instruction import Decoder, Flow
+from dbgplugin.analysis.paths import Explorer, Path, follows_call
+from dbgplugin.model.errors import ReadError
+from dbgplugin.model.memory import Memory
+from dbgplugin.model.registers import Registers, Via
+
+# Stand-ins for the values that a function starts with. No real address looks like them.
+_ENTRY_SP = 0x5A5A_0000_0000_0000
+_ENTRY_VALUE = 0x5B5B_0000_0000_0000
+_MAX_FRAME_SIZE = 1 << 32
+
+
+def caller_of(decoder: Decoder, memory: Memory, registers: Registers, function: int | None) -> Registers | None:
+    """`function` is where the function starts, if that is known."""
+    for caller in _proposals(decoder, memory, registers, function):
+        # A path that runs on past a call which never returns ends with sp out of step.
+        if caller and caller.sp % decoder.CALL_ALIGNMENT == 0 and follows_call(decoder, memory, caller.pc):
+            return caller
+    return None
+
+
+def _proposals(
+    decoder: Decoder, memory: Memory, registers: Registers, function: int | None
+) -> Iterator[Registers | None]:
+    if function is not None:
+        yield _from_entry(decoder, memory, registers, function)
+    explorer = Explorer(decoder, Path.of(memory, decoder, registers))
+    for path, instruction in explorer:
+        if instruction.flow is Flow.RETURN:
+            yield path.resumed_at(path.destination(instruction), path.sp, Via.CODE_ANALYSIS)
+        elif instruction.flow is Flow.CALL:
+            explorer.step_over(path, instruction)
+        elif instruction.flow is Flow.JUMP and instruction.target is not None:
+            explorer.follow(path, instruction.target)
+
+
+def _from_entry(decoder: Decoder, memory: Memory, registers: Registers, function: int) -> Registers | None:
+    """Runs the function from its start to the pc, which also serves one that never returns."""
+    arch = memory.arch
+    kept = {*arch.callee_saved, arch.fp, *(() if arch.link is None else (arch.link,))} - {arch.sp}
+    entry_sp = _ENTRY_SP - (arch.word_size if arch.link is None else 0)
+    start = Path(memory, function, {arch.sp: entry_sp} | {number: _ENTRY_VALUE + number for number in kept})
+    explorer = Explorer(decoder, start, goal=registers.pc)
+    for path, instruction in explorer:
+        if instruction.flow is Flow.CALL:
+            explorer.step_over(path, instruction)
+        elif instruction.flow is Flow.JUMP and instruction.target is not None:
+            explorer.follow(path, instruction.target)
+    try:
+        return explorer.arrived and _undo(memory, registers, explorer.arrived, kept)
+    except ReadError:
+        return None
+
+
+def _undo(memory: Memory, registers: Registers, path: Path, kept: set[int]) -> Registers | None:
+    """Lines the paper run up with the real stack, and reads back what the function saved."""
+    arch = memory.arch
+    for on_paper, real in ((path.fp, registers.fp), (path.sp, registers.sp)):
+        if on_paper is not None and real is not None and 0 <= _ENTRY_SP - on_paper < _MAX_FRAME_SIZE:
+            shift = real - on_paper
+            break
+    else:
+        return None
+    slots = {value: address for address, value in path.stores.items() if 0 <= _ENTRY_SP - address < _MAX_FRAME_SIZE}
+    values = {}
+    for number in kept:
+        if path.values.get(number) == _ENTRY_VALUE + number:
+            value = registers.value(arch, number)
+        else:
+            slot = slots.get(_ENTRY_VALUE + number)
+            value = None if slot is None else memory.word(slot + shift)
+        if value is not None:
+            values[number] = value
+    sp = _ENTRY_SP + shift
+    pc = memory.word(sp - arch.word_size) if arch.link is None else values.pop(arch.link, None)
+    if pc is None:
+        return None
+    return Registers(pc & arch.code_pointer_mask, sp, values.get(arch.fp), Via.CODE_ANALYSIS, values)

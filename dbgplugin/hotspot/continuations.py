@@ -1,0 +1,92 @@
+"""Where a virtual thread's frames are: the entry on its carrier's stack, and the chunks in the heap."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dbgplugin.analysis.decoders import decoder_for
+from dbgplugin.analysis.instruction import Flow, Op
+from dbgplugin.hotspot.codecache import Blob
+from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.methods import Method
+from dbgplugin.model.errors import CorruptError
+
+MAX_CHUNKS = 1_000_000
+MAX_NESTING = 1000
+_CONTINUATION = "jdk.internal.vm.Continuation"
+_ENTRY = "enterSpecial"
+_BARRIER_INSTRUCTIONS = 2
+
+
+class Chunk(NamedTuple):
+    """The part of a StackChunk that holds frames."""
+
+    sp: int
+    end: int
+
+
+def is_entry(method: Method) -> bool:
+    """The frame on a carrier's stack above which a continuation runs."""
+    return method.name == _ENTRY and method.class_name == _CONTINUATION
+
+
+def entry_blob(jvm: Jvm, continuation: int) -> Blob:
+    for klass in jvm.objects.fields.lineage(jvm.objects.klass_of(continuation)):
+        if jvm.names.klass(klass) == _CONTINUATION and (method := jvm.methods.named(klass, _ENTRY)):
+            blob = jvm.code.blob_at(jvm.structs.field("Method::_code")(method.address))
+            if blob:
+                return blob
+    raise CorruptError(f"{_CONTINUATION}.{_ENTRY} has no code")
+
+
+def entry_field_of_barrier(jvm: Jvm, blob: Blob, pc: int) -> int | None:
+    """If `pc` is the return barrier, the offset at which a JavaThread points to its continuation's entry.
+
+    VMStructs has neither, but the barrier gives both away: it starts by loading sp from that field.
+    """
+    arch = jvm.memory.arch
+    decoder = decoder_for(arch.name)
+    if decoder is None or not blob.name.startswith("StubRoutines") or not jvm.structs.has("JavaThread::_vthread"):
+        return None
+    offsets: dict[int, int] = {}
+    for _ in range(_BARRIER_INSTRUCTIONS):
+        instruction = decoder.decode(jvm.memory, pc)
+        for op, register, operand in instruction.effects:
+            if op is Op.LOAD and operand.base == jvm.frames.thread_register:
+                offsets[register] = operand.displacement
+            elif op is Op.SET and operand.base in offsets:
+                offsets[register] = offsets[operand.base]
+        if arch.sp in offsets or instruction.flow is not Flow.NEXT:
+            break
+        pc += instruction.size
+    return offsets.get(arch.sp)
+
+
+def mounted_continuation(jvm: Jvm, carrier: int, depth: int) -> int:
+    """The Continuation that a java.lang.Thread runs, or the one that encloses it at this depth; else 0."""
+    continuation = jvm.objects.get(carrier, "cont")
+    for _ in range(min(depth, MAX_NESTING)):
+        continuation = continuation and jvm.objects.get(continuation, "parent")
+    return continuation
+
+
+def chunks(jvm: Jvm, continuation: int) -> Iterator[Chunk]:
+    """Those that hold frames, innermost first."""
+    objects, word_size = jvm.objects, jvm.memory.word_size
+    chunk = objects.get(continuation, "tail")
+    seen: set[int] = set()
+    while chunk:
+        if chunk in seen or len(seen) == MAX_CHUNKS:
+            raise CorruptError(f"the stack chunks of the continuation at {continuation:#x} never end")
+        seen.add(chunk)
+        sp, size, bottom = objects.get(chunk, "sp"), objects.get(chunk, "size"), objects.get_optional(chunk, "bottom")
+        if bottom is None:
+            bottom = size - objects.get(chunk, "argsize")
+        if not (0 <= sp <= size and 0 <= bottom <= size):
+            raise CorruptError(f"the stack chunk at {chunk:#x} is damaged")
+        if sp < bottom:
+            # The stack follows the object's own fields, whose size the layout helper gives.
+            stack = chunk + (jvm.structs.field("Klass::_layout_helper")(objects.klass_of(chunk)) & -word_size)
+            yield Chunk(stack + sp * word_size, stack + bottom * word_size)
+        chunk = objects.get(chunk, "parent")

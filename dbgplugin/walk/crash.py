@@ -1,0 +1,52 @@
+"""Finds the fault that a crash began with. The JVM's handler ends in an abort, which hides it."""
+
+from __future__ import annotations
+
+from itertools import takewhile
+from typing import NamedTuple
+
+from dbgplugin.model.errors import TargetError
+from dbgplugin.model.frames import Frame, Kind
+from dbgplugin.model.report import Crash, Stack
+from dbgplugin.model.target import Signal
+from dbgplugin.unwind.native import NativeUnwinder
+
+_FATAL = frozenset({"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGSYS"})
+
+
+class Fault(NamedTuple):
+    tid: int
+    signal: Signal
+    frame: Frame | None
+
+    def in_report(self, stacks: list[Stack]) -> Crash:
+        """The report may show that thread in another mode, cut short, or not at all."""
+        frames = next((stack.frames for stack in stacks if stack.tid == self.tid), [])
+        place = self.frame and (self.frame.registers.pc, self.frame.registers.sp)
+        index = next((i for i, f in enumerate(frames) if (f.registers.pc, f.registers.sp) == place), None)
+        return Crash(self.tid, self.signal.name, self.signal.address, index, self.signal.code)
+
+
+def is_fatal(signal: Signal | None) -> bool:
+    return signal is not None and signal.name in _FATAL
+
+
+def find_fault(unwinder: NativeUnwinder, stack: Stack, signal: Signal | None) -> Fault | None:
+    """`signal` is the one that stopped or killed this thread, if any."""
+    if stack.tid is None:
+        return None
+    fault = Fault(stack.tid, signal, stack.frames[0] if stack.frames else None) if signal and is_fatal(signal) else None
+    # The JVM also handles faults in normal running, so a handler on the stack is no crash by itself.
+    is_dying = fault is not None
+    for index, frame in enumerate(takewhile(lambda frame: frame.site.method is None, stack.frames)):
+        is_dying = is_dying or (frame.site.symbol or "").startswith("VMError::report_and_die")
+        if frame.site.kind != Kind.SIGNAL or not is_dying:
+            continue
+        try:
+            handled = unwinder.signal_at(frame.registers)
+        except TargetError:
+            continue
+        # Reporting a crash can fault again, so the outermost is the original.
+        if handled and (is_fatal(handled) or handled.name == "SIGTRAP"):
+            fault = Fault(stack.tid, handled, next(iter(stack.frames[index + 1 : index + 2]), None))
+    return fault

@@ -1,0 +1,50 @@
+"""Walks the frames that a virtual thread keeps in the heap."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dbgplugin.hotspot.continuations import Chunk, chunks
+from dbgplugin.hotspot.sites import stub_site
+from dbgplugin.model.errors import CorruptError
+from dbgplugin.model.frames import Frame
+from dbgplugin.walk.places import Places, Role
+
+_LINK_WORDS = 2
+
+
+def frozen_frames(places: Places, continuation: int) -> Iterator[Frame]:
+    """Innermost first."""
+    for chunk in chunks(places.jvm, continuation):
+        yield from _frames_in(places, chunk)
+
+
+def _frames_in(places: Places, chunk: Chunk) -> Iterator[Frame]:
+    jvm = places.jvm
+    rules, is_interpreted = jvm.frames, jvm.interpreter.contains
+    link_end, sp = chunk.sp, None
+    while link_end < chunk.end - _LINK_WORDS * rules.word_size:
+        registers = rules.frozen(link_end, sp, is_interpreted)
+        place = places.at(registers.pc)
+        if place is None:
+            raise CorruptError(f"a frozen frame's pc {registers.pc:#x} is not in the code cache")
+        before = link_end
+        if is_interpreted(registers.pc):
+            method, bcp, _ = rules.interpreted(registers)
+            yield Frame(places.interpreted_site(place, method, bcp), registers)
+            end, link_end, sp = rules.frozen_interpreted(registers.fp or 0)
+            if end >= chunk.end:
+                return
+        else:
+            sites = place.sites
+            if place.role is Role.DEOPTIMIZED:
+                sites = places.deoptimized_sites(place, registers.sp)
+            elif place.role is Role.STUB:  # a thread that was unmounted while it waited for a monitor
+                sites = (stub_site(jvm, place.blob, registers.pc, registers.lookup_pc),)
+            elif not sites:
+                raise CorruptError(f"a frozen frame's pc {registers.pc:#x} is not a call")
+            for site in sites:
+                yield Frame(site, registers)
+            link_end, sp = registers.sp + place.blob.frame_size, None
+        if link_end <= before:
+            raise CorruptError(f"the frozen frames at {before:#x} do not rise")

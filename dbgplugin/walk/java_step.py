@@ -1,0 +1,179 @@
+"""One step from a frame of generated code: adds its frames to the trail, and gives the caller's registers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from dbgplugin.analysis.decoders import decoder_for
+from dbgplugin.hotspot import continuations
+from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.sites import compiled_sites, is_linker, method_site, stub_site
+from dbgplugin.model.errors import CorruptError, TargetError, UnwindError
+from dbgplugin.model.frames import Kind, Site
+from dbgplugin.model.registers import Registers, Via
+from dbgplugin.model.stops import StopReason
+from dbgplugin.walk.frozen import frozen_frames
+from dbgplugin.walk.lookahead import Interpreted, Lookahead
+from dbgplugin.walk.places import Place, Places, Role
+from dbgplugin.walk.trail import Trail
+
+_VOUCHED = (Via.JAVA_FRAME, Via.ANCHOR, Via.DEOPTIMIZATION)
+_DEOPT_BLOBS = ("DeoptimizationBlob", "UncommonTrapBlob")
+
+
+class JavaStep:
+    """Lives for one stop."""
+
+    def __init__(self, jvm: Jvm) -> None:
+        self.jvm = jvm
+        self.places = Places(jvm)
+        self._rules = jvm.frames
+        self._call_stub = Site(Kind.STUB, jvm.stubs.call_stub_return, "call_stub")
+
+    def thread_anchor(self, thread: int) -> Registers | None:
+        return self._rules.anchored(thread + self.jvm.structs.offset("JavaThread::_anchor"))
+
+    def step(self, place: Place, registers: Registers, trail: Trail) -> Registers | None:
+        """None when the rest of the stack is not wanted."""
+        role, rules = place.role, self._rules
+        if place.blob.name in _DEOPT_BLOBS and (caller := self._deoptimization(place, registers, trail)):
+            return caller
+        if role is Role.RETURN_BARRIER:
+            return self._return_barrier(place, registers, trail)
+        if role is Role.CALL_STUB:
+            return self._entry_frame(registers, trail)
+        if registers.interrupted:
+            return self._unsettled(place, registers, trail)
+        vouched = registers.via in _VOUCHED
+        if role is Role.INTERPRETED or (role is Role.IN_INTERPRETER and vouched):
+            method, bcp, caller = rules.interpreted(registers)
+            trail.add((self.places.interpreted_site(place, method, bcp),), registers)
+            return caller
+        if role is Role.CONTINUATION_ENTRY:
+            return self._continuation_entry(place, registers, trail)
+        if role is Role.UPCALL and vouched:
+            trail.anchor = self._upcall_anchor(place, registers)
+            if trail.java_only:
+                return trail.anchor
+        if role is Role.DEOPTIMIZED:
+            sites = self.places.deoptimized_sites(place, registers.sp)
+        elif role is Role.COMPILED or (role is Role.NATIVE_WRAPPER and vouched):
+            sites = place.sites
+        elif role is Role.STUB and vouched and place.blob.frame_size:
+            sites = self._stub(place, registers)
+        else:
+            return self._unsettled(place, registers, trail)
+        trail.add(sites, registers)
+        return rules.fixed_frame_caller(registers, place.blob.frame_size)
+
+    def _stub(self, place: Place, registers: Registers) -> Sequence[Site]:
+        return (stub_site(self.jvm, place.blob, registers.pc, registers.lookup_pc),)
+
+    def _entry_frame(self, registers: Registers, trail: Trail) -> Registers | None:
+        trail.add((self._call_stub,), registers)
+        wrapper, caller = self._rules.call_stub_caller(registers)
+        if wrapper < caller.sp:
+            raise CorruptError(f"the entry frame at {registers.sp:#x} has no call wrapper")
+        trail.anchor = self._rules.anchored(wrapper + self.jvm.structs.offset("JavaCallWrapper::_anchor"))
+        return trail.anchor if trail.java_only else caller
+
+    def _upcall_anchor(self, place: Place, registers: Registers) -> Registers | None:
+        """The stub's frame data starts with the anchor of the Java code that called out."""
+        structs, blob = self.jvm.structs, place.blob
+        if structs.has("UpcallStub::_frame_data_offset"):
+            field = structs.offset("UpcallStub::_frame_data_offset")
+        else:
+            field = structs.size_of("RuntimeBlob") + self._rules.word_size  # after the receiver's handle
+        return self._rules.anchored(registers.sp + self.jvm.memory.i32(blob.address + field))
+
+    # Any instruction
+
+    def _unsettled(self, place: Place, registers: Registers, trail: Trail) -> Registers:
+        thread = trail.thread.address if trail.thread else None
+        try:
+            decoder = decoder_for(self.jvm.memory.arch.name)
+            if decoder is None:
+                answer = self._without_lookahead(place, registers)
+            else:
+                answer = Lookahead(self.places, decoder, registers, place.blob, thread).answer()
+        except TargetError:
+            trail.add(self._sites_between_records(place, registers, None), registers)
+            raise
+        if isinstance(answer, Interpreted):
+            trail.add((answer.site,), registers)
+            return answer.caller
+        trail.add(self._sites_between_records(place, registers, answer), registers)
+        return answer
+
+    def _without_lookahead(self, place: Place, registers: Registers) -> Registers | Interpreted:
+        raise UnwindError(f"{place.blob.name} is stopped at {registers.pc:#x}, where its frame may not be whole")
+
+    def _sites_between_records(self, place: Place, registers: Registers, caller: Registers | None) -> Sequence[Site]:
+        jvm, blob, pc = self.jvm, place.blob, registers.pc
+        if not blob.is_nmethod:
+            return self._stub(place, registers)
+        nmethod = jvm.nmethod(blob)
+        is_wrapper = blob.name != "nmethod"
+        if is_linker(jvm.methods.at(nmethod.method)) or (not is_wrapper and pc >= nmethod.stubs_start):
+            return self._stub(place, registers)
+        if is_wrapper:
+            return (method_site(jvm, nmethod, pc),)
+        if pc < nmethod.prologue_end:
+            return (method_site(jvm, nmethod, pc, nmethod.entry_bci),)
+        # No inlined method is running once the frame is being taken down.
+        is_leaving = caller is not None and caller.sp - registers.sp < blob.frame_size
+        record = None if is_leaving else nmethod.record_near(pc)
+        if record is None:
+            return (method_site(jvm, nmethod, pc),)
+        return compiled_sites(jvm, nmethod, pc, record, approximate=True)
+
+    # A deoptimisation under way
+
+    def _deoptimization(self, place: Place, registers: Registers, trail: Trail) -> Registers | None:
+        """While a compiled frame is replaced by interpreted ones, the stack holds neither; the thread has a copy."""
+        structs = self.jvm.structs
+        copy = trail.thread and structs.field("JavaThread::_vframe_array_head")(trail.thread.address)
+        if not copy or any(frame.is_java for frame in trail.frames):
+            return None
+        trail.add(self._stub(place, registers), registers)
+        original = self._rules.frame_object(copy + structs.offset("vframeArray::_original"))
+        blob = self.jvm.code.blob_at(original.pc)
+        nmethod = self.jvm.nmethod(blob) if blob and blob.is_nmethod else None
+        record = nmethod.record_at(original.pc) if nmethod else None
+        if nmethod is None or record is None:
+            raise CorruptError(f"the frame being deoptimised has the pc {original.pc:#x}, which is not a call")
+        trail.add(compiled_sites(self.jvm, nmethod, original.pc, record, deoptimized=True, has_frame=False), original)
+        return self._rules.frame_object(copy + structs.offset("vframeArray::_caller"))
+
+    # Virtual threads
+
+    def _continuation(self, trail: Trail) -> int:
+        if trail.thread is None or not trail.thread.thread_object:
+            raise UnwindError("a continuation runs on a thread that the JVM does not list")
+        return continuations.mounted_continuation(self.jvm, trail.thread.thread_object, trail.continuations_passed)
+
+    def _return_barrier(self, place: Place, registers: Registers, trail: Trail) -> Registers:
+        """It stands in for the frames that are still frozen. The carrier's own go on from the entry."""
+        if registers.interrupted:
+            trail.add(self._stub(place, registers), registers)
+        continuation = self._continuation(trail)
+        offset = continuations.entry_field_of_barrier(self.jvm, place.blob, place.pc)
+        if not continuation or trail.thread is None or offset is None:
+            raise CorruptError("a frame returns into a continuation, but its thread runs none")
+        entry = self.jvm.memory.word(trail.thread.address + offset)
+        for _ in range(min(trail.continuations_passed, continuations.MAX_NESTING)):
+            entry = self.jvm.memory.word(entry)  # an entry starts with its parent
+        return Registers(continuations.entry_blob(self.jvm, continuation).code_start, entry, None, Via.CONTINUATION)
+
+    def _continuation_entry(self, place: Place, registers: Registers, trail: Trail) -> Registers:
+        try:
+            if continuation := self._continuation(trail):
+                trail.extend(frozen_frames(self.places, continuation))
+        except TargetError as error:
+            if error.reason is StopReason.MAX_DEPTH:
+                raise
+            trail.gap(error.as_stop())
+        trail.add(place.sites, registers)
+        trail.continuations_passed += 1
+        trail.stack.carrier_start = len(trail.frames)
+        return self._rules.fixed_frame_caller(registers, place.blob.frame_size)

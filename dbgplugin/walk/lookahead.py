@@ -1,0 +1,225 @@
+"""Finds the caller of generated code that is stopped at any instruction.
+
+The code is run on paper from the pc until it reaches a point where the JVM itself could walk: a return, a jump to
+a method's entry or to an exception handler, a call that has a debug record or sets the anchor, or the dispatch of
+the next bytecode. Each such point proposes an answer, and the first whose return address is a real one wins.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple, Union
+
+from dbgplugin.analysis.instruction import TEMP, Decoder, Flow, Instruction
+from dbgplugin.analysis.paths import Explorer, Path, PathMemory, Source, follows_call
+from dbgplugin.hotspot.codecache import Blob
+from dbgplugin.hotspot.sites import interpreted_site
+from dbgplugin.model.errors import TargetError, UnwindError
+from dbgplugin.model.frames import Site
+from dbgplugin.model.registers import Registers, Via
+from dbgplugin.walk.places import JAVA_RETURNS, Places, Role
+
+_NEAR_CALL_BYTES = 512
+
+
+class Interpreted(NamedTuple):
+    """The code runs on behalf of this interpreted frame."""
+
+    site: Site
+    caller: Registers
+
+
+Answer = Union[Registers, Interpreted]
+
+
+class Lookahead:
+    """One search, from one frame's registers."""
+
+    def __init__(self, places: Places, decoder: Decoder, registers: Registers, blob: Blob, thread: int | None) -> None:
+        self._places = places
+        self._jvm = jvm = places.jvm
+        self._rules = jvm.frames
+        self._decoder = decoder
+        self._registers = registers
+        self._blob = blob
+        self._codelet = jvm.interpreter.codelet_at(registers.pc) if jvm.interpreter.contains(registers.pc) else None
+        self._anchor = thread and thread + jvm.structs.offset("JavaThread::_anchor")
+        start = Path.of(jvm.memory, decoder, registers)
+        if thread:
+            start.values.setdefault(self._rules.thread_register, thread)
+        self._explorer = Explorer(decoder, start)
+        self._last_resort: list[Registers] = []
+
+    def answer(self) -> Answer:
+        # A method's entry also has ways out that never build its frame, such as for a stack overflow.
+        wants_frame = self._codelet is not None and self._codelet.is_method_entry
+        for answer in self._proposals():
+            if isinstance(answer, Interpreted) or not wants_frame:
+                return answer
+            self._last_resort.append(answer)
+        if self._last_resort:
+            return self._last_resort[0]
+        raise UnwindError(f"no path from {self._registers.pc:#x} in {self._blob.name} leads to a believable caller")
+
+    def _proposals(self) -> Iterator[Answer]:
+        fp = self._jvm.memory.arch.fp
+        for path, instruction in self._explorer:
+            try:
+                if self._codelet and fp in path.before and self._jvm.interpreter.contains(path.pc):
+                    answer: Answer | None = self._interpreted(path, path.before[fp])  # it is popped here
+                    if answer:
+                        yield answer
+                if instruction.flow is Flow.CALL:
+                    answer = self._at_call(path, instruction)
+                elif instruction.flow in (Flow.JUMP, Flow.RETURN):
+                    answer = self._at_jump(path, instruction)
+                else:
+                    answer = self._at_poll(path)
+            except TargetError:
+                continue  # a path that is never taken may lead anywhere
+            if answer:
+                yield answer
+
+    # The points at which a path ends
+
+    def _at_call(self, path: Path, call: Instruction) -> Answer | None:
+        blob, callee, back = self._jvm.code.blob_at(path.pc), path.destination(call), path.pc + call.size
+        if blob is None:
+            return None
+        in_interpreter = self._jvm.interpreter.contains(path.pc)
+        nmethod = self._jvm.nmethod(blob) if blob.is_nmethod else None
+        # These calls are a way to learn the pc or to jump, and may never return.
+        is_local = in_interpreter and call.target is not None and 0 <= call.target - back < _NEAR_CALL_BYTES
+        is_handler = blob.name == "nmethod" and nmethod is not None and path.pc >= nmethod.stubs_start
+        if callee is not None and (is_local or is_handler or callee == back):
+            self._explorer.step_into(path, call, callee)
+            return None
+        self._explorer.step_over(path, call)
+        if nmethod and blob.name == "nmethod":
+            return self._whole_frame(path, path.sp, blob) if nmethod.record_at(back) else None
+        anchor_sp = self._anchor_sp(path)
+        if in_interpreter:
+            return self._interpreted(path, path.fp) if anchor_sp else None
+        if anchor_sp and path.sp is not None and 0 <= anchor_sp - path.sp < blob.frame_size:
+            return self._whole_frame(path, anchor_sp, blob)
+        return None
+
+    def _at_jump(self, path: Path, jump: Instruction) -> Answer | None:
+        interpreter, target = self._jvm.interpreter, path.destination(jump)
+        source = path.sources.get(TEMP) if jump.target is None and jump.flow is Flow.JUMP else None
+        if interpreter.contains(path.pc) and jump.target is None and jump.flow is Flow.JUMP:
+            if source is Source.TABLE or interpreter.codelet_at(path.pc).is_invoke:
+                return self._interpreted(path, path.fp)
+        elif source is Source.TABLE and self._blob.name == "nmethod" and self._is_own(path.pc):
+            return self._whole_frame(path, path.sp, self._blob)  # a switch
+        if target is None:
+            if jump.flow is Flow.RETURN:
+                return None
+            return self._thrown(path) if source is Source.CALL_RESULT else self._tail_call(path, None)
+        if jump.target is not None and self._is_own(path.pc) and self._is_own(target):
+            self._explorer.follow(path, target)
+            return None
+        return self._arrive(path, target, jump.flow is Flow.RETURN)
+
+    def _arrive(self, path: Path, target: int, is_return: bool) -> Answer | None:
+        """Control leaves for a known address."""
+        place = self._places.at(target)
+        returned = path.resumed_at(target, path.sp, Via.CODE_ANALYSIS)
+        if place is None:
+            return self._checked(returned) if is_return else self._tail_call(path, target)
+        if not is_return and self._is_method_entry(target, place.blob):
+            return self._tail_call(path, target)
+        if place.role in JAVA_RETURNS:
+            return self._checked(returned)
+        if self._codelet and place.role is Role.IN_INTERPRETER:
+            self._explorer.follow(path, target)
+        elif is_return:
+            # A runtime stub may return to an exception handler in place of its caller.
+            return returned if place.role is Role.IN_COMPILED else self._checked(returned)
+        elif place.role in (Role.IN_COMPILED, Role.IN_INTERPRETER):
+            return self._thrown(path) or returned
+        else:
+            self._explorer.follow(path, target)
+        return None
+
+    def _at_poll(self, path: Path) -> Answer | None:
+        """A loop that never calls or ends still has a safepoint poll, and that has a debug record."""
+        if self._blob.name == "nmethod" and not self._last_resort and self._is_own(path.pc):
+            has_record = self._jvm.nmethod(self._blob).record_at(path.pc)
+            if has_record and (caller := self._whole_frame(path, path.sp, self._blob)):
+                self._last_resort.append(caller)
+        return None
+
+    # What each proposes
+
+    def _whole_frame(self, path: Path, sp: int | None, blob: Blob) -> Registers | None:
+        if sp is None or not blob.frame_size:
+            return None
+        frame = Registers(path.pc, sp, path.fp, Via.CODE_ANALYSIS)
+        caller = self._rules.reading(PathMemory(path)).fixed_frame_caller(frame, blob.frame_size)
+        return self._checked(Registers(caller.pc, caller.sp, caller.fp, Via.CODE_ANALYSIS))
+
+    def _tail_call(self, path: Path, entry: int | None) -> Answer | None:
+        caller = path.tail_called(Via.CODE_ANALYSIS)
+        if caller and entry is not None and self._jvm.interpreter.contains(entry):
+            caller = path.resumed_at(caller.pc, path.values.get(self._rules.sender_sp_register), caller.via)
+        place = self._places.at(caller.pc) if caller else None
+        if self._codelet and place and place.role is Role.IN_INTERPRETER:
+            return self._interpreted(path, path.fp)
+        return self._checked(caller)
+
+    def _thrown(self, path: Path) -> Answer | None:
+        """The path stands at an exception handler, in the frame whose call threw."""
+        pc = path.values.get(self._rules.exception_pc_register)
+        caller = path.resumed_at(pc, path.sp, Via.CODE_ANALYSIS)
+        place = self._places.at(caller.pc) if caller else None
+        if caller is None or place is None:
+            return None
+        if place.role is not Role.IN_INTERPRETER:
+            return caller if place.role in JAVA_RETURNS else None
+        if self._codelet:
+            return self._interpreted(path, path.fp)
+        return path.resumed_at(pc, path.sp, Via.JAVA_FRAME)
+
+    def _interpreted(self, path: Path, fp: int | None) -> Interpreted | None:
+        if fp is None:
+            return None
+        registers, rules = self._registers, self._rules
+        method_slot, last_slot = (fp + slot * rules.word_size for slot in (rules.slots.method, rules.slots.monitor_top))
+        is_new = method_slot in path.stores
+        if method_slot < registers.sp and not is_new:
+            return None  # whatever lies there was left by an earlier call
+        frame = Registers(path.pc, registers.sp, fp, Via.CODE_ANALYSIS)
+        method, bcp, caller = rules.reading(PathMemory(path)).interpreted(frame)
+        live_bcp = registers.others.get(rules.bcp_register)
+        if rules.bcp_register not in path.replaced and self._jvm.methods.at(method).bci_of(live_bcp) is not None:
+            bcp = live_bcp or bcp
+        has_frame = fp == registers.fp and not is_new and last_slot not in path.stores
+        site = interpreted_site(self._jvm, registers.pc, method, bcp, has_frame)
+        return Interpreted(site, caller) if self._checked(caller) else None
+
+    # Checks
+
+    def _checked(self, caller: Registers | None) -> Registers | None:
+        if caller is None:
+            return None
+        place = self._places.at(caller.pc)
+        if place and place.role in (Role.INTERPRETED, Role.CALL_STUB) and caller.sp < self._registers.sp:
+            # An adapter is still making room for arguments; these callers are found by fp alone.
+            return Registers(caller.pc, self._registers.sp, caller.fp, caller.via, caller.others)
+        if place and place.role in JAVA_RETURNS:
+            return caller
+        return caller if follows_call(self._decoder, self._jvm.memory, caller.pc) else None
+
+    def _is_own(self, pc: int) -> bool:
+        return self._blob.code_start <= pc < self._blob.end
+
+    def _is_method_entry(self, pc: int, blob: Blob) -> bool:
+        if self._jvm.interpreter.contains(pc):
+            return self._jvm.interpreter.codelet_at(pc).is_method_entry
+        return blob.is_nmethod and pc in self._jvm.nmethod(blob).entry_points
+
+    def _anchor_sp(self, path: Path) -> int | None:
+        if not self._anchor:
+            return None
+        return path.load(self._anchor + self._jvm.structs.offset("JavaFrameAnchor::_last_Java_sp"))

@@ -1,0 +1,93 @@
+"""One step from a native frame: by its unwind table, else by its instructions, else by a marked guess."""
+
+from __future__ import annotations
+
+from dbgplugin.analysis.decoders import decoder_for
+from dbgplugin.analysis.native import caller_of
+from dbgplugin.analysis.paths import Path, follows_call
+from dbgplugin.binaries.process import Process
+from dbgplugin.model.errors import TargetError, UnwindError
+from dbgplugin.model.frames import Kind, Site
+from dbgplugin.model.registers import Registers, Via
+from dbgplugin.model.stops import Stop, StopReason
+from dbgplugin.unwind import frame_pointer
+from dbgplugin.unwind.native import NativeUnwinder
+from dbgplugin.walk.trail import Trail
+
+
+class UnknownCodeError(TargetError):
+    reason = StopReason.UNKNOWN_CODE
+
+
+class NativeStep:
+    """Lives as long as the process."""
+
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self.unwinder = NativeUnwinder(process)
+
+    def step(self, registers: Registers, trail: Trail) -> Registers | None:
+        """None at the thread's first frame."""
+        if not self.is_code(registers.lookup_pc):
+            if not registers.interrupted:
+                raise UnknownCodeError(f"the return address {registers.pc:#x} is not in any code")
+            trail.add((Site(Kind.NATIVE, registers.pc),), registers)
+            return self._after_bad_call(registers)
+        site = self.unwinder.site(registers)
+        trail.add((site,), registers)
+        if trail.mode == "fp" and site.kind != Kind.SIGNAL:
+            return self._by_frame_pointer_alone(registers, trail)
+        try:
+            return self.unwinder.step(registers)
+        except UnwindError as error:
+            if trail.mode == "dwarf":
+                raise
+            return self._by_instructions(registers) or self._guess(registers, trail, error)
+
+    def is_code(self, address: int) -> bool:
+        mapping = self._process.mapping_at(address)
+        if mapping and mapping.executable is not None:
+            return mapping.executable
+        return self._process.modules.at(address) is not None
+
+    def _after_bad_call(self, registers: Registers) -> Registers:
+        """A call through a null or wild pointer has run nothing, so its return address is still where it put it."""
+        memory = self._process.memory
+        decoder = decoder_for(memory.arch.name)
+        path = Path(memory, registers.pc, dict(registers.others))
+        caller = path.tail_called(Via.BAD_CALL)
+        if caller is None or (decoder and not follows_call(decoder, memory, caller.pc)):
+            raise UnknownCodeError(f"the pc {registers.pc:#x} is not in any code, and no call led there")
+        return caller
+
+    def _by_instructions(self, registers: Registers) -> Registers | None:
+        process = self._process
+        decoder, module = decoder_for(process.arch.name), process.modules.at(registers.lookup_pc)
+        if decoder is None:
+            return None
+        symbol = module.symbol_at(registers.lookup_pc) if module else None
+        # The cold part of a function is entered with the frame already built.
+        start = symbol.start if symbol and ".cold" not in symbol.name else None
+        return caller_of(decoder, process.memory, registers, start)
+
+    def _guess(self, registers: Registers, trail: Trail, no_rule: UnwindError) -> Registers:
+        try:
+            caller = frame_pointer.step(self._process, registers)
+        except TargetError:
+            raise no_rule from None
+        if caller.via in Via.GUESSES:
+            trail.stopped(Stop(StopReason.UNVERIFIED_GUESS, f"{no_rule.cause}, so frames may be missing below it"))
+        return caller
+
+    def _by_frame_pointer_alone(self, registers: Registers, trail: Trail) -> Registers | None:
+        """The tables only judge the result, so that a skipped frame never passes as a complete stack."""
+        try:
+            truth = self.unwinder.step(registers)
+            if truth is None:
+                return None
+        except UnwindError:
+            truth = None
+        caller = frame_pointer.step(self._process, registers)
+        if truth is None or truth.pc != caller.pc:
+            trail.stopped(Stop(StopReason.UNVERIFIED_GUESS, f"the code at {registers.pc:#x} keeps no frame pointer"))
+        return caller

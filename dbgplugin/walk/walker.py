@@ -1,0 +1,145 @@
+"""The one loop: step, check, and recover from the anchor."""
+
+from __future__ import annotations
+
+from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.model.descriptor import Arch
+from dbgplugin.model.errors import TargetError
+from dbgplugin.model.frames import Frame
+from dbgplugin.model.registers import Registers, Via
+from dbgplugin.model.stops import StopReason
+from dbgplugin.walk.java_step import JavaStep
+from dbgplugin.walk.native_step import NativeStep, UnknownCodeError
+from dbgplugin.walk.places import Place, Role
+from dbgplugin.walk.trail import DepthError, Trail
+
+MAX_STEPS_WITHOUT_RISING = 1000
+MAX_RECOVERIES = 100_000
+_INTO_JAVA = (Via.JAVA_FRAME, Via.ANCHOR, Via.DEOPTIMIZATION)
+
+
+class StackPointerError(TargetError):
+    reason = StopReason.BAD_STACK_POINTER
+
+
+class Walker:
+    """Lives for one stop. Without a JVM it walks native frames alone."""
+
+    def __init__(self, arch: Arch, native: NativeStep, jvm: Jvm | None) -> None:
+        self._arch = arch
+        self._native = native
+        self.java = JavaStep(jvm) if jvm else None
+
+    def walk(self, registers: Registers | None, trail: Trail) -> None:
+        """With no registers, it starts from the anchor. Whatever goes wrong ends up in the trail."""
+        if self.java and trail.thread:
+            try:
+                trail.anchor = self.java.thread_anchor(trail.thread.address)
+            except TargetError:
+                trail.anchor = None  # it is only needed if something else fails
+        if registers is None and (registers := self._take_anchor(trail)):
+            trail.stack.gaps.append(0)
+        for _ in range(MAX_RECOVERIES):
+            if registers is None:
+                return
+            try:
+                self._follow(registers, trail)
+                return
+            except DepthError as error:
+                trail.stopped(error.as_stop())
+                return
+            except TargetError as error:
+                trail.stopped(error.as_stop())
+                if registers := self._take_anchor(trail):
+                    trail.gap(error.as_stop())
+
+    def _take_anchor(self, trail: Trail) -> Registers | None:
+        anchor, trail.anchor = trail.anchor, None
+        return anchor
+
+    def _follow(self, registers: Registers, trail: Trail) -> None:
+        java, flat_steps = self.java, 0
+        while True:
+            place = java.places.at(registers.pc) if java else None
+            if java and place:
+                registers = self._at_anchor(place, registers, trail)
+                caller = java.step(place, registers, trail)
+            elif registers.via in _INTO_JAVA:
+                raise UnknownCodeError(f"a Java frame returns to {registers.pc:#x}, which is not in the JVM's code")
+            else:
+                caller = self._native.step(registers, trail)
+                self._check_before_anchor(registers, caller, trail)
+            if caller is None:
+                return
+            if caller.sp <= registers.sp:
+                flat_steps += 1
+            self._check(registers, caller, trail, flat_steps)
+            registers = self._run_of_java_frames(java, caller, trail) if java and place else caller
+
+    def _run_of_java_frames(self, java: JavaStep, registers: Registers, trail: Trail) -> Registers:
+        """Nearly all frames are ordinary Java calls at places already met. Anything else is left to `_follow`."""
+        if trail.anchor is not None or trail.thread is None:
+            return registers
+        known, frames, top = java.places.known, trail.frames, trail.thread.stack_high
+        interpreted, fixed_frame_caller = java.jvm.frames.interpreted, java.jvm.frames.fixed_frame_caller
+        misaligned, max_depth = self._arch.word_size - 1, trail.max_depth
+        compiled_role, interpreted_role = Role.COMPILED, Role.INTERPRETED
+        try:
+            while (place := known.get(registers.pc)) and len(frames) <= max_depth:
+                if place.role is interpreted_role:
+                    method, bcp, caller = interpreted(registers)
+                    site = place.interpreted.get((method, bcp))
+                    if site is None or not registers.sp < caller.sp <= top or caller.sp & misaligned:
+                        break
+                    frames.append(Frame(site, registers))
+                elif place.role is compiled_role:
+                    caller = fixed_frame_caller(registers, place.blob.frame_size)
+                    if not registers.sp < caller.sp <= top:
+                        break
+                    for site in place.sites:
+                        frames.append(Frame(site, registers))
+                else:
+                    break
+                registers = caller
+        except TargetError:
+            return registers  # the ordinary step meets the same error, after it has added the frame
+        trail.check_depth()
+        return registers
+
+    def _at_anchor(self, place: Place, registers: Registers, trail: Trail) -> Registers:
+        """Where the anchor describes this very frame, it is trusted over the registers."""
+        anchor = trail.anchor
+        if anchor is None:
+            return registers
+        same_code = place.blob.code_start <= anchor.pc < place.blob.end
+        is_interpreted = place.role in (Role.INTERPRETED, Role.IN_INTERPRETER)
+        if same_code or anchor.sp <= registers.sp:
+            trail.anchor = anchor if registers.interrupted and anchor.sp >= registers.sp else None
+        if not same_code or registers.interrupted or registers.via in _INTO_JAVA:
+            return registers
+        sp = registers.sp if is_interpreted else anchor.sp
+        return Registers(registers.pc, sp, anchor.fp or registers.fp, Via.ANCHOR, registers.others)
+
+    def _check_before_anchor(self, registers: Registers, caller: Registers | None, trail: Trail) -> None:
+        """Native frames must lead to the Java frame that the anchor names, not end before it or pass it."""
+        anchor, thread = trail.anchor, trail.thread
+        if anchor is None or thread is None:
+            return
+        if caller is None:
+            raise UnknownCodeError("the native frames end before they reach the Java code that called them")
+        assert self.java
+        if thread.stack_low <= registers.sp <= anchor.sp < caller.sp and not self.java.places.at(caller.pc):
+            raise StackPointerError("the native frames pass over the Java code that called them")
+
+    def _check(self, registers: Registers, caller: Registers, trail: Trail, flat_steps: int) -> None:
+        if caller.sp % self._arch.word_size and not caller.interrupted:
+            raise StackPointerError(f"the caller's stack pointer {caller.sp:#x} is not aligned")
+        if flat_steps > MAX_STEPS_WITHOUT_RISING or (caller.sp, caller.pc) == (registers.sp, registers.pc):
+            raise StackPointerError(f"the frames at {caller.sp:#x} go round in a cycle")
+        # A signal may have come from another stack, and interrupted code may have no frame, or half of one.
+        may_stay = caller.interrupted or registers.interrupted or Via.CODE_ANALYSIS in (caller.via, registers.via)
+        if caller.sp <= registers.sp and not may_stay and caller.via != Via.DEOPTIMIZATION:
+            raise StackPointerError(f"the caller's stack pointer {caller.sp:#x} is not above {registers.sp:#x}")
+        thread = trail.thread
+        if thread and caller.via in _INTO_JAVA and thread.stack_low <= registers.sp <= thread.stack_high < caller.sp:
+            raise StackPointerError(f"the caller's stack pointer {caller.sp:#x} is outside the thread's stack")
