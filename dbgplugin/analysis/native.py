@@ -53,7 +53,7 @@ def _from_entry(decoder: Decoder, memory: Memory, registers: Registers, function
         elif instruction.flow is Flow.JUMP and instruction.target is not None:
             explorer.follow(path, instruction.target)
     try:
-        return explorer.arrived and _undo(memory, registers, explorer.arrived, kept)
+        return _undo(memory, registers, explorer.arrived, kept) if explorer.arrived else None
     except ReadError:
         return None
 

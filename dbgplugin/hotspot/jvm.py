@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dbgplugin.binaries.module import Module
 from dbgplugin.binaries.process import Process
+from dbgplugin.hotspot.classes import Classes
 from dbgplugin.hotspot.codecache import Blob, CodeCache
 from dbgplugin.hotspot.frames import rules_for
 from dbgplugin.hotspot.interpreter import Interpreter
@@ -37,12 +38,13 @@ class Jvm:
         self.stubs = Stubs(structs, library)
         self.frames = rules_for(structs)
         self.objects = Objects(structs, self.names)
+        self.classes = Classes(self.objects)
         self.threads = Threads(structs, self.objects)
         self._nmethods: dict[int, Nmethod] = {}  # per stop
 
     def resumed(self) -> None:
         self._nmethods.clear()
-        for part in (self.names, self.methods, self.code, self.stubs, self.objects, self.threads):
+        for part in (self.names, self.methods, self.code, self.stubs, self.objects, self.classes, self.threads):
             part.resumed()
 
     def nmethod(self, blob: Blob) -> Nmethod:

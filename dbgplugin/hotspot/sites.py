@@ -33,12 +33,12 @@ def interpreted_site(jvm: Jvm, pc: int, method_address: int, bcp: int, has_frame
     method = jvm.methods.at(method_address)
     origin = JavaOrigin(method_address) if has_frame else None
     if method.is_native:
-        return _java_site(Kind.JNI, pc, method, None, None, 0, origin)
+        return _java_site(jvm, Kind.JNI, pc, method, None, None, 0, origin)
     # During a collection, JDK 8 keeps the index in place of the pointer.
     bci = bcp if 0 <= bcp < method.code_size else method.bci_of(bcp)
     if bci is None:
         raise CorruptError(f"an interpreted frame's bytecode pointer {bcp:#x} is not in its method")
-    return _java_site(Kind.INTERPRETED, pc, method, bci, jvm.methods.line(method, bci), 0, origin)
+    return _java_site(jvm, Kind.INTERPRETED, pc, method, bci, jvm.methods.line(method, bci), 0, origin)
 
 
 def compiled_sites(
@@ -61,7 +61,7 @@ def compiled_sites(
         kind = Kind.INLINED if scope.caller else Kind.COMPILED
         line = None if method.is_native else jvm.methods.line(method, bci)
         osr = nmethod.is_osr and not scope.caller
-        sites.append(_java_site(kind, pc, method, bci, line, nmethod.tier, origin, osr, deoptimized, approximate))
+        sites.append(_java_site(jvm, kind, pc, method, bci, line, nmethod.tier, origin, osr, deoptimized, approximate))
     return tuple(sites)
 
 
@@ -70,12 +70,13 @@ def method_site(jvm: Jvm, nmethod: Nmethod, pc: int, bci: int | None = None, has
     method = jvm.methods.at(nmethod.method)
     if method.is_native:
         origin = JavaOrigin(nmethod.method, nmethod.blob.address) if has_frame else None
-        return _java_site(Kind.JNI, pc, method, None, None, nmethod.tier, origin)
+        return _java_site(jvm, Kind.JNI, pc, method, None, None, nmethod.tier, origin)
     line = jvm.methods.line(method, bci)
-    return _java_site(Kind.COMPILED, pc, method, bci, line, nmethod.tier, None, nmethod.is_osr, approximate=True)
+    return _java_site(jvm, Kind.COMPILED, pc, method, bci, line, nmethod.tier, None, nmethod.is_osr, approximate=True)
 
 
 def _java_site(
+    jvm: Jvm,
     kind: str,
     pc: int,
     method: Method,
@@ -87,6 +88,7 @@ def _java_site(
     deoptimized: bool = False,
     approximate: bool = False,
 ) -> Site:
+    labels = jvm.classes.labels(method.holder)
     return Site(
         kind,
         pc,
@@ -101,4 +103,6 @@ def _java_site(
         deoptimized=deoptimized,
         approximate=approximate,
         origin=origin,
+        java_module=labels.module,
+        class_suffix=labels.suffix,
     )

@@ -5,25 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dbgplugin.hotspot.continuations import Chunk, chunks
+from dbgplugin.hotspot.frames.rules import FrameRules
 from dbgplugin.hotspot.sites import stub_site
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.frames import Frame
 from dbgplugin.walk.places import Places, Role
 
-_LINK_WORDS = 2
+LINK_WORDS = 2
 
 
 def frozen_frames(places: Places, continuation: int) -> Iterator[Frame]:
     """Innermost first."""
     for chunk in chunks(places.jvm, continuation):
-        yield from _frames_in(places, chunk)
+        yield from frames_in(places, places.jvm.frames, chunk)
 
 
-def _frames_in(places: Places, chunk: Chunk) -> Iterator[Frame]:
+def frames_in(places: Places, rules: FrameRules, chunk: Chunk) -> Iterator[Frame]:
     jvm = places.jvm
-    rules, is_interpreted = jvm.frames, jvm.interpreter.contains
+    is_interpreted = jvm.interpreter.contains
     link_end, sp = chunk.sp, None
-    while link_end < chunk.end - _LINK_WORDS * rules.word_size:
+    while link_end < chunk.end - LINK_WORDS * rules.word_size:
         registers = rules.frozen(link_end, sp, is_interpreted)
         place = places.at(registers.pc)
         if place is None:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, Union
 
 from dbgplugin.binaries.process import Process
+from dbgplugin.hotspot.annotate import annotate
 from dbgplugin.hotspot.context import describe_jvm
 from dbgplugin.hotspot.jvm import Jvm, find_jvm
-from dbgplugin.hotspot.threads import JavaThread
+from dbgplugin.hotspot.threads import JavaThread, attempt
+from dbgplugin.hotspot.virtual_threads import VirtualThread, unmounted
 from dbgplugin.model.errors import InputError, TargetError
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.registers import Registers
@@ -21,6 +24,14 @@ from dbgplugin.walk.walker import Walker
 
 _WHOLE_STACK = WalkOptions()
 _TOP_OF_STACK = WalkOptions(max_depth=1000)
+
+_Walked = tuple[Stack, Union[JavaThread, VirtualThread, None]]
+
+
+class _Found(NamedTuple):
+    thread: OsThread
+    start: Registers | Stop
+    java: JavaThread | None
 
 
 class Session:
@@ -51,64 +62,99 @@ class Session:
 
     def stack(self, tid: int, values: Mapping[int, int] | None = None) -> Stack:
         """One thread's whole stack, from these registers or else from its own."""
-        return self._walk(OsThread(tid), _WHOLE_STACK, values)[0]
+        return self._walk(self._find(OsThread(tid), values), _WHOLE_STACK)
 
     def report(self, options: WalkOptions) -> Report:
         jvm, threads = self.jvm, self.target.threads()
         report = Report(self.process.arch.name, describe_jvm(jvm) if jvm else None)
-        walked = [self._walk(thread, options) for thread in self._candidates(threads, options)]
-        if options.thread is not None:
-            walked = [pair for pair in walked if options.thread in (str(pair[0].tid), pair[0].name, pair[0].mounted)]
+        walked: list[_Walked] = [*self._platform_stacks(threads, options)]
         fault = self._fault(threads, [stack for stack, _ in walked] if options.mode == "vmx" else [])
         walked.sort(key=lambda pair: fault is None or pair[0].tid != fault.tid)
-        report.threads = [stack for stack, _ in walked]
-        report.crash = fault.in_report(report.threads) if fault else None
-        if not report.threads:
+        if jvm and (options.virtual or (options.thread is not None and not walked)):
+            walked += self._virtual_stacks(jvm, options, report.warnings)
+        if not walked:
             wanted = options.thread if options.tid is None else options.tid
             raise InputError(f"no thread has the id or name {wanted}", "list the threads with --all")
+        report.threads = [stack for stack, _ in walked]
+        report.crash = fault.in_report(report.threads) if fault else None
+        if jvm:
+            report.deadlocks = annotate(jvm, walked, options.locals)
         report.warnings += [*filter(None, [self._no_jvm]), *self.process.warnings]
         return report
 
-    def _candidates(self, threads: Sequence[OsThread], options: WalkOptions) -> Iterator[OsThread]:
-        """Spares the walk of threads that cannot be the one asked for."""
+    def _platform_stacks(self, threads: Sequence[OsThread], options: WalkOptions) -> Iterator[_Walked]:
+        matched = set()
         for thread in threads:
-            if options.tid is not None and thread.tid != options.tid:
+            if options.tid not in (None, thread.tid):
                 continue
-            yield thread
+            found = self._find(thread)
+            java = found.java
+            matched.add(java.address if java else 0)
+            by_name = options.thread not in (None, str(thread.tid))
+            # The JVM's other threads have a name only once they are walked.
+            if by_name and java and java.name and options.thread not in (java.name, java.mounted and java.mounted.name):
+                continue
+            stack = self._walk(found, options)
+            if not by_name or options.thread in (stack.name, stack.mounted):
+                yield stack, java
+        if self.jvm and options.tid is None and options.thread is None:
+            yield from self._stacks_without_registers(self.jvm, matched, options)
+
+    def _stacks_without_registers(self, jvm: Jvm, matched: set[int], options: WalkOptions) -> Iterator[_Walked]:
+        """A damaged core may have lost a thread's note, and still hold its Java frames."""
+        for java in attempt(jvm.threads.all) or ():
+            if java.address not in matched and java.tid:
+                stop = Stop(StopReason.NO_REGISTERS, "the JVM lists this thread, but the system does not")
+                yield self._walk(_Found(OsThread(java.tid), stop, java), options), java
+
+    def _virtual_stacks(self, jvm: Jvm, options: WalkOptions, warnings: list[str]) -> list[_Walked]:
+        from dbgplugin.walk.unmounted import UnmountedWalker
+
+        try:
+            threads, problems = unmounted(jvm)
+        except TargetError as error:
+            threads, problems = [], [f"virtual threads cannot be listed: {error}"]
+        warnings += problems
+        java = self._walker_now().java
+        assert java
+        walker = UnmountedWalker(java.places, options)
+        return [(walker.stack(thread), thread) for thread in threads if options.thread in (None, thread.name)]
 
     def _fault(self, threads: Sequence[OsThread], stacks: list[Stack]) -> Fault | None:
         unwinder = self._native.unwinder
-        whole = {stack.tid: stack for stack in stacks if stack.complete}
         for thread in threads:
             if is_fatal(thread.signal):
-                stack = whole.get(thread.tid) or self._walk(thread, _TOP_OF_STACK)[0]
-                return find_fault(unwinder, stack, thread.signal)
+                whole = next((stack for stack in stacks if stack.tid == thread.tid and stack.complete), None)
+                return find_fault(unwinder, whole or self._walk(self._find(thread), _TOP_OF_STACK), thread.signal)
         return next(filter(None, (find_fault(unwinder, stack, None) for stack in stacks)), None)
 
-    def _walk(
-        self, thread: OsThread, options: WalkOptions, values: Mapping[int, int] | None = None
-    ) -> tuple[Stack, JavaThread | None]:
-        jvm, stack = self.jvm, Stack(thread.tid, thread.name or "")
+    def _find(self, thread: OsThread, values: Mapping[int, int] | None = None) -> _Found:
+        start: Registers | Stop
         try:
-            registers = Registers.of_interrupted(self.process.arch, values or self.target.registers(thread.tid))
+            start = Registers.of_interrupted(self.process.arch, values or self.target.registers(thread.tid))
         except TargetError as error:
-            registers, stack.stop = None, Stop(StopReason.NO_REGISTERS, str(error))
-        java_thread = self._java_thread(thread.tid, registers)
-        if self._walker is None:
-            self._walker = Walker(self.process.arch, self._native, jvm)
-        self._walker.walk(registers, Trail(stack, java_thread, options))
-        if java_thread:
-            stack.name = java_thread.name or stack.name
-            stack.state, stack.details = java_thread.state, java_thread.details
-            stack.mounted = java_thread.mounted.name if java_thread.mounted else None
-        elif jvm:
-            stack.name = jvm.threads.vm_thread_name(stack.frames) or stack.name
-        stack.name = stack.name or f"thread {thread.tid}"
-        return stack, java_thread
-
-    def _java_thread(self, tid: int, registers: Registers | None) -> JavaThread | None:
+            start = Stop(StopReason.NO_REGISTERS, str(error))
+        java, sp = None, start.sp if isinstance(start, Registers) else None
         try:
-            return self.jvm.threads.find(tid, registers.sp if registers else None) if self.jvm else None
+            java = self.jvm.threads.find(thread.tid, sp) if self.jvm else None
         except TargetError as error:
             self.process.warn(f"the JVM's list of threads cannot be read: {error}")
-            return None
+        return _Found(thread, start, java)
+
+    def _walk(self, found: _Found, options: WalkOptions) -> Stack:
+        thread, start, java = found
+        stack = Stack(thread.tid, thread.name or "")
+        self._walker_now().walk(start, Trail(stack, java, options))
+        if java:
+            stack.name = java.name or stack.name
+            stack.state, stack.details = java.state, java.details
+            stack.mounted = java.mounted.name if java.mounted else None
+        elif self.jvm:
+            stack.name = self.jvm.threads.vm_thread_name(stack.frames) or stack.name
+        stack.name = stack.name or f"thread {thread.tid}"
+        return stack
+
+    def _walker_now(self) -> Walker:
+        if self._walker is None:
+            self._walker = Walker(self.process.arch, self._native, self.jvm)
+        return self._walker

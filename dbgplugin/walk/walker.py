@@ -7,7 +7,7 @@ from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import Frame
 from dbgplugin.model.registers import Registers, Via
-from dbgplugin.model.stops import StopReason
+from dbgplugin.model.stops import Stop, StopReason
 from dbgplugin.walk.java_step import JavaStep
 from dbgplugin.walk.native_step import NativeStep, UnknownCodeError
 from dbgplugin.walk.places import Place, Role
@@ -30,15 +30,14 @@ class Walker:
         self._native = native
         self.java = JavaStep(jvm) if jvm else None
 
-    def walk(self, registers: Registers | None, trail: Trail) -> None:
-        """With no registers, it starts from the anchor. Whatever goes wrong ends up in the trail."""
+    def walk(self, start: Registers | Stop, trail: Trail) -> None:
+        """`start` is the thread's registers, or why there are none. Whatever goes wrong ends up in the trail."""
         if self.java and trail.thread:
             try:
                 trail.anchor = self.java.thread_anchor(trail.thread.address)
             except TargetError:
                 trail.anchor = None  # it is only needed if something else fails
-        if registers is None and (registers := self._take_anchor(trail)):
-            trail.stack.gaps.append(0)
+        registers = self._recover(start, trail) if isinstance(start, Stop) else start
         for _ in range(MAX_RECOVERIES):
             if registers is None:
                 return
@@ -49,12 +48,15 @@ class Walker:
                 trail.stopped(error.as_stop())
                 return
             except TargetError as error:
-                trail.stopped(error.as_stop())
-                if registers := self._take_anchor(trail):
-                    trail.gap(error.as_stop())
+                registers = self._recover(error.as_stop(), trail)
 
-    def _take_anchor(self, trail: Trail) -> Registers | None:
+    def _recover(self, stop: Stop, trail: Trail) -> Registers | None:
+        """After a gap, the anchor is the way back into the Java frames."""
         anchor, trail.anchor = trail.anchor, None
+        if anchor:
+            trail.gap(stop)
+        else:
+            trail.stopped(stop)
         return anchor
 
     def _follow(self, registers: Registers, trail: Trail) -> None:

@@ -124,6 +124,10 @@ class FrameRules(ABC):
         )
         return FrozenInterpreted(locals_at + word_size, fp + self._link.size, caller_sp)
 
+    def frozen_has_monitors(self, fp: int) -> bool:
+        slot = self.slots.monitor_top
+        return self.memory.word(fp + slot * self.word_size) != slot % (1 << 8 * self.word_size)
+
     def frame_object(self, address: int) -> Registers:
         """One of HotSpot's C++ `frame` values. It starts with sp and pc; fp and the unextended sp follow the flags."""
         has_oop_map = self.structs.has("JavaThread::_vthread")

@@ -1,0 +1,116 @@
+"""The stacks of virtual threads that no carrier is running. There may be millions, and most are alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
+from typing import NamedTuple
+
+from dbgplugin.hotspot.continuations import Chunk, chunks
+from dbgplugin.hotspot.frames.rules import FrameRules
+from dbgplugin.hotspot.virtual_threads import VirtualThread
+from dbgplugin.model.errors import TargetError
+from dbgplugin.model.frames import Frame
+from dbgplugin.model.memory import Memory
+from dbgplugin.model.options import WalkOptions
+from dbgplugin.model.report import Stack
+from dbgplugin.walk.frozen import LINK_WORDS, frames_in
+from dbgplugin.walk.places import Places
+from dbgplugin.walk.trail import Trail
+
+_SHAPES_PER_SIZE = 16
+_LARGEST_SHARED_CHUNK = 1 << 20
+
+
+class _Shape(NamedTuple):
+    """Chunks whose frames lie in the same places. Those that also agree in the words that a walk reads are alike."""
+
+    pick: Callable[[memoryview], object]
+    frames: dict[object, list[Frame]]
+
+
+class _NotingMemory(Memory):
+    def __init__(self, memory: Memory) -> None:
+        super().__init__(memory.arch, memory.read)
+        self.noted: set[int] = set()
+
+    def read(self, address: int, size: int) -> bytes:
+        self.noted.update(range(address, address + size, self.word_size))
+        return self._fetch(address, size)
+
+
+class UnmountedWalker:
+    """Lives for one report. Chunks that are alike share one set of frames, unless locks or locals may differ."""
+
+    def __init__(self, places: Places, options: WalkOptions) -> None:
+        self._places = places
+        self._jvm = places.jvm
+        self._options = options
+        self._noting = _NotingMemory(self._jvm.memory)
+        self._rules: FrameRules = self._jvm.frames.reading(self._noting)
+        self._shapes: dict[int, dict[tuple[int, ...], _Shape]] = {}  # by size, then by the words read
+
+    def stack(self, thread: VirtualThread) -> Stack:
+        stack = Stack(None, thread.name, state=thread.state, details=thread.details)
+        trail = Trail(stack, None, self._options)
+        try:
+            for chunk in chunks(self._jvm, thread.continuation):
+                if alike := self._alike(chunk):
+                    stack.frames += alike
+                    trail.check_depth()
+                else:
+                    trail.extend(self._walk(chunk))
+        except TargetError as error:
+            trail.stopped(error.as_stop())
+        if stack.frames:  # what a thread waits for goes on its top frame
+            stack.frames[0] = Frame(stack.frames[0].site, stack.frames[0].registers)
+        return stack
+
+    def _start(self, chunk: Chunk) -> int:
+        return chunk.sp - LINK_WORDS * self._rules.word_size
+
+    def _words(self, chunk: Chunk) -> memoryview:
+        data = self._jvm.memory.read(self._start(chunk), chunk.end - self._start(chunk))
+        return memoryview(data).cast("Q" if self._rules.word_size == 8 else "I")
+
+    def _alike(self, chunk: Chunk) -> list[Frame] | None:
+        shapes = self._shapes.get(chunk.end - chunk.sp)
+        if shapes:
+            words = self._words(chunk)
+            for pick, known in shapes.values():
+                if frames := known.get(pick(words)):
+                    return frames
+        return None
+
+    def _walk(self, chunk: Chunk) -> Iterator[Frame]:
+        self._noting.noted.clear()
+        frames = []
+        for frame in frames_in(self._places, self._rules, chunk):
+            frames.append(frame)
+            yield frame
+        if not self._options.locals and chunk.end - chunk.sp <= _LARGEST_SHARED_CHUNK and self._can_share(frames):
+            self._remember(chunk, frames)
+
+    def _can_share(self, frames: Sequence[Frame]) -> bool:
+        jvm, rules = self._jvm, self._rules
+        for frame in frames:
+            origin = frame.site.origin
+            if origin is None or frame.site.deoptimized:
+                return False
+            if not origin.nmethod:
+                if rules.frozen_has_monitors(frame.registers.fp or 0):
+                    return False
+                continue
+            blob = jvm.code.blob_at(origin.nmethod)
+            if blob and origin.scope and jvm.nmethod(blob).scope(origin.scope).monitors:
+                return False
+        return bool(frames)
+
+    def _remember(self, chunk: Chunk, frames: list[Frame]) -> None:
+        start, word_size = self._start(chunk), self._rules.word_size
+        read = tuple(sorted((address - start) // word_size for address in self._noting.noted))
+        shapes = self._shapes.setdefault(chunk.end - chunk.sp, {})
+        words = self._words(chunk)
+        if read[0] >= 0 and read[-1] < len(words) and (read in shapes or len(shapes) < _SHAPES_PER_SIZE):
+            shape = shapes.setdefault(read, _Shape(itemgetter(*read), {}))
+            shape.frames[shape.pick(words)] = frames
