@@ -34,7 +34,8 @@ class Chunk(NamedTuple):
 def chunks_of(objects: Objects, continuation: int) -> Iterator[Chunk]:
     """Those of a continuation and of the ones that it is nested in."""
     word_size = objects.structs.memory.word_size
-    pending, seen = [continuation], set()
+    pending = [continuation]
+    seen: set[int] = set()
     while pending and len(seen) < MAX_CHUNKS:
         oop = pending.pop()
         if not oop or oop in seen:

@@ -11,9 +11,8 @@ from dbgplugin.hotspot.frame_values import FrameValues
 from dbgplugin.hotspot.objects import Objects
 from dbgplugin.hotspot.variables import Variable, variables_at
 from dbgplugin.model.errors import TargetError
-from dbgplugin.model.frames import Frame, JavaOrigin, LocalValue, Site
+from dbgplugin.model.frames import Frame, JavaOrigin, Kind, LocalValue, Site
 from dbgplugin.model.jvm import JavaText
-from dbgplugin.model.registers import Via
 
 if TYPE_CHECKING:
     from dbgplugin.hotspot.jvm import Jvm
@@ -24,6 +23,7 @@ OPTIMISED_OUT = "<optimised out>"
 UNAVAILABLE = "<unavailable>"  # it exists, but where it is now is not known
 UNREADABLE = "<unreadable>"
 
+_TRAP_REASONS = 17  # that every JVM counts
 _SIZES = {"Z": 4, "B": 4, "C": 4, "S": 4, "I": 4, "F": 4, "J": 8, "D": 8}
 _ELEMENTS = {
     "Z": "boolean",
@@ -61,8 +61,7 @@ class Locals:
             )
         variables, places = self._layouts[site]
         # Compiled code says where its values are only at calls and safepoints.
-        in_doubt = site.approximate or frame.registers.interrupted if origin.nmethod else not values.is_whole(frame)
-        if in_doubt or frame.via == Via.DEOPTIMIZATION:
+        if frame.registers.interrupted if origin.nmethod else not values.is_whole(frame):
             return {variable.name: UNAVAILABLE for variable in variables}
         found: dict[str, LocalValue] = {}
         for variable in variables:
@@ -80,9 +79,30 @@ class Locals:
 
     def _interpreted(self, frame: Frame, variable: Variable, address: int, values: FrameValues) -> LocalValue:
         size, memory = _SIZES.get(variable.signature), self._jvm.memory
-        if size is None:
-            return self._object(values.reference_at(frame, address))
-        return primitive(variable.signature, memory.u64(address) if size == 8 else memory.u32(address))
+        raw = (
+            values.reference_at(frame, address) if size is None else (memory.u64 if size == 8 else memory.u32)(address)
+        )
+        value = self._object(raw) if size is None else primitive(variable.signature, raw)
+        if not raw and self._may_be_deoptimized(frame.site):
+            return f"<{'null' if size is None else 'false' if value is False else 0} or optimised out>"
+        return value
+
+    def _may_be_deoptimized(self, site: Site) -> bool:
+        """An interpreted frame that was made from a compiled one has zeros for the values that the JIT dropped."""
+        jvm = self._jvm
+        if site.origin is None or site.kind == Kind.JNI:
+            return False
+        if jvm.interpreter.contains(site.pc) and "deoptimization" in jvm.interpreter.codelet_at(site.pc).name:
+            return True
+        # Once such a frame has run on, only its method's profile tells: it counts traps and discarded compilations.
+        profile = jvm.structs.field("Method::_method_data")(site.origin.method)
+        if not profile:
+            return False
+        discarded, traps = (
+            profile + jvm.structs.offset(f"MethodData::_compiler_counters.{name}", f"MethodData::{name}")
+            for name in ("_nof_decompiles", "_trap_hist._array[0]")
+        )
+        return bool(jvm.memory.u32(discarded)) or any(jvm.memory.read(traps, _TRAP_REASONS))
 
     def _compiled(self, frame: Frame, variable: Variable, place: Value, values: FrameValues) -> LocalValue:
         size = _SIZES.get(variable.signature)

@@ -13,7 +13,6 @@ from dbgplugin.hotspot.threads import JavaThread
 from dbgplugin.hotspot.virtual_threads import VirtualThread
 from dbgplugin.model.errors import CorruptError, TargetError
 from dbgplugin.model.frames import Frame, JavaOrigin, Lock, Site
-from dbgplugin.model.registers import Via
 
 if TYPE_CHECKING:
     from dbgplugin.hotspot.jvm import Jvm
@@ -34,7 +33,7 @@ class Locks:
 
     def fill(self, frames: list[Frame], thread: JavaThread | VirtualThread, values: FrameValues) -> None:
         lock_free = self._lock_free
-        top = next((frame for frame in frames if frame.site.origin), None)
+        top = next((frame for frame in frames if frame.is_java), None)
         if top is None:
             return
         for frame in frames:
@@ -98,17 +97,16 @@ class Locks:
             owner = values.select(frame, monitor.owner)
             if isinstance(owner, ScalarReplaced):
                 mirror = values.reference(frame, owner.mirror)
-                if mirror and not frame.site.approximate:
+                if mirror:
                     yield Lock("eliminated", None, self._objects.names.klass(self._objects.mirrored(mirror)))
             elif (oop := values.reference(frame, owner)) and self._is_certain(frame, oop, thread):
                 yield self._lock("eliminated" if monitor.eliminated else "locked", oop)
 
     def _is_certain(self, frame: Frame, oop: int, thread: JavaThread | VirtualThread) -> bool:
-        """Between debug records a frame's slots may be stale, so there the object itself must confirm its owner."""
+        """A frame that was interrupted may be half way into or out of a monitor, so the object must confirm it."""
         if not self._objects.is_object(oop):
             raise CorruptError(f"the frame at {frame.registers.sp:#x} has locked {oop:#x}, which is no object")
-        in_doubt = frame.site.approximate or frame.registers.interrupted or frame.via == Via.DEOPTIMIZATION
-        return not in_doubt or self._monitors.is_held_by(oop, identity(thread))
+        return not frame.registers.interrupted or self._monitors.is_held_by(oop, identity(thread))
 
     def _locked_by_wrapper(self, frame: Frame, origin: JavaOrigin, values: FrameValues) -> list[int]:
         """The compiled wrapper of a synchronized native method has no debug information."""

@@ -68,7 +68,7 @@ class _Dump:
         if details.address is not None:
             words.append(f"tid=0x{details.address:016x}")
         words.append("virtual" if stack.tid is None else f"nid={stack.tid if decimal else hex(stack.tid)}")
-        if stack.state == "BLOCKED":
+        if stack.state == "BLOCKED" and not _is_in_wait(stack):
             words.append("waiting for monitor entry")
         else:
             idle = "waiting on condition" if details.vm_state == "blocked" else "runnable"
@@ -143,6 +143,11 @@ def _frame_line(site: Site) -> str:
         place = site.file if site.line is None else f"{site.file}:{site.line}"
     module = f"{site.java_module}/" if site.java_module else ""
     return "\tat " + printable(f"{site.class_name}{site.class_suffix}.{site.method}({module}{place})") + "\n"
+
+
+def _is_in_wait(stack: Stack) -> bool:
+    top = next((frame.site for frame in stack.frames if frame.is_java), None)
+    return top is not None and top.class_name == "java.lang.Object"
 
 
 def _awaited(stack: Stack) -> Lock | None:
