@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, NoReturn
@@ -40,6 +41,7 @@ class Parser(argparse.ArgumentParser):
 def shell_parser(words: Sequence[str]) -> Parser:
     parser = Parser(prog="jstack-walk", description=_PURPOSE, allow_abbrev=False)
     parser.add_argument("--version", action="store_true", help="print the version")
+    parser.add_argument("--dependency-folders", action="store_true", help=argparse.SUPPRESS)  # the plugin asks this
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
 
     def command(name: str, purpose: str) -> Parser:
@@ -50,7 +52,7 @@ def shell_parser(words: Sequence[str]) -> Parser:
     core = command("core", "walk the threads of a core, with no debugger and no JDK")
     core.add_argument("core", metavar="CORE", help="an ELF core, plain or compressed")
     pid = command("pid", "walk the threads of a live JVM through a debugger, then let it go on")
-    pid.add_argument("pid", metavar="PID", type=_positive, help="the id of the process")
+    pid.add_argument("pid", metavar="PID", type=positive, help="the id of the process")
     for walker in (core, pid):
         _add_walk_options(walker)
         walker.add_argument(
@@ -59,10 +61,10 @@ def shell_parser(words: Sequence[str]) -> Parser:
         queries = walker.add_subparsers(
             dest="query", metavar="pc ADDRESS", prog=f"{walker.prog} ...", help=f"{_PC_HELP}, in place of a walk"
         )
-        queries.add_parser("pc").add_argument("address", metavar="ADDRESS")
+        queries.add_parser("pc").add_argument("address", metavar="ADDRESS", type=_address, help="in hexadecimal")
 
     pc = command("pc", f"{_PC_HELP} in a core")
-    pc.add_argument("address", metavar="ADDRESS", help="in hexadecimal")
+    pc.add_argument("address", metavar="ADDRESS", type=_address, help="in hexadecimal")
     pc.add_argument("core", metavar="CORE")
     pc.set_defaults(query="pc")
     add_file_options(pc)
@@ -77,15 +79,17 @@ def shell_parser(words: Sequence[str]) -> Parser:
     return parser
 
 
-def debugger_parser(name: str, has_bt: bool) -> Parser:
+def debugger_parser(name: str) -> Parser:
     parser = Parser(prog=name, description=f"{_PURPOSE} It walks the selected thread by default.", allow_abbrev=False)
     _add_walk_options(parser)
     commands = parser.add_subparsers(dest="query", metavar="COMMAND", title="commands, in place of a walk")
     pc = commands.add_parser("pc", help=_PC_HELP)
-    pc.add_argument("address", metavar="ADDRESS", nargs="+", help="a number, or an expression such as $pc")
+    pc.add_argument(
+        "expression", metavar="ADDRESS", nargs=argparse.REMAINDER, help="a number, or an expression such as $pc"
+    )
     signals = commands.add_parser("signals", help="pass the signals that the JVM handles itself, and stop at a crash")
     signals.add_argument("switch", nargs="?", choices=("on", "off"), default="on")
-    if has_bt:
+    if name != "jwalk":  # lldb lets no script into its backtrace
         bt = commands.add_parser("bt", help="turn Java frames in gdb's own backtrace on or off")
         bt.add_argument("switch", nargs="?", choices=("on", "off"), help="left out, says which it is")
     return parser
@@ -135,7 +139,7 @@ def _add_walk_options(parser: argparse.ArgumentParser) -> None:
         "dwarf, fp: as vm, by unwind tables only or by frame pointers only",
     )
     what.add_argument(
-        "--max-depth", metavar="N", type=_positive, default=DEFAULT_MAX_DEPTH, help="cut each stack after N frames"
+        "--max-depth", metavar="N", type=positive, default=DEFAULT_MAX_DEPTH, help="cut each stack after N frames"
     )
     output = parser.add_argument_group("output")
     output.add_argument("--format", choices=FORMATS, default="text", help="jstack is the JVM's own thread dump format")
@@ -146,10 +150,16 @@ def _add_walk_options(parser: argparse.ArgumentParser) -> None:
     add_file_options(parser)
 
 
-def _positive(text: str) -> int:
+def positive(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
     return int(text)
+
+
+def _address(text: str) -> int:
+    if not re.fullmatch("(0x)?[0-9a-f]{1,16}", text.lower()):
+        raise argparse.ArgumentTypeError(f"'{text}' is not an address in hexadecimal")
+    return int(text, 16)
 
 
 def _file(text: str) -> str:

@@ -11,8 +11,8 @@ from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
 
-from dbgplugin.commands import output
-from dbgplugin.commands.parser import BATCH_COMMANDS, HelpRequested, file_search, shell_parser, walk_options
+from dbgplugin.commands.output import UNUSABLE, Output, present
+from dbgplugin.commands.parser import BATCH_COMMANDS, DEBUGGERS, HelpRequested, file_search, shell_parser, walk_options
 from dbgplugin.model.errors import InputError, JstackWalkError
 from dbgplugin.render.escape import printable
 from dbgplugin.render.style import Style
@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _refuse(message: str) -> int:
     print(f"jstack-walk: {printable(message)}", file=sys.stderr)
-    return output.UNUSABLE
+    return UNUSABLE
 
 
 def _discard_output() -> None:
@@ -48,26 +48,63 @@ def _discard_output() -> None:
 
 
 def _run(words: list[str]) -> int:
+    if words and words[0] in DEBUGGERS:
+        from dbgplugin.frontends import launch
+
+        launch.become(words[0], words[1:])
     try:
         arguments = shell_parser(words).parse_args(words)
     except HelpRequested as request:
-        print(request, end="")
-        return 0
-    if arguments.command is None:
-        raise InputError("no command was given", "try 'jstack-walk core CORE', or see 'jstack-walk --help'")
+        return _print(Output([str(request)]))
     if arguments.command in BATCH_COMMANDS:
         return int(import_module(f"dbgplugin.commands.{arguments.command}").run(arguments))
-    return _core(arguments)
+    if arguments.command in ("core", "pc"):
+        return _print(_core(arguments))
+    if arguments.command == "pid":
+        from dbgplugin.frontends import errands
+
+        with errands.walk_process(arguments.pid, arguments.debugger, words, sys.stdout.isatty()) as output:
+            return _print(output)
+    return _print(Output(f"{line}\n" for line in _about_installation(arguments)))
 
 
-def _core(arguments: Namespace) -> int:
+def _print(output: Output) -> int:
+    sys.stdout.writelines(output.text)
+    return output.status
+
+
+def _about_installation(arguments: Namespace) -> list[str]:
+    from dbgplugin.frontends import dependencies, launch
+
+    if arguments.version:
+        from importlib.metadata import version
+
+        return [f"jstack-walk {version('jstack-walk')}"]
+    if arguments.dependency_folders:
+        return dependencies.folders_in_use()
+    if arguments.command == "init":
+        return [launch.init_line(arguments.debugger)]
+    raise InputError("no command was given", "try 'jstack-walk core CORE', or see 'jstack-walk --help'")
+
+
+def _core(arguments: Namespace) -> Output:
     gc.disable()  # a walk makes many objects and no garbage, and the process is about to end
+    from dbgplugin.commands.attachment import core_session
     from dbgplugin.targets.core import open_core
-    from dbgplugin.walk.session import Session
 
-    search = file_search(arguments, arguments.core)
-    with open_core(arguments.core, search) as target:
-        report = Session(target, search).report(walk_options(arguments))
-        report.warnings[:0] = [warning for warning in target.warnings if warning not in report.warnings]
-    sys.stdout.writelines(output.render(report, arguments, Style(sys.stdout.isatty())))
-    return output.status(report, arguments)
+    with open_core(arguments.core, file_search(arguments)) as core:
+        session = core_session(core)
+        if arguments.query == "pc":
+            from dbgplugin.commands.pc import describe
+
+            return Output([describe(session, arguments.address) + "\n"])
+        report = session.report(walk_options(arguments))
+        compared = None
+        if arguments.compare:
+            from dbgplugin.commands import comparing
+            from dbgplugin.frontends import errands
+
+            limits = comparing.frame_limits(report)
+            debugger, backtraces = errands.core_backtraces(core, session.process, arguments.debugger, limits)
+            compared = comparing.comparisons(session, report, arguments.mode, debugger, backtraces)
+    return present(report, arguments, Style(sys.stdout.isatty()), compared)

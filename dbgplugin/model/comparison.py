@@ -25,6 +25,7 @@ class Outcome(str, Enum):
 
     AGREED = "agreed"
     UNNAMED = "unnamed"  # both have the frame, and only we have its name
+    DEBUGGER_NAMED = "debugger_named"  # both have the frame, and only the debugger has its name
     MISSED = "missed"  # only we have it
     INVENTED = "invented"  # only the debugger has it, and the walk shows that it is no frame
     DEBUGGER_ONLY = "debugger_only"  # only the debugger has it, and it may well be right
@@ -44,3 +45,8 @@ class Comparison:
 
     def counts(self) -> Counter[Outcome]:
         return Counter(row.outcome for row in self.rows)
+
+    @property
+    def shared(self) -> int:
+        """How many frames both have, whoever can name them."""
+        return sum(row.ours is not None and row.theirs is not None for row in self.rows)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dbgplugin.model.frames import Frame, Kind, LocalValue, Lock, Site
+from dbgplugin.model.jvm import JavaText
 from dbgplugin.render.escape import printable
 from dbgplugin.render.style import Role, Style
 
@@ -43,19 +44,23 @@ def describe(frame: Frame, style: Style) -> str:
     compiler = _COMPILERS.get(site.tier or 0) if site.kind == Kind.COMPILED else None
     if facts := [fact for fact in (compiler, site.osr and "OSR", site.deoptimized and "deoptimised") if fact]:
         words.append(style.paint(Role.FAINT, f"[{', '.join(facts)}]"))
-    if site.approximate:
-        words.append(style.paint(Role.DOUBT, "[approximate]"))
-    if frame.is_guess:
-        words.append(style.paint(Role.DOUBT, f"[guess: {frame.via}]"))
-    return " ".join(words)
+    return " ".join(words + [style.paint(Role.DOUBT, doubt) for doubt in doubts(frame)])
+
+
+def doubts(frame: Frame) -> list[str]:
+    marks = ["[approximate]"] if frame.site.approximate else []
+    return [*marks, f"[guess: {frame.via}]"] if frame.is_guess else marks
+
+
+def kind(site: Site) -> str:
+    return site.kind if site.method is None else f"Java {site.kind}"
 
 
 def columns(frame: Frame, style: Style) -> str:
     """A frame's line, without its number."""
     site = frame.site
-    kind = f"Java {site.kind}" if frame.is_java else site.kind
     pc = style.paint(Role.FAINT, f"{site.pc:#014x}")
-    return f"{pc}  {style.paint(role(site), kind.ljust(_KIND_WIDTH))}  {describe(frame, style)}"
+    return f"{pc}  {style.paint(role(site), kind(site).ljust(_KIND_WIDTH))}  {describe(frame, style)}"
 
 
 def contents(frame: Frame, style: Style) -> list[str]:
@@ -91,4 +96,6 @@ def _lock(lock: Lock) -> str:
 def _value(value: LocalValue) -> str:
     if value is None:
         return "null"
+    if isinstance(value, JavaText):
+        return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
     return str(value).lower() if isinstance(value, bool) else str(value)

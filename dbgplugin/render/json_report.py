@@ -76,7 +76,8 @@ def _thread(stack: Stack) -> Fields:
         "carrier_start": stack.carrier_start,
         **(vars(stack.details) if stack.details else {}),
     }
-    optional["virtual"] = optional.get("virtual") or None
+    if stack.details:
+        optional.update(virtual=stack.details.virtual or None, address=_hex(stack.details.address))
     return {**always, **_present(optional)}
 
 
@@ -132,5 +133,4 @@ def _local(value: LocalValue) -> LocalValue:
 def _comparison(comparison: Comparison) -> Fields:
     counts = comparison.counts()
     fields: Fields = {"debugger": comparison.debugger, **{outcome.value: counts[outcome] for outcome in Outcome}}
-    fields["agreed"] += fields["unnamed"]  # the frame is the same, whether or not the debugger can name it
-    return fields
+    return {**fields, "agreed": comparison.shared, **_present({"cut": comparison.backtrace.cut or None})}

@@ -116,7 +116,7 @@ def _heading(group: list[Stack]) -> str:
     if details:
         facts += [
             "daemon" if details.daemon and stack.tid is not None else None,
-            details.vm_state,
+            details.vm_state and f"VM state {details.vm_state}",
             details.compiling and f"compiling {details.compiling}",
         ]
     if stack.mounted is not None:

@@ -1,0 +1,35 @@
+"""Holds a report against a debugger's own backtraces."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from dbgplugin.compare.align import compare
+from dbgplugin.model.comparison import Backtrace, Comparison
+from dbgplugin.model.errors import TargetError
+from dbgplugin.model.report import Report
+from dbgplugin.walk.session import Session
+
+# A debugger that has lost its way takes every word of the stack for a frame, so it may have many more than we do.
+MAX_EXTRA_FRAMES = 10_000
+
+
+def frame_limits(report: Report) -> dict[int, int]:
+    """How many frames to ask the debugger for, by thread id."""
+    return {stack.tid: 2 * len(stack.frames) + MAX_EXTRA_FRAMES for stack in report.threads if stack.tid is not None}
+
+
+def comparisons(
+    session: Session, report: Report, mode: str, debugger: str, backtraces: Mapping[int, Backtrace]
+) -> dict[int, Comparison]:
+    def is_code(pc: int) -> bool:
+        try:
+            return bool(session.process.modules.at(pc) or (session.jvm and session.jvm.code.blob_at(pc)))
+        except TargetError:
+            return True
+
+    return {
+        stack.tid: compare(debugger, stack, backtraces[stack.tid], is_code, interleaved=mode == "vmx")
+        for stack in report.threads
+        if stack.tid is not None and stack.tid in backtraces
+    }

@@ -1,0 +1,100 @@
+"""The command inside a debugger, in terms that fit both gdb and lldb."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from argparse import Namespace
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from itertools import chain
+from typing import TYPE_CHECKING, Protocol
+
+from dbgplugin.commands.output import Output, present
+from dbgplugin.commands.parser import HelpRequested, debugger_parser, file_search, walk_options
+from dbgplugin.model.errors import InputError
+from dbgplugin.render.style import Style
+
+if TYPE_CHECKING:
+    from dbgplugin.model.comparison import Backtrace
+    from dbgplugin.model.options import FileSearch
+    from dbgplugin.walk.session import Session
+
+# A verdict comes unasked, so it must not keep the user waiting for a debugger that is lost in a deep stack.
+MAX_VERDICT_FRAMES = 1000
+
+
+class Debugger(Protocol):
+    name: str  # gdb or lldb
+    command: str  # ours, as it is typed there
+
+    def visit(self, search: FileSearch) -> AbstractContextManager[Session]:
+        """A session on the stopped process, or an InputError. The user's selection is put back afterwards."""
+
+    def is_live(self) -> bool: ...
+
+    def selected_tid(self) -> int: ...
+
+    def backtraces(self, limits: Mapping[int, int]) -> dict[int, Backtrace]:
+        """The debugger's own, with no help from us, of at most so many frames by thread id."""
+
+    def evaluate(self, expression: str) -> int: ...
+
+    def switch(self, feature: str, on: bool | None) -> str:
+        """Turns `signals` or `bt` on or off, or with None leaves it, and says how it now is."""
+
+
+def run(debugger: Debugger, line: str, style: Style) -> Output:
+    try:
+        arguments = debugger_parser(debugger.command).parse_args(_words(line))
+    except HelpRequested as request:
+        return Output([str(request)])
+    if arguments.query == "pc":
+        arguments.address = _address(debugger, " ".join(arguments.expression))
+    elif arguments.query is not None:
+        on = None if arguments.switch is None else arguments.switch == "on"
+        return Output([debugger.switch(arguments.query, on) + "\n"])
+    return examine(debugger, arguments, style, interactive=True)
+
+
+def examine(debugger: Debugger, arguments: Namespace, style: Style, interactive: bool) -> Output:
+    """A walk, or what is at an address. Only an interactive user has a selected thread, and gets a verdict."""
+    from dbgplugin.commands import comparing, signals
+
+    with debugger.visit(file_search(arguments)) as session:
+        if arguments.query == "pc":
+            from dbgplugin.commands.pc import describe
+
+            return Output([describe(session, arguments.address) + "\n"])
+        report = session.report(walk_options(arguments, debugger.selected_tid() if interactive else None))
+        if debugger.is_live():
+            signals.excuse_harmless_signal(session, report, debugger.command)
+        limits = comparing.frame_limits(report)
+        judged = interactive and arguments.format == "text" and len(report.threads) == 1
+        if not arguments.compare:
+            limits = dict.fromkeys(limits, MAX_VERDICT_FRAMES) if judged else {}
+        compared = comparing.comparisons(session, report, arguments.mode, debugger.name, debugger.backtraces(limits))
+    if arguments.compare:
+        return present(report, arguments, style, compared)
+    from dbgplugin.render.comparison import verdict
+
+    output = present(report, arguments, style)
+    return output._replace(text=chain(output.text, [f"{verdict(one)}\n" for one in compared.values()]))
+
+
+def _words(line: str) -> list[str]:
+    if expression := re.fullmatch(r"\s*pc\s+([^-\s].*)", line):
+        return ["pc", expression[1]]  # its quotes are the debugger's to read
+    try:
+        return shlex.split(line)
+    except ValueError as error:
+        raise InputError(f"cannot read the arguments: {str(error).lower()}", "check the quotes") from None
+
+
+def _address(debugger: Debugger, expression: str) -> int:
+    if not expression:
+        raise InputError("no address was given", f"try '{debugger.command} pc $pc'")
+    # As /proc/PID/maps and many logs print them, with no 0x.
+    if re.fullmatch(r"(?=.*[a-f]|0)\d[0-9a-f]{7,15}", expression):
+        return int(expression, 16)
+    return debugger.evaluate(expression) % (1 << 64)

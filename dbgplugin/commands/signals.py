@@ -1,0 +1,48 @@
+"""What the debuggers do and say about the signals that the JVM uses in normal running."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from dbgplugin.hotspot.signals import Judgement, Verdict, judge
+from dbgplugin.model.errors import TargetError
+from dbgplugin.model.registers import Registers
+from dbgplugin.model.report import Report
+from dbgplugin.model.target import Signal
+from dbgplugin.walk.session import Session
+
+
+def is_crash(session: Session, tid: int, signal: Signal, values: Mapping[int, int]) -> bool:
+    """A fault that we are unsure of goes to the JVM, which aborts if it was a crash, and that stops the debugger."""
+    return _judge(session, tid, signal, values).verdict is Verdict.CRASH
+
+
+def excuse_harmless_signal(session: Session, report: Report, command: str) -> None:
+    """Takes the crash out of a live process's report if there is none, and says what stopped it."""
+    remedy = f"'{command} signals' passes the JVM's own signals and still stops at a crash"
+    target, verdicts = session.process.target, []
+    for thread in target.threads():
+        if thread.signal is None:
+            continue
+        try:
+            verdict, purpose = _judge(session, thread.tid, thread.signal, target.registers(thread.tid))
+        except TargetError:
+            continue
+        stopped = f"the {thread.signal.name} that stopped thread {thread.tid}"
+        verdicts.append((thread.tid, verdict))
+        if verdict is Verdict.HARMLESS:
+            report.warnings.append(f"{stopped} is harmless: the JVM uses it {purpose}; {remedy}")
+        elif verdict is Verdict.UNSURE:
+            report.warnings.append(f"{stopped} may be one that the JVM handles itself; {remedy}")
+    if report.crash and (report.crash.tid, Verdict.HARMLESS) in verdicts:
+        report.crash = None
+
+
+def confirmation(on: bool) -> str:
+    if on:
+        return "The JVM's own signals now pass. A crash still stops the program."
+    return "The JVM's own signals are treated as they were before."
+
+
+def _judge(session: Session, tid: int, signal: Signal, values: Mapping[int, int]) -> Judgement:
+    return judge(session.process, session.jvm, tid, signal, Registers.of_interrupted(session.process.arch, values))

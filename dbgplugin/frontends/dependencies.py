@@ -1,0 +1,82 @@
+"""Lends a debugger's Python our pure-Python dependencies, by name, from wherever they were installed."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from importlib.machinery import ModuleSpec, PathFinder
+
+PACKAGES = ("demangle", "elftools", "itanium_demangler", "tabulate")
+# How the `jstack-walk` program tells a debugger that it starts where they are.
+FOLDERS_VARIABLE = "JSTACK_WALK_DEPENDENCIES"
+# The checkout, or the site-packages that holds the installed package.
+HOME = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+
+
+class _Finder:
+    """Comes last, so the debugger's own packages win, and answers for no name but ours."""
+
+    def __init__(self, folders: Iterable[str]) -> None:
+        self._folders = list(folders)
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+        if name not in PACKAGES:
+            return None
+        for folder in self._candidates():
+            spec = PathFinder.find_spec(name, [folder])
+            if spec and spec.origin:
+                return spec
+        source = HOME if os.path.exists(os.path.join(HOME, "pyproject.toml")) else "jstack-walk"
+        raise ModuleNotFoundError(
+            f"the Python package {name} was not found; install jstack-walk with its dependencies "
+            f"(python3 -m venv ENV && ENV/bin/pip install {source}), then activate ENV or put ENV/bin on PATH",
+            name=name,
+        )
+
+    def _candidates(self) -> Iterator[str]:
+        yield from self._folders
+        yield from filter(None, os.environ.get(FOLDERS_VARIABLE, "").split(os.pathsep))
+        yield from standard_folders()
+        if active := os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX"):
+            yield from _site_packages(active)
+        yield from _folders_of_program()
+
+
+def install_finder(folders: Iterable[str] = ()) -> None:
+    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
+        sys.meta_path.append(_Finder(folders))
+
+
+def standard_folders() -> Iterator[str]:
+    """The places that are searched whatever the environment is."""
+    yield HOME
+    yield from _site_packages(os.path.join(HOME, ".venv"))
+    for caches in filter(None, (os.environ.get("XDG_CACHE_HOME"), os.path.expanduser("~/.cache"))):
+        yield from _site_packages(os.path.join(caches, "jstack-walk", "venv"))
+
+
+def folders_in_use() -> list[str]:
+    """Where this Python has the packages."""
+    specs = [PathFinder.find_spec(name) for name in PACKAGES]
+    files = [spec.origin.removesuffix(os.sep + "__init__.py") for spec in specs if spec and spec.origin]
+    return list(dict.fromkeys(map(os.path.dirname, files)))
+
+
+def _site_packages(environment: str) -> list[str]:
+    import glob
+
+    return sorted(glob.glob(os.path.join(glob.escape(environment), "lib", "python*", "site-packages")))
+
+
+@cache
+def _folders_of_program() -> list[str]:
+    """Asks the `jstack-walk` on PATH, which may be a shim or a link and so says nothing by where it lies."""
+    import subprocess
+
+    try:
+        asked = subprocess.run(["jstack-walk", "--dependency-folders"], stdin=subprocess.DEVNULL, capture_output=True)
+    except OSError:
+        return []
+    return os.fsdecode(asked.stdout).splitlines()

@@ -1,0 +1,226 @@
+"""Java frames in gdb's own stack: the unwinder's answers, and the frame filter's names."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import gdb
+from gdb.FrameDecorator import FrameDecorator
+
+from dbgplugin.model.errors import JstackWalkError
+from dbgplugin.model.frames import Frame, Kind
+from dbgplugin.model.registers import Via
+from dbgplugin.render import frame_text
+from dbgplugin.render.escape import printable
+from dbgplugin.render.style import Style
+from dbgplugin.targets.gdb_target import read_registers
+
+if TYPE_CHECKING:
+    from dbgplugin.binaries.process import Process
+    from dbgplugin.frontends.gdb_debugger import Gdb
+    from dbgplugin.model.report import Stack
+
+Place = tuple[int, int]  # pc and sp
+
+
+class _FrameId(NamedTuple):
+    sp: gdb.Value
+    pc: gdb.Value
+
+
+class _Span(NamedTuple):
+    """Those of our frames that are one frame to gdb: a machine frame, what is inlined in it, and frozen frames."""
+
+    start: int
+    end: int
+
+
+class _Walk:
+    def __init__(self, process: Process, stack: Stack) -> None:
+        self.process = process
+        self.stack = stack
+        self.spans: dict[Place, _Span] = {}
+        frames, start = stack.frames, 0
+        for end in range(1, len(frames) + 1):
+            if end < len(frames) and (frames[end - 1].site.kind == Kind.INLINED or frames[end].via == Via.CONTINUATION):
+                continue
+            registers = frames[start].registers
+            self.spans.setdefault((registers.pc, registers.sp), _Span(start, end))
+            start = end
+
+    def caller(self, span: _Span) -> Frame | None:
+        """Only a caller that is certain, because `finish` plants a breakpoint at its pc."""
+        if span.end == len(self.stack.frames) or span.end in self.stack.gaps:
+            return None
+        caller = self.stack.frames[span.end]
+        return None if caller.is_guess else caller
+
+    def span_at(self, pc: int, sp: int) -> _Span | None:
+        if span := self.spans.get((pc, sp)):
+            return span
+        # The JVM's anchor may name a frame by an sp a little above the one that its native callee returns with.
+        for (our_pc, our_sp), span in self.spans.items():
+            if our_sp >= sp:
+                return span if our_pc == pc else None
+        return None
+
+
+class JavaFrames:
+    def __init__(self, debugger: Gdb) -> None:
+        self._debugger = debugger
+        self._walk: _Walk | None = None
+        self._thread: gdb.InferiorThread | None = None
+        self._last_sp = 0
+        self._last_level = -1
+        self._announced: object = None
+
+    def unwind(self, pending: gdb.PendingFrame) -> gdb.UnwindInfo | None:
+        """gdb asks about frames from the innermost outwards, and starts again whenever the stack may have changed."""
+        try:
+            pc, sp = _place(pending)
+            level = pending.level() if hasattr(pending, "level") else None
+            again = sp <= self._last_sp if level is None else level <= self._last_level or level == 0
+            first = gdb.selected_thread() != self._thread or again
+            self._thread, self._last_sp, self._last_level = gdb.selected_thread(), sp, level or 0
+            if first:
+                self._walk = None
+            if gdb.solib_name(pc) or self._is_in_program(pc):
+                return None
+            if self._walk is None:
+                self._walk = self._walk_from(
+                    pending if (first if level is None else level == 0) else gdb.newest_frame()
+                )
+            span = self._walk.span_at(pc, sp)
+            return _unwind_info(pending, self._walk, span) if span else None
+        except (JstackWalkError, ModuleNotFoundError, gdb.error):
+            return None  # gdb goes on unaided, and `jstack-walk` says what is wrong
+
+    def decorate(self, frames: Iterable[FrameDecorator]) -> Iterator[FrameDecorator]:
+        for decorator in frames:
+            frame = decorator.inferior_frame()
+            found = self._ours(frame)
+            if found is None:
+                yield _Native(decorator, frame.name())
+                continue
+            walk, span = found
+            first = walk.stack.frames[span.start].site
+            if first.kind == Kind.NATIVE and gdb.solib_name(frame.pc()):
+                yield _Native(decorator, frame_text.name(first))
+                continue
+            # Where gdb must stop, the frames that the walk found further on are still shown.
+            end = span.end if walk.caller(span) else len(walk.stack.frames)
+            within = [_Walked(decorator, walk.stack, at) for at in range(span.start + 1, end)]
+            yield _Walked(decorator, walk.stack, span.start, within)
+
+    def announce_selected(self) -> None:
+        """`up`, `frame` and `finish` print without frame filters, so a Java frame that they reach is named here."""
+        with suppress(gdb.error):  # no process, or a running one
+            frame = gdb.selected_frame()
+            place = gdb.selected_thread(), _place(frame)
+            if place != self._announced and (found := self._ours(frame)) and not gdb.solib_name(frame.pc()):
+                walk, span = found
+                for ours in walk.stack.frames[span.start : span.end]:
+                    line = f"    {frame_text.kind(ours.site)}: {frame_text.describe(ours, Style())}\n"
+                    gdb.write(self._debugger.writable(line))
+            self._announced = place
+
+    def _ours(self, frame: gdb.Frame) -> tuple[_Walk, _Span] | None:
+        """What we know of a frame that gdb cannot name."""
+        with suppress(JstackWalkError, ModuleNotFoundError, gdb.error):
+            if frame.type() == gdb.NORMAL_FRAME and frame.name() is None:
+                if self._walk is None or self._thread != gdb.selected_thread():
+                    self._walk, self._thread = self._walk_from(gdb.newest_frame()), gdb.selected_thread()
+                if span := self._walk.span_at(*_place(frame)):
+                    return self._walk, span
+        return None
+
+    def _walk_from(self, innermost: gdb.Frame | gdb.PendingFrame) -> _Walk:
+        session = self._debugger.session()
+        arch = session.process.arch
+        values = read_registers(arch, innermost)
+        if arch.pc not in values or arch.sp not in values:
+            raise JstackWalkError("gdb cannot read the thread's registers")
+        return _Walk(session.process, session.stack(self._debugger.selected_tid(), values))
+
+    def _is_in_program(self, pc: int) -> bool:
+        """Whether gdb has this code in a file that is no shared library: the executable, or the vDSO."""
+        space = gdb.current_progspace()
+        if hasattr(space, "objfile_for_address"):
+            return space.objfile_for_address(pc) is not None
+        process = self._walk.process if self._walk else self._debugger.session().process
+        module = process.modules.at(pc)
+        program = os.path.basename(os.path.realpath(space.filename)) if space.filename else None
+        return module is not None and module.name in (program, "[vdso]")
+
+
+def _place(frame: gdb.Frame | gdb.PendingFrame) -> Place:
+    return int(frame.read_register("pc")), int(frame.read_register("sp"))
+
+
+def _unwind_info(pending: gdb.PendingFrame, walk: _Walk, span: _Span) -> gdb.UnwindInfo:
+    arch, caller, frame = walk.process.arch, walk.caller(span), walk.stack.frames[span.start]
+    pointer = pending.read_register("sp").type
+
+    def typed(value: int, like: gdb.Type = pointer) -> gdb.Value:
+        return gdb.Value(value.to_bytes(like.sizeof, "little" if arch.byte_order == "<" else "big"), like)
+
+    # A frame keeps its identity while it runs: its own sp and pc move, but its caller's sp does not.
+    top = max(caller.registers.sp if caller else 0, frame.registers.sp)
+    info = pending.create_unwind_info(_FrameId(typed(top), typed(0 if caller else 1)))
+    if caller:
+        saved: Mapping[int, int | None] = {n: caller.registers.value(arch, n) for n in arch.register_names}
+        for number, value in saved.items():
+            if value is not None:
+                info.add_saved_register(arch.register_names[number], typed(value))
+    return info
+
+
+class _Native(FrameDecorator):
+    """Once any filter is on, gdb names a frame by its return address, which may lie in the next function."""
+
+    def __init__(self, base: FrameDecorator, name: str | None) -> None:
+        super().__init__(base)
+        self._name = name
+
+    def function(self) -> Any:
+        function = super().function()
+        return function if isinstance(function, str) and function != "???" else self._name or "??"
+
+
+class _Walked(FrameDecorator):
+    """The frames `within` share this one's level. gdb indents them, and MI lists them as its children."""
+
+    def __init__(self, base: FrameDecorator, stack: Stack, index: int, within: Sequence[_Walked] = ()) -> None:
+        super().__init__(base)
+        self._frame = stack.frames[index]
+        self._within = within
+        self._notes = ["[after missing frames]"] if index in stack.gaps else []
+        if stack.stop and index == len(stack.frames) - 1:
+            self._notes.append(f"[incomplete: {stack.stop.reason.value}]")
+
+    def function(self) -> str:
+        site = self._frame.site
+        kind = [] if site.kind in (Kind.NATIVE, Kind.SIGNAL) else [f"[{site.kind}]"]
+        return " ".join([frame_text.name(site), *kind, *frame_text.doubts(self._frame), *self._notes])
+
+    def elided(self) -> Iterator[FrameDecorator] | None:
+        return iter(self._within) if self._within else None
+
+    def address(self) -> int:
+        return self._frame.site.pc
+
+    def filename(self) -> str | None:
+        file = self._frame.site.file if self._frame.site.line is not None else self._frame.site.module
+        return file and printable(file)
+
+    def line(self) -> int | None:
+        return self._frame.site.line
+
+    def frame_args(self) -> Any:
+        return None
+
+    def frame_locals(self) -> Any:
+        return None
