@@ -78,6 +78,12 @@ class Nmethod:
         """A deoptimised frame returns to a handler, which leaves its own address or one just past it."""
         return pc >= self.stubs_start and any(0 <= pc - start <= _DEOPT_HANDLER_BYTES for start in self._deopt_handlers)
 
+    def stub_role(self, pc: int) -> str:
+        """For a pc from `stubs_start` on."""
+        if self.is_deopt_handler(pc):
+            return "deopt handler"
+        return "exception handler" if pc >= self.blob.address + self._get("_exception_offset") else "call stub"
+
     def original_pc(self, sp: int) -> int:
         """Where a deoptimised frame would have returned to."""
         return self._memory.word(sp + self._get("_orig_pc_offset")) & self._memory.arch.code_pointer_mask

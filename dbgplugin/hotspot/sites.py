@@ -16,7 +16,7 @@ def stub_site(jvm: Jvm, blob: Blob, pc: int, lookup_pc: int) -> Site:
     if blob.is_nmethod:
         nmethod = jvm.nmethod(blob)
         method = jvm.methods.at(nmethod.method)
-        role = "intrinsic" if is_linker(method) else "deopt handler" if nmethod.is_deopt_handler(pc) else "stub code"
+        role = "intrinsic" if is_linker(method) else nmethod.stub_role(pc)
         return Site(Kind.STUB, pc, f"{role} of {method.class_name}.{method.name}")
     if jvm.interpreter.contains(pc):
         return Site(Kind.STUB, pc, f"Interpreter: {jvm.interpreter.codelet_at(pc).name}")

@@ -113,12 +113,15 @@ class Walker:
         anchor = trail.anchor
         if anchor is None:
             return registers
-        same_code = place.blob.code_start <= anchor.pc < place.blob.end
-        is_interpreted = place.role in (Role.INTERPRETED, Role.IN_INTERPRETER)
-        if same_code or anchor.sp <= registers.sp:
-            trail.anchor = anchor if registers.interrupted and anchor.sp >= registers.sp else None
-        if not same_code or registers.interrupted or registers.via in _INTO_JAVA:
+        # Generated code that has set the anchor but not yet called has no return address under it.
+        if anchor.sp < registers.sp or (registers.interrupted and anchor.sp == registers.sp):
+            trail.anchor = None
+        if trail.anchor is None or registers.interrupted or not place.blob.code_start <= anchor.pc < place.blob.end:
             return registers
+        trail.anchor = None
+        if registers.via in _INTO_JAVA:
+            return registers
+        is_interpreted = place.role in (Role.INTERPRETED, Role.IN_INTERPRETER)
         sp = registers.sp if is_interpreted else anchor.sp
         return Registers(registers.pc, sp, anchor.fp or registers.fp, Via.ANCHOR, registers.others)
 

@@ -1,0 +1,110 @@
+"""Runs inside gdb; see stepping.py."""
+
+import json
+import os
+import random
+import signal
+import threading
+from collections import Counter
+
+import gdb
+
+MOST_FAULTS_SHOWN = 20
+totals = {"steps": 0, "right": 0, "wrong": [], "stubs": Counter(), "via": Counter()}
+
+
+def quietly(command):
+    return gdb.execute(command, to_string=True)
+
+
+def walk(*options):
+    text = quietly(" ".join(("jstack-walk --json", *options)))
+    return json.loads(text[text.index("{") :])["threads"]
+
+
+def names_of(thread):
+    return [frame.get("method") or frame.get("symbol") or frame["kind"] for frame in thread["frames"]]
+
+
+def count(thread, is_right, note=""):
+    totals["steps"] += 1
+    totals["right"] += bool(is_right)
+    totals["stubs"].update({frame["symbol"] for frame in thread["frames"] if frame["kind"] == "stub"})
+    totals["via"].update({frame["via"] for frame in thread["frames"]})
+    if not is_right and len(totals["wrong"]) < MOST_FAULTS_SHOWN:
+        instruction = quietly(f"x/i {thread['frames'][0]['pc']}").strip() if thread["frames"] else ""
+        totals["wrong"].append(f"{instruction}: {thread.get('stop_detail', '')} {note} {names_of(thread)[:30]}")
+
+
+class StepJudge:
+    """A step is right when the walk is complete, its step frames run stepK ... step0 with no gap, K is within one
+    of the instruction before, and the frames below step0 are those that the thread has always had."""
+
+    def __init__(self):
+        self.root = None
+        self.before = None
+
+    def judge(self):
+        (thread,) = walk()
+        names = names_of(thread)
+        levels = [int(word[4:]) for word in names if word[:4] == "step" and word[4:].isdigit()]
+        top = levels[0] if levels else -1
+        root = names[names.index("step0") :] if "step0" in names else None
+        self.root = self.root or root
+        in_order = levels == list(range(top, -1, -1)) and (self.before is None or abs(top - self.before) <= 1)
+        count(thread, thread["complete"] and in_order and root and root == self.root, f"after {self.before}")
+        totals["levels"] = sorted({*totals.get("levels", ()), top})
+        self.before = top if levels else None
+        return thread
+
+
+def run_to(place, thread):
+    """The other threads run too, since this one may wait for them."""
+    quietly("set scheduler-locking off")
+    quietly(f"tbreak {place} thread {thread.num}")
+    quietly("continue")
+    quietly("set scheduler-locking on")
+
+
+def step(steps, until=None, rounds=1, native_steps=None):
+    """Each round starts at the gdb location `until`. After `native_steps` in C code, it runs to the return."""
+    tid = walk("--thread churn")[0]["tid"]
+    churn = next(thread for thread in gdb.selected_inferior().threads() if tid in thread.ptid[1:])
+    churn.switch()
+    quietly("set scheduler-locking on")
+    judge = StepJudge()
+    for _ in range(rounds):
+        if until:
+            run_to(until, churn)
+        judge.before, in_c = None, 0
+        for _ in range(steps):
+            frames = judge.judge()["frames"]
+            in_c = in_c + 1 if frames[0]["kind"] == "native" else 0
+            back = next((frame for frame in frames if frame["kind"] != "native"), None)
+            if native_steps and in_c > native_steps and back:
+                run_to(f"*{back['pc']}", churn)
+                in_c = 0
+            else:
+                quietly("stepi")
+
+
+def stop_at_random(stops, seed):
+    """The main thread must reach its main method, and every thread its first frame."""
+    delays = random.Random(seed)
+    for _ in range(stops):
+        timer = threading.Timer(delays.uniform(0.005, 0.06), os.kill, (gdb.selected_inferior().pid, signal.SIGINT))
+        timer.start()
+        quietly("continue")
+        timer.join()
+        threads = walk("--all")
+        main = next(thread for thread in threads if thread["name"] == "main")
+        broken = next((thread for thread in threads if not thread["complete"]), None)
+        outermost = [(frame["class"], frame["method"]) for frame in main["frames"] if "method" in frame][-1:]
+        count(broken or main, not broken and outermost == [("Busy", "main")])
+
+
+quietly("handle SIGSEGV SIGILL SIGFPE SIGUSR2 nostop noprint pass")
+quietly("jstack-walk bt off")
+settings = json.loads(os.environ["STEPPING"])
+(stop_at_random if "stops" in settings else step)(**settings)
+print("TOTALS", json.dumps(totals))
