@@ -57,3 +57,19 @@ class Decoder(Protocol):
     CALL_ALIGNMENT: int  # what the C ABI keeps sp a multiple of at a call
 
     def decode(self, memory: Memory, pc: int) -> Instruction: ...
+
+
+def signed(value: int, bits: int) -> int:
+    """The low bits of an instruction's field, as two's complement."""
+    half = 1 << bits - 1
+    return (value + half) % (2 * half) - half
+
+
+def low_bits(register: int, bits: int, with_sign: bool = False) -> tuple[Effect, ...]:
+    """Cuts a 64-bit register down to its low bits, and extends them again."""
+    if bits >= 64:
+        return ()
+    keep, half = Effect(Op.AND, register, Sum(None, (1 << bits) - 1)), 1 << bits - 1
+    if not with_sign:
+        return (keep,)
+    return Effect(Op.SET, register, Sum(register, half)), keep, Effect(Op.SET, register, Sum(register, -half))

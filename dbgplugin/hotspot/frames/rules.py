@@ -39,7 +39,6 @@ class FrameRules(ABC):
     # DWARF numbers of the registers to which generated code gives a fixed role.
     thread_register: ClassVar[int]
     bcp_register: ClassVar[int]
-    sender_sp_register: ClassVar[int]  # on entry to the interpreter
     exception_pc_register: ClassVar[int]  # on entry to an exception handler
     # Where the call stub keeps its C caller's registers, in words from its fp.
     call_stub_saves: ClassVar[Mapping[int, int]]
@@ -62,6 +61,15 @@ class FrameRules(ABC):
 
     @abstractmethod
     def interpreter_slots(self) -> InterpreterSlots: ...
+
+    @property
+    @abstractmethod
+    def sender_sp_register(self) -> int:
+        """It holds the caller's sp on entry to the interpreter."""
+
+    def call_wrapper_slot(self) -> int:
+        """In words from an entry frame's fp."""
+        return self.structs.constant("frame::entry_frame_call_wrapper_offset")
 
     def reading(self, memory: Memory) -> FrameRules:
         """The same rules over another view of the stack."""
@@ -89,7 +97,7 @@ class FrameRules(ABC):
         fp, word = registers.fp, self.memory.word
         if fp is None:
             raise UnwindError("the frame pointer of an entry frame is not known")
-        wrapper = word(fp + self.structs.constant("frame::entry_frame_call_wrapper_offset") * self.word_size)
+        wrapper = word(fp + self.call_wrapper_slot() * self.word_size)
         saved = {number: word(fp + slot * self.word_size) for number, slot in self.call_stub_saves.items()}
         link, pc = self.memory.unpack(self._link, fp)
         return wrapper, Registers(pc & self._mask, fp + self._link.size, link, Via.ENTRY_FRAME, saved)
