@@ -1,1 +1,38 @@
-"""Mixed Java and native stacks of a HotSpot JVM."""
+"""Mixed Java and native stacks of a HotSpot JVM. The names in `__all__` are the whole public API."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+__all__ = [
+    "Crash",
+    "Failure",
+    "Frame",
+    "Group",
+    "InputError",
+    "Jvm",
+    "Lock",
+    "Report",
+    "Thread",
+    "Triage",
+    "read_report",
+    "triage",
+    "walk_core",
+]
+
+if TYPE_CHECKING:
+    from dbgplugin.api import read_report, triage, walk_core
+    from dbgplugin.model.errors import InputError
+    from dbgplugin.records.public import Crash, Failure, Frame, Group, Jvm, Lock, Report, Thread, Triage
+else:
+    # Every debugger that loads the plugin imports this file as it starts, so the rest waits until it is wanted.
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib import import_module
+
+        modules = map(import_module, ("dbgplugin.model.errors", "dbgplugin.records.public", "dbgplugin.api"))
+        return next(getattr(module, name) for module in modules if hasattr(module, name))
+
+    def __dir__():
+        return __all__

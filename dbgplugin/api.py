@@ -1,0 +1,71 @@
+"""The public functions. Import them from `dbgplugin`; docs/python-api.md is their manual."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from concurrent.futures import Executor
+
+from dbgplugin.crashes.grouping import Groups, examine_all
+from dbgplugin.crashes.inputs import find_inputs
+from dbgplugin.model.errors import InputError
+from dbgplugin.model.options import DEFAULT_MAX_DEPTH, MODES, FileSearch, WalkOptions
+from dbgplugin.records import saved, walked
+from dbgplugin.records.public import Report, Triage
+
+
+def walk_core(
+    path: str | os.PathLike[str],
+    *,
+    thread: int | str | None = None,
+    mode: str = "vmx",
+    max_depth: int | None = None,
+    locals: bool = False,
+    virtual: bool = False,
+    exe: str | os.PathLike[str] | None = None,
+    sysroot: str | os.PathLike[str] | None = None,
+    lib_paths: Iterable[str | os.PathLike[str]] = (),
+) -> Report:
+    """What `jstack-walk core` reports, given the options of the same names. Raises InputError where that exits 2."""
+    if mode not in MODES:
+        raise InputError(f"there is no mode {mode!r}", f"choose from {', '.join(MODES)}")
+    if max_depth is not None and max_depth < 1:
+        raise InputError(f"a max_depth of {max_depth} leaves no frames", "give a number above 0, or None")
+    chosen = None if thread is None else str(thread)
+    options = WalkOptions(mode, max_depth or DEFAULT_MAX_DEPTH, thread=chosen, locals=locals, virtual=virtual)
+    return walked.walk_core(os.fspath(path), _search(exe, sysroot, lib_paths), options)
+
+
+def read_report(path: str | os.PathLike[str]) -> Report:
+    """A report that was saved from `--json`. Raises InputError for any other file."""
+    return saved.read_report(os.fspath(path))
+
+
+def triage(
+    paths: Iterable[str | os.PathLike[str]],
+    *,
+    executor: Executor | None = None,
+    exe: str | os.PathLike[str] | None = None,
+    sysroot: str | os.PathLike[str] | None = None,
+    lib_paths: Iterable[str | os.PathLike[str]] = (),
+) -> Triage:
+    """Groups cores, saved reports and folders of them by crash: on the executor, or else one by one in this thread."""
+    inputs = find_inputs(_paths(paths))
+    groups = Groups(inputs)
+    for outcome in examine_all(inputs.files, _search(exe, sysroot, lib_paths), executor):
+        groups.add(outcome)
+    return groups.result()
+
+
+def _search(
+    exe: str | os.PathLike[str] | None,
+    sysroot: str | os.PathLike[str] | None,
+    lib_paths: Iterable[str | os.PathLike[str]],
+) -> FileSearch:
+    exe, sysroot = (os.path.abspath(path) if path else None for path in (exe, sysroot))
+    return FileSearch(exe, sysroot, tuple(map(os.path.abspath, _paths(lib_paths))))
+
+
+def _paths(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
+    """A lone string is iterable too, and its "/" would name the whole file system."""
+    return [os.fspath(paths)] if isinstance(paths, (str, os.PathLike)) else [os.fspath(path) for path in paths]

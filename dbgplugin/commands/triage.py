@@ -1,0 +1,66 @@
+"""`jstack-walk triage`."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+from argparse import ArgumentParser, Namespace
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from multiprocessing import get_context
+
+from tqdm import tqdm
+
+from dbgplugin.commands.new_file import new_file
+from dbgplugin.commands.parser import add_file_options, file_search, positive
+from dbgplugin.crashes import page, table
+from dbgplugin.crashes.grouping import Groups, examine_all
+from dbgplugin.crashes.inputs import Inputs, find_inputs, is_core_or_report
+from dbgplugin.model.errors import InputError
+from dbgplugin.records.saved import as_json
+from dbgplugin.render.json_report import SCHEMA
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("paths", metavar="PATH", nargs="+", help="a core, a saved JSON report, or a folder of them")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    parser.add_argument("--html", metavar="FILE", help="also write a page with groups, stacks and a flame graph")
+    parser.add_argument("--jobs", metavar="N", type=positive, help="how many to read at once (default: one per CPU)")
+    add_file_options(parser)
+
+
+def run(arguments: Namespace) -> int:
+    if arguments.html and is_core_or_report(arguments.html):
+        raise InputError(f"--html would overwrite {arguments.html}", "name the page to write, such as triage.html")
+    inputs = find_inputs(arguments.paths)
+    if not any(map(os.path.exists, inputs.files)) and not inputs.failed:
+        raise InputError(f"there is no core or saved report at {', '.join(arguments.paths[:3])}", "check the path")
+    with ExitStack() as stack:
+        html = stack.enter_context(new_file(arguments.html)) if arguments.html else None
+        groups = _examine(inputs, arguments)
+        result = groups.result()
+        if html:
+            html.write(page.render(result, groups.censuses).encode())
+    if arguments.json:
+        print(json.dumps({"schema": SCHEMA, **as_json(result)}, indent=1))
+    else:
+        print(*table.render(result), sep="\n")
+    return 0
+
+
+def _examine(inputs: Inputs, arguments: Namespace) -> Groups:
+    groups = Groups(inputs)
+    jobs = min(arguments.jobs or os.cpu_count() or 1, len(inputs.files))
+    with ExitStack() as stack:
+        # Spawned, because the bar has a thread by the time the workers start.
+        pool = stack.enter_context(ProcessPoolExecutor(jobs, get_context("spawn"), _end_quietly)) if jobs > 1 else None
+        outcomes = examine_all(inputs.files, file_search(arguments), pool, with_census=bool(arguments.html))
+        for outcome in tqdm(outcomes, total=len(inputs.files), unit="core", leave=False, disable=None):
+            groups.add(outcome)
+    return groups
+
+
+def _end_quietly() -> None:
+    """Ctrl-C reaches every worker, and each would print a traceback."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)

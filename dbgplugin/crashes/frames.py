@@ -1,0 +1,88 @@
+"""Whose code a frame is, and its name without the parts that change from run to run."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from itertools import dropwhile
+
+from dbgplugin.model.frames import Kind
+from dbgplugin.records.public import Frame
+
+_SYSTEM_LIBRARY = re.compile(
+    r"(lib(c|m|dl|rt|pthread|stdc\+\+|c\+\+(abi)?|gcc_s|unwind)([-.][\d.]+|\.musl-\w+)?\.(so|dylib)"
+    r"|ld-(linux|musl|\d)|ld64\.so|\[vdso]|linux-vdso|libsystem_)"
+)
+# Linked statically, the C and C++ runtimes bring these into any library. The rest are the JVM's and Rust's.
+_ABORT_MACHINERY = re.compile(
+    r"(__GI_)?_*(abort|raise|gsignal|pthread_kill\w*|assert_(fail\w*|rtn)|stack_chk_fail\w*|fortify_fail|libc_message\w*"
+    r"|malloc_printerr|cxa_\w+|gxx_personality_\w+|Unwind_\w+|clang_call_terminate|gnu_cxx::__verbose_terminate_handler"
+    r"|cxxabiv1::\S+|std::(terminate|rethrow_exception|__throw_\w+)|VMError::\S+|os::(abort|die)|report_\w*"
+    r"(error|fatal|should_not\w+|out_of_memory|unimplemented)|vm_(abort|exit_out_of_memory)|crash_handler"
+    r"|JVM_handle_\w+_signal|rust_(panic|begin_unwind)\w*|(std|core)::(panicking|process::abort|sys\S*(abort|backtrace))\S*)$"
+)
+_JDK_PACKAGES = ("java.", "jdk.", "sun.")
+_GENERATED_CLASS = re.compile(r"\$\$Lambda|\$Proxy\d|LambdaForm\$")
+_UNSTABLE_IN_CLASS = re.compile(
+    r"[/+](0x)?[0-9a-f]+$|(?<=\$\$)(.*\$\$)?[0-9a-f]+$|(?<=\$\$Lambda)\$\d+|(?<=\$Proxy)\d+"
+)
+_CLONE = re.compile(r"( \[clone .*|\.(isra|constprop|part|cold|lto_priv|llvm|localalias)\b.*|::h[0-9a-f]{16})$")
+
+
+def is_java(frame: Frame) -> bool:
+    return frame.method is not None
+
+
+def is_system(frame: Frame) -> bool:
+    return bool(_SYSTEM_LIBRARY.match(frame.module or ""))
+
+
+def is_jvm(frame: Frame) -> bool:
+    return frame.module in ("libjvm.so", "libjvm.dylib")
+
+
+def is_library(frame: Frame) -> bool:
+    return frame.kind == Kind.NATIVE and frame.module is not None and not is_jvm(frame) and not is_system(frame)
+
+
+def is_application_java(frame: Frame) -> bool:
+    """The JDK's own frames, and those that it or javac generates, differ between versions and between tiers."""
+    name = frame.class_name or ""
+    is_generated = _GENERATED_CLASS.search(name) or re.fullmatch(r"access\$\d+", frame.method or "")
+    return is_java(frame) and not name.startswith(_JDK_PACKAGES) and not is_generated
+
+
+def without_machinery(frames: Sequence[Frame]) -> list[Frame]:
+    """From the first frame that is not the system's and has no part in raising or handling a signal."""
+
+    def is_machinery(frame: Frame) -> bool:
+        if frame.kind == Kind.SIGNAL or is_system(frame):
+            return True
+        return frame.kind == Kind.NATIVE and (frame.module is None or bool(_ABORT_MACHINERY.match(stable_name(frame))))
+
+    return list(dropwhile(is_machinery, frames))
+
+
+def stable_name(frame: Frame) -> str:
+    """Native code with no symbol goes by its offset alone, because its library may have had a temporary name."""
+    if frame.method is not None:
+        method = re.sub(r"[$-]\d+(?=\$|$)", "", frame.method)  # lambda$run$0, and its like in Kotlin and Scala
+        return f"{_UNSTABLE_IN_CLASS.sub('', frame.class_name or '')}.{method}"
+    if frame.kind == Kind.NATIVE and frame.symbol is not None:
+        return _without_brackets(_CLONE.sub("", frame.symbol))
+    return frame.name if frame.module_offset is None or frame.kind != Kind.NATIVE else f"+{frame.module_offset:#x}"
+
+
+def _without_brackets(symbol: str) -> str:
+    """A C++ function's name without its return type, template arguments and parameters."""
+    if symbol.startswith(("<", "-[", "+[")):  # Rust and Objective-C
+        return symbol
+    name, operator, rest = symbol.replace("(anonymous namespace)::", "").partition("::operator")
+    kept, depth = [], 0
+    for character in name:
+        depth += character in "<("
+        if not depth:
+            kept.append(character)
+        depth -= bool(depth) and character in ">)"
+    words = "".join(kept).removesuffix(" const").split()
+    return (words[-1] if words else symbol) + (operator + rest[:1] + rest[1:].partition("(")[0] if not depth else "")
