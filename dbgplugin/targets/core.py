@@ -14,6 +14,7 @@ from dbgplugin.model.options import FileSearch
 from dbgplugin.targets.core_compression import compression_of, expand
 from dbgplugin.targets.core_file import ElfCore
 from dbgplugin.targets.core_lookalikes import HEAD_SIZE, refuse_unless_core
+from dbgplugin.targets.core_notes import SLIM_NOTE
 
 
 @contextmanager
@@ -35,6 +36,10 @@ def open_core(
             packed.close()
         refuse_unless_core(path, file.head(HEAD_SIZE))
         core = ElfCore(file, search)
+        if SLIM_NOTE in core.notes.others:
+            from dbgplugin.targets.slim_core import SlimCore
+
+            core = SlimCore(file, search)
         core.warnings[:0] = warnings
         if compression:
             core.path = file.descriptor_path

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from dbgplugin import arch as arches
 from dbgplugin.binaries import elf
+from dbgplugin.binaries.elf_module import ElfModule
 from dbgplugin.binaries.files import File
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import CutOffError, InputError, ReadError, TargetError
@@ -28,6 +29,7 @@ class ElfCore:
         self.file = file
         self.path = file.path  # of the plain core, for a debugger to open
         self.search = search
+        self.module_class: Callable[..., ElfModule] = ElfModule
         self.warnings: list[str] = []
         try:
             self.header = elf.read_header(file.read)
@@ -39,12 +41,12 @@ class ElfCore:
         loads = (segment for segment in self.segments if segment.type == elf.PT_LOAD and segment.memory_size)
         self._loads = sorted(loads, key=lambda load: load.address)
         self._starts = [load.address for load in self._loads]
-        self.notes = CoreNotes(self.arch, self._read_notes())
+        self.notes = CoreNotes(self.arch, self.read_notes())
         self.pid = self.notes.pid
         self._threads = self.notes.threads()
         self._check_size()
 
-    def _read_notes(self) -> Iterator[elf.Note]:
+    def read_notes(self) -> Iterator[elf.Note]:
         """In pieces, because vector registers make each thread's notes 12 KiB, of which little is wanted."""
         budget = MAX_NOTES_SIZE
         for segment in self.segments:

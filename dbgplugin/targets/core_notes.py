@@ -14,6 +14,7 @@ from dbgplugin.model.target import MemoryRange, OsThread, Signal
 
 NT_PRSTATUS, NT_PRPSINFO, NT_AUXV, NT_SIGINFO, NT_FILE = 1, 3, 6, 0x53494749, 0x46494C45
 AT_SYSINFO_EHDR = 33
+SLIM_NOTE = b"jstack-walk", 1  # owner and type
 _ONLY_PAUSES = ("SIGSTOP", "SIGTSTP", "SIGINT", "SIGTRAP")
 
 

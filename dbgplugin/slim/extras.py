@@ -1,0 +1,122 @@
+"""What a slim core keeps beyond the bytes that today's walk reads: for debuggers, and for later releases."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from dbgplugin.binaries import elf
+from dbgplugin.binaries.dynamic import DT_DEBUG, read_tags
+from dbgplugin.binaries.elf_module import ElfModule
+from dbgplugin.binaries.link_map import MAX_LINK_MAP
+from dbgplugin.binaries.process import Process
+from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.model.errors import TargetError
+from dbgplugin.model.frames import Site
+from dbgplugin.model.memory import PAGE_SIZE
+from dbgplugin.model.registers import Via
+from dbgplugin.model.report import Stack
+from dbgplugin.slim.recording import RecordingMemory
+
+MAX_UNWALKED_STACK = 8 << 20
+MAX_KEPT_STRUCTURE = 4 << 20
+_RED_ZONE = 288  # the largest of any ABI
+_FIRST_FRAME = 64
+_SIGNAL_FRAME = 1024
+_AT_BASE, _AT_RANDOM = 7, 25
+_PATH_MAX = 4096
+
+
+def keep_stack(memory: RecordingMemory, process: Process, stack: Stack, auxv: Mapping[int, int]) -> None:
+    """From the innermost frame to the outermost. Past that lie thread-local data, arguments and the environment."""
+    frames = [frame.registers for frame in stack.frames if frame.via != Via.CONTINUATION]
+    # Each run is a start and an end; a signal handler may be on a stack of its own.
+    runs: list[list[int]] = []
+    limit = 0
+    for registers in frames:
+        sp = registers.sp
+        if runs and runs[-1][1] <= sp < limit and not (registers.via == Via.SIGNAL and sp - runs[-1][1] > 1 << 16):
+            runs[-1][1] = sp
+        elif mapping := process.mapping_at(sp):
+            runs.append([sp - _RED_ZONE * registers.interrupted, sp])
+            limit = auxv[_AT_RANDOM] if sp < auxv.get(_AT_RANDOM, 0) < mapping.end else mapping.end
+            runs[-1][0] = max(runs[-1][0], mapping.start)
+    for start, end in runs[:-1]:
+        memory.keep(start, end + _SIGNAL_FRAME)
+    for start, end in runs[-1:]:
+        # Where our walk fell short, a debugger or a later release may get further.
+        memory.keep(start, min(end + (_FIRST_FRAME if stack.complete else MAX_UNWALKED_STACK), limit))
+
+
+def keep_modules(memory: RecordingMemory, process: Process, auxv: Mapping[int, int]) -> None:
+    """Their headers and build-ids, the vDSO, and the dynamic linker's list, from which a debugger learns of them."""
+    for module in process.modules:
+        memory.keep(module.start, module.end if module.path == "[vdso]" else module.start + PAGE_SIZE)
+        if not isinstance(module, ElfModule) or module.headers is None:
+            continue
+        is_linker = module.start == auxv.get(_AT_BASE)
+        for segment in module.headers.segments:
+            if segment.type in (elf.PT_NOTE, elf.PT_DYNAMIC, elf.PT_INTERP) or (is_linker and segment.flags & elf.PF_W):
+                _keep(memory, module.bias + segment.address, segment.file_size)
+        if module.entry and (dynamic := module.headers.segment(elf.PT_DYNAMIC)):
+            with suppress(TargetError):
+                _keep_link_map(memory, read_tags(memory, module.headers.header, dynamic, module.bias).get(DT_DEBUG))
+
+
+def _keep_link_map(memory: RecordingMemory, r_debug: int | None) -> None:
+    node = memory.words(r_debug, 5)[1] if r_debug else 0
+    for _ in range(MAX_LINK_MAP):
+        if not node:
+            return
+        _, name, _, node, _ = memory.words(node, 5)
+        with suppress(TargetError):
+            memory.c_string(name, _PATH_MAX)
+
+
+def keep_constant_pages(memory: RecordingMemory, process: Process) -> None:
+    """Whole pages of what is only a copy of a library's file: it is no secret, and spares a search for that file."""
+    for start, end in memory.ranges():
+        module = process.modules.at(start)
+        if isinstance(module, ElfModule) and module.headers:
+            for load in module.headers.loads:
+                if not load.flags & elf.PF_W and 0 <= start - module.bias - load.address < load.file_size:
+                    memory.keep(start & -PAGE_SIZE, -(-end & -PAGE_SIZE))
+
+
+def keep_jvm_metadata(memory: RecordingMemory, jvm: Jvm, sites: Iterable[Site]) -> None:
+    """All of the VMStructs tables and their static fields, and the whole of each thread, method and blob in use."""
+    structs = jvm.structs
+    for name in structs.field_names():
+        with suppress(TargetError):
+            c_type = structs.c_type(name)
+            if structs.is_static(name):
+                _keep(
+                    memory,
+                    structs.offset(name),
+                    structs.size_of(c_type) if structs.has_type(c_type) else memory.word_size,
+                )
+    with suppress(TargetError):
+        for thread in jvm.threads.addresses():
+            _keep(memory, thread, structs.size_of("JavaThread"))
+    blobs, methods = set(), set()
+    for site in sites:
+        with suppress(TargetError):
+            methods.add(jvm.methods.at(site.origin.method) if site.origin else None)
+            blobs.add(jvm.code.blob_at(site.pc))
+    for method in filter(None, methods):
+        with suppress(TargetError):
+            _keep(memory, method.address, structs.size_of("Method") + 2 * memory.word_size)
+            words = structs.field("ConstMethod::_constMethod_size")(method.const_method)
+            _keep(memory, method.const_method, words * memory.word_size)
+            _keep(memory, method.constant_pool, structs.size_of("ConstantPool"))
+            _keep(memory, method.holder, structs.size_of("InstanceKlass"))
+    for blob in filter(None, blobs):
+        _keep(memory, blob.address, blob.end - blob.address)
+        for part in ("nmethod::_immutable_data", "nmethod::_mutable_data") if blob.is_nmethod else ():
+            with suppress(TargetError):
+                _keep(memory, structs.field(part)(blob.address), structs.field(f"{part}_size")(blob.address))
+
+
+def _keep(memory: RecordingMemory, address: int, size: int) -> None:
+    if size <= MAX_KEPT_STRUCTURE:
+        memory.keep(address, address + size)

@@ -1,0 +1,41 @@
+"""Finds what a walk needs by watching one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from dbgplugin.model.descriptor import Arch
+from dbgplugin.model.errors import TargetError
+from dbgplugin.model.memory import PAGE_SIZE, Memory
+
+
+class RecordingMemory(Memory):
+    """Notes the very bytes asked for, not the pages that the cache fetches around them."""
+
+    def __init__(self, arch: Arch, fetch: Callable[[int, int], bytes]) -> None:
+        super().__init__(arch, fetch)
+        self._sizes: dict[int, int] = {}
+
+    def read(self, address: int, size: int) -> bytes:
+        data = super().read(address, size)
+        if size > self._sizes.get(address, 0):
+            self._sizes[address] = size
+        return data
+
+    def keep(self, start: int, end: int) -> None:
+        """As much of this range as can be read, up to the first page that cannot."""
+        with suppress(TargetError):
+            while start < end:
+                start += len(self.read(start, min(end - start, PAGE_SIZE - start % PAGE_SIZE)))
+
+    def ranges(self) -> list[tuple[int, int]]:
+        """Start and end of all that was read: sorted, and with no two touching."""
+        merged: list[tuple[int, int]] = []
+        for start in sorted(self._sizes):
+            end = start + self._sizes[start]
+            if merged and start <= merged[-1][1]:
+                merged[-1] = merged[-1][0], max(merged[-1][1], end)
+            else:
+                merged.append((start, end))
+        return merged

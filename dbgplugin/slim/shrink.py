@@ -1,0 +1,62 @@
+"""Walks a core while recording, and writes out what that took."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import BinaryIO, cast
+
+from dbgplugin.binaries.elf import Note
+from dbgplugin.binaries.process import Process
+from dbgplugin.model.options import MODES, WalkOptions
+from dbgplugin.slim import extras
+from dbgplugin.slim.recording import RecordingMemory
+from dbgplugin.slim.writer import write_core
+from dbgplugin.targets.core_file import ElfCore
+from dbgplugin.targets.core_notes import NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, NT_SIGINFO, SLIM_NOTE
+from dbgplugin.targets.slim_core import RememberingModule, SlimCore
+from dbgplugin.targets.slim_note import SlimNote
+from dbgplugin.walk.session import Session
+
+_NT_ARM_TLS, _NT_ARM_PAC_MASK, _NT_GDB_TDESC = 0x401, 0x406, 0xFF000000
+# Not the vector registers: they hold whatever was last copied.
+_KEPT_NOTES = (NT_PRSTATUS, NT_PRPSINFO, NT_SIGINFO, NT_AUXV, NT_FILE, _NT_ARM_TLS, _NT_ARM_PAC_MASK, _NT_GDB_TDESC)
+_ARGUMENTS_SIZE = 80
+
+
+def shrink(core: ElfCore, file: BinaryIO, options: WalkOptions) -> list[str]:
+    """Writes a core that walks the same with these options, in any mode. Gives the warnings of the walk."""
+    modules = core.note.modules if isinstance(core, SlimCore) else {}
+    core.module_class = partial(RememberingModule, modules, not modules)
+    process = Process(core, core.search, RecordingMemory)
+    memory = cast(RecordingMemory, process.memory)
+    session = Session(core, core.search, process)
+    report = session.report(options)
+    warnings = list(dict.fromkeys([*core.warnings, *report.warnings]))
+    for mode in MODES:
+        if mode != options.mode:
+            session.report(replace(options, mode=mode))
+
+    for stack in report.threads:
+        if stack.tid is not None:
+            extras.keep_stack(memory, process, stack, core.notes.auxv)
+    if session.jvm:
+        extras.keep_jvm_metadata(memory, session.jvm, {frame.site for s in report.threads for frame in s.frames})
+    extras.keep_modules(memory, process, core.notes.auxv)
+    extras.keep_constant_pages(memory, process)
+
+    held = memory.ranges()
+    note = SlimNote(held, list(core.mappings()), modules, warnings)
+    write_core(file, core.header, [*_kept_notes(core), Note(*SLIM_NOTE, note.encode())], held, process)
+    return warnings
+
+
+def _kept_notes(core: ElfCore) -> Iterator[Note]:
+    for note in core.read_notes():
+        if note.owner == b"CORE" and note.type == NT_PRPSINFO:
+            # It ends with the start of the command line, of which only the program is kept.
+            program = note.data[-_ARGUMENTS_SIZE:].partition(b" ")[0]
+            yield note._replace(data=(note.data[:-_ARGUMENTS_SIZE] + program).ljust(len(note.data), b"\0"))
+        elif note.owner in (b"CORE", b"LINUX", b"GDB") and note.type in _KEPT_NOTES:
+            yield note
