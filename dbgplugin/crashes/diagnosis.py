@@ -18,6 +18,7 @@ from dbgplugin.crashes.frames import (
     without_machinery,
 )
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.unsafe import is_unsafe_access
 from dbgplugin.records.public import Crash, Frame, Report
 
 NO_CRASH = "no crash"
@@ -27,8 +28,6 @@ _RECURSION = 100  # appearances among those
 _NEAR_NULL = 1 << 16
 _SENT_BY_KILL = (0, -1)  # SI_USER and SI_QUEUE; raise and abort give SI_TKILL
 _JNI_FUNCTION = re.compile(r"(checked_)?jni_[A-Z]")
-_UNSAFE_CLASSES = ("sun.misc.Unsafe", "jdk.internal.misc.Unsafe", "jdk.internal.misc.ScopedMemoryAccess")
-_UNSAFE_ACCESS = re.compile("get|put|copy|set|compareAnd|weakCompare|free|realloc|vectorized|load|store")
 
 
 class Location:
@@ -61,12 +60,12 @@ def diagnose(report: Report) -> Diagnosis:
     frames = without_machinery(stack) or list(stack)
     if not frames:
         return Diagnosis(f"{crash.signal} with no stack", None, "the crashed thread has no frames in the report")
-    location, evidence, culprits = _blame(frames, stack)
+    location, evidence, culprits = _blame(crash, frames, stack)
     at = "" if crash.address is None else f" at {crash.address:#x}"
     return Diagnosis(_signature(crash, culprits), location, f"{crash.signal}{at} {evidence}", stack)
 
 
-def _blame(frames: list[Frame], stack: Sequence[Frame]) -> tuple[str | None, str, list[Frame]]:
+def _blame(crash: Crash, frames: list[Frame], stack: Sequence[Frame]) -> tuple[str | None, str, list[Frame]]:
     """The location, the evidence for it, and the frames that tell this crash from others."""
     top = frames[0]
     in_jvm = list(takewhile(lambda frame: is_jvm(frame) or is_system(frame), frames))
@@ -83,25 +82,23 @@ def _blame(frames: list[Frame], stack: Sequence[Frame]) -> tuple[str | None, str
         evidence = f"in the JNI function {stable_name(in_jvm[-1])}, called by {_described(own[0])}"
         return Location.JNI_LIBRARY, evidence, [in_jvm[-1], *own]
     in_jdk = takewhile(lambda frame: not is_library(frame) and not is_application_java(frame), frames)
-    if access := next(filter(_is_unsafe_access, in_jdk), None):
-        return Location.UNSAFE, f"in {access.name}" + (caller or f", called by {own[0].name}"), own
+    if access := next((frame for frame in in_jdk if is_unsafe_access(frame.class_name, frame.method)), None):
+        return Location.UNSAFE, f"in {access.name}, called by {own[0].name}", own
     if is_jvm(top):
         return Location.JVM, where, [frame for frame in in_jvm if is_jvm(frame)]
     if top.kind == Kind.JNI or (top is not stack[0] and "downcall" in (top.symbol or "").lower()):
         callee = _described(system[0]) if system else "native code"
         return Location.JNI_LIBRARY, f"in {callee}, called by {top.name}", own
     if top.kind in (Kind.COMPILED, Kind.INLINED):
-        compiler = "C2" if top.tier == 4 else "C1"
-        return Location.JIT_CODE, f"in {top.name} as {compiler} compiled it{caller}", own
+        evidence = f"in {'C2' if top.tier == 4 else 'C1'}-compiled {top.name}{caller}"
+        if crash.unsafe_call:
+            return Location.UNSAFE, f"{evidence}; its call of {crash.unsafe_call} leaves no frame there", own
+        return Location.JIT_CODE, evidence, own
     if top.kind == Kind.INTERPRETED:
         return Location.JVM, f"in the interpreter, running {top.name}{caller}", own
     if top.kind == Kind.STUB:
         return Location.JIT_CODE, f"in the generated stub {top.name}{caller}", own
     return None, where, own
-
-
-def _is_unsafe_access(frame: Frame) -> bool:
-    return frame.class_name in _UNSAFE_CLASSES and bool(_UNSAFE_ACCESS.match(frame.method or ""))
 
 
 def _described(frame: Frame) -> str:

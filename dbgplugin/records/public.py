@@ -76,6 +76,7 @@ class Crash:
     address: int | None = None
     frame: int | None = None
     code: int | None = None
+    unsafe_call: str | None = None
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class SlimCore(ElfCore):
 
 
 class RememberingModule(ElfModule):
-    """Notes what its files say, and asks them only what it has no note of. So it both fills a slim core and reads one."""
+    """Notes what its files say, and asks them only what it has no note of: it both fills and reads a slim core."""
 
     def __init__(
         self, modules: dict[int, FileFacts], needs_files: bool, first: MemoryRange, end: int, surroundings: Surroundings
