@@ -13,7 +13,12 @@ ARCHES = (LINUX_X86_64, LINUX_AARCH64, LINUX_PPC64LE)
 
 def by_name(name: str, os: str = "linux") -> Arch:
     """The descriptor for a CPU as the JSON report spells it, or an InputError."""
-    for arch in ARCHES:
+    arches: tuple[Arch, ...] = ARCHES
+    if os == "darwin":
+        from dbgplugin.arch import darwin
+
+        arches = darwin.ARCHES
+    for arch in arches:
         if (arch.name, arch.os) == (name, os):
             return arch
     raise unsupported(name)

@@ -64,6 +64,10 @@ class Module(ABC):
         """Where a symbol that is not exported is, if a full symbol table is at hand. It searches: keep the answer."""
         return None
 
+    def read_from_file(self, address: int, size: int, maybe_changed: bool) -> bytes | None:
+        """Part of a page that the target lacks, if the module's file can stand in for it."""
+        return None
+
     def line_at(self, address: int) -> SourceLine | None:
         return None
 

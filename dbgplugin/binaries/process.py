@@ -70,7 +70,13 @@ class Process:
         if files != self._files:
             self._files = files
             surroundings = Surroundings(self.target.read, self.memory, self._locator, self.warn)
-            self._modules = Modules(find_elf_modules(files, surroundings, self._modules, self._module_class))
+            if self.arch.os == "darwin":
+                from dbgplugin.binaries.macho_module import find_macho_modules
+
+                found = find_macho_modules(files, surroundings, self._modules, getattr(self.target, "debug_info", None))
+            else:
+                found = find_elf_modules(files, surroundings, self._modules, self._module_class)
+            self._modules = Modules(found)
 
     def _fetch(self, address: int, size: int) -> bytes:
         try:
@@ -87,9 +93,9 @@ class Process:
         if mapping is None or not mapping.path or mapping.path.startswith("["):
             raise error
         module, maybe_changed = self.modules.at(address), isinstance(error, CutOffError)
-        if isinstance(module, ElfModule):
+        if module:
             if data := module.read_from_file(address, size, maybe_changed):
                 return data
-        elif module is None and not maybe_changed:
+        elif not maybe_changed and self.arch.os == "linux":
             return self._data_files.read(mapping, address, size, self.modules)
         raise error

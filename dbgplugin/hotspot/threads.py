@@ -18,6 +18,7 @@ from dbgplugin.model.jvm import ThreadDetails
 MAX_THREADS = 1_000_000
 
 _T = TypeVar("_T")
+_THREAD_IDS = ("OSThread::_unique_thread_id", "OSThread::_thread_id")
 _COMPILER_NAMES = ("C1 CompilerThread", "C2 CompilerThread", "JVMCI")
 # A thread's status is made of the JVM Tool Interface's JVMTI_THREAD_STATE bits.
 _STATES = ((0x4, "RUNNABLE"), (0x400, "BLOCKED"), (0x10, "WAITING"), (0x20, "TIMED_WAITING"), (0x2, "TERMINATED"))
@@ -186,7 +187,8 @@ class Threads:
     def _read(self, address: int) -> JavaThread | None:
         field = self.structs.field
         stack_base, stack_size = field("JavaThread::_stack_base"), field("JavaThread::_stack_size")
-        os_thread, thread_id = field("JavaThread::_osthread"), field("OSThread::_thread_id")
+        # On macOS the plain id is a Mach port, which only the process itself knows its threads by.
+        os_thread, thread_id = field("JavaThread::_osthread"), field(*_THREAD_IDS)
         try:
             high, size = stack_base(address), stack_size(address)
         except TargetError:

@@ -7,16 +7,22 @@ from collections.abc import Iterator, Mapping, Sequence
 import lldb
 
 from dbgplugin import arch as arches
-from dbgplugin.arch.signals import parse_siginfo
+from dbgplugin.arch.signals import SIGINFO_SIZE, parse_siginfo
 from dbgplugin.model.errors import ReadError, TargetError
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.target import MemoryRange, OsThread, Signal
 from dbgplugin.targets.live import DEBUGGER_SIGNALS, local_mappings
 
 _CPUS = {"arm64": "aarch64", "arm64e": "aarch64", "x86_64h": "x86_64", "powerpc64le": "ppc64le"}
-# A debugger on Darwin sees a fault as a Mach exception, before it has become a signal.
-_EXC_BAD_ACCESS, _KERN_INVALID_ADDRESS = 1, 1
-_MACH_EXCEPTIONS = {_EXC_BAD_ACCESS: "SIGBUS", 2: "SIGILL", 3: "SIGFPE"}
+
+
+def target_of(process: lldb.SBProcess) -> LldbTarget:
+    target = LldbTarget(process)
+    if target.arch.os == "darwin":
+        from dbgplugin.targets.lldb_darwin import DarwinTarget
+
+        return DarwinTarget(process)
+    return target
 
 
 class LldbTarget:
@@ -44,14 +50,7 @@ class LldbTarget:
 
     def signal_of(self, thread: lldb.SBThread) -> Signal | None:
         """The signal that stopped a thread, unless that was lldb's doing."""
-        reason = thread.GetStopReason()
-        if reason == lldb.eStopReasonException and self.arch.os == "darwin":
-            kind, code, address = map(thread.GetStopReasonDataAtIndex, range(3))
-            if kind not in _MACH_EXCEPTIONS:
-                return None
-            name = "SIGSEGV" if (kind, code) == (_EXC_BAD_ACCESS, _KERN_INVALID_ADDRESS) else _MACH_EXCEPTIONS[kind]
-            return Signal(name, code, address if kind == _EXC_BAD_ACCESS else None)
-        if reason != lldb.eStopReasonSignal:
+        if thread.GetStopReason() != lldb.eStopReasonSignal:
             return None
         name = self._process.GetUnixSignals().GetSignalAsCString(thread.GetStopReasonDataAtIndex(0))
         if not name or name in DEBUGGER_SIGNALS:
@@ -60,7 +59,7 @@ class LldbTarget:
             return Signal(name)
         info = thread.GetSiginfo().GetData()
         raw = info.ReadRawData(lldb.SBError(), 0, info.GetByteSize()) if info.GetByteSize() else None
-        return parse_siginfo(self.arch, raw or b"") or Signal(name)
+        return parse_siginfo(self.arch, (raw or b"").ljust(SIGINFO_SIZE, b"\0")) or Signal(name)
 
     def registers(self, tid: int) -> Mapping[int, int]:
         frame = self._process.GetThreadByID(tid).GetFrameAtIndex(0)
@@ -79,7 +78,7 @@ class LldbTarget:
         return (local and local_mappings(self.pid)) or sorted(self._segments(), key=lambda mapping: mapping.start)
 
     def _segments(self) -> Iterator[MemoryRange]:
-        """A module's top-level sections are its segments, in ELF and in Mach-O."""
+        """A module's top-level sections are its segments."""
         for module in self._target.module_iter():
             path = module.GetPlatformFileSpec().fullpath or module.GetFileSpec().fullpath
             header = module.GetObjectFileHeaderAddress().GetLoadAddress(self._target)
@@ -87,7 +86,6 @@ class LldbTarget:
                 start, permissions = segment.GetLoadAddress(self._target), segment.GetPermissions()
                 if start == lldb.LLDB_INVALID_ADDRESS or not permissions or not segment.GetByteSize():
                     continue
-                end, slack = start + segment.GetByteSize(), start % PAGE_SIZE if self.arch.os == "linux" else 0
-                # Offsets count from the image's header, also within a fat file or the dyld shared cache.
+                end, slack = start + segment.GetByteSize(), start % PAGE_SIZE
                 offset = 0 if start == header else max(segment.GetFileOffset() - slack, 0)
                 yield MemoryRange(start - slack, end, path, offset, bool(permissions & lldb.ePermissionsExecutable))

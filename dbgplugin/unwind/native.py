@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from functools import partial
 
 from dbgplugin.binaries.demangle import demangle
 from dbgplugin.binaries.module import Module
 from dbgplugin.binaries.process import Process
-from dbgplugin.model.errors import ReadError, UnwindError
+from dbgplugin.model.errors import UnwindError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.target import Signal
 from dbgplugin.unwind import signal_frames
 from dbgplugin.unwind.rules import Step, compile_step
-from dbgplugin.unwind.tables import ModuleTables
-
-_LONGEST_ENTRY_CODE = 56
+from dbgplugin.unwind.tables import KINDS, ModuleTables
 
 
-class _Place:
+class Place:
     """All that is the same for each frame at one pc. Naming may open debug files, so it waits until asked for."""
 
     __slots__ = ("kind", "module", "site", "step")
@@ -34,10 +31,12 @@ class _Place:
 class NativeUnwinder:
     """Lives as long as the process; what it has cached goes when a library is loaded or unloaded."""
 
+    table_kinds = KINDS
+
     def __init__(self, process: Process) -> None:
         self._process = process
         self._modules = process.modules
-        self._places: dict[int, _Place] = {}
+        self._places: dict[int, Place] = {}
         self._tables: dict[Module, ModuleTables] = {}
 
     def site(self, registers: Registers) -> Site:
@@ -57,7 +56,7 @@ class NativeUnwinder:
             return None
         return signal_frames.signal_at(self._process.memory, layout, registers.sp)
 
-    def _place(self, registers: Registers) -> _Place:
+    def _place(self, registers: Registers) -> Place:
         if self._process.modules is not self._modules:
             self._modules = self._process.modules
             self._places.clear()
@@ -70,32 +69,21 @@ class NativeUnwinder:
                 self._places[key] = place
         return place
 
-    def _examine(self, registers: Registers) -> _Place:
+    def _examine(self, registers: Registers) -> Place:
         memory, layout = self._process.memory, self._process.arch.signal_frame
         if layout and signal_frames.is_trampoline(memory, layout, registers):
-            return _Place(Kind.SIGNAL, self._modules.at(registers.pc), partial(signal_frames.step, memory, layout))
+            return Place(Kind.SIGNAL, self._modules.at(registers.pc), partial(signal_frames.step, memory, layout))
         module = self._modules.at(registers.lookup_pc)
         if module is None:
-            return _Place(Kind.NATIVE, None, _failing(UnwindError(f"{registers.pc:#x} is in no library")))
+            return Place(Kind.NATIVE, None, _failing(UnwindError(f"{registers.pc:#x} is in no library")))
         if module not in self._tables:
-            self._tables[module] = ModuleTables(module, memory)
+            self._tables[module] = ModuleTables(module, memory, self.table_kinds)
         try:
             rule = self._tables[module].rule_at(registers.lookup_pc)
         except UnwindError as error:
-            is_first = self._is_thread_start(module, registers)
-            return _Place(Kind.NATIVE, module, (lambda registers: None) if is_first else _failing(error))
-        return _Place(Kind.SIGNAL if rule.is_signal_frame else Kind.NATIVE, module, compile_step(rule, memory))
-
-    def _is_thread_start(self, module: Module, registers: Registers) -> bool:
-        """Older C libraries and musl give the few instructions that start a thread no unwind table."""
-        if registers.interrupted:
-            return False
-        if module.entry and 0 < registers.pc - module.entry <= _LONGEST_ENTRY_CODE:
-            return True
-        with suppress(ReadError):
-            read = self._process.memory.read
-            return any(read(registers.pc, len(code)) == code for code in self._process.arch.thread_exits)
-        return False
+            is_first = not registers.interrupted and is_first_frame(self._process, registers.pc)
+            return Place(Kind.NATIVE, module, (lambda registers: None) if is_first else _failing(error))
+        return Place(Kind.SIGNAL if rule.is_signal_frame else Kind.NATIVE, module, compile_step(rule, memory))
 
 
 def _failing(error: UnwindError) -> Step:
@@ -107,7 +95,7 @@ def _failing(error: UnwindError) -> Step:
     return step
 
 
-def _describe(place: _Place, registers: Registers) -> Site:
+def _describe(place: Place, registers: Registers) -> Site:
     pc, module = registers.pc, place.module
     if module is None:
         return Site(place.kind, pc)

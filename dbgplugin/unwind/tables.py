@@ -23,14 +23,15 @@ KINDS: tuple[Opener, ...] = (eh_frame, debug_frame)
 class ModuleTables:
     """Lives as long as the module. A kind is opened only when those before it have no rule."""
 
-    def __init__(self, module: Module, memory: Memory) -> None:
+    def __init__(self, module: Module, memory: Memory, kinds: tuple[Opener, ...] = KINDS) -> None:
         self._module = module
+        self._kinds = kinds
         self._memory = memory
         self._tables: dict[Opener, Table | None] = {}
 
     def rule_at(self, address: int) -> Rule:
         problem = None
-        for kind in KINDS:
+        for kind in self._kinds:
             try:
                 if kind not in self._tables:
                     self._tables[kind] = kind(self._module, self._memory)

@@ -24,7 +24,12 @@ class NativeStep:
 
     def __init__(self, process: Process) -> None:
         self._process = process
-        self.unwinder = NativeUnwinder(process)
+        if process.arch.os == "darwin":
+            from dbgplugin.walk.darwin_unwinder import DarwinUnwinder
+
+            self.unwinder: NativeUnwinder = DarwinUnwinder(process)
+        else:
+            self.unwinder = NativeUnwinder(process)
 
     def step(self, registers: Registers, trail: Trail) -> Registers | None:
         """None at the thread's first frame."""

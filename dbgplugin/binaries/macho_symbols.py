@@ -1,0 +1,122 @@
+"""The tables in __LINKEDIT. The linker puts an underscore before each name, which is added and removed here."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+from struct import Struct
+
+from dbgplugin.binaries.cursor import Cursor
+from dbgplugin.binaries.macho import SYMBOL_SIZE, Extent, Image, Read
+from dbgplugin.binaries.symbols import string_at
+from dbgplugin.model.errors import CorruptError
+
+MAX_TABLE_SIZE = 256 << 20
+_SYMBOL = Struct("<IB3xQ")
+_VALUE_AT = 8
+_N_STAB_OR_TYPE, _N_SECT, _N_EXT = 0xEE, 0x0E, 0x01
+_NOT_IN_THIS_IMAGE = 0x0B  # export flags: thread-local, absolute or re-exported
+# The shared cache puts the first in place of each local name. The others are the assembler's own labels.
+_NO_NAMES = ("<redacted>", "ltmp", "l_", "L")
+
+
+class LinkEdit:
+    """Each table is read when first needed, and searched at C speed instead of being parsed."""
+
+    def __init__(self, image: Image, read: Read) -> None:
+        """`read` takes file offsets."""
+        self._image = image
+        self._read = read
+
+    def exported(self, name: str) -> int | None:
+        if not self._image.exports.size:
+            return self.defined(name)
+        offset = _search_trie(self._exports, b"_" + name.encode())
+        return None if offset is None else self._image.text.address + offset
+
+    def defined(self, name: str) -> int | None:
+        strings = self._table(self._image.strings)
+        for offset in _occurrences(strings, b"_%b\0" % name.encode()):
+            for _, _, value in self._symbols_with(offset.to_bytes(4, "little"), 0):
+                return value
+        return None
+
+    def function_at(self, address: int) -> Extent | None:
+        """Symbols have no sizes, and a stripped function has no symbol, but the linker lists where each one starts."""
+        section = next((section for section in self._image.text_sections.values() if section.holds(address)), None)
+        starts = self._starts
+        index = bisect_right(starts, address)
+        if section is None or index == 0 or starts[index - 1] < section.start:
+            return None
+        end = min([*starts[index : index + 1], section.start + section.size])
+        return Extent(starts[index - 1], end - starts[index - 1])
+
+    def name_of(self, address: int) -> str | None:
+        """Of a symbol at exactly this address: a global one if there is any."""
+        symbols = self._symbols_with(address.to_bytes(8, "little"), _VALUE_AT)
+        strings = self._image.strings
+        for offset, _, _ in sorted(symbols, key=lambda symbol: not symbol[1] & _N_EXT):
+            name = string_at(lambda at, size: self._read(strings.start + at, size), strings.size, offset)
+            if name and not name.startswith(_NO_NAMES):
+                return name.removeprefix("_")
+        return None
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        """Empty where the linker was told to leave them out: a name that only comes before a pc would be a guess."""
+        starts, address, delta, shift = [], self._image.text.address, 0, 0
+        for byte in self._table(self._image.function_starts):
+            delta |= (byte & 0x7F) << shift
+            if byte & 0x80 and shift < 64:
+                shift += 7
+                continue
+            if not delta:
+                break
+            address += delta
+            starts.append(address)
+            delta = shift = 0
+        return starts
+
+    @cached_property
+    def _symbols(self) -> bytes:
+        return self._table(self._image.symbols)
+
+    @cached_property
+    def _exports(self) -> bytes:
+        return self._table(self._image.exports)
+
+    def _symbols_with(self, field: bytes, field_at: int) -> Iterator[tuple[int, int, int]]:
+        """Those that this image defines, leaving out the debugger's entries."""
+        for at in _occurrences(self._symbols, field):
+            if at % SYMBOL_SIZE == field_at:
+                name, kind, value = _SYMBOL.unpack_from(self._symbols, at - field_at)
+                if kind & _N_STAB_OR_TYPE == _N_SECT:
+                    yield name, kind, value
+
+    def _table(self, extent: Extent) -> bytes:
+        if extent.size > MAX_TABLE_SIZE:
+            raise CorruptError(f"a Mach-O symbol table is larger than {MAX_TABLE_SIZE} bytes")
+        return self._read(*extent) if extent.size else b""
+
+
+def _search_trie(trie: bytes, name: bytes) -> int | None:
+    """Each node has its own export, if any, and then edges that are labelled with the next part of a name."""
+    cursor = Cursor(trie, "<", 8)
+    while name:
+        cursor.block()
+        for _ in range(cursor.byte()):
+            label, child = cursor.string(), cursor.uleb()
+            if label and name.startswith(label):
+                name, cursor.at = name[len(label) :], child
+                break
+        else:
+            return None
+    return cursor.uleb() if cursor.uleb() and not cursor.uleb() & _NOT_IN_THIS_IMAGE else None
+
+
+def _occurrences(data: bytes, wanted: bytes) -> Iterator[int]:
+    at = data.find(wanted)
+    while at >= 0:
+        yield at
+        at = data.find(wanted, at + 1)
