@@ -28,7 +28,7 @@ def describe_jvm(jvm: Jvm) -> JvmInfo:
     structs, flags = jvm.structs, jvm.objects.flags
     build = attempt(lambda: _text(structs, "Abstract_VM_Version::_s_vm_release"))
     banner = attempt(lambda: _text(structs, "Abstract_VM_Version::_s_internal_vm_info_string"))
-    in_gc = attempt(lambda: _in_gc(structs))
+    in_gc = attempt(lambda: jvm.objects.in_stopping_gc)
     return JvmInfo(
         version=attempt(lambda: _version(structs, build or "")) or "unknown",
         name=banner and banner.partition(" (")[0],
@@ -55,11 +55,6 @@ def _version(structs: VmStructs, build: str) -> str:
 
 def _collector(flags: Flags) -> str:
     return next((name for flag, name in _COLLECTORS.items() if flags.is_on(flag)), "Serial")
-
-
-def _in_gc(structs: VmStructs) -> bool:
-    active = structs.field("CollectedHeap::_is_stw_gc_active", "CollectedHeap::_is_gc_active")
-    return bool(structs.memory.u8(structs.static("Universe::_collectedHeap") + active.offset))
 
 
 def _at_safepoint(jvm: Jvm) -> bool | None:

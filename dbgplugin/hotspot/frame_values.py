@@ -66,8 +66,8 @@ class FrameValues:
             return self._objects.widen(self._memory.u32(address))
         return self._reference(frame, self._memory.word(address))
 
-    def _reference(self, frame: Frame, value: int) -> int:
-        return self._objects.from_frame(value, 0 if frame.via == Via.CONTINUATION else self._thread)
+    def _reference(self, frame: Frame, value: int, in_code: bool = False) -> int:
+        return self._objects.from_frame(value, 0 if frame.via == Via.CONTINUATION else self._thread, in_code)
 
     def _is_compressed(self, frame: Frame) -> bool:
         if frame.via != Via.CONTINUATION or self._objects.reference_size == self._memory.word_size:
@@ -137,7 +137,7 @@ class FrameValues:
     def reference(self, frame: Frame, value: Value) -> int | None:
         """An oop; None if the value is not one, or is in a register that is not known."""
         if isinstance(value, ConstantObject):
-            return value.slot and self._objects.from_frame(self._memory.word(value.slot))
+            return value.slot and self._reference(frame, self._memory.word(value.slot), in_code=True)
         if not isinstance(value, Location) or value.holds not in ("oop", "narrowoop"):
             return None
         narrow = value.holds == "narrowoop" or self._is_compressed(frame)

@@ -23,7 +23,6 @@ OPTIMISED_OUT = "<optimised out>"
 UNAVAILABLE = "<unavailable>"  # it exists, but where it is now is not known
 UNREADABLE = "<unreadable>"
 
-_TRAP_REASONS = 17  # that every JVM counts
 _SIZES = {"Z": 4, "B": 4, "C": 4, "S": 4, "I": 4, "F": 4, "J": 8, "D": 8}
 _ELEMENTS = {
     "Z": "boolean",
@@ -102,7 +101,8 @@ class Locals:
             profile + jvm.structs.offset(f"MethodData::_compiler_counters.{name}", f"MethodData::{name}")
             for name in ("_nof_decompiles", "_trap_hist._array[0]")
         )
-        return bool(jvm.memory.u32(discarded)) or any(jvm.memory.read(traps, _TRAP_REASONS))
+        reasons = jvm.structs.constant("Deoptimization::Reason_unstable_if") + 1  # not every later one is counted
+        return bool(jvm.memory.u32(discarded)) or any(jvm.memory.read(traps, reasons))
 
     def _compiled(self, frame: Frame, variable: Variable, place: Value, values: FrameValues) -> LocalValue:
         size = _SIZES.get(variable.signature)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from dbgplugin.hotspot.debug_values import ScalarReplaced, ScopeMonitor, ScopeValues
 from dbgplugin.hotspot.frame_values import FrameValues
 from dbgplugin.hotspot.methods import ACC_STATIC, ACC_SYNCHRONIZED
-from dbgplugin.hotspot.monitors import Monitors, Wait, identity
+from dbgplugin.hotspot.monitors import Monitors, identity
 from dbgplugin.hotspot.threads import JavaThread
 from dbgplugin.hotspot.virtual_threads import VirtualThread
 from dbgplugin.model.errors import CorruptError, TargetError
@@ -51,22 +51,19 @@ class Locks:
 
     def _add_wait(self, top: Frame, thread: JavaThread | VirtualThread) -> None:
         wait = self._monitors.wait_of(thread)
+        if wait is None:
+            return
         in_wait = top.site.class_name == "java.lang.Object" and top.site.method in ("wait", "wait0")
-        if wait and wait.relation == "waiting-to-lock" and not in_wait:
-            # The frame already lists the monitor that it is trying to enter, unless native code or the JVM asked.
-            listed = bool(top.locks) and top.locks[0].address == wait.oop
-            top.locks = (self._awaited(wait)._replace(in_dump=listed), *top.locks[listed:])
-        elif wait:
-            if wait.relation == "waiting-to-lock":
-                wait = wait._replace(relation="waiting-to-relock")
-            # The JVM's dump looks for a parked virtual thread's blocker on its carrier.
-            carried = isinstance(thread, JavaThread) and thread.mounted is not None
-            in_dump = not carried if wait.relation == "parking" else in_wait or wait.relation == "waiting-to-initialize"
-            top.locks = (self._awaited(wait)._replace(in_dump=in_dump), *top.locks)
-
-    def _awaited(self, wait: Wait) -> Lock:
+        held = top.locks
+        if wait.relation == "waiting-to-lock" and in_wait:
+            wait = wait._replace(relation="waiting-to-relock")
+        elif wait.relation == "waiting-to-lock" and held and held[0].address == wait.oop:
+            held = held[1:]  # a frame lists a monitor from the moment that it tries to enter it
+        elif wait.monitor and not in_wait:
+            wait = wait._replace(in_dump=False)  # native code or the JVM itself asked for it
         owner = self._monitors.name(wait.owner) if wait.owner else None
-        return self._lock(wait.relation, wait.oop)._replace(owner=owner, monitor=wait.monitor or None)
+        awaited = self._lock(wait.relation, wait.oop)
+        top.locks = (awaited._replace(owner=owner, monitor=wait.monitor or None, in_dump=wait.in_dump), *held)
 
     def _lock(self, relation: str, oop: int) -> Lock:
         objects = self._objects

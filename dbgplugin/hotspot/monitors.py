@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from dbgplugin.hotspot.frame_values import chunks_of
@@ -21,6 +21,7 @@ MAX_LOCK_STACK = 256
 _FAST_LOCKED, _INFLATED = 0, 2
 _ANONYMOUS_OWNER = 1
 _MONITOR_IN_WAITER = 4  # ObjectWaiter is not exported: two links and two threads come first
+_INIT_LOCK_FIELDS = ("init_lock", "componentType")
 _FIRST_OWNER = 3  # smaller values in a monitor's owner field are markers
 
 
@@ -29,6 +30,7 @@ class Wait(NamedTuple):
     oop: int
     monitor: int = 0  # ObjectMonitor*; 0 when there is none
     owner: int = 0
+    in_dump: bool = True  # as in a Lock
 
 
 def identity(thread: JavaThread | VirtualThread) -> int:
@@ -100,7 +102,9 @@ class Monitors:
             blocker = self._objects.get(oop, "parkBlocker")
             if not blocker:
                 return None
-            return Wait("parking", blocker, 0, self._objects.get_optional(blocker, "exclusiveOwnerThread") or 0)
+            owner = self._objects.get_optional(blocker, "exclusiveOwnerThread") or 0
+            # The JVM's dump looks for a pinned virtual thread's blocker on its carrier, and finds none.
+            return Wait("parking", blocker, 0, owner, isinstance(thread, VirtualThread) or not thread.mounted)
         if isinstance(thread, VirtualThread):
             waiter = self._objects.get_optional(oop, "objectWaiter") if thread.details.activity else None
             monitor = self._memory.word(waiter + _MONITOR_IN_WAITER * self._memory.word_size) if waiter else 0
@@ -120,25 +124,37 @@ class Monitors:
         return Wait(relation, locked, monitor, 0 if owner == oop else owner)
 
     def _class_awaited(self, thread: JavaThread) -> Wait | None:
-        """The class that it waits for another thread to initialise, which is in a field that is not exported."""
+        """The class that it waits for another thread to initialise. Java code sees such a thread as runnable."""
         if thread.state != "RUNNABLE" or thread.vm_state != "blocked" or not thread.is_waiting_in_vm:
             return None
         structs, memory, objects = self._structs, self._memory, self._objects
-        state_at, unfinished = (
-            structs.offset("InstanceKlass::_init_state"),
-            structs.constant("InstanceKlass::being_initialized"),
-        )
-        for klass in memory.words(thread.address, structs.size_of("JavaThread") // memory.word_size):
-            if klass < PAGE_SIZE or klass % memory.word_size or objects.in_heap(klass):
-                continue
-            try:
-                if memory.u8(klass + state_at) == unfinished:
-                    owner = self._by_address.get(structs.field("InstanceKlass::_init_thread")(klass))
-                    if owner and owner != identity(thread) and objects.mirrored(objects.mirror(klass)) == klass:
-                        return Wait("waiting-to-initialize", objects.mirror(klass), 0, owner)
-            except TargetError:
-                continue  # most words are not classes
+        # Newer JVMs note the class in a field of the thread that is not exported.
+        for word in memory.words(thread.address, structs.size_of("JavaThread") // memory.word_size):
+            if word >= PAGE_SIZE and not word % memory.word_size and not objects.in_heap(word):
+                wait = attempt(partial(self._initialization, word))
+                if wait and wait.owner != identity(thread):
+                    return wait
+        # Older ones show only the monitor, whose object the class's mirror holds.
+        monitor = structs.field("JavaThread::_current_waiting_monitor")(thread.address)
+        for wait in self._initializations if monitor else ():
+            if self._object_of(monitor) in (objects.get_optional(wait.oop, name) for name in _INIT_LOCK_FIELDS):
+                return wait._replace(in_dump=False)
         return None
+
+    def _initialization(self, klass: int) -> Wait | None:
+        structs, objects = self._structs, self._objects
+        state = self._memory.u8(klass + structs.offset("InstanceKlass::_init_state"))
+        if state != structs.constant("InstanceKlass::being_initialized"):
+            return None
+        owner = self._by_address.get(structs.field("InstanceKlass::_init_thread")(klass))
+        if not owner or objects.mirrored(objects.mirror(klass)) != klass:
+            return None
+        return Wait("waiting-to-initialize", objects.mirror(klass), 0, owner)
+
+    @cached_property
+    def _initializations(self) -> list[Wait]:
+        classes = self._objects.loaded_classes()
+        return [wait for klass in classes if (wait := attempt(partial(self._initialization, klass)))]
 
     def _object_of(self, monitor: int) -> int:
         """The field has no type in VMStructs. It became a WeakHandle when monitors got a list of those in use."""

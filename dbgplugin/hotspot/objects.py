@@ -6,6 +6,7 @@ An oop here is the address at which an object can be read now, so two oops are e
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -40,10 +41,17 @@ class Objects:
 
     def resumed(self) -> None:
         self._instance_fields.clear()
+        vars(self).pop("in_stopping_gc", None)
 
     @cached_property
     def _layout(self) -> _Layout:
         return _Layout(self.structs, self.flags)
+
+    @cached_property
+    def in_stopping_gc(self) -> bool:
+        """Whether a collection that stops the world is under way."""
+        active = self.structs.offset("CollectedHeap::_is_stw_gc_active", "CollectedHeap::_is_gc_active")
+        return bool(self._memory.u8(self.structs.static("Universe::_collectedHeap") + active))
 
     @property
     def reference_size(self) -> int:
@@ -76,16 +84,24 @@ class Objects:
         """The reference in the slot to which an OopHandle or a WeakHandle points."""
         return slot and self._resolve(self._memory.word(slot))
 
-    def from_frame(self, value: int, thread: int = 0) -> int:
-        """A full-width reference from a frame on the stack of this JavaThread*, or with 0 from a heap chunk."""
+    def from_frame(self, value: int, thread: int = 0, in_code: bool = False) -> int:
+        """A full-width reference from a frame on the stack of this JavaThread*, or with 0 from a heap chunk.
+
+        `in_code` is for a constant of the compiled method that the frame runs.
+        """
         if value == self._layout.oop_base:
             return 0  # compiled code widens a compressed null without testing it
         zgc = self._layout.zgc
-        return zgc.resolve_unhealed(value, thread) if zgc and value else self._resolve(value)
+        if not zgc or not value:
+            return self._resolve(value)
+        meanings = zgc.meanings(value, thread, in_code)
+        if len(meanings) > 1 and len(meanings := tuple(filter(self.is_object, meanings))) != 1:
+            raise CorruptError(f"ZGC has reused {value:#x}, and the frame may mean either object")
+        return meanings[0]
 
     def _resolve(self, pointer: int) -> int:
         layout = self._layout
-        if not pointer or not layout.moves_under_readers:
+        if not pointer or not (layout.moves_concurrently or self.in_stopping_gc):
             return pointer
         if layout.zgc:
             return layout.zgc.resolve(pointer)
@@ -144,16 +160,17 @@ class Objects:
     def find_class(self, name: str) -> int | None:
         """A loaded class by its dotted name, which should be one that only the boot loader defines."""
         if name not in self._classes:
-            found = self._search_classes(name)
+            name_of, length_of = self.structs.field("Klass::_name"), self.structs.field("Symbol::_length")
+            candidates = (klass for klass in self.loaded_classes() if length_of(name_of(klass)) == len(name))
+            found = next((klass for klass in candidates if self.names.klass(klass) == name), None)
             if found is None:
                 return None
             self._classes[name] = found
         return self._classes[name]
 
-    def _search_classes(self, name: str) -> int | None:
+    def loaded_classes(self) -> Iterator[int]:
         structs = self.structs
-        child, sibling, name_of = (structs.field(f"Klass::_{link}") for link in ("subklass", "next_sibling", "name"))
-        length_of = structs.field("Symbol::_length")
+        child, sibling = structs.field("Klass::_subklass"), structs.field("Klass::_next_sibling")
         pending = [
             structs.static(
                 "vmClasses::_klasses[static_cast<int>(vmClassID::Object_klass_knum)]",
@@ -165,13 +182,11 @@ class Objects:
             klass = pending.pop()
             if not klass or klass in seen:
                 continue
-            if length_of(name_of(klass)) == len(name) and self.names.klass(klass) == name:
-                return klass
+            yield klass
             if len(seen) >= MAX_CLASSES:
                 raise CorruptError(f"the JVM has more than {MAX_CLASSES} classes")
             seen.add(klass)
             pending += (child(klass), sibling(klass))
-        return None
 
     # Fields
 
@@ -285,5 +300,4 @@ class _Layout:
             reserved = structs.static("Universe::_collectedHeap") + structs.offset("CollectedHeap::_reserved")
             start = structs.field("MemRegion::_start")(reserved)
             self.heap = range(start, start + structs.field("MemRegion::_word_size")(reserved) * word)
-        # A collector that stops the world leaves the old copy readable, unless forwarding overwrites its class.
-        self.moves_under_readers = bool(self.zgc) or self.compact or flags.is_on("UseShenandoahGC")
+        self.moves_concurrently = bool(self.zgc) or flags.is_on("UseShenandoahGC")

@@ -31,8 +31,9 @@ def vm_thread_name(objects: Objects, frames: Sequence[Frame]) -> str | None:
             return name
     try:
         for candidate in _candidates(objects, outer):
-            if _owns_stack(objects, candidate, outer[-1].registers.sp):
-                return _name(objects, candidate)
+            # Other structures describe the stack too, so a match that has no name does not end the search.
+            if _owns_stack(objects, candidate, outer[-1].registers.sp) and (name := _name(objects, candidate)):
+                return name
     except TargetError:
         return None
     return None
@@ -63,9 +64,10 @@ def _owns_stack(objects: Objects, thread: int, sp: int) -> bool:
 
 def _name(objects: Objects, thread: int) -> str | None:
     structs = objects.structs
-    text = structs.field("NamedThread::_name")(thread)
-    if objects.in_heap(text):
+    try:
+        text = structs.field("NamedThread::_name")(thread)
+        name = "" if objects.in_heap(text) else structs.memory.c_string(text, 64)
+    except ReadError:
         return None
-    name = structs.memory.c_string(text, 64)
     # Not every such thread is a NamedThread; in the others this field is something else.
     return name if len(name) > 2 and name[0].isupper() and name.isascii() and name.isprintable() else None

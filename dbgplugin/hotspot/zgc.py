@@ -95,8 +95,8 @@ class SingleGenerationZgc(_Zgc):
             offset = offset if moved is None else moved
         return offset | self._memory.word(self._good_at)
 
-    def resolve_unhealed(self, address: int, thread: int) -> int:
-        return self.resolve(address)
+    def meanings(self, address: int, thread: int, in_code: bool) -> tuple[int, ...]:
+        return (self.resolve(address),)
 
     def _moved_within_page(self, offset: int) -> int | None:
         """The first ZGC keeps a forwarding table in each page that it empties."""
@@ -135,6 +135,7 @@ class GenerationalZgc(_Zgc):
     _REMAP_MASK = 0xF000
     _OLD_TO_OLD = 0x30
     _YOUNG, _OLD = 1, 2
+    _EDEN = 0
 
     def __init__(self, structs: VmStructs) -> None:
         super().__init__(structs, "Z")
@@ -150,22 +151,32 @@ class GenerationalZgc(_Zgc):
             return 0  # null has a colour too
         return self._remap(pointer >> shift, pointer)
 
-    def resolve_unhealed(self, address: int, thread: int) -> int:
-        """An address from a frame. ZGC brings a stack up to date only when its thread runs or is marked."""
-        if address.bit_length() > self._base.bit_length() or address < self._base:
-            return self.resolve(address)  # frames that a collection has seen in a heap chunk are coloured
+    def meanings(self, address: int, thread: int, in_code: bool) -> tuple[int, ...]:
+        """Where the object may be that a frame, or the compiled code that it runs, has this plain address for.
+
+        ZGC updates a stack only when its thread runs or is marked. Meanwhile the address may go to another object.
+        """
+        if address not in self.addresses:
+            return (self.resolve(address),)  # frames that a collection has seen in a heap chunk are coloured
         colour = self._colour_of(thread) if thread else None
-        if colour is not None and self._stale_generations(colour):
-            return self._remap(address, colour)
+        is_asleep = colour is not None and self._stale_generations(colour)
+        if colour is not None and is_asleep and not in_code:
+            return (self._remap(address, colour),)
         offset = address & self._offset_mask
-        for table in self._tables.values():
-            moved = self._moved_to(table, offset)
-            if moved is not None and moved != offset:
-                if not self._is_allocated(offset):
-                    return moved | self._base
-                if not thread or self._has_stale_frames(thread):
-                    raise CorruptError(f"ZGC has reused {address:#x}, and the frame may mean either object")
-        return address
+        moved = next(
+            (to for table in self._tables.values() if (to := self._moved_to(table, offset)) is not None), offset
+        )
+        if moved == offset:
+            return (address,)
+        page = self._in_map(self._heap + self._offset("Heap::_page_table") + self._offset("PageTable::_map"), offset)
+        if not page or offset >= self._word(page, "Page::_top"):
+            return (moved | self._base,)
+        # Code that was running before the move knows no object made since. A page's age follows its type and generation.
+        if is_asleep and self._memory.u8(page + self._offset("Page::_type") + 2) == self._EDEN:
+            return (moved | self._base,)
+        if colour is not None and not is_asleep and not self._has_stale_frames(thread):
+            return (address,)
+        return address, moved | self._base
 
     def _remap(self, address: int, colour: int) -> int:
         stale = self._stale_generations(colour)
@@ -204,10 +215,6 @@ class GenerationalZgc(_Zgc):
             word == disarmed and page and not page & 0xFFF and not low <= page < high
             for word, page in zip(words, words[1:])
         )
-
-    def _is_allocated(self, offset: int) -> bool:
-        page = self._in_map(self._heap + self._offset("Heap::_page_table") + self._offset("PageTable::_map"), offset)
-        return bool(page) and offset < self._word(page, "Page::_top")
 
     @cached_property
     def _tables(self) -> dict[int, int]:

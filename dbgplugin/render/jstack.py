@@ -17,13 +17,15 @@ _RELATIONS = {
     "waiting-to-relock": "waiting to re-lock in wait()",
     "parking": "parking to wait for ",
 }
+_IN_WAIT = ("waiting-on", "waiting-to-relock")
 _CONDITIONS = {
     "parking": "waiting on condition",
     "sleeping": "waiting on condition",
     "on object monitor": "in Object.wait()",
 }
 # The text of a dump is not in any table of the JVM, so here alone the release decides.
-_FIRST_WITH_RELOCK = 9
+_RELOCK_IN_CALLERS = range(9, 12)  # these say so of the frames that locked the object, notified or not
+_FIRST_WITH_RELOCK = 12
 _FIRST_WITH_DECIMAL_IDS = 19
 
 
@@ -97,26 +99,32 @@ class _Dump:
 
     def _frames(self, frames: Sequence[Frame]) -> str:
         lines = []
+        released = None  # the object that Object.wait has let go of
         for frame in frames:
             line = self._lines.get(frame.site)
             if line is None:
                 line = self._lines[frame.site] = _frame_line(frame.site)
             lines.append(line)
-            if frame.locks:
-                lines += (f"\t- {printable(self._lock(lock, frame.site))}\n" for lock in frame.locks if lock.in_dump)
+            for lock in frame.locks:
+                if lock.in_dump:
+                    lines.append(f"\t- {printable(self._lock(lock, frame.site, released))}\n")
+                if lock.relation in _IN_WAIT:
+                    released = lock.address
         return "".join(lines)
 
-    def _lock(self, lock: Lock, site: Site) -> str:
+    def _lock(self, lock: Lock, site: Site, released: int | None) -> str:
         if lock.relation == "waiting-to-initialize":
             return f"waiting on the Class initialization monitor for {lock.mirror_of}"
         if lock.address is None:
             return f"eliminated <owner is scalar replaced> (a {lock.class_name})"
         relation = lock.relation
-        if relation in ("waiting-on", "waiting-to-relock"):
+        if relation in _IN_WAIT:
             if site.kind == Kind.JNI and site.origin and site.origin.nmethod:
                 return "waiting on <no object reference available>"  # the JVM finds no receiver in a compiled wrapper
             if self._release < _FIRST_WITH_RELOCK:
                 relation = "waiting-on"
+        elif relation == "locked" and lock.address == released and self._release in _RELOCK_IN_CALLERS:
+            relation = "waiting-to-relock"
         stands_for = f" for {lock.mirror_of}" if lock.mirror_of and relation != "parking" else ""
         return f"{_RELATIONS[relation]} <0x{lock.address:016x}> (a {lock.class_name}{stands_for})"
 
