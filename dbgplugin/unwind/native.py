@@ -14,6 +14,8 @@ from dbgplugin.model.target import Signal
 from dbgplugin.unwind import signal_frames
 from dbgplugin.unwind.rules import Step, compile_step
 from dbgplugin.unwind.tables import KINDS, ModuleTables
+from dbgplugin.unwind.thread_start import is_first_frame
+from dbgplugin.unwind.thread_start import is_first_frame
 
 
 class Place:
