@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 
 from dbgplugin.analysis.instruction import TEMP, Decoder, Effect, Flow, Instruction, Op, Sum
+from dbgplugin.model.descriptor import BackChain
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.registers import Registers
@@ -45,6 +46,8 @@ class Path:
         path = cls(memory, registers.pc, {**registers.others, arch.sp: registers.sp})
         if registers.fp is not None:
             path.values[arch.fp] = registers.fp
+        if isinstance(arch.frame_link, BackChain):
+            path.apply((Effect(Op.LOAD, arch.fp, Sum(arch.sp)),))
         if not registers.interrupted:
             path.sources[decoder.RESULT_REGISTER] = Source.CALL_RESULT
         return path

@@ -20,7 +20,7 @@ LINUX_AARCH64 = Arch(
     callee_saved=frozenset(range(19, FP + 1)),
     stack_alignment=16,
     code_pointer_mask=(1 << 48) - 1,  # the kernel maps nothing higher unless a program asks for it
-    frame_link=FrameLink(saved_fp=0, return_address=8, caller_sp=16),
+    frame_link=FrameLink(saved_fp=0, return_address=8, caller_sp=None),
     signal_frame=SignalLayout(
         trampolines=(bytes.fromhex("681180d2 010000d4"),),  # mov x8, #139; svc #0
         system_call_size=4,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dbgplugin.model.descriptor import Arch, BackChain, RegisterBlock, SignalLayout
 
-SP, TOC, FP, LR, CTR, PC = 1, 2, 31, 65, 66, 67
+SP, LR, CTR, PC = 1, 65, 66, 67
+BACK_CHAIN = 68  # the word at sp, which does the work of a frame pointer
 _PT_REGS = (*range(32), PC, None, None, CTR, LR)
 
 LINUX_PPC64LE = Arch(
@@ -15,7 +16,7 @@ LINUX_PPC64LE = Arch(
     register_names={**{n: f"r{n}" for n in range(32)}, LR: "lr", CTR: "ctr", PC: "pc"},
     pc=PC,
     sp=SP,
-    fp=FP,
+    fp=BACK_CHAIN,
     link=LR,
     callee_saved=frozenset(range(14, 32)),
     stack_alignment=16,
@@ -26,7 +27,14 @@ LINUX_PPC64LE = Arch(
         system_call_size=0,  # sp has moved by then, so the offsets hold only at the first instruction
         registers=RegisterBlock(128 + 232, _PT_REGS),
         info_offset=None,
+        emulated=SignalLayout(
+            trampolines=(bytes.fromhex("ac000038 02000044"),),  # li r0, 172; sc
+            system_call_size=0,
+            registers=RegisterBlock(144 + 232, _PT_REGS),
+            info_offset=1896,
+        ),
     ),
+    thread_exits=(bytes.fromhex("180041e8 01000038 02000044"),),  # ld r2, 24(r1); li r0, 1; sc
     elf_machine=21,
     prstatus=RegisterBlock(112, _PT_REGS),
 )

@@ -42,7 +42,7 @@ def mapped_files(
     path, headers, bias = program
     ranges = list(_ranges(path, headers, bias))
     try:
-        for library in islice(_libraries(memory, headers, bias), MAX_LINK_MAP):
+        for library in islice(_libraries(memory, headers, bias, _linker(locator, path, headers)), MAX_LINK_MAP):
             ranges += _library_ranges(memory, locator, library)
     except TargetError as error:
         warn(f"some libraries are unknown, because the dynamic linker's list is damaged: {error}")
@@ -55,15 +55,28 @@ def _program(memory: Memory, auxv: Mapping[int, int], locator: Locator) -> tuple
     if not locator.search.exe:
         with suppress(TargetError):
             path = memory.c_string(auxv.get(_AT_EXECFN, 0), _PATH_MAX)
-    files = filter(None, [open_if_present(path)]) if locator.search.exe else _candidates(locator, path)
-    for headers in _known_headers(memory, segments_at & -PAGE_SIZE, files):
+    for headers in _known_headers(memory, segments_at & -PAGE_SIZE, _program_files(locator, path)):
         bias = entry - headers.header.entry
         if bias + headers.linked_start + headers.header.segments_at == segments_at:
             return path, headers, bias
     return None
 
 
-def _libraries(memory: Memory, program: Headers, bias: int) -> Iterator[_Loaded]:
+def _program_files(locator: Locator, path: str) -> Iterator[File]:
+    return filter(None, [open_if_present(path)]) if locator.search.exe else _candidates(locator, path)
+
+
+def _linker(locator: Locator, path: str, program: Headers) -> str:
+    """The dynamic linker's own name lies in the program, whose pages may be left out."""
+    name = program.segment(elf.PT_INTERP)
+    for file in _program_files(locator, path):
+        with suppress(TargetError):
+            if name and ElfFile(file.path, file.read).segments == program.segments:
+                return os.fsdecode(file.read(name.offset, min(name.file_size, _PATH_MAX)).partition(b"\0")[0])
+    return "ld.so"
+
+
+def _libraries(memory: Memory, program: Headers, bias: int, linker: str) -> Iterator[_Loaded]:
     dynamic = program.segment(elf.PT_DYNAMIC)
     r_debug = read_tags(memory, program.header, dynamic, bias).get(DT_DEBUG) if dynamic else None
     node = memory.word(r_debug + memory.word_size) if r_debug else 0
@@ -74,8 +87,8 @@ def _libraries(memory: Memory, program: Headers, bias: int) -> Iterator[_Loaded]
         library_bias, name_at, dynamic_at, node = memory.words(node, 4)
         try:
             path = memory.c_string(name_at, _PATH_MAX)
-        except TargetError:  # the dynamic linker's own name lies in the program, whose pages may be left out
-            path = "ld.so"
+        except TargetError:
+            path = linker
         if path and not is_program and not path.startswith("linux-vdso"):
             yield _Loaded(library_bias, os.path.normpath(path), dynamic_at)
 

@@ -16,7 +16,6 @@ MAX_CHUNKS = 1_000_000
 MAX_NESTING = 1000
 _CONTINUATION = "jdk.internal.vm.Continuation"
 _ENTRY = "enterSpecial"
-_BARRIER_INSTRUCTIONS = 2
 
 
 class Chunk(NamedTuple):
@@ -50,7 +49,7 @@ def entry_field_of_barrier(jvm: Jvm, blob: Blob, pc: int) -> int | None:
     if decoder is None or not blob.name.startswith("StubRoutines") or not jvm.structs.has("JavaThread::_vthread"):
         return None
     offsets: dict[int, int] = {}
-    for _ in range(_BARRIER_INSTRUCTIONS):
+    for _ in range(jvm.frames.barrier_instructions):
         instruction = decoder.decode(jvm.memory, pc)
         for op, register, operand in instruction.effects:
             if op is Op.LOAD and operand.base == jvm.frames.thread_register:
@@ -82,7 +81,7 @@ def chunks(jvm: Jvm, continuation: int) -> Iterator[Chunk]:
         seen.add(chunk)
         sp, size, bottom = objects.get(chunk, "sp"), objects.get(chunk, "size"), objects.get_optional(chunk, "bottom")
         if bottom is None:
-            bottom = size - objects.get(chunk, "argsize")
+            bottom = size - objects.get(chunk, "argsize") - jvm.frames.shared_words
         if not (0 <= sp <= size and 0 <= bottom <= size):
             raise CorruptError(f"the stack chunk at {chunk:#x} is damaged")
         if sp < bottom:

@@ -98,8 +98,9 @@ class FrameValues:
 
     def locked_objects(self, frame: Frame) -> list[int]:
         """The one that was locked last comes first."""
-        structs, slot = self._jvm.structs, self._jvm.frames.slots.monitor_top
-        top, bottom = self._pointer_in(frame, slot), (frame.registers.fp or 0) + slot * self._memory.word_size
+        structs, rules = self._jvm.structs, self._jvm.frames
+        top = self._pointer_in(frame, rules.slots.monitor_top)
+        bottom = (frame.registers.fp or 0) + rules.monitor_bottom_slot * self._memory.word_size
         if top == bottom:
             return []
         size = structs.size_of("BasicObjectLock")

@@ -33,6 +33,7 @@ class SignalLayout(NamedTuple):
     registers: RegisterBlock
     info_offset: int | None  # None where it varies, and the frame holds a pointer to the siginfo just before it
     fault: FaultRecord | None = None
+    emulated: SignalLayout | None = None  # qemu-user's, where it is not the kernel's
 
 
 class FrameLink(NamedTuple):
@@ -40,7 +41,7 @@ class FrameLink(NamedTuple):
 
     saved_fp: int
     return_address: int
-    caller_sp: int
+    caller_sp: int | None  # None where the record starts its frame, so that the caller's sp is its own fp
 
 
 class BackChain(NamedTuple):

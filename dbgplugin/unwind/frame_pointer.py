@@ -24,7 +24,10 @@ def step(process: Process, registers: Registers) -> Registers:
         raise UnwindError(f"{name} is not known at {registers.pc:#x}")
     _check(name, fp, registers, arch.word_size)
     pc = memory.word(fp + link.return_address) & arch.code_pointer_mask
-    return Registers(pc, fp + link.caller_sp, memory.word(fp + link.saved_fp), Via.FRAME_POINTER)
+    caller_fp, sp = memory.word(fp + link.saved_fp), fp + (link.caller_sp or link.return_address + arch.word_size)
+    if link.caller_sp is None and 0 <= caller_fp - sp <= MAX_FRAME_SIZE:
+        sp = caller_fp
+    return Registers(pc, sp, caller_fp, Via.FRAME_POINTER)
 
 
 def _check(name: str, link: int, registers: Registers, alignment: int) -> None:

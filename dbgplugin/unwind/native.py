@@ -15,7 +15,6 @@ from dbgplugin.unwind import signal_frames
 from dbgplugin.unwind.rules import Step, compile_step
 from dbgplugin.unwind.tables import KINDS, ModuleTables
 from dbgplugin.unwind.thread_start import is_first_frame
-from dbgplugin.unwind.thread_start import is_first_frame
 
 
 class Place:
@@ -53,7 +52,7 @@ class NativeUnwinder:
 
     def signal_at(self, registers: Registers) -> Signal | None:
         """The signal that a signal frame was made for, if the frame still shows it."""
-        layout = self._process.arch.signal_frame
+        layout = signal_frames.layout_at(self._process.memory, registers) or self._process.arch.signal_frame
         if layout is None or self._place(registers).kind != Kind.SIGNAL:
             return None
         return signal_frames.signal_at(self._process.memory, layout, registers.sp)
@@ -72,8 +71,8 @@ class NativeUnwinder:
         return place
 
     def _examine(self, registers: Registers) -> Place:
-        memory, layout = self._process.memory, self._process.arch.signal_frame
-        if layout and signal_frames.is_trampoline(memory, layout, registers):
+        memory = self._process.memory
+        if layout := signal_frames.layout_at(memory, registers):
             return Place(Kind.SIGNAL, self._modules.at(registers.pc), partial(signal_frames.step, memory, layout))
         module = self._modules.at(registers.lookup_pc)
         if module is None:

@@ -14,6 +14,17 @@ from dbgplugin.model.target import Signal
 _SIGINFO_IN_USE = 48  # the kernel clears the rest
 _LARGEST_CONTEXT = 8192
 _SI_KERNEL = 128
+_LAST_FAULT_CODE = 15
+
+
+def layout_at(memory: Memory, registers: Registers) -> SignalLayout | None:
+    """The layout of the frame, if its pc is in a trampoline."""
+    layout = memory.arch.signal_frame
+    if layout is None or is_trampoline(memory, layout, registers):
+        return layout
+    # The emulator's may be the tail of the kernel's, where a thread can be stopped but nothing returns to.
+    is_emulated = layout.emulated and not registers.interrupted and is_trampoline(memory, layout.emulated, registers)
+    return layout.emulated if is_emulated else None
 
 
 def is_trampoline(memory: Memory, layout: SignalLayout, registers: Registers) -> bool:
@@ -54,7 +65,12 @@ def _from_siginfo(memory: Memory, layout: SignalLayout, sp: int) -> Signal | Non
     address = _find_siginfo(memory, sp) if layout.info_offset is None else sp + layout.info_offset
     info = memory.read(address, SIGINFO_SIZE) if address else b""
     error_number = info[4:8]
-    return None if any(error_number) or any(info[_SIGINFO_IN_USE:]) else parse_siginfo(memory.arch, info)
+    signal = None if any(error_number) else parse_siginfo(memory.arch, info)
+    if signal is None or not any(info[_SIGINFO_IN_USE:]):
+        return signal
+    # qemu-user does not clear it. Where the context tells nothing, a well-formed fault is believed all the same.
+    is_fault = signal.address is not None and 0 < (signal.code or 0) <= _LAST_FAULT_CODE
+    return signal if is_fault and layout.fault is None else None
 
 
 def _find_siginfo(memory: Memory, sp: int) -> int | None:

@@ -18,6 +18,7 @@ from dbgplugin.walk.places import Place, Places, Role
 from dbgplugin.walk.trail import Trail
 
 _VOUCHED = (Via.JAVA_FRAME, Via.ANCHOR, Via.DEOPTIMIZATION)
+_WITH_JAVA_FP = (*_VOUCHED, Via.CODE_ANALYSIS)
 _DEOPT_BLOBS = ("DeoptimizationBlob", "UncommonTrapBlob")
 
 
@@ -36,6 +37,8 @@ class JavaStep:
     def step(self, place: Place, registers: Registers, trail: Trail) -> Registers | None:
         """None when the rest of the stack is not wanted."""
         role, rules = place.role, self._rules
+        if registers.via not in _WITH_JAVA_FP or registers.fp is None:
+            registers = rules.with_fp(registers)
         if place.blob.name in _DEOPT_BLOBS and (caller := self._deoptimization(place, registers, trail)):
             return caller
         if role is Role.RETURN_BARRIER:
@@ -47,6 +50,9 @@ class JavaStep:
         vouched = registers.via in _VOUCHED
         if role is Role.INTERPRETED or (role is Role.IN_INTERPRETER and vouched):
             method, bcp, caller = rules.interpreted(registers)
+            in_register = registers.others.get(rules.bcp_register)
+            if in_register and (running := self.jvm.methods.at(method)).bci_of(bcp) is None:
+                bcp = bcp if running.bci_of(in_register) is None else in_register  # not every call saves it
             trail.add((self.places.interpreted_site(place, method, bcp),), registers)
             return caller
         if role is Role.CONTINUATION_ENTRY:

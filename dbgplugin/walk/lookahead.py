@@ -65,8 +65,9 @@ class Lookahead:
         fp = self._jvm.memory.arch.fp
         for path, instruction in self._explorer:
             try:
-                if self._codelet and fp in path.before and self._jvm.interpreter.contains(path.pc):
-                    answer: Answer | None = self._interpreted(path, path.before[fp])  # it is popped here
+                is_pop = self._codelet and fp in path.before and self._rules.is_pop(path.before[fp], path.fp)
+                if is_pop and self._jvm.interpreter.contains(path.pc):
+                    answer: Answer | None = self._interpreted(path, path.before[fp])
                     if answer:
                         yield answer
                 if instruction.flow is Flow.CALL:

@@ -6,6 +6,7 @@ from dbgplugin.analysis.decoders import decoder_for
 from dbgplugin.analysis.native import caller_of
 from dbgplugin.analysis.paths import Path, follows_call
 from dbgplugin.binaries.process import Process
+from dbgplugin.model.descriptor import BackChain
 from dbgplugin.model.errors import TargetError, UnwindError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers, Via
@@ -13,6 +14,8 @@ from dbgplugin.model.stops import Stop, StopReason
 from dbgplugin.unwind import frame_pointer
 from dbgplugin.unwind.native import NativeUnwinder
 from dbgplugin.walk.trail import Trail
+
+_C_MAIN_STARTER = "__libc_start_main"
 
 
 class UnknownCodeError(TargetError):
@@ -40,6 +43,8 @@ class NativeStep:
             return self._after_bad_call(registers)
         site = self.unwinder.site(registers)
         trail.add((site,), registers)
+        if site.symbol == _C_MAIN_STARTER and self._ends_the_back_chain(registers):
+            return None
         if trail.mode == "fp" and site.kind != Kind.SIGNAL:
             return self._by_frame_pointer_alone(registers, trail)
         try:
@@ -54,6 +59,13 @@ class NativeStep:
         if mapping and mapping.executable is not None:
             return mapping.executable
         return self._process.modules.at(address) is not None
+
+    def _ends_the_back_chain(self, registers: Registers) -> bool:
+        """On such CPUs the program's entry code makes an empty frame and jumps on, so nothing returns to it."""
+        if not isinstance(self._process.arch.frame_link, BackChain) or registers.interrupted:
+            return False
+        word = self._process.memory.word
+        return word(word(registers.sp)) == 0
 
     def _after_bad_call(self, registers: Registers) -> Registers:
         """A call through a null or wild pointer has run nothing, so its return address is still where it put it."""

@@ -21,7 +21,7 @@ class InterpreterSlots(NamedTuple):
     method: int
     locals: int
     bcp: int
-    monitor_top: int  # the monitors lie between this slot and the address that it holds
+    monitor_top: int  # holds the address of the newest monitor
 
 
 class FrozenInterpreted(NamedTuple):
@@ -42,6 +42,8 @@ class FrameRules(ABC):
     exception_pc_register: ClassVar[int]  # on entry to an exception handler
     # Where the call stub keeps its C caller's registers, in words from its fp.
     call_stub_saves: ClassVar[Mapping[int, int]]
+    barrier_instructions: ClassVar[int] = 2  # how many the return barrier takes to load sp
+    shared_words: ClassVar[int] = 0  # at the top of a frame, under the arguments that it passes on the stack
 
     slots: InterpreterSlots
 
@@ -70,6 +72,19 @@ class FrameRules(ABC):
     def call_wrapper_slot(self) -> int:
         """In words from an entry frame's fp."""
         return self.structs.constant("frame::entry_frame_call_wrapper_offset")
+
+    @property
+    def monitor_bottom_slot(self) -> int:
+        """Where an interpreted frame's fixed part ends and its monitors begin."""
+        return self.slots.monitor_top
+
+    def with_fp(self, registers: Registers) -> Registers:
+        """Registers that came from the system or from C code, with fp as Java frames mean it."""
+        return registers
+
+    def is_pop(self, old_fp: int | None, new_fp: int | None) -> bool:
+        """Whether an instruction that loads fp leaves its frame."""
+        return True
 
     def reading(self, memory: Memory) -> FrameRules:
         """The same rules over another view of the stack."""
@@ -133,8 +148,8 @@ class FrameRules(ABC):
         return FrozenInterpreted(locals_at + word_size, fp + self._link.size, caller_sp)
 
     def frozen_has_monitors(self, fp: int) -> bool:
-        slot = self.slots.monitor_top
-        return self.memory.word(fp + slot * self.word_size) != slot % (1 << 8 * self.word_size)
+        top = self.memory.word(fp + self.slots.monitor_top * self.word_size)
+        return top != self.monitor_bottom_slot % (1 << 8 * self.word_size)
 
     def frame_object(self, address: int) -> Registers:
         """One of HotSpot's C++ `frame` values. It starts with sp and pc; fp and the unextended sp follow the flags."""
