@@ -37,6 +37,7 @@ class Crash:
     address: int | None
     frame: int | None  # index of the faulting frame in that thread's stack
     code: int | None = None  # si_code
+    unsafe_call: str | None = None  # the Unsafe method that the JIT put in place at the faulting instruction
 
 
 @dataclass

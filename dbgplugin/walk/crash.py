@@ -5,6 +5,8 @@ from __future__ import annotations
 from itertools import takewhile
 from typing import NamedTuple
 
+from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.unsafe_calls import unsafe_call
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import Frame, Kind
 from dbgplugin.model.report import Crash, Stack
@@ -19,12 +21,13 @@ class Fault(NamedTuple):
     signal: Signal
     frame: Frame | None
 
-    def in_report(self, stacks: list[Stack]) -> Crash:
+    def in_report(self, stacks: list[Stack], jvm: Jvm | None) -> Crash:
         """The report may show that thread in another mode, cut short, or not at all."""
         frames = next((stack.frames for stack in stacks if stack.tid == self.tid), [])
         place = self.frame and (self.frame.registers.pc, self.frame.registers.sp)
         index = next((i for i, f in enumerate(frames) if (f.registers.pc, f.registers.sp) == place), None)
-        return Crash(self.tid, self.signal.name, self.signal.address, index, self.signal.code)
+        unsafe = unsafe_call(jvm, self.frame.site.pc) if jvm and self.frame else None
+        return Crash(self.tid, self.signal.name, self.signal.address, index, self.signal.code, unsafe)
 
 
 def is_fatal(signal: Signal | None) -> bool:

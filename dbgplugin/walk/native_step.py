@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from dbgplugin.analysis.decoders import decoder_for
 from dbgplugin.analysis.native import caller_of
 from dbgplugin.analysis.paths import Path, follows_call
@@ -11,7 +13,7 @@ from dbgplugin.model.errors import TargetError, UnwindError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.stops import Stop, StopReason
-from dbgplugin.unwind import frame_pointer
+from dbgplugin.unwind import frame_pointer, thread_start
 from dbgplugin.unwind.native import NativeUnwinder
 from dbgplugin.walk.trail import Trail
 
@@ -36,7 +38,8 @@ class NativeStep:
 
     def step(self, registers: Registers, trail: Trail) -> Registers | None:
         """None at the thread's first frame."""
-        if not self.is_code(registers.lookup_pc):
+        # Nothing called a signal trampoline, so it may be the first byte of its mapping.
+        if not self.is_code(registers.lookup_pc) and not self.is_code(registers.pc):
             if not registers.interrupted:
                 raise UnknownCodeError(f"the return address {registers.pc:#x} is not in any code")
             trail.add((Site(Kind.NATIVE, registers.pc),), registers)
@@ -85,7 +88,8 @@ class NativeStep:
         symbol = module.symbol_at(registers.lookup_pc) if module else None
         # The cold part of a function is entered with the frame already built.
         start = symbol.start if symbol and ".cold" not in symbol.name else None
-        return caller_of(decoder, process.memory, registers, start)
+        caller = caller_of(decoder, process.memory, registers, start)
+        return caller or thread_start.step(process, registers, partial(follows_call, decoder, process.memory))
 
     def _guess(self, registers: Registers, trail: Trail, no_rule: UnwindError) -> Registers:
         try:

@@ -76,10 +76,11 @@ class Session:
             wanted = options.thread if options.tid is None else options.tid
             raise InputError(f"no thread has the id or name {wanted}", "list the threads with --all")
         report.threads = [stack for stack, _ in walked]
-        report.crash = fault.in_report(report.threads) if fault else None
+        report.crash = fault.in_report(report.threads, jvm) if fault else None
         if jvm:
             report.deadlocks = annotate(jvm, walked, options.locals)
-        report.warnings += [*filter(None, [self._no_jvm]), *self.process.warnings]
+        report.warnings += filter(None, [self._no_jvm])
+        report.warnings += (text for text in self.process.warnings if text not in (self._no_jvm or ""))
         return report
 
     def _platform_stacks(self, threads: Sequence[OsThread], options: WalkOptions) -> Iterator[_Walked]:

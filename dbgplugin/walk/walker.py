@@ -143,7 +143,7 @@ class Walker:
             raise StackPointerError(f"the frames at {caller.sp:#x} go round in a cycle")
         # A signal may have come from another stack, and interrupted code may have no frame, or half of one.
         may_stay = caller.interrupted or registers.interrupted or Via.CODE_ANALYSIS in (caller.via, registers.via)
-        if caller.sp <= registers.sp and not may_stay and caller.via != Via.DEOPTIMIZATION:
+        if caller.sp <= registers.sp and not may_stay and caller.via not in (Via.DEOPTIMIZATION, Via.CONTINUATION):
             raise StackPointerError(f"the caller's stack pointer {caller.sp:#x} is not above {registers.sp:#x}")
         thread = trail.thread
         if thread and caller.via in _INTO_JAVA and thread.stack_low <= registers.sp <= thread.stack_high < caller.sp:

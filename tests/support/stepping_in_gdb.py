@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import signal
 import threading
 from collections import Counter
@@ -10,6 +11,7 @@ from collections import Counter
 import gdb
 
 MOST_FAULTS_SHOWN = 20
+SYSTEM_CALL = re.compile(r":\s+(syscall|svc|sc|scv)\b")
 totals = {"steps": 0, "right": 0, "wrong": [], "stubs": Counter(), "via": Counter()}
 
 
@@ -77,11 +79,13 @@ def step(steps, until=None, rounds=1, native_steps=None):
         if until:
             run_to(until, churn)
         judge.before, in_c = None, 0
-        for _ in range(steps):
+        for number in range(steps):
             frames = judge.judge()["frames"]
             in_c = in_c + 1 if frames[0]["kind"] == "native" else 0
             back = next((frame for frame in frames if frame["kind"] != "native"), None)
-            if native_steps and in_c > native_steps and back:
+            # With the other threads stopped, a system call might wait for ever; gdb may have attached in one.
+            may_block = in_c and ((number == 0 and not until) or SYSTEM_CALL.search(quietly("x/i $pc")))
+            if back and (may_block or (native_steps and in_c > native_steps)):
                 run_to(f"*{back['pc']}", churn)
                 in_c = 0
             else:
