@@ -1,4 +1,4 @@
-"""Mapped files that are not code, such as the class-data archive, for pages that a core leaves out."""
+"""Pages of the JVM's class-data archives that a core leaves out. No other file that is not code is ever read."""
 
 from __future__ import annotations
 
@@ -11,6 +11,9 @@ from dbgplugin.binaries.locate import HOW_TO_SUPPLY, Locator
 from dbgplugin.binaries.module import DELETED, Module
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.target import MemoryRange
+
+_ARCHIVE_MAGICS = (0xF00BABA2, 0xF00BABA8)  # of a base archive, and of one on top of it
+_ARCHIVE_SUFFIXES = (".jsa", ".aot")
 
 
 class DataFiles:
@@ -26,6 +29,8 @@ class DataFiles:
             self._files[mapping.path] = self._find(mapping, modules)
         file = self._files[mapping.path]
         if isinstance(file, str):
+            if not (mapping.path or "").removesuffix(DELETED).endswith(_ARCHIVE_SUFFIXES):
+                raise ReadError.at(address, f"the core leaves out {mapping.path}")  # most likely a stray pointer
             self._warn(f"{file}; {HOW_TO_SUPPLY}")
             raise ReadError.at(address, file, HOW_TO_SUPPLY)
         return file.read(mapping.file_offset + address - mapping.start, size)
@@ -35,7 +40,7 @@ class DataFiles:
         folder = os.path.dirname(path)
         neighbours = [m for m in modules if isinstance(m, ElfModule) and os.path.dirname(m.path) == folder]
         unverified, problem = None, "it was not found"
-        for file in self._locator.candidates(mapping):
+        for file in filter(_is_archive, self._locator.candidates(mapping)):
             if file.path == self._locator.live_link(mapping):
                 return file
             verdicts = {module.is_build_in(os.path.dirname(file.path)) for module in neighbours}
@@ -49,3 +54,8 @@ class DataFiles:
             return f"{path} is needed, but {problem}"
         self._warn(f"{unverified.path} is used unverified, because it has no build-id and no library lies beside it")
         return unverified
+
+
+def _is_archive(file: File) -> bool:
+    head = file.head(4)
+    return any(int.from_bytes(head, order) in _ARCHIVE_MAGICS for order in ("little", "big"))

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
-from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from dbgplugin.binaries import elf
@@ -73,7 +72,8 @@ class ElfModule(Module):
         super().__init__(first.path or "", first.start, end)
         self.first_mapping = first
         self._read_target, self._memory, self._locator, self._warn = surroundings
-        self._other_builds: list[str] = []
+        self._other_build: str | None = None
+        self._need_reported = False
         self.held_headers = read_loaded_headers(self._read_target, self.start)
 
     @cached_property
@@ -105,35 +105,34 @@ class ElfModule(Module):
     @cached_property
     def file(self) -> ElfFile | None:
         """The file that was loaded, or a copy of it; never another build."""
-        for candidate in chain(self._locator.candidates(self.first_mapping), self._last_resorts()):
-            with suppress(TargetError):
-                image = ElfFile(candidate.path, candidate.read)
-                if candidate.path == self._locator.live_link(self.first_mapping) or self._is_same_build(image):
+        locator, mapping = self._locator, self.first_mapping
+        for candidate in locator.candidates(mapping):
+            if image := self._accept(candidate, candidate.path == locator.live_link(mapping)):
+                return image
+            self._other_build = self._other_build or candidate.path
+        if self.held_headers and not self.path.startswith("["):  # then the contents can vouch for any name
+            for candidate in locator.under_other_names(self.build_id):
+                if image := self._accept(candidate):
                     return image
-                if candidate.path != self._locator.search.exe:
-                    self._other_builds.append(candidate.path)
-        if self._other_builds:
-            self._warn(f"{self.describe_need()}; {HOW_TO_SUPPLY}")
+        if self._other_build:
+            self._report_need()
         return None
 
-    def _last_resorts(self) -> Iterator[File]:
-        exe = self._locator.search.exe
-        if exe and (self.held_headers or exe == self.path) and (file := open_if_present(exe)):
-            yield file
-        if self.build_id and (file := self._locator.download(self.build_id, "executable")):
-            yield file
+    def _accept(self, candidate: File, is_certain: bool = False) -> ElfFile | None:
+        with suppress(TargetError):
+            image = ElfFile(candidate.path, candidate.read)
+            if Headers(image.header, image.segments).loads and (is_certain or self._is_same_build(image)):
+                return image
+        return None
 
     def is_build_in(self, folder: str) -> bool | None:
         """Whether the file of this name in a folder is this build; None when there is none."""
         file = open_if_present(f"{folder}/{self.name}")
-        try:
-            return self._is_same_build(ElfFile(file.path, file.read)) if file else None
-        except TargetError:
-            return False
+        return self._accept(file) is not None if file else None
 
     def _is_same_build(self, image: ElfFile) -> bool:
         headers = Headers(image.header, image.segments)
-        if image.header.machine != self._memory.arch.elf_machine or not headers.loads:
+        if image.header.machine != self._memory.arch.elf_machine:
             return False
         if ".text" not in image.sections and ".debug_info" in image.sections:
             return False  # a separate debug file has the build-id, but no code
@@ -170,8 +169,13 @@ class ElfModule(Module):
 
     def describe_need(self) -> str:
         build = f"build-id {self.build_id}" if self.build_id else "no build-id recorded"
-        others = f"{self._other_builds[0]} is a different build" if self._other_builds else "it was not found"
+        others = f"{self._other_build} is a different build" if self._other_build else "it was not found"
         return f"{self.path} ({build}) is needed, but {others}"
+
+    def _report_need(self, effect: str = "") -> None:
+        if not self._need_reported:
+            self._need_reported = True
+            self._warn(f"{effect}{self.describe_need()}; {HOW_TO_SUPPLY}")
 
     def read_from_file(self, address: int, size: int, maybe_changed: bool) -> bytes | None:
         """What loading put here. None where the file cannot know; a ReadError when the file is missing."""
@@ -195,7 +199,7 @@ class ElfModule(Module):
 
     def _needed_file(self, address: int) -> ElfFile:
         if self.file is None:
-            self._warn(f"{self.describe_need()}; {HOW_TO_SUPPLY}")
+            self._report_need()
             raise ReadError.at(address, self.describe_need(), HOW_TO_SUPPLY)
         return self.file
 
@@ -246,8 +250,8 @@ class ElfModule(Module):
             with suppress(TargetError):
                 if symbol := table.at(address - self.bias):
                     return Symbol(symbol.name, symbol.start + self.bias)
-        if self.file is None and self.path.startswith("/") and not self._other_builds:
-            self._warn(f"some functions have no name: {self.describe_need()}; {HOW_TO_SUPPLY}")
+        if self.file is None and self.path.startswith("/"):
+            self._report_need("some functions have no name: ")
         return None
 
     def local_address_of(self, name: str) -> int | None:

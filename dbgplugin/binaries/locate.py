@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from dbgplugin.binaries.files import File
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
     from dbgplugin.binaries.debuginfod import Debuginfod
 
 HOW_TO_SUPPLY = "put a copy beside the core, or say where it is with --lib-path or --sysroot"
+MAX_FOLDER_ENTRIES = 1000
+MAX_PATH_PARTS = 64
 _MAX_LINKS = 40
 
 
@@ -33,6 +37,22 @@ class Locator:
                 seen.add(path)
                 if file := open_if_present(path):
                     yield file
+
+    def under_other_names(self, build_id: str | None) -> Iterator[File]:
+        """A library that was unpacked to a temporary file had a random name, and a program may be called anything."""
+        paths = chain(filter(None, [self.search.exe]), self._entries)
+        yield from filter(None, map(open_if_present, paths))
+        if build_id and (file := self.download(build_id, "executable")):
+            yield file
+
+    @cached_property
+    def _entries(self) -> list[str]:
+        """What lies directly in `folders`."""
+        found: list[str] = []
+        for folder in self.folders():
+            with suppress(OSError), os.scandir(folder) as entries:
+                found += sorted(entry.path for entry in islice(entries, MAX_FOLDER_ENTRIES))
+        return found
 
     def roots(self, mapping: MemoryRange) -> list[str]:
         """The folders that may be the process's root."""
@@ -72,6 +92,8 @@ class Locator:
             return
         # A folder may hold the bare file, a copy of the JDK or of a part of it, or a whole file system.
         parts = [part for part in recorded.split("/") if part]
+        if len(parts) > MAX_PATH_PARTS:
+            return
         tails = ["/".join(parts[first:]) for first in range(len(parts))]
         for folder in self.search.lib_paths:
             yield from (under_root(folder, tail) for tail in tails)
@@ -84,6 +106,8 @@ class Locator:
             # The launcher is bin/java, and the rest of its JDK will have moved with it.
             home = os.path.dirname(os.path.dirname(os.path.realpath(self.search.exe)))
             yield from (os.path.join(home, tail) for tail in tails)
+        for folder in filter(os.path.isdir, self._entries):  # such as the JDK, copied under a name of its own
+            yield from (os.path.join(folder, tail) for tail in tails)
 
 
 def open_if_present(path: str) -> File | None:

@@ -62,8 +62,8 @@ class SymbolTable:
             return None
         aliases = [entry for entry in covering if entry.value == covering[0].value]
         # Like gdb: a global name before a local one, and then the last in the alphabet.
-        _, name = max((entry.info >> 4 != 0, self._name_at(entry.name)) for entry in aliases)
-        return Symbol(name.partition("@")[0], covering[0].value) if name else None
+        _, name = max((entry.info >> 4 != 0, self._name_at(entry.name).partition("@")[0]) for entry in aliases)
+        return Symbol(name, covering[0].value) if name else None
 
     def _downwards(self, value: int) -> Iterator[Entry]:
         """The entries that start at or below a value, nearest first, as far as the first region below that has any."""

@@ -35,6 +35,8 @@ def _identify(head: bytes) -> tuple[str, str]:
         return "is a macOS core, which only lldb can open", "run `jstack-walk lldb -c CORE`, then `jwalk --all`"
     if head[:4] in (elf.MAGIC, *_MACH_O):
         return "is a program or a library, not a core", _NAME_THE_CORE
+    if head.startswith((b"PK\x03\x04", b"7z\xbc\xaf")) or head[257:262] == b"ustar":
+        return "is an archive, not a core", "unpack it and name the core inside"
     if head.startswith(b"JAVA PROFILE"):
         return "is a Java heap dump, not a core", "open it in a heap analyser such as Eclipse MAT"
     if b"A fatal error has been detected" in head or b"There is insufficient memory for the Java" in head:
@@ -45,6 +47,4 @@ def _identify(head: bytes) -> tuple[str, str]:
         return "is a minidump, which is not supported", "open it in WinDbg or lldb"
     if head.startswith(b"ProblemType:"):
         return "is an Apport report", "run `apport-unpack REPORT FOLDER` and name the CoreDump file in that folder"
-    if head.startswith((b"PK\x03\x04", b"7z\xbc\xaf")) or head[257:262] == b"ustar":
-        return "is an archive, not a core", "unpack it and name the core inside"
     return "is not a core", _GET_ONE

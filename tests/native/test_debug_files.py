@@ -1,0 +1,143 @@
+"""Names and lines from debug information that is kept apart from a stripped library."""
+
+import lzma
+import os
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import suppress
+from urllib.request import urlopen
+
+import pytest
+
+from tests.support.cli import core_report
+from tests.support.odd import build_id, moved_core
+from tests.support.programs import SPECIMENS
+from tests.support.tools import program, run
+
+FAULT_LINE = next(n for n, line in enumerate((SPECIMENS / "odd.cpp").open(), 1) if "*wild = 1" in line)
+IN_FULL, NAME_ONLY, NOTHING = ("odd_fault", "odd.cpp", FAULT_LINE), ("odd_fault", None, None), (None, None, None)
+
+
+@pytest.fixture(autouse=True)
+def no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture(scope="module")
+def moved():
+    return moved_core(17, strip=True, delete_library=True)
+
+
+@pytest.fixture
+def split(moved, tmp_path):
+    """A folder with the stripped library, and its debug information outside that folder."""
+    folder, debug = tmp_path / "lib", tmp_path / "libodd.debug"
+    folder.mkdir()
+    run(program("objcopy"), "--only-keep-debug", "--compress-debug-sections", moved.now / "libodd.so", debug)
+    run(
+        program("objcopy"), "--strip-all", f"--add-gnu-debuglink={debug}", moved.now / "libodd.so", folder / "libodd.so"
+    )
+    return folder, debug
+
+
+def fault(moved, *options, **environment):
+    report = core_report(moved.core.path, "--thread", "odd-crash", *options, env={**os.environ, **environment})
+    frame = report["threads"][0]["frames"][report["crash"]["frame"]]
+    return (frame.get("symbol"), frame.get("file"), frame.get("line")), " ".join(report["warnings"])
+
+
+def place(file, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(file, path)
+
+
+def test_a_stripped_library_gives_no_name(moved, split):
+    assert fault(moved, "--lib-path", split[0])[0] == NOTHING
+
+
+@pytest.mark.parametrize("where", ["libodd.debug", ".debug/libodd.debug"])
+def test_debug_link(moved, split, where):
+    folder, debug = split
+    place(debug, folder / where)
+    assert fault(moved, "--lib-path", folder)[0] == IN_FULL
+
+
+def test_build_id_folder_without_the_library(moved, split, tmp_path):
+    digits = build_id(split[1])
+    place(split[1], tmp_path / f"root/usr/lib/debug/.build-id/{digits[:2]}/{digits[2:]}.debug")
+    assert fault(moved, "--sysroot", tmp_path / "root")[0] == IN_FULL
+
+
+def test_debug_information_of_another_build_is_refused(moved, split):
+    folder, debug = split
+    digits = bytes.fromhex(build_id(debug))
+    (folder / debug.name).write_bytes(debug.read_bytes().replace(digits, digits[::-1]))
+    found, warnings = fault(moved, "--lib-path", folder)
+    assert found == NOTHING
+    assert "libodd.debug is not used: it is the debug information of a different build" in warnings
+
+
+def test_embedded_symbols(moved, split):
+    folder, debug = split
+    run(program("objcopy"), "--strip-debug", debug)
+    debug.write_bytes(lzma.compress(debug.read_bytes()))
+    run(program("objcopy"), f"--add-section=.gnu_debugdata={debug}", folder / "libodd.so")
+    assert fault(moved, "--lib-path", folder)[0] == NAME_ONLY
+
+
+@pytest.fixture
+def unused_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture
+def debuginfod(unused_port, tmp_path):
+    """Call it with a folder to serve, and a build-id to wait for."""
+    servers = []
+
+    def serve(folder, wanted):
+        command = [program("debuginfod"), "-p", str(unused_port), "-d", ":memory:", "-c", "1", "-F", folder]
+        quiet = {**os.environ, "DEBUGINFOD_URLS": "", "DEBUGINFOD_CACHE_PATH": str(tmp_path / "server cache")}
+        servers.append(subprocess.Popen(command, env=quiet, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
+        url = f"http://127.0.0.1:{unused_port}"
+        for _ in range(600):
+            with suppress(OSError), urlopen(f"{url}/buildid/{wanted}/executable"):
+                return url
+            time.sleep(0.05)
+        pytest.fail("debuginfod never served the file")
+
+    yield serve
+    for server in servers:
+        server.kill()
+        server.wait()
+
+
+def test_debuginfod_is_used_only_when_asked_for(moved, split, debuginfod, tmp_path):
+    folder, debug = split
+    place(debug, folder / "a.debug")  # scanned before the library that is waited for
+    url, cache = debuginfod(folder, build_id(debug)), tmp_path / "cache"
+    assert fault(moved, DEBUGINFOD_URLS="", DEBUGINFOD_CACHE_PATH=cache)[0] == NOTHING
+    assert not cache.exists()
+    assert fault(moved, DEBUGINFOD_URLS=url, DEBUGINFOD_CACHE_PATH=cache)[0] == IN_FULL
+    assert (cache / build_id(debug) / "debuginfo").read_bytes() == debug.read_bytes()
+
+
+def test_debuginfod_supplies_the_pages_that_a_core_leaves_out(debuginfod, tmp_path):
+    old = moved_core(8)
+    libjvm = next(old.now.rglob("server/libjvm.so"))
+    url = debuginfod(libjvm.parent, build_id(libjvm))
+    environment = {**os.environ, "DEBUGINFOD_URLS": url, "DEBUGINFOD_CACHE_PATH": tmp_path / "cache"}
+    assert core_report(old.core.path, env=environment)["threads"][0]["name"] == "odd-crash"
+
+
+def test_a_server_that_is_down_costs_one_warning(moved, tmp_path):
+    with socket.socket() as closed:  # bound, so that the port is this test's own, but not listening
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        found, warnings = fault(moved, DEBUGINFOD_URLS=url, DEBUGINFOD_CACHE_PATH=tmp_path)
+    assert found == NOTHING
+    assert warnings.count(f"cannot download from debuginfod at {url}") == 1
