@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, Generic, TypeVar
 
-from dbgplugin.model.errors import InputError
-from dbgplugin.model.options import FileSearch
+from dbgplugin.model.errors import InputError, JstackWalkError
+from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.target import Target
 from dbgplugin.targets.core import open_core
 from dbgplugin.targets.core_file import ElfCore
 from dbgplugin.walk.session import Session
+
+if TYPE_CHECKING:
+    from dbgplugin.targets.local_process import LocalProcess
+
+DebuggerTarget = TypeVar("DebuggerTarget", bound=Target)
+_THREADS_REHEARSED = 50
 
 
 def core_session(core: ElfCore) -> Session:
@@ -20,25 +27,54 @@ def core_session(core: ElfCore) -> Session:
     return session
 
 
-class Attachment:
+class Attachment(Generic[DebuggerTarget]):
     def __init__(self) -> None:
+        self.target: DebuggerTarget | None = None  # None while we read a core ourselves
         self._key: Hashable = None
         self._session: Session | None = None
+        self._rehearsed: tuple[LocalProcess, Session] | None = None
         self._files = ExitStack()
 
     def session(
-        self, process: Hashable, search: FileSearch, core: str | None, pid: int, target: Callable[[], Target]
+        self, process: Hashable, search: FileSearch, core: str | None, pid: int, target: Callable[[], DebuggerTarget]
     ) -> Session:
-        """`process` tells one process from another, and `core` is the file that the debugger says it has open."""
+        """`process` tells one process from another, and `core` is the file that the debugger says it has open.
+
+        A live process is always taken to have run: debuggers announce neither every stop nor every change.
+        """
         if self._session is None or self._key != (process, search):
-            self.close()
-            self._session = (core and self._read_directly(core, pid, search)) or Session(target(), search)
+            if self._key is not None:
+                self.close()
+            self._session = (core and self._read_directly(core, pid, search)) or self._through(target(), search)
             self._key = process, search
+        if self.target:
+            self._session.resumed()
         return self._session
 
     def close(self) -> None:
-        self._session = None
+        self._session = self._key = self.target = None
         self._files.close()
+
+    def rehearse(self, pid: int, search: FileSearch) -> None:
+        """Reads the tables and symbols that a walk will need while the process still runs, to shorten its pause."""
+        from dbgplugin.targets.local_process import LocalProcess
+
+        # Without /proc, or the right to read it, the debugger does all the reading or says why it cannot.
+        with suppress(OSError, JstackWalkError):
+            local = LocalProcess(pid, self._files.enter_context(open(f"/proc/{pid}/mem", "rb", buffering=0)))  # noqa: SIM115
+            session = Session(local, search)
+            session.report(WalkOptions(tid=pid))
+            for thread in local.threads()[:_THREADS_REHEARSED]:
+                session.stack(thread.tid)
+            if not session.process.warnings:  # which may come of reading what was being changed
+                self._rehearsed = local, session
+
+    def _through(self, target: DebuggerTarget, search: FileSearch) -> Session:
+        self.target, rehearsed, self._rehearsed = target, self._rehearsed, None
+        if rehearsed is None or rehearsed[0].arch is not target.arch:
+            return Session(target, search)
+        rehearsed[0].stopped = target
+        return rehearsed[1]
 
     def _read_directly(self, path: str, pid: int, search: FileSearch) -> Session | None:
         """A debugger serves zeros, or another build's bytes, for the pages that a core leaves out. We don't."""

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import glob
+import os
 import shlex
 from collections.abc import Callable, Iterable
-from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from dbgplugin.commands.parser import debugger_parser
@@ -15,15 +16,8 @@ if TYPE_CHECKING:
     from dbgplugin.walk.session import Session
 
 
-class Wanted(Enum):
-    """What the debugger completes better than we can."""
-
-    PATH = auto()
-    EXPRESSION = auto()
-
-
-def complete(command: str, line: str, threads: Callable[[], Iterable[str]]) -> list[str] | Wanted:
-    """The words that may stand in place of the line's last one."""
+def complete(command: str, line: str, threads: Callable[[], Iterable[str]]) -> list[str] | None:
+    """The words that may stand in place of the line's last one; None for an expression, which is the debugger's."""
     before, _, last = line.rpartition(" ")
     words = before.split()
     actions = debugger_parser(command)._actions
@@ -32,13 +26,16 @@ def complete(command: str, line: str, threads: Callable[[], Iterable[str]]) -> l
     option = options.get(words[-1]) if words else None
     candidates: Iterable[str]
     if words[:1] == ["pc"]:
-        return Wanted.EXPRESSION
+        return None
     if words and words[0] in commands:
         candidates = ("on", "off") if len(words) == 1 else ()
     elif option is None or option.nargs == 0:
         candidates = [*(spelling for spelling in options if spelling.startswith("--")), *(() if words else commands)]
     elif option.metavar in ("FILE", "DIR"):
-        return Wanted.PATH
+        paths = glob.glob(glob.escape(last) + "*")
+        candidates = [
+            path + "/" * os.path.isdir(path) for path in paths if option.metavar == "FILE" or os.path.isdir(path)
+        ]
     elif option.dest == "thread":
         return sorted({shlex.quote(name) for name in threads() if name.isprintable() and name.startswith(last)})
     else:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import gc
 import re
 import shlex
 from argparse import Namespace
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from itertools import chain
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
+from dbgplugin.commands import comparing, signals
 from dbgplugin.commands.output import Output, present
 from dbgplugin.commands.parser import HelpRequested, debugger_parser, file_search, walk_options
 from dbgplugin.model.errors import InputError
 from dbgplugin.render.style import Style
 
 if TYPE_CHECKING:
+    from dbgplugin.commands.attachment import Attachment
     from dbgplugin.model.comparison import Backtrace
     from dbgplugin.model.options import FileSearch
     from dbgplugin.walk.session import Session
@@ -27,6 +30,9 @@ MAX_VERDICT_FRAMES = 1000
 class Debugger(Protocol):
     name: str  # gdb or lldb
     command: str  # ours, as it is typed there
+
+    @property
+    def attachment(self) -> Attachment[Any]: ...
 
     def visit(self, search: FileSearch) -> AbstractContextManager[Session]:
         """A session on the stopped process, or an InputError. The user's selection is put back afterwards."""
@@ -44,9 +50,10 @@ class Debugger(Protocol):
         """Turns `signals` or `bt` on or off, or with None leaves it, and says how it now is."""
 
 
-def run(debugger: Debugger, line: str, style: Style) -> Output:
+def run(debugger: Debugger, line: str | list[str], style: Style) -> Output:
+    """`line` is what follows the command's name, or its words where the debugger has split them."""
     try:
-        arguments = debugger_parser(debugger.command).parse_args(_words(line))
+        arguments = debugger_parser(debugger.command).parse_args(_words(line) if isinstance(line, str) else line)
     except HelpRequested as request:
         return Output([str(request)])
     if arguments.query == "pc":
@@ -59,9 +66,7 @@ def run(debugger: Debugger, line: str, style: Style) -> Output:
 
 def examine(debugger: Debugger, arguments: Namespace, style: Style, interactive: bool) -> Output:
     """A walk, or what is at an address. Only an interactive user has a selected thread, and gets a verdict."""
-    from dbgplugin.commands import comparing, signals
-
-    with debugger.visit(file_search(arguments)) as session:
+    with _no_collections(), debugger.visit(file_search(arguments)) as session:
         if arguments.query == "pc":
             from dbgplugin.commands.pc import describe
 
@@ -80,6 +85,18 @@ def examine(debugger: Debugger, arguments: Namespace, style: Style, interactive:
 
     output = present(report, arguments, style)
     return output._replace(text=chain(output.text, [f"{verdict(one)}\n" for one in compared.values()]))
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """A walk makes many objects and no garbage."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _words(line: str) -> list[str]:

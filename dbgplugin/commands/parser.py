@@ -6,6 +6,7 @@ import argparse
 import os
 import re
 from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, NoReturn
 
@@ -79,6 +80,7 @@ def shell_parser(words: Sequence[str]) -> Parser:
     return parser
 
 
+@cache
 def debugger_parser(name: str) -> Parser:
     parser = Parser(prog=name, description=f"{_PURPOSE} It walks the selected thread by default.", allow_abbrev=False)
     _add_walk_options(parser)

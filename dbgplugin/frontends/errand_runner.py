@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import json
 import os
 from collections.abc import Sequence
@@ -11,12 +10,10 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from dbgplugin.commands.debugger import Debugger, examine
-from dbgplugin.commands.parser import shell_parser
+from dbgplugin.commands.parser import file_search, shell_parser
+from dbgplugin.frontends.errands import ANSWER, FOLDER_VARIABLE, REQUEST, TEXT
 from dbgplugin.model.errors import InputError, JstackWalkError
 from dbgplugin.render.style import Style
-
-FOLDER_VARIABLE = "JSTACK_WALK_ERRAND"
-REQUEST, ANSWER, TEXT = "request.json", "answer.json", "text"
 
 
 class Driver(Protocol):
@@ -29,7 +26,6 @@ class Driver(Protocol):
 
 
 def serve(driver: Driver) -> None:
-    gc.disable()  # a collection would only lengthen the pause
     folder = Path(os.environ[FOLDER_VARIABLE])
     request = json.loads((folder / REQUEST).read_text())
     try:
@@ -53,6 +49,7 @@ def _backtraces(driver: Driver, request: dict[str, Any]) -> dict[str, object]:
 
 def _walk(driver: Driver, request: dict[str, Any], folder: Path) -> dict[str, object]:
     arguments = shell_parser(request["words"]).parse_args(request["words"])
+    driver.debugger.attachment.rehearse(arguments.pid, file_search(arguments))
     with driver.attached(arguments.pid, with_symbols=arguments.compare):
         output = examine(driver.debugger, arguments, Style(request["terminal"]), interactive=False)
     with open(folder / TEXT, "w", encoding="utf-8", errors="surrogatepass", newline="") as text:

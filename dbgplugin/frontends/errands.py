@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any
 
 from dbgplugin.commands.output import Output
 from dbgplugin.frontends import launch
-from dbgplugin.frontends.errand_runner import ANSWER, FOLDER_VARIABLE, REQUEST, TEXT
 from dbgplugin.model.comparison import Backtrace, DebuggerFrame
 from dbgplugin.model.errors import InputError
 
@@ -24,6 +23,8 @@ if TYPE_CHECKING:
     from dbgplugin.binaries.process import Process
     from dbgplugin.targets.core_file import ElfCore
 
+FOLDER_VARIABLE = "JSTACK_WALK_ERRAND"
+REQUEST, ANSWER, TEXT = "request.json", "answer.json", "text"
 _OPTIONS = {
     "gdb": ["-nx", "-batch", "-ex", "python from dbgplugin.frontends.gdb_errands import serve; serve()"],
     "lldb": ["-x", "-b", "-o", "script from dbgplugin.frontends.lldb_errands import serve; serve(lldb.debugger)"],

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import gdb
 
+from dbgplugin.frontends.gdb_plugin import CAN_UNWIND, Plugin
 from dbgplugin.model.comparison import Backtrace, DebuggerFrame
 from dbgplugin.model.errors import InputError, TargetError
 from dbgplugin.model.options import FileSearch
@@ -21,7 +22,6 @@ from dbgplugin.targets.gdb_target import GdbTarget, connection_type, pending_sig
 if TYPE_CHECKING:
     from dbgplugin.commands.attachment import Attachment
     from dbgplugin.frontends.gdb_frames import JavaFrames
-    from dbgplugin.frontends.gdb_plugin import Plugin
     from dbgplugin.frontends.gdb_signals import SignalFilter
     from dbgplugin.walk.session import Session
 
@@ -51,29 +51,28 @@ class Gdb:
         return SignalFilter(self)
 
     @cached_property
-    def _attachment(self) -> Attachment:
+    def attachment(self) -> Attachment[GdbTarget]:
         from dbgplugin.commands.attachment import Attachment
 
         return Attachment()
 
     def forget_process(self) -> None:
-        self._attachment.close()
+        self.attachment.close()
         self._core_paths.clear()
         self._search = FileSearch()
 
     def session(self, signals: Mapping[int, Signal] | None = None) -> Session:
-        """Safe inside an unwinder. gdb announces not every stop, so a live process is always taken to have run."""
+        """Selects no thread, so it is safe inside an unwinder."""
         inferior = gdb.selected_inferior()
         process = inferior.num, inferior.pid, getattr(inferior, "connection_num", 0), inferior.progspace.filename
         if process not in self._core_paths:
             self._core_paths[process] = _core_path(inferior)
         core = self._core_paths[process]
         search = _with_settings(self._search, inferior) if core else self._search
-        session = self._attachment.session((process, core), search, core, inferior.pid, lambda: GdbTarget(inferior))
-        if isinstance(target := session.process.target, GdbTarget):
+        session = self.attachment.session((process, core), search, core, inferior.pid, lambda: GdbTarget(inferior))
+        if target := self.attachment.target:
             target.stopped(signals or {}, self.remapped)
             self.remapped = False
-            session.resumed()
         return session
 
     @contextmanager
@@ -138,6 +137,8 @@ class Gdb:
         if feature == "signals":
             return self._signal_filter.switch(bool(on))
         unwinder = self.plugin.unwinder
+        if on and not CAN_UNWIND:
+            raise InputError("Java frames in gdb's own backtrace need gdb 11 or later", "use 'jstack-walk' alone")
         if on is not None and on != unwinder.enabled:
             unwinder.enabled = on
             gdb.invalidate_cached_frames()

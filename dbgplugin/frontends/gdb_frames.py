@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -73,7 +73,6 @@ class JavaFrames:
         self._debugger = debugger
         self._walk: _Walk | None = None
         self._thread: gdb.InferiorThread | None = None
-        self._last_sp = 0
         self._last_level = -1
         self._announced: object = None
 
@@ -81,18 +80,14 @@ class JavaFrames:
         """gdb asks about frames from the innermost outwards, and starts again whenever the stack may have changed."""
         try:
             pc, sp = _place(pending)
-            level = pending.level() if hasattr(pending, "level") else None
-            again = sp <= self._last_sp if level is None else level <= self._last_level or level == 0
-            first = gdb.selected_thread() != self._thread or again
-            self._thread, self._last_sp, self._last_level = gdb.selected_thread(), sp, level or 0
-            if first:
+            level, thread = pending.level(), gdb.selected_thread()
+            if level == 0 or level <= self._last_level or thread != self._thread:
                 self._walk = None
+            self._thread, self._last_level = thread, level
             if gdb.solib_name(pc) or self._is_in_program(pc):
                 return None
             if self._walk is None:
-                self._walk = self._walk_from(
-                    pending if (first if level is None else level == 0) else gdb.newest_frame()
-                )
+                self._walk = self._walk_from(gdb.newest_frame() if level else pending)
             span = self._walk.span_at(pc, sp)
             return _unwind_info(pending, self._walk, span) if span else None
         except (JstackWalkError, ModuleNotFoundError, gdb.error):
@@ -147,7 +142,7 @@ class JavaFrames:
 
     def _is_in_program(self, pc: int) -> bool:
         """Whether gdb has this code in a file that is no shared library: the executable, or the vDSO."""
-        space = gdb.current_progspace()
+        space = gdb.selected_inferior().progspace
         if hasattr(space, "objfile_for_address"):
             return space.objfile_for_address(pc) is not None
         process = self._walk.process if self._walk else self._debugger.session().process
@@ -164,17 +159,19 @@ def _unwind_info(pending: gdb.PendingFrame, walk: _Walk, span: _Span) -> gdb.Unw
     arch, caller, frame = walk.process.arch, walk.caller(span), walk.stack.frames[span.start]
     pointer = pending.read_register("sp").type
 
-    def typed(value: int, like: gdb.Type = pointer) -> gdb.Value:
-        return gdb.Value(value.to_bytes(like.sizeof, "little" if arch.byte_order == "<" else "big"), like)
+    def typed(value: int) -> gdb.Value:
+        return gdb.Value(value).cast(pointer)
 
     # A frame keeps its identity while it runs: its own sp and pc move, but its caller's sp does not.
     top = max(caller.registers.sp if caller else 0, frame.registers.sp)
     info = pending.create_unwind_info(_FrameId(typed(top), typed(0 if caller else 1)))
     if caller:
-        saved: Mapping[int, int | None] = {n: caller.registers.value(arch, n) for n in arch.register_names}
-        for number, value in saved.items():
-            if value is not None:
-                info.add_saved_register(arch.register_names[number], typed(value))
+        saved = {number: caller.registers.value(arch, number) for number in arch.register_names}
+    else:  # An unwinder cannot call a frame the last, but gdb stops at one that is its own caller.
+        saved = dict(zip((arch.pc, arch.sp), _place(pending)))
+    for number, value in saved.items():
+        if value is not None:
+            info.add_saved_register(arch.register_names[number], typed(value))
     return info
 
 
@@ -206,7 +203,7 @@ class _Walked(FrameDecorator):
         kind = [] if site.kind in (Kind.NATIVE, Kind.SIGNAL) else [f"[{site.kind}]"]
         return " ".join([frame_text.name(site), *kind, *frame_text.doubts(self._frame), *self._notes])
 
-    def elided(self) -> Iterator[FrameDecorator] | None:
+    def elided(self) -> Any:
         return iter(self._within) if self._within else None
 
     def address(self) -> int:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from dbgplugin.frontends.gdb_debugger import Gdb
 
 NAME = "jstack-walk"
+CAN_UNWIND = hasattr(gdb.PendingFrame, "level")  # from gdb 11
 _plugin: Plugin | None = None
 
 
@@ -36,7 +37,7 @@ class Plugin:
         gdb.events.clear_objfiles.connect(self._on_files_changed)
         gdb.events.exited.connect(self._on_exit)
         gdb.events.stop.connect(self._on_stop)
-        gdb.events.before_prompt.connect(self._on_prompt)
+        gdb.events.before_prompt.connect(self._name_selected_frame)
 
     @property
     def debugger(self) -> Gdb:
@@ -69,8 +70,9 @@ class Plugin:
 
     def _on_stop(self, event: gdb.StopEvent) -> None:
         self.stopped_thread = event.inferior_thread or gdb.selected_thread()
+        self._name_selected_frame()
 
-    def _on_prompt(self) -> None:
+    def _name_selected_frame(self, _: None = None) -> None:
         if self._debugger and self.aids_gdb:
             self._debugger.frames.announce_selected()
 
@@ -133,11 +135,11 @@ class _Command(gdb.Command):
             raise gdb.GdbError(f"{NAME}: a stack is incomplete")
 
     def complete(self, text: str, word: str | None) -> Any:
-        from dbgplugin.commands.completion import Wanted, complete
+        from dbgplugin.commands.completion import complete
 
         found = complete(NAME, text, self._plugin.debugger.thread_names)
-        if isinstance(found, Wanted):
-            return gdb.COMPLETE_FILENAME if found is Wanted.PATH else gdb.COMPLETE_EXPRESSION
+        if found is None:
+            return gdb.COMPLETE_EXPRESSION
         # gdb breaks words at characters of its own choice, and wants only what replaces its last piece.
         typed = len(text.rpartition(" ")[2]) - len(word or "")
         return [candidate[max(typed, 0) :] for candidate in found]
@@ -146,6 +148,7 @@ class _Command(gdb.Command):
 class _Unwinder(gdb.unwinder.Unwinder):
     def __init__(self, plugin: Plugin) -> None:
         super().__init__(NAME)
+        self.enabled = CAN_UNWIND
         self.suspended = False
         self._plugin = plugin
 

@@ -13,7 +13,7 @@ from dbgplugin.commands.attachment import Attachment
 from dbgplugin.model.comparison import Backtrace, DebuggerFrame
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
-from dbgplugin.targets.lldb_target import LldbTarget
+from dbgplugin.targets.lldb_target import LldbTarget, target_of
 from dbgplugin.walk.session import Session
 
 _STOPPED = (lldb.eStateStopped, lldb.eStateCrashed, lldb.eStateSuspended)
@@ -27,11 +27,10 @@ class Lldb:
     def __init__(self, debugger: lldb.SBDebugger) -> None:
         self.debugger = debugger
         self.context = lldb.SBExecutionContext()
-        self._attachment = Attachment()
+        self.attachment: Attachment[LldbTarget] = Attachment()
         self._search = FileSearch()  # the last that the user gave
 
     def session(self) -> Session:
-        """The user may have changed memory or registers, so a live process is always taken to have run."""
         process, search = self.context.GetProcess(), self._search
         # Before version 19 lldb does not say which core it has open.
         core = process.GetCoreFile().fullpath if hasattr(process, "GetCoreFile") else None
@@ -39,10 +38,7 @@ class Lldb:
         if core and not search.exe and exe and os.path.isfile(exe):
             search = replace(search, exe=exe)
         identity = process.GetUniqueID(), exe
-        session = self._attachment.session(identity, search, core, process.GetProcessID(), lambda: LldbTarget(process))
-        if self.is_live():
-            session.resumed()
-        return session
+        return self.attachment.session(identity, search, core, process.GetProcessID(), lambda: target_of(process))
 
     @contextmanager
     def visit(self, search: FileSearch) -> Iterator[Session]:
@@ -56,7 +52,7 @@ class Lldb:
         yield self.session()
 
     def is_live(self) -> bool:
-        return not LldbTarget(self.context.GetProcess()).is_core
+        return not target_of(self.context.GetProcess()).is_core
 
     def selected_tid(self) -> int:
         return int(self.context.GetThread().GetThreadID())
@@ -95,7 +91,8 @@ class Lldb:
 
 
 def _backtrace(thread: lldb.SBThread, limit: int) -> Backtrace:
-    frames = []
+    frames: list[DebuggerFrame] = []
+    held = None  # lldb gives the frame that holds an inlined call the pc at which that call starts
     for index in range(limit):
         frame = thread.GetFrameAtIndex(index)
         if not frame.IsValid():
@@ -104,5 +101,7 @@ def _backtrace(thread: lldb.SBThread, limit: int) -> Backtrace:
         if name and name.startswith("___lldb_unnamed_symbol"):
             name = None
         sp = None if frame.GetSP() == lldb.LLDB_INVALID_ADDRESS else frame.GetSP()
-        frames.append(DebuggerFrame(frame.GetPC(), sp, name, frame.IsInlined() or frame.IsArtificial()))
+        pc = frame.GetPC() if held is None else held
+        held = pc if frame.IsInlined() else None
+        frames.append(DebuggerFrame(pc, sp, name, frame.IsInlined() or frame.IsArtificial()))
     return Backtrace(frames, cut=thread.GetFrameAtIndex(limit).IsValid())

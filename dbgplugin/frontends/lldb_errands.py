@@ -10,6 +10,7 @@ import lldb
 from dbgplugin.frontends import errand_runner
 from dbgplugin.frontends.lldb_debugger import Lldb
 from dbgplugin.model.errors import InputError
+from dbgplugin.targets.live import local_mappings
 
 _NO_SYMBOLS = ("target.preload-symbols false", "symbols.enable-external-lookup false", "symbols.load-on-demand true")
 
@@ -29,6 +30,10 @@ class _Driver:
         for setting in () if with_symbols else _NO_SYMBOLS:
             with suppress(InputError):  # not every lldb has every setting
                 self.debugger.execute(f"settings set {setting}")
+        # lldb shares files between targets, so it need not read these while the process waits.
+        reader = self._lldb.CreateTarget("")
+        for path in {mapping.path for mapping in local_mappings(pid) if mapping.executable and mapping.path}:
+            reader.AddModule(path, None, None).GetNumSymbols()
         error = lldb.SBError()
         process = self._lldb.CreateTarget("").AttachToProcessWithID(self._lldb.GetListener(), pid, error)
         if error.Fail():

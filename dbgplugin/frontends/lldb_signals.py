@@ -12,7 +12,7 @@ from dbgplugin.commands import signals
 from dbgplugin.frontends.lldb_plugin import side_of
 from dbgplugin.hotspot.signals import FAULTS, ROUTINE
 from dbgplugin.model.errors import InputError, JstackWalkError
-from dbgplugin.targets.lldb_target import LldbTarget
+from dbgplugin.targets.lldb_target import target_of
 
 if TYPE_CHECKING:
     from dbgplugin.frontends.lldb_debugger import Lldb
@@ -26,9 +26,10 @@ def switch(side: Lldb, on: bool) -> str:
     if hook := _hooks.pop(side.debugger.GetID(), None):
         with suppress(InputError):  # the user may have deleted it, or its target
             side.execute(f"target stop-hook delete {hook}")
-    # lldb has had two names for this one, and Darwin has none.
-    for name in (*ROUTINE, "SIGRTMAX-2"):
-        with suppress(InputError):
+    known = side.debugger.GetSelectedPlatform().GetUnixSignals()
+    # A real-time signal's name depends on the version of lldb, and Darwin has none.
+    for name in filter(None, (known.GetSignalAsCString(int(n[3:])) if n[3:].isdigit() else n for n in ROUTINE)):
+        with suppress(InputError):  # before version 15, lldb needs a process for this
             side.execute(f"process handle --pass true --stop {not on} --notify {not on} {name}")
     # Darwin turns a fault into a signal only if the debugger lets its Mach exception go by.
     with suppress(InputError):
@@ -50,7 +51,7 @@ class PassTheJvmsSignals:
         process = context.GetProcess()
         stopped = [thread for thread in process if thread.GetStopReason() not in _NO_REASON]
         try:
-            target = LldbTarget(process)
+            target = target_of(process)
             for thread in stopped:
                 signal, tid = target.signal_of(thread), thread.GetThreadID()
                 if target.is_core or signal is None or signal.name not in (*FAULTS, *ROUTINE):

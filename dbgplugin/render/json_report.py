@@ -58,7 +58,7 @@ def _hex(value: int | None) -> str | None:
 
 def _crash(crash: Crash) -> Fields:
     fields = {"tid": crash.tid, "signal": crash.signal, "address": _hex(crash.address), "frame": crash.frame}
-    return {**fields, **_present({"code": crash.code})}
+    return {**fields, **_present({"code": crash.code, "unsafe_call": crash.unsafe_call})}
 
 
 def _thread(stack: Stack) -> Fields:

@@ -59,6 +59,8 @@ def _crash(report: Report, style: Style) -> Iterator[str]:
     if stack is None or crash.frame is None or crash.frame >= len(stack.frames):
         return
     yield f"  Faulting frame:  #{crash.frame} {frame_text.describe(stack.frames[crash.frame], style)}"
+    if crash.unsafe_call:
+        yield f"  It calls {printable(crash.unsafe_call)}, for which the JIT leaves no frame"
     java = next((at for at in range(crash.frame, len(stack.frames)) if stack.frames[at].is_java), crash.frame)
     if java != crash.frame:
         yield f"  Last Java frame: #{java} {frame_text.describe(stack.frames[java], style)}"

@@ -65,12 +65,13 @@ class GdbTarget:
         self._local = connection_type(inferior) == "native"
         self._signals: Mapping[int, Signal] = {}
         self._threads: dict[int, gdb.InferiorThread] = {}
+        self._described: list[OsThread] = []
         self._listed: list[MemoryRange] | None = None
 
     def stopped(self, signals: Mapping[int, Signal], remapped: bool) -> None:
         """Starts a new stop. Asking gdb for mappings runs a command, so is left out unless they may have changed."""
         self._signals = signals
-        self._threads = {}
+        self._threads, self._described = {}, []
         if remapped:
             self._listed = None
 
@@ -81,7 +82,10 @@ class GdbTarget:
             raise ReadError.at(address) from None
 
     def threads(self) -> Sequence[OsThread]:
-        return [OsThread(tid, _name(thread), self._signals.get(tid)) for tid, thread in self._by_tid().items()]
+        if not self._described:
+            threads = self._by_tid().items()
+            self._described = [OsThread(tid, _name(thread), self._signals.get(tid)) for tid, thread in threads]
+        return self._described
 
     def select(self, tid: int) -> gdb.Frame:
         """Selects a thread, and gives its innermost frame."""
@@ -140,10 +144,11 @@ def _listed_mappings() -> list[MemoryRange]:
 def _loaded_files() -> Iterator[MemoryRange]:
     """For a stub that offers no /proc: one range a file, whose first section lies in the page of its header."""
     spans: dict[str, tuple[int, int]] = {}
+    program = gdb.selected_inferior().progspace.filename or ""
     for first, last, section, path in _SECTION.findall(_output("info target")):
         if not section.startswith(("load", ".tbss")):
             start, end = int(first, 16), int(last, 16)
-            path = "[vdso]" if path.startswith("system-supplied") else path or gdb.current_progspace().filename or ""
+            path = "[vdso]" if path.startswith("system-supplied") else path or program
             low, high = spans.get(path, (start, end))
             spans[path] = min(low, start), max(high, end)
     for path, (start, end) in spans.items():

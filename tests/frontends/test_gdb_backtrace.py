@@ -1,0 +1,109 @@
+"""gdb's own commands, with Java frames in its stack."""
+
+import re
+
+import pytest
+
+from tests.support import tools
+from tests.support.cache import CHECKOUT
+from tests.support.cli import core_report, frame_names, thread_named
+from tests.support.cores import core
+from tests.support.debuggers import in_gdb
+from tests.support.oracles import dumped_calls
+from tests.support.programs import ZOO, Program, java_command
+from tests.support.terminal import on_terminal
+
+GDBS = pytest.mark.parametrize("gdb", [tools.gdb, tools.current_gdb, tools.gdb_with_python39])
+JAVA_LINE = re.compile(r" in (\S+)\.([^.\s]+) \[(?:jni|inlined|compiled|interpreted)\] \(\)(?: at \S+:(\d+))?")
+UNOPTIMISED_ZOO = Program(ZOO.sources, cflags=("-O0", "-g"))
+
+
+def functions(backtrace):
+    return re.findall(r"^(?:#\d+)? +(?:0x\w+ in )?(<signal handler called>|[^\s(]+)", backtrace, re.M)
+
+
+@GDBS
+def test_bt_on_a_core(gdb):
+    crashed = core(21)
+    commands = "bt", "thread apply all bt", "jstack-walk bt off", "bt", "jstack-walk bt on", "bt"
+    backtrace, everything, _, unaided, _, again = in_gdb(*commands, core=crashed, gdb=gdb())
+    walked = frame_names(thread_named(core_report(crashed.path), "zoo-crash"))
+    shown = functions(backtrace)
+    from_fault = slice(walked.index("zoo_fault"), walked.index("call_stub") + 1)
+    assert shown[shown.index("zoo_fault") : shown.index("call_stub") + 1] == walked[from_fault]
+    assert shown[-2] == "start_thread"
+    assert "JVM_handle_linux_signal" in shown  # its return address lies past its end
+    assert "??" not in everything and "Backtrace stopped" not in everything
+    assert "Zoo." not in unaided and "??" in unaided
+    assert again == backtrace
+
+    lines = {
+        tuple((method, int(line) if line else None) for _, method, line in JAVA_LINE.findall(thread))
+        for thread in everything.split("\nThread ")
+    }
+    for name, calls in dumped_calls(crashed.dump).items():
+        if name.startswith("zoo-"):
+            assert tuple((method, line) for _, method, line in calls) in lines, name
+
+
+def test_bt_needs_none_of_the_files():
+    *_, backtrace = in_gdb("set sysroot /dev/null", f"core-file {core(21).path}", "bt")
+    assert "Zoo.warmThen" in functions(backtrace)
+    assert functions(backtrace)[-2] == "start_thread"
+    assert "??" not in backtrace
+
+
+@GDBS
+def test_up_mi_and_the_locals_of_c_frames_below_java_frames(gdb, tmp_path):
+    *_, backtrace, _, registers, _, frames = in_gdb(
+        "jstack-walk signals",
+        "set breakpoint pending on",
+        "break zoo_call_java if depth == 0",
+        "run",
+        "bt",
+        "up 5",
+        "info registers rbx r12 r13 r14 r15",
+        "interpreter-exec mi -enable-frame-filters",
+        "interpreter-exec mi -stack-list-frames",
+        program=java_command(UNOPTIMISED_ZOO, 17),
+        gdb=gdb(),
+        cwd=tmp_path,
+    )
+    assert re.findall(r"zoo_call_java \(env=0x\w+, zoo=0x\w+, depth=(\d)\)", backtrace) == ["0", "1"]
+    assert "<not saved>" not in registers
+    assert 'level="3",addr="0x' in frames and 'func="Zoo.fromC [interpreted]",file="Zoo.java"' in frames
+    assert 'func="start_thread"' in frames
+    assert frames.count("frame={") == frames.count("frame={level=")
+
+
+@GDBS
+@pytest.mark.parametrize("flags", [("-Xint",), ("-Xcomp", "-XX:CompileCommand=compileonly,Zoo::*", "-XX:-Inline")])
+def test_finish_goes_from_a_jni_function_through_its_java_callers(gdb, flags, tmp_path):
+    *_, native, _, inner, _, middle = in_gdb(
+        "jstack-walk signals",
+        "set breakpoint pending on",
+        "tbreak Java_Zoo_inC if action == 0",
+        "run",
+        *("finish", "bt 1") * 3,
+        program=java_command(UNOPTIMISED_ZOO, 21, flags),
+        gdb=gdb(),
+        cwd=tmp_path,
+    )
+    assert [functions(said)[0] for said in (native, inner, middle)] == ["Zoo.inC", "Zoo.inner", "Zoo.middle"]
+
+
+def test_up_names_the_java_frame_at_the_prompt():
+    crashed = core(21)
+    command = [tools.gdb(), "-nx", "-q", "-iex", "set height 0", "-ix", CHECKOUT / "gdb_init.py"]
+    said = on_terminal(*command, crashed.executable, crashed.path, typed="frame function Java_Zoo_inC\nup\nup\nquit\n")
+    assert "Java jni: Zoo.inC (Native Method)" in said
+    assert "Java inlined: Zoo.inner (Zoo.java:" in said
+
+
+def test_nothing_changes_and_nothing_is_imported_without_a_jvm():
+    commands = "set breakpoint pending on", "break nanosleep", "run", "bt", "python import sys; print(*sys.modules)"
+    sleep = [tools.program("sleep"), "60"]
+    *_, backtrace, modules = in_gdb(*commands, program=sleep)
+    *_, unaided, _ = in_gdb(*commands, program=sleep, load=())
+    assert re.sub("0x\\w+", "", backtrace) == re.sub("0x\\w+", "", unaided)
+    assert {name.split(".")[1] for name in modules.split() if name.startswith("dbgplugin.")} == {"frontends"}
