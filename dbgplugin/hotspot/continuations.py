@@ -23,6 +23,7 @@ class Chunk(NamedTuple):
 
     sp: int
     end: int
+    oop: int
 
 
 def is_entry(method: Method) -> bool:
@@ -87,5 +88,5 @@ def chunks(jvm: Jvm, continuation: int) -> Iterator[Chunk]:
         if sp < bottom:
             # The stack follows the object's own fields, whose size the layout helper gives.
             stack = chunk + (jvm.structs.field("Klass::_layout_helper")(objects.klass_of(chunk)) & -word_size)
-            yield Chunk(stack + sp * word_size, stack + bottom * word_size)
+            yield Chunk(stack + sp * word_size, stack + bottom * word_size, chunk)
         chunk = objects.get(chunk, "parent")

@@ -87,6 +87,11 @@ class Methods:
         pointers = self._memory.words(array + self._structs.offset("Array<Method*>::_data"), count)
         return next((method for method in map(self.at, pointers) if method.name == name), None)
 
+    def is_redefined(self, method: Method) -> bool:
+        """Whether its class has been replaced by a newer version, which has another pool."""
+        current = self._structs.field("InstanceKlass::_constants")(method.holder)
+        return method.constant_pool != current and not method.is_native
+
     def line(self, method: Method, bci: int | None) -> int | None:
         """The line that the JVM's own stack traces give. With no bci, only a one-line method has an answer."""
         table = self._lines.get(method.address)
@@ -141,7 +146,8 @@ class Methods:
         else:
             index = self._structs.field("InstanceKlass::_source_file_name_index")(holder)
             pool = self._structs.field("InstanceKlass::_constants")(holder)
-        return self.pool_symbol(pool, index) if index else None
+        # A method-handle intrinsic has its class's index, but a tiny pool of its own.
+        return self.pool_symbol(pool, index) if 0 < index < self._pool_length(pool) else None
 
     def _line_table(self, method: Method) -> Iterator[tuple[int, int]]:
         """Pairs of first bci and line, stored after the bytecode as differences."""

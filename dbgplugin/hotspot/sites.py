@@ -101,6 +101,7 @@ def _java_site(
         tier=tier,
         osr=osr,
         deoptimized=deoptimized,
+        redefined=jvm.methods.is_redefined(method),
         approximate=approximate,
         origin=origin,
         java_module=labels.module,

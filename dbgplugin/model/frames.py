@@ -48,6 +48,7 @@ class Site:
     tier: int | None = None  # 0 interpreted, 1 to 3 C1, 4 C2 or JVMCI
     osr: bool = False
     deoptimized: bool = False
+    redefined: bool = False  # an old version of its class: file and line are those of the old source
     approximate: bool = False  # line, bci and inlining are those of the nearest debug record
     origin: JavaOrigin | None = field(default=None, repr=False)
     java_module: str | None = None  # such as java.base@21.0.10

@@ -42,7 +42,8 @@ def describe(frame: Frame, style: Style) -> str:
     if site.module is not None and _is_named_code(site):
         words.append(style.paint(Role.FAINT, f"in {printable(site.module)}{_offset(site.module_offset)}"))
     compiler = _COMPILERS.get(site.tier or 0) if site.kind == Kind.COMPILED else None
-    if facts := [fact for fact in (compiler, site.osr and "OSR", site.deoptimized and "deoptimised") if fact]:
+    marks = compiler, site.osr and "OSR", site.deoptimized and "deoptimised", site.redefined and "old version"
+    if facts := [fact for fact in marks if fact]:
         words.append(style.paint(Role.FAINT, f"[{', '.join(facts)}]"))
     return " ".join(words + [style.paint(Role.DOUBT, doubt) for doubt in doubts(frame)])
 

@@ -101,7 +101,13 @@ def _place(frame: Frame) -> Fields:
     if frame.is_java or site.line is not None:
         fields["line"] = site.line
     fields.update(_present({"bci": site.bci, "tier": site.tier, "via": frame.via}))
-    marks = {"guess": frame.is_guess, "approximate": site.approximate, "osr": site.osr, "deoptimized": site.deoptimized}
+    marks = {
+        "guess": frame.is_guess,
+        "approximate": site.approximate,
+        "osr": site.osr,
+        "deoptimized": site.deoptimized,
+        "redefined": site.redefined,
+    }
     return {**fields, **{name: True for name, marked in marks.items() if marked}}
 
 

@@ -20,6 +20,7 @@ from dbgplugin.model.registers import Registers, Via
 from dbgplugin.walk.places import JAVA_RETURNS, Places, Role
 
 _NEAR_CALL_BYTES = 512
+_MAY_BE_HANDLER = (Role.IN_COMPILED, Role.IN_INTERPRETER)
 
 
 class Interpreted(NamedTuple):
@@ -136,8 +137,8 @@ class Lookahead:
             self._explorer.follow(path, target)
         elif is_return:
             # A runtime stub may return to an exception handler in place of its caller.
-            return returned if place.role is Role.IN_COMPILED else self._checked(returned)
-        elif place.role in (Role.IN_COMPILED, Role.IN_INTERPRETER):
+            return returned if place.role in _MAY_BE_HANDLER else self._checked(returned)
+        elif place.role in _MAY_BE_HANDLER:
             return self._thrown(path) or returned
         else:
             self._explorer.follow(path, target)

@@ -39,6 +39,7 @@ public class Hazards {
             case "faults": return Faults.step2(n);
             case "osr": return Osr.step2(n);
             case "deoptimization": return Deoptimization.step2(n);
+            case "overflow": return Overflow.step2(n);
             default: return Spin.step2(n);
         }
     }
@@ -101,7 +102,7 @@ public class Hazards {
         }
     }
 
-    /** Now and then step3 throws its callers' code away while they run. Their first try at it hits a trap. */
+    /** Now and then step3 throws its callers' code away while they run. */
     static class Deoptimization {
         static int step2(int n) throws Throwable { return inlined(n) + 1; }
 
@@ -111,6 +112,14 @@ public class Hazards {
             if (n % 50_000 == 49_999) SWITCH.setTarget(MethodHandles.constant(int.class, n));
             if (n % 100_000 == 99_999) throw OOPS;
             return n;
+        }
+    }
+
+    static class Overflow {
+        static int step2(int n) { return dive(n, 1, 2, 3, 4, 5, 6, 7, 8); }
+
+        static int dive(int n, long a, long b, long c, long d, long e, long f, long g, long h) {
+            return dive(n + 1, b, c, d, e, f, g, h, a) + 1;
         }
     }
 
@@ -124,7 +133,7 @@ public class Hazards {
 
     public static void main(String[] args) throws Exception {
         way = args[0];
-        Thread thread = new Thread(Hazards::step0, "churn");
+        Thread thread = new Thread(null, Hazards::step0, "churn", 160 << 10);
         thread.setDaemon(true);
         thread.start();
         Thread.sleep(700);

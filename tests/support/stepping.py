@@ -1,9 +1,12 @@
 """Stops a live JVM's thread at instruction after instruction in gdb, and judges the walk at each."""
 
+from __future__ import annotations
+
 import json
 import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from tests.support.cache import CHECKOUT
 from tests.support.live import live_jvm
@@ -21,10 +24,36 @@ MODES = {
 }
 
 
+class HazardRun(NamedTuple):
+    way: str  # Hazards.java's argument
+    enough_steps: int
+    until: str | None = None  # a function of the JVM that runs just before the code of interest
+    flags: tuple = ()
+
+
+HAZARD_RUNS = {
+    "handles": HazardRun("handles", 250),
+    "allocation": HazardRun("allocation", 300),
+    "intrinsics": HazardRun("intrinsics", 300),
+    "faults": HazardRun("faults", 300),
+    "deoptimization": HazardRun("deoptimization", 300, "Deoptimization::fetch_unroll_info"),
+    "uncommon-trap": HazardRun("faults", 120, "Deoptimization::uncommon_trap", ("-XX:-OmitStackTraceInFastThrow",)),
+    "osr": HazardRun("osr", 80, "SharedRuntime::OSR_migration_begin"),
+    "polls": HazardRun("polls", 200, "SafepointSynchronize::handle_polling_page_exception"),
+    "overflow": HazardRun("overflow", 120, "SharedRuntime::continuation_for_implicit_exception"),
+}
+
+
 def step_through(version, flags=(), steps=3000, program=CHURN, **settings):
     """The program's thread "churn" runs step0, step1 and so on, each called by the one before."""
     with live_jvm(version, program, (*NO_INLINING, *flags)) as jvm:
         return judge_in_gdb((gdb(), "-p", jvm.pid), steps=steps, **settings)
+
+
+def step_through_hazard(version, hazard, flags=(), **settings):
+    way, _, until, own_flags = HAZARD_RUNS[hazard]
+    program = HAZARDS.with_arguments(way)
+    return step_through(version, (*own_flags, *flags), program=program, until=until, native_steps=3, **settings)
 
 
 def stop_at_random(version, flags=(), stops=300, seed=1):

@@ -81,7 +81,7 @@ def step(steps, until=None, rounds=1, native_steps=None):
         judge.before, in_c = None, 0
         for number in range(steps):
             frames = judge.judge()["frames"]
-            in_c = in_c + 1 if frames[0]["kind"] == "native" else 0
+            in_c = in_c + 1 if frames and frames[0]["kind"] == "native" else 0
             back = next((frame for frame in frames if frame["kind"] != "native"), None)
             # With the other threads stopped, a system call might wait for ever; gdb may have attached in one.
             may_block = in_c and ((number == 0 and not until) or SYSTEM_CALL.search(quietly("x/i $pc")))

@@ -1,0 +1,40 @@
+"""Short forms of `python -m tests.accuracy`: live JVMs, stopped wherever they happen to be."""
+
+import pytest
+
+from tests.support.stepping import HAZARD_RUNS, MODES, step_through, step_through_hazard, stop_at_random
+
+
+def assert_all_right(totals):
+    assert totals["steps"] > 0
+    assert totals["wrong"] == []
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("version", [17, 25])
+def test_churn_is_right_at_every_step(version, mode):
+    totals = step_through(version, MODES[mode], steps=300, native_steps=3)
+    assert_all_right(totals)
+    assert len(totals["levels"]) > 1
+
+
+@pytest.mark.parametrize(
+    ("version", "hazard", "stub"),
+    [
+        (25, "handles", "intrinsic of java.lang.invoke.MethodHandle.invokeBasic"),
+        (8, "faults", None),
+        (25, "deoptimization", "DeoptimizationBlob"),
+        (17, "uncommon-trap", "UncommonTrapBlob"),
+        (21, "osr", None),
+        (11, "polls", "SafepointBlob"),
+        (21, "overflow", None),
+    ],
+)
+def test_unusual_code_is_right_at_every_step(version, hazard, stub):
+    totals = step_through_hazard(version, hazard, steps=HAZARD_RUNS[hazard].enough_steps)
+    assert_all_right(totals)
+    assert stub is None or stub in totals["stubs"]
+
+
+def test_a_busy_program_is_walked_to_its_main_method():
+    assert_all_right(stop_at_random(21, stops=25, seed=3))
