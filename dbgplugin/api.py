@@ -51,10 +51,7 @@ def triage(
 ) -> Triage:
     """Groups cores, saved reports and folders of them by crash: on the executor, or else one by one in this thread."""
     inputs = find_inputs(_paths(paths))
-    groups = Groups(inputs)
-    for outcome in examine_all(inputs.files, _search(exe, sysroot, lib_paths), executor):
-        groups.add(outcome)
-    return groups.result()
+    return Groups(inputs, examine_all(inputs.files, _search(exe, sysroot, lib_paths), executor)).triage
 
 
 def _search(

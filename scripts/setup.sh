@@ -89,7 +89,7 @@ install_in_venv() {
   if [ "$(cat "$venv/checkout" 2>/dev/null)" != "$PWD" ] || [ ! -x "$venv/bin/python" ]; then
     say "Making .venv"
     python3 -m venv --clear "$venv"
-    "$venv/bin/python" -m pip install -q 'pip>=21.3' # older ones, such as Xcode's, have no editable pyproject installs
+    "$venv/bin/python" -m pip install -q 'pip>=22.3' # Xcode's is too old for an editable install, and for the tests
     echo "$PWD" >"$venv/checkout"
   fi
   local stamp

@@ -39,26 +39,22 @@ def run(arguments: Namespace) -> int:
     with ExitStack() as stack:
         html = stack.enter_context(new_file(arguments.html)) if arguments.html else None
         groups = _examine(inputs, arguments)
-        result = groups.result()
         if html:
-            html.write(page.render(result, groups.censuses).encode())
+            html.write(page.render(groups.triage, groups.censuses).encode())
     if arguments.json:
-        print(json.dumps({"schema": SCHEMA, **as_json(result)}, indent=1))
+        print(json.dumps({"schema": SCHEMA, **as_json(groups.triage)}, indent=1))
     else:
-        print(*table.render(result), sep="\n")
+        print(*table.render(groups.triage), sep="\n")
     return 0
 
 
 def _examine(inputs: Inputs, arguments: Namespace) -> Groups:
-    groups = Groups(inputs)
     jobs = min(arguments.jobs or os.cpu_count() or 1, len(inputs.files))
     with ExitStack() as stack:
         # Spawned, because the bar has a thread by the time the workers start.
         pool = stack.enter_context(ProcessPoolExecutor(jobs, get_context("spawn"), _end_quietly)) if jobs > 1 else None
         outcomes = examine_all(inputs.files, file_search(arguments), pool, with_census=bool(arguments.html))
-        for outcome in tqdm(outcomes, total=len(inputs.files), unit="core", leave=False, disable=None):
-            groups.add(outcome)
-    return groups
+        return Groups(inputs, tqdm(outcomes, total=len(inputs.files), unit="core", leave=False, disable=None))
 
 
 def _end_quietly() -> None:

@@ -11,7 +11,6 @@ from dbgplugin.model.frames import Kind
 from dbgplugin.records.public import Frame, Report
 
 MAX_CENSUS_DEPTH = 400
-MAX_NAMES_PER_STACK = 20
 
 
 class Call(NamedTuple):
@@ -24,7 +23,7 @@ class Census:
 
     def __init__(self) -> None:
         self.counts: Counter[tuple[Call, ...]] = Counter()
-        self.names: dict[tuple[Call, ...], list[str]] = {}
+        self.names: dict[tuple[Call, ...], set[str]] = {}
 
     @classmethod
     def of(cls, report: Report) -> Census:
@@ -37,16 +36,16 @@ class Census:
                 stack[MAX_CENSUS_DEPTH // 2 : -MAX_CENSUS_DEPTH // 2] = [Call("<more frames>", "other")]
             if not thread.complete:
                 stack.append(Call("<incomplete stack>", "other"))
-            census._add(tuple(stack), 1, [thread.name])
+            census._add(tuple(stack), 1, {thread.name})
         return census
 
     def update(self, other: Census) -> None:
         for stack, count in other.counts.items():
             self._add(stack, count, other.names[stack])
 
-    def _add(self, stack: tuple[Call, ...], count: int, names: list[str]) -> None:
+    def _add(self, stack: tuple[Call, ...], count: int, names: set[str]) -> None:
         self.counts[stack] += count
-        self.names[stack] = sorted({*self.names.get(stack, ()), *names})[:MAX_NAMES_PER_STACK]
+        self.names.setdefault(stack, set()).update(names)
 
 
 def colour_of(frame: Frame) -> str:

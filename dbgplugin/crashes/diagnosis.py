@@ -27,6 +27,7 @@ _FRAMES_CONSIDERED = 1000
 _RECURSION = 100  # appearances among those
 _NEAR_NULL = 1 << 16
 _SENT_BY_KILL = (0, -1)  # SI_USER and SI_QUEUE; raise and abort give SI_TKILL
+_DOWNCALL = re.compile("downcall|nep_invoker", re.IGNORECASE)
 _JNI_FUNCTION = re.compile(r"(checked_)?jni_[A-Z]")
 
 
@@ -46,6 +47,7 @@ class Diagnosis(NamedTuple):
     location: str | None
     evidence: str
     stack: tuple[Frame, ...] = ()
+    place: str | None = None  # the same with and without the library's symbols
 
 
 def diagnose(report: Report) -> Diagnosis:
@@ -62,7 +64,9 @@ def diagnose(report: Report) -> Diagnosis:
         return Diagnosis(f"{crash.signal} with no stack", None, "the crashed thread has no frames in the report")
     location, evidence, culprits = _blame(crash, frames, stack)
     at = "" if crash.address is None else f" at {crash.address:#x}"
-    return Diagnosis(_signature(crash, culprits), location, f"{crash.signal}{at} {evidence}", stack)
+    return Diagnosis(
+        _signature(crash, culprits), location, f"{crash.signal}{at} {evidence}", stack, _place(crash, culprits)
+    )
 
 
 def _blame(crash: Crash, frames: list[Frame], stack: Sequence[Frame]) -> tuple[str | None, str, list[Frame]]:
@@ -86,7 +90,7 @@ def _blame(crash: Crash, frames: list[Frame], stack: Sequence[Frame]) -> tuple[s
         return Location.UNSAFE, f"in {access.name}, called by {own[0].name}", own
     if is_jvm(top):
         return Location.JVM, where, [frame for frame in in_jvm if is_jvm(frame)]
-    if top.kind == Kind.JNI or (top is not stack[0] and "downcall" in (top.symbol or "").lower()):
+    if top.kind == Kind.JNI or (top is not stack[0] and _DOWNCALL.search(top.symbol or "")):
         callee = _described(system[0]) if system else "native code"
         return Location.JNI_LIBRARY, f"in {callee}, called by {top.name}", own
     if top.kind in (Kind.COMPILED, Kind.INLINED):
@@ -118,3 +122,9 @@ def _signature(crash: Crash, frames: Sequence[Frame]) -> str:
     if named and named[0] not in top:
         top.append(named[0])
     return f"{crash.signal} in {' < '.join(top)}"
+
+
+def _place(crash: Crash, frames: Sequence[Frame]) -> str | None:
+    offsets = [frame.module_offset for frame in takewhile(is_library, frames[:_SIGNATURE_FRAMES])]
+    caller = next((stable_name(frame) for frame in frames if is_java(frame)), None)
+    return f"{crash.signal} {offsets} {caller}" if offsets else None

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, as_completed
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from dbgplugin.crashes.census import Census
@@ -60,41 +60,64 @@ def examine_all(
 @dataclass
 class _Members:
     best: Finding
-    paths: list[str] = field(default_factory=list)
-    jdks: set[str] = field(default_factory=set)
+    paths: list[str]
+    jdks: set[str | None]
+    places: set[str | None]
+    census: Census
+
+    def absorb(self, other: _Members) -> None:
+        self.best = min(self.best, other.best, key=_preference)
+        self.paths += other.paths
+        self.jdks |= other.jdks
+        self.places |= other.places
+        self.census.update(other.census)
 
 
 class Groups:
-    """The result does not depend on the order in which findings arrive."""
+    """The result does not depend on the order in which the outcomes arrive."""
 
-    def __init__(self, inputs: Inputs) -> None:
-        self.censuses: dict[str, Census] = {}  # by signature
+    def __init__(self, inputs: Inputs, outcomes: Iterable[Finding | Failure]) -> None:
         self._members: dict[str, _Members] = {}
-        self._failed = list(inputs.failed)
-        self._skipped = tuple(inputs.skipped)
-
-    def add(self, outcome: Finding | Failure) -> None:
-        if isinstance(outcome, Failure):
-            self._failed.append(outcome)
-            return
-        signature = outcome.diagnosis.signature
-        members = self._members.setdefault(signature, _Members(outcome))
-        members.best = min(members.best, outcome, key=_preference)
-        members.paths.append(outcome.path)
-        members.jdks.update(filter(None, [outcome.jdk]))
-        if outcome.census:
-            self.censuses.setdefault(signature, Census()).update(outcome.census)
-
-    def result(self) -> Triage:
+        failed = list(inputs.failed)
+        for outcome in outcomes:
+            if isinstance(outcome, Failure):
+                failed.append(outcome)
+            else:
+                self._add(outcome)
+        self._join_those_without_symbols()
         groups = sorted(map(_group, self._members.values()), key=lambda group: (-len(group.cores), group.signature))
-        return Triage(tuple(groups), tuple(sorted(self._failed, key=lambda failure: failure.path)), self._skipped)
+        self.triage = Triage(tuple(groups), tuple(sorted(failed, key=lambda item: item.path)), tuple(inputs.skipped))
+        self.censuses = {signature: members.census for signature, members in self._members.items()}
+
+    def _add(self, finding: Finding) -> None:
+        diagnosis = finding.diagnosis
+        new = _Members(finding, [finding.path], {finding.jdk}, {diagnosis.place}, finding.census or Census())
+        if (known := self._members.setdefault(diagnosis.signature, new)) is not new:
+            known.absorb(new)
+
+    def _join_those_without_symbols(self) -> None:
+        """A library may have been at hand for some cores of a crash, and deleted for others."""
+        homes: dict[str, _Members] = {}
+        for signature in sorted(self._members, key=lambda signature: (_unnamed(signature), signature)):
+            members = self._members[signature]
+            places = sorted(filter(None, members.places))
+            home = next((homes[place] for place in places if place in homes), None)
+            if home and _unnamed(signature):
+                home.absorb(self._members.pop(signature))
+            else:
+                homes.update((place, members) for place in places if place not in homes)
 
 
-def _preference(finding: Finding) -> tuple[int, int, str]:
-    return Location.BEST_FIRST.index(finding.diagnosis.location), -len(finding.diagnosis.stack), finding.path
+def _unnamed(signature: str) -> int:
+    return signature.count(" +0x")
+
+
+def _preference(finding: Finding) -> tuple[int, str, int, int, str]:
+    signature, location, _, stack, _ = finding.diagnosis
+    return _unnamed(signature), signature, Location.BEST_FIRST.index(location), -len(stack), finding.path
 
 
 def _group(members: _Members) -> Group:
-    path, _, crash, (signature, location, evidence, stack), _ = members.best
-    jdks = sorted(members.jdks, key=lambda jdk: ([int(number) for number in re.findall(r"\d{1,9}", jdk)], jdk))
+    path, _, crash, (signature, location, evidence, stack, _), _ = members.best
+    jdks = sorted(filter(None, members.jdks), key=lambda jdk: (list(map(int, re.findall(r"\d{1,9}", jdk))), jdk))
     return Group(signature, tuple(sorted(members.paths)), tuple(jdks), location, evidence, path, crash, stack)

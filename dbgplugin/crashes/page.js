@@ -79,7 +79,7 @@ function showFlame(stacks, zoomed) {
   const width = total(zoomed);
   let rows = 1;
   function box(name, className, count, left, share, path) {
-    const button = element("button", className, name);
+    const button = element("button", className, className === "java" ? name.split(".").slice(-2).join(".") : name);
     button.title = `${name}\n${counted(count, "thread")}`;
     Object.assign(button.style, { left: `${100 * left}%`, width: `${100 * share}%`, top: `${path.length * ROW_HEIGHT}px` });
     button.addEventListener("click", () => { zoom = path; showThreads(); });
@@ -109,10 +109,11 @@ function showFlame(stacks, zoomed) {
 function stackView(stack, open) {
   const calls = stack.calls.map((call) => data.calls[call]);
   const [top] = calls.find(([, colour]) => colour === "java") ?? calls[0] ?? ["no frames"];
-  const names = stack.names.slice(0, 4).join(", ") + (stack.names.length > 4 ? ", ..." : "");
+  const ordered = [...new Set([...stack.names.filter(matches), ...stack.names])];
+  const names = (most) => ordered.slice(0, most).join(", ") + (ordered.length > most ? ", ..." : "");
   return folded(
-    [element("b", "", counted(stack.count, "thread")), element("span", "", names), element("code", "faint", top)],
-    () => element("div", "", element("p", "faint", stack.names.join(", ")),
+    [element("b", "", counted(stack.count, "thread")), element("span", "", names(4)), element("code", "faint", top)],
+    () => element("div", "", element("p", "faint", names(100)),
       filled(element("ol", ""), calls.map(([name, colour]) => element("li", colour + mark(name), name)))),
     open);
 }

@@ -52,7 +52,7 @@ def _group(group: Group, census: Census, numbers: dict[Call, int]) -> dict[str, 
         "threads": [
             {
                 "count": count,
-                "names": [printable(name) for name in census.names[stack]],
+                "names": [printable(name) for name in sorted(census.names[stack])],
                 "calls": [numbers.setdefault(call, len(numbers)) for call in stack],
             }
             for stack, count in sorted(census.counts.items())

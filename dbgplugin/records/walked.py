@@ -21,7 +21,9 @@ def walk_core(path: str, search: FileSearch, options: WalkOptions) -> Report:
     return Report(
         threads=tuple(_thread(stack, shared) for stack in walk.threads),
         jvm=Jvm(walk.jvm.version, walk.arch) if walk.jvm else None,
-        crash=Crash(crash.tid, crash.signal, crash.address, crash.frame, crash.code) if crash else None,
+        crash=Crash(crash.tid, crash.signal, crash.address, crash.frame, crash.code, crash.unsafe_call)
+        if crash
+        else None,
         deadlocks=tuple(map(tuple, walk.deadlocks)),
         warnings=tuple(dict.fromkeys([*core.warnings, *walk.warnings])),
     )

@@ -1,0 +1,139 @@
+"""`jstack-walk triage` on real cores, saved reports and the other things that lie in a folder of them."""
+
+import gzip
+import json
+import os
+import pty
+import random
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import dbgplugin
+from tests.support.cache import CHECKOUT
+from tests.support.cli import COMMAND, core_report, jstack_walk
+from tests.support.cores import core
+from tests.support.odd import odd_core
+from tests.support.reports import crash_report, java, native, save
+from tests.support.tools import LTS_JDKS, run
+
+JNI = "SIGSEGV in zoo_fault < zoo_act < Java_Zoo_inC"
+UNSAFE = "SIGSEGV in Zoo.peek < Zoo.crashInCompiledCode < Zoo.lambda$start"
+
+
+def triage(*arguments):
+    return json.loads(jstack_walk("triage", "--json", *arguments).stdout)
+
+
+def members(result):
+    return {group["signature"]: group["cores"] for group in result["groups"]}
+
+
+def test_the_cores_of_five_jdks_fall_into_two_groups():
+    cores = {end: [core(version, end) for version in LTS_JDKS] for end in ("jni", "unsafe")}
+    result = triage(*(sample.folder for samples in cores.values() for sample in samples), "--jobs", 2)
+    paths = {end: sorted(str(sample.path) for sample in samples) for end, samples in cores.items()}
+    assert (result["schema"], result["failed"]) == (1, [])
+    assert members(result) == {JNI: paths["jni"], UNSAFE: paths["unsafe"]}
+    unsafe, jni = result["groups"]
+    assert (jni["location"], unsafe["location"]) == ("jni-library", "unsafe")
+    assert "libzoo.so" in jni["evidence"]
+    assert "sun.misc.Unsafe.getLong" in unsafe["evidence"]
+    assert [jdk.removeprefix("1.").partition(".")[0] for jdk in jni["jdks"]] == list(map(str, LTS_JDKS))
+    assert jni["stack"][0]["symbol"] == "zoo_fault"
+
+
+@pytest.mark.parametrize("version", LTS_JDKS)
+def test_unsafe_is_found_in_compiled_code(version):
+    assert dbgplugin.walk_core(core(version, "unsafe").path, thread="zoo-crash").crash.unsafe_call.endswith(".getLong")
+
+
+def test_the_tier_does_not_matter():
+    interpreted = core(21, "unsafe", ["-Xint"]).path
+    (group,) = triage(interpreted, core(21, "unsafe").path)["groups"]
+    assert (group["signature"], len(group["cores"])) == (UNSAFE, 2)
+
+
+def test_an_abort_is_blamed_on_its_caller():
+    (group,) = dbgplugin.triage([odd_core("double-free").path]).groups
+    assert (group.signature, group.location) == ("SIGABRT in odd_double_free < Java_Odd_obey < Odd.obey", "jni-library")
+
+
+def test_cores_and_saved_reports_merge_with_or_without_the_library(tmp_path):
+    path = core(17).path
+    text = json.dumps(core_report(path))
+    (tmp_path / "plain.json").write_text(text)
+    (tmp_path / "from-powershell").write_text(text, encoding="utf-16")
+    (tmp_path / "from-gdb.txt").write_text(f"[New LWP 7]\n{text}\n(gdb) quit\n")
+    without = run(sys.executable, "-m", "tests.support.no_files", "core", path, "--json", cwd=CHECKOUT).stdout
+    (tmp_path / "deleted.json").write_text(without.replace("libzoo.so", "zoo8817.tmp"))
+    jstack_walk("slim", path, "-o", tmp_path / "slim")
+    (tmp_path / "dump.gz").write_bytes(gzip.compress((tmp_path / "slim").read_bytes(), 1))
+    assert members(triage(tmp_path, path)) == {JNI: sorted(map(str, [path, *tmp_path.iterdir()]))}
+
+
+def test_a_bad_core_is_listed_and_stops_nothing(tmp_path):
+    with core(17).path.open("rb") as whole:
+        (tmp_path / "core.cut").write_bytes(whole.read(300))
+    (tmp_path / "core.empty").touch()
+    (tmp_path / "noise").write_bytes(random.Random(1).randbytes(5000))
+    (tmp_path / "half.json").write_text('{"schema": 1, "threads": [')
+    os.mkfifo(tmp_path / "pipe")
+    bad = [*tmp_path.iterdir(), tmp_path / "absent"]
+    (tmp_path / "deeper").mkdir()
+    (tmp_path / "deeper/loop").symlink_to(tmp_path)
+    (tmp_path / "deeper/core").symlink_to(core(17).path)
+    others = [shutil.copy(path, tmp_path) for path in (core(17).folder / "hs_err.log", core(17).executable)]
+    result = triage(tmp_path, tmp_path / "absent")
+    assert members(result) == {JNI: [str(tmp_path / "deeper/core")]}
+    assert [failure["path"] for failure in result["failed"]] == sorted(map(str, bad))
+    assert not any("please report" in failure["error"] for failure in result["failed"])
+    assert result["skipped"] == sorted(others)
+
+
+@pytest.mark.portable
+def test_the_table_shows_each_group_and_keeps_names_as_text(tmp_path):
+    common, odd = crash_report(native("decode"), java("App.main")), crash_report(java("App.\x1b[2J", "compiled"))
+    save(tmp_path, odd, common, common, {"schema": 2})
+    text = jstack_walk("triage", tmp_path, "--jobs", 1).stdout
+    lines = [" ".join(line.split()) for line in text.splitlines()]
+    assert lines[0] == "3 cores in 2 groups; 1 failed"
+    assert lines[4:6] == [
+        "1 2 JNI library 21.0.1 SIGSEGV in decode < App.main",
+        r"2 1 JIT code 21.0.1 SIGSEGV in App.\x1b[2J",
+    ]
+    assert "upgrade jstack-walk" in lines[-1]
+    assert "\x1b" not in text
+
+
+@pytest.mark.portable
+def test_a_terminal_gets_a_progress_bar_and_a_pipe_gets_none(tmp_path):
+    save(tmp_path, crash_report(java("App.main")))
+    ours, theirs = pty.openpty()
+    subprocess.run(
+        [COMMAND, "triage", tmp_path],
+        stdout=subprocess.DEVNULL,
+        stderr=theirs,
+        check=True,
+        env={**os.environ, "TQDM_NCOLS": "80", "TQDM_NROWS": "24"},
+    )
+    os.write(theirs, b"\n")
+    assert b"0/1" in os.read(ours, 4096)
+    os.close(ours)
+    os.close(theirs)
+    assert jstack_walk("triage", tmp_path).stderr == ""
+
+
+@pytest.mark.portable
+def test_bad_usage_is_refused(tmp_path):
+    assert "no core or saved report" in jstack_walk("triage", tmp_path, status=2).stderr
+    first, second = save(tmp_path, crash_report(), crash_report())
+    assert "would overwrite" in jstack_walk("triage", "--html", first, second, status=2).stderr
+    assert "cannot be written" in jstack_walk("triage", first, "--html", tmp_path / "no/page.html", status=2).stderr
+
+
+def test_the_example_script():
+    text = run(sys.executable, CHECKOUT / "examples/triage_cores.py", core(17).folder, core(25).folder).stdout
+    assert text.splitlines() == [f"2 x '{JNI}' (jni-library)", "    start at 'Zoo.inner', line 24"]

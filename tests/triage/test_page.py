@@ -1,0 +1,92 @@
+"""The HTML page, in a real browser."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.cli import core_report, jstack_walk
+from tests.support.cores import core
+from tests.support.reports import crash_report, java, native, save
+
+MARKUP = "</script><img src=x onerror=alert(1)><!--$script"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, ("google-chrome", "chromium", "chromium-browser"))), None)
+    assert path, "Chromium is not installed; scripts/test installs it"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens the page for these inputs. It must raise no error or dialog, and fetch nothing but itself."""
+    page, file, events = browser.new_page(), tmp_path / "page.html", []
+    page.on("request", lambda request: events.append(request.url))
+    page.on("pageerror", events.append)
+    page.on("console", lambda message: events.append(message.text))
+    page.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))
+
+    def open_page(*inputs):
+        jstack_walk("triage", *inputs, "--html", file, "--jobs", 1)
+        page.goto(file.as_uri())
+        return page
+
+    yield open_page
+    page.close()
+    assert events == [file.as_uri()]
+
+
+def box(page, name):
+    return page.locator("#flame").get_by_role("button", name=name, exact=True).first
+
+
+def test_groups_flame_graph_and_search(show):
+    paths = core(17).path, core(21).path, core(21, "unsafe").path
+    threads = [len(core_report(path)["threads"]) for path in paths]
+    page = show(*paths)
+    groups, status = page.locator("#groups details"), page.locator("#status")
+    expect(groups.locator("summary b")).to_have_text(["2 cores", "1 core"])
+    expect(groups.first.locator("ol li").first).to_contain_text("zoo_fault (zoo.c:10) in libzoo.so")
+    groups.last.locator("summary").click()
+    expect(groups.last.locator("ol li").first).to_contain_text("Zoo.peek")
+
+    share = box(page, "start_thread").bounding_box()["width"] / box(page, "all threads").bounding_box()["width"]
+    assert share == pytest.approx(1 - len(paths) / sum(threads), abs=0.002)  # all but each process's first thread
+    box(page, "CompileBroker::compiler_thread_loop").click()
+    expect(page.locator("#stacks summary").first).to_contain_text("CompilerThread")
+    box(page, "all threads").click()
+    expect(status).to_contain_text(f"{sum(threads)} of {sum(threads)} threads")
+
+    page.fill("#search", "ZOO_FAULT")
+    expect(groups).to_have_count(1)
+    expect(status).to_contain_text(f"2 of {sum(threads)} threads")
+    expect(page.locator("#flame .match").first).to_have_text("zoo_fault")
+    page.fill("#search", "zoo-callback")
+    page.select_option("#scope", index=2)
+    expect(status).to_contain_text(f"1 of {threads[2]} threads")
+    expect(page.locator("#stacks")).to_contain_text("zoo_call_java")
+
+
+def test_names_stay_text(show, tmp_path):
+    report = crash_report(native(MARKUP, MARKUP), java(f"{MARKUP}.\u202e\ud800"), name=MARKUP, version=MARKUP)
+    page = show(*save(tmp_path, report), tmp_path / "<img src=y>")
+    expect(page.locator("img")).to_have_count(0)
+    for part in ("#groups summary", "#groups ol", "#flame", "#stacks summary", "#scope"):
+        expect(page.locator(part)).to_contain_text(MARKUP)
+    expect(page.locator("#groups ol")).to_contain_text(r"\u202e\ud800")
+    expect(page.locator("#failed")).to_contain_text("<img src=y>")
+
+
+def test_a_very_deep_stack_and_many_distinct_ones(show, tmp_path):
+    report = crash_report(*[java("App.even"), java("App.odd")] * 10_000)
+    report["threads"] += [
+        {"tid": n, "name": f"w{n}", "complete": True, "frames": [java(f"App.m{n}")]} for n in range(8, 158)
+    ]
+    page = show(*save(tmp_path, report))
+    expect(box(page, "<more frames>")).to_have_count(1)
+    expect(page.locator("#stacks details")).to_have_count(100)
+    page.click("#more")
+    expect(page.locator("#stacks details")).to_have_count(151)
