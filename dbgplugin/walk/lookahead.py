@@ -110,7 +110,10 @@ class Lookahead:
         interpreter, target = self._jvm.interpreter, path.destination(jump)
         source = path.sources.get(TEMP) if jump.target is None and jump.flow is Flow.JUMP else None
         if interpreter.contains(path.pc) and jump.target is None and jump.flow is Flow.JUMP:
-            if source is Source.TABLE or interpreter.codelet_at(path.pc).is_invoke:
+            codelet = interpreter.codelet_at(path.pc)
+            # The table may have been read before the stop, and the next bytecode may be the same as this one.
+            repeats = target is not None and codelet.start <= target < codelet.end and not codelet.is_method_entry
+            if source is Source.TABLE or codelet.is_invoke or repeats:
                 return self._interpreted(path, path.fp)
         elif source is Source.TABLE and self._blob.name == "nmethod" and self._is_own(path.pc):
             return self._whole_frame(path, path.sp, self._blob)  # a switch

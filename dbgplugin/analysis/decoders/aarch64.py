@@ -155,6 +155,8 @@ def _memory(word: int, pc: int) -> _Effects:
         return _single(word)
     if kind == 2:
         return _pair(word)
+    if word & 0x3B200C00 == 0x19000400:  # copying and setting memory
+        return _clobber(register, base, word >> 16 & 31)
     if is_vector:  # ld1 and its kin may move their base on
         return (Effect(Op.CLOBBER, base),) if kind == 0 and word >> 23 & 1 else ()
     if kind == 0:
