@@ -18,7 +18,7 @@ from dbgplugin.targets.core_notes import AT_SYSINFO_EHDR, CoreNotes
 
 MAX_NOTES_SIZE = 4 << 30
 _NOTES_PIECE = 4 << 20
-_MAX_NOTE_SIZE = 256 << 20
+MAX_NOTE_SIZE = 256 << 20
 _CPU_NAMES = {3: "i386", 8: "mips", 20: "ppc", 21: "ppc64", 22: "s390x", 40: "arm", 43: "sparc64", 62: "x32"}
 _CPU_NAMES |= {183: "big-endian aarch64", 243: "riscv", 258: "loongarch"}
 _GET_WHOLE_CORE = "check `ulimit -c`, the free disk space and systemd-coredump's size limits, or copy it again"
@@ -54,14 +54,14 @@ class ElfCore:
                 continue
             at, end = segment.offset, min(segment.offset + min(segment.file_size, budget), self.file.size)
             piece = _NOTES_PIECE
-            while at < end and piece <= _MAX_NOTE_SIZE:
+            while at < end and piece <= MAX_NOTE_SIZE:
                 size, start = min(piece, end - at), at
                 budget -= size
                 for note, length in elf.parse_notes(self.file.read(at, size), self.header.byte_order):
                     at += length
                     yield note
                 if at == start:
-                    piece = piece * 8 if size == piece else _MAX_NOTE_SIZE + 1
+                    piece = piece * 8 if size == piece else MAX_NOTE_SIZE + 1
 
     def _check_size(self) -> None:
         whole = max((segment.offset + segment.file_size for segment in self.segments if segment.file_size), default=0)
@@ -94,7 +94,10 @@ class ElfCore:
         offset, size = load.offset + address - load.address, min(size, held)
         if offset + size > self.file.size:
             raise CutOffError.at(address, "the core is truncated")
-        return self.file.read(offset, size)
+        try:
+            return self.file.read(offset, size)
+        except ReadError as error:
+            raise CutOffError.at(address, error.cause) from error
 
     def _load_at(self, address: int) -> elf.Segment | None:
         index = bisect_right(self._starts, address) - 1

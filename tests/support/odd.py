@@ -58,7 +58,15 @@ def moved_core(version, flags=(), *, strip=False, delete_library=False):
             run(program("strip"), libjvm, "-o", folder / "stripped")
             (folder / "stripped").replace(libjvm)  # not in place, which would reach the original through the link
         arguments = ["Odd", moved.recorded / "libodd.so", *["delete"] * delete_library]
-        command = [copy / "bin/java", *SMALL_RESERVATIONS, "-XX:ErrorFile=hs_err.log", *flags, "-cp", classes, *arguments]
+        command = [
+            copy / "bin/java",
+            *SMALL_RESERVATIONS,
+            "-XX:ErrorFile=hs_err.log",
+            *flags,
+            "-cp",
+            classes,
+            *arguments,
+        ]
         moved.core.folder.mkdir()
         write_core([str(word) for word in command], moved.core.folder, "fault")
         moved.now.parent.mkdir(parents=True)

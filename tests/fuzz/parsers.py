@@ -1,0 +1,197 @@
+"""Feeds arbitrary bytes to our own parsers, which may refuse them but must raise nothing else, and must end.
+
+pip install atheris; python -m tests.fuzz.parsers NAME [LIBFUZZER-OPTIONS], such as: cfi -max_total_time=60
+"""
+
+import struct
+import sys
+import tempfile
+import zlib
+from contextlib import nullcontext, suppress
+from pathlib import Path
+
+if __name__ == "__main__":
+    import atheris
+
+with (
+    atheris.instrument_imports(include=["dbgplugin", "itanium_demangler"]) if __name__ == "__main__" else nullcontext()
+):
+    import itanium_demangler  # noqa: F401 - imported here to be instrumented
+
+    from dbgplugin.arch import ARCHES
+    from dbgplugin.binaries import elf
+    from dbgplugin.binaries.demangle import demangle
+    from dbgplugin.binaries.files import ElfFile, from_bytes
+    from dbgplugin.binaries.inflate import Inflater
+    from dbgplugin.binaries.lines import LineFinder
+    from dbgplugin.binaries.module import Section
+    from dbgplugin.binaries.process import Process
+    from dbgplugin.hotspot.compressed import CompressedStream
+    from dbgplugin.model.errors import JstackWalkError, ReadError
+    from dbgplugin.model.memory import Memory
+    from dbgplugin.model.registers import Registers, Via
+    from dbgplugin.model.target import MemoryRange
+    from dbgplugin.targets.core import open_core
+    from dbgplugin.targets.core_notes import CoreNotes
+    from dbgplugin.unwind.dwarf_tables import FrameSection
+    from dbgplugin.unwind.expressions import evaluate
+    from dbgplugin.unwind.native import NativeUnwinder
+    from dbgplugin.unwind.rules import compile_step
+
+X86_64 = ARCHES[0]
+BASE = 0x10000
+ANY_MEMORY = Memory(X86_64, lambda address, size: bytes(size))
+
+
+def registers_at(pc):
+    return Registers(pc, BASE, BASE + 64, Via.REGISTERS, dict.fromkeys(range(8), 1), True)
+
+
+def cfi(data):
+    for is_eh_frame in (True, False):
+        table = FrameSection(Section(BASE, len(data), from_bytes("table", data)), ANY_MEMORY, 0, is_eh_frame)
+        for start in table._index[0][:4]:
+            for address in (start, start + 9, start + 200):
+                with suppress(JstackWalkError):
+                    if rule := table.rule_at(address):
+                        compile_step(rule, ANY_MEMORY)(registers_at(address))
+
+
+def expression(data):
+    evaluate(data, ANY_MEMORY, lambda number: BASE + number)
+
+
+def notes(data):
+    parsed = CoreNotes(X86_64, (note for note, _ in elf.parse_notes(data, "<")))
+    for thread in parsed.threads():
+        parsed.registers(thread.tid)
+
+
+def lines(data):
+    image = ElfFile("lines", from_bytes("lines", b"\x7fELF\2\1".ljust(64, b"\0") + data))
+    image.sections = {
+        name: elf.SectionHeader(0, 1, 0, 0, 64, len(data), 0, 0) for name in (".debug_line", ".debug_line_str")
+    }
+    finder = LineFinder(image)
+    for start, _ in finder._starts[:4]:
+        finder.at(start + 40)
+
+
+def zlib_section(data):
+    for offset in (0, 3 << 20):
+        Inflater(from_bytes("section", data), 0, len(data)).read(offset, 100)
+
+
+def scope_stream(data):
+    for excluded in (0, 1):
+        stream = CompressedStream(Memory(X86_64, from_bytes("scopes", data)), 0, len(data), excluded)
+        while stream.position < len(data):
+            assert -(1 << 31) <= stream.signed() < 1 << 31
+
+
+def symbol_name(data):
+    assert demangle.__wrapped__(data.decode(errors="replace")) or not data
+
+
+class _Library:
+    """Loaded at BASE, with no file."""
+
+    arch, pid = X86_64, None
+
+    def __init__(self, data):
+        self._data = data
+
+    def read(self, address, size):
+        if not BASE <= address <= BASE + len(self._data) - size:
+            raise ReadError.at(address)
+        return self._data[address - BASE : address - BASE + size]
+
+    def mappings(self):
+        return [MemoryRange(BASE, BASE + len(self._data), "[vdso]", 0, True)]
+
+
+def library(data):
+    process = Process(_Library(data))
+    unwinder = NativeUnwinder(process)
+    for pc in range(BASE, BASE + len(data), 256):
+        unwinder.site(registers_at(pc))
+        with suppress(JstackWalkError):
+            unwinder.step(registers_at(pc))
+    for module in process.modules:
+        module.address_of("realigned")
+
+
+def core_file(data):
+    """Plain or compressed."""
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(data)
+        file.flush()
+        with open_core(file.name, progress=False) as core:
+            for mapping in core.mappings()[:4]:
+                core.read(mapping.start, 16)
+
+
+PARSERS = {
+    p.__name__: p for p in (cfi, expression, notes, lines, zlib_section, scope_stream, symbol_name, library, core_file)
+}
+
+
+def feed(name, data):
+    """Whether the parser took it."""
+    try:
+        PARSERS[name](data)
+    except JstackWalkError:
+        return False
+    return True
+
+
+def samples(folder):
+    """Sound inputs for each parser, to be mutated."""
+    from tests.support.programs import SPECIMENS
+    from tests.support.tools import program, run
+
+    built = folder / "lib.so"
+    source = [SPECIMENS / "plain.c", "-O2", "-g", "-shared", "-fPIC", "-Wl,-z,noseparate-code"]
+    run("cc", *source, "-o", built)
+    image = ElfFile("lib.so", from_bytes("lib.so", built.read_bytes()))
+    loaded = bytearray()
+    for load in (segment for segment in image.segments if segment.type == elf.PT_LOAD):
+        loaded = loaded.ljust(load.address, b"\0") + image.read(load.offset, load.file_size)
+    files = struct.pack("<5Q", 1, 4096, BASE, BASE + 4096, 0) + b"/a\0\0"
+    held = [(1, b"\0" * 12 + b"\6".ljust(324, b"\1")), (0x53494749, b"\6".ljust(128, b"\0")), (0x46494C45, files)]
+    note_bytes = b"".join(struct.pack("<3I8s", 5, len(data), kind, b"CORE") + data for kind, data in held)
+    header = struct.pack("<6s10xHH12xQ16xH6x", b"\x7fELF\2\1", elf.ET_CORE, 62, 64, 2)
+    segments = struct.pack("<IIQ16xQ16x", elf.PT_NOTE, 0, 176, len(note_bytes))
+    segments += struct.pack("<IIQQ8xQQ8x", elf.PT_LOAD, 5, 0, BASE, 64, 4096)
+    core = header + segments + note_bytes
+    (folder / "core").write_bytes(core)
+    for tool in ("zstd", "lz4", "xz", "gzip"):
+        run("sh", "-c", '"$0" < core > "core.$1"', program(tool), tool, cwd=folder)
+    return {
+        "cfi": [image.contents(".eh_frame")],
+        "expression": [
+            bytes.fromhex("7708 8000 3f1a 3b2a 3324 22"),
+            bytes.fromhex("30 35 16 2302 16 31 1c 12 28f6ff 13"),
+        ],
+        "notes": [note_bytes],
+        "lines": [image.contents(".debug_line")],
+        "zlib_section": [zlib.compress(bytes(4 << 20))],
+        "scope_stream": [bytes(range(255, 0, -1))],
+        "symbol_name": [b"_ZNSt6vectorIiSaIiEE9push_backERKi", b"_ZN3FooILb1ES_IlEED2Ev.cold", b"_RNvCs1_1a1b"],
+        "library": [bytes(loaded)],
+        "core_file": [path.read_bytes() for path in sorted(folder.glob("core*"))],
+    }
+
+
+def main(name, *options):
+    with tempfile.TemporaryDirectory() as scratch:
+        corpus = Path(scratch, "corpus")
+        corpus.mkdir()
+        for number, sample in enumerate(samples(Path(scratch))[name]):
+            (corpus / str(number)).write_bytes(sample)
+        atheris.Setup([sys.argv[0], str(corpus), "-timeout=20", *options], lambda data: feed(name, data))
+        atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
