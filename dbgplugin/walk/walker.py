@@ -132,8 +132,7 @@ class Walker:
             return
         if caller is None:
             raise UnknownCodeError("the native frames end before they reach the Java code that called them")
-        assert self.java
-        if thread.stack_low <= registers.sp <= anchor.sp < caller.sp and not self.java.places.at(caller.pc):
+        if thread.stack_low <= registers.sp <= anchor.sp < caller.sp and not caller.interrupted:
             raise StackPointerError("the native frames pass over the Java code that called them")
 
     def _check(self, registers: Registers, caller: Registers, trail: Trail, flat_steps: int) -> None:
