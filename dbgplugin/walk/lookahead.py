@@ -191,7 +191,9 @@ class Lookahead:
             return None
         registers, rules = self._registers, self._rules
         method_slot, last_slot = (fp + slot * rules.word_size for slot in (rules.slots.method, rules.slots.monitor_top))
-        is_new = method_slot in path.stores
+        # With a red zone, a frame may be filled in before it is pushed.
+        is_pushed_here = fp == registers.sp != registers.fp and self._codelet and self._codelet.is_method_entry
+        is_new = method_slot in path.stores or is_pushed_here
         if method_slot < registers.sp and not is_new:
             return None  # whatever lies there was left by an earlier call
         frame = Registers(path.pc, registers.sp, fp, Via.CODE_ANALYSIS)
