@@ -1,15 +1,16 @@
-"""Installs the conda-forge packages that the tests ask for, side by side, so that no test waits for a download."""
+"""Installs the JDKs, kernels and tools that the tests ask for, side by side, so that no test waits for a download."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from tests.support import tools
+from tests.support import foreign_jdks, tools
 
 PORTABLE = [partial(tools.jdk, 21), tools.actionlint]
 LINUX = [*(partial(tools.jdk, version) for version in tools.LTS_JDKS), tools.current_gdb, tools.gdb_with_python39]
+FOREIGN = [partial(foreign_jdks.prefetch, foreign) for foreign in foreign_jdks.TESTED]
 
 if __name__ == "__main__":
-    print("==> Installing the JDKs and tools from conda-forge that the cache lacks", file=sys.stderr)
+    print("==> Installing the JDKs and tools that the cache lacks", file=sys.stderr)
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda install: install(), PORTABLE + (LINUX if sys.platform == "linux" else [])))
+        list(pool.map(lambda install: install(), PORTABLE + (LINUX + FOREIGN if sys.platform == "linux" else [])))

@@ -1,0 +1,21 @@
+"""Short forms of `python -m tests.other_cpus steps`: live AArch64 and ppc64le JVMs, stopped at each instruction."""
+
+import pytest
+
+from tests.support.foreign_jdks import AARCH64_17, AARCH64_25, PPC64LE_17
+from tests.support.foreign_stepping import step_through
+from tests.support.stepping import MODES
+
+
+@pytest.mark.parametrize(
+    ("foreign", "mode"), [(AARCH64_17, "tiered"), (AARCH64_25, "mixed"), (PPC64LE_17, "mixed")], ids=str
+)
+def test_churn_is_right_at_every_step(foreign, mode):
+    totals = step_through(foreign, MODES[mode], steps=300, native_steps=3)
+    assert (totals["steps"], totals["wrong"]) == (300, [])
+    assert len(totals["levels"]) > 1
+
+
+def test_a_jvm_with_64_kib_pages_is_read_through_the_stub():
+    totals = step_through(AARCH64_17, MODES["interpreted"], steps=10, page_size=65536, direct_reads=False)
+    assert (totals["steps"], totals["wrong"]) == (10, [])

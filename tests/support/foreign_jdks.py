@@ -1,0 +1,176 @@
+"""Debian's JDKs and kernels for other CPUs, unpacked into the cache. The machine's own apt state is left alone."""
+
+import os
+import re
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from datetime import date
+from fnmatch import fnmatch
+from pathlib import Path
+
+from tests.support.cache import cached, digest
+from tests.support.programs import build, jni_includes
+from tests.support.tools import jdk, program, run
+
+KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+LIBRARIES = ("libc6", "libstdc++6", "libgcc-s1", "zlib1g")
+SMALL_JVM = (
+    *("-Xmx32m", "-XX:+UseSerialGC", "-XX:ReservedCodeCacheSize=16m", "-XX:CompressedClassSpaceSize=16m"),
+    *("-XX:-UsePerfData", "-Xbatch", "-XX:ErrorFile=hs_err.log"),
+)
+
+
+@dataclass(frozen=True)
+class Cpu:
+    name: str  # as in a report, and in qemu-user's name
+    debian: str
+    triplet: str
+    kernel: str
+    machine: tuple  # the qemu-system command
+    console: str
+
+
+AARCH64 = Cpu(
+    "aarch64",
+    "arm64",
+    "aarch64-linux-gnu",
+    "linux-image-cloud-arm64",
+    ("qemu-system-aarch64", "-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off"),
+    "ttyAMA0",
+)
+PPC64LE = Cpu(
+    "ppc64le",
+    "ppc64el",
+    "powerpc64le-linux-gnu",
+    "linux-image-powerpc64le",
+    ("qemu-system-ppc64", "-M", "pseries,x-vof=on", "-cpu", "power9"),
+    "hvc0",
+)
+CPUS = {cpu.name: cpu for cpu in (AARCH64, PPC64LE)}
+SUITES = {8: "sid", 11: "bullseye", 17: "bookworm", 21: "trixie", 25: "trixie"}
+
+
+@dataclass(frozen=True)
+class ForeignJdk:
+    cpu: Cpu
+    version: int
+
+    def __str__(self):
+        return f"{self.cpu.name}-{self.version}"
+
+    @property
+    def sysroot(self):
+        packages = f"openjdk-{self.version}-jre-headless", *LIBRARIES
+        return cached(f"foreign/{self}-{digest(packages)}", lambda folder: _unpack(self, packages, folder))
+
+    @property
+    def java(self):
+        """Its path within the sysroot."""
+        return Path(f"usr/lib/jvm/java-{self.version}-openjdk-{self.cpu.debian}/bin/java")
+
+    @property
+    def flags(self):
+        """Return addresses are signed wherever the JVM can do it."""
+        return ("-XX:UseBranchProtection=pac-ret",) if self.cpu is AARCH64 and self.version >= 21 else ()
+
+    @property
+    def executable(self):
+        return self.sysroot / self.java
+
+    @property
+    def emulator(self):
+        """The words that run one of its programs on this machine."""
+        name = f"qemu-{self.cpu.name}"
+        cpu = ("-cpu", self.cpu.machine[-1])
+        return program(f"{name}-static"), *cpu, "-L", self.sysroot
+
+    @property
+    def kernel(self):
+        """A folder with the release's kernel, its modules for virtio and busybox."""
+        return cached(f"foreign/{self.cpu.name}-{SUITES[self.version]}-kernel", self._unpack_kernel)
+
+    def _unpack_kernel(self, folder):
+        apt = _apt(self)
+        image = re.search(r"Depends: (linux-image-\S+)", run("apt-cache", *apt, "depends", self.cpu.kernel).stdout)[1]
+        _unpack(self, (image, "busybox-static"), folder, "*/boot/vmlinu*", "*/virtio*.ko*", "*bin/busybox")
+
+    def build(self, specimen):
+        """A cached folder with the program's classes, and its libraries for this CPU."""
+        classes = build(specimen, self.version)
+
+        def compile_into(folder):
+            for path in classes.glob("*.class"):
+                os.link(path, folder / path.name)
+            for source, library in specimen.libraries.items():
+                options = "-shared", "-fPIC", *jni_includes(jdk(self.version)), *specimen.cflags
+                run(program(f"{self.cpu.triplet}-gcc"), *options, source, "-o", folder / library)
+
+        return cached(f"foreign/{self}-{classes.name}", compile_into)
+
+    def arguments(self, specimen, flags=()):
+        """What follows `java`."""
+        folder = self.build(specimen)
+        libraries = [folder / library for library in specimen.libraries.values()]
+        options = *SMALL_JVM, *self.flags, *flags, "-cp", folder
+        return [str(word) for word in (*options, specimen.main_class, *libraries, *specimen.arguments)]
+
+
+AARCH64_17, AARCH64_25, PPC64LE_17 = TESTED = ForeignJdk(AARCH64, 17), ForeignJdk(AARCH64, 25), ForeignJdk(PPC64LE, 17)
+
+
+def prefetch(foreign):
+    """Off Debian, what this needs may still be being installed, and then the tests fetch for themselves."""
+    is_debian = "ID=debian" in Path("/etc/os-release").read_text().splitlines()
+    return (foreign.sysroot, foreign.kernel) if is_debian else None
+
+
+def _mirror():
+    """This machine's Debian mirror, or on another distribution the one that debootstrap would use."""
+    sources = run(program("apt-get"), "indextargets", "--no-release-info", "--format", "$(REPO_URI)").stdout.split()
+    for source in sources:
+        if source.endswith("/debian/"):
+            return source.rstrip("/")
+    return re.search(r'DEF_MIRROR="(.+)"', Path("/usr/sbin/debootstrap").read_text())[1]
+
+
+def _apt(foreign):
+    """Options that make apt see that CPU's packages in that release."""
+    architecture, suite = foreign.cpu.debian, SUITES[foreign.version]
+
+    def update(folder):
+        (folder / "lists/partial").mkdir(parents=True)
+        (folder / "status").touch()
+        mirror = _mirror()
+        sources = [f"{mirror} {suite}", *([f"{mirror}-security {suite}-security"] if suite == "bookworm" else [])]
+        (folder / "sources.list").write_text("".join(f"deb [signed-by={KEYRING}] {line} main\n" for line in sources))
+        (folder / "apt.conf").write_text(
+            "#clear APT::Architectures;\n#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n"
+            f'APT::Architecture "{architecture}"; APT::Architectures {{ "{architecture}"; }};\n'
+            f'Dir::State "{folder}"; Dir::State::status "{folder}/status"; Dir::Cache "{folder}";\n'
+            f'Dir::Etc::SourceList "{folder}/sources.list"; Dir::Etc::SourceParts "/dev/null";\n'
+            'Acquire::Languages "none"; Acquire::Retries "3";\n'
+        )
+        run("apt-get", "-c", folder / "apt.conf", "-qq", "--error-on=any", "update")
+
+    # Debian drops a package's file soon after it is superseded, so old lists are of no use.
+    return "-c", cached(f"foreign/apt-{architecture}-{suite}-{date.today()}", update) / "apt.conf"
+
+
+def _unpack(foreign, packages, folder, *wanted):
+    with tempfile.TemporaryDirectory() as downloads:
+        run("apt-get", *_apt(foreign), "-qq", "download", *packages, cwd=downloads, timeout=900)
+        for package in Path(downloads).glob("*.deb"):
+            archive = package.with_suffix(".tar")
+            with archive.open("wb") as sink:
+                subprocess.run(["dpkg-deb", "--fsys-tarfile", package], stdout=sink, check=True)
+            names = [name for name in run("tar", "-tf", archive).stdout.splitlines() if not name.endswith("/")]
+            names = [name for name in names if not wanted or any(fnmatch(name, pattern) for pattern in wanted)]
+            run("tar", "-xf", archive, "-C", folder, "-T", "-", input="\n".join(names))
+    for name in ("lib", "lib64"):  # newer releases count on a merged /usr
+        if not (folder / name).exists():
+            (folder / name).symlink_to(f"usr/{name}")
+    for link in [path for path in folder.rglob("*") if path.is_symlink() and path.readlink().is_absolute()]:
+        target = folder / link.readlink().relative_to("/")
+        link.unlink()
+        link.symlink_to(os.path.relpath(target, link.parent))

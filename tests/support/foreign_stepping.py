@@ -1,0 +1,83 @@
+"""Single-steps a JVM of another CPU through qemu-user's gdb stub."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tests.support.live import PATIENCE_SECONDS, wait_for
+from tests.support.programs import CHURN
+from tests.support.stepping import HAZARD_RUNS, HAZARDS, NO_INLINING, judge_in_gdb
+from tests.support.tools import program
+
+DIRECT_READS = Path(__file__).with_name("direct_reads_in_gdb.py")
+WARM_UP_SECONDS = 0.7
+# gdb takes every SIGTRAP for its own.
+NO_TRAPS = ("-XX:+IgnoreUnrecognizedVMOptions", "-XX:-UseSIGTRAP")
+
+
+def step_through(foreign, flags=(), steps=3000, specimen=CHURN, page_size=None, direct_reads=True, **settings):
+    """As `stepping.step_through` does on this machine's CPU."""
+    arguments = foreign.arguments(specimen, (*NO_INLINING, *NO_TRAPS, *flags))
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as pool:
+        socket, log = Path(folder, "stub"), Path(folder, "threads.txt")
+        with log.open("w") as sink:
+            pages = ("-p", str(page_size)) if page_size else ()
+            command = *foreign.emulator, *pages, "-g", socket, foreign.executable, *arguments
+            jvm = subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stdout=sink, stderr=sink)
+        with jvm:
+            try:
+                _wait_for_socket(socket, jvm)
+                pool.submit(_interrupt_when_ready, jvm, log)
+                direct = ("-ex", f"set $emulator = {jvm.pid}", "-x", DIRECT_READS) if direct_reads else ()
+                return judge_in_gdb((*_attach(foreign, specimen, socket), *direct), steps=steps, **settings)
+            finally:
+                jvm.kill()
+
+
+def step_through_hazard(foreign, hazard, flags=(), **settings):
+    way, _, until, own_flags = HAZARD_RUNS[hazard]
+    specimen = HAZARDS.with_arguments(way)
+    return step_through(foreign, (*own_flags, *flags), specimen=specimen, until=until, native_steps=3, **settings)
+
+
+def _attach(foreign, specimen, socket):
+    libraries = foreign.executable.parents[1] / "lib"
+    commands = (
+        f"set sysroot {foreign.sysroot}",
+        f"set solib-search-path {foreign.build(specimen)}:{libraries}:{libraries}/server",
+        f"target remote {socket}",
+        "handle SIGSEGV SIGILL SIGFPE SIGUSR2 nostop noprint pass",
+        "continue",
+    )
+    options = (word for command in commands for word in ("-ex", command))
+    return program("gdb-multiarch"), foreign.executable, *options
+
+
+def _wait_for_socket(socket, jvm):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not socket.exists():
+        assert jvm.poll() is None and time.monotonic() < deadline, "qemu opened no socket for gdb"
+        time.sleep(0.02)
+
+
+def _cpu_seconds(task):
+    return int((task / "stat").read_text().split()[13]) / os.sysconf("SC_CLK_TCK")
+
+
+def _interrupt_when_ready(jvm, log):
+    """The stub stops only a thread that gets a signal."""
+    try:
+        wait_for(log, "READY", jvm)
+        tasks = Path(f"/proc/{jvm.pid}/task").iterdir()
+        (churn,) = (task for task in tasks if (task / "comm").read_text() == "churn\n")
+        while _cpu_seconds(churn) < WARM_UP_SECONDS:  # at first it mostly waits for the compilers
+            time.sleep(0.1)
+    except BaseException:
+        jvm.kill()  # or gdb would wait for ever
+        raise
+    ctypes.CDLL(None).tgkill(jvm.pid, int(churn.name), signal.SIGINT)
