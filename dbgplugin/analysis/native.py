@@ -70,10 +70,11 @@ def _undo(memory: Memory, registers: Registers, path: Path, kept: set[int]) -> R
     slots = {value: address for address, value in path.stores.items() if 0 <= _ENTRY_SP - address < _MAX_FRAME_SIZE}
     values = {}
     for number in kept:
-        if path.values.get(number) == _ENTRY_VALUE + number:
+        slot = slots.get(_ENTRY_VALUE + number)
+        # Once saved, a register may have been changed on another path to the pc, as by a call in an earlier lap.
+        if path.values.get(number) == _ENTRY_VALUE + number and (slot is None or number in path.replaced):
             value = registers.value(arch, number)
         else:
-            slot = slots.get(_ENTRY_VALUE + number)
             value = None if slot is None else memory.word(slot + shift)
         if value is not None:
             values[number] = value
