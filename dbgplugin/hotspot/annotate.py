@@ -21,18 +21,20 @@ def annotate(
     jvm: Jvm, walked: Sequence[tuple[Stack, JavaThread | VirtualThread | None]], with_locals: bool
 ) -> list[list[str]]:
     """Fills Frame.locks and Frame.locals, and gives the deadlocks that these threads are in or wait for."""
-    monitors = Monitors(jvm)
+    monitors = Monitors(jvm, [thread for _, thread in walked if isinstance(thread, VirtualThread)])
     locks = Locks(jvm, monitors)
-    threads = [(stack, thread, _values(jvm, thread)) for stack, thread in walked if thread is not None]
-    for stack, thread, values in threads:
-        locks.fill(stack.frames, thread, values)
+    fill_locals = None
     if with_locals:
         from dbgplugin.hotspot.locals import Locals
 
-        variables = Locals(jvm)
-        for stack, _, values in threads:
-            variables.fill(stack.frames, values)
-    return attempt(lambda: monitors.deadlocks(thread for _, thread, _ in threads)) or []
+        fill_locals = Locals(jvm).fill
+    for stack, thread in walked:
+        if thread is not None:
+            values = _values(jvm, thread)
+            locks.fill(stack.frames, thread, values)
+            if fill_locals:
+                fill_locals(stack.frames, values)
+    return attempt(lambda: monitors.deadlocks(thread for _, thread in walked if thread is not None)) or []
 
 
 def _values(jvm: Jvm, thread: JavaThread | VirtualThread) -> FrameValues:

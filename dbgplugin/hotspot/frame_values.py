@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from dbgplugin.hotspot.continuations import MAX_NESTING, Chunk, chunks
 from dbgplugin.hotspot.debug_values import Bits, ConstantObject, Location, Merge, Value
 from dbgplugin.hotspot.objects import Objects
 from dbgplugin.model.errors import CorruptError
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from dbgplugin.hotspot.jvm import Jvm
 
 MAX_FRAME_MONITORS = 65_536
-MAX_CHUNKS = 1_000_000
 
 _CHUNK_HAS_BITMAP = 1 << 4
 _LARGEST_RELATIVE_SLOT = 1 << 18
@@ -24,31 +23,10 @@ _FRAME_POINTER_NAMES = ("rbp", "ebp", "rfp", "fp", "r29")
 _NARROW = ("normal", "int_in_long")
 
 
-class Chunk(NamedTuple):
-    oop: int
-    start: int  # of the stack that it holds
-    end: int
-    narrow: bool  # a collector has compressed the references in its frames
-
-
-def chunks_of(objects: Objects, continuation: int) -> Iterator[Chunk]:
-    """Those of a continuation and of the ones that it is nested in."""
-    word_size = objects.structs.memory.word_size
-    pending = [continuation]
-    seen: set[int] = set()
-    while pending and len(seen) < MAX_CHUNKS:
-        oop = pending.pop()
-        if not oop or oop in seen:
-            continue
-        seen.add(oop)
-        pending.append(objects.get(oop, "parent"))
-        tail = objects.get_optional(oop, "tail")
-        if tail is not None:
-            pending.append(tail)
-        else:
-            start = oop + objects.instance_size(oop)
-            narrow = objects.reference_size < word_size and bool(objects.get(oop, "flags") & _CHUNK_HAS_BITMAP)
-            yield Chunk(oop, start, start + objects.get(oop, "size") * word_size, narrow)
+def has_narrow_frames(objects: Objects, chunk: int) -> bool:
+    """A collector that has seen a chunk may have compressed the references in its frames."""
+    compressed = objects.reference_size < objects.structs.memory.word_size
+    return compressed and bool(objects.get(chunk, "flags") & _CHUNK_HAS_BITMAP)
 
 
 class FrameValues:
@@ -72,14 +50,22 @@ class FrameValues:
     def _is_compressed(self, frame: Frame) -> bool:
         if frame.via != Via.CONTINUATION or self._objects.reference_size == self._memory.word_size:
             return False
-        for chunk in self._chunks:
-            if chunk.start <= frame.registers.sp <= chunk.end:
-                return chunk.narrow
+        for chunk, narrow in self._chunks:
+            if chunk.oop < frame.registers.sp <= chunk.end:
+                return narrow
         raise CorruptError(f"the frame at {frame.registers.sp:#x} is in none of its thread's chunks")
 
     @cached_property
-    def _chunks(self) -> list[Chunk]:
-        return list(chunks_of(self._objects, self._continuation))
+    def _chunks(self) -> list[tuple[Chunk, bool]]:
+        """Those of the continuation and of the ones that it is nested in."""
+        found: list[tuple[Chunk, bool]] = []
+        continuation = self._continuation
+        for _ in range(MAX_NESTING):
+            if not continuation:
+                break
+            found += ((chunk, has_narrow_frames(self._objects, chunk.oop)) for chunk in chunks(self._jvm, continuation))
+            continuation = self._objects.get(continuation, "parent")
+        return found
 
     # Interpreted frames
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from dbgplugin.hotspot.debug_values import ScalarReplaced, ScopeMonitor, ScopeValues
 from dbgplugin.hotspot.frame_values import FrameValues
 from dbgplugin.hotspot.methods import ACC_STATIC, ACC_SYNCHRONIZED
-from dbgplugin.hotspot.monitors import Monitors, identity
+from dbgplugin.hotspot.monitors import Monitors, Wait, identity
 from dbgplugin.hotspot.threads import JavaThread
 from dbgplugin.hotspot.virtual_threads import VirtualThread
 from dbgplugin.model.errors import CorruptError, TargetError
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from dbgplugin.hotspot.jvm import Jvm
 
 _NMETHOD_TAIL_BYTES = 48
+_is_java = attrgetter("site.method")
 
 
 class Locks:
@@ -33,26 +35,21 @@ class Locks:
 
     def fill(self, frames: list[Frame], thread: JavaThread | VirtualThread, values: FrameValues) -> None:
         lock_free = self._lock_free
-        top = next((frame for frame in frames if frame.is_java), None)
-        if top is None:
-            return
         for frame in frames:
-            if frame.site not in lock_free or frame is top:
+            if frame.site not in lock_free:
                 try:
                     frame.locks = tuple(self._held(frame, thread, values))
                 except TargetError:
                     continue  # a lock that cannot be read is left out
-                if not frame.locks and frame is not top and not frame.registers.interrupted and not frame.is_guess:
+                if not frame.locks and not frame.registers.interrupted and not frame.is_guess:
                     lock_free.add(frame.site)
         try:
-            self._add_wait(top, thread)
+            if (wait := self._monitors.wait_of(thread)) and (top := next(filter(_is_java, frames), None)):
+                self._add_wait(top, wait)
         except TargetError:
             return  # as above
 
-    def _add_wait(self, top: Frame, thread: JavaThread | VirtualThread) -> None:
-        wait = self._monitors.wait_of(thread)
-        if wait is None:
-            return
+    def _add_wait(self, top: Frame, wait: Wait) -> None:
         in_wait = top.site.class_name == "java.lang.Object" and top.site.method in ("wait", "wait0")
         held = top.locks
         if wait.relation == "waiting-to-lock" and in_wait:
@@ -62,21 +59,27 @@ class Locks:
         elif wait.monitor and not in_wait:
             wait = wait._replace(in_dump=False)  # native code or the JVM itself asked for it
         owner = self._monitors.name(wait.owner) if wait.owner else None
-        awaited = self._lock(wait.relation, wait.oop)
-        top.locks = (awaited._replace(owner=owner, monitor=wait.monitor or None, in_dump=wait.in_dump), *held)
+        awaited = Lock(wait.relation, wait.oop, *self._classes_of(wait.oop), owner, wait.monitor or None, wait.in_dump)
+        top.locks = (awaited, *held)
 
     def _lock(self, relation: str, oop: int) -> Lock:
+        return Lock(relation, oop, *self._classes_of(oop))
+
+    def _classes_of(self, oop: int) -> tuple[str, str | None]:
+        """Its own and, for a Class, the one that it stands for."""
         objects = self._objects
         name = objects.class_name(oop)
         mirrored = objects.mirrored(oop) if name == "java.lang.Class" else 0
-        return Lock(relation, oop, name, objects.names.klass(mirrored) if mirrored else None)
+        return name, objects.names.klass(mirrored) if mirrored else None
 
     def _held(self, frame: Frame, thread: JavaThread | VirtualThread, values: FrameValues) -> Iterator[Lock]:
         origin = frame.site.origin
         if origin is None:
             return
         if not origin.nmethod:
-            oops = values.locked_objects(frame) if values.is_whole(frame) else []
+            if not values.is_whole(frame):
+                raise CorruptError(f"the interpreted frame at {frame.registers.sp:#x} is not whole")
+            oops = values.locked_objects(frame)
         elif not origin.scope:
             oops = self._locked_by_wrapper(frame, origin, values)
         else:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from dbgplugin.hotspot.frame_values import chunks_of
+from dbgplugin.hotspot.frame_values import has_narrow_frames
 from dbgplugin.hotspot.objects import LOCK_BITS
 from dbgplugin.hotspot.threads import JavaThread, attempt, thread_name
 from dbgplugin.hotspot.virtual_threads import VirtualThread, VirtualThreadReader, unmounted
@@ -43,12 +43,18 @@ def identity(thread: JavaThread | VirtualThread) -> int:
 class Monitors:
     """Lives for one report."""
 
-    def __init__(self, jvm: Jvm) -> None:
+    def __init__(self, jvm: Jvm, listed: Sequence[VirtualThread]) -> None:
+        """`listed` are the unmounted virtual threads that are already known."""
         self._jvm = jvm
         self._structs = jvm.structs
         self._memory = jvm.memory
         self._objects = jvm.objects
         self._virtual_reader = VirtualThreadReader(jvm.objects)
+        # An unmounted owner may be one among millions, so these are searched only as far as is needed.
+        self._unmounted_by_id = _Gradual(
+            (thread.details.java_id or 0, thread.oop) for thread in self._unmounted(listed)
+        )
+        self._frozen_lock_stacks = _Gradual(self._frozen_locks(self._unmounted(listed)))
         self._waits: dict[int, Wait | None] = {}
 
     def wait_of(self, thread: JavaThread | VirtualThread) -> Wait | None:
@@ -67,7 +73,9 @@ class Monitors:
         """The cycles that these threads are in or wait for. In each, a thread waits for the next."""
         cycles, visited = [], set()
         for thread in threads:
-            self.wait_of(thread)
+            wait = self.wait_of(thread)
+            if not wait or not wait.owner:
+                continue
             path: list[int] = []
             current = identity(thread)
             while current and current not in visited:
@@ -99,14 +107,14 @@ class Monitors:
     def _wait(self, thread: JavaThread | VirtualThread) -> Wait | None:
         oop = identity(thread)
         if thread.details.activity == "parking":
-            blocker = self._objects.get(oop, "parkBlocker")
+            blocker = thread.park_blocker
             if not blocker:
                 return None
             owner = self._objects.get_optional(blocker, "exclusiveOwnerThread") or 0
             # The JVM's dump looks for a pinned virtual thread's blocker on its carrier, and finds none.
             return Wait("parking", blocker, 0, owner, isinstance(thread, VirtualThread) or not thread.mounted)
         if isinstance(thread, VirtualThread):
-            waiter = self._objects.get_optional(oop, "objectWaiter") if thread.details.activity else None
+            waiter = thread.waiter if thread.details.activity else 0
             monitor = self._memory.word(waiter + _MONITOR_IN_WAITER * self._memory.word_size) if waiter else 0
             relation = "waiting-to-lock" if thread.state == "BLOCKED" else "waiting-on"
         elif initialization := self._class_awaited(thread):
@@ -173,7 +181,7 @@ class Monitors:
         if owner < _FIRST_OWNER:
             return 0
         if structs.has("JavaThread::_monitor_owner_id"):
-            return self._by_id.get(owner) or self._unmounted_by_id.get(owner, 0)
+            return self._by_id.get(owner) or self._unmounted_by_id.get(owner)
         return self._by_address.get(owner) or self._stack_owner(owner)
 
     def _stack_owner(self, lock_record: int) -> int:
@@ -181,7 +189,7 @@ class Monitors:
         return identity(thread) if thread else 0
 
     def _on_lock_stack(self, oop: int) -> int:
-        return self._lock_stacks.get(oop) or self._frozen_lock_stacks.get(oop, 0)
+        return self._lock_stacks.get(oop) or self._frozen_lock_stacks.get(oop)
 
     @cached_property
     def _has_lock_stacks(self) -> bool:
@@ -201,14 +209,15 @@ class Monitors:
     def _by_id(self) -> dict[int | None, int]:
         return {thread.details.mounted_id or thread.details.java_id: oop for oop, thread in self._running.items()}
 
-    @cached_property
-    def _unmounted(self) -> list[VirtualThread]:
+    def _unmounted(self, listed: Sequence[VirtualThread]) -> Iterator[VirtualThread]:
         """Only JVMs whose monitors name their owner by id let a virtual thread unmount while it holds one."""
-        return unmounted(self._jvm)[0] if self._structs.has("JavaThread::_monitor_owner_id") else []
+        if self._structs.has("JavaThread::_monitor_owner_id"):
+            yield from listed
+            yield from self._all_unmounted
 
     @cached_property
-    def _unmounted_by_id(self) -> dict[int | None, int]:
-        return {thread.details.java_id: thread.oop for thread in self._unmounted}
+    def _all_unmounted(self) -> list[VirtualThread]:
+        return unmounted(self._jvm)[0]
 
     @cached_property
     def _lock_stacks(self) -> dict[int, int]:
@@ -225,18 +234,28 @@ class Monitors:
                 continue  # its locks will have no owner
         return holders
 
-    @cached_property
-    def _frozen_lock_stacks(self) -> dict[int, int]:
+    def _frozen_locks(self, threads: Iterable[VirtualThread]) -> Iterator[tuple[int, int]]:
         """A virtual thread that unmounts leaves its lock stack at the start of its newest chunk."""
         objects, word_size = self._objects, self._memory.word_size
-        holders = {}
-        for thread in self._unmounted:
+        for thread in threads:
             try:
-                for chunk in chunks_of(objects, thread.continuation):
-                    count = objects.get_optional(chunk.oop, "lockStackSize") or 0
-                    for slot in range(chunk.start, chunk.end, word_size)[: min(max(count, 0), MAX_LOCK_STACK)]:
-                        held = objects.load(slot) if chunk.narrow else objects.from_frame(self._memory.word(slot))
-                        holders[held] = thread.oop
+                chunk = objects.get(thread.continuation, "tail")
+                if chunk and (count := objects.get_optional(chunk, "lockStackSize")):
+                    start, narrow = chunk + objects.instance_size(chunk), has_narrow_frames(objects, chunk)
+                    for slot in range(start, start + min(count, MAX_LOCK_STACK) * word_size, word_size):
+                        yield objects.load(slot) if narrow else objects.from_frame(self._memory.word(slot)), thread.oop
             except TargetError:
                 continue  # its locks will have no owner
-        return holders
+
+
+class _Gradual:
+    """A mapping that takes from its source only until it has the key that is asked for."""
+
+    def __init__(self, pairs: Iterator[tuple[int, int]]) -> None:
+        self._pairs = pairs
+        self._known: dict[int, int] = {}
+
+    def get(self, key: int) -> int:
+        while key not in self._known and (pair := next(self._pairs, None)):
+            self._known[pair[0]] = pair[1]
+        return self._known.get(key, 0)

@@ -6,7 +6,7 @@ An oop here is the address at which an object can be read now, so two oops are e
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -27,6 +27,8 @@ LOCK_BITS = 3
 _FORWARDED = 3
 _INTEGER_CODES = {"Z": "B", "B": "b", "C": "H", "S": "h", "I": "i", "J": "q", "F": "I", "D": "Q"}
 
+Reader = Callable[[int], list[int]]
+
 
 class Objects:
     def __init__(self, structs: VmStructs, names: Names) -> None:
@@ -37,10 +39,15 @@ class Objects:
         self._memory = memory = structs.memory
         self._integers = {letter: memory.layout(code) for letter, code in _INTEGER_CODES.items()}
         self._instance_fields: dict[tuple[int, str], JavaField | None] = {}  # per stop
+        self._readers: dict[tuple[int, tuple[str, ...]], Reader] = {}  # per stop
+        self._layout_helpers: dict[int, int] = {}  # per stop
+        self._roots: dict[str, tuple[int, bool]] = {}
         self._classes: dict[str, int] = {}
 
     def resumed(self) -> None:
         self._instance_fields.clear()
+        self._readers.clear()
+        self._layout_helpers.clear()
         vars(self).pop("in_stopping_gc", None)
 
     @cached_property
@@ -73,12 +80,16 @@ class Objects:
     def widen(self, narrow: int) -> int:
         """A compressed reference."""
         layout = self._layout
-        return narrow and self._resolve(layout.oop_base + (narrow << layout.oop_shift))
+        pointer = narrow and layout.oop_base + (narrow << layout.oop_shift)
+        return self._resolve(pointer) if layout.moves_concurrently or self.in_stopping_gc else pointer
 
     def root(self, base: int, member: str) -> int:
         """The reference in a C++ field such as "JavaThread::_threadObj", be it an oop or an OopHandle."""
-        value = self._memory.word(base + self.structs.offset(member))
-        return self._resolve(value) if self.structs.c_type(member) == "oop" else self.handle(value)
+        if member not in self._roots:
+            self._roots[member] = self.structs.offset(member), self.structs.c_type(member) == "oop"
+        offset, is_direct = self._roots[member]
+        value = self._memory.word(base + offset)
+        return self._resolve(value) if is_direct else self.handle(value)
 
     def handle(self, slot: int) -> int:
         """The reference in the slot to which an OopHandle or a WeakHandle points."""
@@ -148,7 +159,10 @@ class Objects:
         return self._layout_helper(oop) & -self._memory.word_size
 
     def _layout_helper(self, oop: int) -> int:
-        return self._memory.i32(self.klass_of(oop) + self.structs.offset("Klass::_layout_helper"))
+        klass = self.klass_of(oop)
+        if klass not in self._layout_helpers:
+            self._layout_helpers[klass] = self._memory.i32(klass + self.structs.offset("Klass::_layout_helper"))
+        return self._layout_helpers[klass]
 
     def mirror(self, klass: int) -> int:
         return self.root(klass, "Klass::_java_mirror")
@@ -210,12 +224,34 @@ class Objects:
         found = self.field(oop, name)
         return None if found is None else self._value(oop, found)
 
-    def get_declared(self, oop: int, name: str) -> int:
-        """A field that the object's own class declares, even if it hides one of a superclass."""
-        found = self.fields.declared(self.klass_of(oop)).get(name)
-        if found is None:
-            raise CorruptError(f"the Java object at {oop:#x} has no field {name}")
-        return self._value(oop, found)
+    def values(self, oop: int, *names: str) -> list[int]:
+        """Several fields at the cost of one; 0 for any that the class lacks. See `reader` for what is read."""
+        key = (self.klass_of(oop), names)
+        read = self._readers.get(key)
+        if read is None:
+            read = self._readers[key] = self.reader([self.fields.instance_field(key[0], name) for name in names])
+        return read(oop)
+
+    def reader(self, fields: Sequence[JavaField | None]) -> Reader:
+        """It reads the bytes between the fields too, so it is only for the class library's own bookkeeping."""
+        present = sorted({field for field in fields if field}, key=lambda field: field.offset)
+        start = end = present[0].offset if present else 0
+        codes = ""
+        for field in present:
+            code = _INTEGER_CODES.get(field.signature, "I" if self._layout.narrow_oops else "P")
+            if field.offset < end:
+                raise CorruptError(f"the Java field {field.name} overlaps another")
+            codes += f"{field.offset - end}x{code}"
+            end = field.offset + self._memory.layout(code).size
+        read, unpack = self._memory.read, self._memory.layout(codes).unpack
+        resolve = self.widen if self._layout.narrow_oops else self._resolve
+        plan = [(present.index(f), f.signature not in _INTEGER_CODES) if f else (-1, False) for f in fields]
+
+        def values_of(oop: int) -> list[int]:
+            raw = (*unpack(read(oop + start, end - start)), 0)
+            return [resolve(raw[at]) if is_reference and raw[at] else raw[at] for at, is_reference in plan]
+
+        return values_of
 
     def static(self, klass: int, name: str) -> int | None:
         """A static field that this very class declares, or None."""
@@ -258,10 +294,11 @@ class Objects:
 
     def string(self, oop: int, limit: int = MAX_STRING_LENGTH) -> str:
         """A String, or a char[] as older JDKs name threads with. Past `limit` characters it ends in "..."."""
-        array = self.get_optional(oop, "value") or oop
+        value, coder = self.values(oop, "value", "coder")
+        array = value or oop
         start, size = self._first_element(array)
         available = self.length(array) * size
-        width = 2 if size == 2 or self.get_optional(oop, "coder") else 1
+        width = 2 if size == 2 or coder else 1
         data = self._memory.read(start, min(available, limit * width))
         utf16 = "utf-16-le" if self._memory.arch.byte_order == "<" else "utf-16-be"
         return data.decode(utf16 if width == 2 else "latin-1", "replace") + ("..." if len(data) < available else "")

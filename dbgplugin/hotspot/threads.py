@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple, TypeVar
 
 from dbgplugin.hotspot.methods import Methods
@@ -32,23 +32,35 @@ def attempt(read: Callable[[], _T]) -> _T | None:
         return None
 
 
+@cache
 def state_of(status: int) -> str | None:
     return next((state for bit, state in _STATES if status & bit), None if status else "NEW")
 
 
+@cache
 def activity_of(status: int) -> str | None:
     return next((activity for bits, activity in _ACTIVITIES if status & bits), None)
 
 
 def thread_name(objects: Objects, thread_object: int) -> str:
     """Virtual threads have an empty name unless they are given one; then their id stands in."""
-    name = objects.get(thread_object, "name")
-    return (objects.string(name) if name else "") or f"#{objects.get(thread_object, 'tid')}"
+    name, java_id = objects.values(thread_object, "name", "tid")
+    if not name and not java_id:
+        raise CorruptError(f"the Java thread at {thread_object:#x} has no name")
+    return (objects.string(name) if name else "") or f"#{java_id}"
 
 
 class Mounted(NamedTuple):
     oop: int
     name: str
+
+
+class _ThreadFields(NamedTuple):
+    java_id: int | None = None
+    status: int | None = None
+    priority: int | None = None
+    daemon: bool | None = None
+    park_blocker: int = 0
 
 
 class JavaThread:
@@ -74,7 +86,12 @@ class JavaThread:
 
     @property
     def state(self) -> str | None:
-        return None if self._status is None else state_of(self._status)
+        return None if self._fields.status is None else state_of(self._fields.status)
+
+    @property
+    def park_blocker(self) -> int:
+        """The object that it, or the virtual thread that it carries, gave to LockSupport.park."""
+        return self._objects.get(self.mounted.oop, "parkBlocker") if self.mounted else self._fields.park_blocker
 
     @cached_property
     def vm_state(self) -> str | None:
@@ -94,7 +111,7 @@ class JavaThread:
     @cached_property
     def mounted(self) -> Mounted | None:
         """The virtual thread that it carries."""
-        if not self._structs.has("JavaThread::_vthread") or not self.thread_object:
+        if not self._threads.has_virtual or not self.thread_object:
             return None
         oop = attempt(lambda: self._objects.root(self.address, "JavaThread::_vthread"))
         if not oop or oop == self.thread_object:
@@ -103,32 +120,30 @@ class JavaThread:
 
     @cached_property
     def details(self) -> ThreadDetails:
-        daemon = self._get(self._holder, "daemon")
+        fields, mounted = self._fields, self.mounted
         return ThreadDetails(
-            daemon=None if daemon is None else bool(daemon),
+            daemon=fields.daemon,
             vm_state=self.vm_state,
             compiling=attempt(self._compiling) if (self.name or "").startswith(_COMPILER_NAMES) else None,
-            java_id=self._get(self.thread_object, "tid"),
-            priority=self._get(self._holder, "priority"),
-            activity=activity_of(self._status or 0),
+            java_id=fields.java_id,
+            priority=fields.priority,
+            activity=activity_of(fields.status or 0),
             address=self.address,
-            mounted_id=self._get(self.mounted.oop, "tid") if self.mounted else None,
+            mounted_id=attempt(lambda: self._objects.get(mounted.oop, "tid")) if mounted else None,
         )
 
     @cached_property
-    def _holder(self) -> int:
-        """Where the fields are that virtual threads do without."""
-        return self._get(self.thread_object, "holder") or self.thread_object
-
-    @cached_property
-    def _status(self) -> int | None:
-        return self._get(self._holder, "threadStatus")
-
-    def _get(self, oop: int, name: str) -> int | None:
+    def _fields(self) -> _ThreadFields:
+        values, oop = self._objects.values, self.thread_object
         try:
-            return self._objects.get_optional(oop, name) if oop else None
+            java_id, blocker, holder = values(oop, "tid", "parkBlocker", "holder") if oop else (0, 0, 0)
+            if not java_id:
+                return _ThreadFields()
+            # Since virtual threads, which do without them, these are in an object of their own.
+            status, priority, daemon = values(holder or oop, "threadStatus", "priority", "daemon")
         except TargetError:
-            return None
+            return _ThreadFields()
+        return _ThreadFields(java_id, status, priority, bool(daemon), blocker)
 
     def _compiling(self) -> str | None:
         field = self._structs.field
@@ -150,6 +165,7 @@ class Threads:
         self.vm_states = {
             value: name[len("_thread_") :] for name, value in structs.constants.items() if name.startswith("_thread_")
         }
+        self.has_virtual = structs.has("JavaThread::_vthread")
         self._last_found: dict[int, int] = {}  # JavaThread* by system id: a hint that outlives a stop
         self._addresses: Sequence[int] | None = None
         self._index: _Index | None = None

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from dbgplugin.hotspot.objects import Objects
-from dbgplugin.hotspot.threads import attempt, thread_name
+from dbgplugin.hotspot.objects import Objects, Reader
+from dbgplugin.hotspot.threads import attempt
 from dbgplugin.model.errors import CorruptError, TargetError
 from dbgplugin.model.jvm import ThreadDetails
 
@@ -37,6 +36,9 @@ class VirtualThread(NamedTuple):
     state: str
     details: ThreadDetails
     continuation: int  # its jdk.internal.vm.Continuation
+    park_blocker: int
+    waiter: int  # ObjectWaiter*, while it waits at a monitor
+    newest_scope: int  # its jdk.internal.vm.StackableScope
 
 
 def unmounted(jvm: Jvm) -> tuple[list[VirtualThread], list[str]]:
@@ -46,77 +48,100 @@ def unmounted(jvm: Jvm) -> tuple[list[VirtualThread], list[str]]:
         search.run()
     except TargetError as error:
         search.failures.append(error)
-    mounted = {thread.mounted.oop for thread in jvm.threads.all() if thread.mounted}
-    reader = VirtualThreadReader(jvm.objects)
-    threads = []
-    for oop in sorted(search.found - mounted):  # in address order, each page of the heap is fetched once
-        try:
-            threads.append(reader.read(oop))
-        except TargetError as error:
-            search.failures.append(error)
+    for carrier in jvm.threads.all():
+        search.found.pop(carrier.mounted.oop if carrier.mounted else 0, None)
     if search.failures:
         search.warnings.append(f"some virtual threads cannot be read: {search.failures[0]}")
-    return sorted(threads, key=lambda thread: thread.details.java_id or 0), search.warnings
+    return sorted(search.found.values(), key=lambda thread: thread.details.java_id or 0), search.warnings
 
 
 class VirtualThreadReader:
+    """Lives for one stop. There may be millions to read, so what their one class decides is worked out once."""
+
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
+        self._klass = 0
+        self._values: Reader | None = None
         self._states: dict[int, tuple[str, str | None]] = {}
         self._suspended = 0
+        self._empty_name = 0  # the String that unnamed ones share
 
-    def read(self, oop: int) -> VirtualThread:
+    def read(self, oop: int) -> VirtualThread | None:
+        """None for a thread that is not virtual."""
         objects = self._objects
         klass = objects.klass_of(oop)
-        if not self._states:
-            numbers = {name: objects.static(klass, name) for name in _STATES}
-            self._states = {number: _STATES[name] for name, number in numbers.items() if number is not None}
-            self._suspended = objects.static(klass, "SUSPENDED") or 0
-        state, activity = self._states.get(objects.get(oop, "state") & ~self._suspended, ("RUNNABLE", None))
-        details = ThreadDetails(daemon=True, virtual=True, java_id=objects.get(oop, "tid"), activity=activity)
-        return VirtualThread(oop, thread_name(objects, oop), state, details, continuation_of(objects, oop))
+        if self._values is None and objects.names.klass(klass) == _VIRTUAL_THREAD:
+            self._learn(klass)
+        if self._values is None or klass != self._klass:
+            return None
+        continuation, number, java_id, text, blocker, waiter, scope = self._values(oop)
+        name = objects.string(text) if text and text != self._empty_name else ""
+        if not name:
+            self._empty_name = text
+        state, activity = self._states.get(number & ~self._suspended, ("RUNNABLE", None))
+        details = ThreadDetails(daemon=True, virtual=True, java_id=java_id, activity=activity)
+        return VirtualThread(oop, name or f"#{java_id}", state, details, continuation, blocker, waiter, scope)
 
-
-def continuation_of(objects: Objects, virtual_thread: int) -> int:
-    """VirtualThread's own `cont`, which hides a field of Thread that only carriers use."""
-    return objects.get_declared(virtual_thread, "cont")
+    def _learn(self, klass: int) -> None:
+        objects = self._objects
+        numbers = {name: objects.static(klass, name) for name in _STATES}
+        self._states = {number: _STATES[name] for name, number in numbers.items() if number is not None}
+        self._suspended = objects.static(klass, "SUSPENDED") or 0
+        names = "state", "tid", "name", "parkBlocker", "objectWaiter", "headStackableScopes"
+        continuation = objects.fields.declared(klass).get("cont")  # it hides a field that only carriers use
+        self._values = objects.reader([continuation, *(objects.fields.instance_field(klass, name) for name in names)])
+        self._klass = klass
 
 
 class _Search:
     def __init__(self, jvm: Jvm) -> None:
         self._jvm = jvm
         self._objects = jvm.objects
-        self._containers: set[int] = set()
-        self.found: set[int] = set()
+        self._reader = VirtualThreadReader(jvm.objects)
+        self._pending: list[int] = []  # containers, and scopes that may be containers
+        self.found: dict[int, VirtualThread] = {}
         self.warnings: list[str] = []
         self.failures: list[TargetError] = []
 
     def run(self) -> None:
         objects = self._objects
-        registry = objects.find_class(_CONTAINERS) if self._jvm.structs.has("JavaThread::_vthread") else None
+        registry = objects.find_class(_CONTAINERS) if self._jvm.threads.has_virtual else None
         if not registry:
             return
-        owners = [thread.thread_object for thread in self._jvm.threads.all() if thread.thread_object]
-        owners += self._add(self._members(self._root_threads(registry)))
-        for reference in self._members(objects.static(registry, "CONTAINER_REGISTRY")):
-            owners += self._add(self._threads_in(attempt(partial(objects.get, reference, "referent"))))
+        self._add(self._members(self._root_threads(registry)))
         # A structured scope is known only to the thread that opened it.
-        while owners:
-            owners += self._add(self._threads_in_scopes_of(owners.pop()))
+        sources = [(thread.thread_object, "headStackableScopes") for thread in self._jvm.threads.all()]
+        sources += [(entry, "referent") for entry in self._members(objects.static(registry, "CONTAINER_REGISTRY"))]
+        self._pending += (attempt(partial(objects.get, oop, field)) or 0 for oop, field in sources)
+        seen = {0}
+        while self._pending:
+            container = self._pending.pop()
+            if container not in seen:
+                seen.add(container)
+                try:
+                    self._open(container)
+                except TargetError as error:
+                    self.failures.append(error)
 
-    def _add(self, threads: Iterable[int]) -> list[int]:
-        """Notes the virtual ones among these threads, and gives those that are new."""
-        new = []
-        try:
-            for oop in threads:
-                if oop not in self.found and self._objects.class_name(oop) == _VIRTUAL_THREAD:
-                    self.found.add(oop)
-                    new.append(oop)
-        except TargetError as error:
-            self.failures.append(error)
-        if len(self.found) > MAX_VIRTUAL_THREADS:
+    def _open(self, container: int) -> None:
+        get = self._objects.get_optional
+        self._pending.append(get(container, "previous") or 0)
+        holder = get(container, "flock") or container
+        self._add(self._members(get(holder, "threads") or get(holder, "virtualThreads")))
+
+    def _add(self, threads: list[int]) -> None:
+        if len(self.found) + len(threads) > MAX_VIRTUAL_THREADS:
             raise CorruptError(f"there are more than {MAX_VIRTUAL_THREADS} virtual threads")
-        return new
+        for oop in threads:
+            try:
+                thread = self._reader.read(oop)
+            except TargetError as error:
+                self.failures.append(error)
+                continue
+            if thread:
+                self.found[oop] = thread
+                if thread.newest_scope:
+                    self._pending.append(thread.newest_scope)
 
     def _root_threads(self, registry: int) -> int | None:
         objects = self._objects
@@ -138,40 +163,25 @@ class _Search:
         cells = get(adder, "cells")
         return get(adder, "base") + sum(get(cell, "value") for cell in (self._objects.elements(cells) if cells else ()))
 
-    def _threads_in_scopes_of(self, thread: int) -> Iterator[int]:
-        scope = self._objects.get_optional(thread, "headStackableScopes")
-        while scope and scope not in self._containers:
-            yield from self._threads_in(scope)
-            scope = self._objects.get(scope, "previous")
-
-    def _threads_in(self, container: int | None) -> Iterator[int]:
-        if not container or container in self._containers:
-            return
-        self._containers.add(container)
-        get = self._objects.get_optional
-        holder = get(container, "flock") or container
-        yield from self._members(get(holder, "threads") or get(holder, "virtualThreads"))
-
-    def _members(self, key_set: int | None) -> Iterator[int]:
-        """The keys of a ConcurrentHashMap.newKeySet(). One that is growing has them in two tables."""
+    def _members(self, key_set: int | None) -> list[int]:
+        """The keys of a ConcurrentHashMap.newKeySet(). In address order, each page of the heap is fetched once."""
         if not key_set:
-            return
+            return []
         objects = self._objects
-        hash_map = objects.get(key_set, "map")
-        tables = objects.get(hash_map, "table"), objects.get(hash_map, "nextTable")
-        pending = sorted(node for table in tables if table for node in objects.elements(table))
+        tables = objects.values(objects.get(key_set, "map"), "table", "nextTable")  # both, while it grows
+        nodes = {node for table in tables if table for node in objects.elements(table)}
         seen: set[int] = set()
-        keys = []
-        try:
-            while pending and len(seen) <= 2 * MAX_VIRTUAL_THREADS:
-                node = pending.pop()
-                if node and node not in seen:
-                    seen.add(node)
-                    if key := objects.get(node, "key"):
-                        keys.append(key)
-                        pending.append(objects.get(node, "next"))
-                    else:
-                        pending.append(objects.get_optional(node, "first") or 0)  # a bin that has become a tree
-        except TargetError as error:
-            self.failures.append(error)
-        yield from sorted(keys)
+        keys: set[int] = set()
+        while nodes and len(seen) <= 2 * MAX_VIRTUAL_THREADS:
+            seen |= nodes
+            following: set[int] = set()
+            for node in sorted(nodes):
+                try:
+                    key, after, first = objects.values(node, "key", "next", "first")  # a bin that is a tree has `first`
+                except TargetError as error:
+                    self.failures.append(error)
+                    continue
+                keys.add(key)
+                following.add(after or first)
+            nodes = following - seen - {0}
+        return sorted(keys - {0})

@@ -171,7 +171,7 @@ class GenerationalZgc(_Zgc):
         page = self._in_map(self._heap + self._offset("Heap::_page_table") + self._offset("PageTable::_map"), offset)
         if not page or offset >= self._word(page, "Page::_top"):
             return (moved | self._base,)
-        # Code that was running before the move knows no object made since. A page's age follows its type and generation.
+        # Code that ran before the move knows no object made since. A page's age follows its type and generation.
         if is_asleep and self._memory.u8(page + self._offset("Page::_type") + 2) == self._EDEN:
             return (moved | self._base,)
         if colour is not None and not is_asleep and not self._has_stale_frames(thread):
