@@ -14,8 +14,9 @@ from dbgplugin.model.errors import CorruptError
 
 MAX_CHUNKS = 1_000_000
 MAX_NESTING = 1000
-_CONTINUATION = "jdk.internal.vm.Continuation"
+CONTINUATION = "jdk.internal.vm.Continuation"
 _ENTRY = "enterSpecial"
+_STUB_BYTES_SEARCHED = 4096
 
 
 class Chunk(NamedTuple):
@@ -28,16 +29,16 @@ class Chunk(NamedTuple):
 
 def is_entry(method: Method) -> bool:
     """The frame on a carrier's stack above which a continuation runs."""
-    return method.name == _ENTRY and method.class_name == _CONTINUATION
+    return method.name == _ENTRY and method.class_name == CONTINUATION
 
 
 def entry_blob(jvm: Jvm, continuation: int) -> Blob:
     for klass in jvm.objects.fields.lineage(jvm.objects.klass_of(continuation)):
-        if jvm.names.klass(klass) == _CONTINUATION and (method := jvm.methods.named(klass, _ENTRY)):
+        if jvm.names.klass(klass) == CONTINUATION and (method := jvm.methods.named(klass, _ENTRY)):
             blob = jvm.code.blob_at(jvm.structs.field("Method::_code")(method.address))
             if blob:
                 return blob
-    raise CorruptError(f"{_CONTINUATION}.{_ENTRY} has no code")
+    raise CorruptError(f"{CONTINUATION}.{_ENTRY} has no code")
 
 
 def entry_field_of_barrier(jvm: Jvm, blob: Blob, pc: int) -> int | None:
@@ -61,6 +62,17 @@ def entry_field_of_barrier(jvm: Jvm, blob: Blob, pc: int) -> int | None:
             break
         pc += instruction.size
     return offsets.get(arch.sp)
+
+
+def entry_field_in(jvm: Jvm, blob: Blob) -> int | None:
+    """The same offset, if this is the small blob of continuation stubs, among which the barrier is."""
+    decoder = decoder_for(jvm.memory.arch.name)
+    pc = blob.code_start
+    while decoder and "continuation" in blob.name and pc < min(blob.end, blob.code_start + _STUB_BYTES_SEARCHED):
+        if offset := entry_field_of_barrier(jvm, blob, pc):
+            return offset
+        pc += decoder.decode(jvm.memory, pc).size
+    return None
 
 
 def mounted_continuation(jvm: Jvm, carrier: int, depth: int) -> int:

@@ -36,9 +36,13 @@ def interpreted_site(jvm: Jvm, pc: int, method_address: int, bcp: int, has_frame
         return _java_site(jvm, Kind.JNI, pc, method, None, None, 0, origin)
     # During a collection, JDK 8 keeps the index in place of the pointer.
     bci = bcp if 0 <= bcp < method.code_size else method.bci_of(bcp)
-    if bci is None:
+    line = jvm.methods.line(method, bci)
+    if bci is not None:
+        return _java_site(jvm, Kind.INTERPRETED, pc, method, bci, line, 0, origin)
+    # The interpreter may borrow the register, and save what it holds, but never across a call of Java code.
+    if jvm.interpreter.codelet_at(pc).is_return_entry:
         raise CorruptError(f"an interpreted frame's bytecode pointer {bcp:#x} is not in its method")
-    return _java_site(jvm, Kind.INTERPRETED, pc, method, bci, jvm.methods.line(method, bci), 0, origin)
+    return _java_site(jvm, Kind.INTERPRETED, pc, method, None, line, 0, None, approximate=True)
 
 
 def compiled_sites(

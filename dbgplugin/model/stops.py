@@ -16,6 +16,7 @@ class StopReason(str, Enum):
     UNKNOWN_CODE = "unknown-code"
     BAD_STACK_POINTER = "bad-stack-pointer"
     UNVERIFIED_GUESS = "unverified-guess"
+    FRAMES_IN_MOTION = "frames-in-motion"
     CORRUPT = "corrupt-data"
     UNSUPPORTED_JVM = "unsupported-jvm"
 

@@ -11,8 +11,7 @@ from dbgplugin.hotspot.sites import compiled_sites, is_linker, method_site, stub
 from dbgplugin.model.errors import CorruptError, TargetError, UnwindError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers, Via
-from dbgplugin.model.stops import StopReason
-from dbgplugin.walk.frozen import frozen_frames
+from dbgplugin.walk import carrier
 from dbgplugin.walk.lookahead import Interpreted, Lookahead
 from dbgplugin.walk.places import Place, Places, Role
 from dbgplugin.walk.trail import Trail
@@ -99,20 +98,22 @@ class JavaStep:
         try:
             decoder = decoder_for(self.jvm.memory.arch.name)
             if decoder is None:
-                answer = self._without_lookahead(place, registers)
-            else:
-                answer = Lookahead(self.places, decoder, registers, place.blob, thread).answer()
+                raise UnwindError(
+                    f"{place.blob.name} is stopped at {registers.pc:#x}, where its frame may not be whole"
+                )
+            answer = Lookahead(self.places, decoder, registers, place.blob, thread).answer()
         except TargetError:
             trail.add(self._sites_between_records(place, registers, None), registers)
+            if entry := carrier.entry_frame_while_thawing(self.jvm, place.blob, trail):
+                return entry
             raise
         if isinstance(answer, Interpreted):
             trail.add((answer.site,), registers)
             return answer.caller
-        trail.add(self._sites_between_records(place, registers, answer), registers)
+        sites = self._sites_between_records(place, registers, answer)
+        trail.add(sites, registers)
+        carrier.check_yield(self.places, sites[0], answer, trail)
         return answer
-
-    def _without_lookahead(self, place: Place, registers: Registers) -> Registers | Interpreted:
-        raise UnwindError(f"{place.blob.name} is stopped at {registers.pc:#x}, where its frame may not be whole")
 
     def _sites_between_records(self, place: Place, registers: Registers, caller: Registers | None) -> Sequence[Site]:
         jvm, blob, pc = self.jvm, place.blob, registers.pc
@@ -153,32 +154,15 @@ class JavaStep:
 
     # Virtual threads
 
-    def _continuation(self, trail: Trail) -> int:
-        if trail.thread is None or not trail.thread.thread_object:
-            raise UnwindError("a continuation runs on a thread that the JVM does not list")
-        return continuations.mounted_continuation(self.jvm, trail.thread.thread_object, trail.continuations_passed)
-
     def _return_barrier(self, place: Place, registers: Registers, trail: Trail) -> Registers:
-        """It stands in for the frames that are still frozen. The carrier's own go on from the entry."""
+        """It stands in for the frames that are still frozen."""
         if registers.interrupted:
             trail.add(self._stub(place, registers), registers)
-        continuation = self._continuation(trail)
-        offset = continuations.entry_field_of_barrier(self.jvm, place.blob, place.pc)
-        if not continuation or trail.thread is None or offset is None:
-            raise CorruptError("a frame returns into a continuation, but its thread runs none")
-        entry = self.jvm.memory.word(trail.thread.address + offset)
-        for _ in range(min(trail.continuations_passed, continuations.MAX_NESTING)):
-            entry = self.jvm.memory.word(entry)  # an entry starts with its parent
-        return Registers(continuations.entry_blob(self.jvm, continuation).code_start, entry, None, Via.CONTINUATION)
+        entry_field = continuations.entry_field_of_barrier(self.jvm, place.blob, place.pc)
+        return carrier.entry_frame(self.jvm, entry_field or 0, trail)
 
     def _continuation_entry(self, place: Place, registers: Registers, trail: Trail) -> Registers:
-        try:
-            if continuation := self._continuation(trail):
-                trail.extend(frozen_frames(self.places, continuation))
-        except TargetError as error:
-            if error.reason is StopReason.MAX_DEPTH:
-                raise
-            trail.gap(error.as_stop())
+        carrier.add_frozen_frames(self.places, trail)
         trail.add(place.sites, registers)
         trail.continuations_passed += 1
         trail.stack.carrier_start = len(trail.frames)

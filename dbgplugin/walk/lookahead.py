@@ -65,12 +65,15 @@ class Lookahead:
     def _proposals(self) -> Iterator[Answer]:
         fp = self._jvm.memory.arch.fp
         for path, instruction in self._explorer:
+            is_pop = self._codelet and fp in path.before and self._rules.is_pop(path.before[fp], path.fp)
+            # An error here stands: to look further would be to pass over this frame.
+            if (
+                is_pop
+                and self._jvm.interpreter.contains(path.pc)
+                and (frame := self._interpreted(path, path.before[fp]))
+            ):
+                yield frame
             try:
-                is_pop = self._codelet and fp in path.before and self._rules.is_pop(path.before[fp], path.fp)
-                if is_pop and self._jvm.interpreter.contains(path.pc):
-                    answer: Answer | None = self._interpreted(path, path.before[fp])
-                    if answer:
-                        yield answer
                 if instruction.flow is Flow.CALL:
                     answer = self._at_call(path, instruction)
                 elif instruction.flow in (Flow.JUMP, Flow.RETURN):
@@ -203,7 +206,8 @@ class Lookahead:
             bcp = live_bcp or bcp
         has_frame = fp == registers.fp and not is_new and last_slot not in path.stores
         site = interpreted_site(self._jvm, registers.pc, method, bcp, has_frame)
-        return Interpreted(site, caller) if self._checked(caller) else None
+        # A frame that is already there is shown even if its return address is lost; the next step says so.
+        return Interpreted(site, caller) if has_frame or self._checked(caller) else None
 
     # Checks
 

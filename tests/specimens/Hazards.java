@@ -16,7 +16,7 @@ public class Hazards {
     static MethodHandle unknownHandle = STEP3;
     static IntUnaryOperator lambda = n -> step3(n);
     static volatile Object kept;
-    static volatile int sink;
+    static volatile int sink, rounds;
     static String way;
 
     static MethodHandle step3Handle() {
@@ -26,7 +26,7 @@ public class Hazards {
     }
 
     static void step0() {
-        for (int n = 0; ; n++) {
+        for (int n = 0; ; rounds = ++n) {
             try { sink = step1(n); } catch (Throwable t) { sink = 0; }
         }
     }
@@ -136,7 +136,8 @@ public class Hazards {
         Thread thread = new Thread(null, Hazards::step0, "churn", 160 << 10);
         thread.setDaemon(true);
         thread.start();
-        Thread.sleep(700);
+        int untilCompiled = way.equals("osr") ? 2 : way.equals("overflow") ? 100 : 40_000;
+        while (rounds < untilCompiled) Thread.sleep(10);
         System.out.println("READY");
         while (way.equals("polls")) { thread.getStackTrace(); Thread.sleep(5); }
         System.in.read();

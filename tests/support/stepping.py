@@ -56,6 +56,12 @@ def step_through_hazard(version, hazard, flags=(), **settings):
     return step_through(version, (*own_flags, *flags), program=program, until=until, native_steps=3, **settings)
 
 
+def step_through_yields(version, flags=(), steps=400):
+    one_carrier = "-Djdk.virtualThreadScheduler.parallelism=1"
+    settings = {"until": "Continuation::prepare_thaw", "native_steps": 3, "virtual": True}
+    return step_through(version, (one_carrier, *flags), steps, Program(("Yielding.java",)), **settings)
+
+
 def stop_at_random(version, flags=(), stops=300, seed=1):
     with live_jvm(version, BUSY, ("-XX:+BackgroundCompilation", "-Xmx64m", *flags)) as jvm:
         return judge_in_gdb((gdb(), "-p", jvm.pid), stops=stops, seed=seed)

@@ -12,7 +12,7 @@ import gdb
 
 MOST_FAULTS_SHOWN = 20
 SYSTEM_CALL = re.compile(r":\s+(syscall|svc|sc|scv)\b")
-totals = {"steps": 0, "right": 0, "wrong": [], "stubs": Counter(), "via": Counter()}
+totals = {"steps": 0, "right": 0, "in_motion": 0, "wrong": [], "stubs": Counter(), "via": Counter()}
 
 
 def quietly(command):
@@ -26,6 +26,10 @@ def walk(*options):
 
 def names_of(thread):
     return [frame.get("method") or frame.get("symbol") or frame["kind"] for frame in thread["frames"]]
+
+
+def levels_in(names):
+    return [int(word[4:]) for word in names if word[:4] == "step" and word[4:].isdigit()]
 
 
 def count(thread, is_right, note=""):
@@ -49,7 +53,7 @@ class StepJudge:
     def judge(self):
         (thread,) = walk()
         names = names_of(thread)
-        levels = [int(word[4:]) for word in names if word[:4] == "step" and word[4:].isdigit()]
+        levels = levels_in(names)
         top = levels[0] if levels else -1
         root = names[names.index("step0") :] if "step0" in names else None
         self.root = self.root or root
@@ -57,6 +61,23 @@ class StepJudge:
         count(thread, thread["complete"] and in_order and root and root == self.root, f"after {self.before}")
         totals["levels"] = sorted({*totals.get("levels", ()), top})
         self.before = top if levels else None
+        return thread
+
+
+class VirtualThreadJudge:
+    """A carrier has step frames, with no gap, whenever it has frames of its virtual thread. It may instead say
+    that they are on their way between stack and heap."""
+
+    before = None
+
+    def judge(self):
+        (thread,) = walk()
+        names = names_of(thread)
+        levels = levels_in(names)
+        is_mounted = "enterSpecial" in names[1:]
+        is_whole = thread["complete"] and levels == list(range(len(levels)))[::-1] and bool(levels) == is_mounted
+        totals["in_motion"] += thread["stop"] == "frames-in-motion"
+        count(thread, "runWorker" in names and (is_whole or thread["stop"] == "frames-in-motion"))
         return thread
 
 
@@ -68,13 +89,13 @@ def run_to(place, thread):
     quietly("set scheduler-locking on")
 
 
-def step(steps, until=None, rounds=1, native_steps=None):
+def step(steps, until=None, rounds=1, native_steps=None, virtual=False):
     """Each round starts at the gdb location `until`. After `native_steps` in C code, it runs to the return."""
-    tid = walk("--thread churn")[0]["tid"]
+    tid = walk("--thread", "ForkJoinPool-1-worker-1" if virtual else "churn")[0]["tid"]
     churn = next(thread for thread in gdb.selected_inferior().threads() if tid in thread.ptid[1:])
     churn.switch()
     quietly("set scheduler-locking on")
-    judge = StepJudge()
+    judge = VirtualThreadJudge() if virtual else StepJudge()
     for _ in range(rounds):
         if until:
             run_to(until, churn)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.stepping import HAZARD_RUNS, MODES, step_through, step_through_hazard, stop_at_random
+from tests.support.stepping import HAZARD_RUNS, MODES, step_through, step_through_hazard, step_through_yields, stop_at_random
 
 
 def assert_all_right(totals):
@@ -34,6 +34,13 @@ def test_unusual_code_is_right_at_every_step(version, hazard, stub):
     totals = step_through_hazard(version, hazard, steps=HAZARD_RUNS[hazard].enough_steps)
     assert_all_right(totals)
     assert stub is None or stub in totals["stubs"]
+
+
+def test_a_virtual_thread_is_whole_or_says_that_it_is_moving():
+    totals = step_through_yields(25, steps=250)
+    assert_all_right(totals)
+    assert 0 < totals["in_motion"] < totals["steps"] / 3
+    assert totals["via"]["continuation"]
 
 
 def test_a_busy_program_is_walked_to_its_main_method():
