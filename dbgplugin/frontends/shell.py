@@ -63,6 +63,7 @@ def _run(words: list[str]) -> int:
     if arguments.command == "pid":
         from dbgplugin.frontends import errands
 
+        walk_options(arguments)  # a mistake in them should not cost the process a pause
         with errands.walk_process(arguments.pid, arguments.debugger, words, sys.stdout.isatty()) as output:
             return _print(output)
     return _print(Output(f"{line}\n" for line in _about_installation(arguments)))
@@ -92,13 +93,14 @@ def _core(arguments: Namespace) -> Output:
     from dbgplugin.commands.attachment import core_session
     from dbgplugin.targets.core import open_core
 
+    options = None if arguments.query else walk_options(arguments)
     with open_core(arguments.core, file_search(arguments)) as core:
         session = core_session(core)
-        if arguments.query == "pc":
+        if options is None:
             from dbgplugin.commands.pc import describe
 
             return Output([describe(session, arguments.address) + "\n"])
-        report = session.report(walk_options(arguments))
+        report = session.report(options)
         compared = None
         if arguments.compare:
             from dbgplugin.commands import comparing

@@ -1,8 +1,11 @@
 """Runs a command on a pseudo-terminal."""
 
+import fcntl
 import os
 import pty
+import struct
 import subprocess
+import termios
 from contextlib import suppress
 
 
@@ -10,6 +13,7 @@ def on_terminal(*command, typed="", env=None):
     """All that appears on the screen, escape sequences included."""
     environment = {name: value for name, value in os.environ.items() if name != "NO_COLOR"}
     ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 50, 200, 0, 0))  # lldb uses no colour without a size
     with subprocess.Popen(
         [str(word) for word in command],
         stdin=theirs,
