@@ -81,8 +81,10 @@ def embedded_symbols(image: ElfFile | None) -> ElfFile | None:
     packed = image.contents(".gnu_debugdata") if image else None
     if image is None or packed is None:
         return None
-    import lzma
-
+    try:
+        import lzma
+    except ImportError:  # it is optional in a Python built from source
+        return None
     name = f".gnu_debugdata of {image.path}"
     try:
         data = lzma.LZMADecompressor(memlimit=MAX_EMBEDDED_SYMBOLS).decompress(packed, MAX_EMBEDDED_SYMBOLS)

@@ -235,7 +235,7 @@ class ElfModule(Module):
     @cached_property
     def _symbol_tables(self) -> list[SymbolTable]:
         with suppress(TargetError):
-            table = _full_symbols(self.file) or _full_symbols(self.debug_file)
+            table = _full_symbols(self.debug_file) or _full_symbols(self.file)
             if table:
                 return [table]
         tables = []

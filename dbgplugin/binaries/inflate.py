@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from zlib import _Decompress
 
 MAX_EXPANDED_SECTION = 4 << 30
-_BLOCK = 1 << 20
+_BLOCK = 1 << 19
 _INPUT = 1 << 16
-_BLOCKS_KEPT = 3
+_BLOCKS_KEPT = 8
 
 
 class Inflater:

@@ -6,15 +6,12 @@ address in an instruction whose bytes can be searched for at C speed; a false ma
 
 from __future__ import annotations
 
-import re
-from array import array
 from bisect import bisect_right
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
 
 from dbgplugin.binaries.cursor import Cursor
+from dbgplugin.binaries.elf import Header
 from dbgplugin.binaries.files import ElfFile
 from dbgplugin.binaries.module import SourceLine
 from dbgplugin.binaries.symbols import string_at
@@ -24,24 +21,21 @@ MAX_LINE_UNIT = 64 << 20
 _CANDIDATES = 4  # sequences to try, nearest first
 _END_SEQUENCE = b"\0\1\1"
 _LONGEST_PREAMBLE = 16  # what a sequence may do before it sets its address
-_COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _CONST_ADD_PC, _FIXED_ADVANCE_PC = 1, 2, 3, 4, 8, 9
-_END, _SET_ADDRESS = 1, 2
+_PIECE = 1 << 19
+_COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _SET_COLUMN, _NEGATE_STMT = range(1, 7)
+_CONST_ADD_PC, _FIXED_ADVANCE_PC = 8, 9
+_END, _SET_ADDRESS = b"\1", b"\2"  # extended opcodes
 _PATH = 1
 _FORM_STRING, _FORM_STRP, _FORM_LINE_STRP, _FORM_UDATA, _FORM_BLOCK = 0x08, 0x0E, 0x1F, 0x0F, 0x09
 _FORM_SIZES = {0x0B: 1, 0x05: 2, 0x06: 4, 0x07: 8, 0x1E: 16}
 
 
-class _Row(NamedTuple):
-    address: int
-    file: int
-    line: int  # 0 for none, and at the end of a sequence
-
-
 class _Unit:
     """One compilation's header, and its program."""
 
-    def __init__(self, cursor: Cursor) -> None:
-        self._data = cursor
+    def __init__(self, data: bytes, header: Header) -> None:
+        self._byte_order = header.byte_order
+        self._data = cursor = Cursor(data, header.byte_order, header.word_size)
         _, self._offset_size = cursor.unit_length()
         self._version = cursor.unsigned(2)
         if self._version >= 5:
@@ -92,117 +86,121 @@ class _Unit:
             raise CorruptError(f"the form {form:#x} in a line table is not known")
         return b""
 
-    def rows(self, cursor: Cursor) -> Iterator[_Row]:
-        """Of the sequence that starts at the cursor."""
-        address, file, line = 0, 1, 1
+    def row_at(self, wanted: int, at: int) -> tuple[int, int] | None:
+        """The file and line of an address, if the sequence that starts at this offset covers it.
+
+        A large C++ file has one sequence of 100,000 instructions, so the common ones make no call.
+        """
+        data, operands = self._data.data, Cursor(self._data.data, self._byte_order, self._data.word_size)
         step, line_base, line_range, opcode_base = self._step, self._line_base, self._line_range, self._opcode_base
-        while True:
-            opcode = cursor.byte()
+        address, file, line, row_file, row_line = 0, 1, 1, None, 0
+        while at + 1 < len(data):
+            opcode = data[at]
+            at += 1
             if opcode >= opcode_base:
-                advance, line_step = divmod(opcode - opcode_base, line_range)
-                address += advance * step
-                line += line_base + line_step
-                yield _Row(address, file, line)
-            elif opcode == _COPY:
-                yield _Row(address, file, line)
-            elif opcode == _ADVANCE_LINE:
-                line += cursor.sleb()
-            elif opcode == _SET_FILE:
-                file = cursor.uleb()
-            elif opcode == _ADVANCE_PC:
-                address += cursor.uleb() * step
-            elif opcode == _CONST_ADD_PC:
-                address += (255 - opcode_base) // line_range * step
-            elif opcode == _FIXED_ADVANCE_PC:
-                address += cursor.unsigned(2)
-            elif opcode:
-                for _ in range(self._operand_counts[opcode - 1]):
-                    cursor.uleb()
-            elif (extended := cursor.block())[:1] == bytes([_END]):
-                yield _Row(address, file, 0)
-                return
-            elif extended[:1] == bytes([_SET_ADDRESS]):
-                address = int.from_bytes(extended[1:], cursor.order)
+                address += (opcode - opcode_base) // line_range * step
+                line += line_base + (opcode - opcode_base) % line_range
+            elif opcode == _SET_COLUMN and data[at] < 0x80:
+                at += 1
+                continue
+            elif opcode == _NEGATE_STMT:
+                continue
+            elif opcode == _ADVANCE_LINE and data[at] < 0x80:
+                line += (data[at] ^ 0x40) - 0x40
+                at += 1
+                continue
+            elif opcode != _COPY:
+                operands.at = at
+                address, file, line, is_end = self._run_rare(opcode, operands, address, file, line)
+                at = operands.at
+                if not is_end:
+                    continue
+                if address <= wanted:
+                    return None
+            if address > wanted:
+                return None if row_file is None else (row_file, row_line)
+            row_file, row_line = file, line
+        return None
 
+    def _run_rare(
+        self, opcode: int, operands: Cursor, address: int, file: int, line: int
+    ) -> tuple[int, int, int, bool]:
+        """The new address, file and line, and whether the sequence has ended."""
+        if opcode == _ADVANCE_LINE:
+            line += operands.sleb()
+        elif opcode == _SET_FILE:
+            file = operands.uleb()
+        elif opcode == _ADVANCE_PC:
+            address += operands.uleb() * self._step
+        elif opcode == _CONST_ADD_PC:
+            address += (255 - self._opcode_base) // self._line_range * self._step
+        elif opcode == _FIXED_ADVANCE_PC:
+            address += operands.unsigned(2)
+        elif opcode:
+            for _ in range(self._operand_counts[opcode - 1]):
+                operands.uleb()
+        else:
+            extended = operands.block()
+            if extended.startswith(_SET_ADDRESS):
+                address = int.from_bytes(extended[1:], operands.order)
+            return address, file, line, extended == _END
+        return address, file, line, False
 
-class _Sequence:
-    """Run only as far as has been asked for."""
-
-    def __init__(self, unit: _Unit, cursor: Cursor) -> None:
-        self.unit = unit
-        self._pending = unit.rows(cursor)
-        self._rows: list[_Row] = []
-
-    def row_at(self, address: int) -> _Row | None:
-        rows = self._rows
-        while not rows or rows[-1].address <= address:
-            row = next(self._pending, None)
-            if row is None:
-                return None
-            rows.append(row)
-        index = bisect_right(rows, (address + 1,)) - 1
-        return rows[index] if index >= 0 else None
+    def sequence_start(self, set_address: bytes, at: int) -> int:
+        """Of the sequence that holds the instruction at this offset, which need not be the first to set an address."""
+        data = self._data.data
+        while at >= self.program_at:
+            ended = data.rfind(_END_SEQUENCE, max(self.program_at, at - _LONGEST_PREAMBLE), at)
+            if ended >= 0:
+                return ended + len(_END_SEQUENCE)
+            at = data.rfind(set_address, self.program_at, at)
+        return self.program_at
 
 
 class LineFinder:
     def __init__(self, image: ElfFile) -> None:
         self._image = image
         self._read, self._size = image.reader(image.sections[".debug_line"])
-        self._unit_offsets = array("Q")
-        self._sequences: dict[int, _Sequence] = {}
+        self._set_address = bytes([0, image.header.word_size + 1]) + _SET_ADDRESS
         self._strings = {
             name: image.reader(image.sections[name])
             for name in (".debug_str", ".debug_line_str")
             if name in image.sections
         }
-        self._starts = sorted(self._find_sequences())
+        self._unit_offsets = [0]  # and the end of the last
+        self._starts: list[tuple[int, int]] = []  # each address that is set, and the offset of that instruction
+        for offset in range(0, self._size, _PIECE):
+            self._index(offset, self._read(offset, min(_PIECE + _LONGEST_PREAMBLE, self._size - offset)))
+        self._starts.sort()
+
+    def _index(self, offset: int, piece: bytes) -> None:
+        header, units = self._image.header, self._unit_offsets
+        short, long, word = header.layout("I"), header.layout("4xQ"), header.layout("3xP")
+        while 0 <= (at := units[-1] - offset) <= len(piece) - long.size:
+            (length,) = short.unpack_from(piece, at)
+            size = short.size + length if length != 0xFFFFFFFF else long.size + long.unpack_from(piece, at)[0]
+            if size < long.size:
+                break
+            units.append(units[-1] + size)
+        at = piece.find(self._set_address)
+        while 0 <= at < _PIECE and at + word.size <= len(piece):
+            if address := word.unpack_from(piece, at)[0]:  # the linker leaves dropped functions at zero
+                self._starts.append((address, offset + at))
+            at = piece.find(self._set_address, at + 1)
 
     def at(self, address: int) -> SourceLine | None:
         last = bisect_right(self._starts, (address + 1,))
         for _, offset in reversed(self._starts[max(last - _CANDIDATES, 0) : last]):
+            index = bisect_right(self._unit_offsets, offset)
+            start, end = self._unit_offsets[index - 1], (self._unit_offsets[index : index + 1] or [self._size])[0]
+            if end > self._size or end - start > MAX_LINE_UNIT:
+                continue
             with suppress(CorruptError):
-                sequence = self._sequence(offset)
-                if row := sequence.row_at(address):
-                    name = self._file_name(sequence.unit, row.file)
-                    return SourceLine(name, row.line) if name and row.line > 0 else None
+                unit = _Unit(self._read(start, end - start), self._image.header)
+                if row := unit.row_at(address, unit.sequence_start(self._set_address, offset - start)):
+                    name, line = self._file_name(unit, row[0]), row[1]
+                    return SourceLine(name, line) if name and line > 0 else None
         return None
-
-    def _cursor(self, data: bytes, at: int = 0) -> Cursor:
-        return Cursor(data, self._image.header.byte_order, self._image.header.word_size, at)
-
-    def _units(self) -> Iterator[tuple[int, bytes]]:
-        offset = 0
-        while offset + 12 <= self._size:
-            head = self._cursor(self._read(offset, 12))
-            size = head.unit_length()[0] + head.at
-            if not 12 <= size <= min(MAX_LINE_UNIT, self._size - offset):
-                return
-            self._unit_offsets.append(offset)
-            yield offset, self._read(offset, size)
-            offset += size
-
-    def _find_sequences(self) -> Iterator[tuple[int, int]]:
-        """The first address and the offset of each."""
-        word = self._image.header.layout("P")
-        set_address = re.compile(re.escape(bytes([0, word.size + 1, _SET_ADDRESS])) + b"(?=.{%d})" % word.size, re.S)
-        for offset, data in self._units():
-            with suppress(CorruptError):
-                program_at, is_first = _Unit(self._cursor(data)).program_at, True
-                for match in set_address.finditer(data, program_at):
-                    ended = data.rfind(_END_SEQUENCE, max(program_at, match.start() - _LONGEST_PREAMBLE), match.start())
-                    (address,) = word.unpack_from(data, match.end())
-                    if address and (ended >= 0 or is_first):  # the linker leaves dropped functions at zero
-                        yield address, offset + (ended + len(_END_SEQUENCE) if ended >= 0 else program_at)
-                    is_first = False
-        self._unit_offsets.append(self._size)
-
-    def _sequence(self, offset: int) -> _Sequence:
-        if offset not in self._sequences:
-            index = bisect_right(self._unit_offsets, offset) - 1
-            start = self._unit_offsets[index]
-            data = self._read(start, min(self._unit_offsets[index + 1] - start, MAX_LINE_UNIT))
-            self._sequences[offset] = _Sequence(_Unit(self._cursor(data)), self._cursor(data, offset - start))
-        return self._sequences[offset]
 
     def _file_name(self, unit: _Unit, index: int) -> str:
         name = unit.files[index] if index < len(unit.files) else b""

@@ -9,8 +9,10 @@ from functools import cached_property
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
+from dbgplugin.binaries import elf
 from dbgplugin.binaries.files import File
 from dbgplugin.binaries.module import DELETED
+from dbgplugin.model.errors import TargetError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.target import MemoryRange
 
@@ -40,7 +42,7 @@ class Locator:
 
     def under_other_names(self, build_id: str | None) -> Iterator[File]:
         """A library that was unpacked to a temporary file had a random name, and a program may be called anything."""
-        paths = chain(filter(None, [self.search.exe]), self._entries)
+        paths = chain(filter(None, [self.search.exe]), self._libraries)
         yield from filter(None, map(open_if_present, paths))
         if build_id and (file := self.download(build_id, "executable")):
             yield file
@@ -52,6 +54,20 @@ class Locator:
         for folder in self.folders():
             with suppress(OSError), os.scandir(folder) as entries:
                 found += sorted(entry.path for entry in islice(entries, MAX_FOLDER_ENTRIES))
+        return found
+
+    @cached_property
+    def _subfolders(self) -> list[str]:
+        return [path for path in self._entries if os.path.isdir(path)]
+
+    @cached_property
+    def _libraries(self) -> list[str]:
+        """Sifted once, because a core's folder may hold hundreds of other cores."""
+        found = []
+        for file in filter(None, map(open_if_present, self._entries)):
+            with suppress(TargetError):
+                if elf.read_header(file.read).type in (elf.ET_EXEC, elf.ET_DYN):
+                    found.append(file.path)
         return found
 
     def roots(self, mapping: MemoryRange) -> list[str]:
@@ -106,7 +122,7 @@ class Locator:
             # The launcher is bin/java, and the rest of its JDK will have moved with it.
             home = os.path.dirname(os.path.dirname(os.path.realpath(self.search.exe)))
             yield from (os.path.join(home, tail) for tail in tails)
-        for folder in filter(os.path.isdir, self._entries):  # such as the JDK, copied under a name of its own
+        for folder in self._subfolders:  # such as the JDK, copied under a name of its own
             yield from (os.path.join(folder, tail) for tail in tails)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from dbgplugin.binaries.elf import Header
@@ -35,6 +35,7 @@ class EntryFormat:
         self._layout = header.layout("IBxHQQ" if self._wide else "IIIBxH")
         self.size = self._layout.size
         value_at = header.word_size  # in both classes
+        self.value = header.layout(f"{value_at}xP")
         self.region_byte = value_at + (2 if header.byte_order == "<" else header.word_size - 3)
 
     def parse(self, table: bytes, index: int = 0) -> Entry:
@@ -54,36 +55,38 @@ class SymbolTable:
         self._table = table
         self._name_at = name_at
         self._column = table[self._format.region_byte :: self._format.size][: len(table) // self._format.size]
-        self._regions: dict[int, list[Entry]] = {}
+        self._regions: dict[int, list[tuple[int, int]]] = {}
 
     def at(self, value: int) -> Symbol | None:
-        covering = [entry for entry in islice(self._downwards(value), _NEIGHBOURS) if value < entry.value + entry.size]
-        if not covering:
-            return None
-        aliases = [entry for entry in covering if entry.value == covering[0].value]
-        # Like gdb: a global name before a local one, and then the last in the alphabet.
-        _, name = max((entry.info >> 4 != 0, self._name_at(entry.name).partition("@")[0]) for entry in aliases)
-        return Symbol(name, covering[0].value) if name else None
+        for start, aliases in islice(groupby(self._downwards(value), lambda entry: entry.value), _NEIGHBOURS):
+            # Like gdb: a global name before a local one, and then the last in the alphabet.
+            names = [
+                (e.info >> 4 != 0, self._name_at(e.name).partition("@")[0]) for e in aliases if value < start + e.size
+            ]
+            if names:
+                name = max(names)[1]
+                return Symbol(name, start) if name else None
+        return None
 
     def _downwards(self, value: int) -> Iterator[Entry]:
-        """The entries that start at or below a value, nearest first, as far as the first region below that has any."""
+        """The functions and variables that start at or below a value, nearest first."""
         top = value >> _REGION_BITS
         for region in range(top, max(top - 256, -1), -1):
-            entries = self._entries(region & 0xFF)
-            first = bisect_left(entries, (region << _REGION_BITS,))
-            last = bisect_left(entries, (min(value + 1, (region + 1) << _REGION_BITS),))
-            yield from (entries[index] for index in range(last - 1, first - 1, -1))
-            if last > first and (region < top or value < entries[last - 1].value + entries[last - 1].size):
-                return
+            starts = self._starts(region & 0xFF)
+            first = bisect_left(starts, (region << _REGION_BITS,))
+            last = bisect_left(starts, (min(value + 1, (region + 1) << _REGION_BITS),))
+            for _, index in reversed(starts[first:last]):
+                entry = self._format.parse(self._table, index)
+                if entry.size and entry.is_defined and entry.info & 0xF in _NAMED_TYPES:
+                    yield entry
 
-    def _entries(self, byte: int) -> list[Entry]:
-        entries = self._regions.get(byte)
-        if entries is None:
-            parsed = (self._format.parse(self._table, index) for index in _occurrences(self._column, byte))
-            entries = self._regions[byte] = sorted(
-                entry for entry in parsed if entry.size and entry.is_defined and entry.info & 0xF in _NAMED_TYPES
-            )
-        return entries
+    def _starts(self, byte: int) -> list[tuple[int, int]]:
+        """The value and index of each entry in the regions whose numbers end in this byte."""
+        if byte not in self._regions:
+            table, size, unpack = self._table, self._format.size, self._format.value.unpack_from
+            indexes = _occurrences(self._column, byte)
+            self._regions[byte] = sorted([(unpack(table, index * size)[0], index) for index in indexes])
+        return self._regions[byte]
 
 
 def find_value(header: Header, table: bytes, strings: bytes, name: str) -> int | None:

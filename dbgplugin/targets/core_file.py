@@ -48,20 +48,23 @@ class ElfCore:
 
     def read_notes(self) -> Iterator[elf.Note]:
         """In pieces, because vector registers make each thread's notes 12 KiB, of which little is wanted."""
-        budget = MAX_NOTES_SIZE
-        for segment in self.segments:
-            if segment.type != elf.PT_NOTE:
-                continue
+        budget = min(MAX_NOTES_SIZE, self.file.size)  # segments that overlap must not multiply the work
+        for segment in (segment for segment in self.segments if segment.type == elf.PT_NOTE):
             at, end = segment.offset, min(segment.offset + min(segment.file_size, budget), self.file.size)
+            budget -= max(end - at, 0)
             piece = _NOTES_PIECE
-            while at < end and piece <= MAX_NOTE_SIZE:
-                size, start = min(piece, end - at), at
-                budget -= size
-                for note, length in elf.parse_notes(self.file.read(at, size), self.header.byte_order):
+            while at < end:
+                start = at
+                for note, length in elf.parse_notes(self.file.read(at, min(piece, end - at)), self.header.byte_order):
                     at += length
                     yield note
-                if at == start:
-                    piece = piece * 8 if size == piece else MAX_NOTE_SIZE + 1
+                if at == start:  # the next note is larger than the piece, or is damaged
+                    if piece >= min(MAX_NOTE_SIZE, end - at):
+                        break
+                    piece *= 8
+            if at < end == segment.offset + segment.file_size and any(self.file.read(at, min(end - at, 4096))):
+                damage = f"the core's notes are damaged at offset {at:#x}, so threads may be missing"
+                self.warnings += [damage] if damage not in self.warnings[-1:] else []
 
     def _check_size(self) -> None:
         whole = max((segment.offset + segment.file_size for segment in self.segments if segment.file_size), default=0)

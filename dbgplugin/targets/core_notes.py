@@ -30,6 +30,7 @@ class CoreNotes:
         self._registers = self._layout(f"{arch.prstatus.offset}x{len(self._numbers)}P")
         self.statuses: dict[int, bytes] = {}  # each thread's NT_PRSTATUS, in the core's order
         self.pid: int | None = None
+        self._first_threads_name: str | None = None  # a core names no other
         self.auxv: dict[int, int] = {}
         self.files: list[MemoryRange] = []
         self.others: dict[tuple[bytes, int], bytes] = {}  # the first of each other kind, by owner and type
@@ -54,9 +55,10 @@ class CoreNotes:
         return int(tid)
 
     def _read_process(self) -> None:
-        info, pid_at = self.others.get((b"CORE", NT_PRPSINFO), b""), self._layout("8xPIIi")
-        if len(info) >= pid_at.size:
-            self.pid = pid_at.unpack_from(info)[-1]
+        info, fields = self.others.get((b"CORE", NT_PRPSINFO), b""), self._layout("8xPIIi12x16s")
+        if len(info) >= fields.size:
+            *_, self.pid, name = fields.unpack_from(info)
+            self._first_threads_name = name.partition(b"\0")[0].decode(errors="replace") or None
         auxv, pair = self.others.get((b"CORE", NT_AUXV), b""), self._layout("PP")
         self.auxv = dict(pair.iter_unpack(auxv[: len(auxv) - len(auxv) % pair.size]))
         self.files = self._parse_files(self.others.get((b"CORE", NT_FILE), b""))
@@ -77,11 +79,11 @@ class CoreNotes:
         )
 
     def threads(self) -> list[OsThread]:
-        threads = [OsThread(tid) for tid in self.statuses]
+        threads = [OsThread(tid, self._first_threads_name if tid == self.pid else None) for tid in self.statuses]
         # gcore records each thread's last stop, which for all but the first is the debugger's own doing.
         signal = self._signals.get(threads[0].tid) if threads else None
         if signal and not (signal.name in _ONLY_PAUSES and self._is_from_debugger()):
-            threads[0] = OsThread(threads[0].tid, None, signal)
+            threads[0] = threads[0]._replace(signal=signal)
         return threads
 
     def _is_from_debugger(self) -> bool:

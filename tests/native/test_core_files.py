@@ -1,24 +1,23 @@
 """What may be given as a core: compressed ones, cut ones, those of other CPUs, and files that are no core at all."""
 
 import gzip
-import json
 import os
-import pty
 import re
 import resource
 import struct
 import subprocess
 import sys
-import termios
 
 import pytest
 
+from dbgplugin.binaries.process import Process
 from dbgplugin.model.errors import InputError
 from dbgplugin.targets.core import open_core
 from tests.support.cache import cached, digest
 from tests.support.cli import COMMAND, core_report, frame_names, jstack_walk
 from tests.support.cores import core, core_of_command
 from tests.support.odd import assert_runs, plain_program
+from tests.support.terminal import on_terminal
 from tests.support.tools import program, run
 
 
@@ -98,6 +97,22 @@ def test_more_segments_than_the_elf_header_can_count(small, small_report, tmp_pa
     assert core_report(tmp_path / "core") == small_report
 
 
+def test_the_first_thread_has_its_name_and_the_vdso_is_a_module(small, small_report):
+    assert small_report["threads"][1]["name"] == "plain"
+    with open_core(small) as opened:
+        assert Process(opened).modules.named("[vdso]").address_of("__vdso_clock_gettime")
+
+
+def test_threads_lost_with_a_damaged_note_are_owned_up_to(small, tmp_path):
+    with open_core(small) as opened:
+        second = list(opened.notes.statuses.values())[1]
+    data = small.read_bytes()
+    (tmp_path / "core").write_bytes(with_bytes(data, data.index(second) - 16, "<I", 1 << 30))
+    report = core_report(tmp_path / "core")
+    assert len(report["threads"]) == 1
+    assert "notes are damaged" in " ".join(report["warnings"])
+
+
 @pytest.mark.parametrize("command", ["zstd", "zstd --long=30", "pzstd -c", "lz4", "xz -0", "gzip -1", "bzip2 -1"])
 def test_a_compressed_core_gives_the_same_report_whatever_its_name(command, small, small_report, tmp_path):
     (tmp_path / "tmp").mkdir()
@@ -124,13 +139,7 @@ def test_a_jvms_core_expands_sparsely_into_a_file_with_no_name(packed_zoo):
 
 
 def test_progress_shows_only_on_a_terminal(packed_zoo):
-    master, terminal = pty.openpty()
-    termios.tcsetwinsize(terminal, (24, 80))
-    with subprocess.Popen([COMMAND, "core", packed_zoo[1], "--json"], stdout=subprocess.PIPE, stderr=terminal) as walk:
-        os.close(terminal)
-        assert json.loads(walk.stdout.read())["crash"]["signal"] == "SIGSEGV"
-    assert re.search(rb"expanding: +\d+%", os.read(master, 10_000))
-    os.close(master)
+    assert re.search(r"expanding: +\d+%", on_terminal(COMMAND, "core", packed_zoo[1]))
     assert jstack_walk("core", packed_zoo[1], "--json").stderr == ""
 
 

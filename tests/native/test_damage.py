@@ -107,7 +107,7 @@ def test_a_truncated_core_says_how_much_is_missing_and_gives_what_remains(tmp_pa
     cut = file_offset(opened, opened.registers(opened.pid)[opened.arch.sp])  # the first thread's stack comes last
     os.truncate(path, cut)
     report = core_report(path)
-    assert f"the core is truncated: {size - cut:,} of its {size:,} bytes" in report["warnings"][0]
+    assert f"the core is truncated: {size - cut:,} of its {size:,} bytes" in " ".join(report["warnings"])
     assert [thread["tid"] for thread in report["threads"] if not thread["complete"]] == [opened.pid]
     os.truncate(path, size // 2)
     report = core_report(path)

@@ -12,6 +12,7 @@ from urllib.request import urlopen
 import pytest
 
 from tests.support.cli import core_report
+from tests.support.images import loaded
 from tests.support.odd import build_id, moved_core
 from tests.support.programs import SPECIMENS
 from tests.support.tools import program, run
@@ -77,6 +78,21 @@ def test_debug_information_of_another_build_is_refused(moved, split):
     found, warnings = fault(moved, "--lib-path", folder)
     assert found == NOTHING
     assert "libodd.debug is not used: it is the debug information of a different build" in warnings
+
+
+def test_without_a_build_id_the_links_checksum_vouches(tmp_path):
+    library, debug = tmp_path / "lib.so", tmp_path / "lib.debug"
+    run("cc", "-g", "-shared", "-Wl,--build-id=none", "-xc", "-", "-o", library, input="\nint one(void) { return 1; }")
+    run(program("objcopy"), "--only-keep-debug", library, debug)
+    run(program("objcopy"), "--strip-all", f"--add-gnu-debuglink={debug}", library)
+
+    def line():
+        _, module = loaded(library)
+        return module.line_at(module.address_of("one"))
+
+    assert line().line == 2
+    debug.write_bytes(debug.read_bytes() + b"\0")
+    assert line() is None
 
 
 def test_embedded_symbols(moved, split):

@@ -1,17 +1,21 @@
 """Cores whose files are gone, have moved, or have been replaced by another build."""
 
 import re
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 
+from dbgplugin.binaries.process import Process
+from dbgplugin.model.options import FileSearch
 from dbgplugin.targets.core import open_core
 from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
+from tests.support.debuggers import in_debugger, report_in
 from tests.support.odd import ODD, assert_java_frames_right, assert_runs, build_id, moved_core
 from tests.support.oracles import hs_err_frames
 from tests.support.programs import SPECIMENS, jni_includes
-from tests.support.tools import jdk, run
+from tests.support.tools import jdk, program, run
 
 WITHOUT_FILE_PAGES = ("-XX:+UnlockDiagnosticVMOptions", "-XX:-DumpPrivateMappingsInCore", "-XX:ArchiveRelocationMode=0")
 CRASH = ("<signal>", "odd_fault", "Java_Odd_obey", "Odd.obey")
@@ -75,6 +79,32 @@ def test_moved_files_are_found(version, flags, way, tmp_path):
     assert_java_frames_right(report, moved.core.dump)
     assert_runs(report["threads"][0], *CRASH)
     assert report["warnings"] == []
+
+
+@pytest.mark.parametrize(("debugger", "opens"), [("gdb", "core-file"), ("lldb", "target create --core")])
+def test_debuggers_have_the_same_fallbacks(debugger, opens, alone):
+    old = moved_core(8)
+    for moved, options in ((alone, ()), (old, ("--sysroot", old.sysroot))):
+        walk = shlex.join(["WALK", "--all", "--json", *map(str, options)])
+        _, output = in_debugger(debugger, f"{opens} {moved.core.path}", walk)
+        ours, theirs = core_report(moved.core.path, *options), report_in(output)
+        assert_java_frames_right(theirs, moved.core.dump)
+        assert theirs["threads"][0]["frames"] == ours["threads"][0]["frames"]
+
+
+def test_without_a_build_id_a_rebuilt_library_is_still_told_apart(alone, tmp_path):
+    """One changed instruction leaves every header as it was."""
+    moved = alone
+    libjli = moved.now / "lib/jvm/lib/libjli.so"
+    assert "Build ID" not in run(program("readelf"), "-n", libjli).stdout
+    with open_core(moved.core.path, FileSearch(sysroot=str(moved.sysroot))) as core:
+        sound = Process(core, core.search).modules.named("libjli.so").file
+    assert sound.path == str(libjli)
+    data = bytearray(libjli.read_bytes())
+    data[sound.sections[".text"].offset + 100] ^= 1
+    (tmp_path / libjli.name).write_bytes(data)
+    warnings = core_report(moved.core.path, "--lib-path", tmp_path)["warnings"]
+    assert any(f"{tmp_path / libjli.name} is a different build" in warning for warning in warnings)
 
 
 def test_a_needed_file_is_named_with_its_build_id():

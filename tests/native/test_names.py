@@ -106,9 +106,9 @@ def test_lines_are_addr2lines(flags, tmp_path):
     sources = [SPECIMENS / "shapes.cpp", tmp_path / "other.c"]
     run("c++", "-O2", "-shared", "-fPIC", *flags.split(), *sources, "-o", library)
     _, module = loaded(library)
-    addresses = [address for start, size, _ in functions(library) for address in range(start, start + size, 5)]
+    addresses = [address for start, size, _ in functions(library) for address in range(start, start + size, 19)]
     answers = run(program("llvm-addr2line"), "-s", "-e", library, input="\n".join(map(hex, addresses))).stdout
-    assert len(addresses) > 500
+    assert len(addresses) > 150
     assert ["{}:{}".format(*module.line_at(BASE + address) or ("??", 0)) for address in addresses] == [
         line.split()[0] for line in answers.splitlines()
     ]

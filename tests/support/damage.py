@@ -99,7 +99,7 @@ class Subject:
     def scribble(self, chance):
         patches = []
         for _ in range(chance.choice([1, 5, 30, 100])):
-            address, size = self._read_place(chance)
+            address, _ = self._read_place(chance)
             pointer = chance.choice([address, address - chance.randrange(0, 64, 8), self._read_place(chance)[0]])
             choices = [bytes(8), b"\xff" * 8, b"\xff\xff\xff\x7f", (pointer % 2**64).to_bytes(8, "little"), b"\x1b[2J"]
             choices += [chance.randbytes(chance.choice([1, 1, 2, 8, 256])), bytes([chance.randrange(8)])]
