@@ -172,6 +172,10 @@ def _unwind_info(pending: gdb.PendingFrame, walk: _Walk, span: _Span) -> gdb.Unw
     for number, value in saved.items():
         if value is not None:
             info.add_saved_register(arch.register_names[number], typed(value))
+    # gdb asks each frame for these, to clear the signatures of return addresses.
+    for name in ("pauth_dmask", "pauth_cmask") if arch.name == "aarch64" else ():
+        with suppress(gdb.error, ValueError):
+            info.add_saved_register(name, pending.read_register(name))
     return info
 
 
