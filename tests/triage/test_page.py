@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.cli import core_report, jstack_walk
+from tests.support.cli import core_report, frame_names, jstack_walk
 from tests.support.cores import core
 from tests.support.reports import crash_report, java, native, save
 
@@ -45,7 +45,9 @@ def box(page, name):
 
 def test_groups_flame_graph_and_search(show):
     paths = core(17).path, core(21).path, core(21, "unsafe").path
-    threads = [len(core_report(path)["threads"]) for path in paths]
+    reports = [core_report(path) for path in paths]
+    threads = [len(report["threads"]) for report in reports]
+    started = sum("thread_native_entry" in frame_names(thread) for report in reports for thread in report["threads"])
     page = show(*paths)
     groups, status = page.locator("#groups details"), page.locator("#status")
     expect(groups.locator("summary b")).to_have_text(["2 cores", "1 core"])
@@ -53,8 +55,8 @@ def test_groups_flame_graph_and_search(show):
     groups.last.locator("summary").click()
     expect(groups.last.locator("ol li").first).to_contain_text("Zoo.peek")
 
-    share = box(page, "start_thread").bounding_box()["width"] / box(page, "all threads").bounding_box()["width"]
-    assert share == pytest.approx(1 - len(paths) / sum(threads), abs=0.002)  # all but each process's first thread
+    share = box(page, "thread_native_entry").bounding_box()["width"] / box(page, "all threads").bounding_box()["width"]
+    assert share == pytest.approx(started / sum(threads), abs=0.002)
     box(page, "CompileBroker::compiler_thread_loop").click()
     expect(page.locator("#stacks summary").first).to_contain_text("CompilerThread")
     box(page, "all threads").click()
