@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from dbgplugin import arch as arches
@@ -42,6 +43,8 @@ class ElfCore:
         self._loads = sorted(loads, key=lambda load: load.address)
         self._starts = [load.address for load in self._loads]
         self.notes = CoreNotes(self.arch, self.read_notes())
+        if (mask := self.notes.code_pointer_mask()) != self.arch.code_pointer_mask:
+            self.arch = replace(self.arch, code_pointer_mask=mask)
         self.pid = self.notes.pid
         self._threads = self.notes.threads()
         self._check_size()

@@ -14,6 +14,7 @@ from dbgplugin.model.target import MemoryRange, OsThread, Signal
 
 NT_PRSTATUS, NT_PRPSINFO, NT_AUXV, NT_SIGINFO, NT_FILE = 1, 3, 6, 0x53494749, 0x46494C45
 AT_SYSINFO_EHDR = 33
+SIGNATURE_NOTE = b"LINUX", 0x406  # NT_ARM_PAC_MASK
 SLIM_NOTE = b"jstack-walk", 1  # owner and type
 _ONLY_PAUSES = ("SIGSTOP", "SIGTSTP", "SIGINT", "SIGTRAP")
 
@@ -77,6 +78,12 @@ class CoreNotes:
             for (start, end, pages), path in rows
             if start < end and path
         )
+
+    def code_pointer_mask(self) -> int:
+        """The fewer bits of address that a kernel uses, the lower a return address's signature starts."""
+        signature = int.from_bytes(self.others.get(SIGNATURE_NOTE, b"")[8:16], "little")
+        lowest = signature & -signature
+        return lowest - 1 if lowest >= 1 << 36 else self._arch.code_pointer_mask
 
     def threads(self) -> list[OsThread]:
         threads = [OsThread(tid, self._first_threads_name if tid == self.pid else None) for tid in self.statuses]

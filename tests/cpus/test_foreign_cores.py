@@ -11,7 +11,7 @@ from tests.support.cli import core_report, frame_names, jstack_walk, thread_name
 from tests.support.debuggers import in_debugger, report_in
 from tests.support.foreign_cores import Run, kernel_cores, user_core
 from tests.support.foreign_jdks import AARCH64_17, AARCH64_25, PPC64LE_17
-from tests.support.holdings import cycles, dump_bodies, frames_of, our_dump
+from tests.support.holdings import dump_bodies, frames_of, our_dump
 from tests.support.oracles import hs_err_fault, hs_err_frames, wrong_threads
 from tests.support.programs import MODERN
 from tests.support.tools import program
@@ -89,7 +89,7 @@ def test_locks_and_locals(name):
     report, core = report_of(name), made(name)
     ours, theirs = (dump_bodies(dump, "zoo-") for dump in (our_dump(core, *files_of(name)), core.dump))
     assert {thread: lines for thread, lines in ours.items() if thread != "zoo-crash"} == theirs
-    assert cycles(report) == [["zoo-deadlock-a", "zoo-deadlock-b"]]
+    assert report["deadlocks"] == [["zoo-deadlock-a", "zoo-deadlock-b"]]
     recursion = frames_of(thread_named(report, "zoo-interpreted"), "recurse")
     assert [frame["locals"] for frame in recursion] == [{"depth": depth} for depth in range(21)]
 
@@ -143,6 +143,19 @@ def test_return_addresses_into_java_code_really_are_signed():
     with open_core(str(made("aarch64-25-jni").path)) as core:
         stack = core.read(core.registers(thread["tid"])[core.arch.sp], 4096)
     assert any(stack[at : at + 6] in pcs and stack[at + 6] for at in range(0, len(stack), 8))
+
+
+@pytest.mark.parametrize("bits", [48, 47, 39])
+def test_the_core_says_where_signatures_start(bits, tmp_path):
+    def masks(bits):
+        return ((1 << 55) - (1 << bits)).to_bytes(8, "little") * 2
+
+    with made("aarch64-25-jni").path.open("rb") as file:
+        head = file.read(1 << 20)
+    assert masks(48) in head
+    (tmp_path / "core").write_bytes(head.replace(masks(48), masks(bits)))
+    with open_core(tmp_path / "core") as core:
+        assert core.arch.code_pointer_mask == (1 << bits) - 1
 
 
 def test_a_core_without_a_list_of_files_is_read_with_a_moved_program(tmp_path):
