@@ -17,6 +17,7 @@ from dbgplugin.model.memory import Memory
 from dbgplugin.model.registers import Registers
 
 MAX_INSTRUCTIONS = 20_000
+_NEAR_LABEL_BYTES = 1024
 
 
 class Source(Enum):
@@ -111,6 +112,9 @@ class Path:
                 value = None if old is None or value is None else old & value
             elif op is Op.SET and operand.base is not None:
                 source = self.sources.get(operand.base)
+                label = self.values.get(operand.base)
+                if value is None and label is not None and abs(label - self.pc) < _NEAR_LABEL_BYTES:
+                    value = label  # a computed jump into an unrolled loop, for which any one landing will do
             if op is not Op.SET or operand.base != register:
                 self.replaced.add(register)
             self._assign(register, value, source)

@@ -174,7 +174,15 @@ class Lookahead:
         place = self._places.at(caller.pc) if caller else None
         if self._codelet and place and place.role is Role.IN_INTERPRETER:
             return self._interpreted(path, path.fp)
+        if caller and entry is None and not self._jvm.interpreter.contains(caller.pc) and self._is_linked(path, caller):
+            return None
         return self._checked(caller)
+
+    def _is_linked(self, path: Path, caller: Registers) -> bool:
+        """A link register keeps its value in a frame that was built, and a jump from there is no tail call."""
+        arch = self._jvm.memory.arch
+        saved = path.fp and path.load(path.fp + arch.frame_link.return_address)
+        return arch.link is not None and (saved or 0) & arch.code_pointer_mask == caller.pc
 
     def _thrown(self, path: Path) -> Answer | None:
         """The path stands at an exception handler, in the frame whose call threw."""
