@@ -71,7 +71,7 @@ def judge_in_gdb(attach, **settings):
     """`attach` is a gdb command line that ends up attached to the JVM. stepping_in_gdb.py explains the settings."""
     scripts = ("-x", CHECKOUT / "gdb_init.py", "-x", Path(__file__).with_name("stepping_in_gdb.py"))
     environment = {**os.environ, "STEPPING": json.dumps(settings)}
-    patience = 120 + settings.get("stops", 0) + settings.get("steps", 0) * settings.get("rounds", 1) // 10
+    patience = 60 + settings.get("stops", 0) + settings.get("steps", 0) * settings.get("rounds", 1) // 10
     result = run(attach[0], "-nx", "-batch", *attach[1:], *scripts, env=environment, timeout=patience, check=False)
     totals = re.search(r"^TOTALS (.*)$", result.stdout, re.MULTILINE)
     assert totals, result.stdout[-2000:] + result.stderr[-2000:]

@@ -11,6 +11,7 @@ from collections import Counter
 import gdb
 
 MOST_FAULTS_SHOWN = 20
+JVM_SIGNALS = "SIGSEGV SIGILL SIGFPE SIGUSR2"
 SYSTEM_CALL = re.compile(r":\s+(syscall|svc|sc|scv)\b")
 totals = {"steps": 0, "right": 0, "in_motion": 0, "wrong": [], "stubs": Counter(), "via": Counter()}
 
@@ -81,12 +82,23 @@ class VirtualThreadJudge:
         return thread
 
 
+def let_run():
+    quietly("set scheduler-locking off")
+    quietly(f"handle {JVM_SIGNALS} nostop noprint pass")
+
+
+def hold():
+    """Stopping at a signal makes the next step enter its handler; gdb would otherwise run until that returns here."""
+    quietly("set scheduler-locking on")
+    quietly(f"handle {JVM_SIGNALS} stop pass")
+
+
 def run_to(place, thread):
     """The other threads run too, since this one may wait for them."""
-    quietly("set scheduler-locking off")
+    let_run()
     quietly(f"tbreak {place} thread {thread.num}")
     quietly("continue")
-    quietly("set scheduler-locking on")
+    hold()
 
 
 def step(steps, until=None, rounds=1, native_steps=None, virtual=False):
@@ -94,7 +106,7 @@ def step(steps, until=None, rounds=1, native_steps=None, virtual=False):
     tid = walk("--thread", "ForkJoinPool-1-worker-1" if virtual else "churn")[0]["tid"]
     churn = next(thread for thread in gdb.selected_inferior().threads() if tid in thread.ptid[1:])
     churn.switch()
-    quietly("set scheduler-locking on")
+    hold()
     judge = VirtualThreadJudge() if virtual else StepJudge()
     for _ in range(rounds):
         if until:
@@ -128,7 +140,7 @@ def stop_at_random(stops, seed):
         count(broken or main, not broken and outermost == [("Busy", "main")])
 
 
-quietly("handle SIGSEGV SIGILL SIGFPE SIGUSR2 nostop noprint pass")
+let_run()
 quietly("jstack-walk bt off")
 settings = json.loads(os.environ["STEPPING"])
 (stop_at_random if "stops" in settings else step)(**settings)
