@@ -10,7 +10,7 @@ from elftools.elf.elffile import ELFFile
 
 from dbgplugin import arch
 from dbgplugin.analysis.decoders import decoder_for
-from dbgplugin.analysis.instruction import Flow, Op
+from dbgplugin.analysis.instruction import Effect, Flow, Op, Sum
 from dbgplugin.analysis.paths import Path
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.memory import Memory
@@ -71,8 +71,10 @@ def disagreements(cpu, code, tmp_path):
         if re.search(r"\]!|[^.}]\], (?!\[)", operands) or re.fullmatch(r"(l|st)(d|[bhw][za]?|f[sd])ux?", mnemonic):
             base = re.search(r"[\[(](?:[xr](\d+)|sp)", operands)
             must |= {int(base[1] or 31)} if base else set()
+        step = re.search(r"\[(?:x(\d+)|sp)(?:\], #|, #(?=-?\d+\]!))(-?\d+)", operands)
         is_right = (
-            instruction.flow in (flow, Flow.HALT if flow is Flow.NEXT and is_trap(mnemonic) else flow)
+            (step is None or instruction.effects[-1:] == (moved(int(step[1] or 31), int(step[2])),))
+            and instruction.flow in (flow, Flow.HALT if flow is Flow.NEXT and is_trap(mnemonic) else flow)
             and (instruction.target is None or f"{instruction.target:#x}" in operands)
             and must <= written
             and (written <= set(named) or mnemonic in ("svc", "sc", "scv"))
@@ -80,6 +82,10 @@ def disagreements(cpu, code, tmp_path):
         if not is_right:
             wrong.append(f"{mnemonic} {operands}")
     return wrong
+
+
+def moved(register, step):
+    return Effect(Op.SET, register, Sum(register, step))
 
 
 def is_trap(mnemonic):

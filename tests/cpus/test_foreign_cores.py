@@ -137,7 +137,7 @@ def test_the_ppc64le_kernel_has_64_kib_pages():
 
 
 def test_return_addresses_into_java_code_really_are_signed():
-    """A signature has seven bits, so any one of them may be zero."""
+    """A signature has few bits, so any one of them may be zero."""
     thread = thread_named(report_of("aarch64-25-jni"), "zoo-interpreted")
     pcs = {int(frame["pc"], 16).to_bytes(6, "little") for frame in thread["frames"] if frame.get("method")}
     with open_core(str(made("aarch64-25-jni").path)) as core:
@@ -150,7 +150,7 @@ def test_the_core_says_where_signatures_start(bits, tmp_path):
     def masks(bits):
         return ((1 << 55) - (1 << bits)).to_bytes(8, "little") * 2
 
-    with made("aarch64-25-jni").path.open("rb") as file:
+    with made("aarch64-17-jni").path.open("rb") as file:
         head = file.read(1 << 20)
     assert masks(48) in head
     (tmp_path / "core").write_bytes(head.replace(masks(48), masks(bits)))

@@ -18,6 +18,7 @@ _SIZE = 4
 _LR = 30
 _SP = _ZERO = 31  # which of the two it means depends on the instruction
 _SYSTEM_CALL = 0xD4000001
+_WHOLE_VECTORS = {0: 4, 2: 4, 4: 3, 6: 3, 7: 1, 8: 2, 10: 2}  # how many ld1 to ld4 move, by opcode
 # SVE instructions whose result is in a general register, as (mask, value).
 _SVE_TO_GENERAL = (
     (0xFF20E000, 0x0420E000),  # cntb, incb, sqincb and their kin
@@ -158,13 +159,24 @@ def _memory(word: int, pc: int) -> _Effects:
     if word & 0x3B200C00 == 0x19000400:  # copying and setting memory
         return _clobber(register, base, word >> 16 & 31)
     if is_vector:  # ld1 and its kin may move their base on
-        return (Effect(Op.CLOBBER, base),) if kind == 0 and word >> 23 & 1 else ()
+        return (Effect(Op.SET, base, _past_structures(word)),) if kind == 0 and word >> 23 & 1 else ()
     if kind == 0:
         return _exclusive(word)
     if word >> 24 & 1:  # ldapur and stlur
         return _transfer(register, Sum(base, signed(word >> 12, 9)), size, word >> 22 & 3)
     literal = Sum(None, pc + 4 * signed(word >> 5, 19))
     return () if size == 3 else _transfer(register, literal, 3 if size == 1 else 2, 2 if size == 2 else 1)
+
+
+def _past_structures(word: int) -> Sum:
+    """The JVM saves vector registers this way, with sp as the base."""
+    base, step, operation = word >> 5 & 31, word >> 16 & 31, word >> 12 & 15
+    if step != _ZERO:
+        return Sum(base, 0, step)
+    if not word >> 24 & 1:
+        return Sum(base, _WHOLE_VECTORS.get(operation, 0) * (16 if word >> 30 & 1 else 8))
+    size, count = word >> 10 & 3, (operation & 2 | word >> 21 & 1) + 1
+    return Sum(base, count << (0, 1, 2 + (size & 1), size)[operation >> 2])
 
 
 def _transfer(register: int, address: Sum, size: int, operation: int) -> _Effects:
