@@ -76,6 +76,19 @@ def test_unwind_tables_that_are_only_in_a_file_come_along(tmp_path):
     assert report["threads"][0]["frames"][report["crash"]["frame"] + 1]["via"] == "cfi"
 
 
+def test_the_name_of_a_stub_comes_along(tmp_path):
+    original = core(25, "arraycopy", ("-XX:MaxJavaStackTraceDepth=10000",), Program(("Mishaps.java", "mishaps.c"))).path
+    assert "disjoint_arraycopy" in walk_with_no_files(slim(original, tmp_path), "--thread=crash")
+
+
+def test_a_truncated_core_stays_as_good_as_it_was_and_says_so(tmp_path):
+    with core(8).path.open("rb") as whole:
+        (tmp_path / "cut").write_bytes(whole.read(1 << 20))
+    before, after = core_report(tmp_path / "cut"), core_report(slim(tmp_path / "cut", tmp_path))
+    assert list(map(frame_names, after["threads"])) == list(map(frame_names, before["threads"]))
+    assert any("the core is truncated" in warning for warning in after["warnings"])
+
+
 def test_what_was_left_out_costs_only_that_detail(zoo):
     report = json.loads(walk_with_no_files(zoo, "--json", "--locals", "--virtual"))
     assert wrong_threads(report, core(21).dump) == []

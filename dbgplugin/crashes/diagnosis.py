@@ -26,6 +26,7 @@ _SIGNATURE_FRAMES = 3
 _FRAMES_CONSIDERED = 1000
 _RECURSION = 100  # appearances among those
 _NEAR_NULL = 1 << 16
+_NO_ROOM_FOR_HANDLER = 0x80  # SI_KERNEL
 _SENT_BY_KILL = (0, -1)  # SI_USER and SI_QUEUE; raise and abort give SI_TKILL
 _DOWNCALL = re.compile("downcall|nep_invoker", re.IGNORECASE)
 _JNI_FUNCTION = re.compile(r"(checked_)?jni_[A-Z]")
@@ -93,15 +94,14 @@ def _blame(crash: Crash, frames: list[Frame], stack: Sequence[Frame]) -> tuple[s
     if top.kind == Kind.JNI or (top is not stack[0] and _DOWNCALL.search(top.symbol or "")):
         callee = _described(system[0]) if system else "native code"
         return Location.JNI_LIBRARY, f"in {callee}, called by {top.name}", own
-    if top.kind in (Kind.COMPILED, Kind.INLINED):
-        evidence = f"in {'C2' if top.tier == 4 else 'C1'}-compiled {top.name}{caller}"
-        if crash.unsafe_call:
-            return Location.UNSAFE, f"{evidence}; its call of {crash.unsafe_call} leaves no frame there", own
-        return Location.JIT_CODE, evidence, own
     if top.kind == Kind.INTERPRETED:
         return Location.JVM, f"in the interpreter, running {top.name}{caller}", own
-    if top.kind == Kind.STUB:
-        return Location.JIT_CODE, f"in the generated stub {top.name}{caller}", own
+    if top.kind in (Kind.COMPILED, Kind.INLINED, Kind.STUB):
+        code = "the generated stub" if top.kind == Kind.STUB else "C2-compiled" if top.tier == 4 else "C1-compiled"
+        evidence = f"in {code} {top.name}{caller}"
+        if crash.unsafe_call:
+            return Location.UNSAFE, f"{evidence}, whose bytecode calls {crash.unsafe_call}", own
+        return Location.JIT_CODE, evidence, own
     return None, where, own
 
 
@@ -112,7 +112,8 @@ def _described(frame: Frame) -> str:
 def _signature(crash: Crash, frames: Sequence[Frame]) -> str:
     names = [stable_name(frame) for frame in frames]
     recursive = {name for name, count in Counter(names).items() if count >= _RECURSION}
-    if (crash.address or 0) >= _NEAR_NULL and recursive.intersection(names[:_SIGNATURE_FRAMES]):
+    may_be_overflow = (crash.address or 0) >= _NEAR_NULL or crash.code == _NO_ROOM_FOR_HANDLER
+    if may_be_overflow and recursive.intersection(names[:_SIGNATURE_FRAMES]):
         # Which function of a cycle runs out of stack is a matter of chance.
         return f"{crash.signal} in recursion of {', '.join(sorted(recursive))}"
     names = [name for name, _ in groupby(names)]

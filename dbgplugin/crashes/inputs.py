@@ -13,9 +13,10 @@ from dbgplugin.records.saved import looks_like_report
 from dbgplugin.targets.core_compression import compression_of
 from dbgplugin.targets.core_lookalikes import is_core
 
+_NAMED, _IN_FOLDER, _DEEPER = range(3)
 _HEAD_SIZE = 1 << 16
 _CORE_NAME = re.compile(r"(^|[._-])core(dump)?([._-]|\d*$)|\.json$", re.IGNORECASE)
-_COMPANION_NAME = re.compile(r"\.(class|jar|jsa|jfr|hprof|log|txt|html|debug|so[.\d]*)(\.[\d]+)?(\.gz)?$")
+_COMPANION_NAME = re.compile(r"\.(class|jar|jsa|jfr|hprof|log|txt|html|debug|[ch]|so[.\d]*)(\.[\d]+)?(\.gz)?$")
 
 
 @dataclass
@@ -26,22 +27,22 @@ class Inputs:
 
 
 def find_inputs(paths: Iterable[str]) -> Inputs:
-    """A file that was named is always tried. One in a folder is tried unless it is plainly something else."""
+    """The further a file is from having been named, the more it must look like an input to be tried."""
     inputs = Inputs()
-    found: dict[str, tuple[str, bool]] = {}
+    found: dict[str, tuple[str, int]] = {}
 
     def unreadable(error: OSError) -> None:
         inputs.failed.append(Failure(error.filename, f"the folder cannot be read: {error.strerror}"))
 
     for path in paths:
         if not os.path.isdir(path):
-            found[os.path.abspath(path)] = path, True
+            found[os.path.abspath(path)] = path, _NAMED
             continue
         for folder, _, names in os.walk(path, onerror=unreadable):
             for file in (os.path.join(folder, name) for name in names):
-                found.setdefault(os.path.abspath(file), (file, False))
-    for path, was_named in sorted(found.values()):
-        (inputs.files if was_named or _may_be_input(path) else inputs.skipped).append(path)
+                found.setdefault(os.path.abspath(file), (file, _IN_FOLDER if folder == path else _DEEPER))
+    for path, distance in sorted(found.values()):
+        (inputs.files if distance == _NAMED or _may_be_input(path, distance) else inputs.skipped).append(path)
     return inputs
 
 
@@ -55,13 +56,16 @@ def is_core_or_report(path: str) -> bool:
     return is_core(head) or compression_of(head) is not None or looks_like_report(head)
 
 
-def _may_be_input(path: str) -> bool:
+def _may_be_input(path: str, distance: int) -> bool:
     head, name = _head(path), os.path.basename(path)
     if is_core(head) or looks_like_report(head):
         return True
     if _COMPANION_NAME.search(name):
         return False
-    return bool(_CORE_NAME.search(name)) or not (head.startswith(elf.MAGIC) or _is_text(head))
+    if _CORE_NAME.search(name) or compression_of(head):
+        return True
+    # Deeper down may lie a whole JDK or root file system.
+    return distance == _IN_FOLDER and not head.startswith(elf.MAGIC) and not _is_text(head)
 
 
 def _is_text(head: bytes) -> bool:

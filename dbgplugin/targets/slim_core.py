@@ -58,6 +58,11 @@ class RememberingModule(ElfModule):
             self._facts.lines[address] = line
         return self._facts.lines.get(address)
 
+    def local_address_of(self, name: str) -> int | None:
+        if name not in self._facts.addresses and (address := super().local_address_of(name)):
+            self._facts.addresses[name] = address
+        return self._facts.addresses.get(name)
+
     def unwind_section(self, kind: str) -> Section | None:
         section, table = super().unwind_section(kind), self._facts.tables.get(kind)
         if section:

@@ -30,10 +30,11 @@ class UnwindTable:
 
 @dataclass
 class FileFacts:
-    """What a module's files said, by the address asked about."""
+    """What a module's files said, by the address or name asked about."""
 
     symbols: dict[int, Symbol] = field(default_factory=dict)
     lines: dict[int, SourceLine] = field(default_factory=dict)
+    addresses: dict[str, int] = field(default_factory=dict)
     tables: dict[str, UnwindTable] = field(default_factory=dict)
 
 
@@ -50,6 +51,7 @@ class SlimNote:
                 "start": start,
                 "symbols": [(address, *symbol) for address, symbol in sorted(facts.symbols.items())],
                 "lines": [(address, *line) for address, line in sorted(facts.lines.items())],
+                "addresses": sorted(facts.addresses.items()),
                 "tables": [
                     (kind, table.address, table.size, [(at, b64encode(b).decode()) for at, b in table.pieces.items()])
                     for kind, table in facts.tables.items()
@@ -105,6 +107,7 @@ def _facts(module: Any) -> FileFacts:
     return FileFacts(
         {_whole(address): Symbol(_checked(name, str), _whole(start)) for address, name, start in module["symbols"]},
         {_whole(address): SourceLine(_checked(file, str), _whole(line)) for address, file, line in module["lines"]},
+        {_checked(name, str): _whole(address) for name, address in module["addresses"]},
         {
             kind: UnwindTable(_whole(address), _whole(size), {_whole(at): b64decode(text) for at, text in pieces})
             for kind, address, size, pieces in module["tables"]

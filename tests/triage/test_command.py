@@ -86,6 +86,7 @@ def test_a_bad_core_is_listed_and_stops_nothing(tmp_path):
     (tmp_path / "deeper/loop").symlink_to(tmp_path)
     (tmp_path / "deeper/core").symlink_to(core(17).path)
     others = [shutil.copy(path, tmp_path) for path in (core(17).folder / "hs_err.log", core(17).executable)]
+    others.append(shutil.copy(tmp_path / "noise", tmp_path / "deeper"))
     result = triage(tmp_path, tmp_path / "absent")
     assert members(result) == {JNI: [str(tmp_path / "deeper/core")]}
     assert [failure["path"] for failure in result["failed"]] == sorted(map(str, bad))
