@@ -50,6 +50,10 @@ class NativeUnwinder:
         """The caller's registers, or None from a thread's first frame. An UnwindError means that there is no rule."""
         return self._place(registers).step(registers)
 
+    def step_for(self, registers: Registers) -> Step:
+        """What `step` does at this pc, for a caller that meets the pc again and again."""
+        return self._place(registers).step
+
     def signal_at(self, registers: Registers) -> Signal | None:
         """The signal that a signal frame was made for, if the frame still shows it."""
         layout = signal_frames.layout_at(self._process.memory, registers) or self._process.arch.signal_frame

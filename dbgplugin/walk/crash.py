@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -19,14 +20,16 @@ _FATAL = frozenset({"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGSYS"
 class Fault(NamedTuple):
     tid: int
     signal: Signal
-    frame: Frame | None
+    frames: Sequence[Frame]  # the faulting one and its caller, as far as they are known
 
     def in_report(self, stacks: list[Stack], jvm: Jvm | None) -> Crash:
         """The report may show that thread in another mode, cut short, or not at all."""
         frames = next((stack.frames for stack in stacks if stack.tid == self.tid), [])
-        place = self.frame and (self.frame.registers.pc, self.frame.registers.sp)
+        place = self.frames and (self.frames[0].registers.pc, self.frames[0].registers.sp)
         index = next((i for i, f in enumerate(frames) if (f.registers.pc, f.registers.sp) == place), None)
-        unsafe = unsafe_call(jvm, self.frame.site.pc) if jvm and self.frame else None
+        # Unsafe.copyMemory becomes the call of a stub.
+        code = next((frame.site for frame in self.frames if frame.site.kind != Kind.STUB), None)
+        unsafe = unsafe_call(jvm, code.pc) if jvm and code else None
         return Crash(self.tid, self.signal.name, self.signal.address, index, self.signal.code, unsafe)
 
 
@@ -38,7 +41,7 @@ def find_fault(unwinder: NativeUnwinder, stack: Stack, signal: Signal | None) ->
     """`signal` is the one that stopped or killed this thread, if any."""
     if stack.tid is None:
         return None
-    fault = Fault(stack.tid, signal, stack.frames[0] if stack.frames else None) if signal and is_fatal(signal) else None
+    fault = Fault(stack.tid, signal, stack.frames[:2]) if signal and is_fatal(signal) else None
     # The JVM also handles faults in normal running, so a handler on the stack is no crash by itself.
     is_dying = fault is not None
     for index, frame in enumerate(takewhile(lambda frame: frame.site.method is None, stack.frames)):
@@ -51,5 +54,5 @@ def find_fault(unwinder: NativeUnwinder, stack: Stack, signal: Signal | None) ->
             continue
         # Reporting a crash can fault again, so the outermost is the original.
         if handled and (is_fatal(handled) or handled.name == "SIGTRAP"):
-            fault = Fault(stack.tid, handled, next(iter(stack.frames[index + 1 : index + 2]), None))
+            fault = Fault(stack.tid, handled, stack.frames[index + 1 : index + 3])
     return fault

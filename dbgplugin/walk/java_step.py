@@ -12,7 +12,6 @@ from dbgplugin.model.errors import CorruptError, TargetError, UnwindError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.walk import carrier
-from dbgplugin.walk.lookahead import Interpreted, Lookahead
 from dbgplugin.walk.places import Place, Places, Role
 from dbgplugin.walk.trail import Trail
 
@@ -94,6 +93,8 @@ class JavaStep:
     # Any instruction
 
     def _unsettled(self, place: Place, registers: Registers, trail: Trail) -> Registers:
+        from dbgplugin.walk.lookahead import Interpreted, Lookahead  # most cores have no such frame
+
         thread = trail.thread.address if trail.thread else None
         try:
             decoder = decoder_for(self.jvm.memory.arch.name)

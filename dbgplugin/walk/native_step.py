@@ -5,8 +5,6 @@ from __future__ import annotations
 from functools import partial
 
 from dbgplugin.analysis.decoders import decoder_for
-from dbgplugin.analysis.native import caller_of
-from dbgplugin.analysis.paths import Path, follows_call
 from dbgplugin.binaries.process import Process
 from dbgplugin.model.descriptor import BackChain
 from dbgplugin.model.errors import TargetError, UnwindError
@@ -72,6 +70,8 @@ class NativeStep:
 
     def _after_bad_call(self, registers: Registers) -> Registers:
         """A call through a null or wild pointer has run nothing, so its return address is still where it put it."""
+        from dbgplugin.analysis.paths import Path, follows_call
+
         memory = self._process.memory
         decoder = decoder_for(memory.arch.name)
         path = Path(memory, registers.pc, dict(registers.others))
@@ -81,6 +81,9 @@ class NativeStep:
         return caller
 
     def _by_instructions(self, registers: Registers) -> Registers | None:
+        from dbgplugin.analysis.native import caller_of
+        from dbgplugin.analysis.paths import follows_call
+
         process = self._process
         decoder, module = decoder_for(process.arch.name), process.modules.at(registers.lookup_pc)
         if decoder is None:

@@ -33,13 +33,14 @@ class Trail:
         return self.mode != "vmx" and bool(self.frames) and self.frames[-1].is_java
 
     def add(self, sites: Iterable[Site], registers: Registers) -> None:
-        self.extend(Frame(site, registers) for site in sites)
+        self.extend([Frame(site, registers) for site in sites])
 
     def extend(self, frames: Iterable[Frame]) -> None:
         for frame in frames:
-            if frame.site.method is not None or not self.java_only:
+            if self.mode == "vmx" or frame.site.method is not None or not self.java_only:
                 self.frames.append(frame)
-                self.check_depth()
+                if len(self.frames) > self.max_depth:
+                    self.check_depth()
 
     def check_depth(self) -> None:
         if len(self.frames) > self.max_depth:

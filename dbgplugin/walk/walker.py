@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import TargetError
-from dbgplugin.model.frames import Frame
+from dbgplugin.model.frames import Frame, Site
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.stops import Stop, StopReason
+from dbgplugin.unwind.rules import Step
 from dbgplugin.walk.java_step import JavaStep
 from dbgplugin.walk.native_step import NativeStep, UnknownCodeError
 from dbgplugin.walk.places import Place, Role
@@ -29,6 +32,7 @@ class Walker:
         self._arch = arch
         self._native = native
         self.java = JavaStep(jvm) if jvm else None
+        self._tabled: dict[int, tuple[Site, Step]] = {}  # native return addresses that a table has a rule for
 
     def walk(self, start: Registers | Stop, trail: Trail) -> None:
         """`start` is the thread's registers, or why there are none. Whatever goes wrong ends up in the trail."""
@@ -71,22 +75,43 @@ class Walker:
             else:
                 caller = self._native.step(registers, trail)
                 self._check_before_anchor(registers, caller, trail)
+                if caller and caller.via == Via.CFI and not registers.interrupted and trail.mode == "vmx":
+                    self._tabled[registers.pc] = trail.frames[-1].site, self._native.unwinder.step_for(registers)
             if caller is None:
                 return
             if caller.sp <= registers.sp:
                 flat_steps += 1
             self._check(registers, caller, trail, flat_steps)
-            registers = self._run_of_java_frames(java, caller, trail) if java and place else caller
+            if java and caller.via == Via.JAVA_FRAME:
+                registers = self._run_of_java_frames(java, caller, trail)
+            else:
+                registers = self._run_of_native_frames(caller, trail)
+
+    # Nearly all frames are ordinary calls at places already met. These two loops take only those, and leave
+    # anything else, errors included, to the ordinary step.
+
+    def _run_of_native_frames(self, registers: Registers, trail: Trail) -> Registers:
+        if registers.interrupted or registers.via in _INTO_JAVA or trail.mode != "vmx":
+            return registers
+        tabled, frames, misaligned = self._tabled, trail.frames, self._arch.word_size - 1
+        top = trail.anchor.sp if trail.anchor else 1 << 64
+        with suppress(TargetError):
+            while (known := tabled.get(registers.pc)) and len(frames) < trail.max_depth:
+                caller = known[1](registers)
+                if caller is None or not registers.sp < caller.sp <= top or caller.sp & misaligned:
+                    break
+                frames.append(Frame(known[0], registers))
+                registers = caller
+        return registers
 
     def _run_of_java_frames(self, java: JavaStep, registers: Registers, trail: Trail) -> Registers:
-        """Nearly all frames are ordinary Java calls at places already met. Anything else is left to `_follow`."""
         if trail.anchor is not None or trail.thread is None:
             return registers
         known, frames, top = java.places.known, trail.frames, trail.thread.stack_high
         interpreted, fixed_frame_caller = java.jvm.frames.interpreted, java.jvm.frames.fixed_frame_caller
         misaligned, max_depth = self._arch.word_size - 1, trail.max_depth
         compiled_role, interpreted_role = Role.COMPILED, Role.INTERPRETED
-        try:
+        with suppress(TargetError):
             while (place := known.get(registers.pc)) and len(frames) <= max_depth:
                 if place.role is interpreted_role:
                     method, bcp, caller = interpreted(registers)
@@ -103,8 +128,6 @@ class Walker:
                 else:
                     break
                 registers = caller
-        except TargetError:
-            return registers  # the ordinary step meets the same error, after it has added the frame
         trail.check_depth()
         return registers
 

@@ -69,6 +69,7 @@ def test_crash_in_an_arraycopy_stub(version):
     stub = thread["frames"][0]
     assert (report["crash"]["signal"], report["crash"]["address"]) == ("SIGSEGV", "0x40")
     assert stub["kind"] == "stub"
+    assert report["crash"]["unsafe_call"].endswith("Unsafe.copyMemory")
     assert stub["symbol"].startswith("jlong_disjoint_arraycopy")
     if version > 8:  # which reports this fault as an internal error, without the stub
         assert f"StubRoutines::{stub['symbol']}" == hs_err_frames(made.hs_err)[0]["symbol"]
