@@ -19,10 +19,20 @@ if TYPE_CHECKING:
 FORMATS = ("text", "jstack", "json")
 DEBUGGERS = ("gdb", "lldb")
 # Each is a module beside this one, with add_arguments(parser) and run(arguments); it is imported only when named.
-BATCH_COMMANDS = {"triage": "group many cores by crash", "slim": "write a small core that walks the same"}
+BATCH_COMMANDS = ("triage", "slim")
 
 _PURPOSE = "Show one stack with Java, JIT-inlined, stub and native frames in order."
 _PC_HELP = "say what is at an address"
+_SHELL_COMMANDS = {
+    "core": "walk the threads of a core, with no debugger and no JDK",
+    "pid": "walk the threads of a live JVM through a debugger, then let it go on",
+    "pc": f"{_PC_HELP} in a core",
+    "gdb": "start gdb with the plugin loaded; all further arguments are gdb's",
+    "lldb": "start lldb with the plugin loaded; all further arguments are lldb's",
+    "init": "print the line for ~/.gdbinit or ~/.lldbinit",
+    "triage": "group many cores by crash",
+    "slim": "write a small core that walks the same",
+}
 
 
 class HelpRequested(Exception):
@@ -44,40 +54,40 @@ def shell_parser(words: Sequence[str]) -> Parser:
     parser.add_argument("--version", action="store_true", help="print the version")
     parser.add_argument("--dependency-folders", action="store_true", help=argparse.SUPPRESS)  # the plugin asks this
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
+    # Building a command's parser takes time, and a batch command's takes an import, so only the named one is built.
+    named = words[0] if words and words[0] in _SHELL_COMMANDS else None
+    for name in [named] if named else _SHELL_COMMANDS:
+        purpose = _SHELL_COMMANDS[name]
+        description = f"{purpose[0].upper()}{purpose[1:]}."
+        command = commands.add_parser(name, help=purpose, description=description, allow_abbrev=False)
+        if named:
+            _add_arguments(name, command)
+    return parser
 
-    def command(name: str, purpose: str) -> Parser:
-        return commands.add_parser(
-            name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.", allow_abbrev=False
-        )
 
-    core = command("core", "walk the threads of a core, with no debugger and no JDK")
-    core.add_argument("core", metavar="CORE", help="an ELF core, plain or compressed")
-    pid = command("pid", "walk the threads of a live JVM through a debugger, then let it go on")
-    pid.add_argument("pid", metavar="PID", type=positive, help="the id of the process")
-    for walker in (core, pid):
-        _add_walk_options(walker)
-        walker.add_argument(
-            "--debugger", choices=DEBUGGERS, help="the one to run, where one is needed (default: gdb if installed)"
-        )
-        queries = walker.add_subparsers(
-            dest="query", metavar="pc ADDRESS", prog=f"{walker.prog} ...", help=f"{_PC_HELP}, in place of a walk"
+def _add_arguments(name: str, command: Parser) -> None:
+    if name in BATCH_COMMANDS:
+        import_module(f"dbgplugin.commands.{name}").add_arguments(command)
+    elif name == "init":
+        command.add_argument("debugger", choices=DEBUGGERS)
+    elif name == "pc":
+        command.add_argument("address", metavar="ADDRESS", type=_address, help="in hexadecimal")
+        command.add_argument("core", metavar="CORE")
+        command.set_defaults(query="pc")
+        add_file_options(command)
+    elif name in ("core", "pid"):
+        if name == "core":
+            command.add_argument("core", metavar="CORE", help="an ELF core, plain or compressed")
+        else:
+            command.add_argument("pid", metavar="PID", type=positive, help="the id of the process")
+        _add_walk_options(command)
+        command.add_argument("--debugger", choices=DEBUGGERS, help="the one to run, where one is needed")
+        prefix = f"{command.prog} {name.upper()}"
+        command.usage = f"{prefix} [OPTIONS] [pc ADDRESS]"
+        queries = command.add_subparsers(
+            dest="query", metavar="pc ADDRESS", prog=prefix, help=f"{_PC_HELP}, in place of a walk"
         )
         queries.add_parser("pc").add_argument("address", metavar="ADDRESS", type=_address, help="in hexadecimal")
-
-    pc = command("pc", f"{_PC_HELP} in a core")
-    pc.add_argument("address", metavar="ADDRESS", type=_address, help="in hexadecimal")
-    pc.add_argument("core", metavar="CORE")
-    pc.set_defaults(query="pc")
-    add_file_options(pc)
-
-    for name in DEBUGGERS:
-        command(name, f"start {name} with the plugin loaded; all further arguments are {name}'s")
-    command("init", "print the line for ~/.gdbinit or ~/.lldbinit").add_argument("debugger", choices=DEBUGGERS)
-    for name, purpose in BATCH_COMMANDS.items():
-        batch = command(name, purpose)
-        if name in words[:1]:
-            import_module(f"dbgplugin.commands.{name}").add_arguments(batch)
-    return parser
 
 
 @cache

@@ -107,7 +107,9 @@ def _errand(name: str, path: str, request: Mapping[str, object]) -> Iterator[tup
             try:
                 said = debugger.communicate()[0]
             except KeyboardInterrupt:
-                debugger.communicate()  # it must live to let the process go on
+                if "core" in request:
+                    debugger.kill()
+                debugger.communicate()  # one that holds a process must live to let it go on
                 raise
         if not (folder / ANSWER).exists():
             last = said.decode(errors="replace").strip().rpartition("\n")[2] or f"status {debugger.returncode}"

@@ -110,7 +110,7 @@ class Gdb:
                 frame.select()
 
     def is_live(self) -> bool:
-        return connection_type(gdb.selected_inferior()) != "core"
+        return self.attachment.target is not None and connection_type(gdb.selected_inferior()) != "core"
 
     def selected_tid(self) -> int:
         return tid_of(gdb.selected_thread())

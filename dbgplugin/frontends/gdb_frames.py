@@ -76,6 +76,9 @@ class JavaFrames:
         self._last_level = -1
         self._announced: object = None
 
+    def forget(self) -> None:
+        self._walk = None
+
     def unwind(self, pending: gdb.PendingFrame) -> gdb.UnwindInfo | None:
         """gdb asks about frames from the innermost outwards, and starts again whenever the stack may have changed."""
         try:
@@ -115,7 +118,7 @@ class JavaFrames:
         with suppress(gdb.error):  # no process, or a running one
             frame = gdb.selected_frame()
             place = gdb.selected_thread(), _place(frame)
-            if place != self._announced and (found := self._ours(frame)) and not gdb.solib_name(frame.pc()):
+            if place != self._announced and not gdb.solib_name(frame.pc()) and (found := self._ours(frame)):
                 walk, span = found
                 for ours in walk.stack.frames[span.start : span.end]:
                     line = f"    {frame_text.kind(ours.site)}: {frame_text.describe(ours, Style())}\n"

@@ -29,13 +29,14 @@ class Plugin:
         self.unwinder = _Unwinder(self)
         self.stopped_thread: gdb.InferiorThread | None = None  # the one that caused the last stop
         self._debugger: Gdb | None = None
-        self._has_jvm: bool | None = None
+        self._has_jvm: dict[int, bool] = {}  # by inferior
         _Command(self)
         gdb.unwinder.register_unwinder(None, self.unwinder, replace=True)
         gdb.frame_filters[NAME] = _FrameFilter(self)
         gdb.events.new_objfile.connect(self._on_files_changed)
         gdb.events.clear_objfiles.connect(self._on_files_changed)
         gdb.events.exited.connect(self._on_exit)
+        gdb.events.cont.connect(self._on_resume)
         gdb.events.stop.connect(self._on_stop)
         gdb.events.before_prompt.connect(self._name_selected_frame)
 
@@ -52,21 +53,24 @@ class Plugin:
         """Whether Java frames belong in gdb's own stack now."""
         if not self.unwinder.enabled or self.unwinder.suspended:
             return False
-        if self._has_jvm is None:
-            self._has_jvm = any("libjvm" in (file.filename or "") for file in gdb.objfiles())
-            if not self._has_jvm and getattr(getattr(gdb.selected_inferior(), "connection", 0), "type", 0) == "core":
-                self._has_jvm = _core_maps_jvm()
-        return self._has_jvm
+        inferior = gdb.selected_inferior()
+        if inferior.num not in self._has_jvm:
+            self._has_jvm[inferior.num] = _has_jvm(inferior)
+        return self._has_jvm[inferior.num]
 
     def _on_files_changed(self, _: object) -> None:
-        self._has_jvm = None
+        self._has_jvm.clear()
         if self._debugger:
             self._debugger.remapped = True
 
     def _on_exit(self, _: object) -> None:
-        self._has_jvm = None
+        self._has_jvm.clear()
         if self._debugger:
             self._debugger.forget_process()
+
+    def _on_resume(self, _: object) -> None:
+        if self._debugger:
+            self._debugger.frames.forget()
 
     def _on_stop(self, event: gdb.StopEvent) -> None:
         self.stopped_thread = event.inferior_thread or gdb.selected_thread()
@@ -77,8 +81,12 @@ class Plugin:
             self._debugger.frames.announce_selected()
 
 
-def _core_maps_jvm() -> bool:
-    """gdb has no file for a library that is gone, but the core may hold all that we need."""
+def _has_jvm(inferior: gdb.Inferior) -> bool:
+    if any("libjvm" in (file.filename or "") for file in inferior.progspace.objfiles()):
+        return True
+    if getattr(getattr(inferior, "connection", None), "type", None) != "core":
+        return False
+    # gdb has no file for a library that is gone, but the core may hold all that we need.
     try:
         return "libjvm" in gdb.execute("info proc mappings", to_string=True)
     except (gdb.error, UnicodeError):

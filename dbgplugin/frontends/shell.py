@@ -56,6 +56,8 @@ def _run(words: list[str]) -> int:
         arguments = shell_parser(words).parse_args(words)
     except HelpRequested as request:
         return _print(Output([str(request)]))
+    if [arguments.command] != words[:1]:  # it has a parser of its own only as the first word
+        arguments.command = None
     if arguments.command in BATCH_COMMANDS:
         return int(import_module(f"dbgplugin.commands.{arguments.command}").run(arguments))
     if arguments.command in ("core", "pc"):

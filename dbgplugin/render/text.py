@@ -12,6 +12,7 @@ from dbgplugin.render.folding import Run, fold
 from dbgplugin.render.style import Role, Style
 
 _NAMES_OF_A_GROUP = 5
+_SI_KERNEL = 128
 _LINES_PER_PIECE = 2000
 # Wide enough that a frame's locks and locals start under its name.
 _CONTENTS_INDENT = "\n" + " " * 43
@@ -55,7 +56,10 @@ def _crash(report: Report, style: Style) -> Iterator[str]:
     stack = next((stack for stack in report.threads if stack.tid == crash.tid), None)
     at = "" if crash.address is None else f" at address {crash.address:#x}"
     thread = f"{_quoted(stack.name)} (tid {crash.tid})" if stack else crash.tid
-    yield style.paint(Role.BAD, f"Crash: {crash.signal}{at} in thread {thread}")
+    unplaced = crash.code == _SI_KERNEL and not crash.address
+    yield style.paint(Role.BAD, f"Crash: {crash.signal}{'' if unplaced else at} in thread {thread}")
+    if unplaced:
+        yield "  The kernel gives no address: a pointer that is no address at all, a misaligned one, or a full stack"
     if stack is None or crash.frame is None or crash.frame >= len(stack.frames):
         return
     yield f"  Faulting frame:  #{crash.frame} {frame_text.describe(stack.frames[crash.frame], style)}"

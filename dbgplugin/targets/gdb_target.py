@@ -28,7 +28,7 @@ def tid_of(thread: gdb.InferiorThread) -> int:
 
 
 def connection_type(inferior: gdb.Inferior) -> str | None:
-    """native, core, remote and so on; None before gdb 11, which doesn't say."""
+    """native, core, remote and so on; None before gdb 12, which doesn't say."""
     connection = getattr(inferior, "connection", None)
     return str(connection.type) if connection else None
 

@@ -76,6 +76,11 @@ def test_folding_hides_no_fault_gap_lock_or_local():
     assert said.count("more times") == 5
 
 
+def test_a_fault_with_no_address_is_not_shown_as_a_null_dereference():
+    said = as_text(report_of(Stack(1, "t", frames(java("a"))), crash=Crash(1, "SIGSEGV", 0, 0, code=128)))
+    assert "0x0 " not in said and "The kernel gives no address" in said
+
+
 def test_guesses_and_approximations_are_marked_in_both_forms():
     sure, near = java("a", line=3, bci=0, tier=4), java("b", approximate=True, osr=True, deoptimized=True, tier=1)
     report = report_of(Stack(1, "t", frames(sure, near) + frames(sure, via=Via.FRAME_POINTER)))
