@@ -20,12 +20,16 @@ _KERN_INVALID_ADDRESS = "1"
 _SEGV_MAPERR, _BUS_ADRERR = 1, 2
 
 
+def signal_name(number: int) -> str:
+    return f"SIG{_NAMES[number - 1] if 0 < number <= len(_NAMES) else number}"
+
+
 def parse_siginfo(info: bytes) -> Signal | None:
     """None when these bytes cannot be a siginfo. Darwin fills it in alike for a fault and for the same signal sent."""
     number, error_number, code, address = SIGINFO.unpack(info)
     if error_number or not 0 < number <= len(_NAMES):
         return None
-    name = f"SIG{_NAMES[number - 1]}"
+    name = signal_name(number)
     return Signal(name, code or None, address if name in _FAULTS else None)
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from struct import Struct
 
@@ -14,7 +14,7 @@ from dbgplugin.model.errors import CorruptError
 
 MAX_TABLE_SIZE = 256 << 20
 _SYMBOL = Struct("<IB3xQ")
-_VALUE_AT = 8
+_VALUE = Struct("<8xQ")
 _N_STAB_OR_TYPE, _N_SECT, _N_EXT = 0xEE, 0x0E, 0x01
 _NOT_IN_THIS_IMAGE = 0x0B  # export flags: thread-local, absolute or re-exported
 # The shared cache puts the first in place of each local name. The others are the assembler's own labels.
@@ -22,7 +22,7 @@ _NO_NAMES = ("<redacted>", "ltmp", "l_", "L")
 
 
 class LinkEdit:
-    """Each table is read when first needed, and searched at C speed instead of being parsed."""
+    """Each table is read when first needed, and a name only when it is asked for."""
 
     def __init__(self, image: Image, read: Read) -> None:
         """`read` takes file offsets."""
@@ -38,7 +38,8 @@ class LinkEdit:
     def defined(self, name: str) -> int | None:
         strings = self._table(self._image.strings)
         for offset in _occurrences(strings, b"_%b\0" % name.encode()):
-            for _, _, value in self._symbols_with(offset.to_bytes(4, "little"), 0):
+            places = _occurrences(self._symbols, offset.to_bytes(4, "little"))
+            for _, _, value in self._defined_among(at // SYMBOL_SIZE for at in places if at % SYMBOL_SIZE == 0):
                 return value
         return None
 
@@ -54,7 +55,8 @@ class LinkEdit:
 
     def name_of(self, address: int) -> str | None:
         """Of a symbol at exactly this address: a global one if there is any."""
-        symbols = self._symbols_with(address.to_bytes(8, "little"), _VALUE_AT)
+        values, numbers = self._by_value
+        symbols = self._defined_among(numbers[bisect_left(values, address) : bisect_right(values, address)])
         strings = self._image.strings
         for offset, _, _ in sorted(symbols, key=lambda symbol: not symbol[1] & _N_EXT):
             name = string_at(lambda at, size: self._read(strings.start + at, size), strings.size, offset)
@@ -86,13 +88,18 @@ class LinkEdit:
     def _exports(self) -> bytes:
         return self._table(self._image.exports)
 
-    def _symbols_with(self, field: bytes, field_at: int) -> Iterator[tuple[int, int, int]]:
-        """Those that this image defines, leaving out the debugger's entries."""
-        for at in _occurrences(self._symbols, field):
-            if at % SYMBOL_SIZE == field_at:
-                name, kind, value = _SYMBOL.unpack_from(self._symbols, at - field_at)
-                if kind & _N_STAB_OR_TYPE == _N_SECT:
-                    yield name, kind, value
+    @cached_property
+    def _by_value(self) -> tuple[list[int], list[int]]:
+        """The symbols' values in order, and their numbers in the same order."""
+        values = [value for (value,) in _VALUE.iter_unpack(self._symbols)]
+        return sorted(values), sorted(range(len(values)), key=values.__getitem__)
+
+    def _defined_among(self, numbers: Iterable[int]) -> Iterator[tuple[int, int, int]]:
+        """Leaves out imports and the debugger's entries."""
+        for number in numbers:
+            name, kind, value = _SYMBOL.unpack_from(self._symbols, number * SYMBOL_SIZE)
+            if kind & _N_STAB_OR_TYPE == _N_SECT:
+                yield name, kind, value
 
     def _table(self, extent: Extent) -> bytes:
         if extent.size > MAX_TABLE_SIZE:

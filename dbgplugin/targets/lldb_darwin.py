@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 
 import lldb
 
-from dbgplugin.arch.darwin_signals import signal_for_exception
+from dbgplugin.arch.darwin_signals import signal_for_exception, signal_name
 from dbgplugin.binaries.module import SourceLine, Symbol
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.target import MemoryRange, Signal
+from dbgplugin.targets.live import DEBUGGER_SIGNALS
 from dbgplugin.targets.lldb_target import LldbTarget
 
 _FAULT_ADDRESS_REGISTERS = {"aarch64": "far", "x86_64": "faultvaddr"}
@@ -46,13 +47,15 @@ class DarwinTarget(LldbTarget):
             return None
         if thread.GetStopReason() == lldb.eStopReasonException:
             return signal_for_exception(thread.GetStopDescription(_LONGEST_DESCRIPTION) or "")
-        signal = super().signal_of(thread)
-        if signal and signal.name in ("SIGSEGV", "SIGBUS"):
-            error = lldb.SBError()
-            register = thread.GetFrameAtIndex(0).FindRegister(_FAULT_ADDRESS_REGISTERS[self.arch.name])
-            address = register.GetValueAsUnsigned(error)
-            return signal._replace(address=address) if error.Success() else signal
-        return signal
+        if thread.GetStopReason() != lldb.eStopReasonSignal:
+            return None
+        name = signal_name(thread.GetStopReasonDataAtIndex(0))  # lldb on Linux would use Linux's numbers
+        if name not in ("SIGSEGV", "SIGBUS"):
+            return None if name in DEBUGGER_SIGNALS else Signal(name)
+        error = lldb.SBError()
+        register = thread.GetFrameAtIndex(0).FindRegister(_FAULT_ADDRESS_REGISTERS[self.arch.name])
+        address = register.GetValueAsUnsigned(error)
+        return Signal(name, None, address if error.Success() else None)
 
     def mappings(self) -> Sequence[MemoryRange]:
         """A JVM has hundreds of images, so each one's segments are asked for once."""

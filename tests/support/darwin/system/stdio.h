@@ -1,0 +1,2 @@
+/* jni.h includes this, and uses nothing but size_t from it. */
+#include <stddef.h>
