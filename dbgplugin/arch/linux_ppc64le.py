@@ -29,7 +29,7 @@ LINUX_PPC64LE = Arch(
         info_offset=None,
         emulated=SignalLayout(
             trampolines=(bytes.fromhex("ac000038 02000044"),),  # li r0, 172; sc
-            system_call_size=0,
+            system_call_size=4,
             registers=RegisterBlock(144 + 232, _PT_REGS),
             info_offset=1896,
         ),

@@ -22,9 +22,13 @@ def layout_at(memory: Memory, registers: Registers) -> SignalLayout | None:
     layout = memory.arch.signal_frame
     if layout is None or is_trampoline(memory, layout, registers):
         return layout
-    # The emulator's may be the tail of the kernel's, where a thread can be stopped but nothing returns to.
-    is_emulated = layout.emulated and not registers.interrupted and is_trampoline(memory, layout.emulated, registers)
-    return layout.emulated if is_emulated else None
+    if layout.emulated and is_trampoline(memory, layout.emulated, registers):
+        size = len(layout.trampolines[0])
+        with suppress(ReadError):  # it may be only the tail of the kernel's, which has unwind tables
+            if layout.trampolines[0] in memory.read(registers.pc - size + 4, size + 4):
+                return None
+        return layout.emulated
+    return None
 
 
 def is_trampoline(memory: Memory, layout: SignalLayout, registers: Registers) -> bool:

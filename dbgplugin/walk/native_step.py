@@ -11,7 +11,7 @@ from dbgplugin.model.errors import TargetError, UnwindError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.stops import Stop, StopReason
-from dbgplugin.unwind import frame_pointer, thread_start
+from dbgplugin.unwind import frame_pointer, signal_frames, thread_start
 from dbgplugin.unwind.native import NativeUnwinder
 from dbgplugin.walk.trail import Trail
 
@@ -36,8 +36,9 @@ class NativeStep:
 
     def step(self, registers: Registers, trail: Trail) -> Registers | None:
         """None at the thread's first frame."""
-        # Nothing called a signal trampoline, so it may be the first byte of its mapping.
-        if not self.is_code(registers.lookup_pc) and not self.is_code(registers.pc):
+        # A signal trampoline may be the first byte of its mapping, or in one that a debugger's stub does not list.
+        is_code = self.is_code(registers.lookup_pc) or self.is_code(registers.pc)
+        if not is_code and not signal_frames.layout_at(self._process.memory, registers):
             if not registers.interrupted:
                 raise UnknownCodeError(f"the return address {registers.pc:#x} is not in any code")
             trail.add((Site(Kind.NATIVE, registers.pc),), registers)
