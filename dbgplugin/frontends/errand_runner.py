@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -14,6 +15,9 @@ from dbgplugin.commands.parser import file_search, shell_parser
 from dbgplugin.frontends.errands import ANSWER, FOLDER_VARIABLE, REQUEST, TEXT
 from dbgplugin.model.errors import InputError, JstackWalkError
 from dbgplugin.render.style import Style
+
+_TO_ATTACH = "use sudo, or in a container add the SYS_PTRACE capability"
+_TO_ATTACH_ON_A_MAC = "macOS lets a debugger into a notarised JDK only once it is signed again, as docs/macos.md shows"
 
 
 class Driver(Protocol):
@@ -38,7 +42,7 @@ def serve(driver: Driver) -> None:
 def refusal(pid: int, why: str) -> InputError:
     return InputError(
         f"cannot attach to process {pid}: {why.strip().rstrip('.')}",
-        "use sudo, or in a container add the SYS_PTRACE capability",
+        _TO_ATTACH_ON_A_MAC if sys.platform == "darwin" else _TO_ATTACH,
     )
 
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from dbgplugin.frontends.lldb_debugger import Lldb
 
 _MACH_SETTING = "platform.plugin.darwin.ignored-exceptions"
+_TOO_LATE = "jwalk: lldb is keeping this fault from the JVM; detach, give 'jwalk signals', and attach again\n"
 _NO_REASON = (lldb.eStopReasonNone, lldb.eStopReasonInvalid)
 _hooks: dict[int, str] = {}  # by debugger
 
@@ -58,6 +59,9 @@ class PassTheJvmsSignals:
                     return True
                 session = side_of(process.GetTarget().GetDebugger(), context).session()
                 if signals.is_crash(session, tid, signal, target.registers(tid)):
+                    return True
+                if thread.GetStopReason() == lldb.eStopReasonException:
+                    stream.Print(_TOO_LATE)  # going on would only fault again
                     return True
         except JstackWalkError:
             return True
