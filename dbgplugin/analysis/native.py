@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, partial
 
-from dbgplugin.analysis.instruction import Decoder, Flow
+from dbgplugin.analysis.instruction import Decoder, Flow, Instruction
 from dbgplugin.analysis.paths import Explorer, Path, follows_call
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.memory import Memory
@@ -16,46 +19,58 @@ _ENTRY_VALUE = 0x5B5B_0000_0000_0000
 _MAX_FRAME_SIZE = 1 << 32
 
 
-def caller_of(decoder: Decoder, memory: Memory, registers: Registers, function: int | None) -> Registers | None:
-    """`function` is where the function starts, if that is known."""
-    for caller in _proposals(decoder, memory, registers, function):
-        # A path that runs on past a call which never returns ends with sp out of step.
-        if caller and caller.sp % decoder.CALL_ALIGNMENT == 0 and follows_call(decoder, memory, caller.pc):
-            return caller
-    return None
+class NativeAnalysis:
+    """What it learns of a pc holds for every frame there, so it may live for as long as the code stays loaded."""
+
+    def __init__(self, decoder: Decoder, memory: Memory) -> None:
+        self._decoder = decoder
+        self._memory = memory
+        arch = memory.arch
+        self._kept = {*arch.callee_saved, arch.fp, *(() if arch.link is None else (arch.link,))} - {arch.sp}
+        self._arrivals: dict[int, Path | None] = {}
+        self._never_return: set[int] = set()
+        self.follows_call = cache(partial(follows_call, decoder, memory))
+
+    def caller_of(self, registers: Registers, function: int | None) -> Registers | None:
+        """`function` is where the function starts, if that is known."""
+        for caller in self._proposals(registers, function):
+            # A path that runs on past a call which never returns ends with sp out of step.
+            if caller and caller.sp % self._decoder.CALL_ALIGNMENT == 0 and self.follows_call(caller.pc):
+                return caller
+        return None
+
+    def _proposals(self, registers: Registers, function: int | None) -> Iterator[Registers | None]:
+        if function is not None and (arrival := self._arrival(function, registers.pc)):
+            with suppress(ReadError):
+                yield _undo(self._memory, registers, arrival, self._kept)
+        if registers.pc not in self._never_return:
+            returns = False
+            for path, instruction in _returns(Explorer(self._decoder, Path.of(self._memory, self._decoder, registers))):
+                returns = True
+                yield path.resumed_at(path.destination(instruction), path.sp, Via.CODE_ANALYSIS)
+            if not returns:
+                self._never_return.add(registers.pc)
+
+    def _arrival(self, function: int, pc: int) -> Path | None:
+        """Runs the function from its start to the pc, which also serves one that never returns."""
+        if pc not in self._arrivals:
+            arch = self._memory.arch
+            values = {number: _ENTRY_VALUE + number for number in self._kept}
+            values[arch.sp] = _ENTRY_SP - (arch.word_size if arch.link is None else 0)
+            explorer = Explorer(self._decoder, Path(self._memory, function, values), goal=pc)
+            deque(_returns(explorer), maxlen=0)
+            self._arrivals[pc] = explorer.arrived
+        return self._arrivals[pc]
 
 
-def _proposals(
-    decoder: Decoder, memory: Memory, registers: Registers, function: int | None
-) -> Iterator[Registers | None]:
-    if function is not None:
-        yield _from_entry(decoder, memory, registers, function)
-    explorer = Explorer(decoder, Path.of(memory, decoder, registers))
+def _returns(explorer: Explorer) -> Iterator[tuple[Path, Instruction]]:
     for path, instruction in explorer:
         if instruction.flow is Flow.RETURN:
-            yield path.resumed_at(path.destination(instruction), path.sp, Via.CODE_ANALYSIS)
+            yield path, instruction
         elif instruction.flow is Flow.CALL:
             explorer.step_over(path, instruction)
         elif instruction.flow is Flow.JUMP and instruction.target is not None:
             explorer.follow(path, instruction.target)
-
-
-def _from_entry(decoder: Decoder, memory: Memory, registers: Registers, function: int) -> Registers | None:
-    """Runs the function from its start to the pc, which also serves one that never returns."""
-    arch = memory.arch
-    kept = {*arch.callee_saved, arch.fp, *(() if arch.link is None else (arch.link,))} - {arch.sp}
-    entry_sp = _ENTRY_SP - (arch.word_size if arch.link is None else 0)
-    start = Path(memory, function, {arch.sp: entry_sp} | {number: _ENTRY_VALUE + number for number in kept})
-    explorer = Explorer(decoder, start, goal=registers.pc)
-    for path, instruction in explorer:
-        if instruction.flow is Flow.CALL:
-            explorer.step_over(path, instruction)
-        elif instruction.flow is Flow.JUMP and instruction.target is not None:
-            explorer.follow(path, instruction.target)
-    try:
-        return _undo(memory, registers, explorer.arrived, kept) if explorer.arrived else None
-    except ReadError:
-        return None
 
 
 def _undo(memory: Memory, registers: Registers, path: Path, kept: set[int]) -> Registers | None:

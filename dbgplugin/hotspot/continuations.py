@@ -47,8 +47,9 @@ def entry_field_of_barrier(jvm: Jvm, blob: Blob, pc: int) -> int | None:
     VMStructs has neither, but the barrier gives both away: it starts by loading sp from that field.
     """
     arch = jvm.memory.arch
-    decoder = decoder_for(arch.name)
-    if decoder is None or not blob.name.startswith("StubRoutines") or not jvm.structs.has("JavaThread::_vthread"):
+    may_be_barrier = blob.name.startswith("StubRoutines") and jvm.structs.has("JavaThread::_vthread")
+    decoder = decoder_for(arch.name) if may_be_barrier else None
+    if decoder is None:
         return None
     offsets: dict[int, int] = {}
     for _ in range(jvm.frames.barrier_instructions):

@@ -8,7 +8,7 @@ from functools import partial
 
 from dbgplugin.analysis.decoders import decoder_for
 from dbgplugin.analysis.instruction import Decoder, Flow
-from dbgplugin.analysis.native import caller_of
+from dbgplugin.analysis.native import NativeAnalysis
 from dbgplugin.binaries.macho_module import MachOModule
 from dbgplugin.model.errors import ReadError, UnwindError
 from dbgplugin.model.frames import Kind
@@ -83,7 +83,7 @@ class DarwinUnwinder(NativeUnwinder):
         pc, decoder = registers.pc, decoder_for(self._process.arch.name)
         function = module.function_at(pc)
         start = pc if module.is_stub(pc) else function.start if function else None
-        if decoder and (caller := caller_of(decoder, self._process.memory, registers, start)):
+        if decoder and (caller := NativeAnalysis(decoder, self._process.memory).caller_of(registers, start)):
             return caller
         if decoder and function and self._stays_in_function(decoder, pc):
             return in_body(registers)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from typing import TYPE_CHECKING
 
 from dbgplugin.analysis.decoders import decoder_for
 from dbgplugin.binaries.process import Process
@@ -14,6 +14,9 @@ from dbgplugin.model.stops import Stop, StopReason
 from dbgplugin.unwind import frame_pointer, signal_frames, thread_start
 from dbgplugin.unwind.native import NativeUnwinder
 from dbgplugin.walk.trail import Trail
+
+if TYPE_CHECKING:
+    from dbgplugin.analysis.native import NativeAnalysis
 
 _C_MAIN_STARTER = "__libc_start_main"
 
@@ -27,12 +30,16 @@ class NativeStep:
 
     def __init__(self, process: Process) -> None:
         self._process = process
+        self._analysis: NativeAnalysis | None = None  # per stop
         if process.arch.os == "darwin":
             from dbgplugin.walk.darwin_unwinder import DarwinUnwinder
 
             self.unwinder: NativeUnwinder = DarwinUnwinder(process)
         else:
             self.unwinder = NativeUnwinder(process)
+
+    def resumed(self) -> None:
+        self._analysis = None
 
     def step(self, registers: Registers, trail: Trail) -> Registers | None:
         """None at the thread's first frame."""
@@ -82,18 +89,17 @@ class NativeStep:
         return caller
 
     def _by_instructions(self, registers: Registers) -> Registers | None:
-        from dbgplugin.analysis.native import caller_of
-        from dbgplugin.analysis.paths import follows_call
+        from dbgplugin.analysis.native import NativeAnalysis
 
         process = self._process
         decoder, module = decoder_for(process.arch.name), process.modules.at(registers.lookup_pc)
         if decoder is None:
             return None
+        analysis = self._analysis = self._analysis or NativeAnalysis(decoder, process.memory)
         symbol = module.symbol_at(registers.lookup_pc) if module else None
         # The cold part of a function is entered with the frame already built.
         start = symbol.start if symbol and ".cold" not in symbol.name else None
-        caller = caller_of(decoder, process.memory, registers, start)
-        return caller or thread_start.step(process, registers, partial(follows_call, decoder, process.memory))
+        return analysis.caller_of(registers, start) or thread_start.step(process, registers, analysis.follows_call)
 
     def _guess(self, registers: Registers, trail: Trail, no_rule: UnwindError) -> Registers:
         try:

@@ -47,6 +47,7 @@ class Session:
 
     def resumed(self) -> None:
         self.process.resumed()
+        self._native.resumed()
         self._walker = self._no_jvm = None
         if self._jvm:
             self._jvm.resumed()

@@ -16,7 +16,7 @@ from dbgplugin.walk.native_step import NativeStep, UnknownCodeError
 from dbgplugin.walk.places import Place, Role
 from dbgplugin.walk.trail import DepthError, Trail
 
-MAX_STEPS_WITHOUT_RISING = 1000
+MAX_STEPS_WITHOUT_RISING = 32
 MAX_RECOVERIES = 100_000
 _INTO_JAVA = (Via.JAVA_FRAME, Via.ANCHOR, Via.DEOPTIMIZATION)
 

@@ -40,6 +40,7 @@ public class Hazards {
             case "osr": return Osr.step2(n);
             case "deoptimization": return Deoptimization.step2(n);
             case "overflow": return Overflow.step2(n);
+            case "callback": return Callback.step2(n);
             default: return Spin.step2(n);
         }
     }
@@ -112,6 +113,16 @@ public class Hazards {
             if (n % 50_000 == 49_999) SWITCH.setTarget(MethodHandles.constant(int.class, n));
             if (n % 100_000 == 99_999) throw OOPS;
             return n;
+        }
+    }
+
+    /** With the right properties set, reflection goes through the JVM's C++ code and the call stub. */
+    static class Callback {
+        static java.lang.reflect.Method target;
+
+        static int step2(int n) throws Exception {
+            if (target == null) target = Hazards.class.getDeclaredMethod("step3", int.class);
+            return (Integer) target.invoke(null, n);
         }
     }
 

@@ -49,6 +49,23 @@ public class Mishaps {
         copy(unsafe, 64, valid);
     }
 
+    static final java.lang.invoke.MutableCallSite SWITCH = new java.lang.invoke.MutableCallSite(constant(0));
+    static final java.lang.invoke.MethodHandle SWITCH_VALUE = SWITCH.dynamicInvoker();
+
+    static java.lang.invoke.MethodHandle constant(int value) {
+        return java.lang.invoke.MethodHandles.constant(int.class, value);
+    }
+
+    /** Kept from being inlined, this leaves its callers compiled while it waits. */
+    static int waitIf(boolean waits) { if (waits) park(); return 0; }
+    static int dependent(boolean waits) throws Throwable { return (int) SWITCH_VALUE.invokeExact() + waitIf(waits); }
+    static int outerDependent(boolean waits) throws Throwable { return dependent(waits) + 1; }
+
+    static void waitInCompiledCode() throws Throwable {
+        for (int i = 0; i < 100_000; i++) outerDependent(false);
+        outerDependent(true);
+    }
+
     interface Body { void run() throws Throwable; }
 
     static Thread start(String name, Body body) {
@@ -71,6 +88,8 @@ public class Mishaps {
         untilParked(start("mishap-old-version", Version1::stay));
         becomeVersion2();
         untilParked(start("mishap-new-version", Version1::stay));
+        untilParked(start("mishap-deoptimized", Mishaps::waitInCompiledCode));
+        SWITCH.setTarget(constant(1));
         System.out.println("READY");
         String order = new java.io.BufferedReader(new java.io.InputStreamReader(System.in)).readLine();
         if ("arraycopy".equals(order)) start("crash", Mishaps::crashInArraycopy).join();

@@ -16,6 +16,7 @@ from tests.support.tools import gdb, run
 BUSY = Program(("Busy.java",))
 HAZARDS = Program(("Hazards.java",))
 NO_INLINING = ("-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,*::step*")
+NATIVE_REFLECTION = ("-Dsun.reflect.inflationThreshold=2147483647", "-Djdk.reflect.useNativeAccessorOnly=true")
 MODES = {
     "interpreted": ("-Xint",),
     "c1": ("-XX:TieredStopAtLevel=1",),
@@ -27,7 +28,7 @@ MODES = {
 class HazardRun(NamedTuple):
     way: str  # Hazards.java's argument
     enough_steps: int
-    until: str | None = None  # a function of the JVM that runs just before the code of interest
+    until: str | None = None  # a place in the JVM that runs just before the code of interest
     flags: tuple = ()
 
 
@@ -40,6 +41,7 @@ HAZARD_RUNS = {
     "uncommon-trap": HazardRun("faults", 120, "Deoptimization::uncommon_trap", ("-XX:-OmitStackTraceInFastThrow",)),
     "osr": HazardRun("osr", 80, "SharedRuntime::OSR_migration_begin"),
     "polls": HazardRun("polls", 200, "SafepointSynchronize::handle_polling_page_exception"),
+    "callback": HazardRun("callback", 150, "*(*(long *) &'StubRoutines::_call_stub_entry')", NATIVE_REFLECTION),
     "overflow": HazardRun("overflow", 120, "SharedRuntime::continuation_for_implicit_exception"),
 }
 
@@ -60,6 +62,10 @@ def step_through_yields(version, flags=(), steps=400):
     one_carrier = "-Djdk.virtualThreadScheduler.parallelism=1"
     settings = {"until": "Continuation::prepare_thaw", "native_steps": 3, "virtual": True}
     return step_through(version, (one_carrier, *flags), steps, Program(("Yielding.java",)), **settings)
+
+
+def step_through_upcalls(version, flags=(), steps=400):
+    return step_through(version, flags, steps, Program(("Upcalls.java",)), until="bsearch", native_steps=40)
 
 
 def stop_at_random(version, flags=(), stops=300, seed=1):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.stepping import HAZARD_RUNS, MODES, step_through, step_through_hazard, step_through_yields, stop_at_random
+from tests.support.stepping import HAZARD_RUNS, MODES, step_through, step_through_hazard, step_through_upcalls, step_through_yields, stop_at_random
 
 
 def assert_all_right(totals):
@@ -28,6 +28,7 @@ def test_churn_is_right_at_every_step(version, mode):
         (21, "osr", None),
         (11, "polls", "SafepointBlob"),
         (21, "overflow", None),
+        (17, "callback", "call_stub"),
     ],
 )
 def test_unusual_code_is_right_at_every_step(version, hazard, stub):
@@ -41,6 +42,13 @@ def test_a_virtual_thread_is_whole_or_says_that_it_is_moving():
     assert_all_right(totals)
     assert 0 < totals["in_motion"] < totals["steps"] / 3
     assert totals["via"]["continuation"]
+
+
+def test_foreign_calls_are_right_at_every_step():
+    totals = step_through_upcalls(25, steps=350)
+    assert_all_right(totals)
+    assert totals["levels"] == [0, 1, 2]
+    assert {"upcall_stub", "nep_invoker_blob"} <= set(totals["stubs"])
 
 
 def test_a_busy_program_is_walked_to_its_main_method():

@@ -11,13 +11,14 @@ from tests.support.oracles import hs_err_fault, hs_err_frames, wrong_threads
 from tests.support.programs import Program
 
 MISHAPS = Program(("Mishaps.java", "mishaps.c"))
+FLAGS = ("-XX:MaxJavaStackTraceDepth=10000", "-XX:-TieredCompilation", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,*::waitIf")
 DEEP = "mishap-tiefe-\U0001d4b9-深"
 CRASHES = [(8, "arraycopy"), (25, "arraycopy"), (17, "null-call"), (21, "overflow")]
 
 
 @cache
 def crashed(version, end):
-    made = core(version, end, ("-XX:MaxJavaStackTraceDepth=10000",), MISHAPS)
+    made = core(version, end, FLAGS, MISHAPS)
     return made, core_report(made.path)
 
 
@@ -36,7 +37,7 @@ def from_fault(report):
 @pytest.mark.parametrize(("version", "end"), CRASHES)
 def test_deep_and_redefined_stacks_equal_the_dump(version, end):
     made, report = crashed(version, end)
-    assert wrong_threads(report, dump_text(made), (DEEP, "mishap-new", "mishap-signals")) == []
+    assert wrong_threads(report, dump_text(made), (DEEP, "mishap-new", "mishap-signals", "mishap-deopt")) == []
     assert frame_names(thread_named(report, DEEP)).count("Mishaps$Größe.\U0001d4b9ive") == 2501
 
 
@@ -50,6 +51,13 @@ def test_each_version_of_a_redefined_method_has_its_own_lines(version, end):
     )
     assert (old["line"], old["redefined"]) == (23, True)
     assert (new["line"], "redefined" in new) == (29, False)
+
+
+@pytest.mark.parametrize(("version", "end"), CRASHES)
+def test_a_deoptimized_frame_keeps_its_inlined_methods(version, end):
+    frames = thread_named(crashed(version, end)[1], "mishap-deoptimized")["frames"]
+    (dependent,) = (frame for frame in frames if frame.get("method") == "dependent")
+    assert (dependent["kind"], dependent["deoptimized"]) == ("inlined", True)
 
 
 def test_nested_signals_on_an_alternate_stack():
