@@ -14,7 +14,9 @@ from types import SimpleNamespace
 import pytest
 
 from dbgplugin.binaries import elf
+from dbgplugin.model.target import MemoryRange
 from dbgplugin.slim.writer import write_core
+from dbgplugin.targets.slim_note import FileFacts, SlimNote, UnwindTable
 from tests.support.cache import CHECKOUT
 from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
 from tests.support.cores import core
@@ -161,6 +163,18 @@ def test_a_failed_write_leaves_the_folder_as_it_was(zoo, tmp_path):
 def test_a_later_format_or_a_damaged_note_is_named(zoo, tmp_path, old, new, message):
     (tmp_path / "changed").write_bytes(zoo.read_bytes().replace(old, new))
     assert message in jstack_walk("core", tmp_path / "changed", status=2).stderr
+
+
+def test_format_1_is_still_read():
+    """Users keep slim cores, so this text must never change. A later release may have added keys to it."""
+    note = SlimNote.decode(
+        b'{"format":1,"held":[[16,24]],"mappings":[[0,4096,"/a.so",0,true]],"warnings":["w"],"later":0,"modules":['
+        b'{"start":0,"symbols":[[17,"f",16]],"lines":[[17,"a.c",3]],"addresses":[["v",20]],'
+        b'"tables":[["debug_frame",0,2,[[0,"aGk="]]]]}]}',
+        "slim",
+    )
+    facts = FileFacts({17: ("f", 16)}, {17: ("a.c", 3)}, {"v": 20}, {"debug_frame": UnwindTable(0, 2, {0: b"hi"})})
+    assert note == SlimNote([(16, 24)], [MemoryRange(0, 4096, "/a.so", 0, True)], {0: facts}, ["w"])
 
 
 def test_more_segments_than_an_elf_header_can_count(tmp_path):

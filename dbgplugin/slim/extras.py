@@ -14,38 +14,11 @@ from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import Site
 from dbgplugin.model.memory import PAGE_SIZE
-from dbgplugin.model.registers import Via
-from dbgplugin.model.report import Stack
 from dbgplugin.slim.recording import RecordingMemory
 
-MAX_UNWALKED_STACK = 8 << 20
 MAX_KEPT_STRUCTURE = 4 << 20
-_RED_ZONE = 288  # the largest of any ABI
-_FIRST_FRAME = 64
-_SIGNAL_FRAME = 1024
-_AT_BASE, _AT_RANDOM = 7, 25
+_AT_BASE = 7
 _PATH_MAX = 4096
-
-
-def keep_stack(memory: RecordingMemory, process: Process, stack: Stack, auxv: Mapping[int, int]) -> None:
-    """From the innermost frame to the outermost. Past that lie thread-local data, arguments and the environment."""
-    frames = [frame.registers for frame in stack.frames if frame.via != Via.CONTINUATION]
-    # Each run is a start and an end; a signal handler may be on a stack of its own.
-    runs: list[list[int]] = []
-    limit = 0
-    for registers in frames:
-        sp = registers.sp
-        if runs and runs[-1][1] <= sp < limit and not (registers.via == Via.SIGNAL and sp - runs[-1][1] > 1 << 16):
-            runs[-1][1] = sp
-        elif mapping := process.mapping_at(sp):
-            runs.append([sp - _RED_ZONE * registers.interrupted, sp])
-            limit = auxv[_AT_RANDOM] if sp < auxv.get(_AT_RANDOM, 0) < mapping.end else mapping.end
-            runs[-1][0] = max(runs[-1][0], mapping.start)
-    for start, end in runs[:-1]:
-        memory.keep(start, end + _SIGNAL_FRAME)
-    for start, end in runs[-1:]:
-        # Where our walk fell short, a debugger or a later release may get further.
-        memory.keep(start, min(end + (_FIRST_FRAME if stack.complete else MAX_UNWALKED_STACK), limit))
 
 
 def keep_modules(memory: RecordingMemory, process: Process, auxv: Mapping[int, int]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from dbgplugin.model.descriptor import Arch
@@ -30,12 +30,16 @@ class RecordingMemory(Memory):
                 start += len(self.read(start, min(end - start, PAGE_SIZE - start % PAGE_SIZE)))
 
     def ranges(self) -> list[tuple[int, int]]:
-        """Start and end of all that was read: sorted, and with no two touching."""
-        merged: list[tuple[int, int]] = []
-        for start in sorted(self._sizes):
-            end = start + self._sizes[start]
-            if merged and start <= merged[-1][1]:
-                merged[-1] = merged[-1][0], max(merged[-1][1], end)
-            else:
-                merged.append((start, end))
-        return merged
+        """Start and end of all that was read."""
+        return merged((start, start + size) for start, size in self._sizes.items())
+
+
+def merged(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Sorted, and with no two touching."""
+    result: list[tuple[int, int]] = []
+    for start, end in sorted(ranges):
+        if result and start <= result[-1][1]:
+            result[-1] = result[-1][0], max(result[-1][1], end)
+        elif start < end:
+            result.append((start, end))
+    return result

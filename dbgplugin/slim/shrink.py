@@ -11,7 +11,8 @@ from dbgplugin.binaries.elf import Note
 from dbgplugin.binaries.process import Process
 from dbgplugin.model.options import MODES, WalkOptions
 from dbgplugin.slim import extras
-from dbgplugin.slim.recording import RecordingMemory
+from dbgplugin.slim.recording import RecordingMemory, merged
+from dbgplugin.slim.stacks import live_ranges
 from dbgplugin.slim.writer import write_core
 from dbgplugin.targets.core_file import ElfCore
 from dbgplugin.targets.core_notes import NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, NT_SIGINFO, SLIM_NOTE
@@ -39,8 +40,8 @@ def shrink(core: ElfCore, file: BinaryIO, options: WalkOptions) -> list[str]:
             session.report(replace(options, mode=mode))
 
     for stack in report.threads:
-        if stack.tid is not None:
-            extras.keep_stack(memory, process, stack, core.notes.auxv)
+        for start, end in merged(live_ranges(session, stack, core.notes.auxv)) if stack.tid is not None else ():
+            memory.keep(start, end)
     if session.jvm:
         extras.keep_jvm_metadata(memory, session.jvm, {frame.site for s in report.threads for frame in s.frames})
     extras.keep_modules(memory, process, core.notes.auxv)

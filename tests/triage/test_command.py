@@ -3,10 +3,8 @@
 import gzip
 import json
 import os
-import pty
 import random
 import shutil
-import subprocess
 import sys
 
 import pytest
@@ -17,6 +15,7 @@ from tests.support.cli import COMMAND, core_report, jstack_walk
 from tests.support.cores import core
 from tests.support.odd import odd_core
 from tests.support.reports import crash_report, java, native, save
+from tests.support.terminal import on_terminal
 from tests.support.tools import LTS_JDKS, run
 
 JNI = "SIGSEGV in zoo_fault < zoo_act < Java_Zoo_inC"
@@ -112,18 +111,7 @@ def test_the_table_shows_each_group_and_keeps_names_as_text(tmp_path):
 @pytest.mark.portable
 def test_a_terminal_gets_a_progress_bar_and_a_pipe_gets_none(tmp_path):
     save(tmp_path, crash_report(java("App.main")))
-    ours, theirs = pty.openpty()
-    subprocess.run(
-        [COMMAND, "triage", tmp_path],
-        stdout=subprocess.DEVNULL,
-        stderr=theirs,
-        check=True,
-        env={**os.environ, "TQDM_NCOLS": "80", "TQDM_NROWS": "24"},
-    )
-    os.write(theirs, b"\n")
-    assert b"0/1" in os.read(ours, 4096)
-    os.close(ours)
-    os.close(theirs)
+    assert "0/1" in on_terminal(COMMAND, "triage", tmp_path)
     assert jstack_walk("triage", tmp_path).stderr == ""
 
 
