@@ -13,6 +13,7 @@ FOREIGN = [partial(foreign_jdks.prefetch, foreign) for foreign in foreign_jdks.T
 FOREIGN += [partial(mac_jdks.mac_jdk, cpu) for cpu in mac_jdks.CPUS]
 
 if __name__ == "__main__":
-    print("==> Installing the JDKs and tools that the cache lacks", file=sys.stderr)
+    # Those for other CPUs come through apt, so scripts/test asks for them only once apt is set up.
+    portable, linux = ([], FOREIGN) if sys.argv[1:] == ["foreign"] else (PORTABLE, LINUX)
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda install: install(), PORTABLE + (LINUX + FOREIGN if sys.platform == "linux" else [])))
+        list(pool.map(lambda install: install(), portable + (linux if sys.platform == "linux" else [])))
