@@ -59,6 +59,7 @@ class Gdb:
     def forget_process(self) -> None:
         self.attachment.close()
         self._core_paths.clear()
+        self.frames.forget(files_changed=True)
         self._search = FileSearch()
 
     def session(self, signals: Mapping[int, Signal] | None = None) -> Session:

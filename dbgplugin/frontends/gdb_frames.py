@@ -10,20 +10,23 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import gdb
 from gdb.FrameDecorator import FrameDecorator
 
-from dbgplugin.model.errors import JstackWalkError
+from dbgplugin.model.errors import JstackWalkError, UnwindError
 from dbgplugin.model.frames import Frame, Kind
 from dbgplugin.model.registers import Via
 from dbgplugin.render import frame_text
 from dbgplugin.render.escape import printable
 from dbgplugin.render.style import Style
 from dbgplugin.targets.gdb_target import read_registers
+from dbgplugin.unwind.tables import ModuleTables
 
 if TYPE_CHECKING:
+    from dbgplugin.binaries.module import Module
     from dbgplugin.binaries.process import Process
     from dbgplugin.frontends.gdb_debugger import Gdb
     from dbgplugin.model.report import Stack
 
 Place = tuple[int, int]  # pc and sp
+_CALL_SEQUENCE = 1024  # bytes of code from setting the anchor to calling out
 
 
 class _FrameId(NamedTuple):
@@ -42,6 +45,7 @@ class _Walk:
     def __init__(self, process: Process, stack: Stack) -> None:
         self.process = process
         self.stack = stack
+        self.reached = 0  # gdb has met none of the frames from this one on
         self.spans: dict[Place, _Span] = {}
         frames, start = stack.frames, 0
         for end in range(1, len(frames) + 1):
@@ -59,12 +63,19 @@ class _Walk:
         return None if caller.is_guess else caller
 
     def span_at(self, pc: int, sp: int) -> _Span | None:
-        if span := self.spans.get((pc, sp)):
-            return span
-        # The JVM's anchor may name a frame by an sp a little above the one that its native callee returns with.
+        span = self.spans.get((pc, sp)) or self._anchored_at(pc, sp)
+        if span:
+            self.reached = max(self.reached, span.end)
+        return span
+
+    def _anchored_at(self, pc: int, sp: int) -> _Span | None:
+        """The JVM's anchor may name a frame by a pc a little before its call, or an sp a little above the real one."""
         for (our_pc, our_sp), span in self.spans.items():
             if our_sp >= sp:
-                return span if our_pc == pc else None
+                anchored = self.stack.frames[span.start].via == Via.ANCHOR
+                return (
+                    span if anchored and (our_pc == pc or (our_sp == sp and 0 < pc - our_pc < _CALL_SEQUENCE)) else None
+                )
         return None
 
 
@@ -75,9 +86,14 @@ class JavaFrames:
         self._thread: gdb.InferiorThread | None = None
         self._last_level = -1
         self._announced: object = None
+        self._tabled: dict[int, bool] = {}  # by pc, while the same files are loaded
+        self._tables: dict[Module, ModuleTables] = {}
 
-    def forget(self) -> None:
+    def forget(self, files_changed: bool = False) -> None:
         self._walk = None
+        if files_changed:
+            self._tabled.clear()
+            self._tables.clear()
 
     def unwind(self, pending: gdb.PendingFrame) -> gdb.UnwindInfo | None:
         """gdb asks about frames from the innermost outwards, and starts again whenever the stack may have changed."""
@@ -87,12 +103,15 @@ class JavaFrames:
             if level == 0 or level <= self._last_level or thread != self._thread:
                 self._walk = None
             self._thread, self._last_level = thread, level
-            if gdb.solib_name(pc) or self._is_in_program(pc):
+            has_file = self._gdb_has_file(pc)
+            if has_file and self._has_table(pc):
                 return None
             if self._walk is None:
                 self._walk = self._walk_from(gdb.newest_frame() if level else pending)
             span = self._walk.span_at(pc, sp)
-            return _unwind_info(pending, self._walk, span) if span else None
+            if span is None or (has_file and self._walk.caller(span) is None):
+                return None  # gdb's guess is as good as ours
+            return _unwind_info(pending, self._walk, span)
         except (JstackWalkError, ModuleNotFoundError, gdb.error):
             return None  # gdb goes on unaided, and `jstack-walk` says what is wrong
 
@@ -100,18 +119,23 @@ class JavaFrames:
         for decorator in frames:
             frame = decorator.inferior_frame()
             found = self._ours(frame)
-            if found is None:
-                yield _Native(decorator, frame.name())
-                continue
-            walk, span = found
-            first = walk.stack.frames[span.start].site
-            if first.kind == Kind.NATIVE and gdb.solib_name(frame.pc()):
-                yield _Native(decorator, frame_text.name(first))
-                continue
-            # Where gdb must stop, the frames that the walk found further on are still shown.
-            end = span.end if walk.caller(span) else len(walk.stack.frames)
-            within = [_Walked(decorator, walk.stack, at) for at in range(span.start + 1, end)]
-            yield _Walked(decorator, walk.stack, span.start, within)
+            if found and not self._gdb_has_file(frame.pc()):
+                # Where gdb must stop, the frames that the walk found further on are still shown.
+                walk, span = found
+                end = span.end if walk.caller(span) else len(walk.stack.frames)
+                yield _Walked(decorator, walk.stack, span.start, _listed(decorator, walk.stack, span.start + 1, end))
+            else:
+                name = frame_text.name(found[0].stack.frames[found[1].start].site) if found else frame.name()
+                yield _Native(decorator, name, self._beyond_reach(decorator))
+
+    def _beyond_reach(self, decorator: FrameDecorator) -> list[_Walked]:
+        """If gdb has lost its way in native code, and this is its last frame: the Java frames that it never met."""
+        walk = self._walk
+        if walk is None or self._thread != gdb.selected_thread() or decorator.inferior_frame().older() is not None:
+            return []
+        frames = walk.stack.frames
+        start = next((at for at in range(walk.reached, len(frames)) if frames[at].is_java), len(frames))
+        return _listed(decorator, walk.stack, start, len(frames))
 
     def announce_selected(self) -> None:
         """`up`, `frame` and `finish` print without frame filters, so a Java frame that they reach is named here."""
@@ -143,15 +167,43 @@ class JavaFrames:
             raise JstackWalkError("gdb cannot read the thread's registers")
         return _Walk(session.process, session.stack(self._debugger.selected_tid(), values))
 
-    def _is_in_program(self, pc: int) -> bool:
-        """Whether gdb has this code in a file that is no shared library: the executable, or the vDSO."""
+    def _gdb_has_file(self, pc: int) -> bool:
         space = gdb.selected_inferior().progspace
-        if hasattr(space, "objfile_for_address"):
+        if gdb.solib_name(pc):
+            return True
+        if hasattr(space, "objfile_for_address"):  # from gdb 14
             return space.objfile_for_address(pc) is not None
-        process = self._walk.process if self._walk else self._debugger.session().process
-        module = process.modules.at(pc)
-        program = os.path.basename(os.path.realpath(space.filename)) if space.filename else None
-        return module is not None and module.name in (program, "[vdso]")
+        module = self._process().modules.at(pc)
+        return module is not None and module.name in (
+            "[vdso]",
+            os.path.basename(os.path.realpath(space.filename or "")),
+        )
+
+    def _has_table(self, pc: int) -> bool:
+        """Without an unwind table gdb takes any word for a return address, where we follow the instructions."""
+        if pc not in self._tabled:
+            process = self._process()
+            module = process.modules.at(pc)
+            if module is None:
+                return True
+            tables = self._tables.setdefault(module, ModuleTables(module, process.memory))
+            self._tabled[pc] = any(_covers(tables, address) for address in (pc - 1, pc))
+        return self._tabled[pc]
+
+    def _process(self) -> Process:
+        return self._walk.process if self._walk else self._debugger.session().process
+
+
+def _covers(tables: ModuleTables, address: int) -> bool:
+    try:
+        tables.rule_at(address)
+    except UnwindError:
+        return False
+    return True
+
+
+def _listed(base: FrameDecorator, stack: Stack, start: int, end: int) -> list[_Walked]:
+    return [_Walked(base, stack, at) for at in range(start, end)]
 
 
 def _place(frame: gdb.Frame | gdb.PendingFrame) -> Place:
@@ -182,11 +234,22 @@ def _unwind_info(pending: gdb.PendingFrame, walk: _Walk, span: _Span) -> gdb.Unw
     return info
 
 
-class _Native(FrameDecorator):
+class _Decorator(FrameDecorator):
+    """The frames `within` share this one's level. gdb indents them, and MI lists them as its children."""
+
+    def __init__(self, base: FrameDecorator, within: Sequence[_Walked]) -> None:
+        super().__init__(base)
+        self._within = within
+
+    def elided(self) -> Any:
+        return iter(self._within) if self._within else super().elided()
+
+
+class _Native(_Decorator):
     """Once any filter is on, gdb names a frame by its return address, which may lie in the next function."""
 
-    def __init__(self, base: FrameDecorator, name: str | None) -> None:
-        super().__init__(base)
+    def __init__(self, base: FrameDecorator, name: str | None, within: Sequence[_Walked]) -> None:
+        super().__init__(base, within)
         self._name = name
 
     def function(self) -> Any:
@@ -194,13 +257,10 @@ class _Native(FrameDecorator):
         return function if isinstance(function, str) and function != "???" else self._name or "??"
 
 
-class _Walked(FrameDecorator):
-    """The frames `within` share this one's level. gdb indents them, and MI lists them as its children."""
-
+class _Walked(_Decorator):
     def __init__(self, base: FrameDecorator, stack: Stack, index: int, within: Sequence[_Walked] = ()) -> None:
-        super().__init__(base)
+        super().__init__(base, within)
         self._frame = stack.frames[index]
-        self._within = within
         self._notes = ["[after missing frames]"] if index in stack.gaps else []
         if stack.stop and index == len(stack.frames) - 1:
             self._notes.append(f"[incomplete: {stack.stop.reason.value}]")
@@ -209,9 +269,6 @@ class _Walked(FrameDecorator):
         site = self._frame.site
         kind = [] if site.kind in (Kind.NATIVE, Kind.SIGNAL) else [f"[{site.kind}]"]
         return " ".join([frame_text.name(site), *kind, *frame_text.doubts(self._frame), *self._notes])
-
-    def elided(self) -> Any:
-        return iter(self._within) if self._within else None
 
     def address(self) -> int:
         return self._frame.site.pc

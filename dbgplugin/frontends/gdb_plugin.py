@@ -62,6 +62,7 @@ class Plugin:
         self._has_jvm.clear()
         if self._debugger:
             self._debugger.remapped = True
+            self._debugger.frames.forget(files_changed=True)
 
     def _on_exit(self, _: object) -> None:
         self._has_jvm.clear()

@@ -10,12 +10,17 @@ from tests.support.cli import core_report, frame_names, thread_named
 from tests.support.cores import core
 from tests.support.debuggers import in_gdb
 from tests.support.oracles import dumped_calls
-from tests.support.programs import ZOO, Program, java_command
+from tests.support.programs import ZOO, Program, build, java_command
 from tests.support.terminal import on_terminal
 
 GDBS = pytest.mark.parametrize("gdb", [tools.gdb, tools.current_gdb, tools.gdb_with_python39])
 JAVA_LINE = re.compile(r" in (\S+)\.([^.\s]+) \[(?:jni|inlined|compiled|interpreted)\] \(\)(?: at \S+:(\d+))?")
 UNOPTIMISED_ZOO = Program(ZOO.sources, cflags=("-O0", "-g"))
+
+
+def ledger(*cflags):
+    example = Program([CHECKOUT / "examples/jni-crash" / name for name in ("Ledger.java", "ledger.c")], cflags=cflags)
+    return java_command(example, 17, [f"-Djava.library.path={build(example, 17)}"])
 
 
 def functions(backtrace):
@@ -90,6 +95,21 @@ def test_finish_goes_from_a_jni_function_through_its_java_callers(gdb, flags, tm
         cwd=tmp_path,
     )
     assert [functions(said)[0] for said in (native, inner, middle)] == ["Zoo.inC", "Zoo.inner", "Zoo.middle"]
+
+
+def test_c_locals_in_registers_survive_the_java_frames_above_them(tmp_path):
+    commands = "jstack-walk signals", "run", "frame function Java_Ledger_forEachEntry", "print entry"
+    *_, entry = in_gdb(*commands, program=ledger("-O2", "-g"), cwd=tmp_path)
+    assert entry.endswith("= 100000")
+
+
+@pytest.mark.parametrize("symbols", [(), ("-s",)])
+def test_bt_crosses_a_library_with_no_unwind_tables(symbols, tmp_path):
+    command = ledger("-O1", "-fomit-frame-pointer", "-fno-asynchronous-unwind-tables", *symbols)
+    *_, backtrace = in_gdb("jstack-walk signals", "run", "bt", program=command, cwd=tmp_path)
+    java = [method for _, method, _ in JAVA_LINE.findall(backtrace.replace(" [after missing frames]", ""))]
+    assert java == ["balanceOf", "lookUp", "post", "onEntry", "forEachEntry", "audit", "main"]
+    assert "??" not in backtrace
 
 
 def test_up_names_the_java_frame_at_the_prompt():
