@@ -64,13 +64,15 @@ class MachOModule(Module):
         return same_place and (self._image is None or self.build_id == other.build_id)
 
     def address_of(self, name: str) -> int | None:
+        """Local symbols count too: the libjvm.dylib of JDK 21 has no others for its VMStructs tables."""
         value = self._link_edit.exported(name)
+        if value is None and not self.image.in_shared_cache:
+            value = self._link_edit.defined(name)
         return None if value is None else value + self.bias
 
     def local_address_of(self, name: str) -> int | None:
         with suppress(TargetError):
-            if not self.image.in_shared_cache and (value := self._link_edit.defined(name)) is not None:
-                return value + self.bias
+            return self.address_of(name)
         return None
 
     def function_at(self, address: int) -> Extent | None:

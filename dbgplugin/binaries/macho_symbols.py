@@ -31,13 +31,12 @@ class LinkEdit:
 
     def exported(self, name: str) -> int | None:
         if not self._image.exports.size:
-            return self.defined(name)
+            return None
         offset = _search_trie(self._exports, b"_" + name.encode())
         return None if offset is None else self._image.text.address + offset
 
     def defined(self, name: str) -> int | None:
-        strings = self._table(self._image.strings)
-        for offset in _occurrences(strings, b"_%b\0" % name.encode()):
+        for offset in _occurrences(self._strings, b"_%b\0" % name.encode()):
             places = _occurrences(self._symbols, offset.to_bytes(4, "little"))
             for _, _, value in self._defined_among(at // SYMBOL_SIZE for at in places if at % SYMBOL_SIZE == 0):
                 return value
@@ -83,6 +82,10 @@ class LinkEdit:
     @cached_property
     def _symbols(self) -> bytes:
         return self._table(self._image.symbols)
+
+    @cached_property
+    def _strings(self) -> bytes:
+        return self._table(self._image.strings)
 
     @cached_property
     def _exports(self) -> bytes:

@@ -82,6 +82,8 @@ def _find_library(process: Process) -> Module:
                 return module
         except TargetError:
             continue
+    if any(module.name == "libjvm.dylib" for module in modules):
+        raise NoJvmError("libjvm.dylib has been stripped of its local symbols", "run the program on an unstripped JDK")
     if any(module.name.startswith("libjli.") for module in modules):
         raise NoJvmError("the JVM is not yet initialised", "let the launcher run until it has loaded libjvm")
     raise NoJvmError("no HotSpot JVM is loaded in this process", "check that it is the process that runs Java")
