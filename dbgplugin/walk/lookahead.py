@@ -141,7 +141,7 @@ class Lookahead:
             return self._checked(returned)
         if self._codelet and place.role is Role.IN_INTERPRETER:
             self._explorer.follow(path, target)
-        elif is_return:
+        elif is_return and not (self._codelet and place.role in _MAY_BE_HANDLER):
             # A runtime stub may return to an exception handler in place of its caller.
             return returned if place.role in _MAY_BE_HANDLER else self._checked(returned)
         elif place.role in _MAY_BE_HANDLER:
