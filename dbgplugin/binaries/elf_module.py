@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from dbgplugin.binaries.lines import LineFinder
 
 MAX_MODULE_SEGMENTS = 256
+_LINKERS = ("ld-linux", "ld-musl", "ld-2.", "ld64.so")
 _HEADER_SIZE = 64
 _SAMPLE_SIZE = 1 << 15
 # Sizes and counts, which loading leaves alone: of PLT relocations, relocations, strings, and the init and fini arrays.
@@ -86,9 +87,10 @@ class ElfModule(Module):
 
     @property
     def entry(self) -> int | None:
-        if self.headers and (self.headers.header.type == elf.ET_EXEC or self.headers.segment(elf.PT_INTERP)):
-            return self.headers.header.entry + self.bias
-        return None
+        if self.headers is None:
+            return None
+        is_program = self.headers.header.type == elf.ET_EXEC or self.headers.segment(elf.PT_INTERP)
+        return self.headers.header.entry + self.bias if is_program or self.name.startswith(_LINKERS) else None
 
     @cached_property
     def build_id(self) -> str | None:
@@ -182,13 +184,12 @@ class ElfModule(Module):
         linked = address - self.bias
         for load in self.headers.loads if self.headers else ():
             # Loading maps whole pages, so a segment brings its neighbours in the file along.
-            if load.address & -PAGE_SIZE <= linked and linked + size <= -(
-                -(load.address + load.file_size) & -PAGE_SIZE
-            ):
+            end = load.address + load.file_size
+            if load.address - load.address % PAGE_SIZE <= linked and linked + size <= end + -end % PAGE_SIZE:
                 if maybe_changed and load.flags & elf.PF_W:
                     return None
                 offset = load.offset + linked - load.address
-                held = min(size, max(load.address + load.file_size - linked, 0))
+                held = min(size, max(end - linked, 0))
                 file = self._needed_file(address)
                 with suppress(ReadError):
                     return file.read(offset, size)
@@ -255,15 +256,11 @@ class ElfModule(Module):
         return None
 
     def local_address_of(self, name: str) -> int | None:
-        for image in filter(None, self._images()):
+        for image in filter(None, (self.debug_file, self.file)):
             with suppress(TargetError):
                 if ".symtab" in image.sections and (value := _value_in_full_symbols(image, name)) is not None:
                     return value + self.bias
         return None
-
-    def _images(self) -> Iterator[ElfFile | None]:
-        yield self.file
-        yield self.debug_file
 
     @cached_property
     def _lines(self) -> LineFinder | None:

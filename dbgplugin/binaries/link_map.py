@@ -121,5 +121,6 @@ def _known_headers(memory: Memory, start: int, files: Iterator[File]) -> Iterato
 def _ranges(path: str, headers: Headers, bias: int) -> Iterator[MemoryRange]:
     for load in headers.loads:
         slack = load.offset if load is headers.loads[0] else load.address % PAGE_SIZE
-        end = -(-(bias + load.address + load.file_size) & -PAGE_SIZE)
+        end = bias + load.address + load.file_size
+        end += -end % PAGE_SIZE
         yield MemoryRange(bias + load.address - slack, end, path, load.offset - slack, bool(load.flags & elf.PF_X))

@@ -16,6 +16,8 @@ from dbgplugin.targets.core_file import ElfCore
 from dbgplugin.targets.core_lookalikes import HEAD_SIZE, refuse_unless_core
 from dbgplugin.targets.core_notes import SLIM_NOTE
 
+_GET_SOUND_COPY = "get a sound copy if you can"
+
 
 @contextmanager
 def open_core(
@@ -29,10 +31,10 @@ def open_core(
     search = _checked(search or FileSearch())
     search = replace(search, core_folder=search.core_folder or os.path.dirname(os.path.abspath(path)))
     file = _open(path)
+    harm: list[str] = []
     try:
-        warnings: list[str] = []
         if compression := compression_of(file.head(HEAD_SIZE)):
-            packed, file = file, expand(path, compression, warnings.append, progress)
+            packed, file = file, expand(path, compression, harm.append, progress)
             packed.close()
         refuse_unless_core(path, file.head(HEAD_SIZE))
         core = ElfCore(file, search)
@@ -40,12 +42,14 @@ def open_core(
             from dbgplugin.targets.slim_core import SlimCore
 
             core = SlimCore(file, search)
-        core.warnings[:0] = warnings
+        core.warnings[:0] = [f"{cause}; what could be expanded is used, but {_GET_SOUND_COPY}" for cause in harm]
         if compression:
             core.path = file.descriptor_path
         core.mappings()  # so that the warnings are complete
     except BaseException as error:
         file.close()
+        if harm and isinstance(error, InputError):
+            raise InputError(f"{harm[0]}, and what could be expanded describes no thread", _GET_SOUND_COPY) from error
         if isinstance(error, TargetError):
             raise InputError(error.cause, "check the disk, or copy the core again") from error
         raise

@@ -48,8 +48,8 @@ def compression_of(head: bytes) -> Compression | None:
     return next((compression for compression in COMPRESSIONS if head.startswith(compression.magic)), None)
 
 
-def expand(path: str, compression: Compression, warn: Callable[[str], None], progress: bool) -> File:
-    """What comes before a cut or a damaged block is kept, with a warning."""
+def expand(path: str, compression: Compression, report_harm: Callable[[str], None], progress: bool) -> File:
+    """What comes before a cut or a damaged block is kept."""
     import tempfile
 
     with ExitStack() as stack:
@@ -72,7 +72,7 @@ def expand(path: str, compression: Compression, warn: Callable[[str], None], pro
             next_step = "set TMPDIR to a folder with more room"
             raise InputError(f"{path} cannot be expanded: {error.strerror}", next_step) from error
         if stream.problem:
-            warn(f"{path} {stream.problem}; what could be expanded is used, but get a sound copy if you can")
+            report_harm(f"{path} {stream.problem}")
         return File(path, os.dup(sink.fileno()))
 
 
@@ -102,7 +102,7 @@ class _Stream:
         except EOFError:
             self.problem = f"is a truncated {name} file"
         except damage as error:
-            self.problem = f"is a damaged {name} file ({error}), so any frame from it may be wrong"
+            self.problem = f"is a damaged {name} file ({error}), so any of its bytes may be wrong"
 
 
 def _take(pieces: Iterator[bytes], size: int) -> bytes:

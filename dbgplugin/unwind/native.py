@@ -86,7 +86,8 @@ class NativeUnwinder:
         try:
             rule = self._tables[module].rule_at(registers.lookup_pc)
         except UnwindError as error:
-            is_first = not registers.interrupted and is_first_frame(self._process, registers.pc)
+            pc = registers.pc
+            is_first = pc == module.entry if registers.interrupted else is_first_frame(self._process, pc)
             return Place(Kind.NATIVE, module, (lambda registers: None) if is_first else _failing(error))
         return Place(Kind.SIGNAL if rule.is_signal_frame else Kind.NATIVE, module, compile_step(rule, memory))
 

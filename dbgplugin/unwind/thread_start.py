@@ -9,7 +9,7 @@ from dbgplugin.binaries.process import Process
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.registers import Registers, Via
 
-_LONGEST_ENTRY_CODE = 56
+_LONGEST_ENTRY_CODE = 64
 _LARGEST_STARTER_FRAME = 16  # words
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import debuggers
 from tests.support.cache import CHECKOUT
 from tests.support.cli import core_report
 from tests.support.cores import core
@@ -40,3 +41,11 @@ def test_every_instruction_through_the_plt_the_vdso_and_a_signal_handler():
     result = in_gdb("show(step_and_compare())", plain_program("cc", "-Wl,-z,lazy"))
     assert result["differences"] == []
     assert {"plain", "libc.so.6", "[vdso]", "ld-linux-x86-64.so.2", "signal", "plt"} <= set(result["seen"])
+
+
+def test_a_program_that_is_still_being_loaded_has_a_whole_stack():
+    walk = "jstack-walk --json"
+    outputs = debuggers.in_gdb("starti", walk, "break _dl_debug_state", "continue", walk, program=[plain_program("cc")])
+    at_entry, in_linker = (debuggers.report_in(outputs[index])["threads"][0] for index in (1, 4))
+    assert (at_entry["complete"], len(at_entry["frames"])) == (True, 1)
+    assert (in_linker["complete"], in_linker["frames"][0]["symbol"]) == (True, "_dl_debug_state")

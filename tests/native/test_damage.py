@@ -124,8 +124,8 @@ def test_a_gcore_cut_short_has_lost_its_registers(tmp_path):
 def test_a_file_never_stands_in_for_variables_that_were_cut_off(zoo):
     libjvm = zoo.session.process.modules.named("libjvm.so")
     variable, code = libjvm.address_of("gHotSpotVMStructs"), libjvm.address_of("JVM_Sleep")
-    lost = {file_offset(zoo.core, address) >> 12 for address in (variable, code)}
-    memory = Process(ElfCore(DamagedFile(zoo.path, fails=lambda offset: offset >> 12 in lost), FileSearch())).memory
+    lost = {file_offset(zoo.core, at) for address in (variable, code) for at in (address, address & -4096)}
+    memory = Process(ElfCore(DamagedFile(zoo.path, fails=lost.__contains__), FileSearch())).memory
     assert memory.read(code, 16) == zoo.core.read(code, 16)
     with pytest.raises(CutOffError):
         memory.word(variable)
