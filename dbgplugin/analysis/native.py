@@ -33,23 +33,24 @@ class NativeAnalysis:
 
     def caller_of(self, registers: Registers, function: int | None) -> Registers | None:
         """`function` is where the function starts, if that is known."""
-        for caller in self._proposals(registers, function):
-            # A path that runs on past a call which never returns ends with sp out of step.
-            if caller and caller.sp % self._decoder.CALL_ALIGNMENT == 0 and self.follows_call(caller.pc):
-                return caller
-        return None
+        proposals = self._proposals(registers, function)
+        return next((caller for caller in proposals if caller and self.follows_call(caller.pc)), None)
 
     def _proposals(self, registers: Registers, function: int | None) -> Iterator[Registers | None]:
         if function is not None and (arrival := self._arrival(function, registers.pc)):
             with suppress(ReadError):
                 yield _undo(self._memory, registers, arrival, self._kept)
-        if registers.pc not in self._never_return:
-            returns = False
-            for path, instruction in _returns(Explorer(self._decoder, Path.of(self._memory, self._decoder, registers))):
-                returns = True
+        if registers.pc in self._never_return:
+            return
+        returns = False
+        for path, instruction in _returns(Explorer(self._decoder, Path.of(self._memory, self._decoder, registers))):
+            returns = True
+            # A path that runs on past a call which never returns ends with sp out of step. Only there does that
+            # prove anything, since a compiler need not align sp for a leaf that it knows.
+            if not path.has_called or (path.sp or 0) % self._decoder.CALL_ALIGNMENT == 0:
                 yield path.resumed_at(path.destination(instruction), path.sp, Via.CODE_ANALYSIS)
-            if not returns:
-                self._never_return.add(registers.pc)
+        if not returns:
+            self._never_return.add(registers.pc)
 
     def _arrival(self, function: int, pc: int) -> Path | None:
         """Runs the function from its start to the pc, which also serves one that never returns."""

@@ -30,7 +30,7 @@ class Source(Enum):
 class Path:
     """The registers and the stores of one way through the code. Unknown registers are absent."""
 
-    __slots__ = ("before", "memory", "pc", "replaced", "sources", "stores", "values")
+    __slots__ = ("before", "has_called", "memory", "pc", "replaced", "sources", "stores", "values")
 
     def __init__(self, memory: Memory, pc: int, values: dict[int, int]) -> None:
         self.memory = memory
@@ -39,6 +39,7 @@ class Path:
         self.stores: dict[int, int | None] = {}
         self.sources: dict[int, Source] = {}
         self.replaced: set[int] = set()  # registers that were given a value unrelated to their first
+        self.has_called = False
         self.before: dict[int, int | None] = {}  # what the last instruction's loads overwrote
 
     @classmethod
@@ -50,6 +51,7 @@ class Path:
         if isinstance(arch.frame_link, BackChain):
             path.apply((Effect(Op.LOAD, arch.fp, Sum(arch.sp)),))
         if not registers.interrupted:
+            path.has_called = True
             path.sources[decoder.RESULT_REGISTER] = Source.CALL_RESULT
         return path
 
@@ -64,6 +66,7 @@ class Path:
     def fork(self, pc: int) -> Path:
         other = Path(self.memory, pc, dict(self.values))
         other.stores, other.sources, other.replaced = dict(self.stores), dict(self.sources), set(self.replaced)
+        other.has_called = self.has_called
         return other
 
     def load(self, address: int | None) -> int | None:
@@ -194,6 +197,7 @@ class Explorer:
         after = path.fork(path.pc + call.size)
         kept = {*arch.callee_saved, arch.sp, arch.fp}
         after.values = {number: value for number, value in after.values.items() if number in kept}
+        after.has_called = True
         after.sources = {self._decoder.RESULT_REGISTER: Source.CALL_RESULT}
         self._waiting.append(after)
 
