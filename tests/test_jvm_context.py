@@ -10,7 +10,7 @@ from dbgplugin.targets.core import open_core
 from dbgplugin.walk.session import Session
 from tests.support.cli import core_report, jstack_walk, thread_named
 from tests.support.cores import core
-from tests.support.holdings import cycles, full_report, holdings, waits
+from tests.support.holdings import full_report, holdings, waits
 from tests.support.tools import LTS_JDKS
 from tests.test_locks import CORES, WAITS
 
@@ -69,7 +69,7 @@ def test_a_crash_half_way_through_a_collection(version, flags):
     assert (report["jvm"]["at_safepoint"], report["jvm"]["in_gc"]) == (True, True)
     assert report["threads"][0]["name"] == "VM Thread"
     assert {thread: wait for thread, wait in waits(report).items() if thread.startswith("held-")} == WAITS
-    assert len(cycles(report)) == 2
+    assert len(report["deadlocks"]) == 2
 
 
 @pytest.mark.parametrize("version", [8, 17, 25])

@@ -56,6 +56,16 @@ def test_a_value_that_deoptimisation_dropped_is_not_shown_as_zero(version):
     assert (frame["locals"]["dropped"], frame["locals"]["kept"]) == ("<0 or optimised out>", 9)
 
 
+@pytest.mark.parametrize("version", [8, 17, 25])
+def test_values_in_registers_at_a_safepoint(version):
+    (frame,) = frames_of(thread_named(full_report(holdings(version, (), "dump")), "held-spinning"), "spin")
+    assert frame["tier"] == 4
+    values = without_addresses(frame)
+    del values["monitor"]
+    assert values == {"step": 3, "wide": 1 << 40, "half": 2.5, "quarter": 0.25, "text": "busy"}
+    assert [(lock["relation"], lock["class"]) for lock in frame["locks"]] == [("locked", "Holdings$Left")]
+
+
 def test_an_object_is_the_one_that_the_jvm_says_is_locked():
     made = holdings(21)
     (frame,) = frames_of(thread_named(full_report(made), "held-nested"), "nested")

@@ -6,10 +6,11 @@ import pytest
 
 from tests.support.cli import core_report, thread_named
 from tests.support.cores import core
+from tests.support.debuggers import in_debugger
 from tests.support.holdings import (
     EXPERIMENTAL,
+    HOLDINGS,
     ZGC,
-    cycles,
     dump_bodies,
     full_report,
     holdings,
@@ -17,6 +18,7 @@ from tests.support.holdings import (
     renumbered,
     waits,
 )
+from tests.support.live import live_jvm
 from tests.support.tools import LTS_JDKS
 
 LAYOUTS = {
@@ -25,6 +27,7 @@ LAYOUTS = {
     "17-c1-heap-base": (17, ("-XX:TieredStopAtLevel=1", "-XX:HeapBaseMinAddress=64g", "-XX:+UseSerialGC")),
     "21-lightweight-wide-classes": (21, (EXPERIMENTAL, "-XX:LockingMode=2", "-XX:-UseCompressedClassPointers")),
     "25-stack-locks": (25, ("-XX:LockingMode=1", "-XX:+UseParallelGC", "-XX:ObjectAlignmentInBytes=32")),
+    "25-zgc-yet-to-collect": (25, (*ZGC, "-XX:+UnlockDiagnosticVMOptions", "-XX:+ZCollectionIntervalOnly")),
     "25-compact-headers": (25, ("-XX:+UseCompactObjectHeaders",)),
 }
 # These leave stale references in the heap and on stacks after they have moved objects.
@@ -68,7 +71,19 @@ def test_frame_and_lock_lines_equal_the_jvms(name):
 def test_each_wait_names_its_owner_and_cycles_are_found(name):
     report = full_report(holdings(*CORES[name]))
     assert {thread: wait for thread, wait in waits(report).items() if thread.startswith("held-")} == WAITS
-    assert cycles(report) == [["held-cycle-a", "held-cycle-b", "held-cycle-c"], ["held-init-first", "held-init-second"]]
+    assert report["deadlocks"] == [
+        ["held-cycle-a", "held-cycle-b", "held-cycle-c"],
+        ["held-init-first", "held-init-second"],
+    ]
+
+
+@pytest.mark.parametrize("debugger", ["gdb", "lldb"])
+def test_a_live_jvm_in_a_debugger(debugger):
+    with live_jvm(21, HOLDINGS) as jvm:
+        (ours,) = in_debugger(debugger, "WALK --all --format jstack", pid=jvm.pid)
+        theirs = jvm.thread_dump()
+    assert len(dump_bodies(theirs, "held-")) == 20
+    assert dump_bodies(ours, "held-") == dump_bodies(theirs, "held-")
 
 
 def test_the_specimen_holds_locks_in_every_kind_of_frame():
@@ -81,7 +96,7 @@ def test_the_specimen_holds_locks_in_every_kind_of_frame():
 def test_one_thread_alone_still_leads_to_its_deadlock():
     report = core_report(holdings(25).path, "--thread", "held-cycle-b")
     assert len(report["threads"]) == 1
-    assert cycles(report) == [["held-cycle-a", "held-cycle-b", "held-cycle-c"]]
+    assert report["deadlocks"] == [["held-cycle-a", "held-cycle-b", "held-cycle-c"]]
 
 
 @pytest.mark.parametrize("version", LTS_JDKS)
@@ -91,7 +106,7 @@ def test_zoo_in_jstack_format(version):
     del ours["zoo-crash"]
     assert ours == theirs
     report = full_report(made)
-    assert cycles(report) == [["zoo-deadlock-a", "zoo-deadlock-b"]]
+    assert report["deadlocks"] == [["zoo-deadlock-a", "zoo-deadlock-b"]]
     assert waits(report)["zoo-gate"][2] == "main"
     assert thread_named(report, "zoo-deadlock-a")["state"] == "BLOCKED"
 

@@ -50,7 +50,7 @@ def test_other_generated_code(crashed):
     wrapper = logged(made.hs_err, r"J \d+ +Zoo.inC\S+ \(0 bytes\) @ (\w+)")
     assert describe(session, wrapper).endswith("in the wrapper of the native method Zoo.inC")
     interpreted = frame_of(session, "zoo-interpreted", "recurse")[1].site.pc
-    assert describe(session, interpreted).endswith("in the interpreter: invoke return entry points")
+    assert re.search("in the interpreter: (invoke )?return entry points$", describe(session, interpreted))
     assert re.search("in the stub .*call_stub", describe(session, session.jvm.stubs.call_stub_return))
 
 

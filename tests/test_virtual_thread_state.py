@@ -7,7 +7,8 @@ import pytest
 
 from tests.support.cli import core_report, thread_named
 from tests.support.cores import core
-from tests.support.holdings import ZGC, cycles, dump_bodies, fibers, frames_of, full_report, our_dump, waits
+from tests.support.holdings import ZGC, dump_bodies, fibers, frames_of, full_report, our_dump, waits
+from tests.support.programs import MODERN
 
 CORES = {
     "21": (21, ()),
@@ -49,7 +50,7 @@ def test_states_equal_the_jvms():
 def test_virtual_threads_own_locks_and_deadlock(name):
     report = full_report(fibers(*CORES[name]))
     assert waits(report)["platform-blocked"] == ("waiting-to-lock", "Fibers$Held", "fiber-holder")
-    assert cycles(report) == [["fiber-cycle-a", "fiber-cycle-b", "fiber-cycle-c"]]
+    assert report["deadlocks"] == [["fiber-cycle-a", "fiber-cycle-b", "fiber-cycle-c"]]
 
 
 def test_monitors_in_frozen_frames_equal_the_jvms():
@@ -91,6 +92,13 @@ def test_untracked_threads_get_a_warning_and_the_rest_are_listed():
 def test_a_jvm_without_virtual_threads_lists_none(version):
     report = full_report(core(version))
     assert (virtual_names(report), report["warnings"]) == ([], [])
+
+
+def test_a_mounted_thread_in_jstack_format():
+    made = core(25, "abort", (), MODERN)
+    ours, theirs = (dump_bodies(dump, ("ForkJoinPool", "modern-")) for dump in (our_dump(made), made.dump))
+    assert "   Mounted virtual thread #" in made.dump
+    assert ours == theirs
 
 
 def test_carriers_in_jstack_format():

@@ -30,15 +30,15 @@ def annotate(
         fill_locals = Locals(jvm).fill
     for stack, thread in walked:
         if thread is not None:
-            values = _values(jvm, thread)
+            values = _values(jvm, stack, thread)
             locks.fill(stack.frames, thread, values)
             if fill_locals:
                 fill_locals(stack.frames, values)
     return attempt(lambda: monitors.deadlocks(thread for _, thread in walked if thread is not None)) or []
 
 
-def _values(jvm: Jvm, thread: JavaThread | VirtualThread) -> FrameValues:
+def _values(jvm: Jvm, stack: Stack, thread: JavaThread | VirtualThread) -> FrameValues:
     if isinstance(thread, VirtualThread):
-        return FrameValues(jvm, 0, thread.continuation)
+        return FrameValues(jvm, stack.frames, 0, thread.continuation)
     continuation = attempt(partial(jvm.objects.get_optional, thread.thread_object, "cont")) if thread.mounted else 0
-    return FrameValues(jvm, thread.address, continuation or 0)
+    return FrameValues(jvm, stack.frames, thread.address, continuation or 0)

@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from dbgplugin.hotspot.jvm import Jvm
 
 MAX_OBJECT_NESTING = 200
+SLOT_BYTES = 4
 
 _LOCATION, _INT, _OOP, _LONG, _DOUBLE, _OBJECT, _OBJECT_ID, _BOX, _MARKER, _MERGE = range(10)
 _LOCATION_TYPES = ("normal", "oop", "narrowoop", "int_in_long", "lng", "float_in_dbl", "dbl")
-_SLOT_BYTES = 4
 
 
 class Location(NamedTuple):
@@ -145,7 +145,7 @@ class ScopeValues:
             return None
         in_register = bool(bits & constant("Location::WHERE_MASK"))
         place = bits >> constant("Location::OFFSET_SHIFT")
-        return Location(holds, in_register, place if in_register else place * _SLOT_BYTES)
+        return Location(holds, in_register, place if in_register else place * SLOT_BYTES)
 
     def _constant_object(self, index: int) -> ConstantObject:
         nmethod = self._origin.nmethod

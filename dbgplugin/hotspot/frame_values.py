@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from dbgplugin.hotspot.continuations import MAX_NESTING, Chunk, chunks
 from dbgplugin.hotspot.debug_values import Bits, ConstantObject, Location, Merge, Value
 from dbgplugin.hotspot.objects import Objects
+from dbgplugin.hotspot.saved_registers import register_count, saved_registers
 from dbgplugin.model.errors import CorruptError
-from dbgplugin.model.frames import Frame
-from dbgplugin.model.registers import Via
+from dbgplugin.model.frames import Frame, Kind
+from dbgplugin.model.registers import Registers, Via
 
 if TYPE_CHECKING:
     from dbgplugin.hotspot.jvm import Jvm
@@ -32,7 +34,8 @@ def has_narrow_frames(objects: Objects, chunk: int) -> bool:
 class FrameValues:
     """For the frames of one thread. `thread` is its JavaThread*, or 0; `continuation` is its Continuation, or 0."""
 
-    def __init__(self, jvm: Jvm, thread: int, continuation: int) -> None:
+    def __init__(self, jvm: Jvm, frames: Sequence[Frame], thread: int, continuation: int) -> None:
+        self._frames = frames
         self._jvm = jvm
         self._memory = jvm.memory
         self._objects = jvm.objects
@@ -134,17 +137,32 @@ class FrameValues:
         return self._objects.widen(raw) if narrow else self._reference(frame, raw)
 
     def _raw(self, frame: Frame, location: Location, size: int) -> int | None:
+        memory = self._memory
         if not location.in_register:
-            return (self._memory.u64 if size == 8 else self._memory.u32)(frame.registers.sp + location.place)
-        value = self._register(frame, location.place)
-        return None if value is None else value & (1 << 8 * size) - 1
-
-    def _register(self, frame: Frame, number: int) -> int | None:
-        """Across a call, compiled code keeps a value in no register but the frame pointer."""
-        memory, registers = self._memory, frame.registers
-        if number >= self._jvm.structs.static("VMRegImpl::stack0"):
+            return (memory.u64 if size == 8 else memory.u32)(frame.registers.sp + location.place)
+        address = self._saved_by_stubs.get(frame.registers, {}).get(location.place)
+        if address is not None:
+            return memory.u32(address) if location.holds == "normal" else memory.word(address) & (1 << 8 * size) - 1
+        # Across any other call, compiled code keeps a value in no register but the frame pointer.
+        if frame.registers.fp is None or frame.via == Via.ANCHOR or not self._is_frame_pointer(location.place):
             return None
-        name = memory.c_string(
-            memory.word(self._jvm.structs.offset("VMRegImpl::regName[0]") + number * memory.word_size)
-        )
-        return registers.fp if name.lower() in _FRAME_POINTER_NAMES and frame.via != Via.ANCHOR else None
+        return frame.registers.fp & (1 << 8 * size) - 1
+
+    def _is_frame_pointer(self, number: int) -> bool:
+        memory, structs = self._memory, self._jvm.structs
+        if number >= register_count(structs):
+            return False
+        name = memory.word(structs.offset("VMRegImpl::regName[0]") + number * memory.word_size)
+        return memory.c_string(name, 16).lower() in _FRAME_POINTER_NAMES
+
+    @cached_property
+    def _saved_by_stubs(self) -> dict[Registers, dict[int, int]]:
+        """For each frame that has called a stub, the addresses at which the stub keeps its registers."""
+        return {
+            caller.registers: {
+                number: stub.registers.sp + offset
+                for number, offset in saved_registers(self._jvm, stub.site.pc).items()
+            }
+            for stub, caller in zip(self._frames, self._frames[1:])
+            if stub.site.kind == Kind.STUB and not stub.registers.interrupted and caller.is_java
+        }

@@ -60,7 +60,8 @@ class Locals:
             )
         variables, places = self._layouts[site]
         # Compiled code says where its values are only at calls and safepoints.
-        if frame.registers.interrupted if origin.nmethod else not values.is_whole(frame):
+        in_doubt = frame.registers.interrupted if origin.nmethod else not values.is_whole(frame)
+        if in_doubt or site.approximate:
             return {variable.name: UNAVAILABLE for variable in variables}
         found: dict[str, LocalValue] = {}
         for variable in variables:

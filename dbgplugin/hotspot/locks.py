@@ -41,7 +41,8 @@ class Locks:
                     frame.locks = tuple(self._held(frame, thread, values))
                 except TargetError:
                     continue  # a lock that cannot be read is left out
-                if not frame.locks and not frame.registers.interrupted and not frame.is_guess:
+                in_doubt = frame.registers.interrupted or frame.is_guess or self._scope_monitors.get(frame.site)
+                if not frame.locks and not in_doubt:
                     lock_free.add(frame.site)
         try:
             if (wait := self._monitors.wait_of(thread)) and (top := next(filter(_is_java, frames), None)):

@@ -83,8 +83,10 @@ class Monitors:
                 path.append(current)
                 current = self._blocker_of(current)
             if current in path[:-1]:
-                cycles.append([self.name(member) for member in path[path.index(current) :]])
-        return cycles
+                names = [self.name(member) for member in path[path.index(current) :]]
+                first = names.index(min(names))  # so that the order in which threads are listed does not show
+                cycles.append(names[first:] + names[:first])
+        return sorted(cycles)
 
     def is_held_by(self, oop: int, thread: int) -> bool:
         """Whether the object's header shows that this thread has locked it. A biased header does not show it."""

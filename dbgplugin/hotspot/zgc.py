@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from dbgplugin.hotspot.vmstructs import VmStructs
-from dbgplugin.model.errors import CorruptError, MissingFieldError
+from dbgplugin.model.errors import CorruptError, MissingFieldError, ReadError
 
 MAX_FORWARDING_PROBES = 10_000
 
@@ -52,7 +52,10 @@ class _Zgc:
         return self._memory.word(entries + (offset >> _GRANULE_SHIFT) * _WORD)
 
     def _forwarding(self, table: int, offset: int) -> int:
-        return self._in_map(table + self._offset("ForwardingTable::_map"), offset)
+        try:
+            return self._in_map(table + self._offset("ForwardingTable::_map"), offset)
+        except ReadError:
+            return 0  # until something is moved the table is never written, and the kernel leaves it out of a core
 
     def _moved_to(self, table: int, offset: int) -> int | None:
         forwarding = self._forwarding(table, offset)

@@ -139,7 +139,25 @@ public class Holdings {
         return (sun.misc.Unsafe) field.get(null);
     }
 
+    static volatile long spins;
+    static volatile double drift;
+
+    /** It makes no calls, so a safepoint finds its values in registers. */
+    static void spin(Object monitor, int step, long wide, double half, float quarter, String text) {
+        synchronized (monitor) {
+            while (spins >= 0) {
+                spins += step;
+                drift = (spins ^ wide) * half + (float) drift * quarter;
+                sink = text;
+            }
+        }
+    }
+
     static void crashInThreadDump(Object locked) throws Exception {
+        start("spinning", () -> spin(new Left(), System.nanoTime() > 0 ? 3 : 1, 1L << 40, 2.5, 0.25f, "busy"));
+        for (int round = 0; round < 20; round++) {  // long enough for the JIT to finish with it
+            for (long before = spins; spins - before < 100_000; ) Thread.sleep(1);
+        }
         unsafe().putInt(locked, 8L, -8);  // its class pointer
         dumpThreads();
         park();

@@ -69,8 +69,3 @@ def waits(report):
         for lock in frame.get("locks", ())
         if lock["relation"] not in ("locked", "eliminated")
     }
-
-
-def cycles(report):
-    """Each deadlock, turned to start with its first name in the alphabet."""
-    return sorted(cycle[cycle.index(min(cycle)) :] + cycle[: cycle.index(min(cycle))] for cycle in report["deadlocks"])
