@@ -34,7 +34,6 @@ class Gdb:
 
     def __init__(self, plugin: Plugin) -> None:
         self.plugin = plugin
-        self.remapped = True
         self._search = FileSearch()  # the last that the user gave, which `bt` then uses too
         self._core_paths: dict[object, str | None] = {}
 
@@ -63,7 +62,7 @@ class Gdb:
         self._search = FileSearch()
 
     def session(self, signals: Mapping[int, Signal] | None = None) -> Session:
-        """Selects no thread, so it is safe inside an unwinder."""
+        """Selects no thread and runs no command in a live process, so it is safe inside an unwinder."""
         inferior = gdb.selected_inferior()
         process = inferior.num, inferior.pid, getattr(inferior, "connection_num", 0), inferior.progspace.filename
         if process not in self._core_paths:
@@ -72,8 +71,14 @@ class Gdb:
         search = _with_settings(self._search, inferior) if core else self._search
         session = self.attachment.session((process, core), search, core, inferior.pid, lambda: GdbTarget(inferior))
         if target := self.attachment.target:
-            target.stopped(signals or {}, self.remapped)
-            self.remapped = False
+            target.stopped(signals or {})
+        return session
+
+    def prepared_session(self, signals: Mapping[int, Signal] | None = None) -> Session:
+        """With the mappings that only gdb can list, which an unwinder must find ready."""
+        session = self.session(signals)
+        if target := self.attachment.target:
+            target.list_mappings()
         return session
 
     @contextmanager
@@ -86,14 +91,13 @@ class Gdb:
         if search != FileSearch():
             self._search = search
         with self._selection_kept():
-            self.remapped = True
             signals = {}
             for suspect in (self.plugin.stopped_thread, thread):
                 if suspect and suspect.is_valid() and suspect.is_stopped() and suspect.inferior == thread.inferior:
                     suspect.switch()
                     if signal := pending_signal():
                         signals[tid_of(suspect)] = signal
-            yield self.session(signals)
+            yield self.prepared_session(signals)
 
     @contextmanager
     def _selection_kept(self) -> Iterator[None]:
@@ -153,13 +157,6 @@ class Gdb:
                 return thread_names(session)
         except (InputError, TargetError):
             return []
-
-    def writable(self, text: str) -> str:
-        """In an ASCII locale, gdb cannot hand other characters on to a script that captures the output."""
-        if text.isascii():
-            return text
-        charset = gdb.host_charset() if hasattr(gdb, "host_charset") else "utf-8"
-        return text.encode(charset, "backslashreplace").decode(charset)
 
 
 def _core_path(inferior: gdb.Inferior) -> str | None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import gdb
 from gdb.FrameDecorator import FrameDecorator
 
+from dbgplugin.frontends.gdb_plugin import writable
 from dbgplugin.model.errors import JstackWalkError, UnwindError
 from dbgplugin.model.frames import Frame, Kind
 from dbgplugin.model.registers import Via
@@ -125,7 +126,7 @@ class JavaFrames:
                 end = span.end if walk.caller(span) else len(walk.stack.frames)
                 yield _Walked(decorator, walk.stack, span.start, _listed(decorator, walk.stack, span.start + 1, end))
             else:
-                name = frame_text.name(found[0].stack.frames[found[1].start].site) if found else frame.name()
+                name = writable(frame_text.name(found[0].stack.frames[found[1].start].site)) if found else frame.name()
                 yield _Native(decorator, name, self._beyond_reach(decorator))
 
     def _beyond_reach(self, decorator: FrameDecorator) -> list[_Walked]:
@@ -146,7 +147,7 @@ class JavaFrames:
                 walk, span = found
                 for ours in walk.stack.frames[span.start : span.end]:
                     line = f"    {frame_text.kind(ours.site)}: {frame_text.describe(ours, Style())}\n"
-                    gdb.write(self._debugger.writable(line))
+                    gdb.write(writable(line))
             self._announced = place
 
     def _ours(self, frame: gdb.Frame) -> tuple[_Walk, _Span] | None:
@@ -268,14 +269,14 @@ class _Walked(_Decorator):
     def function(self) -> str:
         site = self._frame.site
         kind = [] if site.kind in (Kind.NATIVE, Kind.SIGNAL) else [f"[{site.kind}]"]
-        return " ".join([frame_text.name(site), *kind, *frame_text.doubts(self._frame), *self._notes])
+        return writable(" ".join([frame_text.name(site), *kind, *frame_text.doubts(self._frame), *self._notes]))
 
     def address(self) -> int:
         return self._frame.site.pc
 
     def filename(self) -> str | None:
         file = self._frame.site.file if self._frame.site.line is not None else self._frame.site.module
-        return file and printable(file)
+        return file and writable(printable(file))
 
     def line(self) -> int | None:
         return self._frame.site.line

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import gdb
@@ -15,6 +15,29 @@ if TYPE_CHECKING:
 
 NAME = "jstack-walk"
 CAN_UNWIND = hasattr(gdb.PendingFrame, "level")  # from gdb 11
+_HELP = """\
+Show one stack with Java, JIT-inlined, stub and native frames in order.
+Usage: jstack-walk [OPTIONS]
+       jstack-walk pc ADDRESS
+       jstack-walk signals [on|off]
+       jstack-walk bt [on|off]
+
+With no command, it walks the selected thread.
+  --all                every thread
+  --thread TID|NAME    the thread with this system id or name
+  --virtual            add unmounted virtual threads
+  --mode MODE          vmx (default), vm, dwarf or fp
+  --max-depth N        cut each stack after N frames
+  --format FORMAT      text (default), jstack or json; --json is short for the last
+  --locals             add arguments and locals
+  --compare            set gdb's own backtrace beside the walk
+  --strict             fail when a stack is incomplete
+  --exe FILE, --sysroot DIR, --lib-path DIR
+                       where the process's files are, if they have moved
+
+"pc" says what is at an address, which may be an expression such as $pc.
+"signals" passes the signals that the JVM handles itself, and stops at a crash.
+"bt" turns Java frames in gdb's own backtrace on or off."""
 _plugin: Plugin | None = None
 
 
@@ -22,6 +45,14 @@ def load() -> Plugin:
     global _plugin
     _plugin = _plugin or Plugin()
     return _plugin
+
+
+def writable(text: str) -> str:
+    """In an ASCII locale, gdb can neither print other characters in a frame nor hand them on to a script."""
+    if text.isascii():
+        return text
+    charset = gdb.host_charset() if hasattr(gdb, "host_charset") else "utf-8"  # from gdb 12
+    return text.encode(charset, "backslashreplace").decode(charset)
 
 
 class Plugin:
@@ -34,11 +65,13 @@ class Plugin:
         gdb.unwinder.register_unwinder(None, self.unwinder, replace=True)
         gdb.frame_filters[NAME] = _FrameFilter(self)
         gdb.events.new_objfile.connect(self._on_files_changed)
+        gdb.events.new_objfile.connect(self._prepare_remote)
         gdb.events.clear_objfiles.connect(self._on_files_changed)
         gdb.events.exited.connect(self._on_exit)
         gdb.events.cont.connect(self._on_resume)
         gdb.events.stop.connect(self._on_stop)
         gdb.events.before_prompt.connect(self._name_selected_frame)
+        self._prepare_remote(None)
 
     @property
     def debugger(self) -> Gdb:
@@ -61,8 +94,15 @@ class Plugin:
     def _on_files_changed(self, _: object) -> None:
         self._has_jvm.clear()
         if self._debugger:
-            self._debugger.remapped = True
             self._debugger.frames.forget(files_changed=True)
+
+    def _prepare_remote(self, _: object) -> None:
+        inferior = gdb.selected_inferior()
+        if inferior.pid and _connection(inferior) not in ("native", "core") and _has_jvm(inferior):
+            from dbgplugin.model.errors import JstackWalkError
+
+            with suppress(JstackWalkError, gdb.error):  # `jstack-walk` says what is wrong
+                self.debugger.prepared_session()
 
     def _on_exit(self, _: object) -> None:
         self._has_jvm.clear()
@@ -82,10 +122,14 @@ class Plugin:
             self._debugger.frames.announce_selected()
 
 
+def _connection(inferior: gdb.Inferior) -> object:
+    return getattr(getattr(inferior, "connection", None), "type", None)
+
+
 def _has_jvm(inferior: gdb.Inferior) -> bool:
     if any("libjvm" in (file.filename or "") for file in inferior.progspace.objfiles()):
         return True
-    if getattr(getattr(inferior, "connection", None), "type", None) != "core":
+    if _connection(inferior) != "core":
         return False
     # gdb has no file for a library that is gone, but the core may hold all that we need.
     try:
@@ -95,33 +139,9 @@ def _has_jvm(inferior: gdb.Inferior) -> bool:
 
 
 class _Command(gdb.Command):
-    """Show one stack with Java, JIT-inlined, stub and native frames in order.
-    Usage: jstack-walk [OPTIONS]
-           jstack-walk pc ADDRESS
-           jstack-walk signals [on|off]
-           jstack-walk bt [on|off]
-
-    With no command, it walks the selected thread.
-      --all                every thread
-      --thread TID|NAME    the thread with this system id or name
-      --virtual            add unmounted virtual threads
-      --mode MODE          vmx (default), vm, dwarf or fp
-      --max-depth N        cut each stack after N frames
-      --format FORMAT      text (default), jstack or json; --json is short for the last
-      --locals             add arguments and locals
-      --compare            set gdb's own backtrace beside the walk
-      --strict             fail when a stack is incomplete
-      --exe FILE, --sysroot DIR, --lib-path DIR
-                           where the process's files are, if they have moved
-
-    "pc" says what is at an address, which may be an expression such as $pc.
-    "signals" passes the signals that the JVM handles itself, and stops at a crash.
-    "bt" turns Java frames in gdb's own backtrace on or off."""
+    __doc__ = _HELP
 
     def __init__(self, plugin: Plugin) -> None:
-        self.__doc__ = (self.__doc__ or "").replace("\n    Usage", "\nUsage", 1)
-        if "\n    With" in self.__doc__:  # Python strips the indentation itself from 3.13 on
-            self.__doc__ = self.__doc__.replace("\n    ", "\n")
         super().__init__(NAME, gdb.COMMAND_STACK)
         self._plugin = plugin
 
@@ -137,7 +157,7 @@ class _Command(gdb.Command):
         try:
             output = run(self._plugin.debugger, argument, style)
             for piece in output.text:
-                gdb.write(self._plugin.debugger.writable(piece))
+                gdb.write(writable(piece))
         except (JstackWalkError, ModuleNotFoundError, gdb.error) as error:
             raise gdb.GdbError(f"{NAME}: {printable(str(error))}") from None
         if output.status:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -53,12 +54,17 @@ def pending_signal() -> Signal | None:
 
 
 class GdbTarget:
-    """Reading a thread's registers selects it: the caller puts the user's selection back."""
+    """Reading a thread's registers selects it: the caller puts the user's selection back.
+
+    Only `list_mappings` runs a command. gdb follows any command with those of the breakpoint that it has stopped at,
+    and crashes if that happens inside an unwinder.
+    """
 
     def __init__(self, inferior: gdb.Inferior) -> None:
         cpu = inferior.architecture().name()
         self.arch = arches.by_name(_CPUS.get(cpu, cpu))
-        if ("little" in gdb.execute("show endian", to_string=True)) != (self.arch.byte_order == "<"):
+        long = gdb.Value(0).type
+        if (int(gdb.Value((1).to_bytes(long.sizeof, "little"), long)) == 1) != (self.arch.byte_order == "<"):
             raise arches.unsupported(f"{cpu} with the other byte order")
         self.pid = inferior.pid
         self._inferior = inferior
@@ -66,14 +72,15 @@ class GdbTarget:
         self._signals: Mapping[int, Signal] = {}
         self._threads: dict[int, gdb.InferiorThread] = {}
         self._described: list[OsThread] = []
-        self._listed: list[MemoryRange] | None = None
+        self._listed: list[MemoryRange] = []
 
-    def stopped(self, signals: Mapping[int, Signal], remapped: bool) -> None:
-        """Starts a new stop. Asking gdb for mappings runs a command, so is left out unless they may have changed."""
+    def stopped(self, signals: Mapping[int, Signal]) -> None:
         self._signals = signals
         self._threads, self._described = {}, []
-        if remapped:
-            self._listed = None
+
+    def list_mappings(self) -> None:
+        if not (self._local and os.access(f"/proc/{self.pid}/maps", os.R_OK)):
+            self._listed = sorted(_listed_mappings() or _loaded_files(), key=lambda mapping: mapping.start)
 
     def read(self, address: int, size: int) -> bytes:
         try:
@@ -107,11 +114,7 @@ class GdbTarget:
         return values
 
     def mappings(self) -> Sequence[MemoryRange]:
-        if self._local and (ranges := local_mappings(self.pid)):
-            return ranges
-        if self._listed is None:
-            self._listed = sorted(_listed_mappings() or _loaded_files(), key=lambda mapping: mapping.start)
-        return self._listed
+        return (self._local and local_mappings(self.pid)) or self._listed
 
     def _by_tid(self) -> dict[int, gdb.InferiorThread]:
         if not self._threads:

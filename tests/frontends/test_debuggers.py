@@ -6,11 +6,12 @@ import shutil
 
 import pytest
 
-from tests.support.cli import core_report, frame_names, thread_named
+from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
 from tests.support.cores import Core, core
 from tests.support.debuggers import COMMANDS, in_debugger, in_gdb, in_lldb, report_in
 from tests.support.live import live_jvm
 from tests.support.oracles import wrong_threads
+from tests.support.programs import Program
 from tests.support.tools import current_gdb, gdb_with_python39, program
 
 DEBUGGERS = pytest.mark.parametrize("name", COMMANDS)
@@ -149,12 +150,17 @@ def test_completion_in_lldb():
     assert [[word for word in output.split() if not word.isdigit()] for output in outputs] == expected
 
 
-def test_gdb_hands_plain_text_to_a_script_in_an_ascii_locale():
-    script = "python print(repr(gdb.execute('jstack-walk --thread zoo-crash', to_string=True)))"
-    (captured,) = in_gdb(script, core=core(21), env={**os.environ, "LC_ALL": "C"})
-    assert captured.count("\n") == 0
-    assert "Zoo.warmThen" in captured
-    assert "\\x1b" not in captured
+def test_names_that_the_locale_cannot_show_are_escaped():
+    script = "python print(repr(gdb.execute('jstack-walk --all', to_string=True)))"
+    ascii_only = {**os.environ, "LC_ALL": "C", "PYTHONIOENCODING": "ascii"}
+    with live_jvm(21, Program(("Accents.java",))) as jvm:
+        captured, backtraces = in_gdb(script, "thread apply all bt", pid=jvm.pid, env=ascii_only)
+        from_shell = jstack_walk("pid", jvm.pid, env=ascii_only).stdout
+        (as_they_are,) = in_lldb("jwalk --all", pid=jvm.pid)
+    assert "\n" not in captured and "\\x1b" not in captured
+    assert "Accents.gr\\\\xf6\\\\xdfe" in captured
+    assert "Accents.gr\\xf6\\xdfe" in backtraces and "Accents.gr\\xf6\\xdfe" in from_shell
+    assert "Accents.größe" in as_they_are and '"üüüüüüüüüü"' in as_they_are
 
 
 @DEBUGGERS

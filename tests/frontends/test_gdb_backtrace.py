@@ -1,6 +1,7 @@
 """gdb's own commands, with Java frames in its stack."""
 
 import re
+import shlex
 
 import pytest
 
@@ -110,6 +111,18 @@ def test_bt_crosses_a_library_with_no_unwind_tables(symbols, tmp_path):
     java = [method for _, method, _ in JAVA_LINE.findall(backtrace.replace(" [after missing frames]", ""))]
     assert java == ["balanceOf", "lookUp", "post", "onEntry", "forEachEntry", "audit", "main"]
     assert "??" not in backtrace
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_bt_in_the_commands_of_a_breakpoint(remote, tmp_path):
+    command = java_command(ZOO, 21)
+    script = "set breakpoint pending on", "break zoo_call_java", "commands", "bt 4", "continue", "end"
+    (tmp_path / "script").write_text("\n".join([*script, "continue" if remote else "run", ""]))
+    server = tools.current_gdb().with_name("gdbserver")
+    connect = ["set sysroot /", f"target remote | {shlex.join([str(server), '-', *command])}"] if remote else []
+    *_, said = in_gdb(*connect, "jstack-walk signals", "source script", program=command, cwd=tmp_path)
+    assert functions(said).count("Zoo.fromC") == 2
+    assert "exited normally" in said
 
 
 def test_up_names_the_java_frame_at_the_prompt():

@@ -2,13 +2,12 @@
 
 import json
 import random
-import subprocess
-import sys
 import unicodedata
+from dataclasses import fields
 
 import pytest
 
-from dbgplugin.model.frames import Frame, Lock, Site
+from dbgplugin.model.frames import Frame, Kind, Lock, Site
 from dbgplugin.model.jvm import JavaText, JvmInfo, ThreadDetails
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.report import Crash, Report, Stack
@@ -16,6 +15,7 @@ from dbgplugin.model.stops import Stop, StopReason
 from dbgplugin.render import json_report, text
 from dbgplugin.render.escape import printable
 from dbgplugin.render.folding import fold
+from tests.support.cache import CHECKOUT
 
 pytestmark = pytest.mark.portable
 HOSTILE = "a\x1b[2J\n\r\x9b\u202e\u2066\ud800\x7fz"
@@ -117,6 +117,14 @@ def test_json_has_null_only_where_it_promises_to():
     }
 
 
+def test_the_reference_names_every_field_and_value():
+    reference = (CHECKOUT / "docs/json.md").read_text(encoding="utf-8")
+    names = [field.name for record in (JvmInfo, ThreadDetails, Crash) for field in fields(record)]
+    values = [value for group in (Via, Kind) for name, value in vars(group).items() if name.isupper()]
+    promised = [*names, *(value for value in values if isinstance(value, str)), *(stop.value for stop in StopReason)]
+    assert [name for name in promised if f"`{name}`" not in reference] == []
+
+
 def test_json_is_valid_for_any_length_of_stack_and_any_number():
     stacks = [Stack(count, "t", frames(*[java("a")] * count)) for count in (0, 1, 2000, 2001, 4500)]
     stacks[1].frames[0].locals = {"nan": float("nan"), "low": float("-inf"), "long": 1 << 62}
@@ -155,9 +163,3 @@ def test_text_from_the_target_stays_text():
 
 def test_ordinary_names_are_left_alone():
     assert printable("größe \U0001d4b3 名前 a\u200db\\n") == "größe \U0001d4b3 名前 a\u200db\\n"
-
-
-def test_an_ascii_locale_gets_escapes():
-    command = [sys.executable, "-m", "dbgplugin", "core", "größe"]
-    done = subprocess.run(command, capture_output=True, env={"PYTHONIOENCODING": "ascii", "LC_ALL": "C.UTF-8"})
-    assert b"gr\\xf6\\xdfe does not exist" in done.stderr
