@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from struct import Struct
 
 from dbgplugin.binaries.cursor import Cursor
-from dbgplugin.binaries.macho import SYMBOL_SIZE, Extent, Image, Read
+from dbgplugin.binaries.macho import Extent, Image, Read
 from dbgplugin.binaries.symbols import string_at
 from dbgplugin.model.errors import CorruptError
 
 MAX_TABLE_SIZE = 256 << 20
 _SYMBOL = Struct("<IB3xQ")
-_VALUE = Struct("<8xQ")
-_N_STAB_OR_TYPE, _N_SECT, _N_EXT = 0xEE, 0x0E, 0x01
+_Symbol = tuple[int, bool, int]  # its value, whether it is local, and where its name is
+_N_KIND, _N_SECT, _N_EXT = 0xEE, 0x0E, 0x01
 _NOT_IN_THIS_IMAGE = 0x0B  # export flags: thread-local, absolute or re-exported
 # The shared cache puts the first in place of each local name. The others are the assembler's own labels.
 _NO_NAMES = ("<redacted>", "ltmp", "l_", "L")
@@ -36,11 +36,8 @@ class LinkEdit:
         return None if offset is None else self._image.text.address + offset
 
     def defined(self, name: str) -> int | None:
-        for offset in _occurrences(self._strings, b"_%b\0" % name.encode()):
-            places = _occurrences(self._symbols, offset.to_bytes(4, "little"))
-            for _, _, value in self._defined_among(at // SYMBOL_SIZE for at in places if at % SYMBOL_SIZE == 0):
-                return value
-        return None
+        offsets = set(_occurrences(self._strings, b"_%b\0" % name.encode()))
+        return next((value for value, _, offset in self._defined if offset in offsets), None) if offsets else None
 
     def function_at(self, address: int) -> Extent | None:
         """Symbols have no sizes, and a stripped function has no symbol, but the linker lists where each one starts."""
@@ -54,10 +51,8 @@ class LinkEdit:
 
     def name_of(self, address: int) -> str | None:
         """Of a symbol at exactly this address: a global one if there is any."""
-        values, numbers = self._by_value
-        symbols = self._defined_among(numbers[bisect_left(values, address) : bisect_right(values, address)])
-        strings = self._image.strings
-        for offset, _, _ in sorted(symbols, key=lambda symbol: not symbol[1] & _N_EXT):
+        symbols, strings = self._defined, self._image.strings
+        for _, _, offset in symbols[bisect_left(symbols, (address,)) : bisect_left(symbols, (address + 1,))]:
             name = string_at(lambda at, size: self._read(strings.start + at, size), strings.size, offset)
             if name and not name.startswith(_NO_NAMES):
                 return name.removeprefix("_")
@@ -77,11 +72,8 @@ class LinkEdit:
             address += delta
             starts.append(address)
             delta = shift = 0
-        return starts
-
-    @cached_property
-    def _symbols(self) -> bytes:
-        return self._table(self._image.symbols)
+        # Apple's linker leaves static initialisers out of the list.
+        return sorted({*starts, *(value for value, _, _ in self._defined)}) if starts else []
 
     @cached_property
     def _strings(self) -> bytes:
@@ -92,17 +84,10 @@ class LinkEdit:
         return self._table(self._image.exports)
 
     @cached_property
-    def _by_value(self) -> tuple[list[int], list[int]]:
-        """The symbols' values in order, and their numbers in the same order."""
-        values = [value for (value,) in _VALUE.iter_unpack(self._symbols)]
-        return sorted(values), sorted(range(len(values)), key=values.__getitem__)
-
-    def _defined_among(self, numbers: Iterable[int]) -> Iterator[tuple[int, int, int]]:
-        """Leaves out imports and the debugger's entries."""
-        for number in numbers:
-            name, kind, value = _SYMBOL.unpack_from(self._symbols, number * SYMBOL_SIZE)
-            if kind & _N_STAB_OR_TYPE == _N_SECT:
-                yield name, kind, value
+    def _defined(self) -> list[_Symbol]:
+        """In the order of their values, without imports and the debugger's entries."""
+        symbols = _SYMBOL.iter_unpack(self._table(self._image.symbols))
+        return sorted((value, not kind & _N_EXT, name) for name, kind, value in symbols if kind & _N_KIND == _N_SECT)
 
     def _table(self, extent: Extent) -> bytes:
         if extent.size > MAX_TABLE_SIZE:

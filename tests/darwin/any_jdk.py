@@ -1,6 +1,6 @@
 """Runs Zoo on the emulated Mac with another JDK, ending or flags than the tests use, and checks the walk in lldb.
 
-python -m tests.darwin.any_jdk arm64|x86_64 11|17|21|25 jni|unsafe [JVM-FLAG ...]
+python -m tests.darwin.any_jdk arm64|x86_64 17|21|25 jni|unsafe [JVM-FLAG ...]
 """
 
 import sys

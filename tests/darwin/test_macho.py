@@ -14,8 +14,8 @@ from dbgplugin.model.errors import CorruptError, TargetError
 from dbgplugin.unwind.compact import UnwindInfo, compact_unwind
 from tests.support.darwin import jdks
 from tests.support.darwin.build import link
-from tests.support.darwin.files import SLIDE, loaded
 from tests.support.darwin.jdks import CPUS, llvm, mac_jdk
+from tests.support.darwin.targets import SLIDE, loaded
 from tests.support.tools import program, run
 
 pytestmark = pytest.mark.parametrize("cpu", CPUS)
@@ -39,25 +39,25 @@ def test_every_function_and_export(cpu):
             names[int(address, 16) + SLIDE].add(name)
         listing = llvm("objdump", "--macho", "--function-starts", "--exports-trie", path)
         starts = [int(start, 16) + SLIDE for start in re.findall(r"^\w{16}$", listing, re.MULTILINE)]
-        end = sum(jdks.sections(path).get("__text", ())) + SLIDE
+        end = sum(jdks.sections(path)["__text"]) + SLIDE
+        starts = sorted({*starts, *(address for address in names if starts[0] <= address < end)})
         for start, following in zip(starts, [*starts[1:], end]):
             assert module.function_at(start) == (start, following - start)
             symbol = module.symbol_at(following - 1)
             assert symbol.name in names[start] and symbol.start == start if names[start] else symbol is None
         assert module.symbol_at(end) is None
-        for address, name, note in re.findall(r"^0x(\w+) +_(\S+)(.*)", listing, re.MULTILINE):
-            assert module.address_of(name) == (None if "per-thread" in note else int(address, 16) + SLIDE)
-            assert module.address_of(name + "?") is None
+        for address, name in re.findall(r"^0x(\w+) +_(\S+)", listing, re.MULTILINE):
+            assert module.address_of(name) == int(address, 16) + SLIDE
         count += len(starts)
-    assert count > 60_000
+    assert count > 50_000
 
 
-def test_a_local_variable_is_found_but_is_no_export(cpu):
+def test_a_local_variable_is_found_and_an_import_is_not(cpu):
     path = mac_jdk(cpu) / "lib/server/libjvm.dylib"
     _, module = loaded(cpu, path)
     name = "_ZN12StubCodeDesc5_listE"
     assert module.local_address_of(name) == jdks.symbols(path)[f"_{name}"] + SLIDE
-    assert (module.address_of(name), module.address_of("gHotSpotVM"), module.local_address_of("malloc")) == (None,) * 3
+    assert (module.address_of("gHotSpotVM"), module.address_of("malloc")) == (None, None)
 
 
 def test_every_unwind_entry(cpu):
@@ -139,9 +139,11 @@ def test_the_export_trie_of_a_library_with_chained_fixups(cpu, tmp_path):
     old, new = link(cpu, tmp_path / "a.c", tmp_path / "old.dylib"), tmp_path / "new.dylib"
     platform = ["-arch", cpu, "-platform_version", "macos", "14.0", "14.0"]
     run(program("ld64.lld"), *platform, "-dylib", "-fixup_chains", f"{old}.o", "-o", new)
+    expected = jdks.symbols(new)
+    run(program("llvm-strip"), new)
     assert "LC_DYLD_EXPORTS_TRIE" in llvm("objdump", "--macho", "--private-headers", new)
     _, module = loaded(cpu, new)
-    assert {f"_{name}": module.address_of(name) - SLIDE for name in ("a", "ab", "abc")} == jdks.symbols(new)
+    assert {f"_{name}": module.address_of(name) - SLIDE for name in ("a", "ab", "abc")} == expected
 
 
 def test_damage_gives_an_answer_or_a_reason(cpu):

@@ -1,16 +1,21 @@
 """Real lldb over the real macOS JVM, held against that JVM's own thread dump and crash log."""
 
+import json
+import os
 import re
 from pathlib import Path
 
 import pytest
 
+from dbgplugin.frontends.dependencies import folders_in_use
+from tests.support.cache import CHECKOUT
 from tests.support.cli import frame_names, jstack_walk, thread_named
 from tests.support.darwin import debugserver as server
-from tests.support.darwin.jdks import CPUS, mac_jdk
-from tests.support.darwin.zoo import crashed_zoo, in_lldb, report_of
+from tests.support.darwin.jdks import CPUS, TESTED, mac_jdk
+from tests.support.darwin.zoo import crashed_zoo, report_of
+from tests.support.debuggers import in_lldb
 from tests.support.oracles import hs_err_fault, hs_err_frames, wrong_threads
-from tests.support.tools import program, run
+from tests.support.tools import gdb_with_python39, program, run
 
 EXC_BAD_ACCESS, EXC_BAD_INSTRUCTION, EXC_BREAKPOINT = 1, 2, 6
 KERN_INVALID_ADDRESS, KERN_PROTECTION_FAILURE, EXC_I386_GPFLT = 1, 2, 13
@@ -19,9 +24,13 @@ DSYM = "libzoo.dylib.dSYM/Contents/Resources/DWARF/libzoo.dylib"
 INLINED = ["Java_Zoo_inC", "Zoo.inC", "Zoo.inner", "Zoo.middle", "Zoo.outer", "Zoo.warmThen"]
 
 
+def zoo_on(cpu):
+    return crashed_zoo(cpu, TESTED[cpu])
+
+
 @pytest.fixture(params=CPUS)
 def zoo(request):
-    return crashed_zoo(request.param)
+    return zoo_on(request.param)
 
 
 @pytest.fixture
@@ -30,6 +39,12 @@ def open_core(tmp_path):
     path = tmp_path / "core"
     yield lambda snapshot, **options: f"target create --core {snapshot.write_core(path, **options)}"
     path.unlink()
+
+
+def show_files(zoo):
+    """Away from a Mac, lldb finds an image by its UUID only among the files that it has already opened."""
+    paths = [image["path"] for image in zoo.at_abort.images if not image["path"].startswith("/usr/lib/")]
+    return [f"target create --no-dependents {path}" for path in paths]
 
 
 def from_fault(report):
@@ -76,19 +91,20 @@ def test_code_that_a_core_leaves_out_comes_from_lldbs_files(zoo, open_core):
     def modified(part):
         return part["size"] if part["rights"] & 2 or part["image"].startswith("/usr/lib/") else 0
 
-    assert_whole(report_of(open_core(zoo.at_abort, kept=modified)), zoo)
+    assert_whole(report_of(*show_files(zoo), open_core(zoo.at_abort, kept=modified)), zoo)
 
 
 def test_a_librarys_variables_never_come_from_its_file(open_core):
-    zoo = crashed_zoo("arm64")
-    report = report_of(open_core(zoo.at_abort, kept=lambda part: 0 if "libjvm" in part["image"] else part["size"]))
+    zoo = zoo_on("arm64")
+    opening = open_core(zoo.at_abort, kept=lambda part: 0 if "libjvm" in part["image"] else part["size"])
+    report = report_of(*show_files(zoo), opening)
     assert report["jvm"] is None
     assert any("--style full" in warning for warning in report["warnings"]), report["warnings"]
     assert any("VMThread::run" in frame_names(thread) for thread in report["threads"])
 
 
 def test_a_moved_jvm_is_found_in_a_fat_file_and_another_build_is_refused(open_core, tmp_path):
-    zoo = crashed_zoo("arm64")
+    zoo = zoo_on("arm64")
     opening = open_core(
         zoo.at_abort,
         kept=lambda part: 0 if "libjvm" in part["image"] and part["segment"] == "__LINKEDIT" else part["size"],
@@ -106,7 +122,7 @@ def test_a_moved_jvm_is_found_in_a_fat_file_and_another_build_is_refused(open_co
 
 
 def test_the_shell_sends_a_macos_core_to_lldb(tmp_path):
-    core = crashed_zoo("arm64").at_abort.write_core(tmp_path / "core")
+    core = zoo_on("arm64").at_abort.write_core(tmp_path / "core")
     assert "lldb" in jstack_walk("core", core, status=2).stderr
     core.unlink()
 
@@ -137,16 +153,31 @@ def test_a_process_stopped_by_a_mach_exception(zoo):
     ],
 )
 def test_each_kind_of_stop_names_its_signal(cpu, stop, expected):
-    with server.debugserver(crashed_zoo(cpu).at_fault, stop, fault_address=0x18) as (connect, _):
-        (_, text), errors = in_lldb(connect, "jwalk")
+    with server.debugserver(zoo_on(cpu).at_fault, stop, fault_address=0x18) as (connect, _):
+        _, text = in_lldb(connect, "jwalk")
     crash = re.search(r"^Crash: (\w+)(?: at address (\w+))?", text, re.MULTILINE)
-    assert "Zoo.warmThen" in text, errors
+    assert "Zoo.warmThen" in text
     assert (crash and crash.groups()) == expected
+
+
+def test_signals_lets_mach_exceptions_by_and_never_loops_on_one_that_lldb_holds():
+    handled_by_the_jvm = server.exception(EXC_BAD_ACCESS, KERN_PROTECTION_FAILURE, 0x4000)
+    with server.debugserver(zoo_on("arm64").at_fault, handled_by_the_jvm, handled_by_the_jvm) as (connect, _):
+        *_, said, setting = in_lldb(connect, "jwalk signals", "continue", "settings show platform.plugin.darwin")
+    assert "detach, give 'jwalk signals', and attach again" in said
+    assert "EXC_BAD_ACCESS|" in setting
+
+
+def test_the_walk_runs_on_xcodes_version_of_python(zoo):
+    python = gdb_with_python39().with_name("python3.9")
+    path = os.pathsep.join([str(CHECKOUT), *folders_in_use()])
+    done = run(python, "-m", "tests.support.darwin.targets", zoo.folder / "abort", env={"PYTHONPATH": path})
+    assert_whole(json.loads(done.stdout), zoo)
 
 
 def test_signed_return_addresses_are_stripped(open_core):
     """The system's libraries sign them, and the emulated ones don't, so here every frame link in the core is signed."""
-    zoo = crashed_zoo("arm64")
+    zoo = zoo_on("arm64")
     snapshot, opening = zoo.at_abort, open_core(zoo.at_abort)
     signed = 0
     with Path(opening.split()[-1]).open("r+b") as core:

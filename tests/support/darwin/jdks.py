@@ -9,11 +9,13 @@ from tests.support.cache import cached
 from tests.support.tools import program, run
 
 CPUS = ("arm64", "x86_64")  # as Apple spells them
-WHEELS = {11: "11.0.13.1", 17: "17.0.9.2", 21: "21.0.8.1", 25: "25.0.5.1"}
+TESTED = {"arm64": 25, "x86_64": 21}  # 21 does not export its VMStructs tables
+WHEELS = {17: "17.0.9.2", 21: "21.0.8.1", 25: "25.0.5.1"}
 
 
-def mac_jdk(cpu, version=25):
+def mac_jdk(cpu, version=None):
     """JAVA_HOME of a runtime without a compiler."""
+    version = version or TESTED[cpu]
 
     def download(folder):
         options = ["--no-deps", "--only-binary=:all:", "--python-version=3.13", f"--platform=macosx_14_0_{cpu}"]

@@ -44,13 +44,14 @@ class EmulatedJvm:
         machine = self.machine
         machine.run(until)
         while machine.fault and machine.fault[0] != SIGABRT and not stop_at_fault():
+            assert machine.fault[0] in machine.handlers, self.kernel.output
             machine.deliver(machine.current, *machine.fault)
             machine.run(until)
 
     def wait_for(self, text):
         start = len(self.kernel.output)
         self.run(lambda: text in self.kernel.output[start:])
-        assert text in self.kernel.output[start:], self.kernel.output[-6000:]
+        assert text in self.kernel.output[start:], self.kernel.output[start:][:6000]
         return self.kernel.output[start:]
 
     def thread_dump(self):

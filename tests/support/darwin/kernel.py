@@ -15,6 +15,7 @@ from tests.support.darwin import jdks
 
 _MAP_FIXED, _MAP_JIT, _MAP_ANON = 0x10, 0x800, 0x1000
 _CONVERSION = re.compile(r"%([-+ #0]*)(\d+|\*)?(?:\.(\d+|\*))?([lhzjt]*)(.)")
+_SCANNED = re.compile(r"%(\*?)(\d*)([lz]*)(\[.+?\]|.)|(.)", re.DOTALL)
 # These succeed, or find nothing, by returning 0.
 _IDLE = re.compile(
     r"pthread_\w+|sig\w+|\w*(CF|NS|SC|objc_)\w+|\w*atexit|get\w+id|mprotect|madvise|fflush|f\w*lockfile|fe\w+env"
@@ -212,6 +213,8 @@ class Kernel:
         if not path:
             return -2
         file = Path(self.memory.text(path))
+        if file.name == "libzip.dylib":  # libjimage asks for it by name alone
+            file = next(image.file for image in self.loader.images if "libjimage" in image.path).with_name(file.name)
         if not file.is_file():
             return 0
         if file.name == "libnio.dylib":
@@ -299,6 +302,21 @@ class Kernel:
         if size:
             self.memory.put_text(buffer, text[: size - 1])
         return len(text)
+
+    def scan(self, text, template, results):
+        text, at, count, places = self.memory.text(text), 0, 0, iter(self.memory.unpack("8Q", results))
+        for skip, width, length, kind, literal in _SCANNED.findall(self.memory.text(template)):
+            kinds = {"": re.escape(literal), "n": "", "c": ".", "d": r"-?\d+", "u": r"\d+"}
+            match = re.compile(kinds.get(kind, f"{kind}{{1,{width}}}")).match(text, at)
+            if match is None:
+                break
+            at = match.end()
+            if kind in ("d", "u", "n"):
+                self.memory.pack("q" if length else "i", next(places), at if kind == "n" else int(match[0]))
+            elif kind and not skip:
+                self.memory.write(next(places), match[0].encode() + b"\0" * (kind != "c"))
+            count += kind not in ("", "n") and not skip
+        return count
 
     def CFStringCreateMutable(self):
         self._strings[len(self._strings) + 1] = ""

@@ -6,6 +6,7 @@ import struct
 from bisect import bisect_right, insort
 
 _MAP_NORESERVE = 0x4000
+_ROOM_TO_GROW = 1 << 30
 _RIGHTS = {"r": 1, "w": 2, "x": 4}
 
 
@@ -26,7 +27,7 @@ class AddressSpace:
         self.page_size = page_size
         self.arenas = {}
         self._starts = []
-        self._data = self.add_arena(0x7_0000_0000, 16 << 30, "rw")
+        self._data = self.add_arena(0x7_0000_0000, 48 << 30, "rw")
         self._generated_code = self.add_arena(0x2_8000_0000, 1 << 29, "rwx")
         self.mapped = {}  # the size of each anonymous mapping
 
@@ -40,19 +41,24 @@ class AddressSpace:
 
     def allocate(self, size, executable=False, hint=0):
         arena = self._generated_code if executable else self._data
-        address = hint if arena.free <= hint <= arena.free + (4 << 30) else arena.free
-        arena.free = address + self.whole_pages(size)
-        assert arena.free <= arena.end, "the emulated process is out of addresses"
-        self.mapped[address] = self.whole_pages(size)
-        return address
+        size = self.whole_pages(size)
+        if not arena.free + _ROOM_TO_GROW <= hint <= arena.end - size or self._overlapping(hint, size):
+            while taken := self._overlapping(arena.free, size):
+                arena.free = sum(taken[0])
+            hint, arena.free = arena.free, arena.free + size
+            assert arena.free <= arena.end, "the emulated process is out of addresses"
+        self.mapped[hint] = size
+        return hint
+
+    def _overlapping(self, address, size):
+        return [(start, length) for start, length in self.mapped.items() if -length < start - address < size]
 
     def release(self, address, size):
         end = address + self.whole_pages(size)
-        for start, length in list(self.mapped.items()):
-            if start < end and address < start + length:
-                del self.mapped[start]
-                parts = {start: address - start, end: start + length - end}
-                self.mapped.update({at: left for at, left in parts.items() if left > 0})
+        for start, length in self._overlapping(address, end - address):
+            del self.mapped[start]
+            parts = {start: address - start, end: start + length - end}
+            self.mapped.update({at: left for at, left in parts.items() if left > 0})
 
     def arena_at(self, address):
         return self.arenas[self._starts[bisect_right(self._starts, address) - 1]]

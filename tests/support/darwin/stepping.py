@@ -4,12 +4,12 @@ from collections import Counter
 
 import unicorn
 
-from dbgplugin import arch as arches
 from dbgplugin.binaries.process import Process
 from dbgplugin.model.errors import ReadError, TargetError
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.target import MemoryRange
 from dbgplugin.walk.native_step import NativeStep
+from tests.support.darwin.targets import darwin_arch
 
 
 class MachineTarget:
@@ -17,7 +17,7 @@ class MachineTarget:
 
     def __init__(self, machine):
         self._machine = machine
-        self.arch = arches.by_name("aarch64" if machine.is_arm else "x86_64", "darwin")
+        self.arch = darwin_arch(machine.cpu)
 
     def read(self, address, size):
         data = self._machine.memory.read(address, size)

@@ -1,14 +1,13 @@
 """Zoo, run to a crash on the emulated Mac, and lldb to look at it."""
 
-import json
 from pathlib import Path
 from typing import NamedTuple
 
 from tests.support.cache import cached, digest
-from tests.support.cli import jstack_walk
 from tests.support.darwin import build, snapshot
 from tests.support.darwin.jvm import EmulatedJvm
 from tests.support.darwin.machine import SIGABRT, SIGILL
+from tests.support.debuggers import in_lldb, report_in
 from tests.support.programs import SPECIMENS, ZOO
 from tests.support.tools import program, run
 
@@ -21,7 +20,7 @@ class CrashedZoo(NamedTuple):
     at_abort: snapshot.Snapshot
 
 
-def crashed_zoo(cpu, version=25, order="jni", flags=()):
+def crashed_zoo(cpu, version, order="jni", flags=()):
     """Cached. libzoo keeps no frame pointers and is stripped, so only its dSYM names its local functions."""
 
     def make(folder):
@@ -42,22 +41,15 @@ def crashed_zoo(cpu, version=25, order="jni", flags=()):
 
     here = Path(__file__).parent
     sources = [
-        path for path in (*here.glob("*.py"), *build.SOURCES.iterdir()) if path.stem not in ("debugserver", "stepping")
+        path
+        for path in (*here.glob("*.py"), *build.SOURCES.iterdir())
+        if path.stem not in ("debugserver", "stepping", "targets")
     ]
     folder = cached(f"darwin/zoo-{cpu}-{digest(version, order, flags, *ZOO.paths, *sorted(sources))}", make)
     texts = ((folder / name).read_text() for name in ("threads.txt", "hs_err.log"))
     return CrashedZoo(folder, *texts, snapshot.Snapshot(folder / "fault"), snapshot.Snapshot(folder / "abort"))
 
 
-def in_lldb(*commands):
-    """What each command printed, and all that lldb wrote to standard error."""
-    marked = [word for command in commands for word in ("-o", f"script lldb.debugger.HandleCommand({command!r})")]
-    done = jstack_walk("lldb", "-x", "-b", *marked)
-    parts = done.stdout.split("(lldb) script lldb.debugger.HandleCommand")[1:]
-    return [part.partition("\n")[2] for part in parts], done.stderr
-
-
 def report_of(*opening, options=""):
-    (*_, text), errors = in_lldb(*opening, f"jwalk --all --format json {options}")
-    assert text.startswith("{"), errors
-    return json.loads(text)
+    """Of all threads, after lldb has run the commands that open a core or connect to a process."""
+    return report_in(in_lldb(*opening, f"jwalk --all --json {options}")[-1])

@@ -3,6 +3,7 @@
 
 int pthread_kill(struct thread *thread, int signal);
 long __format(char *buffer, size_t size, const char *format, long *arguments);
+long __scan(const char *text, const char *format, void **results);
 long __dlopen(const char *path);
 void (*__next_initializer(void))(void);
 const char *strchr(const char *text, int wanted);
@@ -62,6 +63,8 @@ struct { char header[60]; unsigned classes[256]; } _DefaultRuneLocale = {.classe
 }};
 int __maskrune(int letter, unsigned classes) { return _DefaultRuneLocale.classes[letter & 0xff] & classes; }
 
+int abs(int number) { return number < 0 ? -number : number; }
+long labs(long number) { return number < 0 ? -number : number; }
 int __cxa_guard_acquire(char *guard) { return !*guard; }
 void __cxa_guard_release(char *guard) { *guard = 1; }
 void __cxa_atexit(void) {}
@@ -101,15 +104,10 @@ int vfprintf(void *stream, const char *format, va_list list) {
     return vsnprintf(text, sizeof text, format, list), write(1, text, strlen(text));
 }
 
-/* As it starts, the JVM scans only a 64-bit number and what follows it. */
 static int scan(const char *text, const char *format, va_list list) {
-    const char *at = text, *second = strchr(format + 1, '%');
-    long number = 0;
-    while (__maskrune(*at, DIGIT)) number = 10 * number + *at++ - '0';
-    if (at == text || format[1] != 'l') return 0;
-    *va_arg(list, long *) = number;
-    if (second && second[1] == 'n') *va_arg(list, int *) = at - text;
-    return second && second[1] == 'c' && (*va_arg(list, char *) = *at) ? 2 : 1;
+    void *results[8], **next = results;
+    for (const char *at = format; (at = strchr(at, '%')); at++) *next++ = va_arg(list, void *);
+    return __scan(text, format, results);
 }
 
 #define WITH_LIST(call) { va_list list; va_start(list, format); int length = call; va_end(list); return length; }

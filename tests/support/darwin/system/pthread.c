@@ -27,6 +27,7 @@ void _pthread_start(void) {
 
 struct thread *pthread_self(void) { return _current_thread; }
 long mach_thread_self(void) { return _current_thread->port; }
+long pthread_mach_thread_np(struct thread *thread) { return thread->port; }
 int *__error(void) { return &_current_thread->error; }
 char *pthread_get_stackaddr_np(struct thread *thread) { return thread->stack_top; }
 size_t pthread_get_stacksize_np(struct thread *thread) { return thread->stack_size; }
