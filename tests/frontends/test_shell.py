@@ -24,7 +24,7 @@ def zoo():
         yield jvm
 
 
-@DEBUGGERS
+@pytest.mark.parametrize("name", ["gdb", pytest.param("lldb", marks=pytest.mark.portable)])
 def test_pid_walks_a_jvm_that_then_runs_on(zoo, name):
     report = json.loads(jstack_walk("pid", zoo.pid, "--debugger", name, "--json", "--strict").stdout)
     assert wrong_threads(report, zoo.thread_dump()) == []
