@@ -19,25 +19,29 @@ from tests.support.darwin.targets import SLIDE, loaded
 from tests.support.tools import program, run
 
 pytestmark = pytest.mark.parametrize("cpu", CPUS)
+NAMES = "nm", "--no-sort"
+FUNCTIONS = "objdump", "--macho", "--function-starts", "--exports-trie"
+UNWINDING = "objdump", "--unwind-info", "--dwarf=frames"
 
 
-def libraries(cpu):
+def libraries(cpu, *questions):
+    """All but libsyslookup, which is empty."""
     home = mac_jdk(cpu)
-    return [
-        home / "bin/java",
-        *sorted(path for path in home.rglob("*.dylib") if path.stem != "libsyslookup"),
-    ]  # it is empty
+    paths = [home / "bin/java", *sorted(path for path in home.rglob("*.dylib") if path.stem != "libsyslookup")]
+    for question in (("objdump", "--macho", "--private-headers"), *questions):
+        jdks.ask_about_all(paths, *question)
+    return paths
 
 
 def test_every_function_and_export(cpu):
     count = 0
-    for path in libraries(cpu):
+    for path in libraries(cpu, NAMES, FUNCTIONS):
         _, module = loaded(cpu, path)
         assert module.build_id == jdks.uuid(path)
         names = defaultdict(set)
-        for address, name in re.findall(r"^(\w+) [tT] _?(.+)", llvm("nm", "--no-sort", path), re.MULTILINE):
+        for address, name in re.findall(r"^(\w+) [tT] _?(.+)", llvm(*NAMES, path), re.MULTILINE):
             names[int(address, 16) + SLIDE].add(name)
-        listing = llvm("objdump", "--macho", "--function-starts", "--exports-trie", path)
+        listing = llvm(*FUNCTIONS, path)
         starts = [int(start, 16) + SLIDE for start in re.findall(r"^\w{16}$", listing, re.MULTILINE)]
         end = sum(jdks.sections(path)["__text"]) + SLIDE
         starts = sorted({*starts, *(address for address in names if starts[0] <= address < end)})
@@ -62,9 +66,9 @@ def test_a_local_variable_is_found_and_an_import_is_not(cpu):
 
 def test_every_unwind_entry(cpu):
     count = 0
-    for path in libraries(cpu):
+    for path in libraries(cpu, UNWINDING):
         process, module = loaded(cpu, path)
-        listing = llvm("objdump", "--unwind-info", "--dwarf=frames", path)
+        listing = llvm(*UNWINDING, path)
         rows = re.findall(r"function offset=(\w+), encoding\S*=(\w+)", listing)
         entries = [(int(start, 16), int(encoding, 16)) for start, encoding in rows]
         info, end = UnwindInfo(module.unwind_section("unwind_info")), re.findall(r"offset=(\w+), 2nd", listing)[-1]

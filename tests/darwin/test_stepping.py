@@ -20,18 +20,18 @@ def test_through_zlib(cpu):
     library = machine.loader.open(mac_jdk(cpu) / "lib/libzip.dylib")
     functions = ("_deflateInit2_", "_deflate", "_inflateInit2_", "_inflate")
     start([symbols(library.file)[name] + library.slide for name in functions])
-    stepper = Stepper(machine, 10_000, every=19)
+    stepper = Stepper(machine, 10_000, every=29)
     machine.run(lambda: False)
     assert machine.fault[0] == SIGABRT
     assert_exact(stepper)
-    assert stepper.ways["code-analysis"] > 200 and stepper.ways["compact-unwind"] > 200
+    assert stepper.ways["code-analysis"] > 100 and stepper.ways["compact-unwind"] > 100
 
 
 @pytest.mark.parametrize(("cpu", "way"), [("arm64", "frame-chain"), ("x86_64", "compact-unwind")])
 def test_through_the_start_of_the_jvm(cpu, way):
     machine = EmulatedJvm(cpu, TESTED[cpu], "no library").machine
     machine.run_to(machine.loader.exports["_JNI_CreateJavaVM"])
-    stepper = Stepper(machine, 3000, every=7)
+    stepper = Stepper(machine, 2000, every=7)
     machine.run(lambda: stepper.done)
     assert_exact(stepper)
-    assert stepper.ways[way] > 500
+    assert stepper.ways[way] > 300

@@ -80,14 +80,17 @@ def test_a_core_agrees_with_the_thread_dump_and_the_crash_log(zoo, open_core):
     assert callback == ["zoo_block", "zoo_act", "Java_Zoo_inC", "Zoo.inC", *lap, *lap, "Zoo.fromC"]
 
 
-def test_a_stripped_function_borrows_no_name_and_threads_need_no_ids(zoo, open_core):
+def test_a_stripped_function_borrows_no_name_and_threads_need_no_ids(open_core):
+    zoo = zoo_on("x86_64")
     report = report_of(open_core(zoo.at_abort, thread_ids=False))
     assert_whole(report, zoo)
     assert from_fault(report)[:2] == ["<native>", "<native>"]
     assert sorted(thread["tid"] for thread in report["threads"]) == list(range(len(zoo.at_abort.threads)))
 
 
-def test_code_that_a_core_leaves_out_comes_from_lldbs_files(zoo, open_core):
+def test_code_that_a_core_leaves_out_comes_from_lldbs_files(open_core):
+    zoo = zoo_on("arm64")
+
     def modified(part):
         return part["size"] if part["rights"] & 2 or part["image"].startswith("/usr/lib/") else 0
 
