@@ -14,7 +14,7 @@ from dbgplugin.binaries.files import ElfFile, File
 from dbgplugin.binaries.locate import HOW_TO_SUPPLY, Locator, open_if_present
 from dbgplugin.binaries.module import Module, Section, SourceLine, Symbol
 from dbgplugin.binaries.symbols import SymbolTable, find_value, string_at
-from dbgplugin.model.errors import CorruptError, ReadError, TargetError
+from dbgplugin.model.errors import CorruptError, CutOffError, ReadError, TargetError
 from dbgplugin.model.memory import PAGE_SIZE, Memory
 from dbgplugin.model.target import MemoryRange
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 MAX_MODULE_SEGMENTS = 256
 _LINKERS = ("ld-linux", "ld-musl", "ld-2.", "ld64.so")
+_PAGE_SIZES = (1 << 12, 1 << 14, 1 << 16)
 _HEADER_SIZE = 64
 _SAMPLE_SIZE = 1 << 15
 # Sizes and counts, which loading leaves alone: of PLT relocations, relocations, strings, and the init and fini arrays.
@@ -161,11 +162,17 @@ class ElfModule(Module):
         dynamic = headers.segment(elf.PT_DYNAMIC)
         if dynamic:
             size = min(dynamic.file_size, MAX_DYNAMIC_SIZE)
-            with suppress(ReadError):
+            try:
                 address = self.start - headers.linked_start + dynamic.address
                 held = parse_tags(image.header, self._read_target(address, size))
                 stored = parse_tags(image.header, image.read(dynamic.offset, size))
                 return list(held) == list(stored) and all(held.get(tag) == stored.get(tag) for tag in _CONSTANT_TAGS)
+            except ReadError as error:
+                # A truncated core still says how much of the file was mapped, which rules out most other builds.
+                mapped = headers.loads[-1].address + headers.loads[-1].file_size - headers.linked_start
+                sizes = [mapped + -mapped % page for page in _PAGE_SIZES]
+                if isinstance(error, CutOffError) and self.end - self.start not in sizes:
+                    return False
         self._warn(f"{image.path} is used unverified, because the core lacks the first page of {self.name}")
         return True
 

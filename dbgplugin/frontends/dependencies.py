@@ -53,8 +53,6 @@ def standard_folders() -> Iterator[str]:
     """The places that are searched whatever the environment is."""
     yield HOME
     yield from _site_packages(os.path.join(HOME, ".venv"))
-    for caches in filter(None, (os.environ.get("XDG_CACHE_HOME"), os.path.expanduser("~/.cache"))):
-        yield from _site_packages(os.path.join(caches, "jstack-walk", "venv"))
 
 
 def folders_in_use() -> list[str]:

@@ -41,7 +41,7 @@ class ReadError(TargetError):
 
 
 class CutOffError(ReadError):
-    """A truncated or failing core once held these bytes, so the process may have changed them and no file can stand in."""
+    """A truncated or failing core once held these bytes. The process may have changed them, so no file stands in."""
 
 
 class CorruptError(TargetError):

@@ -20,8 +20,6 @@ from dbgplugin.targets.core_notes import AT_SYSINFO_EHDR, CoreNotes
 MAX_NOTES_SIZE = 4 << 30
 _NOTES_PIECE = 4 << 20
 MAX_NOTE_SIZE = 256 << 20
-_CPU_NAMES = {3: "i386", 8: "mips", 20: "ppc", 21: "ppc64", 22: "s390x", 40: "arm", 43: "sparc64", 62: "x32"}
-_CPU_NAMES |= {183: "big-endian aarch64", 243: "riscv", 258: "loongarch"}
 _GET_WHOLE_CORE = "check `ulimit -c`, the free disk space and systemd-coredump's size limits, or copy it again"
 
 
@@ -72,7 +70,7 @@ class ElfCore:
     def _check_size(self) -> None:
         whole = max((segment.offset + segment.file_size for segment in self.segments if segment.file_size), default=0)
         missing = whole - self.file.size
-        truncation = f"truncated: {missing:,} of its {whole:,} bytes ({missing / max(whole, 1):.0%}) are missing"
+        truncation = f"truncated: {missing:,} of its {whole:,} bytes ({100 * missing / max(whole, 1):.1f}%) are missing"
         if not self._threads and missing > 0:
             raise InputError(f"{self.file.path} is {truncation}, every thread's registers among them", _GET_WHOLE_CORE)
         if not self._threads:
@@ -149,4 +147,9 @@ def _arch_of(header: elf.Header) -> Arch:
     for arch in arches.ARCHES:
         if (arch.elf_machine, arch.word_size, arch.byte_order) == (header.machine, header.word_size, header.byte_order):
             return arch
-    raise arches.unsupported(_CPU_NAMES.get(header.machine, f"with ELF machine number {header.machine}"))
+    from elftools.elf.enums import ENUM_E_MACHINE
+
+    known = (name.lower() for name, number in ENUM_E_MACHINE.items() if number == header.machine)
+    name = next(known, f"with ELF machine number {header.machine}").removeprefix("em_")
+    order = "little" if header.byte_order == "<" else "big"
+    raise arches.unsupported(f"{name} ({8 * header.word_size}-bit, {order}-endian)")

@@ -165,6 +165,8 @@ class Walker:
             raise StackPointerError(f"the frames at {caller.sp:#x} go round in a cycle")
         # A signal may have come from another stack, and interrupted code may have no frame, or half of one.
         may_stay = caller.interrupted or registers.interrupted or Via.CODE_ANALYSIS in (caller.via, registers.via)
+        # On ppc64le, glibc calls the vDSO with no frame of its own.
+        may_stay = may_stay or (caller.sp == registers.sp and caller.via == Via.CFI and self._arch.link is not None)
         if caller.sp <= registers.sp and not may_stay and caller.via not in (Via.DEOPTIMIZATION, Via.CONTINUATION):
             raise StackPointerError(f"the caller's stack pointer {caller.sp:#x} is not above {registers.sp:#x}")
         thread = trail.thread

@@ -10,7 +10,7 @@ from dbgplugin.targets.core import open_core
 from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
 from tests.support.debuggers import in_debugger, report_in
 from tests.support.foreign_cores import Run, kernel_cores, user_core
-from tests.support.foreign_jdks import AARCH64_17, AARCH64_25, PPC64LE_17
+from tests.support.foreign_jdks import AARCH64_17, AARCH64_25, PPC64LE_17, TESTED
 from tests.support.holdings import dump_bodies, frames_of, our_dump
 from tests.support.oracles import hs_err_fault, hs_err_frames, wrong_threads
 from tests.support.programs import MODERN
@@ -35,8 +35,11 @@ def made(name):
     foreign, writer, end = CORES[name]
     if writer == "qemu":
         return user_core(foreign, Run(end))
-    one_boot = {other: Run(other) for jdk, by, other in CORES.values() if (jdk, by) == (foreign, writer)}
-    return kernel_cores(foreign, one_boot)[end]
+    return booted(foreign)[end]
+
+
+def booted(foreign):
+    return kernel_cores(foreign, {end: Run(end) for *maker, end in CORES.values() if maker == [foreign, "kernel"]})
 
 
 def files_of(name):
@@ -128,6 +131,15 @@ def test_gdbs_own_backtrace_crosses_java_frames(name):
     backtrace = in_debugger("gdb", *commands, core=made(name), gdb=program("gdb-multiarch"))[1]
     wanted = ["zoo_fault", "Java_Zoo_inC", "Zoo.inner", "Zoo.warmThen", "Thread.run", "thread_native_entry"]
     assert sorted(wanted, key=backtrace.index) == wanted
+
+
+@pytest.mark.parametrize("foreign", TESTED, ids=str)
+def test_a_crash_in_the_vdso_is_walked_through_functions_without_tables(foreign):
+    (thread,) = core_report(booted(foreign)["vdso"].path, "--sysroot", foreign.sysroot)["threads"]
+    assert thread["frames"][0]["module"] == "[vdso]"
+    own = [frame["symbol"] for frame in thread["frames"] if frame["module"] == "clock_fault"]
+    assert own[:3] == ["ask", "with_room", "main"]
+    assert thread["complete"]
 
 
 def test_the_ppc64le_kernel_has_64_kib_pages():

@@ -86,7 +86,7 @@ def test_the_things_that_lie_near_a_core(tmp_path):
 
 def test_an_unsupported_cpu_is_named(small, tmp_path):
     (tmp_path / "core").write_bytes(with_bytes(small.read_bytes(), 18, "<H", 243))
-    assert "the CPU riscv is not supported" in refusal(tmp_path / "core")
+    assert "the CPU riscv (64-bit, little-endian) is not supported" in refusal(tmp_path / "core")
 
 
 def test_more_segments_than_the_elf_header_can_count(small, small_report, tmp_path):

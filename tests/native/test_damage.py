@@ -17,6 +17,7 @@ from tests.support.cache import CHECKOUT
 from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
 from tests.support.cores import core, kernel_writes_cores_here
 from tests.support.damage import DamagedFile, file_offset, stacks, walk
+from tests.support.images import system_library
 from tests.support.tools import run
 
 
@@ -113,6 +114,10 @@ def test_a_truncated_core_says_how_much_is_missing_and_gives_what_remains(tmp_pa
     report = core_report(path)
     assert len(report["threads"]) == len(opened.threads())
     assert all(thread["stop"] and thread["frames"][0]["module"] for thread in report["threads"])
+    assert "libc.so.6 is used unverified" in " ".join(report["warnings"])
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/libc.so.6").symlink_to(system_library("libm.so.6"))
+    assert core_report(path, "--lib-path", tmp_path / "other") == report
 
 
 def test_a_gcore_cut_short_has_lost_its_registers(tmp_path):

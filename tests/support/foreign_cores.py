@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tests.support.cache import cached, digest
 from tests.support.cores import Core
-from tests.support.programs import ZOO, Program
+from tests.support.programs import SPECIMENS, ZOO, Program
 from tests.support.tools import program, run
 
 DRIVER = Path(__file__).with_name("foreign_core.sh")
@@ -50,8 +50,9 @@ def user_core(foreign, wanted):
 
 
 def kernel_cores(foreign, runs):
-    """A Core for each named Run, all from one boot."""
-    lines = []
+    """A Core for each named Run, and "vdso" for a C program that dies there, all from one boot."""
+    plain = _clock_fault(foreign.cpu)
+    lines = [f"mkdir /out/vdso; cd /out/vdso; (ulimit -c unlimited; {shlex.quote(str(plain))})"]
     for name, wanted in runs.items():
         command = ["sh", "/drive", wanted.end, f"/{foreign.java}", *foreign.arguments(wanted.specimen, wanted.flags)]
         lines.append(f"mkdir /out/{name}; cd /out/{name}; {shlex.join(command)}")
@@ -59,13 +60,25 @@ def kernel_cores(foreign, runs):
 
     def make(folder):
         with tempfile.TemporaryDirectory() as scratch:
-            disk = _boot(foreign, init, {foreign.build(wanted.specimen) for wanted in runs.values()}, Path(scratch))
+            builds = {plain.parent, *(foreign.build(wanted.specimen) for wanted in runs.values())}
+            disk = _boot(foreign, init, builds, Path(scratch))
             console = (disk.parent / "console.txt").read_text(errors="replace")[-4000:]
             run("tar", "-xf", disk, "-C", folder, check=False)
         assert all((folder / name / "core").exists() for name in runs), console
 
     folder = cached(f"cores/{foreign}-kernel-{digest(init, DRIVER, foreign.cpu.machine)}", make)
-    return {name: Core(folder / name, foreign.executable) for name in runs}
+    return {"vdso": Core(folder / "vdso", plain), **{name: Core(folder / name, foreign.executable) for name in runs}}
+
+
+def _clock_fault(cpu):
+    source = SPECIMENS / "clock_fault.c"
+    signing = ("-mbranch-protection=pac-ret",) if cpu.name == "aarch64" else ()
+    options = "-O2", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables", *signing
+
+    def build(folder):
+        run(program(f"{cpu.triplet}-gcc"), *options, source, "-o", folder / source.stem)
+
+    return cached(f"foreign/{cpu.name}-{source.stem}-{digest(source, options)}", build) / source.stem
 
 
 def _boot(foreign, init, builds, scratch):

@@ -46,10 +46,10 @@ def step_through_hazard(foreign, hazard, flags=(), **settings):
 
 
 def _attach(foreign, specimen, socket):
-    libraries = foreign.executable.parents[1] / "lib"
+    libraries = sorted({str(path.parent) for path in foreign.executable.parents[1].rglob("lib*.so")})
     commands = (
         f"set sysroot {foreign.sysroot}",
-        f"set solib-search-path {foreign.build(specimen)}:{libraries}:{libraries}/server",
+        f"set solib-search-path {foreign.build(specimen)}:{':'.join(libraries)}",
         f"target remote {socket}",
         "handle SIGSEGV SIGILL SIGFPE SIGUSR2 nostop noprint pass",
         "continue",

@@ -2,7 +2,15 @@
 
 import pytest
 
-from tests.support.stepping import HAZARD_RUNS, MODES, step_through, step_through_hazard, step_through_upcalls, step_through_yields, stop_at_random
+from tests.support.stepping import (
+    HAZARD_RUNS,
+    MODES,
+    step_through,
+    step_through_hazard,
+    step_through_upcalls,
+    step_through_yields,
+    stop_at_random,
+)
 
 
 def assert_all_right(totals):

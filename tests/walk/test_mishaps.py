@@ -11,7 +11,12 @@ from tests.support.oracles import hs_err_fault, hs_err_frames, wrong_threads
 from tests.support.programs import Program
 
 MISHAPS = Program(("Mishaps.java", "mishaps.c"))
-FLAGS = ("-XX:MaxJavaStackTraceDepth=10000", "-XX:-TieredCompilation", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,*::waitIf")
+FLAGS = (
+    "-XX:MaxJavaStackTraceDepth=10000",
+    "-XX:-TieredCompilation",
+    "-XX:CompileCommand=quiet",
+    "-XX:CompileCommand=dontinline,*::waitIf",
+)
 DEEP = "mishap-tiefe-\U0001d4b9-深"
 CRASHES = [(8, "arraycopy"), (25, "arraycopy"), (17, "null-call"), (21, "overflow")]
 
@@ -100,5 +105,9 @@ def test_stack_overflow_in_c():
     made, report = crashed(21, "overflow")
     names = frame_names(from_fault(report))
     assert names.count("mishap_recurse") > 5000
-    assert [name for name, _ in groupby(names)][:3] == ["mishap_recurse", "Java_Mishaps_overflowInC", "Mishaps.overflowInC"]
+    assert [name for name, _ in groupby(names)][:3] == [
+        "mishap_recurse",
+        "Java_Mishaps_overflowInC",
+        "Mishaps.overflowInC",
+    ]
     assert len(jstack_walk("core", made.path, "--thread", "crash").stdout.splitlines()) < 60

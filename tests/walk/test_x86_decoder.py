@@ -12,7 +12,10 @@ from dbgplugin.model.memory import Memory
 from tests.support.tools import jdk, program, run
 
 ARCH = by_name("x86_64")
-LINE = re.compile(r"^ *([0-9a-f]+):\t([0-9a-f ]+)\t(?:(?:rep\w*|lock|notrack|bnd|cs|ds|data16|addr32|rex\.W) +)*(\S+) *([^#<\n]*)", re.M)
+LINE = re.compile(
+    r"^ *([0-9a-f]+):\t([0-9a-f ]+)\t(?:(?:rep\w*|lock|notrack|bnd|cs|ds|data16|addr32|rex\.W) +)*(\S+) *([^#<\n]*)",
+    re.M,
+)
 WIDE = {name: number for number, name in ARCH.register_names.items() if name != "rip"}
 NARROW = {f"{name}d" if name[1].isdigit() else f"e{name[1:]}": number for name, number in WIDE.items()}
 ONLY_READ = re.compile(r"(cmp(?!xchg)|test|push|call|jmp|bt$|i?div|i?mul|nop|xchg|v?u?comis)")
