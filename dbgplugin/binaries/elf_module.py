@@ -14,7 +14,7 @@ from dbgplugin.binaries.files import ElfFile, File
 from dbgplugin.binaries.locate import HOW_TO_SUPPLY, Locator, open_if_present
 from dbgplugin.binaries.module import Module, Section, SourceLine, Symbol
 from dbgplugin.binaries.symbols import SymbolTable, find_value, string_at
-from dbgplugin.model.errors import CorruptError, CutOffError, ReadError, TargetError
+from dbgplugin.model.errors import CorruptError, ReadError, TargetError
 from dbgplugin.model.memory import PAGE_SIZE, Memory
 from dbgplugin.model.target import MemoryRange
 
@@ -167,11 +167,11 @@ class ElfModule(Module):
                 held = parse_tags(image.header, self._read_target(address, size))
                 stored = parse_tags(image.header, image.read(dynamic.offset, size))
                 return list(held) == list(stored) and all(held.get(tag) == stored.get(tag) for tag in _CONSTANT_TAGS)
-            except ReadError as error:
+            except ReadError:
                 # A truncated core still says how much of the file was mapped, which rules out most other builds.
                 mapped = headers.loads[-1].address + headers.loads[-1].file_size - headers.linked_start
                 sizes = [mapped + -mapped % page for page in _PAGE_SIZES]
-                if isinstance(error, CutOffError) and self.end - self.start not in sizes:
+                if self.end - self.start not in sizes:
                     return False
         self._warn(f"{image.path} is used unverified, because the core lacks the first page of {self.name}")
         return True

@@ -63,6 +63,9 @@ class _Walk:
         caller = self.stack.frames[span.end]
         return None if caller.is_guess else caller
 
+    def is_signal(self, span: _Span) -> bool:
+        return self.stack.frames[span.start].site.kind == Kind.SIGNAL
+
     def span_at(self, pc: int, sp: int) -> _Span | None:
         span = self.spans.get((pc, sp)) or self._anchored_at(pc, sp)
         if span:
@@ -110,8 +113,8 @@ class JavaFrames:
             if self._walk is None:
                 self._walk = self._walk_from(gdb.newest_frame() if level else pending)
             span = self._walk.span_at(pc, sp)
-            if span is None or (has_file and self._walk.caller(span) is None):
-                return None  # gdb's guess is as good as ours
+            if span is None or (has_file and (self._walk.caller(span) is None or self._walk.is_signal(span))):
+                return None  # gdb's guess is as good as ours, and only gdb can mark a frame as a signal's
             return _unwind_info(pending, self._walk, span)
         except (JstackWalkError, ModuleNotFoundError, gdb.error):
             return None  # gdb goes on unaided, and `jstack-walk` says what is wrong
@@ -130,13 +133,19 @@ class JavaFrames:
                 yield _Native(decorator, name, self._beyond_reach(decorator))
 
     def _beyond_reach(self, decorator: FrameDecorator) -> list[_Walked]:
-        """If gdb has lost its way in native code, and this is its last frame: the Java frames that it never met."""
-        walk = self._walk
-        if walk is None or self._thread != gdb.selected_thread() or decorator.inferior_frame().older() is not None:
+        """If gdb has lost its way in native code, and this is its last frame: the frames that it never met."""
+        walk, last = self._walk, decorator.inferior_frame()
+        if walk is None or self._thread != gdb.selected_thread() or last.older() is not None:
             return []
         frames = walk.stack.frames
-        start = next((at for at in range(walk.reached, len(frames)) if frames[at].is_java), len(frames))
-        return _listed(decorator, walk.stack, start, len(frames))
+        java = next((at for at in range(walk.reached, len(frames)) if frames[at].is_java), None)
+        if java is None:
+            return []
+        with suppress(gdb.error):
+            if span := walk.spans.get(_place(last)):
+                return _listed(decorator, walk.stack, span.end, len(frames))
+        after_gap = _Walked(decorator, walk.stack, java, after_gap=True)
+        return [after_gap, *_listed(decorator, walk.stack, java + 1, len(frames))]
 
     def announce_selected(self) -> None:
         """`up`, `frame` and `finish` print without frame filters, so a Java frame that they reach is named here."""
@@ -220,7 +229,9 @@ def _unwind_info(pending: gdb.PendingFrame, walk: _Walk, span: _Span) -> gdb.Unw
 
     # A frame keeps its identity while it runs: its own sp and pc move, but its caller's sp does not.
     top = max(caller.registers.sp if caller else 0, frame.registers.sp)
-    info = pending.create_unwind_info(_FrameId(typed(top), typed(0 if caller else 1)))
+    # The last frame may share that sp with its callee, and a signal frame with a leaf that it interrupted.
+    tag = 1 if caller is None else 2 if walk.is_signal(span) else 0
+    info = pending.create_unwind_info(_FrameId(typed(top), typed(tag)))
     if caller:
         saved = {number: caller.registers.value(arch, number) for number in arch.register_names}
     else:  # An unwinder cannot call a frame the last, but gdb stops at one that is its own caller.
@@ -259,10 +270,12 @@ class _Native(_Decorator):
 
 
 class _Walked(_Decorator):
-    def __init__(self, base: FrameDecorator, stack: Stack, index: int, within: Sequence[_Walked] = ()) -> None:
+    def __init__(
+        self, base: FrameDecorator, stack: Stack, index: int, within: Sequence[_Walked] = (), after_gap: bool = False
+    ) -> None:
         super().__init__(base, within)
         self._frame = stack.frames[index]
-        self._notes = ["[after missing frames]"] if index in stack.gaps else []
+        self._notes = ["[after missing frames]"] if after_gap or index in stack.gaps else []
         if stack.stop and index == len(stack.frames) - 1:
             self._notes.append(f"[incomplete: {stack.stop.reason.value}]")
 

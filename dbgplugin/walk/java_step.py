@@ -87,7 +87,7 @@ class JavaStep:
         if structs.has("UpcallStub::_frame_data_offset"):
             field = structs.offset("UpcallStub::_frame_data_offset")
         else:
-            field = structs.size_of("RuntimeBlob") + self._rules.word_size  # after the receiver's handle
+            field = structs.field("CodeBlob::_header_size")(blob.address) - self._rules.word_size  # it comes last
         return self._rules.anchored(registers.sp + self.jvm.memory.i32(blob.address + field))
 
     # Any instruction

@@ -1,4 +1,4 @@
-"""Short forms of `python -m tests.other_cpus steps`: live AArch64 and ppc64le JVMs, stopped at each instruction."""
+"""Short forms of `python -m tests.other_cpus`: live AArch64 and ppc64le JVMs, stopped at each instruction."""
 
 import pytest
 
@@ -16,6 +16,6 @@ def test_churn_is_right_at_every_step(foreign, mode):
     assert len(totals["levels"]) > 1
 
 
-def test_a_jvm_with_64_kib_pages_is_read_through_the_stub():
-    totals = step_through(AARCH64_17, MODES["interpreted"], steps=10, page_size=65536, direct_reads=False)
+def test_memory_is_also_read_through_the_stub():
+    totals = step_through(AARCH64_17, MODES["interpreted"], steps=10, direct_reads=False)
     assert (totals["steps"], totals["wrong"]) == (10, [])

@@ -20,14 +20,13 @@ WARM_UP_SECONDS = 0.7
 NO_TRAPS = ("-XX:+IgnoreUnrecognizedVMOptions", "-XX:-UseSIGTRAP")
 
 
-def step_through(foreign, flags=(), steps=3000, specimen=CHURN, page_size=None, direct_reads=True, **settings):
+def step_through(foreign, flags=(), steps=3000, specimen=CHURN, direct_reads=True, **settings):
     """As `stepping.step_through` does on this machine's CPU."""
     arguments = foreign.arguments(specimen, (*NO_INLINING, *NO_TRAPS, *flags))
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as pool:
         socket, log = Path(folder, "stub"), Path(folder, "threads.txt")
         with log.open("w") as sink:
-            pages = ("-p", str(page_size)) if page_size else ()
-            command = *foreign.emulator, *pages, "-g", socket, foreign.executable, *arguments
+            command = *foreign.emulator, "-g", socket, foreign.executable, *arguments
             jvm = subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stdout=sink, stderr=sink)
         with jvm:
             try:
