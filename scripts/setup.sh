@@ -99,4 +99,5 @@ install_in_venv() {
     "$venv/bin/python" -m pip install -q "$@"
     touch "$stamp"
   fi
+  "$venv/bin/python" -m compileall -q dbgplugin # as pip does for any install but an editable one
 }
