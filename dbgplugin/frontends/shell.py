@@ -111,4 +111,12 @@ def _core(arguments: Namespace) -> Output:
             limits = comparing.frame_limits(report)
             debugger, backtraces = errands.core_backtraces(core, session.process, arguments.debugger, limits)
             compared = comparing.comparisons(session, report, arguments.mode, debugger, backtraces)
+    _never_free(session, report)
     return present(report, arguments, Style(sys.stdout.isatty()), compared)
+
+
+def _never_free(*objects: object) -> None:
+    """Freeing a big walk's frames one by one, only to exit, takes a sixth of the run."""
+    cycle = [*objects]
+    cycle.append(cycle)
+    gc.freeze()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from dbgplugin.model.frames import Site
@@ -135,7 +136,7 @@ class _FrameLines:
     def __init__(self, style: Style, crash: Crash | None) -> None:
         self._style = style
         self._crash = crash
-        self._cache: dict[tuple[Site, str], str] = {}
+        self._cache: defaultdict[str, dict[Site, str]] = defaultdict(dict)  # by via, then by site
 
     def of(self, stack: Stack) -> Iterator[str]:
         texts = self._texts(stack)
@@ -151,7 +152,7 @@ class _FrameLines:
             for start in range(run.start, run.end, _LINES_PER_PIECE):
                 yield "".join(
                     [
-                        f"{notes.get(at, '')}{'=>' if at == fault else '  '} {f'#{at}':>{width}}  {texts[at]}\n"
+                        f"{notes.get(at, '')}{'=>' if at == fault else '  '} {f'#{at}'.rjust(width)}  {texts[at]}\n"
                         for at in range(start, min(start + _LINES_PER_PIECE, run.end))
                     ]
                 )
@@ -161,10 +162,10 @@ class _FrameLines:
     def _texts(self, stack: Stack) -> list[str]:
         cache, texts = self._cache, []
         for frame in stack.frames:
-            key = frame.site, frame.registers.via
-            text = cache.get(key)
-            if text is None:
-                text = cache[key] = frame_text.columns(frame, self._style)
+            try:
+                text = cache[frame.registers.via][frame.site]
+            except KeyError:
+                text = cache[frame.registers.via][frame.site] = frame_text.columns(frame, self._style)
             if frame.locks or frame.locals:
                 text = _CONTENTS_INDENT.join([text, *frame_text.contents(frame, self._style)])
             texts.append(text)
