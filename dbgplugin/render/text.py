@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cache
 
 from dbgplugin.model.frames import Site
 from dbgplugin.model.report import Crash, Report, Stack
@@ -88,14 +89,21 @@ def _context(report: Report) -> Iterator[str]:
 
 
 def _groups(stacks: list[Stack]) -> Iterable[list[Stack]]:
-    """Unmounted virtual threads that would print alike go together; any other thread is alone."""
+    """Unmounted virtual threads at the same lines go together, however those were compiled; any other is alone."""
     groups: dict[Hashable, list[Stack]] = {}
+    lines: dict[Hashable, int] = {}
+
+    @cache
+    def line_of(site: Site) -> int:
+        place = site.class_name, site.method, site.signature, site.bci if site.line is None else site.line, site.symbol
+        return lines.setdefault(place, len(lines))
+
     for number, stack in enumerate(stacks):
-        groups.setdefault(_likeness(stack) if stack.tid is None else number, []).append(stack)
+        groups.setdefault(_likeness(stack, line_of) if stack.tid is None else number, []).append(stack)
     return groups.values()
 
 
-def _likeness(stack: Stack) -> Hashable:
+def _likeness(stack: Stack, line_of: Callable[[Site], int]) -> Hashable:
     """A lock's address is left out unless a thread owns it: most virtual threads park on an object of their own."""
     contents = [
         (
@@ -106,7 +114,7 @@ def _likeness(stack: Stack) -> Hashable:
         for at, frame in enumerate(stack.frames)
         if frame.locks or frame.locals
     ]
-    return tuple([frame.site for frame in stack.frames]), tuple(contents), stack.state, stack.stop
+    return tuple([line_of(frame.site) for frame in stack.frames]), tuple(contents), stack.state, stack.stop
 
 
 def _heading(group: list[Stack]) -> str:
@@ -160,12 +168,12 @@ class _FrameLines:
                 yield self._note(Role.FAINT, repeat_note(run))
 
     def _texts(self, stack: Stack) -> list[str]:
-        cache, texts = self._cache, []
+        known, texts = self._cache, []
         for frame in stack.frames:
             try:
-                text = cache[frame.registers.via][frame.site]
+                text = known[frame.registers.via][frame.site]
             except KeyError:
-                text = cache[frame.registers.via][frame.site] = frame_text.columns(frame, self._style)
+                text = known[frame.registers.via][frame.site] = frame_text.columns(frame, self._style)
             if frame.locks or frame.locals:
                 text = _CONTENTS_INDENT.join([text, *frame_text.contents(frame, self._style)])
             texts.append(text)

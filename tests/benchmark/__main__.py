@@ -11,7 +11,7 @@ from tabulate import tabulate
 from tests.benchmark import parts
 from tests.support.tools import jdk
 
-PARTS = {part.__name__: part for part in (parts.peers, parts.heap, parts.frames, parts.debuggers, parts.pause)}
+PARTS = {name: getattr(parts, name) for name in ("peers", "heap", "frames", "virtual", "debuggers", "pause")}
 
 
 def system_jdks():

@@ -92,6 +92,16 @@ def frames(settings):
         yield {"Java frames": f"{count:,}", **_figures(ours), "µs per frame": f"{1e6 * ours.seconds / count:.1f}"}
 
 
+def virtual(settings):
+    """Unmounted virtual threads, with `--virtual`"""
+    for count in (10_000, 100_000):
+        sample = core(settings.jdks[0], "abort", ("-Xmx1g",), Program(("Crowd.java",)).with_arguments(count))
+        ours = measure((COMMAND, "core", sample.path, "--virtual"), settings.runs)
+        groups = re.findall(r"^([\d,]+) virtual threads with", ours.output, re.MULTILINE)
+        assert 0.99 * count < sum(int(size.replace(",", "")) for size in groups) <= count, ours.output[-2000:]
+        yield {"Virtual threads": f"{count:,}", **_figures(ours), "Groups": len(groups)}
+
+
 def debuggers(settings):
     """Commands inside a debugger that has the core open, in milliseconds"""
     for name, program in settings.programs().items():

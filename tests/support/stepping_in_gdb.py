@@ -7,6 +7,7 @@ import re
 import signal
 import threading
 from collections import Counter
+from contextlib import suppress
 
 import gdb
 
@@ -82,6 +83,12 @@ class VirtualThreadJudge:
         return thread
 
 
+def gdb_reaches_root():
+    with suppress(gdb.error):
+        return "start_thread" in quietly("bt 200")
+    return False
+
+
 def let_run():
     quietly("set scheduler-locking off")
     quietly(f"handle {JVM_SIGNALS} nostop noprint pass")
@@ -101,8 +108,11 @@ def run_to(place, thread):
     hold()
 
 
-def step(steps, until=None, rounds=1, native_steps=None, virtual=False):
-    """Each round starts at the gdb location `until`. After `native_steps` in C code, it runs to the return."""
+def step(steps, until=None, rounds=1, native_steps=None, virtual=False, try_gdb=False):
+    """Each round starts at the gdb location `until`. After `native_steps` in C code, it runs to the return.
+
+    `try_gdb` also counts the instructions at which gdb's own backtrace reaches the thread's root.
+    """
     tid = walk("--thread", "ForkJoinPool-1-worker-1" if virtual else "churn")[0]["tid"]
     churn = next(thread for thread in gdb.selected_inferior().threads() if tid in thread.ptid[1:])
     churn.switch()
@@ -114,6 +124,8 @@ def step(steps, until=None, rounds=1, native_steps=None, virtual=False):
         judge.before, in_c = None, 0
         for number in range(steps):
             frames = judge.judge()["frames"]
+            if try_gdb:
+                totals["gdb_right"] = totals.get("gdb_right", 0) + gdb_reaches_root()
             in_c = in_c + 1 if frames and frames[0]["kind"] == "native" else 0
             back = next((frame for frame in frames if frame["kind"] != "native"), None)
             # With the other threads stopped, a system call might wait for ever; gdb may have attached in one.

@@ -57,4 +57,4 @@ def test_many_virtual_threads_keep_their_own_stacks_and_are_grouped():
         assert thread["complete"]
         assert names.count("Crowd.descend") == 1 + number % 10
         assert ("Crowd.left" in names, "Crowd.right" in names) == (number % 3 == 0, number % 3 != 0)
-    assert jstack_walk("core", made.path, "--virtual").stdout.count("Crowd.left") < 100
+    assert jstack_walk("core", made.path, "--virtual").stdout.count("Crowd.left") == 10
