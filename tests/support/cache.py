@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -21,6 +22,16 @@ def digest(*parts):
     return key.hexdigest()[:12]
 
 
+@contextmanager
+def exclusive(name):
+    """Waits until no other thread or process holds this name."""
+    path = CACHE / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.with_name(f".{path.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def cached(name, make):
     """CACHE/name, after `make(folder)` has filled it in this run or an earlier one.
 
@@ -28,9 +39,7 @@ def cached(name, make):
     """
     folder = CACHE / name
     unfinished = folder.with_name(f".{folder.name}.unfinished")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with folder.with_name(f".{folder.name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with exclusive(name):
         if unfinished.exists() or not folder.exists():
             unfinished.touch()
             shutil.rmtree(folder, ignore_errors=True)

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from tests.support.cache import cached
+from tests.support.cache import cached, exclusive
 
 LTS_JDKS = (8, 11, 17, 21, 25)
 
@@ -27,21 +27,12 @@ def run(*command, check=True, timeout=300, **options):
 def conda_environment(name, *specs):
     """A cached folder with these conda-forge packages installed in it."""
 
+    @exclusive("conda")  # two installers at once read each other's half-written index
     def install(folder):
         if shutil.which("micromamba"):
             folder.rmdir()
-            run(
-                "micromamba",
-                "create",
-                "-qy",
-                "-p",
-                folder,
-                "--override-channels",
-                "-c",
-                "conda-forge",
-                *specs,
-                timeout=900,
-            )
+            channel = "--override-channels", "-c", "conda-forge"
+            run("micromamba", "create", "-qy", "-p", folder, *channel, *specs, timeout=900)
         else:
             asyncio.run(_install_with_rattler(folder, specs))
 
