@@ -51,7 +51,9 @@ def test_every_type_in_interpreted_and_compiled_frames(name):
 
 @pytest.mark.parametrize("version", LTS_JDKS)
 def test_a_value_that_deoptimisation_dropped_is_not_shown_as_zero(version):
-    (frame,) = frames_of(thread_named(full_report(holdings(version)), "held-deoptimized"), "trap")
+    thread = thread_named(full_report(holdings(version)), "held-deoptimized")
+    (frame,), (middle,) = frames_of(thread, "trap"), frames_of(thread, "middle")
+    assert middle["locals"]["dropped"] in ("<0 or optimised out>", "<optimised out>", 5)
     assert frame["kind"] == "interpreted"
     assert (frame["locals"]["dropped"], frame["locals"]["kept"]) == ("<0 or optimised out>", 9)
 

@@ -63,7 +63,7 @@ def test_frame_and_lock_lines_equal_the_jvms(name):
     ours, theirs = (dump_bodies(dump, "held-") for dump in (our_dump(made), made.dump))
     if name in MOVERS:
         ours, theirs = renumbered(ours), renumbered(theirs)
-    assert len(theirs) == 20
+    assert len(theirs) == 21
     assert ours == theirs
 
 
@@ -82,7 +82,7 @@ def test_a_live_jvm_in_a_debugger(debugger):
     with live_jvm(21, HOLDINGS) as jvm:
         (ours,) = in_debugger(debugger, "WALK --all --format jstack", pid=jvm.pid)
         theirs = jvm.thread_dump()
-    assert len(dump_bodies(theirs, "held-")) == 20
+    assert len(dump_bodies(theirs, "held-")) == 21
     assert dump_bodies(ours, "held-") == dump_bodies(theirs, "held-")
 
 

@@ -26,6 +26,7 @@ _LINKERS = ("ld-linux", "ld-musl", "ld-2.", "ld64.so")
 _PAGE_SIZES = (1 << 12, 1 << 14, 1 << 16)
 _HEADER_SIZE = 64
 _SAMPLE_SIZE = 1 << 15
+_TELLING_SIZE = 1 << 14  # of a segment; padding can give two builds of less code the very same headers
 # Sizes and counts, which loading leaves alone: of PLT relocations, relocations, strings, and the init and fini arrays.
 _CONSTANT_TAGS = (2, 8, 10, 27, 28, 0x6FFFFFF9)
 
@@ -147,14 +148,20 @@ class ElfModule(Module):
 
     def _has_same_bytes(self, image: ElfFile, headers: Headers) -> bool:
         """Without a build-id, compares both ends of each read-only segment, as far as the target holds them."""
+        has_code = True
         for load in headers.loads:
             start = 0 if load.offset else _HEADER_SIZE  # strip rewrites the ELF header
             size = max(min(load.file_size - start, _SAMPLE_SIZE), 0)
             samples = {(start, min(size, PAGE_SIZE - start)), (start, size), (load.file_size - size, size)}
             for at, size in () if load.flags & elf.PF_W else samples:
-                with suppress(ReadError):
+                try:
                     if self._read_target(self.bias + load.address + at, size) != image.read(load.offset + at, size):
                         return False
+                except ReadError:
+                    has_code = False
+        is_small = max(load.file_size for load in headers.loads) < _TELLING_SIZE
+        if not has_code and is_small and self.name != "java":  # every build of the launcher is a bare main
+            self._warn(f"{image.path} is used unverified, because it has no build-id and the core lacks its code")
         return True
 
     def _has_same_dynamic_section(self, image: ElfFile, headers: Headers) -> bool:

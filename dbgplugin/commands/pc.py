@@ -8,6 +8,7 @@ from functools import partial
 from dbgplugin.hotspot.codecache import Blob
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.locals import type_of
+from dbgplugin.hotspot.nearest_record import nearest_record
 from dbgplugin.hotspot.sites import compiled_sites, is_linker, method_site, stub_site
 from dbgplugin.hotspot.threads import attempt
 from dbgplugin.model.errors import TargetError
@@ -76,7 +77,7 @@ def _method_sites(jvm: Jvm, blob: Blob, address: int) -> Sequence[Site]:
     if address >= nmethod.stubs_start:
         return ()
     exact = nmethod.record_at(address)
-    record = exact or nmethod.record_near(address)
+    record = exact or nearest_record(jvm.memory, nmethod, address)
     if record is None:
         return (method_site(jvm, nmethod, address),)
     return compiled_sites(jvm, nmethod, address, record, approximate=exact is None)

@@ -43,12 +43,20 @@ class Location:
     TITLES: Final = {UNSAFE: "Unsafe", JNI_LIBRARY: "JNI library", JVM: "JVM", JIT_CODE: "JIT code", None: "-"}
 
 
+class Place(NamedTuple):
+    """Of a fault in a library: the same with and without its symbols."""
+
+    signal: str
+    java_caller: str
+    offsets: tuple[int, ...]
+
+
 class Diagnosis(NamedTuple):
     signature: str
     location: str | None
     evidence: str
     stack: tuple[Frame, ...] = ()
-    place: str | None = None  # the same with and without the library's symbols
+    place: Place | None = None
 
 
 def diagnose(report: Report) -> Diagnosis:
@@ -60,6 +68,9 @@ def diagnose(report: Report) -> Diagnosis:
     stack = thread.frames[first : first + _FRAMES_CONSIDERED] if thread else ()
     if crash.code in _SENT_BY_KILL:
         return Diagnosis(f"{crash.signal} sent by kill", None, "the signal was sent, not caused by a fault", stack)
+    if any((frame.symbol or "").startswith("report_java_out_of_memory") for frame in stack):
+        # Which allocation is the last is a matter of chance.
+        return Diagnosis("OutOfMemoryError", None, "the JVM was told to crash when it ran out of memory", stack)
     frames = without_machinery(stack) or list(stack)
     if not frames:
         return Diagnosis(f"{crash.signal} with no stack", None, "the crashed thread has no frames in the report")
@@ -125,7 +136,7 @@ def _signature(crash: Crash, frames: Sequence[Frame]) -> str:
     return f"{crash.signal} in {' < '.join(top)}"
 
 
-def _place(crash: Crash, frames: Sequence[Frame]) -> str | None:
-    offsets = [frame.module_offset for frame in takewhile(is_library, frames[:_SIGNATURE_FRAMES])]
-    caller = next((stable_name(frame) for frame in frames if is_java(frame)), None)
-    return f"{crash.signal} {offsets} {caller}" if offsets else None
+def _place(crash: Crash, frames: Sequence[Frame]) -> Place | None:
+    offsets = tuple(frame.module_offset or 0 for frame in takewhile(is_library, frames[:_SIGNATURE_FRAMES]))
+    caller = next((stable_name(frame) for frame in frames if is_java(frame)), "")
+    return Place(crash.signal, caller, offsets) if offsets else None

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from dbgplugin.crashes.census import Census
-from dbgplugin.crashes.diagnosis import Diagnosis, Location, diagnose
+from dbgplugin.crashes.diagnosis import Diagnosis, Location, Place, diagnose
 from dbgplugin.crashes.inputs import Inputs, is_report
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.options import FileSearch, WalkOptions
@@ -62,7 +62,7 @@ class _Members:
     best: Finding
     paths: list[str]
     jdks: set[str | None]
-    places: set[str | None]
+    places: set[Place | None]
     census: Census
 
     def absorb(self, other: _Members) -> None:
@@ -97,15 +97,21 @@ class Groups:
 
     def _join_those_without_symbols(self) -> None:
         """A library may have been at hand for some cores of a crash, and deleted for others."""
-        homes: dict[str, _Members] = {}
-        for signature in sorted(self._members, key=lambda signature: (_unnamed(signature), signature)):
+        homes: dict[Place, _Members] = {}
+        for signature in sorted(self._members, key=self._best_known_first):
             members = self._members[signature]
             places = sorted(filter(None, members.places))
             home = next((homes[place] for place in places if place in homes), None)
             if home and _unnamed(signature):
                 home.absorb(self._members.pop(signature))
             else:
-                homes.update((place, members) for place in places if place not in homes)
+                for place in places:  # without the library's unwind tables, only the first offsets are known
+                    for count in range(len(place.offsets)):
+                        homes.setdefault(place._replace(offsets=place.offsets[: count + 1]), members)
+
+    def _best_known_first(self, signature: str) -> tuple[bool, int, int, str]:
+        depth = max(len(place.offsets) if place else 0 for place in self._members[signature].places)
+        return bool(_unnamed(signature)), -depth, _unnamed(signature), signature
 
 
 def _unnamed(signature: str) -> int:

@@ -8,10 +8,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from dbgplugin.binaries import elf
+from dbgplugin.model.errors import InputError
 from dbgplugin.records.public import Failure
 from dbgplugin.records.saved import looks_like_report
-from dbgplugin.targets.core_compression import compression_of
+from dbgplugin.targets.core_compression import compression_of, read_expanded
 from dbgplugin.targets.core_lookalikes import is_core
+
+MAX_PREAMBLE = 16 << 20
 
 _NAMED, _IN_FOLDER, _DEEPER = range(3)
 _HEAD_SIZE = 1 << 16
@@ -47,18 +50,26 @@ def find_inputs(paths: Iterable[str]) -> Inputs:
 
 
 def is_report(path: str) -> bool:
-    head = _head(path)
-    return not is_core(head) and looks_like_report(head)
+    """Plain or compressed, and perhaps after a debugger's own output."""
+    if not os.path.isfile(path):
+        return False
+    try:
+        head, _ = read_expanded(path, _HEAD_SIZE)
+        if is_core(head):
+            return False
+        return looks_like_report(head) or (_is_text(head) and looks_like_report(read_expanded(path, MAX_PREAMBLE)[0]))
+    except (OSError, InputError):
+        return False
 
 
 def is_core_or_report(path: str) -> bool:
     head = _head(path)
-    return is_core(head) or compression_of(head) is not None or looks_like_report(head)
+    return is_core(head) or compression_of(head) is not None or is_report(path)
 
 
 def _may_be_input(path: str, distance: int) -> bool:
     head, name = _head(path), os.path.basename(path)
-    if is_core(head) or looks_like_report(head):
+    if is_core(head) or looks_like_report(head) or (_is_text(head) and is_report(path)):
         return True
     if _COMPANION_NAME.search(name):
         return False

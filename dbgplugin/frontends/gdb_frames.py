@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 Place = tuple[int, int]  # pc and sp
 _CALL_SEQUENCE = 1024  # bytes of code from setting the anchor to calling out
+_CLEAN_ENDS = (gdb.FRAME_UNWIND_NO_REASON, gdb.FRAME_UNWIND_OUTERMOST)
 
 
 class _FrameId(NamedTuple):
@@ -61,7 +62,7 @@ class _Walk:
         if span.end == len(self.stack.frames) or span.end in self.stack.gaps:
             return None
         caller = self.stack.frames[span.end]
-        return None if caller.is_guess else caller
+        return None if caller.is_guess and caller.via != Via.BAD_CALL else caller
 
     def is_signal(self, span: _Span) -> bool:
         return self.stack.frames[span.start].site.kind == Kind.SIGNAL
@@ -134,8 +135,14 @@ class JavaFrames:
 
     def _beyond_reach(self, decorator: FrameDecorator) -> list[_Walked]:
         """If gdb has lost its way in native code, and this is its last frame: the frames that it never met."""
-        walk, last = self._walk, decorator.inferior_frame()
-        if walk is None or self._thread != gdb.selected_thread() or last.older() is not None:
+        last = decorator.inferior_frame()
+        if last.older() is not None:
+            return []
+        if last.unwind_stop_reason() not in _CLEAN_ENDS:
+            with suppress(JstackWalkError, ModuleNotFoundError, gdb.error):
+                self._current_walk()
+        walk = self._walk
+        if walk is None or self._thread != gdb.selected_thread():
             return []
         frames = walk.stack.frames
         java = next((at for at in range(walk.reached, len(frames)) if frames[at].is_java), None)
@@ -163,11 +170,15 @@ class JavaFrames:
         """What we know of a frame that gdb cannot name."""
         with suppress(JstackWalkError, ModuleNotFoundError, gdb.error):
             if frame.type() == gdb.NORMAL_FRAME and frame.name() is None:
-                if self._walk is None or self._thread != gdb.selected_thread():
-                    self._walk, self._thread = self._walk_from(gdb.newest_frame()), gdb.selected_thread()
-                if span := self._walk.span_at(*_place(frame)):
-                    return self._walk, span
+                walk = self._current_walk()
+                if span := walk.span_at(*_place(frame)):
+                    return walk, span
         return None
+
+    def _current_walk(self) -> _Walk:
+        if self._walk is None or self._thread != gdb.selected_thread():
+            self._walk, self._thread = self._walk_from(gdb.newest_frame()), gdb.selected_thread()
+        return self._walk
 
     def _walk_from(self, innermost: gdb.Frame | gdb.PendingFrame) -> _Walk:
         session = self._debugger.session()
@@ -257,6 +268,17 @@ class _Decorator(FrameDecorator):
         return iter(self._within) if self._within else super().elided()
 
 
+class _Unreadable:
+    def __init__(self, name: str, error: gdb.MemoryError) -> None:
+        self._name, self._error = name, error
+
+    def symbol(self) -> str:
+        return self._name
+
+    def value(self) -> str:
+        return f"<error reading variable: {self._error}>"
+
+
 class _Native(_Decorator):
     """Once any filter is on, gdb names a frame by its return address, which may lie in the next function."""
 
@@ -267,6 +289,27 @@ class _Native(_Decorator):
     def function(self) -> Any:
         function = super().function()
         return function if isinstance(function, str) and function != "???" else self._name or "??"
+
+    def frame_args(self) -> Any:
+        return self._readable(super().frame_args())
+
+    def frame_locals(self) -> Any:
+        return self._readable(super().frame_locals())
+
+    def _readable(self, variables: Iterable[Any] | None) -> Any:
+        """With a filter on, gdb ends the whole backtrace at the first scalar that it cannot read."""
+        return variables and [self._checked(variable) for variable in variables]
+
+    def _checked(self, variable: Any) -> Any:
+        symbol = variable.symbol()
+        try:
+            if variable.value() is None and isinstance(symbol, gdb.Symbol):
+                self.inferior_frame().read_var(symbol).fetch_lazy()
+        except gdb.MemoryError as error:
+            return _Unreadable(symbol.name, error)
+        except (gdb.error, ValueError):
+            pass
+        return variable
 
 
 class _Walked(_Decorator):

@@ -7,11 +7,12 @@ from array import array
 from typing import TYPE_CHECKING
 
 from dbgplugin.hotspot.debug_values import Location, ScopeValues, Value
+from dbgplugin.hotspot.deoptimizations import Deoptimizations
 from dbgplugin.hotspot.frame_values import FrameValues
-from dbgplugin.hotspot.objects import Objects
+from dbgplugin.hotspot.objects import PRIMITIVES, Objects
 from dbgplugin.hotspot.variables import Variable, variables_at
 from dbgplugin.model.errors import TargetError
-from dbgplugin.model.frames import Frame, JavaOrigin, Kind, LocalValue, Site
+from dbgplugin.model.frames import Frame, JavaOrigin, LocalValue, Site
 from dbgplugin.model.jvm import JavaText
 
 if TYPE_CHECKING:
@@ -24,16 +25,6 @@ UNAVAILABLE = "<unavailable>"  # it exists, but where it is now is not known
 UNREADABLE = "<unreadable>"
 
 _SIZES = {"Z": 4, "B": 4, "C": 4, "S": 4, "I": 4, "F": 4, "J": 8, "D": 8}
-_ELEMENTS = {
-    "Z": "boolean",
-    "B": "byte",
-    "C": "char",
-    "S": "short",
-    "I": "int",
-    "J": "long",
-    "F": "float",
-    "D": "double",
-}
 
 
 class Locals:
@@ -42,8 +33,11 @@ class Locals:
     def __init__(self, jvm: Jvm) -> None:
         self._jvm = jvm
         self._layouts: dict[Site, tuple[list[Variable], list[Value]]] = {}
+        self._deoptimizations = Deoptimizations(jvm)
+        self._lossy: set[int] = set()  # of the stack being filled, by id
 
     def fill(self, frames: list[Frame], values: FrameValues) -> None:
+        self._lossy = {id(frame) for frame in self._deoptimizations.suspects(frames)}
         for frame in frames:
             if origin := frame.site.origin:
                 try:
@@ -83,27 +77,9 @@ class Locals:
             values.reference_at(frame, address) if size is None else (memory.u64 if size == 8 else memory.u32)(address)
         )
         value = self._object(raw) if size is None else primitive(variable.signature, raw)
-        if not raw and self._may_be_deoptimized(frame.site):
+        if not raw and id(frame) in self._lossy:
             return f"<{'null' if size is None else 'false' if value is False else 0} or optimised out>"
         return value
-
-    def _may_be_deoptimized(self, site: Site) -> bool:
-        """An interpreted frame that was made from a compiled one has zeros for the values that the JIT dropped."""
-        jvm = self._jvm
-        if site.origin is None or site.kind == Kind.JNI:
-            return False
-        if jvm.interpreter.contains(site.pc) and "deoptimization" in jvm.interpreter.codelet_at(site.pc).name:
-            return True
-        # Once such a frame has run on, only its method's profile tells: it counts traps and discarded compilations.
-        profile = jvm.structs.field("Method::_method_data")(site.origin.method)
-        if not profile:
-            return False
-        discarded, traps = (
-            profile + jvm.structs.offset(f"MethodData::_compiler_counters.{name}", f"MethodData::{name}")
-            for name in ("_nof_decompiles", "_trap_hist._array[0]")
-        )
-        reasons = jvm.structs.constant("Deoptimization::Reason_unstable_if") + 1  # not every later one is counted
-        return bool(jvm.memory.u32(discarded)) or any(jvm.memory.read(traps, reasons))
 
     def _compiled(self, frame: Frame, variable: Variable, place: Value, values: FrameValues) -> LocalValue:
         size = _SIZES.get(variable.signature)
@@ -126,12 +102,12 @@ class Locals:
 def type_of(objects: Objects, oop: int) -> str:
     """As Java source spells it, with an array's length and the class that a Class stands for."""
     name = objects.class_name(oop)
-    if name == "java.lang.Class" and (klass := objects.mirrored(oop)):
-        return f"{name}<{objects.names.klass(klass)}>"
+    if name == "java.lang.Class":
+        return f"{name}<{objects.mirrored_name(oop)}>"
     element = name.lstrip("[")
     if element == name:
         return name
-    return f"{_ELEMENTS.get(element, element[1:-1])}[{objects.length(oop)}]" + "[]" * (len(name) - len(element) - 1)
+    return f"{PRIMITIVES.get(element, element[1:-1])}[{objects.length(oop)}]" + "[]" * (len(name) - len(element) - 1)
 
 
 def primitive(signature: str, bits: int) -> LocalValue:

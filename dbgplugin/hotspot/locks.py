@@ -60,18 +60,16 @@ class Locks:
         elif wait.monitor and not in_wait:
             wait = wait._replace(in_dump=False)  # native code or the JVM itself asked for it
         owner = self._monitors.name(wait.owner) if wait.owner else None
-        awaited = Lock(wait.relation, wait.oop, *self._classes_of(wait.oop), owner, wait.monitor or None, wait.in_dump)
-        top.locks = (awaited, *held)
+        awaited = self._lock(wait.relation, wait.oop)
+        top.locks = (awaited._replace(owner=owner, monitor=wait.monitor or None, in_dump=wait.in_dump), *held)
 
     def _lock(self, relation: str, oop: int) -> Lock:
-        return Lock(relation, oop, *self._classes_of(oop))
-
-    def _classes_of(self, oop: int) -> tuple[str, str | None]:
-        """Its own and, for a Class, the one that it stands for."""
         objects = self._objects
         name = objects.class_name(oop)
-        mirrored = objects.mirrored(oop) if name == "java.lang.Class" else 0
-        return name, objects.names.klass(mirrored) if mirrored else None
+        if name == "java.lang.Class":
+            return Lock(relation, oop, name, objects.mirrored_name(oop))
+        suffix = self._jvm.classes.labels(objects.klass_of(oop)).suffix if "$$Lambda" in name else ""
+        return Lock(relation, oop, name + suffix)
 
     def _held(self, frame: Frame, thread: JavaThread | VirtualThread, values: FrameValues) -> Iterator[Lock]:
         origin = frame.site.origin

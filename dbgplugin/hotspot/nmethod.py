@@ -93,12 +93,13 @@ class Nmethod:
         record = self._record(index) if index < self._records[1] else None
         return record if record and record.pc == pc and record.scope else None
 
-    def record_near(self, pc: int) -> PcRecord | None:
-        """The next record that has a scope, else the last one before."""
-        first, count = self._first_record_from(pc), self._records[1]
-        after = range(first, min(first + MAX_RECORDS_WITHOUT_SCOPE, count))
-        before = range(first - 1, max(first - MAX_RECORDS_WITHOUT_SCOPE, -1), -1)
-        return next((record for record in map(self._record, (*after, *before)) if record.scope), None)
+    def record_from(self, pc: int) -> PcRecord | None:
+        first = self._first_record_from(pc)
+        return self._first_with_scope(range(first, min(first + MAX_RECORDS_WITHOUT_SCOPE, self._records[1])))
+
+    def record_before(self, pc: int) -> PcRecord | None:
+        first = self._first_record_from(pc)
+        return self._first_with_scope(range(first - 1, max(first - MAX_RECORDS_WITHOUT_SCOPE, -1), -1))
 
     def scopes(self, offset: int) -> list[Scope]:
         """The scope at `offset` and its callers, innermost first."""
@@ -170,6 +171,9 @@ class Nmethod:
         at = self._records[0] + index * self._structs.size_of("PcDesc")
         pc = self.blob.code_start + field("PcDesc::_pc_offset")(at)
         return PcRecord(pc, field("PcDesc::_scope_decode_offset")(at), field("PcDesc::_obj_decode_offset")(at))
+
+    def _first_with_scope(self, indexes: range) -> PcRecord | None:
+        return next((record for record in map(self._record, indexes) if record.scope), None)
 
     def _first_record_from(self, pc: int) -> int:
         start, high = self._records

@@ -29,6 +29,17 @@ _INTEGER_CODES = {"Z": "B", "B": "b", "C": "H", "S": "h", "I": "i", "J": "q", "F
 
 Reader = Callable[[int], list[int]]
 
+PRIMITIVES = {
+    "Z": "boolean",
+    "B": "byte",
+    "C": "char",
+    "S": "short",
+    "I": "int",
+    "J": "long",
+    "F": "float",
+    "D": "double",
+}
+
 
 class Objects:
     def __init__(self, structs: VmStructs, names: Names) -> None:
@@ -170,6 +181,12 @@ class Objects:
     def mirrored(self, mirror: int) -> int:
         """The Klass* for which a java.lang.Class stands; 0 for a primitive type."""
         return self._memory.word(mirror + self.structs.static("java_lang_Class::_klass_offset"))
+
+    def mirrored_name(self, mirror: int) -> str | None:
+        if klass := self.mirrored(mirror):
+            return self.names.klass(klass)
+        array = self._memory.word(mirror + self.structs.static("java_lang_Class::_array_klass_offset"))
+        return PRIMITIVES.get(self.names.klass(array)[1:]) if array else "void"
 
     def find_class(self, name: str) -> int | None:
         """A loaded class by its dotted name, which should be one that only the boot loader defines."""

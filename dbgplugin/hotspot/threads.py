@@ -16,6 +16,7 @@ from dbgplugin.model.frames import Frame
 from dbgplugin.model.jvm import ThreadDetails
 
 MAX_THREADS = 1_000_000
+VIRTUAL_THREAD = "java.lang.VirtualThread"
 
 _T = TypeVar("_T")
 _THREAD_IDS = ("OSThread::_unique_thread_id", "OSThread::_thread_id")
@@ -108,15 +109,29 @@ class JavaThread:
         waiting = structs.constant("OBJECT_WAIT"), structs.constant("CONDVAR_WAIT")
         return state(structs.field("JavaThread::_osthread")(self.address)) in waiting
 
-    @cached_property
+    @property
     def mounted(self) -> Mounted | None:
         """The virtual thread that it carries."""
+        return None if self.address in self._threads.outside_continuations else self._assigned
+
+    @cached_property
+    def _assigned(self) -> Mounted | None:
         if not self._threads.has_virtual or not self.thread_object:
             return None
-        oop = attempt(lambda: self._objects.root(self.address, "JavaThread::_vthread"))
-        if not oop or oop == self.thread_object:
+        current = attempt(lambda: self._objects.root(self.address, "JavaThread::_vthread"))
+        oop = attempt(self._owner_of_continuation) if current == self.thread_object else current
+        if not oop:
             return None
         return Mounted(oop, attempt(lambda: thread_name(self._objects, oop)) or f"virtual thread at {oop:#x}")
+
+    def _owner_of_continuation(self) -> int:
+        """Until JDK 24, a virtual thread takes on its carrier's identity for a while, such as to set a timer."""
+        objects = self._objects
+        continuation = objects.get(self.thread_object, "cont")
+        task = continuation and objects.get(continuation, "target")
+        # The task is an inner class or a lambda that has captured its thread.
+        owner = task and (objects.get_optional(task, "val$vthread") or objects.get_optional(task, "arg$1"))
+        return owner if owner and objects.is_instance(owner, VIRTUAL_THREAD) else 0
 
     @cached_property
     def details(self) -> ThreadDetails:
@@ -169,8 +184,11 @@ class Threads:
         self._last_found: dict[int, int] = {}  # JavaThread* by system id: a hint that outlives a stop
         self._addresses: Sequence[int] | None = None
         self._index: _Index | None = None
+        # Carriers whose walk showed that their virtual thread's frames are yet to come, or already back in the heap.
+        self.outside_continuations: set[int] = set()
 
     def resumed(self) -> None:
+        self.outside_continuations.clear()
         self._addresses = self._index = None
 
     def all(self) -> list[JavaThread]:

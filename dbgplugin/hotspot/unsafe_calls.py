@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from dbgplugin.hotspot.nearest_record import nearest_record
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.unsafe import is_unsafe_access
 
@@ -29,7 +30,7 @@ def unsafe_call(jvm: Jvm, pc: int) -> str | None:
         if blob is None or not blob.is_nmethod:
             return None
         nmethod = jvm.nmethod(blob)
-        record = nmethod.record_near(pc + 1)
+        record = nearest_record(jvm.memory, nmethod, pc)
         method = nmethod.scope(record.scope).method if record else nmethod.method
         pending, searched = [jvm.methods.at(method)], 0
         for caller in pending:

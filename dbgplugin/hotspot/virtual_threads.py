@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from dbgplugin.hotspot.objects import Objects, Reader
-from dbgplugin.hotspot.threads import attempt
+from dbgplugin.hotspot.threads import VIRTUAL_THREAD, attempt
 from dbgplugin.model.errors import CorruptError, TargetError
 from dbgplugin.model.jvm import ThreadDetails
 
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 MAX_VIRTUAL_THREADS = 10_000_000
 
 _CONTAINERS = "jdk.internal.vm.ThreadContainers"
-_VIRTUAL_THREAD = "java.lang.VirtualThread"
 # By the names of VirtualThread's constants, whose numbers change between releases. The rest are runnable.
 _STATES = {
     "NEW": ("NEW", None),
@@ -70,7 +69,7 @@ class VirtualThreadReader:
         """None for a thread that is not virtual."""
         objects = self._objects
         klass = objects.klass_of(oop)
-        if self._values is None and objects.names.klass(klass) == _VIRTUAL_THREAD:
+        if self._values is None and objects.names.klass(klass) == VIRTUAL_THREAD:
             self._learn(klass)
         if self._values is None or klass != self._klass:
             return None

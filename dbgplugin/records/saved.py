@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from dbgplugin.model.errors import InputError
 from dbgplugin.records.public import Crash, Frame, Jvm, Lock, Report, Thread
 from dbgplugin.render.json_report import SCHEMA
+from dbgplugin.targets.core_compression import read_expanded
 
 MAX_REPORT_SIZE = 2 << 30
 _SAVE_ONE = "save one with `jstack-walk core CORE --json`"
@@ -19,6 +20,7 @@ _JSON_KEYS = {"class_name": "class"}
 _ADDRESSES = frozenset({"pc", "address", "symbol_offset", "module_offset"})
 # A debugger prints lines of its own before the report.
 _START = re.compile(r'^\{\s*"', re.MULTILINE)
+_OUR_START = re.compile(r'^\{\s*"schema"', re.MULTILINE)
 
 Record = TypeVar("Record")
 Reader = Callable[[Any], Any]
@@ -26,19 +28,18 @@ Reader = Callable[[Any], Any]
 
 def looks_like_report(head: bytes) -> bool:
     text = _decoded(head)
-    return bool(_START.match(text)) or '\n{"schema"' in text
+    return bool(_START.match(text) or _OUR_START.search(text))
 
 
 def read_report(path: str) -> Report:
     try:
         if not os.path.isfile(path):
             raise InputError(f"{path} is not a file", "check the path")
-        if os.path.getsize(path) > MAX_REPORT_SIZE:
-            raise InputError(f"{path} is larger than {MAX_REPORT_SIZE >> 30} GiB", "save it with --max-depth")
-        with open(path, "rb") as file:
-            text = _decoded(file.read())
-        start = _START.search(text)
-        document, _ = json.JSONDecoder(object_hook=_frame_sharer()).raw_decode(text, start.start() if start else 0)
+        text = _text_in(path)
+        start = _OUR_START.search(text) or _START.search(text)
+        document, end = json.JSONDecoder(object_hook=_frame_sharer()).raw_decode(text, start.start() if start else 0)
+        if _OUR_START.search(text, end):
+            raise InputError(f"{path} holds more than one report", "save each in a file of its own")
         if not isinstance(document, dict) or "schema" not in document:
             raise ValueError('it has no "schema"')
         if document["schema"] != SCHEMA:
@@ -61,6 +62,15 @@ def as_json(value: Any, name: str = "") -> Any:
     if isinstance(value, tuple):
         return [as_json(item) for item in value]
     return hex(value) if name in _ADDRESSES and value is not None else value
+
+
+def _text_in(path: str) -> str:
+    data, problem = read_expanded(path, MAX_REPORT_SIZE) if os.path.getsize(path) < MAX_REPORT_SIZE else (None, None)
+    if data is None or len(data) >= MAX_REPORT_SIZE:
+        raise InputError(f"{path} is larger than {MAX_REPORT_SIZE >> 30} GiB", "save it with --max-depth")
+    if problem:
+        raise InputError(f"{path} {problem}", "copy it again")
+    return _decoded(data)
 
 
 def _decoded(data: bytes) -> str:

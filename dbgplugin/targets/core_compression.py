@@ -76,6 +76,16 @@ def expand(path: str, compression: Compression, report_harm: Callable[[str], Non
         return File(path, os.dup(sink.fileno()))
 
 
+def read_expanded(path: str, limit: int) -> tuple[bytes, str | None]:
+    """The start of a plain or compressed file, and what kept more of it from being read."""
+    with open(path, "rb") as file:
+        compression = compression_of(file.peek())
+        if compression is None:
+            return file.read(min(limit, os.path.getsize(path))), None
+        stream = _Stream(file, compression)
+        return _take(iter(stream), limit), stream.problem
+
+
 class _Stream:
     def __init__(self, source: BinaryIO, compression: Compression) -> None:
         self._source = source

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -11,6 +12,8 @@ from dbgplugin.model.registers import Registers, Via
 
 _LONGEST_ENTRY_CODE = 64
 _LARGEST_STARTER_FRAME = 16  # words
+_RAX = 0
+_AFTER_CLONE = re.compile(rb"\xb8(\x38\0|\xb3\x01)\0\0\x0f\x05")  # mov $56 or $435, %eax; syscall
 
 
 def is_first_frame(process: Process, return_address: int) -> bool:
@@ -21,6 +24,15 @@ def is_first_frame(process: Process, return_address: int) -> bool:
         return True
     with suppress(ReadError):
         return any(process.memory.read(return_address, len(code)) == code for code in process.arch.thread_exits)
+    return False
+
+
+def is_newborn(process: Process, registers: Registers) -> bool:
+    """glibc leaves the instructions after clone's system call without a rule: the child has no caller there."""
+    if not registers.interrupted or process.arch.name != "x86_64" or registers.others.get(_RAX) != 0:
+        return False
+    with suppress(ReadError):
+        return _AFTER_CLONE.search(process.memory.read(registers.pc - 16, 24)) is not None
     return False
 
 

@@ -14,7 +14,9 @@ from dbgplugin.model.report import Crash, Stack
 from dbgplugin.model.target import Signal
 from dbgplugin.unwind.native import NativeUnwinder
 
-_FATAL = frozenset({"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGSYS"})
+# A target leaves out the SIGTRAP with which a debugger stops it.
+_FATAL = frozenset({"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGSYS", "SIGTRAP"})
+_SENT_BY_KILL = 0  # SI_USER
 
 
 class Fault(NamedTuple):
@@ -37,6 +39,17 @@ def is_fatal(signal: Signal | None) -> bool:
     return signal is not None and signal.name in _FATAL
 
 
+def find_sender(unwinder: NativeUnwinder, stacks: Sequence[Stack], signal: Signal) -> Fault | None:
+    """A crash handler may end by sending a signal to the whole process, and any thread may take that."""
+    for stack in stacks if signal.code == _SENT_BY_KILL else ():
+        fault = find_fault(unwinder, stack, signal)
+        if fault and fault.signal.address is not None:
+            is_sending = (stack.frames[0].site.symbol or "").endswith("kill")
+            if is_sending or fault.signal.name == signal.name:
+                return fault
+    return None
+
+
 def find_fault(unwinder: NativeUnwinder, stack: Stack, signal: Signal | None) -> Fault | None:
     """`signal` is the one that stopped or killed this thread, if any."""
     if stack.tid is None:
@@ -53,6 +66,6 @@ def find_fault(unwinder: NativeUnwinder, stack: Stack, signal: Signal | None) ->
         except TargetError:
             continue
         # Reporting a crash can fault again, so the outermost is the original.
-        if handled and (is_fatal(handled) or handled.name == "SIGTRAP"):
+        if handled and is_fatal(handled):
             fault = Fault(stack.tid, handled, stack.frames[index + 1 : index + 3])
     return fault

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dbgplugin.analysis.decoders import decoder_for
 from dbgplugin.hotspot import continuations
 from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.nearest_record import nearest_record
 from dbgplugin.hotspot.sites import compiled_sites, is_linker, method_site, stub_site
 from dbgplugin.model.errors import CorruptError, TargetError, UnwindError
 from dbgplugin.model.frames import Kind, Site
@@ -18,6 +19,7 @@ from dbgplugin.walk.trail import Trail
 _VOUCHED = (Via.JAVA_FRAME, Via.ANCHOR, Via.DEOPTIMIZATION)
 _WITH_JAVA_FP = (*_VOUCHED, Via.CODE_ANALYSIS)
 _DEOPT_BLOBS = ("DeoptimizationBlob", "UncommonTrapBlob")
+_LONGEST_POLL = 8  # bytes
 
 
 class JavaStep:
@@ -114,7 +116,14 @@ class JavaStep:
         sites = self._sites_between_records(place, registers, answer)
         trail.add(sites, registers)
         carrier.check_yield(self.places, sites[0], answer, trail)
-        return answer
+        return self._at_poll(answer, thread) if thread and place.blob.name == "SafepointBlob" else answer
+
+    def _at_poll(self, caller: Registers, thread: int) -> Registers:
+        """The blob moves its return address past the poll, by a length that a run on paper cannot decide."""
+        poll = self.jvm.structs.field("JavaThread::_saved_exception_pc")(thread)
+        if not 0 < caller.pc - poll <= _LONGEST_POLL:
+            return caller
+        return Registers(poll, caller.sp, caller.fp, caller.via, caller.others)
 
     def _sites_between_records(self, place: Place, registers: Registers, caller: Registers | None) -> Sequence[Site]:
         jvm, blob, pc = self.jvm, place.blob, registers.pc
@@ -130,7 +139,7 @@ class JavaStep:
             return (method_site(jvm, nmethod, pc, nmethod.entry_bci),)
         # No inlined method is running once the frame is being taken down.
         is_leaving = caller is not None and caller.sp - registers.sp < blob.frame_size
-        record = None if is_leaving else nmethod.record_near(pc)
+        record = None if is_leaving else nearest_record(jvm.memory, nmethod, pc)
         if record is None:
             return (method_site(jvm, nmethod, pc),)
         return compiled_sites(jvm, nmethod, pc, record, approximate=True)

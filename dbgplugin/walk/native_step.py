@@ -59,6 +59,8 @@ class NativeStep:
         try:
             return self.unwinder.step(registers)
         except UnwindError as error:
+            if thread_start.is_newborn(self._process, registers):
+                return None
             if trail.mode == "dwarf":
                 raise
             return self._by_instructions(registers) or self._guess(registers, trail, error)

@@ -17,7 +17,7 @@ from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Report, Stack
 from dbgplugin.model.stops import Stop, StopReason
 from dbgplugin.model.target import OsThread, Target
-from dbgplugin.walk.crash import Fault, find_fault, is_fatal
+from dbgplugin.walk.crash import Fault, find_fault, find_sender, is_fatal
 from dbgplugin.walk.native_step import NativeStep
 from dbgplugin.walk.trail import Trail
 from dbgplugin.walk.walker import Walker
@@ -127,7 +127,8 @@ class Session:
         for thread in threads:
             if is_fatal(thread.signal):
                 whole = next((stack for stack in stacks if stack.tid == thread.tid and stack.complete), None)
-                return find_fault(unwinder, whole or self._walk(self._find(thread), _TOP_OF_STACK), thread.signal)
+                fault = find_fault(unwinder, whole or self._walk(self._find(thread), _TOP_OF_STACK), thread.signal)
+                return fault and (find_sender(unwinder, stacks, fault.signal) or fault)
         return next(filter(None, (find_fault(unwinder, stack, None) for stack in stacks)), None)
 
     def _find(self, thread: OsThread, values: Mapping[int, int] | None = None) -> _Found:
@@ -147,7 +148,9 @@ class Session:
         thread, start, java = found
         stack = Stack(thread.tid, thread.name or "")
         self._walker_now().walk(start, Trail(stack, java, options))
-        if java:
+        if self.jvm and java:
+            if java.mounted and stack.complete and stack.carrier_start is None:
+                self.jvm.threads.outside_continuations.add(java.address)
             stack.name = java.name or stack.name
             stack.state, stack.details = java.state, java.details
             stack.mounted = java.mounted.name if java.mounted else None

@@ -11,7 +11,7 @@ from tests.support.cli import core_report, frame_names, thread_named
 from tests.support.cores import core
 from tests.support.debuggers import in_gdb
 from tests.support.oracles import dumped_calls
-from tests.support.programs import ZOO, Program, build, java_command
+from tests.support.programs import MISHAPS, ZOO, Program, build, java_command
 from tests.support.terminal import on_terminal
 
 GDBS = pytest.mark.parametrize("gdb", [tools.gdb, tools.current_gdb, tools.gdb_with_python39])
@@ -96,6 +96,24 @@ def test_finish_goes_from_a_jni_function_through_its_java_callers(gdb, flags, tm
         cwd=tmp_path,
     )
     assert [functions(said)[0] for said in (native, inner, middle)] == ["Zoo.inC", "Zoo.inner", "Zoo.middle"]
+
+
+@GDBS
+def test_the_callers_of_a_null_pointer_are_frames_of_gdbs(gdb, tmp_path):
+    (tmp_path / "order").write_text("null-call\n")
+    command = ["/bin/sh", "-c", 'exec "$@" < order', "sh", *java_command(MISHAPS, 17)]
+    commands = "jstack-walk signals", "handle SIGURG SIGWINCH nostop noprint pass", "run", "bt", "up", "up"
+    *_, backtrace, _, caller = in_gdb(*commands, program=command, gdb=gdb(), cwd=tmp_path)
+    assert "Java_Mishaps_callNull" in caller
+    assert "Mishaps.callNull" in functions(backtrace)
+
+
+@GDBS
+def test_bt_lists_the_java_frames_past_an_argument_that_cannot_be_read(gdb, tmp_path):
+    commands = "jstack-walk signals", "set print frame-arguments all", "run", "set $rbp = 0x4141414141414141", "bt"
+    *_, backtrace = in_gdb(*commands, program=ledger("-O0", "-g"), gdb=gdb(), cwd=tmp_path)
+    assert "error reading variable" in backtrace
+    assert {"Ledger.balanceOf", "Ledger.main"} <= set(functions(backtrace))
 
 
 def test_c_locals_in_registers_survive_the_java_frames_above_them(tmp_path):

@@ -7,10 +7,9 @@ import pytest
 from tests.support.cli import frame_names
 from tests.support.debuggers import in_debugger, in_gdb, report_in
 from tests.support.live import live_jvm
-from tests.support.programs import ZOO, Program, java_command
-from tests.support.tools import current_gdb
+from tests.support.programs import FAULTS, ZOO, build, java_command
+from tests.support.tools import current_gdb, jdk, run
 
-FAULTS = Program(("Faults.java", *ZOO.sources))
 FLAGS = ("-Xss256k", "-XX:+UseSerialGC", "-XX:CompileCommand=dontinline,Faults::*")
 # Walks at every stop, with gdb's own handling of signals, until a walk reports a crash.
 EVERY_STOP = """
@@ -68,6 +67,16 @@ def test_a_walk_calls_each_harmless_signal_harmless_and_the_crash_a_crash(versio
         assert any(purpose in note for note in notes), (purpose, said[-3000:])
     assert "SURVIVED" in said
     assert re.search(r'^CRASH.*"address": "0x10"', said, re.M)
+
+
+@pytest.mark.parametrize("version", [8, 25])
+def test_an_interpreted_division_by_zero_is_shown_at_its_own_bytecode(version, tmp_path):
+    (tmp_path / "order").write_text("exit\n")
+    command = with_input("gdb", java_command(FAULTS, version, FLAGS), tmp_path)
+    *_, said = in_gdb("handle SIGSEGV nostop noprint pass", "run", "jstack-walk --json", program=command, cwd=tmp_path)
+    top = report_in(said)["threads"][0]["frames"][0]
+    listing = run(jdk(version) / "bin/javap", "-c", "-p", "-cp", build(FAULTS, version), "Faults").stdout
+    assert (top["method"], top["bci"]) == ("divide", int(re.search(r"(\d+): idiv", listing)[1]))
 
 
 def test_a_program_that_does_not_crash_runs_to_its_end_and_off_puts_gdb_back(tmp_path):

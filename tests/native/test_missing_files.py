@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,11 +12,11 @@ from dbgplugin.binaries.process import Process
 from dbgplugin.model.options import FileSearch
 from dbgplugin.targets.core import open_core
 from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
-from tests.support.cores import kernel_writes_cores_here
+from tests.support.cores import core, kernel_writes_cores_here
 from tests.support.debuggers import in_debugger, report_in
 from tests.support.odd import ODD, assert_java_frames_right, assert_runs, build_id, moved_core
 from tests.support.oracles import hs_err_frames
-from tests.support.programs import SPECIMENS, jni_includes
+from tests.support.programs import SPECIMENS, ZOO, jni_includes
 from tests.support.tools import jdk, program, run
 
 WITHOUT_FILE_PAGES = ("-XX:+UnlockDiagnosticVMOptions", "-XX:-DumpPrivateMappingsInCore", "-XX:ArchiveRelocationMode=0")
@@ -35,8 +36,8 @@ def beside(moved, folder):
 
 
 def mapped_files(path):
-    with open_core(path) as core:
-        return core.notes.files
+    with open_core(path) as opened:
+        return opened.notes.files
 
 
 def test_the_core_alone_gives_every_frame(alone):
@@ -98,8 +99,8 @@ def test_without_a_build_id_a_rebuilt_library_is_still_told_apart(alone, tmp_pat
     moved = alone
     libjli = moved.now / "lib/jvm/lib/libjli.so"
     assert "Build ID" not in run(program("readelf"), "-n", libjli).stdout
-    with open_core(moved.core.path, FileSearch(sysroot=str(moved.sysroot))) as core:
-        sound = Process(core, core.search).modules.named("libjli.so").file
+    with open_core(moved.core.path, FileSearch(sysroot=str(moved.sysroot))) as opened:
+        sound = Process(opened, opened.search).modules.named("libjli.so").file
     assert sound.path == str(libjli)
     data = bytearray(libjli.read_bytes())
     data[sound.sections[".text"].offset + 100] ^= 1
@@ -136,6 +137,13 @@ def test_a_rebuilt_library_is_passed_over_for_the_right_one(tmp_path):
     assert_java_frames_found(wrong_only)
     both = core_report(moved.core.path, "--lib-path", tmp_path, "--sysroot", moved.sysroot)
     assert_runs(both["threads"][0], *CRASH)
+
+
+def test_a_small_library_that_nothing_vouches_for_is_called_unverified():
+    made = core(8, "jni", program=replace(ZOO, cflags=(*ZOO.cflags, "-Wl,--build-id=none")))
+    warnings = core_report(made.path)["warnings"]
+    assert any("libzoo.so is used unverified" in warning for warning in warnings) or not kernel_writes_cores_here()
+    assert len(warnings) <= 1
 
 
 def assert_java_frames_found(report):

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.cache import cached, digest
 from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
-from tests.support.cores import core_of_command
+from tests.support.cores import core_of_command, kernel_writes_cores_here
 from tests.support.live import started
 from tests.support.odd import ODD, assert_java_frames_right, assert_runs, odd_core, plain_program
 from tests.support.programs import SPECIMENS, build, jni_includes
@@ -25,6 +25,7 @@ CALLER = ("Java_Odd_obey", "Odd.obey", "Odd.lambda$start$0")
         ("double-free", "SIGABRT", None, ("odd_double_free", *CALLER)),
         ("pure-virtual", "SIGABRT", None, ("__cxa_pure_virtual", "Shape::draw_any", "Shape::~Shape", *CALLER)),
         ("own-handler", "SIGSEGV", "0x1234", ("abort", "odd_handler", "<signal>", "odd_fault", *CALLER)),
+        ("resend", "SIGSEGV", "0x1234", ("odd_resend", "<signal>", "odd_fault", *CALLER)),
         ("no-handler", "SIGSEGV", "0x1234", ("odd_fault", *CALLER)),
         ("strike VM Thread", "SIGSEGV", "0x1234", ("VMThread::run",)),
         ("strike G1 Main", "SIGSEGV", "0x1234", ("ConcurrentGCThread::run",)),
@@ -40,6 +41,12 @@ def test_a_crash_that_leaves_no_log(order, signal, address, frames):
     assert address is None or frame_names(thread)[crash["frame"]] == "odd_fault"
     assert_runs(thread, *frames)
     assert_java_frames_right(report, made.dump)
+
+
+def test_a_trap_instruction_is_a_crash_unless_a_debugger_wrote_the_core():
+    report = core_report(odd_core("trap").path)
+    assert (report["crash"] or {}).get("signal") == ("SIGTRAP" if kernel_writes_cores_here() else None)
+    assert_runs(thread_named(report, "odd-crash"), "odd_trap", *CALLER)
 
 
 def test_an_attached_thread_runs_on_into_the_code_that_attached_it():

@@ -3,8 +3,8 @@ import java.io.InputStreamReader;
 
 /**
  * Prints READY, then obeys one line of standard input. It first provokes each fault that the JVM handles itself, both
- * interpreted and compiled, and prints SURVIVED. Then "jni" and "unsafe" crash that way, and all else exits.
- * Usage: Faults LIBRARY. Java 8 source.
+ * interpreted and compiled, and prints SURVIVED. Then "jni" and "unsafe" crash that way, "exhaust" fills the heap,
+ * and all else exits. Usage: Faults LIBRARY. Java 8 source.
  */
 public class Faults {
     static volatile long sink;
@@ -43,5 +43,6 @@ public class Faults {
 
         if ("jni".equals(order)) Zoo.warmThen(2);
         if ("unsafe".equals(order)) Zoo.crashInCompiledCode();
+        for (Object[] chain = null; "exhaust".equals(order); ) chain = new Object[] {chain, new byte[1 << 16]};
     }
 }

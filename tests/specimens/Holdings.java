@@ -63,6 +63,8 @@ public class Holdings {
         return kept;
     }
 
+    static int middle(int dropped, boolean forever) { return trap(7, 9, forever) + 1; }
+
     static int use(Object value) { sink = value; return 1; }
 
     static void callValues(boolean forever) {
@@ -191,7 +193,9 @@ public class Holdings {
             for (int i = 0; i < WARM_UP; i++) enter(free);
             enter(contended);
         });
-        startCompiled("deoptimized", forever -> trap(7, 9, forever));
+        startCompiled("deoptimized", forever -> middle(5, forever));
+        Runnable lambda = () -> {};
+        start("unusual-monitors", () -> { synchronized (lambda) { synchronized (int.class) { park(); } } });
         start("blocked-method", Holdings::ofClass);
         start("blocked-in-jni", () -> enterInC(array));
 

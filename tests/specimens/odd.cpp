@@ -54,6 +54,8 @@ FRAME static void odd_double_free() {
 
 FRAME static void odd_fault() { *wild = 1; }
 FRAME static void odd_handler(int) { signal(SIGABRT, SIG_DFL); abort(); }
+FRAME static void odd_resend(int number) { signal(number, SIG_DFL); kill(getpid(), number); for (;;) pause(); }
+FRAME static void odd_trap() { __asm__ volatile("int3"); sink = 0; }
 FRAME static void odd_victim(int) { odd_fault(); sink = 0; }
 
 // Makes one of the JVM's own threads fault, by running a handler on it.
@@ -84,6 +86,8 @@ JNIEXPORT void JNICALL Java_Odd_obey(JNIEnv *env, jclass holder, jstring text) {
     if (!strcmp(order, "double-free")) odd_double_free();
     if (!strcmp(order, "pure-virtual")) Circle();
     if (!strcmp(order, "own-handler")) signal(SIGSEGV, odd_handler), odd_fault();
+    if (!strcmp(order, "resend")) signal(SIGSEGV, odd_resend), odd_fault();
+    if (!strcmp(order, "trap")) odd_trap();
     if (!strcmp(order, "no-handler")) signal(SIGSEGV, SIG_DFL), odd_fault();
     if (!strcmp(order, "fault")) odd_fault();
     if (!strncmp(order, "strike ", 7)) signal(SIGSEGV, SIG_DFL), odd_strike(order + 7);

@@ -41,6 +41,8 @@ class Program:
 
 ZOO = Program(("Zoo.java", "zoo.c"))
 CHURN = Program(("Churn.java", "Zoo.java", "zoo.c"))
+FAULTS = Program(("Faults.java", *ZOO.sources))
+MISHAPS = Program(("Mishaps.java", "mishaps.c"))
 MODERN = Program(("Modern.java",))
 
 

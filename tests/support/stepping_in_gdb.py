@@ -67,19 +67,19 @@ class StepJudge:
 
 
 class VirtualThreadJudge:
-    """A carrier has step frames, with no gap, whenever it has frames of its virtual thread. It may instead say
-    that they are on their way between stack and heap."""
+    """The step frames are in one place, with no gap: on the carrier, which then names its virtual thread, or else in
+    that thread's own stack. The walk may instead say that they are on their way between stack and heap."""
 
     before = None
 
     def judge(self):
-        (thread,) = walk()
+        (thread,), unmounted = walk(), [other for other in walk("--virtual") if other["tid"] is None]
         names = names_of(thread)
-        levels = levels_in(names)
-        is_mounted = "enterSpecial" in names[1:]
-        is_whole = thread["complete"] and levels == list(range(len(levels)))[::-1] and bool(levels) == is_mounted
+        levels = levels_in(names + [name for other in unmounted for name in names_of(other)])
+        is_named = bool(levels_in(names)) == (thread.get("mounted") == "churn")
+        is_whole = thread["complete"] and levels and levels == list(range(len(levels)))[::-1] and is_named
         totals["in_motion"] += thread["stop"] == "frames-in-motion"
-        count(thread, "runWorker" in names and (is_whole or thread["stop"] == "frames-in-motion"))
+        count(thread, "runWorker" in names and (is_whole or thread["stop"] == "frames-in-motion"), f"with {levels}")
         return thread
 
 

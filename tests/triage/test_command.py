@@ -13,7 +13,8 @@ import dbgplugin
 from tests.support.cache import CHECKOUT
 from tests.support.cli import COMMAND, core_report, jstack_walk
 from tests.support.cores import core
-from tests.support.odd import odd_core
+from tests.support.odd import moved_core, odd_core
+from tests.support.programs import FAULTS
 from tests.support.reports import crash_report, java, native, save
 from tests.support.terminal import on_terminal
 from tests.support.tools import LTS_JDKS, run
@@ -65,12 +66,27 @@ def test_cores_and_saved_reports_merge_with_or_without_the_library(tmp_path):
     text = json.dumps(core_report(path))
     (tmp_path / "plain.json").write_text(text)
     (tmp_path / "from-powershell").write_text(text, encoding="utf-16")
-    (tmp_path / "from-gdb.txt").write_text(f"[New LWP 7]\n{text}\n(gdb) quit\n")
+    (tmp_path / "from-gdb.txt").write_text("[New LWP 7]\n" * 10_000 + f"{text}\n(gdb) quit\n")
+    (tmp_path / "packed.json.gz").write_bytes(gzip.compress(text.encode(), 1))
     without = run(sys.executable, "-m", "tests.support.no_files", "core", path, "--json", cwd=CHECKOUT).stdout
     (tmp_path / "deleted.json").write_text(without.replace("libzoo.so", "zoo8817.tmp"))
     jstack_walk("slim", path, "-o", tmp_path / "slim")
     (tmp_path / "dump.gz").write_bytes(gzip.compress((tmp_path / "slim").read_bytes(), 1))
     assert members(triage(tmp_path, path)) == {JNI: sorted(map(str, [path, *tmp_path.iterdir()]))}
+
+
+def test_a_core_with_neither_the_library_nor_its_pages_joins_its_group(tmp_path):
+    moved = moved_core(8)
+    for name, folder in (("with", moved.now), ("without", moved.now / "jre")):
+        (tmp_path / f"{name}.json").write_text(json.dumps(core_report(moved.core.path, "--lib-path", folder)))
+    assert "odd_fault" not in (tmp_path / "without.json").read_text()
+    assert list(members(triage(tmp_path))) == ["SIGSEGV in odd_fault < Java_Odd_obey < Odd.obey"]
+
+
+def test_running_out_of_memory_is_one_crash_and_no_fault_of_the_jvm():
+    flags = "-Xmx32m", "-XX:+CrashOnOutOfMemoryError"
+    (group,) = triage(*(core(version, "exhaust", flags, FAULTS).path for version in (8, 25)))["groups"]
+    assert (group["signature"], group["location"], len(group["cores"])) == ("OutOfMemoryError", None, 2)
 
 
 def test_a_bad_core_is_listed_and_stops_nothing(tmp_path):
@@ -79,6 +95,8 @@ def test_a_bad_core_is_listed_and_stops_nothing(tmp_path):
     (tmp_path / "core.empty").touch()
     (tmp_path / "noise").write_bytes(random.Random(1).randbytes(5000))
     (tmp_path / "half.json").write_text('{"schema": 1, "threads": [')
+    (tmp_path / "several.jsonl").write_text(f"{json.dumps(crash_report())}\n" * 2)
+    (tmp_path / "cut.json.gz").write_bytes(gzip.compress(json.dumps(crash_report()).encode())[:-12])
     os.mkfifo(tmp_path / "pipe")
     bad = [*tmp_path.iterdir(), tmp_path / "absent"]
     (tmp_path / "deeper").mkdir()

@@ -35,6 +35,7 @@ def test_churn_is_right_at_every_step(version, mode):
         (17, "uncommon-trap", "UncommonTrapBlob"),
         (21, "osr", None),
         (11, "polls", "SafepointBlob"),
+        (17, "polls", "SafepointBlob"),
         (21, "overflow", None),
         (17, "callback", "call_stub"),
     ],
@@ -45,8 +46,9 @@ def test_unusual_code_is_right_at_every_step(version, hazard, stub):
     assert stub is None or stub in totals["stubs"]
 
 
-def test_a_virtual_thread_is_whole_or_says_that_it_is_moving():
-    totals = step_through_yields(25, steps=250)
+@pytest.mark.parametrize("version", [21, 25])
+def test_a_virtual_thread_is_whole_or_says_that_it_is_moving(version):
+    totals = step_through_yields(version, steps=250)
     assert_all_right(totals)
     assert 0 < totals["in_motion"] < totals["steps"] / 3
     assert totals["via"]["continuation"]

@@ -8,9 +8,8 @@ import pytest
 from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
 from tests.support.cores import core
 from tests.support.oracles import hs_err_fault, hs_err_frames, wrong_threads
-from tests.support.programs import Program
+from tests.support.programs import MISHAPS
 
-MISHAPS = Program(("Mishaps.java", "mishaps.c"))
 FLAGS = (
     "-XX:MaxJavaStackTraceDepth=10000",
     "-XX:-TieredCompilation",

@@ -159,6 +159,8 @@ def _word_effects(parts: Encoding) -> _Effects:
         return Effect(Op.SET, TEMP, Sum(None, parts.immediate)), _put(TEMP, parts)
     if opcode == 0x87:  # xchg
         return _fetch(TEMP, parts), _put(parts.reg, parts), Effect(Op.SET, parts.reg, Sum(TEMP))
+    if opcode == 0xFF and parts.digit in (0, 1) and parts.address is None:  # inc and dec
+        return (Effect(Op.SET, parts.rm, Sum(parts.rm, -1 if parts.digit else 1)),)
     if opcode in (0x81, 0x83) and parts.address is None:
         return _arithmetic(parts.digit, parts.rm, Effect(Op.SET, TEMP, Sum(None, parts.immediate)))
     if opcode < 0x40 and opcode & 7 == 3:
