@@ -7,8 +7,9 @@ import pytest
 
 from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
 from tests.support.cores import core
+from tests.support.debuggers import in_debugger, report_in
 from tests.support.oracles import hs_err_fault, hs_err_frames, wrong_threads
-from tests.support.programs import MISHAPS
+from tests.support.programs import MISHAPS, Program, java_command
 
 FLAGS = (
     "-XX:MaxJavaStackTraceDepth=10000",
@@ -90,6 +91,24 @@ def test_crash_in_an_arraycopy_stub(version):
         "Mishaps.copy",
         "Mishaps.crashInArraycopy",
     ]
+
+
+def test_a_call_with_no_debug_record_has_the_callers_that_the_interpreter_shows():
+    def callers(*flags):
+        report = core_report(core(25, "crash", flags, Program(("Segments.java",))).path)
+        return [(frame["method"], frame["line"]) for frame in report["threads"][0]["frames"] if "method" in frame][::-1]
+
+    interpreted, compiled = callers("-Xint"), callers()
+    shared = [method for method, _ in interpreted].index("copyMemoryInternal")
+    assert compiled[:shared] == interpreted[:shared]
+
+
+def test_a_thread_that_has_only_just_been_cloned_has_no_caller(tmp_path):
+    commands = "catch syscall clone clone3", "run", "continue", "WALK --json", "set $rax = 0", "WALK --json"
+    *_, parent, _, child = in_debugger("gdb", *commands, program=java_command(MISHAPS, 17), cwd=tmp_path)
+    (parent,), (child,) = report_in(parent)["threads"], report_in(child)["threads"]
+    assert parent["complete"] and "main" in frame_names(parent)
+    assert child["complete"] and len(child["frames"]) == 1
 
 
 def test_call_through_a_null_pointer():
