@@ -37,6 +37,7 @@ public class Hazards {
             case "allocation": return Allocation.step2(n);
             case "intrinsics": return Intrinsics.step2(n);
             case "faults": return Faults.step2(n);
+            case "casts": return Casts.step2(n);
             case "osr": return Osr.step2(n);
             case "deoptimization": return Deoptimization.step2(n);
             case "overflow": return Overflow.step2(n);
@@ -87,6 +88,13 @@ public class Hazards {
                 return n % 3 == 0 ? nothing.length : n % 3 == 1 ? step3(n) / (n % 3 - 1) : Thrower.step3(n);
             } finally { sink++; }
         }
+    }
+
+    /** It traps without a signal, each of which costs an emulator all its translated code. */
+    static class Casts {
+        static final Object[] THINGS = {"a", "b", OOPS};
+
+        static int step2(int n) { return step3(((String) THINGS[n % 3]).length()); }
     }
 
     static class Thrower {

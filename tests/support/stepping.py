@@ -38,7 +38,7 @@ HAZARD_RUNS = {
     "intrinsics": HazardRun("intrinsics", 300),
     "faults": HazardRun("faults", 300),
     "deoptimization": HazardRun("deoptimization", 300, "Deoptimization::fetch_unroll_info"),
-    "uncommon-trap": HazardRun("faults", 120, "Deoptimization::uncommon_trap", ("-XX:-OmitStackTraceInFastThrow",)),
+    "uncommon-trap": HazardRun("casts", 120, "Deoptimization::uncommon_trap", ("-XX:-OmitStackTraceInFastThrow",)),
     "osr": HazardRun("osr", 80, "SharedRuntime::OSR_migration_begin"),
     "polls": HazardRun("polls", 200, "SafepointSynchronize::handle_polling_page_exception"),
     "callback": HazardRun("callback", 150, "*(*(long *) &'StubRoutines::_call_stub_entry')", NATIVE_REFLECTION),
