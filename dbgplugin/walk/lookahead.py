@@ -136,7 +136,7 @@ class Lookahead:
         if place is None:
             return self._checked(returned) if is_return else self._tail_call(path, target)
         if not is_return and self._is_method_entry(target, place.blob):
-            return self._tail_call(path, target)
+            return self._migrating(place.blob, self._tail_call(path, target))
         if place.role in JAVA_RETURNS:
             return self._checked(returned)
         if self._codelet and place.role is Role.IN_INTERPRETER:
@@ -177,6 +177,14 @@ class Lookahead:
         if caller and entry is None and not self._jvm.interpreter.contains(caller.pc) and self._is_linked(path, caller):
             return None
         return self._checked(caller)
+
+    def _migrating(self, entered: Blob, answer: Answer | None) -> Answer | None:
+        """A method whose loop moves to compiled code has no frame for a few instructions, but is still running."""
+        nmethod = self._jvm.nmethod(entered) if self._codelet and entered.name == "nmethod" else None
+        if nmethod is None or not nmethod.is_osr or not isinstance(answer, Registers):
+            return answer
+        site = interpreted_site(self._jvm, self._registers.pc, nmethod.method, nmethod.entry_bci, has_frame=False)
+        return Interpreted(site, answer)
 
     def _is_linked(self, path: Path, caller: Registers) -> bool:
         """A link register keeps its value in a frame that was built, and a jump from there is no tail call."""

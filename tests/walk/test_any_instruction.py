@@ -33,7 +33,6 @@ def test_churn_is_right_at_every_step(version, mode):
         (8, "faults", None),
         (25, "deoptimization", "DeoptimizationBlob"),
         (17, "uncommon-trap", "UncommonTrapBlob"),
-        (21, "osr", None),
         (11, "polls", "SafepointBlob"),
         (17, "polls", "SafepointBlob"),
         (21, "overflow", None),
@@ -44,6 +43,12 @@ def test_unusual_code_is_right_at_every_step(version, hazard, stub):
     totals = step_through_hazard(version, hazard, steps=HAZARD_RUNS[hazard].enough_steps)
     assert_all_right(totals)
     assert stub is None or stub in totals["stubs"]
+
+
+def test_a_method_stays_on_the_stack_while_its_loop_moves_to_compiled_code():
+    totals = step_through_hazard(21, "osr", steps=HAZARD_RUNS["osr"].enough_steps)
+    assert_all_right(totals)
+    assert min(totals["levels"]) == 2
 
 
 @pytest.mark.parametrize("version", [21, 25])
