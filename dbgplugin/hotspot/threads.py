@@ -83,7 +83,11 @@ class JavaThread:
 
     @cached_property
     def name(self) -> str | None:
-        return attempt(lambda: thread_name(self._objects, self.thread_object)) if self.thread_object else None
+        name = attempt(lambda: thread_name(self._objects, self.thread_object)) if self.thread_object else None
+        known, key = self._threads.last_names, (self.address, self.tid)
+        if name:
+            known[key] = name
+        return known.get(key)
 
     @property
     def state(self) -> str | None:
@@ -182,6 +186,8 @@ class Threads:
         }
         self.has_virtual = structs.has("JavaThread::_vthread")
         self._last_found: dict[int, int] = {}  # JavaThread* by system id: a hint that outlives a stop
+        # While a full collection compacts the heap, no name can be read. Those of earlier stops stand in.
+        self.last_names: dict[tuple[int, int | None], str] = {}
         self._addresses: Sequence[int] | None = None
         self._index: _Index | None = None
         # Carriers whose walk showed that their virtual thread's frames are yet to come, or already back in the heap.

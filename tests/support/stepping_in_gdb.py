@@ -138,18 +138,20 @@ def step(steps, until=None, rounds=1, native_steps=None, virtual=False, try_gdb=
 
 
 def stop_at_random(stops, seed):
-    """The main thread must reach its main method, and every thread its first frame."""
-    delays = random.Random(seed)
+    """The main thread must reach its main method and keep its name, and every thread must reach its first frame."""
+    delays, main_tid = random.Random(seed), None
     for _ in range(stops):
         timer = threading.Timer(delays.uniform(0.005, 0.06), os.kill, (gdb.selected_inferior().pid, signal.SIGINT))
         timer.start()
         quietly("continue")
         timer.join()
         threads = walk("--all")
-        main = next(thread for thread in threads if thread["name"] == "main")
+        main = next((thread for thread in threads if "call_stub" in names_of(thread)), threads[0])
+        keeps_name = main_tid is None or (main["tid"], main["name"]) == (main_tid, "main")
+        main_tid = main["tid"] if main["name"] == "main" else main_tid
         broken = next((thread for thread in threads if not thread["complete"]), None)
         outermost = [(frame["class"], frame["method"]) for frame in main["frames"] if "method" in frame][-1:]
-        count(broken or main, not broken and outermost == [("Busy", "main")])
+        count(broken or main, not broken and keeps_name and outermost == [("Busy", "main")])
 
 
 let_run()
