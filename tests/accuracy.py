@@ -1,4 +1,4 @@
-"""Measures how often the walk is right on live JVMs, and prints Markdown tables. It takes about half an hour.
+"""Measures how often the walk is right on live JVMs, and prints Markdown tables. It takes about ten minutes.
 
 python -m tests.accuracy [churn] [hazards] [modern] [busy] [--jdk N ...] [--steps N] [--stops N]
 """

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -106,9 +107,19 @@ class UnmountedWalker:
                 return False
         return bool(frames)
 
+    def _unused_links(self, frames: Sequence[Frame]) -> Iterator[int]:
+        """Between compiled frames, the saved frame pointer is any value of the program's, and no walk follows it."""
+        callee_is_compiled = True
+        for registers, _ in groupby(frame.registers for frame in frames):
+            is_compiled = not self._jvm.interpreter.contains(registers.pc)
+            if is_compiled and callee_is_compiled:
+                yield registers.sp - LINK_WORDS * self._rules.word_size
+            callee_is_compiled = is_compiled
+
     def _remember(self, chunk: Chunk, frames: list[Frame]) -> None:
         start, word_size = self._start(chunk), self._rules.word_size
-        read = tuple(sorted((address - start) // word_size for address in self._noting.noted))
+        telling = self._noting.noted.difference(self._unused_links(frames))
+        read = tuple(sorted((address - start) // word_size for address in telling))
         shapes = self._shapes.setdefault(chunk.end - chunk.sp, {})
         words = self._words(chunk)
         if read[0] >= 0 and read[-1] < len(words) and (read in shapes or len(shapes) < _SHAPES_PER_SIZE):
