@@ -176,8 +176,9 @@ class ElfModule(Module):
                 return list(held) == list(stored) and all(held.get(tag) == stored.get(tag) for tag in _CONSTANT_TAGS)
             except ReadError:
                 # A truncated core still says how much of the file was mapped, which rules out most other builds.
-                mapped = headers.loads[-1].address + headers.loads[-1].file_size - headers.linked_start
-                sizes = [mapped + -mapped % page for page in _PAGE_SIZES]
+                last = headers.loads[-1]  # a mapping may be listed with its zeroed variables, or without
+                ends = [last.address - headers.linked_start + size for size in (last.file_size, last.memory_size)]
+                sizes = [end + -end % page for end in ends for page in _PAGE_SIZES]
                 if self.end - self.start not in sizes:
                     return False
         self._warn(f"{image.path} is used unverified, because the core lacks the first page of {self.name}")
