@@ -21,7 +21,7 @@ from tests.support.cache import CHECKOUT
 from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
 from tests.support.cores import core
 from tests.support.oracles import wrong_threads
-from tests.support.programs import MODERN, ZOO, Program
+from tests.support.programs import MISHAPS, MODERN, ZOO, Program
 from tests.support.tools import LTS_JDKS, gdb, lldb, program, run
 
 VAULT = Program(("Vault.java", "Zoo.java", "zoo.c"))
@@ -79,7 +79,7 @@ def test_unwind_tables_that_are_only_in_a_file_come_along(tmp_path):
 
 
 def test_the_name_of_a_stub_comes_along(tmp_path):
-    original = core(25, "arraycopy", ("-XX:MaxJavaStackTraceDepth=10000",), Program(("Mishaps.java", "mishaps.c"))).path
+    original = core(25, "arraycopy", ("-XX:MaxJavaStackTraceDepth=10000",), MISHAPS).path
     assert "disjoint_arraycopy" in walk_with_no_files(slim(original, tmp_path), "--thread=crash")
 
 

@@ -18,6 +18,7 @@ def _on_darwin(linux: Arch) -> Arch:
         frame_link=FrameLink(saved_fp=0, return_address=8, caller_sp=16),
         signal_frame=None,
         thread_exits=(),
+        clone=None,
         elf_machine=None,
         prstatus=None,
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from struct import Struct
 
-from dbgplugin.model.target import Signal
+from dbgplugin.model.target import FAULT_SIGNALS, Signal
 
 SIGINFO = Struct("<iii12xQ72x")
 _NAMES = (
@@ -13,7 +13,6 @@ _NAMES = (
     *("URG", "STOP", "TSTP", "CONT", "CHLD", "TTIN", "TTOU", "IO", "XCPU", "XFSZ", "VTALRM", "PROF", "WINCH", "INFO"),
     *("USR1", "USR2"),
 )
-_FAULTS = frozenset({"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP"})
 _EXCEPTION = re.compile(r"(EXC_\w+) \(code=(\w+)(?:, address=(0x[0-9a-f]+))?")
 _OTHER_EXCEPTIONS = {"EXC_BAD_INSTRUCTION": "SIGILL", "EXC_ARITHMETIC": "SIGFPE", "EXC_BAD_SYSCALL": "SIGSYS"}
 _KERN_INVALID_ADDRESS = "1"
@@ -30,7 +29,7 @@ def parse_siginfo(info: bytes) -> Signal | None:
     if error_number or not 0 < number <= len(_NAMES):
         return None
     name = signal_name(number)
-    return Signal(name, code or None, address if name in _FAULTS else None)
+    return Signal(name, code or None, address if name in FAULT_SIGNALS else None)
 
 
 def signal_for_exception(description: str) -> Signal | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dbgplugin.model.descriptor import Arch, FaultRecord, FrameLink, RegisterBlock, SignalLayout
+from dbgplugin.model.descriptor import Arch, CloneCall, FaultRecord, FrameLink, RegisterBlock, SignalLayout
 
 RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15, RIP = range(17)
 _NAMES = ("rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", *(f"r{n}" for n in range(8, 16)), "rip")
@@ -40,6 +40,8 @@ LINUX_X86_64 = Arch(
     ),
     # mov %eax, %edi; xor %eax, %eax; mov $60, %al; syscall, as in musl
     thread_exits=(bytes.fromhex("89c7 31c0 b03c 0f05"),),
+    # mov $56 or $435, %eax; syscall
+    clone=CloneCall((bytes.fromhex("b838000000 0f05"), bytes.fromhex("b8b3010000 0f05")), RAX),
     elf_machine=62,
     prstatus=RegisterBlock(
         112, (R15, R14, R13, R12, RBP, RBX, R11, R10, R9, R8, RAX, RCX, RDX, RSI, RDI, None, RIP, None, None, RSP)

@@ -5,17 +5,15 @@ from __future__ import annotations
 from struct import unpack_from
 
 from dbgplugin.model.descriptor import Arch
-from dbgplugin.model.target import Signal
+from dbgplugin.model.target import FAULT_SIGNALS, SI_KERNEL, Signal
 
 SIGINFO_SIZE = 128
 LAST_SIGNAL = 64
-_SI_KERNEL = 128
 _NAMES = (
     *("HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE", "ALRM"),
     *("TERM", "STKFLT", "CHLD", "CONT", "STOP", "TSTP", "TTIN", "TTOU", "URG", "XCPU", "XFSZ", "VTALRM", "PROF"),
     *("WINCH", "IO", "PWR", "SYS"),
 )
-_FAULTS = frozenset({"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP"})
 
 
 def signal_name(number: int) -> str:
@@ -27,7 +25,7 @@ def parse_siginfo(arch: Arch, info: bytes) -> Signal | None:
     if len(info) < SIGINFO_SIZE:
         return None
     number, _, code, address = unpack_from(arch.byte_order + ("iii4xQ" if arch.word_size == 8 else "iiiI"), info)
-    if not (0 < number <= LAST_SIGNAL and -_SI_KERNEL < code <= _SI_KERNEL):
+    if not (0 < number <= LAST_SIGNAL and -SI_KERNEL < code <= SI_KERNEL):
         return None
     name = signal_name(number)
-    return Signal(name, code, address if name in _FAULTS and code > 0 else None)
+    return Signal(name, code, address if name in FAULT_SIGNALS and code > 0 else None)

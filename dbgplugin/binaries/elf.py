@@ -12,7 +12,7 @@ Read = Callable[[int, int], bytes]  # offset and size to every byte asked for, o
 
 MAGIC = b"\x7fELF"
 ET_EXEC, ET_DYN, ET_CORE = 2, 3, 4
-PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR, PT_GNU_EH_FRAME = 1, 2, 3, 4, 6, 0x6474E550
+PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_GNU_EH_FRAME = 1, 2, 3, 4, 0x6474E550
 PF_X, PF_W, PF_R = 1, 2, 4
 MAX_SEGMENTS = 4_000_000
 MAX_BUILD_ID_NOTES = 1 << 16

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
 from functools import cached_property
 from struct import Struct
 
 from dbgplugin.binaries.cursor import Cursor
 from dbgplugin.binaries.macho import Extent, Image, Read
-from dbgplugin.binaries.symbols import string_at
+from dbgplugin.binaries.symbols import occurrences, string_at
 from dbgplugin.model.errors import CorruptError
 
 MAX_TABLE_SIZE = 256 << 20
@@ -36,7 +35,7 @@ class LinkEdit:
         return None if offset is None else self._image.text.address + offset
 
     def defined(self, name: str) -> int | None:
-        offsets = set(_occurrences(self._strings, b"_%b\0" % name.encode()))
+        offsets = set(occurrences(self._strings, b"_%b\0" % name.encode()))
         return next((value for value, _, offset in self._defined if offset in offsets), None) if offsets else None
 
     def function_at(self, address: int) -> Extent | None:
@@ -108,10 +107,3 @@ def _search_trie(trie: bytes, name: bytes) -> int | None:
         else:
             return None
     return cursor.uleb() if cursor.uleb() and not cursor.uleb() & _NOT_IN_THIS_IMAGE else None
-
-
-def _occurrences(data: bytes, wanted: bytes) -> Iterator[int]:
-    at = data.find(wanted)
-    while at >= 0:
-        yield at
-        at = data.find(wanted, at + 1)

@@ -84,15 +84,15 @@ class SymbolTable:
         """The value and index of each entry in the regions whose numbers end in this byte."""
         if byte not in self._regions:
             table, size, unpack = self._table, self._format.size, self._format.value.unpack_from
-            indexes = _occurrences(self._column, byte)
+            indexes = occurrences(self._column, byte)
             self._regions[byte] = sorted([(unpack(table, index * size)[0], index) for index in indexes])
         return self._regions[byte]
 
 
 def find_value(header: Header, table: bytes, strings: bytes, name: str) -> int | None:
     entry_format = EntryFormat(header)
-    for name_offset in _occurrences(strings, name.encode() + b"\0"):  # a name may be stored as the end of another
-        for at in _occurrences(table, header.layout("I").pack(name_offset)):
+    for name_offset in occurrences(strings, name.encode() + b"\0"):  # a name may be stored as the end of another
+        for at in occurrences(table, header.layout("I").pack(name_offset)):
             if at % entry_format.size == 0 and at + entry_format.size <= len(table):
                 entry = entry_format.parse(table, at // entry_format.size)
                 if entry.is_defined:
@@ -100,7 +100,7 @@ def find_value(header: Header, table: bytes, strings: bytes, name: str) -> int |
     return None
 
 
-def _occurrences(data: bytes, wanted: bytes | int) -> Iterator[int]:
+def occurrences(data: bytes, wanted: bytes | int) -> Iterator[int]:
     at = data.find(wanted)
     while at >= 0:
         yield at

@@ -18,6 +18,7 @@ from dbgplugin.crashes.frames import (
     without_machinery,
 )
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.target import SI_KERNEL, SI_QUEUE, SI_USER
 from dbgplugin.model.unsafe import is_unsafe_access
 from dbgplugin.records.public import Crash, Frame, Report
 
@@ -26,8 +27,8 @@ _SIGNATURE_FRAMES = 3
 _FRAMES_CONSIDERED = 1000
 _RECURSION = 100  # appearances among those
 _NEAR_NULL = 1 << 16
-_NO_ROOM_FOR_HANDLER = 0x80  # SI_KERNEL
-_SENT_BY_KILL = (0, -1)  # SI_USER and SI_QUEUE; raise and abort give SI_TKILL
+_NO_ROOM_FOR_HANDLER = SI_KERNEL
+_SENT_BY_KILL = (SI_USER, SI_QUEUE)  # raise and abort give SI_TKILL
 _DOWNCALL = re.compile("downcall|nep_invoker", re.IGNORECASE)
 _JNI_FUNCTION = re.compile(r"(checked_)?jni_[A-Z]")
 

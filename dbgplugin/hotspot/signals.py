@@ -11,7 +11,7 @@ from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.registers import Registers
-from dbgplugin.model.target import Signal
+from dbgplugin.model.target import SI_KERNEL, Signal
 
 FAULTS = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE")
 ROUTINE = {
@@ -22,7 +22,7 @@ ROUTINE = {
     "SIG62": "to wake a thread that is blocked in I/O",
 }
 MAX_NULL_CHECKS = 1 << 16
-_NOT_MAPPED, _NO_ADDRESS = 1, 128  # values of si_code
+_NOT_MAPPED = 1  # a value of si_code
 _LARGEST_PAGE = 1 << 16
 _CPU_PROBES = ("VM_Version", "get_cpu_info")
 _DISPATCH_STUBS = ("vtable", "MethodHandles")
@@ -87,7 +87,7 @@ def _in_generated_code(jvm: Jvm, blob: Blob, tid: int, signal: Signal, registers
     is_java = blob.is_nmethod or jvm.interpreter.contains(pc)
     if signal.name == "SIGFPE":
         return Judgement(Verdict.HARMLESS, "to detect a division by zero") if is_java else _UNSURE
-    if signal.name == "SIGILL" or address is None or signal.code == _NO_ADDRESS:
+    if signal.name == "SIGILL" or address is None or signal.code == SI_KERNEL:
         return _UNSURE
     thread = jvm.threads.find(tid, registers.sp)
     if thread and thread.stack_low <= address < thread.stack_high:

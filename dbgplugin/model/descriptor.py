@@ -36,6 +36,13 @@ class SignalLayout(NamedTuple):
     emulated: SignalLayout | None = None  # qemu-user's, where it is not the kernel's
 
 
+class CloneCall(NamedTuple):
+    """The system call that makes a thread."""
+
+    calls: tuple[bytes, ...]
+    result: int  # the register that is 0 in the new thread
+
+
 class FrameLink(NamedTuple):
     """A frame record that fp points at. Offsets are from fp."""
 
@@ -69,5 +76,6 @@ class Arch:
     frame_link: FrameLink | BackChain = FrameLink(0, 8, 16)  # noqa: RUF009 - a tuple is immutable
     signal_frame: SignalLayout | None = None
     thread_exits: tuple[bytes, ...] = ()  # the code that a thread's function returns to, where no table marks it
+    clone: CloneCall | None = None
     elf_machine: int | None = None
     prstatus: RegisterBlock | None = None  # in a core's NT_PRSTATUS note

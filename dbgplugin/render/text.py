@@ -8,13 +8,13 @@ from functools import cache
 
 from dbgplugin.model.frames import Site
 from dbgplugin.model.report import Crash, Report, Stack
+from dbgplugin.model.target import SI_KERNEL
 from dbgplugin.render import frame_text
 from dbgplugin.render.escape import printable
 from dbgplugin.render.folding import Run, fold
 from dbgplugin.render.style import Role, Style
 
 _NAMES_OF_A_GROUP = 5
-_SI_KERNEL = 128
 _LINES_PER_PIECE = 2000
 # Wide enough that a frame's locks and locals start under its name.
 _CONTENTS_INDENT = "\n" + " " * 43
@@ -58,7 +58,7 @@ def _crash(report: Report, style: Style) -> Iterator[str]:
     stack = next((stack for stack in report.threads if stack.tid == crash.tid), None)
     at = "" if crash.address is None else f" at address {crash.address:#x}"
     thread = f"{_quoted(stack.name)} (tid {crash.tid})" if stack else crash.tid
-    unplaced = crash.code == _SI_KERNEL and not crash.address
+    unplaced = crash.code == SI_KERNEL and not crash.address
     yield style.paint(Role.BAD, f"Crash: {crash.signal}{'' if unplaced else at} in thread {thread}")
     if unplaced:
         yield "  The kernel gives no address: a pointer that is no address at all, a misaligned one, or a full stack"

@@ -9,11 +9,10 @@ from dbgplugin.model.descriptor import FaultRecord, SignalLayout
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.registers import Registers, Via
-from dbgplugin.model.target import Signal
+from dbgplugin.model.target import SI_KERNEL, Signal
 
 _SIGINFO_IN_USE = 48  # the kernel clears the rest
 _LARGEST_CONTEXT = 8192
-_SI_KERNEL = 128
 _LAST_FAULT_CODE = 15
 
 
@@ -59,7 +58,7 @@ def signal_at(memory: Memory, layout: SignalLayout, sp: int) -> Signal | None:
         return None
     if signal is None or layout.fault is None:
         return signal or fault
-    is_page_fault = signal.name in ("SIGSEGV", "SIGBUS") and signal.address is not None and signal.code != _SI_KERNEL
+    is_page_fault = signal.name in ("SIGSEGV", "SIGBUS") and signal.address is not None and signal.code != SI_KERNEL
     if is_page_fault and fault and fault.address not in (None, signal.address):
         return fault  # the siginfo is that of an earlier fault
     return signal

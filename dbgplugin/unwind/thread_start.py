@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -12,8 +11,6 @@ from dbgplugin.model.registers import Registers, Via
 
 _LONGEST_ENTRY_CODE = 64
 _LARGEST_STARTER_FRAME = 16  # words
-_RAX = 0
-_AFTER_CLONE = re.compile(rb"\xb8(\x38\0|\xb3\x01)\0\0\x0f\x05")  # mov $56 or $435, %eax; syscall
 
 
 def is_first_frame(process: Process, return_address: int) -> bool:
@@ -29,10 +26,12 @@ def is_first_frame(process: Process, return_address: int) -> bool:
 
 def is_newborn(process: Process, registers: Registers) -> bool:
     """glibc leaves the instructions after clone's system call without a rule: the child has no caller there."""
-    if not registers.interrupted or process.arch.name != "x86_64" or registers.others.get(_RAX) != 0:
+    clone = process.arch.clone
+    if not registers.interrupted or clone is None or registers.others.get(clone.result) != 0:
         return False
     with suppress(ReadError):
-        return _AFTER_CLONE.search(process.memory.read(registers.pc - 16, 24)) is not None
+        nearby = process.memory.read(registers.pc - 16, 24)
+        return any(call in nearby for call in clone.calls)
     return False
 
 

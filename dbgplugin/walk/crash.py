@@ -11,12 +11,11 @@ from dbgplugin.hotspot.unsafe_calls import unsafe_call
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import Frame, Kind
 from dbgplugin.model.report import Crash, Stack
-from dbgplugin.model.target import Signal
+from dbgplugin.model.target import SI_USER, Signal
 from dbgplugin.unwind.native import NativeUnwinder
 
 # A target leaves out the SIGTRAP with which a debugger stops it.
 _FATAL = frozenset({"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGSYS", "SIGTRAP"})
-_SENT_BY_KILL = 0  # SI_USER
 
 
 class Fault(NamedTuple):
@@ -41,7 +40,7 @@ def is_fatal(signal: Signal | None) -> bool:
 
 def find_sender(unwinder: NativeUnwinder, stacks: Sequence[Stack], signal: Signal) -> Fault | None:
     """A crash handler may end by sending a signal to the whole process, and any thread may take that."""
-    for stack in stacks if signal.code == _SENT_BY_KILL else ():
+    for stack in stacks if signal.code == SI_USER else ():
         fault = find_fault(unwinder, stack, signal)
         if fault and fault.signal.address is not None:
             is_sending = (stack.frames[0].site.symbol or "").endswith("kill")
