@@ -52,11 +52,17 @@ def test_all_debuggers_give_the_same_frames_of_a_live_jvm_and_it_runs_on(zoo):
     ("name", "select", "where"),
     [
         ("gdb", ["thread 3", "frame 2"], ["thread", "frame"]),
-        ("lldb", ["thread select 3", "frame select 2"], ["thread info", "frame info"]),
+        # `thread select` prints from lldb's event thread, which may be in the midst of a later command's output.
+        (
+            "lldb",
+            ["script lldb.process.SetSelectedThreadByIndexID(3)", "frame select 2"],
+            ["thread info", "frame info"],
+        ),
     ],
 )
 def test_the_selected_thread_and_frame_stay(zoo, name, select, where):
     outputs = in_debugger(name, *select, *where, "WALK --all --compare", "WALK --thread nobody", *where, pid=zoo.pid)
+    assert re.search(r"thread (is |#)3\b", outputs[2])
     assert "#2" in outputs[3]
     assert "no thread has the id or name nobody" in outputs[5]
     assert outputs[-2:] == outputs[2:4]
