@@ -137,6 +137,20 @@ def test_it_has_the_permissions_of_the_original(zoo, tmp_path):
     assert stat.S_IMODE(slim(source, tmp_path).stat().st_mode) == 0o640
 
 
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_it_never_replaces_another_full_core(zoo, tmp_path, pack):
+    with core(8).path.open("rb") as whole:
+        content = pack(whole.read(1 << 20))
+    (tmp_path / "other").write_bytes(content)
+    assert "never overwritten" in jstack_walk("slim", zoo, "-o", tmp_path / "other", status=2).stderr
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [content]
+
+
+def test_it_replaces_its_own_earlier_output(zoo, tmp_path):
+    shutil.copy(zoo, tmp_path / "slim")
+    assert core_report(slim(core(17).path, tmp_path))["jvm"]["version"].startswith("17")
+
+
 @pytest.mark.parametrize("link", [None, os.link, os.symlink])
 def test_it_never_overwrites_the_original(zoo, tmp_path, link):
     source = output = shutil.copy(zoo, tmp_path / "source")

@@ -11,6 +11,12 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from dbgplugin.model.errors import InputError
+from dbgplugin.targets.core import open_core
+from dbgplugin.targets.core_compression import compression_of
+from dbgplugin.targets.core_lookalikes import HEAD_SIZE, is_any_core, is_archive
+from dbgplugin.targets.slim_core import SlimCore
+
+_NAME_ANOTHER = "name another file, or delete this one first"
 
 
 @contextmanager
@@ -19,6 +25,7 @@ def new_file(path: str, like: os.stat_result | None = None) -> Iterator[BinaryIO
     if os.path.exists(path) and not os.path.isfile(path):
         raise InputError(f"{path} is a folder, a pipe or a device", "name a file to write")
     destination = os.path.realpath(path)
+    _refuse_to_replace_a_core(path)
     try:
         descriptor, temporary = tempfile.mkstemp(prefix=".jstack-walk-", dir=os.path.dirname(destination))
     except OSError as error:
@@ -30,6 +37,7 @@ def new_file(path: str, like: os.stat_result | None = None) -> Iterator[BinaryIO
             yield file
             file.flush()
             os.fsync(descriptor)
+        _refuse_to_replace_a_core(path)  # one may have come while we worked
         os.replace(temporary, destination)
     except OSError as error:
         raise InputError(f"{path} was not written: {error.strerror}", "check the free space there") from None
@@ -37,6 +45,27 @@ def new_file(path: str, like: os.stat_result | None = None) -> Iterator[BinaryIO
         signal.signal(signal.SIGTERM, earlier)
         with suppress(FileNotFoundError):
             os.unlink(temporary)
+
+
+def _refuse_to_replace_a_core(path: str) -> None:
+    """A full core may be the only evidence of a crash. We compress nothing, so a packed file is never our output."""
+    try:
+        with open(path, "rb") as file:
+            head = file.read(HEAD_SIZE)
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise InputError(f"{path} is not replaced, as it cannot be read: {error.strerror}", _NAME_ANOTHER) from None
+    if compression_of(head) or is_archive(head):
+        raise InputError(f"{path} is packed and may hold a core, so it is never overwritten", _NAME_ANOTHER)
+    if is_any_core(head) and not _is_slim(path):
+        raise InputError(f"{path} is a full core, which is never overwritten", _NAME_ANOTHER)
+
+
+def _is_slim(path: str) -> bool:
+    with suppress(InputError), open_core(path) as core:
+        return isinstance(core, SlimCore)
+    return False
 
 
 def _permit(descriptor: int, like: os.stat_result | None) -> None:

@@ -16,10 +16,23 @@ def is_core(head: bytes) -> bool:
     return head[:4] == elf.MAGIC and _elf_type(head) == elf.ET_CORE
 
 
+def is_any_core(head: bytes) -> bool:
+    """Those that we cannot read too."""
+    return is_core(head) or _is_mach_core(head) or head.startswith((b"MDMP", b"ProblemType:"))
+
+
+def is_archive(head: bytes) -> bool:
+    return head.startswith((b"PK\x03\x04", b"7z\xbc\xaf")) or head[257:262] == b"ustar"
+
+
 def refuse_unless_core(path: str, head: bytes) -> None:
     if not is_core(head):
         what, next_step = _identify(head)
         raise InputError(f"{path} {what}", next_step)
+
+
+def _is_mach_core(head: bytes) -> bool:
+    return head[:4] in _MACH_O and int.from_bytes(head[12:16], "little") == _MH_CORE
 
 
 def _elf_type(head: bytes) -> int:
@@ -31,11 +44,11 @@ def _identify(head: bytes) -> tuple[str, str]:
         return "is empty", "check `ulimit -c` and the free disk space where the JVM ran"
     if head[:4] == elf.MAGIC and len(head) < 18:
         return "is truncated within its headers", "copy it again"
-    if head[:4] in _MACH_O and int.from_bytes(head[12:16], "little") == _MH_CORE:
+    if _is_mach_core(head):
         return "is a macOS core, which only lldb can open", "run `jstack-walk lldb -c CORE`, then `jwalk --all`"
     if head[:4] in (elf.MAGIC, *_MACH_O):
         return "is a program or a library, not a core", _NAME_THE_CORE
-    if head.startswith((b"PK\x03\x04", b"7z\xbc\xaf")) or head[257:262] == b"ustar":
+    if is_archive(head):
         return "is an archive, not a core", "unpack it and name the core inside"
     if head.startswith(b"JAVA PROFILE"):
         return "is a Java heap dump, not a core", "open it in a heap analyser such as Eclipse MAT"
