@@ -6,12 +6,12 @@ import os
 from collections.abc import Iterable
 from concurrent.futures import Executor
 
-from dbgplugin.crashes.grouping import Groups, examine_all
-from dbgplugin.crashes.inputs import find_inputs
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import DEFAULT_MAX_DEPTH, MODES, FileSearch, WalkOptions
 from dbgplugin.records import saved, walked
 from dbgplugin.records.public import Report, Triage
+from dbgplugin.triaging.grouping import Groups, examine_all
+from dbgplugin.triaging.inputs import find_inputs
 
 
 def walk_core(

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 from dbgplugin.model.errors import InputError, JstackWalkError
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.target import Target
-from dbgplugin.targets.core import open_core
-from dbgplugin.targets.core_file import ElfCore
+from dbgplugin.targets.core.elf_core import ElfCore
+from dbgplugin.targets.core.opening import open_core
 from dbgplugin.walk.session import Session
 
 if TYPE_CHECKING:
-    from dbgplugin.targets.local_process import LocalProcess
+    from dbgplugin.targets.live.local_process import LocalProcess
 
 DebuggerTarget = TypeVar("DebuggerTarget", bound=Target)
 _THREADS_REHEARSED = 50
@@ -57,7 +57,7 @@ class Attachment(Generic[DebuggerTarget]):
 
     def rehearse(self, pid: int, search: FileSearch) -> None:
         """Reads the tables and symbols that a walk will need while the process still runs, to shorten its pause."""
-        from dbgplugin.targets.local_process import LocalProcess
+        from dbgplugin.targets.live.local_process import LocalProcess
 
         # Without /proc, or the right to read it, the debugger does all the reading or says why it cannot.
         with suppress(OSError, JstackWalkError):

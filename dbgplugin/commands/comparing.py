@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from dbgplugin.compare.align import compare
 from dbgplugin.model.comparison import Backtrace, Comparison
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.report import Report
+from dbgplugin.walk.align import compare
 from dbgplugin.walk.session import Session
 
 # A debugger that has lost its way takes every word of the stack for a frame, so it may have many more than we do.

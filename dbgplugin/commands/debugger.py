@@ -15,7 +15,7 @@ from dbgplugin.commands import comparing, signals
 from dbgplugin.commands.output import Output, present
 from dbgplugin.commands.parser import HelpRequested, debugger_parser, file_search, walk_options
 from dbgplugin.model.errors import InputError
-from dbgplugin.render.style import Style
+from dbgplugin.render.text.style import Style
 
 if TYPE_CHECKING:
     from dbgplugin.commands.attachment import Attachment
@@ -81,7 +81,7 @@ def examine(debugger: Debugger, arguments: Namespace, style: Style, interactive:
         compared = comparing.comparisons(session, report, arguments.mode, debugger.name, debugger.backtraces(limits))
     if arguments.compare:
         return present(report, arguments, style, compared)
-    from dbgplugin.render.comparison import verdict
+    from dbgplugin.render.text.comparison import verdict
 
     output = present(report, arguments, style)
     return output._replace(text=chain(output.text, [f"{verdict(one)}\n" for one in compared.values()]))

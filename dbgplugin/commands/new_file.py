@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+from dbgplugin.formats.compression import compression_of
 from dbgplugin.model.errors import InputError
-from dbgplugin.targets.core import open_core
-from dbgplugin.targets.core_compression import compression_of
-from dbgplugin.targets.core_lookalikes import HEAD_SIZE, is_any_core, is_archive
-from dbgplugin.targets.slim_core import SlimCore
+from dbgplugin.targets.core.lookalikes import HEAD_SIZE, is_any_core, is_archive
+from dbgplugin.targets.core.opening import open_core
+from dbgplugin.targets.core.slim_core import SlimCore
 
 _NAME_ANOTHER = "name another file, or delete this one first"
 

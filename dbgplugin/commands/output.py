@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from dbgplugin.render.style import Style
+from dbgplugin.render.text.style import Style
 
 if TYPE_CHECKING:
     from dbgplugin.model.comparison import Comparison
@@ -32,19 +32,19 @@ def present(
 
 def _render(report: Report, form: str, style: Style, comparisons: Mapping[int, Comparison]) -> Iterable[str]:
     if form == "json":
-        from dbgplugin.render import json_report
+        from dbgplugin.render.json import json_report
 
         return json_report.render(report, comparisons)
     if form == "jstack":
-        from dbgplugin.render import jstack
+        from dbgplugin.render.text import jstack
 
         return jstack.render(report)
-    from dbgplugin.render import text
+    from dbgplugin.render.text import report as text
 
     def side_by_side(stack: Stack) -> Iterable[str] | None:
         if stack.tid is None or stack.tid not in comparisons:
             return None
-        from dbgplugin.render.comparison import table
+        from dbgplugin.render.text.comparison import table
 
         return table(stack, comparisons[stack.tid], style)
 

@@ -5,20 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from dbgplugin.hotspot.codecache import Blob
+from dbgplugin.hotspot.code.codecache import Blob
+from dbgplugin.hotspot.code.nearest_record import nearest_record
+from dbgplugin.hotspot.code.sites import compiled_sites, is_linker, method_site, stub_site
 from dbgplugin.hotspot.jvm import Jvm
-from dbgplugin.hotspot.locals import type_of
-from dbgplugin.hotspot.nearest_record import nearest_record
-from dbgplugin.hotspot.sites import compiled_sites, is_linker, method_site, stub_site
-from dbgplugin.hotspot.threads import attempt
-from dbgplugin.model.errors import TargetError
+from dbgplugin.hotspot.values.locals import type_of
+from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.frames import Frame, Kind, Site
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.model.registers import Registers, Via
-from dbgplugin.render import frame_text
+from dbgplugin.native.unwind.native import NativeUnwinder
 from dbgplugin.render.escape import printable
-from dbgplugin.render.style import Style
-from dbgplugin.unwind.native import NativeUnwinder
+from dbgplugin.render.text import frame_text
+from dbgplugin.render.text.style import Style
 from dbgplugin.walk.session import Session
 
 _RED_ZONE = 512  # no ABI lets a function use more below its sp

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from dbgplugin.hotspot.signals import Judgement, Verdict, judge
+from dbgplugin.hotspot.code.signals import Judgement, Verdict, judge
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Report

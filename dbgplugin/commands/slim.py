@@ -12,7 +12,7 @@ from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.render.escape import printable
 from dbgplugin.slim.shrink import shrink
-from dbgplugin.targets.core import open_core
+from dbgplugin.targets.core.opening import open_core
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -14,12 +14,13 @@ from tqdm import tqdm
 
 from dbgplugin.commands.new_file import new_file
 from dbgplugin.commands.parser import add_file_options, file_search, positive
-from dbgplugin.crashes import page, table
-from dbgplugin.crashes.grouping import Groups, examine_all
-from dbgplugin.crashes.inputs import Inputs, find_inputs, is_core_or_report
 from dbgplugin.model.errors import InputError
 from dbgplugin.records.saved import as_json
-from dbgplugin.render.json_report import SCHEMA
+from dbgplugin.render.html import page
+from dbgplugin.render.json.json_report import SCHEMA
+from dbgplugin.render.text import triage_table as table
+from dbgplugin.triaging.grouping import Groups, examine_all
+from dbgplugin.triaging.inputs import Inputs, find_inputs, is_core_or_report
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -12,9 +12,9 @@ from typing import Any, Protocol
 
 from dbgplugin.commands.debugger import Debugger, examine
 from dbgplugin.commands.parser import file_search, shell_parser
-from dbgplugin.frontends.errands import ANSWER, FOLDER_VARIABLE, REQUEST, TEXT
+from dbgplugin.frontends.shell.errands import ANSWER, FOLDER_VARIABLE, REQUEST, TEXT
 from dbgplugin.model.errors import InputError, JstackWalkError
-from dbgplugin.render.style import Style
+from dbgplugin.render.text.style import Style
 
 _TO_ATTACH = "use sudo, or in a container add the SYS_PTRACE capability"
 _TO_ATTACH_ON_A_MAC = "macOS lets a debugger into a notarised JDK only once it is signed again, as docs/macos.md shows"

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from dbgplugin.hotspot.flags import Flags
-from dbgplugin.hotspot.threads import attempt
-from dbgplugin.hotspot.vmstructs import VmStructs
+from dbgplugin.hotspot.layout.flags import Flags
+from dbgplugin.hotspot.layout.vmstructs import VmStructs
+from dbgplugin.model.errors import attempt
 from dbgplugin.model.jvm import JvmInfo
 
 if TYPE_CHECKING:

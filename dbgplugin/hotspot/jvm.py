@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from dbgplugin.binaries.module import Module
-from dbgplugin.binaries.process import Process
-from dbgplugin.hotspot.classes import Classes
-from dbgplugin.hotspot.codecache import Blob, CodeCache
+from dbgplugin.hotspot.code.codecache import Blob, CodeCache
+from dbgplugin.hotspot.code.interpreter import Interpreter
+from dbgplugin.hotspot.code.nmethod import Nmethod
+from dbgplugin.hotspot.code.stubs import Stubs
 from dbgplugin.hotspot.frames import rules_for
-from dbgplugin.hotspot.interpreter import Interpreter
-from dbgplugin.hotspot.methods import Methods
-from dbgplugin.hotspot.names import Names
-from dbgplugin.hotspot.nmethod import Nmethod
-from dbgplugin.hotspot.objects import Objects
-from dbgplugin.hotspot.stubs import Stubs
-from dbgplugin.hotspot.threads import Threads
-from dbgplugin.hotspot.vmstructs import VmStructs
+from dbgplugin.hotspot.heap.classes import Classes
+from dbgplugin.hotspot.heap.objects import Objects
+from dbgplugin.hotspot.layout.vmstructs import VmStructs
+from dbgplugin.hotspot.metadata.methods import Methods
+from dbgplugin.hotspot.metadata.names import Names
+from dbgplugin.hotspot.threads.java_threads import Threads
 from dbgplugin.model.errors import MissingFieldError, TargetError
+from dbgplugin.process.module import Module
+from dbgplugin.process.process import Process
 
 _FIRST_TABLE = "gHotSpotVMStructs"
 

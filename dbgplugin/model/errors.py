@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import TypeVar
+
 from dbgplugin.model.stops import Stop, StopReason
+
+_T = TypeVar("_T")
 
 
 class JstackWalkError(Exception):
@@ -58,3 +63,11 @@ class UnwindError(TargetError):
     """No rule leads from this frame to its caller."""
 
     reason = StopReason.NO_UNWIND_RULE
+
+
+def attempt(read: Callable[[], _T]) -> _T | None:
+    """For a probe, whose failure is an answer. A detail that is lost must be reported instead."""
+    try:
+        return read()
+    except TargetError:
+        return None

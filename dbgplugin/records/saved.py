@@ -9,10 +9,10 @@ from collections.abc import Callable
 from dataclasses import MISSING, fields, is_dataclass
 from typing import Any, TypeVar
 
+from dbgplugin.formats.compression import read_expanded
 from dbgplugin.model.errors import InputError
 from dbgplugin.records.public import Crash, Frame, Jvm, Lock, Report, Thread
-from dbgplugin.render.json_report import SCHEMA
-from dbgplugin.targets.core_compression import read_expanded
+from dbgplugin.render.json.json_report import SCHEMA
 
 MAX_REPORT_SIZE = 2 << 30
 _SAVE_ONE = "save one with `jstack-walk core CORE --json`"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from dbgplugin.model import frames, report
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.records.public import Crash, Frame, Jvm, Lock, Report, Thread
-from dbgplugin.targets.core import open_core
+from dbgplugin.targets.core.opening import open_core
 from dbgplugin.walk.session import Session
 
 _Shared = dict[tuple[frames.Site, str], Frame]

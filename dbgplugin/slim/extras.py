@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from dbgplugin.binaries import elf
-from dbgplugin.binaries.dynamic import DT_DEBUG, read_tags
-from dbgplugin.binaries.elf_module import ElfModule
-from dbgplugin.binaries.link_map import MAX_LINK_MAP
-from dbgplugin.binaries.process import Process
+from dbgplugin.formats.elf import headers as elf
+from dbgplugin.formats.elf.dynamic import DT_DEBUG, read_tags
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import Site
 from dbgplugin.model.memory import PAGE_SIZE
+from dbgplugin.process.elf_module import ElfModule
+from dbgplugin.process.link_map import MAX_LINK_MAP
+from dbgplugin.process.process import Process
 from dbgplugin.slim.recording import RecordingMemory
 
 MAX_KEPT_STRUCTURE = 4 << 20

@@ -7,17 +7,17 @@ from dataclasses import replace
 from functools import partial
 from typing import BinaryIO, cast
 
-from dbgplugin.binaries.elf import Note
-from dbgplugin.binaries.process import Process
+from dbgplugin.formats.elf.headers import Note
 from dbgplugin.model.options import MODES, WalkOptions
+from dbgplugin.process.process import Process
 from dbgplugin.slim import extras
 from dbgplugin.slim.recording import RecordingMemory, merged
 from dbgplugin.slim.stacks import live_ranges
 from dbgplugin.slim.writer import write_core
-from dbgplugin.targets.core_file import ElfCore
-from dbgplugin.targets.core_notes import NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, NT_SIGINFO, SLIM_NOTE
-from dbgplugin.targets.slim_core import RememberingModule, SlimCore
-from dbgplugin.targets.slim_note import SlimNote
+from dbgplugin.targets.core.elf_core import ElfCore
+from dbgplugin.targets.core.notes import NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, NT_SIGINFO, SLIM_NOTE
+from dbgplugin.targets.core.slim_core import RememberingModule, SlimCore
+from dbgplugin.targets.core.slim_note import SlimNote
 from dbgplugin.walk.session import Session
 
 _NT_ARM_TLS, _NT_ARM_PAC_MASK, _NT_GDB_TDESC = 0x401, 0x406, 0xFF000000

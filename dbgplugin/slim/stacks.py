@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from itertools import zip_longest
 
-from dbgplugin.hotspot.threads import attempt
+from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.report import Stack
 from dbgplugin.walk.session import Session

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
-from dbgplugin.binaries import elf
-from dbgplugin.binaries.process import Process
+from dbgplugin.formats.elf import headers as elf
 from dbgplugin.model.memory import MAX_READ
+from dbgplugin.process.process import Process
 
 # lldb reads aligned blocks of this size, and fails on one whose start is missing.
 _BLOCK = 512

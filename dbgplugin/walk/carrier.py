@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dbgplugin.hotspot import continuations
-from dbgplugin.hotspot.codecache import Blob
+from dbgplugin.hotspot.code.codecache import Blob
 from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.threads import continuations
 from dbgplugin.model.errors import CorruptError, TargetError, UnwindError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers, Via

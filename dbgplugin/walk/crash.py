@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
+from dbgplugin.hotspot.code.unsafe_calls import unsafe_call
 from dbgplugin.hotspot.jvm import Jvm
-from dbgplugin.hotspot.unsafe_calls import unsafe_call
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import Frame, Kind
 from dbgplugin.model.report import Crash, Stack
 from dbgplugin.model.target import SI_USER, Signal
-from dbgplugin.unwind.native import NativeUnwinder
+from dbgplugin.native.unwind.native import NativeUnwinder
 
 # A target leaves out the SIGTRAP with which a debugger stops it.
 _FATAL = frozenset({"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGSYS", "SIGTRAP"})

@@ -6,18 +6,18 @@ import re
 from contextlib import suppress
 from functools import partial
 
-from dbgplugin.analysis.decoders import decoder_for
-from dbgplugin.analysis.instruction import Decoder, Flow
-from dbgplugin.analysis.native import NativeAnalysis
-from dbgplugin.binaries.macho_module import MachOModule
 from dbgplugin.model.errors import ReadError, UnwindError
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.target import Signal
-from dbgplugin.unwind import darwin_signal_frames, frame_pointer
-from dbgplugin.unwind.compact import compact_unwind
-from dbgplugin.unwind.native import NativeUnwinder, Place
-from dbgplugin.unwind.rules import Step
+from dbgplugin.native.analysis.decoders import decoder_for
+from dbgplugin.native.analysis.instruction import Decoder, Flow
+from dbgplugin.native.analysis.native import NativeAnalysis
+from dbgplugin.native.unwind import darwin_signal_frames, frame_pointer
+from dbgplugin.native.unwind.compact import compact_unwind
+from dbgplugin.native.unwind.native import NativeUnwinder, Place
+from dbgplugin.native.unwind.rules import Step
+from dbgplugin.process.macho_module import MachOModule
 
 # Where the kernel starts a thread. Each of these names is in one library, and in no other role.
 _THREAD_STARTS = {

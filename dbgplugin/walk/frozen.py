@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dbgplugin.hotspot.continuations import Chunk, chunks
+from dbgplugin.hotspot.code.sites import stub_site
 from dbgplugin.hotspot.frames.rules import FrameRules
-from dbgplugin.hotspot.sites import stub_site
+from dbgplugin.hotspot.threads.continuations import Chunk, chunks
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.frames import Frame
 from dbgplugin.walk.places import Places, Role

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dbgplugin.analysis.decoders import decoder_for
-from dbgplugin.hotspot import continuations
+from dbgplugin.hotspot.code.nearest_record import nearest_record
+from dbgplugin.hotspot.code.sites import compiled_sites, is_linker, method_site, stub_site
 from dbgplugin.hotspot.jvm import Jvm
-from dbgplugin.hotspot.nearest_record import nearest_record
-from dbgplugin.hotspot.sites import compiled_sites, is_linker, method_site, stub_site
+from dbgplugin.hotspot.threads import continuations
 from dbgplugin.model.errors import CorruptError, TargetError, UnwindError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers, Via
+from dbgplugin.native.analysis.decoders import decoder_for
 from dbgplugin.walk import carrier
 from dbgplugin.walk.places import Place, Places, Role
 from dbgplugin.walk.trail import Trail

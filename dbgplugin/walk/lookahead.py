@@ -10,13 +10,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple, Union
 
-from dbgplugin.analysis.instruction import TEMP, Decoder, Flow, Instruction
-from dbgplugin.analysis.paths import Explorer, Path, PathMemory, Source, follows_call
-from dbgplugin.hotspot.codecache import Blob
-from dbgplugin.hotspot.sites import interpreted_site
+from dbgplugin.hotspot.code.codecache import Blob
+from dbgplugin.hotspot.code.sites import interpreted_site
 from dbgplugin.model.errors import TargetError, UnwindError
 from dbgplugin.model.frames import Site
 from dbgplugin.model.registers import Registers, Via
+from dbgplugin.native.analysis.instruction import TEMP, Decoder, Flow, Instruction
+from dbgplugin.native.analysis.paths import Explorer, Path, PathMemory, Source, follows_call
 from dbgplugin.walk.places import JAVA_RETURNS, Places, Role
 
 _NEAR_CALL_BYTES = 512

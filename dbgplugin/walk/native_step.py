@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from dbgplugin.analysis.decoders import decoder_for
-from dbgplugin.binaries.process import Process
 from dbgplugin.model.descriptor import BackChain
 from dbgplugin.model.errors import TargetError, UnwindError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.stops import Stop, StopReason
-from dbgplugin.unwind import frame_pointer, signal_frames, thread_start
-from dbgplugin.unwind.native import NativeUnwinder
+from dbgplugin.native.analysis.decoders import decoder_for
+from dbgplugin.native.unwind import frame_pointer, signal_frames, thread_start
+from dbgplugin.native.unwind.native import NativeUnwinder
+from dbgplugin.process.process import Process
 from dbgplugin.walk.trail import Trail
 
 if TYPE_CHECKING:
-    from dbgplugin.analysis.native import NativeAnalysis
+    from dbgplugin.native.analysis.native import NativeAnalysis
 
 _C_MAIN_STARTER = "__libc_start_main"
 
@@ -80,7 +80,7 @@ class NativeStep:
 
     def _after_bad_call(self, registers: Registers) -> Registers:
         """A call through a null or wild pointer has run nothing, so its return address is still where it put it."""
-        from dbgplugin.analysis.paths import Path, follows_call
+        from dbgplugin.native.analysis.paths import Path, follows_call
 
         memory = self._process.memory
         decoder = decoder_for(memory.arch.name)
@@ -91,7 +91,7 @@ class NativeStep:
         return caller
 
     def _by_instructions(self, registers: Registers) -> Registers | None:
-        from dbgplugin.analysis.native import NativeAnalysis
+        from dbgplugin.native.analysis.native import NativeAnalysis
 
         process = self._process
         decoder, module = decoder_for(process.arch.name), process.modules.at(registers.lookup_pc)

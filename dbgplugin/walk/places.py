@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from enum import Enum, auto
 
-from dbgplugin.hotspot import continuations
-from dbgplugin.hotspot.codecache import Blob
+from dbgplugin.hotspot.code.codecache import Blob
+from dbgplugin.hotspot.code.sites import compiled_sites, interpreted_site, method_site
 from dbgplugin.hotspot.jvm import Jvm
-from dbgplugin.hotspot.sites import compiled_sites, interpreted_site, method_site
+from dbgplugin.hotspot.threads import continuations
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.frames import Site
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Union
 
-from dbgplugin.binaries.process import Process
-from dbgplugin.hotspot.annotate import annotate
 from dbgplugin.hotspot.context import describe_jvm
 from dbgplugin.hotspot.jvm import Jvm, find_jvm
-from dbgplugin.hotspot.threads import JavaThread, attempt
-from dbgplugin.hotspot.virtual_threads import VirtualThread, unmounted
-from dbgplugin.model.errors import InputError, TargetError
+from dbgplugin.hotspot.threads.java_threads import JavaThread
+from dbgplugin.hotspot.threads.virtual_threads import VirtualThread, unmounted
+from dbgplugin.hotspot.values.annotate import annotate
+from dbgplugin.model.errors import InputError, TargetError, attempt
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Report, Stack
 from dbgplugin.model.stops import Stop, StopReason
 from dbgplugin.model.target import OsThread, Target
+from dbgplugin.process.process import Process
 from dbgplugin.walk.crash import Fault, find_fault, find_sender, is_fatal
 from dbgplugin.walk.native_step import NativeStep
 from dbgplugin.walk.trail import Trail

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from dbgplugin.hotspot.threads import JavaThread
+from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import Frame, Site
 from dbgplugin.model.options import WalkOptions

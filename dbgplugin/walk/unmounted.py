@@ -7,9 +7,9 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from dbgplugin.hotspot.continuations import Chunk, chunks
 from dbgplugin.hotspot.frames.rules import FrameRules
-from dbgplugin.hotspot.virtual_threads import VirtualThread
+from dbgplugin.hotspot.threads.continuations import Chunk, chunks
+from dbgplugin.hotspot.threads.virtual_threads import VirtualThread
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import Frame
 from dbgplugin.model.memory import Memory

@@ -10,7 +10,7 @@ from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import Frame, Site
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.stops import Stop, StopReason
-from dbgplugin.unwind.rules import Step
+from dbgplugin.native.unwind.rules import Step
 from dbgplugin.walk.java_step import JavaStep
 from dbgplugin.walk.native_step import NativeStep, UnknownCodeError
 from dbgplugin.walk.places import Place, Role

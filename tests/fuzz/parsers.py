@@ -19,24 +19,25 @@ with (
     import itanium_demangler  # noqa: F401 - imported here to be instrumented
 
     from dbgplugin.arch import ARCHES
-    from dbgplugin.binaries import elf
-    from dbgplugin.binaries.demangle import demangle
-    from dbgplugin.binaries.files import ElfFile, from_bytes
-    from dbgplugin.binaries.inflate import Inflater
-    from dbgplugin.binaries.lines import LineFinder
-    from dbgplugin.binaries.module import Section
-    from dbgplugin.binaries.process import Process
-    from dbgplugin.hotspot.compressed import CompressedStream
+    from dbgplugin.formats.demangle import demangle
+    from dbgplugin.formats.dwarf.lines import LineFinder
+    from dbgplugin.formats.elf import headers as elf
+    from dbgplugin.formats.elf.file import ElfFile
+    from dbgplugin.formats.elf.inflate import Inflater
+    from dbgplugin.formats.files import from_bytes
+    from dbgplugin.formats.structures import Section
+    from dbgplugin.hotspot.layout.compressed import CompressedStream
     from dbgplugin.model.errors import JstackWalkError, ReadError
     from dbgplugin.model.memory import Memory
     from dbgplugin.model.registers import Registers, Via
     from dbgplugin.model.target import MemoryRange
-    from dbgplugin.targets.core import open_core
-    from dbgplugin.targets.core_notes import CoreNotes
-    from dbgplugin.unwind.dwarf_tables import FrameSection
-    from dbgplugin.unwind.expressions import evaluate
-    from dbgplugin.unwind.native import NativeUnwinder
-    from dbgplugin.unwind.rules import compile_step
+    from dbgplugin.native.unwind.dwarf_tables import FrameSection
+    from dbgplugin.native.unwind.expressions import evaluate
+    from dbgplugin.native.unwind.native import NativeUnwinder
+    from dbgplugin.native.unwind.rules import compile_step
+    from dbgplugin.process.process import Process
+    from dbgplugin.targets.core.notes import CoreNotes
+    from dbgplugin.targets.core.opening import open_core
 
 X86_64 = ARCHES[0]
 BASE = 0x10000

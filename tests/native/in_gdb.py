@@ -4,10 +4,10 @@ import json
 
 import gdb
 
-from dbgplugin.binaries.process import Process
 from dbgplugin.model.registers import Registers
-from dbgplugin.targets.gdb_target import GdbTarget, read_registers
-from dbgplugin.unwind.native import NativeUnwinder
+from dbgplugin.native.unwind.native import NativeUnwinder
+from dbgplugin.process.process import Process
+from dbgplugin.targets.gdb.target import GdbTarget, read_registers
 
 
 def show(result):

@@ -9,8 +9,8 @@ from dbgplugin.arch.linux_aarch64 import LINUX_AARCH64, LR
 from dbgplugin.arch.linux_x86_64 import LINUX_X86_64, R12, R13, RAX, RBP, RBX, RIP, RSP
 from dbgplugin.model.errors import CorruptError, UnwindError
 from dbgplugin.model.registers import Registers, Via
-from dbgplugin.unwind.expressions import evaluate
-from dbgplugin.unwind.rules import How, Rule, Saved, compile_step
+from dbgplugin.native.unwind.expressions import evaluate
+from dbgplugin.native.unwind.rules import How, Rule, Saved, compile_step
 from tests.support.images import memory_of
 
 pytestmark = pytest.mark.portable

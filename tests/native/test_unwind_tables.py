@@ -6,8 +6,8 @@ import re
 import pytest
 
 from dbgplugin.model.errors import UnwindError
-from dbgplugin.unwind.rules import How
-from dbgplugin.unwind.tables import ModuleTables
+from dbgplugin.native.unwind.rules import How
+from dbgplugin.native.unwind.tables import ModuleTables
 from tests.support.images import BASE, loaded, system_library
 from tests.support.programs import SPECIMENS
 from tests.support.tools import program, run

@@ -12,14 +12,16 @@ import sys
 import traceback
 from collections import Counter
 
-from dbgplugin.binaries.files import File
-from dbgplugin.binaries.process import Process
+from dbgplugin.formats.files import File
 from dbgplugin.model.errors import InputError, ReadError
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.options import FileSearch, WalkOptions
-from dbgplugin.render import json_report, jstack, text
-from dbgplugin.render.style import Style
-from dbgplugin.targets.core_file import ElfCore
+from dbgplugin.process.process import Process
+from dbgplugin.render.json import json_report
+from dbgplugin.render.text import jstack
+from dbgplugin.render.text import report as text
+from dbgplugin.render.text.style import Style
+from dbgplugin.targets.core.elf_core import ElfCore
 from dbgplugin.walk.session import Session
 
 CPU_SECONDS = 20

@@ -8,7 +8,7 @@ from pathlib import Path
 import gdb
 
 sys.path.append(str(Path(__file__).parents[2]))
-from dbgplugin.targets.gdb_target import GdbTarget
+from dbgplugin.targets.gdb.target import GdbTarget
 
 through_the_stub = GdbTarget.read
 memory = os.open(f"/proc/{int(gdb.convenience_variable('emulator'))}/mem", os.O_RDONLY)

@@ -5,10 +5,10 @@ from pathlib import Path
 from elftools.elf.elffile import ELFFile
 
 from dbgplugin.arch import ARCHES
-from dbgplugin.binaries.process import Process
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.target import MemoryRange
+from dbgplugin.process.process import Process
 from tests.support.tools import run
 
 BASE = 0x7F00_0000_0000

@@ -4,7 +4,7 @@ import pytest
 
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.options import WalkOptions
-from dbgplugin.targets.core import open_core
+from dbgplugin.targets.core.opening import open_core
 from dbgplugin.walk.session import Session
 from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
 from tests.support.cores import core

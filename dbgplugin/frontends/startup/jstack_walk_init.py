@@ -27,8 +27,8 @@ def _import_jstack_walk() -> bool:
 
 def __lldb_init_module(debugger: object, _: object) -> None:
     if _import_jstack_walk():
-        __import__("dbgplugin.frontends.lldb_plugin").frontends.lldb_plugin.load(debugger)
+        __import__("dbgplugin.frontends.lldb.plugin").frontends.lldb.plugin.load(debugger)
 
 
 if __name__ == "__main__" and _import_jstack_walk():
-    __import__("dbgplugin.frontends.gdb_plugin").frontends.gdb_plugin.load()
+    __import__("dbgplugin.frontends.gdb.plugin").frontends.gdb.plugin.load()

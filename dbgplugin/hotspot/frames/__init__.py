@@ -6,7 +6,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from dbgplugin.hotspot.frames.rules import FrameRules
-from dbgplugin.hotspot.vmstructs import VmStructs
+from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import MissingFieldError
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from dbgplugin.hotspot.frames.rules import FrameRules, FrozenInterpreted, InterpreterSlots
-from dbgplugin.hotspot.vmstructs import VmStructs
+from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.registers import Registers, Via
 
 _SAVED_PC = 16  # from a frame's sp

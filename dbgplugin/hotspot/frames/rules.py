@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from copy import copy
 from typing import ClassVar, NamedTuple
 
-from dbgplugin.hotspot.vmstructs import VmStructs
+from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import UnwindError
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.registers import Registers, Via

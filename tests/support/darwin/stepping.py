@@ -4,10 +4,10 @@ from collections import Counter
 
 import unicorn
 
-from dbgplugin.binaries.process import Process
 from dbgplugin.model.errors import ReadError, TargetError
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.target import MemoryRange
+from dbgplugin.process.process import Process
 from dbgplugin.walk.native_step import NativeStep
 from tests.support.darwin.targets import darwin_arch
 

@@ -4,11 +4,11 @@ import sys
 from pathlib import Path
 
 from dbgplugin import arch as arches
-from dbgplugin.binaries.process import Process
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.model.target import MemoryRange, OsThread
-from dbgplugin.render import json_report
+from dbgplugin.process.process import Process
+from dbgplugin.render.json import json_report
 from dbgplugin.walk.session import Session
 from tests.support.darwin import jdks
 from tests.support.darwin.snapshot import Snapshot

@@ -1,1 +1,0 @@
-"""Executables and libraries, from a file or from the target's memory."""

@@ -1,1 +1,0 @@
-"""Aligns our frames with a debugger's own."""

@@ -1,1 +1,0 @@
-"""Triage: what identifies a crash, groups of cores, and their table and page."""

@@ -1,0 +1,1 @@
+"""Bytes to structures. Nothing here knows a process."""

@@ -1,0 +1,1 @@
+"""DWARF's debug information."""

@@ -1,0 +1,210 @@
+"""Source lines from .debug_line alone, running only the sequence that covers an address.
+
+The usual way in is through .debug_info, which is ten times the size, and compressed. But every sequence names its
+address in an instruction whose bytes can be searched for at C speed; a false match is harmless, as it covers nothing.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from contextlib import suppress
+from functools import cached_property
+
+from dbgplugin.formats.dwarf.cursor import Cursor
+from dbgplugin.formats.elf.file import ElfFile
+from dbgplugin.formats.elf.headers import Header
+from dbgplugin.formats.elf.symbols import string_at
+from dbgplugin.formats.structures import SourceLine
+from dbgplugin.model.errors import CorruptError
+
+MAX_LINE_UNIT = 64 << 20
+_CANDIDATES = 4  # sequences to try, nearest first
+_END_SEQUENCE = b"\0\1\1"
+_LONGEST_PREAMBLE = 16  # what a sequence may do before it sets its address
+_PIECE = 1 << 19
+_COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _SET_COLUMN, _NEGATE_STMT = range(1, 7)
+_CONST_ADD_PC, _FIXED_ADVANCE_PC = 8, 9
+_END, _SET_ADDRESS = b"\1", b"\2"  # extended opcodes
+_PATH = 1
+_FORM_STRING, _FORM_STRP, _FORM_LINE_STRP, _FORM_UDATA, _FORM_BLOCK = 0x08, 0x0E, 0x1F, 0x0F, 0x09
+_FORM_SIZES = {0x0B: 1, 0x05: 2, 0x06: 4, 0x07: 8, 0x1E: 16}
+
+
+class _Unit:
+    """One compilation's header, and its program."""
+
+    def __init__(self, data: bytes, header: Header) -> None:
+        self._byte_order = header.byte_order
+        self._data = cursor = Cursor(data, header.byte_order, header.word_size)
+        _, self._offset_size = cursor.unit_length()
+        self._version = cursor.unsigned(2)
+        if self._version >= 5:
+            cursor.take(2)  # the sizes of an address and of a segment selector
+        header_size = cursor.unsigned(self._offset_size)
+        self.program_at = cursor.at + header_size
+        self._step = cursor.byte()
+        cursor.take(2 if self._version >= 4 else 1)
+        self._line_base, self._line_range, self._opcode_base = cursor.signed(1), cursor.byte(), cursor.byte()
+        if not (2 <= self._version <= 5 and self._line_range and self._opcode_base):
+            raise CorruptError("a line table has an unknown version, or is damaged")
+        self._operand_counts = cursor.take(self._opcode_base - 1)
+
+    @cached_property
+    def files(self) -> list[bytes | tuple[str, int]]:
+        """By index: a name, or the section and offset of one."""
+        cursor = self._data
+        if self._version >= 5:
+            self._entries(cursor)  # the folders
+            return self._entries(cursor)
+        while cursor.string():
+            pass
+        files: list[bytes | tuple[str, int]] = [b""]
+        while name := cursor.string():
+            files.append(name)
+            for _ in ("folder", "time", "size"):
+                cursor.uleb()
+        return files
+
+    def _entries(self, cursor: Cursor) -> list[bytes | tuple[str, int]]:
+        columns = [(cursor.uleb(), cursor.uleb()) for _ in range(cursor.byte())]
+        count = cursor.uleb() if columns else 0
+        rows = ({content: self._value(cursor, form) for content, form in columns} for _ in range(count))
+        return [row.get(_PATH, b"") for row in rows]
+
+    def _value(self, cursor: Cursor, form: int) -> bytes | tuple[str, int]:
+        if form in (_FORM_STRP, _FORM_LINE_STRP):
+            return ".debug_str" if form == _FORM_STRP else ".debug_line_str", cursor.unsigned(self._offset_size)
+        if form == _FORM_STRING:
+            return cursor.string()
+        if form == _FORM_UDATA:
+            cursor.uleb()
+        elif form == _FORM_BLOCK:
+            cursor.block()
+        elif form in _FORM_SIZES:
+            cursor.take(_FORM_SIZES[form])
+        else:
+            raise CorruptError(f"the form {form:#x} in a line table is not known")
+        return b""
+
+    def row_at(self, wanted: int, at: int) -> tuple[int, int] | None:
+        """The file and line of an address, if the sequence that starts at this offset covers it.
+
+        A large C++ file has one sequence of 100,000 instructions, so the common ones make no call.
+        """
+        data, operands = self._data.data, Cursor(self._data.data, self._byte_order, self._data.word_size)
+        step, line_base, line_range, opcode_base = self._step, self._line_base, self._line_range, self._opcode_base
+        address, file, line, row_file, row_line = 0, 1, 1, None, 0
+        while at + 1 < len(data):
+            opcode = data[at]
+            at += 1
+            if opcode >= opcode_base:
+                address += (opcode - opcode_base) // line_range * step
+                line += line_base + (opcode - opcode_base) % line_range
+            elif opcode == _SET_COLUMN and data[at] < 0x80:
+                at += 1
+                continue
+            elif opcode == _NEGATE_STMT:
+                continue
+            elif opcode == _ADVANCE_LINE and data[at] < 0x80:
+                line += (data[at] ^ 0x40) - 0x40
+                at += 1
+                continue
+            elif opcode != _COPY:
+                operands.at = at
+                address, file, line, is_end = self._run_rare(opcode, operands, address, file, line)
+                at = operands.at
+                if not is_end:
+                    continue
+                if address <= wanted:
+                    return None
+            if address > wanted:
+                return None if row_file is None else (row_file, row_line)
+            row_file, row_line = file, line
+        return None
+
+    def _run_rare(
+        self, opcode: int, operands: Cursor, address: int, file: int, line: int
+    ) -> tuple[int, int, int, bool]:
+        """The new address, file and line, and whether the sequence has ended."""
+        if opcode == _ADVANCE_LINE:
+            line += operands.sleb()
+        elif opcode == _SET_FILE:
+            file = operands.uleb()
+        elif opcode == _ADVANCE_PC:
+            address += operands.uleb() * self._step
+        elif opcode == _CONST_ADD_PC:
+            address += (255 - self._opcode_base) // self._line_range * self._step
+        elif opcode == _FIXED_ADVANCE_PC:
+            address += operands.unsigned(2)
+        elif opcode:
+            for _ in range(self._operand_counts[opcode - 1]):
+                operands.uleb()
+        else:
+            extended = operands.block()
+            if extended.startswith(_SET_ADDRESS):
+                address = int.from_bytes(extended[1:], operands.order)
+            return address, file, line, extended == _END
+        return address, file, line, False
+
+    def sequence_start(self, set_address: bytes, at: int) -> int:
+        """Of the sequence that holds the instruction at this offset, which need not be the first to set an address."""
+        data = self._data.data
+        while at >= self.program_at:
+            ended = data.rfind(_END_SEQUENCE, max(self.program_at, at - _LONGEST_PREAMBLE), at)
+            if ended >= 0:
+                return ended + len(_END_SEQUENCE)
+            at = data.rfind(set_address, self.program_at, at)
+        return self.program_at
+
+
+class LineFinder:
+    def __init__(self, image: ElfFile) -> None:
+        self._image = image
+        self._read, self._size = image.reader(image.sections[".debug_line"])
+        self._set_address = bytes([0, image.header.word_size + 1]) + _SET_ADDRESS
+        self._strings = {
+            name: image.reader(image.sections[name])
+            for name in (".debug_str", ".debug_line_str")
+            if name in image.sections
+        }
+        self._unit_offsets = [0]  # and the end of the last
+        self._starts: list[tuple[int, int]] = []  # each address that is set, and the offset of that instruction
+        for offset in range(0, self._size, _PIECE):
+            self._index(offset, self._read(offset, min(_PIECE + _LONGEST_PREAMBLE, self._size - offset)))
+        self._starts.sort()
+
+    def _index(self, offset: int, piece: bytes) -> None:
+        header, units = self._image.header, self._unit_offsets
+        short, long, word = header.layout("I"), header.layout("4xQ"), header.layout("3xP")
+        while 0 <= (at := units[-1] - offset) <= len(piece) - long.size:
+            (length,) = short.unpack_from(piece, at)
+            size = short.size + length if length != 0xFFFFFFFF else long.size + long.unpack_from(piece, at)[0]
+            if size < long.size:
+                break
+            units.append(units[-1] + size)
+        at = piece.find(self._set_address)
+        while 0 <= at < _PIECE and at + word.size <= len(piece):
+            if address := word.unpack_from(piece, at)[0]:  # the linker leaves dropped functions at zero
+                self._starts.append((address, offset + at))
+            at = piece.find(self._set_address, at + 1)
+
+    def at(self, address: int) -> SourceLine | None:
+        last = bisect_right(self._starts, (address + 1,))
+        for _, offset in reversed(self._starts[max(last - _CANDIDATES, 0) : last]):
+            index = bisect_right(self._unit_offsets, offset)
+            start, end = self._unit_offsets[index - 1], (self._unit_offsets[index : index + 1] or [self._size])[0]
+            if end > self._size or end - start > MAX_LINE_UNIT:
+                continue
+            with suppress(CorruptError):
+                unit = _Unit(self._read(start, end - start), self._image.header)
+                if row := unit.row_at(address, unit.sequence_start(self._set_address, offset - start)):
+                    name, line = self._file_name(unit, row[0]), row[1]
+                    return SourceLine(name, line) if name and line > 0 else None
+        return None
+
+    def _file_name(self, unit: _Unit, index: int) -> str:
+        name = unit.files[index] if index < len(unit.files) else b""
+        if isinstance(name, bytes):
+            return name.decode(errors="replace").rpartition("/")[2]
+        section, offset = name
+        return string_at(*self._strings[section], offset).rpartition("/")[2] if section in self._strings else ""

@@ -1,0 +1,79 @@
+"""The sections and segments of a whole ELF file."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from dbgplugin.formats.elf import headers as elf
+from dbgplugin.formats.files import Read
+from dbgplugin.model.errors import CorruptError, TargetError
+
+MAX_SECTION_SIZE = 1 << 30
+_SHT_NOBITS = 8
+_SHF_COMPRESSED = 0x800
+_ELFCOMPRESS_ZLIB = 1
+
+
+class ElfFile:
+    def __init__(self, path: str, read: Read) -> None:
+        self.path = path
+        self.read = read
+        self.header = elf.read_header(read)
+        self.segments = elf.read_segments(read, self.header)
+
+    @cached_property
+    def build_id(self) -> str | None:
+        # Sections come first because the segments of a separate debug file may point at nothing.
+        section = self.sections.get(".note.gnu.build-id")
+        notes = self.segments
+        if section:
+            notes = [elf.Segment(elf.PT_NOTE, 0, section.offset, 0, section.size, 0, 4)]
+        try:
+            return elf.find_build_id(self.header, notes, lambda note: self.read(note.offset, note.file_size))
+        except TargetError:
+            return None
+
+    @cached_property
+    def sections(self) -> dict[str, elf.SectionHeader]:
+        """Those with contents, by name. Nothing needs sections to run, so a file may have none, or nonsense."""
+        try:
+            headers = elf.read_sections(self.read, self.header, self.header.section_count)
+            if self.header.section_names >= len(headers):
+                return {}
+            names = self._stored(headers[self.header.section_names])
+        except TargetError:
+            return {}
+        return {
+            names[section.name : section.name + 64].partition(b"\0")[0].decode("latin-1"): section
+            for section in headers
+            if section.type != _SHT_NOBITS and section.size
+        }
+
+    def contents(self, name: str) -> bytes | None:
+        section = self.sections.get(name)
+        if section is None:
+            return None
+        read, size = self.reader(section)
+        if size > MAX_SECTION_SIZE:
+            raise CorruptError(f"{name} of {self.path} is larger than {MAX_SECTION_SIZE} bytes")
+        return read(0, size)
+
+    def reader(self, section: elf.SectionHeader) -> tuple[Read, int]:
+        """A way to read parts of a section, expanded if it is compressed, and the size that it then has."""
+        if not section.flags & _SHF_COMPRESSED:
+            return lambda offset, size: self.read(section.offset + offset, size), section.size
+        from dbgplugin.formats.elf.inflate import Inflater
+
+        layout = self.header.layout("I4xQ8x" if self.header.word_size == 8 else "II4x")
+        method, size = layout.unpack(self.read(section.offset, layout.size))
+        if method != _ELFCOMPRESS_ZLIB:
+            raise CorruptError(
+                f"the debug information in {self.path} is not compressed with zlib",
+                "expand it with `objcopy --decompress-debug-sections`",
+            )
+        return Inflater(self.read, section.offset + layout.size, section.size - layout.size).read, size
+
+    def _stored(self, section: elf.SectionHeader) -> bytes:
+        if section.size > MAX_SECTION_SIZE:
+            raise CorruptError(f"a section of {self.path} is larger than {MAX_SECTION_SIZE} bytes")
+        return self.read(section.offset, section.size)

@@ -1,0 +1,71 @@
+"""Random access to a zlib stream without holding what it expands to."""
+
+from __future__ import annotations
+
+import zlib
+from collections import OrderedDict
+from typing import TYPE_CHECKING
+
+from dbgplugin.formats.files import Read
+from dbgplugin.model.errors import CorruptError
+
+if TYPE_CHECKING:
+    from zlib import _Decompress
+
+MAX_EXPANDED_SECTION = 4 << 30
+_BLOCK = 1 << 19
+_INPUT = 1 << 16
+_BLOCKS_KEPT = 8
+
+
+class Inflater:
+    """Keeps the decompressor's state at the start of each block that it has passed, and the last few blocks."""
+
+    def __init__(self, read: Read, start: int, size: int) -> None:
+        self._read = read
+        self._end = start + size
+        self._starts: list[tuple[_Decompress, int]] = [(zlib.decompressobj(), start)]
+        self._blocks: OrderedDict[int, bytes] = OrderedDict()
+
+    def read(self, offset: int, size: int) -> bytes:
+        if offset < 0 or size < 0 or offset + size > MAX_EXPANDED_SECTION:
+            raise CorruptError(f"a compressed section is larger than {MAX_EXPANDED_SECTION} bytes")
+        pieces = []
+        while size:
+            index, at = divmod(offset, _BLOCK)
+            piece = self._block(index)[at : at + size]
+            if not piece:
+                raise CorruptError("a compressed section ends early")
+            pieces.append(piece)
+            offset += len(piece)
+            size -= len(piece)
+        return b"".join(pieces)
+
+    def _block(self, index: int) -> bytes:
+        if index not in self._blocks:
+            for earlier in range(len(self._starts) - 1, index):
+                if len(self._expand(earlier)) < _BLOCK:
+                    return b""
+            self._blocks[index] = self._expand(index)
+            if len(self._blocks) > _BLOCKS_KEPT:
+                self._blocks.popitem(last=False)
+        self._blocks.move_to_end(index)
+        return self._blocks[index]
+
+    def _expand(self, index: int) -> bytes:
+        state, at = self._starts[index]
+        state = state.copy()
+        pieces, missing = [], _BLOCK
+        while missing and not state.eof:
+            source = self._read(at, max(0, min(_INPUT, self._end - at)))
+            try:
+                pieces.append(state.decompress(source, missing))
+            except zlib.error as error:
+                raise CorruptError(f"a compressed section is damaged: {error}") from error
+            if not source and not pieces[-1]:
+                break
+            at += len(source) - len(state.unconsumed_tail)
+            missing -= len(pieces[-1])
+        if index + 1 == len(self._starts):
+            self._starts.append((state, at))
+        return b"".join(pieces)

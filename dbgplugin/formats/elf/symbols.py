@@ -1,0 +1,117 @@
+"""Finds the symbol at an address in an ELF symbol table, decoding only the entries that lie near it."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from itertools import groupby, islice
+from typing import NamedTuple
+
+from dbgplugin.formats.elf.headers import Header
+from dbgplugin.formats.structures import Symbol
+
+MAX_SYMBOL_NAME = 1 << 14
+_NAMED_TYPES = frozenset({0, 1, 2, 10})  # no type (as in assembly), variable, function, indirect function
+_SHN_RESERVED = 0xFF00
+_REGION_BITS = 16
+_NEIGHBOURS = 16  # how many nearer symbols may lie inside the one that covers an address
+
+
+class Entry(NamedTuple):
+    value: int
+    size: int
+    name: int
+    info: int
+    section: int
+
+    @property
+    def is_defined(self) -> bool:
+        return 0 < self.section < _SHN_RESERVED
+
+
+class EntryFormat:
+    def __init__(self, header: Header) -> None:
+        self._wide = header.word_size == 8
+        self._layout = header.layout("IBxHQQ" if self._wide else "IIIBxH")
+        self.size = self._layout.size
+        value_at = header.word_size  # in both classes
+        self.value = header.layout(f"{value_at}xP")
+        self.region_byte = value_at + (2 if header.byte_order == "<" else header.word_size - 3)
+
+    def parse(self, table: bytes, index: int = 0) -> Entry:
+        fields = self._layout.unpack_from(table, index * self.size)
+        if self._wide:
+            name, info, section, value, size = fields
+        else:
+            name, value, size, info, section = fields
+        return Entry(value, size, name, info, section)
+
+
+class SymbolTable:
+    """The third byte of every value, sliced out at C speed, is an index of the table by 64 KiB regions."""
+
+    def __init__(self, header: Header, table: bytes, name_at: Callable[[int], str]) -> None:
+        self._format = EntryFormat(header)
+        self._table = table
+        self._name_at = name_at
+        self._column = table[self._format.region_byte :: self._format.size][: len(table) // self._format.size]
+        self._regions: dict[int, list[tuple[int, int]]] = {}
+
+    def at(self, value: int) -> Symbol | None:
+        for start, aliases in islice(groupby(self._downwards(value), lambda entry: entry.value), _NEIGHBOURS):
+            # Like gdb: a global name before a local one, and then the last in the alphabet.
+            names = [
+                (e.info >> 4 != 0, self._name_at(e.name).partition("@")[0]) for e in aliases if value < start + e.size
+            ]
+            if names:
+                name = max(names)[1]
+                return Symbol(name, start) if name else None
+        return None
+
+    def _downwards(self, value: int) -> Iterator[Entry]:
+        """The functions and variables that start at or below a value, nearest first."""
+        top = value >> _REGION_BITS
+        for region in range(top, max(top - 256, -1), -1):
+            starts = self._starts(region & 0xFF)
+            first = bisect_left(starts, (region << _REGION_BITS,))
+            last = bisect_left(starts, (min(value + 1, (region + 1) << _REGION_BITS),))
+            for _, index in reversed(starts[first:last]):
+                entry = self._format.parse(self._table, index)
+                if entry.size and entry.is_defined and entry.info & 0xF in _NAMED_TYPES:
+                    yield entry
+
+    def _starts(self, byte: int) -> list[tuple[int, int]]:
+        """The value and index of each entry in the regions whose numbers end in this byte."""
+        if byte not in self._regions:
+            table, size, unpack = self._table, self._format.size, self._format.value.unpack_from
+            indexes = occurrences(self._column, byte)
+            self._regions[byte] = sorted([(unpack(table, index * size)[0], index) for index in indexes])
+        return self._regions[byte]
+
+
+def find_value(header: Header, table: bytes, strings: bytes, name: str) -> int | None:
+    entry_format = EntryFormat(header)
+    for name_offset in occurrences(strings, name.encode() + b"\0"):  # a name may be stored as the end of another
+        for at in occurrences(table, header.layout("I").pack(name_offset)):
+            if at % entry_format.size == 0 and at + entry_format.size <= len(table):
+                entry = entry_format.parse(table, at // entry_format.size)
+                if entry.is_defined:
+                    return entry.value
+    return None
+
+
+def occurrences(data: bytes, wanted: bytes | int) -> Iterator[int]:
+    at = data.find(wanted)
+    while at >= 0:
+        yield at
+        at = data.find(wanted, at + 1)
+
+
+def string_at(read: Callable[[int, int], bytes], table_size: int, offset: int) -> str:
+    """A name from a string table; empty when it lies outside or has no end."""
+    if offset < table_size:
+        for size in (256, MAX_SYMBOL_NAME):
+            text, end, _ = read(offset, min(size, table_size - offset)).partition(b"\0")
+            if end:
+                return text.decode(errors="replace")
+    return ""

@@ -1,0 +1,344 @@
+"""Java frames in gdb's own stack: the unwinder's answers, and the frame filter's names."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import gdb
+from gdb.FrameDecorator import FrameDecorator
+
+from dbgplugin.frontends.gdb.plugin import writable
+from dbgplugin.model.errors import JstackWalkError, UnwindError
+from dbgplugin.model.frames import Frame, Kind
+from dbgplugin.model.registers import Via
+from dbgplugin.native.unwind.tables import ModuleTables
+from dbgplugin.render.escape import printable
+from dbgplugin.render.text import frame_text
+from dbgplugin.render.text.style import Style
+from dbgplugin.targets.gdb.target import read_registers
+
+if TYPE_CHECKING:
+    from dbgplugin.frontends.gdb.debugger import Gdb
+    from dbgplugin.model.report import Stack
+    from dbgplugin.process.module import Module
+    from dbgplugin.process.process import Process
+
+Place = tuple[int, int]  # pc and sp
+_CALL_SEQUENCE = 1024  # bytes of code from setting the anchor to calling out
+_CLEAN_ENDS = (gdb.FRAME_UNWIND_NO_REASON, gdb.FRAME_UNWIND_OUTERMOST)
+
+
+class _FrameId(NamedTuple):
+    sp: gdb.Value
+    pc: gdb.Value
+
+
+class _Span(NamedTuple):
+    """Those of our frames that are one frame to gdb: a machine frame, what is inlined in it, and frozen frames."""
+
+    start: int
+    end: int
+
+
+class _Walk:
+    def __init__(self, process: Process, stack: Stack) -> None:
+        self.process = process
+        self.stack = stack
+        self.reached = 0  # gdb has met none of the frames from this one on
+        self.spans: dict[Place, _Span] = {}
+        frames, start = stack.frames, 0
+        for end in range(1, len(frames) + 1):
+            if end < len(frames) and (frames[end - 1].site.kind == Kind.INLINED or frames[end].via == Via.CONTINUATION):
+                continue
+            registers = frames[start].registers
+            self.spans.setdefault((registers.pc, registers.sp), _Span(start, end))
+            start = end
+
+    def caller(self, span: _Span) -> Frame | None:
+        """Only a caller that is certain, because `finish` plants a breakpoint at its pc."""
+        if span.end == len(self.stack.frames) or span.end in self.stack.gaps:
+            return None
+        caller = self.stack.frames[span.end]
+        return None if caller.is_guess and caller.via != Via.BAD_CALL else caller
+
+    def is_signal(self, span: _Span) -> bool:
+        return self.stack.frames[span.start].site.kind == Kind.SIGNAL
+
+    def span_at(self, pc: int, sp: int) -> _Span | None:
+        span = self.spans.get((pc, sp)) or self._anchored_at(pc, sp)
+        if span:
+            self.reached = max(self.reached, span.end)
+        return span
+
+    def _anchored_at(self, pc: int, sp: int) -> _Span | None:
+        """The JVM's anchor may name a frame by a pc a little before its call, or an sp a little above the real one."""
+        for (our_pc, our_sp), span in self.spans.items():
+            if our_sp >= sp:
+                anchored = self.stack.frames[span.start].via == Via.ANCHOR
+                return (
+                    span if anchored and (our_pc == pc or (our_sp == sp and 0 < pc - our_pc < _CALL_SEQUENCE)) else None
+                )
+        return None
+
+
+class JavaFrames:
+    def __init__(self, debugger: Gdb) -> None:
+        self._debugger = debugger
+        self._walk: _Walk | None = None
+        self._thread: gdb.InferiorThread | None = None
+        self._last_level = -1
+        self._announced: object = None
+        self._tabled: dict[int, bool] = {}  # by pc, while the same files are loaded
+        self._tables: dict[Module, ModuleTables] = {}
+
+    def forget(self, files_changed: bool = False) -> None:
+        self._walk = None
+        if files_changed:
+            self._tabled.clear()
+            self._tables.clear()
+
+    def unwind(self, pending: gdb.PendingFrame) -> gdb.UnwindInfo | None:
+        """gdb asks about frames from the innermost outwards, and starts again whenever the stack may have changed."""
+        try:
+            pc, sp = _place(pending)
+            level, thread = pending.level(), gdb.selected_thread()
+            if level == 0 or level <= self._last_level or thread != self._thread:
+                self._walk = None
+            self._thread, self._last_level = thread, level
+            has_file = self._gdb_has_file(pc)
+            if has_file and self._has_table(pc):
+                return None
+            if self._walk is None:
+                self._walk = self._walk_from(gdb.newest_frame() if level else pending)
+            span = self._walk.span_at(pc, sp)
+            if span is None or (has_file and (self._walk.caller(span) is None or self._walk.is_signal(span))):
+                return None  # gdb's guess is as good as ours, and only gdb can mark a frame as a signal's
+            return _unwind_info(pending, self._walk, span)
+        except (JstackWalkError, ModuleNotFoundError, gdb.error):
+            return None  # gdb goes on unaided, and `jstack-walk` says what is wrong
+
+    def decorate(self, frames: Iterable[FrameDecorator]) -> Iterator[FrameDecorator]:
+        for decorator in frames:
+            frame = decorator.inferior_frame()
+            found = self._ours(frame)
+            if found and not self._gdb_has_file(frame.pc()):
+                # Where gdb must stop, the frames that the walk found further on are still shown.
+                walk, span = found
+                end = span.end if walk.caller(span) else len(walk.stack.frames)
+                yield _Walked(decorator, walk.stack, span.start, _listed(decorator, walk.stack, span.start + 1, end))
+            else:
+                name = writable(frame_text.name(found[0].stack.frames[found[1].start].site)) if found else frame.name()
+                yield _Native(decorator, name, self._beyond_reach(decorator))
+
+    def _beyond_reach(self, decorator: FrameDecorator) -> list[_Walked]:
+        """If gdb has lost its way in native code, and this is its last frame: the frames that it never met."""
+        last = decorator.inferior_frame()
+        if last.older() is not None:
+            return []
+        if last.unwind_stop_reason() not in _CLEAN_ENDS:
+            with suppress(JstackWalkError, ModuleNotFoundError, gdb.error):
+                self._current_walk()
+        walk = self._walk
+        if walk is None or self._thread != gdb.selected_thread():
+            return []
+        frames = walk.stack.frames
+        java = next((at for at in range(walk.reached, len(frames)) if frames[at].is_java), None)
+        if java is None:
+            return []
+        with suppress(gdb.error):
+            if span := walk.spans.get(_place(last)):
+                return _listed(decorator, walk.stack, span.end, len(frames))
+        after_gap = _Walked(decorator, walk.stack, java, after_gap=True)
+        return [after_gap, *_listed(decorator, walk.stack, java + 1, len(frames))]
+
+    def announce_selected(self) -> None:
+        """`up`, `frame` and `finish` print without frame filters, so a Java frame that they reach is named here."""
+        with suppress(gdb.error):  # no process, or a running one
+            frame = gdb.selected_frame()
+            place = gdb.selected_thread(), _place(frame)
+            if place != self._announced and not gdb.solib_name(frame.pc()) and (found := self._ours(frame)):
+                walk, span = found
+                for ours in walk.stack.frames[span.start : span.end]:
+                    line = f"    {frame_text.kind(ours.site)}: {frame_text.describe(ours, Style())}\n"
+                    gdb.write(writable(line))
+            self._announced = place
+
+    def _ours(self, frame: gdb.Frame) -> tuple[_Walk, _Span] | None:
+        """What we know of a frame that gdb cannot name."""
+        with suppress(JstackWalkError, ModuleNotFoundError, gdb.error):
+            if frame.type() == gdb.NORMAL_FRAME and frame.name() is None:
+                walk = self._current_walk()
+                if span := walk.span_at(*_place(frame)):
+                    return walk, span
+        return None
+
+    def _current_walk(self) -> _Walk:
+        if self._walk is None or self._thread != gdb.selected_thread():
+            self._walk, self._thread = self._walk_from(gdb.newest_frame()), gdb.selected_thread()
+        return self._walk
+
+    def _walk_from(self, innermost: gdb.Frame | gdb.PendingFrame) -> _Walk:
+        session = self._debugger.session()
+        arch = session.process.arch
+        values = read_registers(arch, innermost)
+        if arch.pc not in values or arch.sp not in values:
+            raise JstackWalkError("gdb cannot read the thread's registers")
+        return _Walk(session.process, session.stack(self._debugger.selected_tid(), values))
+
+    def _gdb_has_file(self, pc: int) -> bool:
+        space = gdb.selected_inferior().progspace
+        if gdb.solib_name(pc):
+            return True
+        if hasattr(space, "objfile_for_address"):  # from gdb 14
+            return space.objfile_for_address(pc) is not None
+        module = self._process().modules.at(pc)
+        return module is not None and module.name in (
+            "[vdso]",
+            os.path.basename(os.path.realpath(space.filename or "")),
+        )
+
+    def _has_table(self, pc: int) -> bool:
+        """Without an unwind table gdb takes any word for a return address, where we follow the instructions."""
+        if pc not in self._tabled:
+            process = self._process()
+            module = process.modules.at(pc)
+            if module is None:
+                return True
+            tables = self._tables.setdefault(module, ModuleTables(module, process.memory))
+            self._tabled[pc] = any(_covers(tables, address) for address in (pc - 1, pc))
+        return self._tabled[pc]
+
+    def _process(self) -> Process:
+        return self._walk.process if self._walk else self._debugger.session().process
+
+
+def _covers(tables: ModuleTables, address: int) -> bool:
+    try:
+        tables.rule_at(address)
+    except UnwindError:
+        return False
+    return True
+
+
+def _listed(base: FrameDecorator, stack: Stack, start: int, end: int) -> list[_Walked]:
+    return [_Walked(base, stack, at) for at in range(start, end)]
+
+
+def _place(frame: gdb.Frame | gdb.PendingFrame) -> Place:
+    return int(frame.read_register("pc")), int(frame.read_register("sp"))
+
+
+def _unwind_info(pending: gdb.PendingFrame, walk: _Walk, span: _Span) -> gdb.UnwindInfo:
+    arch, caller, frame = walk.process.arch, walk.caller(span), walk.stack.frames[span.start]
+    pointer = pending.read_register("sp").type
+
+    def typed(value: int) -> gdb.Value:
+        return gdb.Value(value).cast(pointer)
+
+    # A frame keeps its identity while it runs: its own sp and pc move, but its caller's sp does not.
+    top = max(caller.registers.sp if caller else 0, frame.registers.sp)
+    # The last frame may share that sp with its callee, and a signal frame with a leaf that it interrupted.
+    tag = 1 if caller is None else 2 if walk.is_signal(span) else 0
+    info = pending.create_unwind_info(_FrameId(typed(top), typed(tag)))
+    if caller:
+        saved = {number: caller.registers.value(arch, number) for number in arch.register_names}
+    else:  # An unwinder cannot call a frame the last, but gdb stops at one that is its own caller.
+        saved = dict(zip((arch.pc, arch.sp), _place(pending)))
+    for number, value in saved.items():
+        if value is not None:
+            info.add_saved_register(arch.register_names[number], typed(value))
+    # gdb asks each frame for these, to clear the signatures of return addresses.
+    for name in ("pauth_dmask", "pauth_cmask") if arch.name == "aarch64" else ():
+        with suppress(gdb.error, ValueError):
+            info.add_saved_register(name, pending.read_register(name))
+    return info
+
+
+class _Decorator(FrameDecorator):
+    """The frames `within` share this one's level. gdb indents them, and MI lists them as its children."""
+
+    def __init__(self, base: FrameDecorator, within: Sequence[_Walked]) -> None:
+        super().__init__(base)
+        self._within = within
+
+    def elided(self) -> Any:
+        return iter(self._within) if self._within else super().elided()
+
+
+class _Unreadable:
+    def __init__(self, name: str, error: gdb.MemoryError) -> None:
+        self._name, self._error = name, error
+
+    def symbol(self) -> str:
+        return self._name
+
+    def value(self) -> str:
+        return f"<error reading variable: {self._error}>"
+
+
+class _Native(_Decorator):
+    """Once any filter is on, gdb names a frame by its return address, which may lie in the next function."""
+
+    def __init__(self, base: FrameDecorator, name: str | None, within: Sequence[_Walked]) -> None:
+        super().__init__(base, within)
+        self._name = name
+
+    def function(self) -> Any:
+        function = super().function()
+        return function if isinstance(function, str) and function != "???" else self._name or "??"
+
+    def frame_args(self) -> Any:
+        return self._readable(super().frame_args())
+
+    def frame_locals(self) -> Any:
+        return self._readable(super().frame_locals())
+
+    def _readable(self, variables: Iterable[Any] | None) -> Any:
+        """With a filter on, gdb ends the whole backtrace at the first scalar that it cannot read."""
+        return variables and [self._checked(variable) for variable in variables]
+
+    def _checked(self, variable: Any) -> Any:
+        symbol = variable.symbol()
+        try:
+            if variable.value() is None and isinstance(symbol, gdb.Symbol):
+                self.inferior_frame().read_var(symbol).fetch_lazy()
+        except gdb.MemoryError as error:
+            return _Unreadable(symbol.name, error)
+        except (gdb.error, ValueError):
+            pass
+        return variable
+
+
+class _Walked(_Decorator):
+    def __init__(
+        self, base: FrameDecorator, stack: Stack, index: int, within: Sequence[_Walked] = (), after_gap: bool = False
+    ) -> None:
+        super().__init__(base, within)
+        self._frame = stack.frames[index]
+        self._notes = ["[after missing frames]"] if after_gap or index in stack.gaps else []
+        if stack.stop and index == len(stack.frames) - 1:
+            self._notes.append(f"[incomplete: {stack.stop.reason.value}]")
+
+    def function(self) -> str:
+        site = self._frame.site
+        kind = [] if site.kind in (Kind.NATIVE, Kind.SIGNAL) else [f"[{site.kind}]"]
+        return writable(" ".join([frame_text.name(site), *kind, *frame_text.doubts(self._frame), *self._notes]))
+
+    def address(self) -> int:
+        return self._frame.site.pc
+
+    def filename(self) -> str | None:
+        file = self._frame.site.file if self._frame.site.line is not None else self._frame.site.module
+        return file and writable(printable(file))
+
+    def line(self) -> int | None:
+        return self._frame.site.line
+
+    def frame_args(self) -> Any:
+        return None
+
+    def frame_locals(self) -> Any:
+        return None

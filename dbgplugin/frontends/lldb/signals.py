@@ -1,0 +1,68 @@
+"""`jwalk signals` in lldb: a stop hook that goes on unless a thread has crashed."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import lldb
+
+from dbgplugin.commands import signals
+from dbgplugin.frontends.lldb.plugin import side_of
+from dbgplugin.hotspot.code.signals import FAULTS, ROUTINE
+from dbgplugin.model.errors import InputError, JstackWalkError
+from dbgplugin.targets.lldb.target import target_of
+
+if TYPE_CHECKING:
+    from dbgplugin.frontends.lldb.debugger import Lldb
+
+_MACH_SETTING = "platform.plugin.darwin.ignored-exceptions"
+_TOO_LATE = "jwalk: lldb is keeping this fault from the JVM; detach, give 'jwalk signals', and attach again\n"
+_NO_REASON = (lldb.eStopReasonNone, lldb.eStopReasonInvalid)
+_hooks: dict[int, str] = {}  # by debugger
+
+
+def switch(side: Lldb, on: bool) -> str:
+    if hook := _hooks.pop(side.debugger.GetID(), None):
+        with suppress(InputError):  # the user may have deleted it, or its target
+            side.execute(f"target stop-hook delete {hook}")
+    known = side.debugger.GetSelectedPlatform().GetUnixSignals()
+    # A real-time signal's name depends on the version of lldb, and Darwin has none.
+    for name in filter(None, (known.GetSignalAsCString(int(n[3:])) if n[3:].isdigit() else n for n in ROUTINE)):
+        with suppress(InputError):  # before version 15, lldb needs a process for this
+            side.execute(f"process handle --pass true --stop {not on} --notify {not on} {name}")
+    # Darwin turns a fault into a signal only if the debugger lets its Mach exception go by.
+    with suppress(InputError):
+        exceptions = "EXC_BAD_ACCESS|EXC_BAD_INSTRUCTION|EXC_ARITHMETIC"
+        side.execute(f"settings set {_MACH_SETTING} {exceptions}" if on else f"settings clear {_MACH_SETTING}")
+    if on:
+        side.execute(f"script import {__name__}")
+        added = side.execute(f"target stop-hook add --script-class {__name__}.PassTheJvmsSignals")
+        _hooks[side.debugger.GetID()] = re.sub(r"\D", "", added)
+    return signals.confirmation(on)
+
+
+class PassTheJvmsSignals:
+    def __init__(self, target: lldb.SBTarget, arguments: lldb.SBStructuredData, _: object) -> None:
+        pass
+
+    def handle_stop(self, context: lldb.SBExecutionContext, stream: lldb.SBStream) -> bool:
+        """Whether to stay stopped. lldb goes on if any call says so, so each call answers for all the threads."""
+        process = context.GetProcess()
+        stopped = [thread for thread in process if thread.GetStopReason() not in _NO_REASON]
+        try:
+            target = target_of(process)
+            for thread in stopped:
+                signal, tid = target.signal_of(thread), thread.GetThreadID()
+                if target.is_core or signal is None or signal.name not in (*FAULTS, *ROUTINE):
+                    return True
+                session = side_of(process.GetTarget().GetDebugger(), context).session()
+                if signals.is_crash(session, tid, signal, target.registers(tid)):
+                    return True
+                if thread.GetStopReason() == lldb.eStopReasonException:
+                    stream.Print(_TOO_LATE)  # going on would only fault again
+                    return True
+        except JstackWalkError:
+            return True
+        return not stopped

@@ -1,0 +1,5 @@
+"""The `jstack-walk` program."""
+
+from dbgplugin.frontends.shell.program import main
+
+__all__ = ["main"]

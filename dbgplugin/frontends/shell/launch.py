@@ -1,0 +1,73 @@
+"""Finds the installed debuggers, and starts one with the plugin loaded."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from dbgplugin.frontends import dependencies
+from dbgplugin.model.errors import InputError
+
+# Users' .gdbinit and .lldbinit name this file, so it never moves.
+STARTUP_FILE = os.path.join(os.path.dirname(os.path.abspath(dependencies.__file__)), "startup", "jstack_walk_init.py")
+
+
+def find(name: str, any_cpu: bool = False) -> str | None:
+    """The debugger under its own name, or else the newest of names like lldb-19."""
+    if found := (any_cpu and shutil.which(f"{name}-multiarch")) or shutil.which(name):
+        return found
+    numbered = [
+        (int(match[1]), path)
+        for folder in os.get_exec_path()
+        if os.access(folder, os.R_OK) and os.path.isdir(folder)
+        for file in os.listdir(folder)
+        if (match := re.fullmatch(rf"{name}-(\d+)", file)) and (path := shutil.which(file))
+    ]
+    return max(numbered)[1] if numbered else shutil.which(f"{name}-multiarch")
+
+
+def choose(wanted: str | None, any_cpu: bool = False) -> tuple[str, str]:
+    """A debugger's name and path."""
+    names = [wanted] if wanted else ["lldb", "gdb"] if sys.platform == "darwin" else ["gdb", "lldb"]
+    for name in names:
+        if path := find(name, any_cpu):
+            return name, path
+    how = "xcode-select --install" if sys.platform == "darwin" else f"apt install {names[0]}"
+    raise InputError(f"there is no {' or '.join(names)} on PATH", f"install it, as with '{how}'")
+
+
+def environment() -> dict[str, str]:
+    return {**os.environ, dependencies.FOLDERS_VARIABLE: os.pathsep.join(dependencies.folders_in_use())}
+
+
+def loading_options(name: str) -> list[str]:
+    return ["-ix", STARTUP_FILE] if name == "gdb" else ["-O", _lldb_import()]
+
+
+def become(name: str, words: Sequence[str]) -> NoReturn:
+    path = choose(name)[1]
+    # Python ignores these, and the debugger and its program would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execve(path, [path, *loading_options(name), *words], environment())
+
+
+def init_line(name: str) -> str:
+    """It names the dependencies' folders only where the plugin would not find them, as after an editable install."""
+    folders = dependencies.folders_in_use()
+    if {*map(os.path.realpath, folders)} <= {*map(os.path.realpath, dependencies.standard_folders())}:
+        return f"source {STARTUP_FILE}" if name == "gdb" else _lldb_import()
+    run = f"import runpy; runpy.run_path({STARTUP_FILE!r}, {{'DEPENDENCY_FOLDERS': {folders!r}}}"
+    if name == "gdb":
+        return f"python {run}, '__main__')"
+    return f"script {run})['__lldb_init_module'](lldb.debugger, None)"
+
+
+def _lldb_import() -> str:
+    quoted = re.sub(r'([\\"`$])', r"\\\1", STARTUP_FILE)
+    return f'command script import "{quoted}"'

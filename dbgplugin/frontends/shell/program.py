@@ -1,0 +1,123 @@
+"""The `jstack-walk` program."""
+
+from __future__ import annotations
+
+import gc
+import io
+import os
+import signal
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from importlib import import_module
+
+from dbgplugin.commands.output import UNUSABLE, Output, present
+from dbgplugin.commands.parser import BATCH_COMMANDS, DEBUGGERS, HelpRequested, file_search, shell_parser, walk_options
+from dbgplugin.model.errors import InputError, JstackWalkError
+from dbgplugin.render.escape import printable
+from dbgplugin.render.text.style import Style
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = _run(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        _discard_output()
+        return 128 + signal.SIGPIPE
+    except JstackWalkError as error:
+        return _refuse(str(error))
+    except OSError as error:
+        _discard_output()
+        return _refuse(str(error))
+    return status
+
+
+def _refuse(message: str) -> int:
+    print(f"jstack-walk: {printable(message)}", file=sys.stderr)
+    return UNUSABLE
+
+
+def _discard_output() -> None:
+    """Python flushes once more as it exits, and would complain a second time."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _run(words: list[str]) -> int:
+    if words and words[0] in DEBUGGERS:
+        from dbgplugin.frontends.shell import launch
+
+        launch.become(words[0], words[1:])
+    try:
+        arguments = shell_parser(words).parse_args(words)
+    except HelpRequested as request:
+        return _print(Output([str(request)]))
+    if [arguments.command] != words[:1]:  # it has a parser of its own only as the first word
+        arguments.command = None
+    if arguments.command in BATCH_COMMANDS:
+        return int(import_module(f"dbgplugin.commands.{arguments.command}").run(arguments))
+    if arguments.command in ("core", "pc"):
+        return _print(_core(arguments))
+    if arguments.command == "pid":
+        from dbgplugin.frontends.shell import errands
+
+        walk_options(arguments)  # a mistake in them should not cost the process a pause
+        with errands.walk_process(arguments.pid, arguments.debugger, words, sys.stdout.isatty()) as output:
+            return _print(output)
+    return _print(Output(f"{line}\n" for line in _about_installation(arguments)))
+
+
+def _print(output: Output) -> int:
+    sys.stdout.writelines(output.text)
+    return output.status
+
+
+def _about_installation(arguments: Namespace) -> list[str]:
+    from dbgplugin.frontends import dependencies
+    from dbgplugin.frontends.shell import launch
+
+    if arguments.version:
+        from importlib.metadata import version
+
+        return [f"jstack-walk {version('jstack-walk')}"]
+    if arguments.dependency_folders:
+        return dependencies.folders_in_use()
+    if arguments.command == "init":
+        return [launch.init_line(arguments.debugger)]
+    raise InputError("no command was given", "try 'jstack-walk core CORE', or see 'jstack-walk --help'")
+
+
+def _core(arguments: Namespace) -> Output:
+    gc.disable()  # a walk makes many objects and no garbage, and the process is about to end
+    from dbgplugin.commands.attachment import core_session
+    from dbgplugin.targets.core.opening import open_core
+
+    options = None if arguments.query else walk_options(arguments)
+    with open_core(arguments.core, file_search(arguments)) as core:
+        session = core_session(core)
+        if options is None:
+            from dbgplugin.commands.pc import describe
+
+            return Output([describe(session, arguments.address) + "\n"])
+        report = session.report(options)
+        compared = None
+        if arguments.compare:
+            from dbgplugin.commands import comparing
+            from dbgplugin.frontends.shell import errands
+
+            limits = comparing.frame_limits(report)
+            debugger, backtraces = errands.core_backtraces(core, session.process, arguments.debugger, limits)
+            compared = comparing.comparisons(session, report, arguments.mode, debugger, backtraces)
+    _never_free(session, report)
+    return present(report, arguments, Style(sys.stdout.isatty()), compared)
+
+
+def _never_free(*objects: object) -> None:
+    """Freeing a big walk's frames one by one, only to exit, takes a sixth of the run."""
+    cycle = [*objects]
+    cycle.append(cycle)
+    gc.freeze()

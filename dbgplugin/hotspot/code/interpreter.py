@@ -1,0 +1,62 @@
+"""The template interpreter's code, which is a row of named codelets."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from functools import cached_property
+from typing import NamedTuple
+
+from dbgplugin.hotspot.layout.vmstructs import VmStructs
+from dbgplugin.model.errors import CorruptError
+
+MAX_CODELETS = 4096
+
+
+class Codelet(NamedTuple):
+    start: int
+    end: int
+    name: str
+
+    @property
+    def is_method_entry(self) -> bool:
+        return self.name.startswith("method entry")
+
+    @property
+    def is_return_entry(self) -> bool:
+        """Where a Java callee returns to, so the frame is whole."""
+        return self.name.endswith(("return entry points", "deoptimization entry points"))
+
+    @property
+    def is_invoke(self) -> bool:
+        return "invoke" in self.name
+
+
+class Interpreter:
+    """Lives as long as the process."""
+
+    def __init__(self, structs: VmStructs) -> None:
+        self._structs = structs
+        queue = structs.static("AbstractInterpreter::_code")
+        self.start = structs.field("StubQueue::_stub_buffer")(queue)
+        self.end = self.start + structs.field("StubQueue::_queue_end")(queue)
+
+    def contains(self, pc: int) -> bool:
+        return self.start <= pc < self.end
+
+    def codelet_at(self, pc: int) -> Codelet:
+        """For a pc that the interpreter contains."""
+        index = bisect_right(self._bounds, pc) - 1
+        start, end = self._bounds[index : index + 2]
+        description = self._structs.field("InterpreterCodelet::_description")(start)
+        return Codelet(start, end, self._structs.memory.c_string(description, 128) if description else "")
+
+    @cached_property
+    def _bounds(self) -> list[int]:
+        size_of = self._structs.field("InterpreterCodelet::_size")
+        bounds = [self.start]
+        while bounds[-1] < self.end:
+            size = size_of(bounds[-1])
+            if size <= 0 or len(bounds) > MAX_CODELETS:
+                raise CorruptError(f"the interpreter's codelet at {bounds[-1]:#x} is damaged")
+            bounds.append(bounds[-1] + size)
+        return bounds

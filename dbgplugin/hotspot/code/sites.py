@@ -1,0 +1,113 @@
+"""Describes a place in generated code as the sites of its frames, innermost first."""
+
+from __future__ import annotations
+
+from dbgplugin.hotspot.code.codecache import Blob
+from dbgplugin.hotspot.code.nmethod import Nmethod, PcRecord
+from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.metadata.methods import Method
+from dbgplugin.model.errors import CorruptError
+from dbgplugin.model.frames import JavaOrigin, Kind, Site
+
+_METHOD_HANDLE = "java.lang.invoke.MethodHandle"
+
+
+def stub_site(jvm: Jvm, blob: Blob, pc: int, lookup_pc: int) -> Site:
+    if blob.is_nmethod:
+        nmethod = jvm.nmethod(blob)
+        method = jvm.methods.at(nmethod.method)
+        role = "intrinsic" if is_linker(method) else nmethod.stub_role(pc)
+        return Site(Kind.STUB, pc, f"{role} of {method.class_name}.{method.name}")
+    if jvm.interpreter.contains(pc):
+        return Site(Kind.STUB, pc, f"Interpreter: {jvm.interpreter.codelet_at(pc).name}")
+    name, start, exact = jvm.stubs.name_at(blob, lookup_pc)
+    return Site(Kind.STUB, pc, name, pc - start, approximate=not exact)
+
+
+def is_linker(method: Method) -> bool:
+    """invokeBasic and the linkTo methods only pick a target and jump: they never have a frame."""
+    return method.is_native and method.class_name == _METHOD_HANDLE and method.name not in ("invoke", "invokeExact")
+
+
+def interpreted_site(jvm: Jvm, pc: int, method_address: int, bcp: int, has_frame: bool = True) -> Site:
+    method = jvm.methods.at(method_address)
+    origin = JavaOrigin(method_address) if has_frame else None
+    if method.is_native:
+        return _java_site(jvm, Kind.JNI, pc, method, None, None, 0, origin)
+    # During a collection, JDK 8 keeps the index in place of the pointer.
+    bci = bcp if 0 <= bcp < method.code_size else method.bci_of(bcp)
+    line = jvm.methods.line(method, bci)
+    if bci is not None:
+        return _java_site(jvm, Kind.INTERPRETED, pc, method, bci, line, 0, origin)
+    # The interpreter may borrow the register, and save what it holds, but never across a call of Java code.
+    if jvm.interpreter.codelet_at(pc).is_return_entry:
+        raise CorruptError(f"an interpreted frame's bytecode pointer {bcp:#x} is not in its method")
+    return _java_site(jvm, Kind.INTERPRETED, pc, method, None, line, 0, None, approximate=True)
+
+
+def compiled_sites(
+    jvm: Jvm,
+    nmethod: Nmethod,
+    pc: int,
+    record: PcRecord,
+    *,
+    approximate: bool = False,
+    deoptimized: bool = False,
+    has_frame: bool = True,
+) -> tuple[Site, ...]:
+    sites = []
+    for scope in nmethod.scopes(record.scope):
+        method = jvm.methods.at(scope.method)
+        bci = max(scope.bci, 0)
+        origin = None
+        if has_frame and not approximate:
+            origin = JavaOrigin(scope.method, nmethod.blob.address, scope.offset, record.objects)
+        kind = Kind.INLINED if scope.caller else Kind.COMPILED
+        line = None if method.is_native else jvm.methods.line(method, bci)
+        osr = nmethod.is_osr and not scope.caller
+        sites.append(_java_site(jvm, kind, pc, method, bci, line, nmethod.tier, origin, osr, deoptimized, approximate))
+    return tuple(sites)
+
+
+def method_site(jvm: Jvm, nmethod: Nmethod, pc: int, bci: int | None = None, has_frame: bool = False) -> Site:
+    """The compiled method by itself: a native method's wrapper, or code to which no debug record applies."""
+    method = jvm.methods.at(nmethod.method)
+    if method.is_native:
+        origin = JavaOrigin(nmethod.method, nmethod.blob.address) if has_frame else None
+        return _java_site(jvm, Kind.JNI, pc, method, None, None, nmethod.tier, origin)
+    line = jvm.methods.line(method, bci)
+    return _java_site(jvm, Kind.COMPILED, pc, method, bci, line, nmethod.tier, None, nmethod.is_osr, approximate=True)
+
+
+def _java_site(
+    jvm: Jvm,
+    kind: str,
+    pc: int,
+    method: Method,
+    bci: int | None,
+    line: int | None,
+    tier: int,
+    origin: JavaOrigin | None,
+    osr: bool = False,
+    deoptimized: bool = False,
+    approximate: bool = False,
+) -> Site:
+    labels = jvm.classes.labels(method.holder)
+    return Site(
+        kind,
+        pc,
+        class_name=method.class_name,
+        method=method.name,
+        signature=method.signature,
+        file=method.file,
+        line=line,
+        bci=bci,
+        tier=tier,
+        osr=osr,
+        deoptimized=deoptimized,
+        redefined=jvm.methods.is_redefined(method),
+        approximate=approximate,
+        origin=origin,
+        java_module=labels.module,
+        class_suffix=labels.suffix,
+    )

@@ -1,0 +1,75 @@
+"""Names for generated code that is no Java method."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+from dbgplugin.hotspot.code.codecache import Blob
+from dbgplugin.hotspot.layout.vmstructs import VmStructs
+from dbgplugin.model.errors import TargetError
+from dbgplugin.process.module import Module
+
+MAX_STUBS = 10_000
+_LIST_HEAD = "_ZN12StubCodeDesc5_listE"
+_SHARED_BLOBS = ("StubRoutines", "MethodHandles", "VM_Version", "get_cpu_info")
+
+
+class StubName(NamedTuple):
+    name: str
+    start: int
+    exact: bool = True
+
+
+class Stubs:
+    """Most stubs have a blob of their own. The hand-written routines share a few, and need a list to tell apart."""
+
+    def __init__(self, structs: VmStructs, library: Module) -> None:
+        self._structs = structs
+        self._memory = structs.memory
+        self._library = library
+        self._call_stub_return = structs.field("StubRoutines::_call_stub_return_address")
+        self.call_stub_return = self._call_stub_return()
+
+    def resumed(self) -> None:
+        self.call_stub_return = self._call_stub_return()
+
+    def name_at(self, blob: Blob, pc: int) -> StubName:
+        whole = StubName(blob.name, blob.code_start)
+        if not blob.name.startswith(_SHARED_BLOBS):
+            return whole
+        try:
+            return self._described(pc) or self._nearest_entry(blob, pc) or whole
+        except TargetError:
+            return whole
+
+    @cached_property
+    def _list_head(self) -> int | None:
+        """VMStructs lacks StubCodeDesc, so this takes a libjvm with its symbol table."""
+        return self._library.local_address_of(_LIST_HEAD)
+
+    def _described(self, pc: int) -> StubName | None:
+        memory = self._memory
+        description = memory.word(self._list_head) if self._list_head else 0
+        for _ in range(MAX_STUBS):
+            if not description:
+                break
+            following, _group, name, *rest = memory.words(description, 6)
+            # Older JVMs have a small serial number between the name and the range.
+            start, end = rest[1:] if rest[0] & 0xFFFFFFFF < MAX_STUBS and rest[1] <= pc < rest[2] else rest[:2]
+            if start <= pc < end and end - start < 1 << 24:
+                return StubName(memory.c_string(name, 128), start)
+            description = following
+        return None
+
+    def _nearest_entry(self, blob: Blob, pc: int) -> StubName | None:
+        """Only some routines' entries are exported, and not their ends, so the pc may lie in a later routine."""
+        entries = [
+            (start, field.lstrip("_"))
+            for field, address in self._structs.statics_of("StubRoutines").items()
+            if field != "_call_stub_return_address" and blob.code_start <= (start := self._memory.word(address)) <= pc
+        ]
+        if not entries:
+            return None
+        start, name = max(entries, key=lambda entry: (entry[0], -len(entry[1])))
+        return StubName(name, start, exact=False)

@@ -1,0 +1,357 @@
+"""Java objects, under every collector and object layout.
+
+An oop here is the address at which an object can be read now, so two oops are equal when they are the same object;
+0 is null. Every read asks for just the bytes that it needs, because a slim core keeps whatever was read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from dbgplugin.hotspot.layout.flags import Flags
+from dbgplugin.hotspot.layout.vmstructs import VmStructs
+from dbgplugin.hotspot.metadata.fields import Fields, JavaField
+from dbgplugin.hotspot.metadata.names import Names
+from dbgplugin.model.errors import CorruptError, TargetError
+
+if TYPE_CHECKING:
+    from dbgplugin.hotspot.heap.zgc import GenerationalZgc, SingleGenerationZgc
+
+MAX_STRING_LENGTH = 65_535
+MAX_ARRAY_LENGTH = 1 << 24
+MAX_CLASSES = 2_000_000
+
+LOCK_BITS = 3
+_FORWARDED = 3
+_INTEGER_CODES = {"Z": "B", "B": "b", "C": "H", "S": "h", "I": "i", "J": "q", "F": "I", "D": "Q"}
+
+Reader = Callable[[int], list[int]]
+
+PRIMITIVES = {
+    "Z": "boolean",
+    "B": "byte",
+    "C": "char",
+    "S": "short",
+    "I": "int",
+    "J": "long",
+    "F": "float",
+    "D": "double",
+}
+
+
+class Objects:
+    def __init__(self, structs: VmStructs, names: Names) -> None:
+        self.structs = structs
+        self.names = names
+        self.flags = Flags(structs)
+        self.fields = Fields(structs, names)
+        self._memory = memory = structs.memory
+        self._integers = {letter: memory.layout(code) for letter, code in _INTEGER_CODES.items()}
+        self._instance_fields: dict[tuple[int, str], JavaField | None] = {}  # per stop
+        self._readers: dict[tuple[int, tuple[str, ...]], Reader] = {}  # per stop
+        self._layout_helpers: dict[int, int] = {}  # per stop
+        self._roots: dict[str, tuple[int, bool]] = {}
+        self._classes: dict[str, int] = {}
+
+    def resumed(self) -> None:
+        self._instance_fields.clear()
+        self._readers.clear()
+        self._layout_helpers.clear()
+        vars(self).pop("in_stopping_gc", None)
+
+    @cached_property
+    def _layout(self) -> _Layout:
+        return _Layout(self.structs, self.flags)
+
+    @cached_property
+    def in_stopping_gc(self) -> bool:
+        """Whether a collection that stops the world is under way."""
+        active = self.structs.offset("CollectedHeap::_is_stw_gc_active", "CollectedHeap::_is_gc_active")
+        return bool(self._memory.u8(self.structs.static("Universe::_collectedHeap") + active))
+
+    @property
+    def reference_size(self) -> int:
+        """Of a reference inside an object."""
+        return self._layout.reference_size
+
+    def in_heap(self, address: int) -> bool:
+        """Whether the address lies in the space that is reserved for the Java heap."""
+        return address in self._layout.heap
+
+    # References, by where they are kept
+
+    def load(self, address: int) -> int:
+        """The reference in a field or an array element."""
+        if self._layout.narrow_oops:
+            return self.widen(self._memory.u32(address))
+        return self._resolve(self._memory.word(address))
+
+    def widen(self, narrow: int) -> int:
+        """A compressed reference."""
+        layout = self._layout
+        pointer = narrow and layout.oop_base + (narrow << layout.oop_shift)
+        return self._resolve(pointer) if layout.moves_concurrently or self.in_stopping_gc else pointer
+
+    def root(self, base: int, member: str) -> int:
+        """The reference in a C++ field such as "JavaThread::_threadObj", be it an oop or an OopHandle."""
+        if member not in self._roots:
+            self._roots[member] = self.structs.offset(member), self.structs.c_type(member) == "oop"
+        offset, is_direct = self._roots[member]
+        value = self._memory.word(base + offset)
+        return self._resolve(value) if is_direct else self.handle(value)
+
+    def handle(self, slot: int) -> int:
+        """The reference in the slot to which an OopHandle or a WeakHandle points."""
+        return slot and self._resolve(self._memory.word(slot))
+
+    def from_frame(self, value: int, thread: int = 0, in_code: bool = False) -> int:
+        """A full-width reference from a frame on the stack of this JavaThread*, or with 0 from a heap chunk.
+
+        `in_code` is for a constant of the compiled method that the frame runs.
+        """
+        if value == self._layout.oop_base:
+            return 0  # compiled code widens a compressed null without testing it
+        zgc = self._layout.zgc
+        if not zgc or not value:
+            return self._resolve(value)
+        meanings = zgc.meanings(value, thread, in_code)
+        if len(meanings) > 1 and len(meanings := tuple(filter(self.is_object, meanings))) != 1:
+            raise CorruptError(f"ZGC has reused {value:#x}, and the frame may mean either object")
+        return meanings[0]
+
+    def _resolve(self, pointer: int) -> int:
+        layout = self._layout
+        if not pointer or not (layout.moves_concurrently or self.in_stopping_gc):
+            return pointer
+        if layout.zgc:
+            return layout.zgc.resolve(pointer)
+        mark = self._memory.word(pointer)
+        copy = mark & ~7
+        # A full collection marks objects in the same way before it moves them, so look for a finished copy.
+        if mark & LOCK_BITS != _FORWARDED or copy not in layout.heap:
+            return pointer
+        if self._memory.word(copy) & LOCK_BITS == _FORWARDED:
+            return pointer
+        return copy if layout.compact or self.klass_of(copy) == self.klass_of(pointer) else pointer
+
+    # Classes
+
+    def klass_of(self, oop: int) -> int:
+        layout, memory = self._layout, self._memory
+        if layout.compact:
+            narrow = memory.word(oop) >> layout.header_klass_shift
+        elif layout.narrow_klasses:
+            narrow = memory.u32(oop + memory.word_size)
+        else:
+            return memory.word(oop + memory.word_size)
+        return layout.klass_base + (narrow << layout.klass_shift)
+
+    def class_name(self, oop: int) -> str:
+        return self.names.klass(self.klass_of(oop))
+
+    def is_instance(self, oop: int, class_name: str) -> bool:
+        """Of this class or a subclass; interfaces don't count."""
+        return any(self.names.klass(klass) == class_name for klass in self.fields.lineage(self.klass_of(oop)))
+
+    def is_object(self, oop: int) -> bool:
+        """Whether a value of unknown origin points at an object: its class and that class's mirror must agree."""
+        if oop % self._memory.word_size or not self.in_heap(oop):
+            return False
+        try:
+            klass = self.klass_of(oop)
+            return self.mirrored(self.mirror(klass)) == klass
+        except TargetError:
+            return False
+
+    def instance_size(self, oop: int) -> int:
+        """In bytes, of the fields of an object that is not an array."""
+        return self._layout_helper(oop) & -self._memory.word_size
+
+    def _layout_helper(self, oop: int) -> int:
+        klass = self.klass_of(oop)
+        if klass not in self._layout_helpers:
+            self._layout_helpers[klass] = self._memory.i32(klass + self.structs.offset("Klass::_layout_helper"))
+        return self._layout_helpers[klass]
+
+    def mirror(self, klass: int) -> int:
+        return self.root(klass, "Klass::_java_mirror")
+
+    def mirrored(self, mirror: int) -> int:
+        """The Klass* for which a java.lang.Class stands; 0 for a primitive type."""
+        return self._memory.word(mirror + self.structs.static("java_lang_Class::_klass_offset"))
+
+    def mirrored_name(self, mirror: int) -> str | None:
+        if klass := self.mirrored(mirror):
+            return self.names.klass(klass)
+        array = self._memory.word(mirror + self.structs.static("java_lang_Class::_array_klass_offset"))
+        return PRIMITIVES.get(self.names.klass(array)[1:]) if array else "void"
+
+    def find_class(self, name: str) -> int | None:
+        """A loaded class by its dotted name, which should be one that only the boot loader defines."""
+        if name not in self._classes:
+            name_of, length_of = self.structs.field("Klass::_name"), self.structs.field("Symbol::_length")
+            candidates = (klass for klass in self.loaded_classes() if length_of(name_of(klass)) == len(name))
+            found = next((klass for klass in candidates if self.names.klass(klass) == name), None)
+            if found is None:
+                return None
+            self._classes[name] = found
+        return self._classes[name]
+
+    def loaded_classes(self) -> Iterator[int]:
+        structs = self.structs
+        child, sibling = structs.field("Klass::_subklass"), structs.field("Klass::_next_sibling")
+        pending = [
+            structs.static(
+                "vmClasses::_klasses[static_cast<int>(vmClassID::Object_klass_knum)]",
+                "SystemDictionary::_well_known_klasses[SystemDictionary::Object_klass_knum]",
+            )
+        ]
+        seen: set[int] = set()
+        while pending:
+            klass = pending.pop()
+            if not klass or klass in seen:
+                continue
+            yield klass
+            if len(seen) >= MAX_CLASSES:
+                raise CorruptError(f"the JVM has more than {MAX_CLASSES} classes")
+            seen.add(klass)
+            pending += (child(klass), sibling(klass))
+
+    # Fields
+
+    def field(self, oop: int, name: str) -> JavaField | None:
+        key = (self.klass_of(oop), name)
+        try:
+            return self._instance_fields[key]
+        except KeyError:
+            found = self._instance_fields[key] = self.fields.instance_field(*key)
+            return found
+
+    def get(self, oop: int, name: str) -> int:
+        """An instance field: an oop, or an integer (the bits of a float)."""
+        found = self.field(oop, name) if oop else None
+        if found is None:
+            raise CorruptError(f"the Java object at {oop:#x} has no field {name}")
+        return self._value(oop, found)
+
+    def get_optional(self, oop: int, name: str) -> int | None:
+        """None if the object's class has no such field."""
+        found = self.field(oop, name)
+        return None if found is None else self._value(oop, found)
+
+    def values(self, oop: int, *names: str) -> list[int]:
+        """Several fields at the cost of one; 0 for any that the class lacks. See `reader` for what is read."""
+        key = (self.klass_of(oop), names)
+        read = self._readers.get(key)
+        if read is None:
+            read = self._readers[key] = self.reader([self.fields.instance_field(key[0], name) for name in names])
+        return read(oop)
+
+    def reader(self, fields: Sequence[JavaField | None]) -> Reader:
+        """It reads the bytes between the fields too, so it is only for the class library's own bookkeeping."""
+        present = sorted({field for field in fields if field}, key=lambda field: field.offset)
+        start = end = present[0].offset if present else 0
+        codes = ""
+        for field in present:
+            code = _INTEGER_CODES.get(field.signature, "I" if self._layout.narrow_oops else "P")
+            if field.offset < end:
+                raise CorruptError(f"the Java field {field.name} overlaps another")
+            codes += f"{field.offset - end}x{code}"
+            end = field.offset + self._memory.layout(code).size
+        read, unpack = self._memory.read, self._memory.layout(codes).unpack
+        resolve = self.widen if self._layout.narrow_oops else self._resolve
+        plan = [(present.index(f), f.signature not in _INTEGER_CODES) if f else (-1, False) for f in fields]
+
+        def values_of(oop: int) -> list[int]:
+            raw = (*unpack(read(oop + start, end - start)), 0)
+            return [resolve(raw[at]) if is_reference and raw[at] else raw[at] for at, is_reference in plan]
+
+        return values_of
+
+    def static(self, klass: int, name: str) -> int | None:
+        """A static field that this very class declares, or None."""
+        found = self.fields.declared(klass).get(name)
+        return self._value(self.mirror(klass), found) if found and found.is_static else None
+
+    def _value(self, holder: int, field: JavaField) -> int:
+        layout = self._integers.get(field.signature)
+        if layout is None:
+            return self.load(holder + field.offset)
+        value: int = layout.unpack(self._memory.read(holder + field.offset, layout.size))[0]
+        return value
+
+    # Arrays and strings
+
+    def length(self, array: int) -> int:
+        length = self._memory.i32(array + self._layout.length_offset)
+        if length < 0:
+            raise CorruptError(f"the Java array at {array:#x} has a negative length")
+        return length
+
+    def _first_element(self, array: int) -> tuple[int, int]:
+        """Its address and its size."""
+        helper = self._layout_helper(array)
+        if helper >= 0:
+            raise CorruptError(f"the Java object at {array:#x} is not an array")
+        return array + (helper >> 16 & 0xFF), 1 << (helper & 3)
+
+    def elements(self, array: int) -> list[int]:
+        """The elements of an array of references that are not null."""
+        start, size = self._first_element(array)
+        length = self.length(array)
+        if length > MAX_ARRAY_LENGTH:
+            raise CorruptError(f"the Java array at {array:#x} has more than {MAX_ARRAY_LENGTH} elements")
+        narrow = self._layout.narrow_oops
+        if size != self.reference_size:
+            raise CorruptError(f"the Java array at {array:#x} does not hold references")
+        values = self._memory.unpack(self._memory.layout(f"{length}{'I' if narrow else 'P'}"), start)
+        return list(filter(None, map(self.widen if narrow else self._resolve, filter(None, values))))
+
+    def string(self, oop: int, limit: int = MAX_STRING_LENGTH) -> str:
+        """A String, or a char[] as older JDKs name threads with. Past `limit` characters it ends in "..."."""
+        value, coder = self.values(oop, "value", "coder")
+        array = value or oop
+        start, size = self._first_element(array)
+        available = self.length(array) * size
+        width = 2 if size == 2 or coder else 1
+        data = self._memory.read(start, min(available, limit * width))
+        utf16 = "utf-16-le" if self._memory.arch.byte_order == "<" else "utf-16-be"
+        return data.decode(utf16 if width == 2 else "latin-1", "replace") + ("..." if len(data) < available else "")
+
+
+class _Layout:
+    """What the JVM fixes about objects when it starts."""
+
+    def __init__(self, structs: VmStructs, flags: Flags) -> None:
+        def encoding(owner: str, member: str, part: str) -> int:
+            return structs.static(f"{owner}::_{part}", f"{owner}::{member}._{part}", f"Universe::{member}._{part}")
+
+        word = structs.memory.word_size
+        self.narrow_oops = flags.is_on("UseCompressedOops")
+        self.compact = flags.is_on("UseCompactObjectHeaders")
+        # A JDK that has dropped this flag compresses class pointers always.
+        self.narrow_klasses = word == 8 and flags.is_on("UseCompressedClassPointers", default=True)
+        self.reference_size = 4 if self.narrow_oops else word
+        self.length_offset = word + (0 if self.compact else 4 if self.narrow_klasses else word)
+        self.header_klass_shift = structs.constant("markWord::klass_shift") & 63 if self.compact else 0
+        self.oop_base = encoding("CompressedOops", "_narrow_oop", "base")
+        self.oop_shift = encoding("CompressedOops", "_narrow_oop", "shift") & 63
+        self.klass_base = encoding("CompressedKlassPointers", "_narrow_klass", "base")
+        self.klass_shift = encoding("CompressedKlassPointers", "_narrow_klass", "shift") & 63
+
+        self.zgc: SingleGenerationZgc | GenerationalZgc | None = None
+        if flags.is_on("UseZGC"):
+            from dbgplugin.hotspot.heap import zgc
+
+            generational = structs.has("ZGlobalsForVMStructs::_ZPointerLoadGoodMask") and flags.is_on(
+                "ZGenerational", default=True
+            )
+            self.zgc = zgc.GenerationalZgc(structs) if generational else zgc.SingleGenerationZgc(structs)
+            self.heap = self.zgc.addresses
+        else:
+            reserved = structs.static("Universe::_collectedHeap") + structs.offset("CollectedHeap::_reserved")
+            start = structs.field("MemRegion::_start")(reserved)
+            self.heap = range(start, start + structs.field("MemRegion::_word_size")(reserved) * word)
+        self.moves_concurrently = bool(self.zgc) or flags.is_on("UseShenandoahGC")

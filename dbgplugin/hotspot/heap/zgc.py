@@ -1,0 +1,234 @@
+"""ZGC's coloured pointers. A pointer whose colour is stale may lead to where its object used to be."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from dbgplugin.hotspot.layout.vmstructs import VmStructs
+from dbgplugin.model.errors import CorruptError, MissingFieldError, ReadError
+
+MAX_FORWARDING_PROBES = 10_000
+
+_WORD = 8  # ZGC runs on 64-bit CPUs only
+_GRANULE_SHIFT = 21
+_ALL_ONES = (1 << 64) - 1
+_U32 = 0xFFFFFFFF
+
+
+def _slots(index: int, size: int) -> list[range]:
+    """Where a forwarding table of `size` entries may keep the entry of an object: open addressing from its hash."""
+    key = (~index + (index << 15)) & _U32
+    key = ((key ^ key >> 12) * 5) & _U32
+    key = ((key ^ key >> 4) * 2057) & _U32
+    first = (key ^ key >> 16) & (size - 1)
+    return [range(first, min(size, first + MAX_FORWARDING_PROBES)), range(min(first, MAX_FORWARDING_PROBES))]
+
+
+class _Zgc:
+    """Offsets count from the start of the heap, and have no colour."""
+
+    def __init__(self, structs: VmStructs, prefix: str) -> None:
+        self._structs = structs
+        self._memory = structs.memory
+        self._prefix = prefix  # X names the single-generation collector in JDKs that have both
+        self._heap = structs.static("Universe::_collectedHeap") + self._offset("CollectedHeap::_heap")
+
+    def _offset(self, member: str) -> int:
+        return self._structs.offset(self._prefix + member)
+
+    def _word(self, base: int, member: str) -> int:
+        return self._memory.word(base + self._offset(member))
+
+    def _global_address(self, name: str) -> int:
+        instance = self._word(0, "GlobalsForVMStructs::_instance_p")
+        return self._word(instance, f"GlobalsForVMStructs::_{self._prefix}{name}")
+
+    def _global(self, name: str) -> int:
+        return self._memory.word(self._global_address(name))
+
+    def _in_map(self, granule_map: int, offset: int) -> int:
+        """What a table with an entry for each granule of the heap holds for this offset."""
+        entries = self._word(granule_map, "GranuleMapForForwarding::_map")
+        return self._memory.word(entries + (offset >> _GRANULE_SHIFT) * _WORD)
+
+    def _forwarding(self, table: int, offset: int) -> int:
+        try:
+            return self._in_map(table + self._offset("ForwardingTable::_map"), offset)
+        except ReadError:
+            return 0  # until something is moved the table is never written, and the kernel leaves it out of a core
+
+    def _moved_to(self, table: int, offset: int) -> int | None:
+        forwarding = self._forwarding(table, offset)
+        if not forwarding:
+            return None
+        start = self._word(forwarding + self._offset("Forwarding::_virtual"), "VirtualMemory::_start")
+        index = (offset - start) >> (self._word(forwarding, "Forwarding::_object_alignment_shift") & 63)
+        size = self._word(forwarding + self._offset("Forwarding::_entries"), "AttachedArrayForForwarding::_length")
+        entries = forwarding + self._structs.size_of(f"{self._prefix}Forwarding")
+        for slots in _slots(index, size):
+            for slot in slots:
+                entry = self._memory.word(entries + slot * _WORD)
+                if not entry & 1:
+                    return None
+                if entry >> 46 == index:
+                    return (entry >> 1) & ((1 << 45) - 1)
+        raise CorruptError(f"ZGC's forwarding table at {forwarding:#x} has no end")
+
+
+class SingleGenerationZgc(_Zgc):
+    """The colour lies above the offset, and pointers on stacks have it too."""
+
+    def __init__(self, structs: VmStructs) -> None:
+        super().__init__(structs, "X" if structs.has_type("XHeap") else "Z")
+        self._has_table = structs.has(f"{self._prefix}Heap::_forwarding_table")
+        self._offset_mask = structs.constants.get(f"{self._prefix}AddressOffsetMask") or self._global(
+            "AddressOffsetMask"
+        )
+        self._good_at = self._global_address("AddressGoodMask")
+        self._weak_bad_at = self._global_address("AddressWeakBadMask")
+        self.addresses = range(self._offset_mask + 1, (self._offset_mask + 1) * 5)  # a view for each of three colours
+
+    def resolve(self, pointer: int) -> int:
+        offset = pointer & self._offset_mask
+        if pointer & self._memory.word(self._weak_bad_at):
+            if self._has_table:
+                moved = self._moved_to(self._heap + self._offset("Heap::_forwarding_table"), offset)
+            else:
+                moved = self._moved_within_page(offset)
+            offset = offset if moved is None else moved
+        return offset | self._memory.word(self._good_at)
+
+    def meanings(self, address: int, thread: int, in_code: bool) -> tuple[int, ...]:
+        return (self.resolve(address),)
+
+    def _moved_within_page(self, offset: int) -> int | None:
+        """The first ZGC keeps a forwarding table in each page that it empties."""
+        structs, memory = self._structs, self._memory
+        page_table = self._heap + self._offset("Heap::_pagetable") + self._offset("PageTable::_map")
+        pages = self._word(page_table, "AddressRangeMapForPageTable::_map")
+        tagged = memory.word(pages + (offset >> _GRANULE_SHIFT) * _WORD)
+        if not tagged & 1:
+            return None
+        page = tagged & ~1
+        if memory.u8(page + self._offset("Page::_type")) == structs.constant("ZPageTypeSmall"):
+            shift = memory.u32(self._global_address("ObjectAlignmentSmallShift"))
+        else:
+            shift = structs.constant("ZObjectAlignmentMediumShift")
+        index = (offset - self._word(page + self._offset("Page::_virtual"), "VirtualMemory::_start")) >> (shift & 63)
+        table = page + self._offset("Page::_forwarding")
+        entries = self._word(table, "ForwardingTable::_table")
+        for slots in _slots(index, self._word(table, "ForwardingTable::_size")):
+            for slot in slots:
+                entry = memory.word(entries + slot * _WORD)
+                if entry == _ALL_ONES:
+                    return None
+                if entry >> 42 == index:
+                    return entry & ((1 << 42) - 1)
+        raise CorruptError(f"ZGC's forwarding table at {entries:#x} has no end")
+
+
+class GenerationalZgc(_Zgc):
+    """The colour fills the low 16 bits of a pointer in the heap. Pointers on stacks are plain addresses.
+
+    One of four remap bits is set (or, on some CPUs, clear). Its index has a bit for each generation, which flips
+    whenever that generation starts to move objects.
+    """
+
+    _REMAP_SHIFT = 12
+    _REMAP_MASK = 0xF000
+    _OLD_TO_OLD = 0x30
+    _YOUNG, _OLD = 1, 2
+    _EDEN = 0
+
+    def __init__(self, structs: VmStructs) -> None:
+        super().__init__(structs, "Z")
+        self._offset_mask = self._global("AddressOffsetMask")
+        self._base = self._offset_mask + 1
+        self._good_at = self._global_address("PointerLoadGoodMask")
+        self.addresses = range(self._base, 2 * self._base)
+
+    def resolve(self, pointer: int) -> int:
+        # How far the address is shifted depends on the CPU and the colour, but its top bit is always the heap's base.
+        shift = pointer.bit_length() - self._base.bit_length()
+        if shift < 0:
+            return 0  # null has a colour too
+        return self._remap(pointer >> shift, pointer)
+
+    def meanings(self, address: int, thread: int, in_code: bool) -> tuple[int, ...]:
+        """Where the object may be that a frame, or the compiled code that it runs, has this plain address for.
+
+        ZGC updates a stack only when its thread runs or is marked. Meanwhile the address may go to another object.
+        """
+        if address not in self.addresses:
+            return (self.resolve(address),)  # frames that a collection has seen in a heap chunk are coloured
+        colour = self._colour_of(thread) if thread else None
+        is_asleep = colour is not None and self._stale_generations(colour)
+        if colour is not None and is_asleep and not in_code:
+            return (self._remap(address, colour),)
+        offset = address & self._offset_mask
+        moved = next(
+            (to for table in self._tables.values() if (to := self._moved_to(table, offset)) is not None), offset
+        )
+        if moved == offset:
+            return (address,)
+        page = self._in_map(self._heap + self._offset("Heap::_page_table") + self._offset("PageTable::_map"), offset)
+        if not page or offset >= self._word(page, "Page::_top"):
+            return (moved | self._base,)
+        # Code that ran before the move knows no object made since. A page's age follows its type and generation.
+        if is_asleep and self._memory.u8(page + self._offset("Page::_type") + 2) == self._EDEN:
+            return (moved | self._base,)
+        if colour is not None and not is_asleep and not self._has_stale_frames(thread):
+            return (address,)
+        return address, moved | self._base
+
+    def _remap(self, address: int, colour: int) -> int:
+        stale = self._stale_generations(colour)
+        if not stale:
+            return address
+        offset, tables = address & self._offset_mask, self._tables
+        if stale not in tables:
+            young = colour & self._OLD_TO_OLD != self._OLD_TO_OLD and self._forwarding(tables[self._YOUNG], offset)
+            stale = self._YOUNG if young else self._OLD
+        moved = self._moved_to(tables[stale], offset)
+        return address if moved is None else moved | self._base
+
+    def _stale_generations(self, colour: int) -> int:
+        good = self._memory.word(self._good_at) & self._REMAP_MASK
+        inverted = self._REMAP_MASK if good & (good - 1) else 0
+        bits = ((colour & self._REMAP_MASK) ^ inverted) >> self._REMAP_SHIFT
+        # Where the address overlaps the remap bits, the lowest one is the colour.
+        return ((bits & -bits).bit_length() - 1 ^ ((good ^ inverted) >> self._REMAP_SHIFT).bit_length() - 1) & 3
+
+    def _colour_of(self, thread: int) -> int | None:
+        """The thread's own good and bad masks are not exported; they are the first two words that look like them."""
+        words = self._memory.words(thread, 16)
+        pairs = zip(words, words[1:])
+        return next(
+            (good for good, bad in pairs if good and bad and good + bad == good | bad == self._REMAP_MASK), None
+        )
+
+    def _has_stale_frames(self, thread: int) -> bool:
+        """A thread that wakes updates its top frames only, and leaves the address of the next as its polling word."""
+        structs, memory = self._structs, self._memory
+        high = structs.field("JavaThread::_stack_base")(thread)
+        low = high - structs.field("JavaThread::_stack_size")(thread)
+        words = memory.words(thread, structs.size_of("JavaThread") // _WORD)
+        disarmed = _ALL_ONES - 1
+        return not any(
+            word == disarmed and page and not page & 0xFFF and not low <= page < high
+            for word, page in zip(words, words[1:])
+        )
+
+    @cached_property
+    def _tables(self) -> dict[int, int]:
+        """Each generation's forwarding table. They are not exported, but follow pointers to two things that are."""
+        allocator, page_table = (self._heap + self._offset(f"Heap::_page_{part}") for part in ("allocator", "table"))
+        words = self._memory.words(self._heap, self._structs.size_of("ZHeap") // _WORD)
+        tables = {
+            (self._YOUNG, self._OLD)[self._memory.u8(self._heap + (at - 1) * _WORD) & 1]: self._heap + (at + 2) * _WORD
+            for at in range(1, len(words) - 1)
+            if words[at] == allocator and words[at + 1] == page_table
+        }
+        if len(tables) != 2:
+            raise MissingFieldError("cannot find ZGC's forwarding tables", "please report the JDK's version")
+        return tables

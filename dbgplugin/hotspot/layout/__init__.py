@@ -1,0 +1,1 @@
+"""How this JVM lays out its own structures."""

@@ -1,0 +1,125 @@
+"""Where a Java class keeps its fields, those that the JVM injects included."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dbgplugin.hotspot.layout.compressed import CompressedStream
+from dbgplugin.hotspot.layout.vmstructs import VmStructs
+from dbgplugin.hotspot.metadata.names import Names
+from dbgplugin.model.errors import CorruptError
+
+MAX_FIELD_TABLE_BYTES = 2 << 20  # a class file holds at most 65,535 fields
+MAX_SUPERCLASSES = 1000
+
+_ACC_STATIC = 0x8
+# JDK 8 has these two flags but does not export them.
+_ACC_INJECTED = 0x400
+_ACC_GENERIC = 0x800
+
+
+class JavaField(NamedTuple):
+    name: str
+    signature: str
+    offset: int  # in an instance, or for a static field in the class's mirror
+    is_static: bool
+
+
+class _Row(NamedTuple):
+    name_index: int
+    signature_index: int
+    offset: int
+    access: int
+    injected: bool
+
+
+class Fields:
+    def __init__(self, structs: VmStructs, names: Names) -> None:
+        self._structs = structs
+        self._memory = structs.memory
+        self._names = names
+        # Per process. The table's address is in the key because a class can be unloaded and its memory reused.
+        self._declared: dict[tuple[int, int], dict[str, JavaField]] = {}
+
+    def lineage(self, klass: int) -> list[int]:
+        """The class and its superclasses, java.lang.Object first."""
+        super_of = self._structs.field("Klass::_super")
+        chain: list[int] = []
+        while klass:
+            if len(chain) >= MAX_SUPERCLASSES:
+                raise CorruptError(f"the class at {chain[0]:#x} has more than {MAX_SUPERCLASSES} superclasses")
+            chain.append(klass)
+            klass = super_of(klass)
+        return chain[::-1]
+
+    def instance_field(self, klass: int, name: str) -> JavaField | None:
+        """The topmost class's field of that name: an application's subclass of Thread may have its own `name`."""
+        for ancestor in self.lineage(klass):
+            found = self.declared(ancestor).get(name)
+            if found and not found.is_static:
+                return found
+        return None
+
+    def declared(self, klass: int) -> dict[str, JavaField]:
+        structs = self._structs
+        if self._memory.i32(klass + structs.offset("Klass::_layout_helper")) < 0:
+            return {}  # an array class
+        table = structs.field("InstanceKlass::_fieldinfo_stream", "InstanceKlass::_fields")(klass)
+        fields = self._declared.get((klass, table))
+        if fields is None:
+            rows = self._stream_rows if structs.has("InstanceKlass::_fieldinfo_stream") else self._array_rows
+            fields = self._declared[klass, table] = self._named(klass, rows(table))
+        return fields
+
+    def _named(self, klass: int, rows: Iterator[_Row]) -> dict[str, JavaField]:
+        structs, memory = self._structs, self._memory
+        pool = structs.field("InstanceKlass::_constants")(klass) + structs.size_of("ConstantPool")
+        vm_symbols = structs.offset("Symbol::_vm_symbols[0]", "vmSymbols::_symbols[0]")
+        fields: dict[str, JavaField] = {}
+        for row in rows:
+            symbols = vm_symbols if row.injected else pool
+            name, signature = (
+                # Older JDKs tag some of a constant pool's symbols in their low bit.
+                self._names.symbol(memory.word(symbols + index * memory.word_size) & ~1)
+                for index in (row.name_index, row.signature_index)
+            )
+            fields.setdefault(name, JavaField(name, signature, row.offset, bool(row.access & _ACC_STATIC)))
+        return fields
+
+    def _extent(self, table: int, element: str, element_size: int) -> tuple[int, int]:
+        size = self._structs.field("Array<int>::_length")(table) * element_size
+        if not 0 <= size <= MAX_FIELD_TABLE_BYTES:
+            raise CorruptError(f"the table of fields at {table:#x} is larger than {MAX_FIELD_TABLE_BYTES} bytes")
+        return table + self._structs.offset(f"Array<{element}>::_data"), size
+
+    def _array_rows(self, table: int) -> Iterator[_Row]:
+        data = self._memory.read(*self._extent(table, "u2", 2))
+        slots = self._memory.layout(f"{len(data) // 2}H").unpack(data)
+        constant = self._structs.constant
+        width, tag_size = constant("FieldInfo::field_slots"), constant("FIELDINFO_TAG_SIZE")
+        columns = [
+            constant(f"FieldInfo::{column}_offset")
+            for column in ("access_flags", "name_index", "signature_index", "low_packed", "high_packed")
+        ]
+        start, end = 0, len(slots)
+        while width > max(columns) >= min(columns) >= 0 and start + width <= end:
+            access, name, signature, low, high = (slots[start + column] for column in columns)
+            if access & _ACC_GENERIC:
+                end -= 1  # generic signatures follow the last field, one slot each
+            yield _Row(name, signature, (high << 16 | low) >> tag_size, access, bool(access & _ACC_INJECTED))
+            start += width
+
+    def _stream_rows(self, table: int) -> Iterator[_Row]:
+        injected, *optional = (
+            1 << self._structs.constant(f"FieldInfo::FieldFlags::_ff_{flag}")
+            for flag in ("injected", "initialized", "generic", "contended")
+        )
+        start, size = self._extent(table, "u1", 1)
+        stream = CompressedStream(self._memory, start, start + size, bias=1)
+        for _ in range(stream.unsigned() + stream.unsigned()):
+            name, signature, offset, access, flags = (stream.unsigned() for _ in range(5))
+            for flag in optional:
+                if flags & flag:
+                    stream.unsigned()
+            yield _Row(name, signature, offset, access, bool(flags & injected))

@@ -1,0 +1,163 @@
+"""Java methods: their names, bytecode range and line numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dbgplugin.hotspot.layout.compressed import CompressedStream, byte_bias
+from dbgplugin.hotspot.layout.vmstructs import VmStructs
+from dbgplugin.hotspot.metadata.names import Names
+from dbgplugin.model.errors import CorruptError, ReadError
+
+ACC_STATIC, ACC_SYNCHRONIZED, ACC_NATIVE = 0x8, 0x20, 0x100
+MAX_CONST_METHOD_BYTES = 4 << 20
+_UTF8_TAG = 1
+_LONG_LINE_ENTRY = 0xFF
+
+
+class Method(NamedTuple):
+    address: int
+    const_method: int
+    constant_pool: int
+    holder: int  # InstanceKlass*
+    class_name: str
+    name: str
+    signature: str
+    file: str | None
+    access_flags: int
+    code_start: int
+    code_size: int
+
+    @property
+    def is_native(self) -> bool:
+        return bool(self.access_flags & ACC_NATIVE)
+
+    def bci_of(self, bcp: int | None) -> int | None:
+        """None unless `bcp` points into this method's bytecode."""
+        return bcp - self.code_start if bcp is not None and 0 <= bcp - self.code_start < self.code_size else None
+
+
+class Methods:
+    """The caches live for one stop. An old version of a redefined method keeps its own pool and lines."""
+
+    def __init__(self, structs: VmStructs, names: Names) -> None:
+        self._structs = structs
+        self._memory = structs.memory
+        self._names = names
+        self._bias = byte_bias(structs)
+        self._const_method = structs.field("Method::_constMethod")
+        self._access_flags = structs.field("Method::_access_flags")
+        self._pool = structs.field("ConstMethod::_constants")
+        self._code_size = structs.field("ConstMethod::_code_size")
+        self._size_in_words = structs.field("ConstMethod::_constMethod_size")
+        self._name_index = structs.field("ConstMethod::_name_index")
+        self._signature_index = structs.field("ConstMethod::_signature_index")
+        self._flags = structs.field("ConstMethod::_flags._flags", "ConstMethod::_flags")
+        self._has_lines = structs.constant(
+            "ConstMethodFlags::_misc_has_linenumber_table", "ConstMethod::_has_linenumber_table"
+        )
+        self._holder = structs.field("ConstantPool::_pool_holder")
+        self._pool_length = structs.field("ConstantPool::_length")
+        self._pool_tags = structs.field("ConstantPool::_tags")
+        self._first_tag = structs.offset("Array<u1>::_data")
+        self._pool_header = structs.size_of("ConstantPool")
+        self._const_method_header = structs.size_of("ConstMethod")
+        self._methods: dict[int, Method] = {}
+        self._lines: dict[int, list[tuple[int, int]]] = {}
+
+    def resumed(self) -> None:
+        self._methods.clear()
+        self._lines.clear()
+
+    def at(self, address: int) -> Method:
+        """Raises a TargetError unless everything that the pointer leads to looks like a method."""
+        method = self._methods.get(address)
+        if method is None:
+            try:
+                method = self._methods[address] = self._read(address)
+            except ReadError as error:
+                raise ReadError(f"the Method at {address:#x}: {error.cause}", error.next_step) from None
+        return method
+
+    def named(self, klass: int, name: str) -> Method | None:
+        """The first method of this name that the class itself declares."""
+        array = self._structs.field("InstanceKlass::_methods")(klass)
+        count = self._structs.field("Array<Method*>::_length", "Array<int>::_length")(array) & 0xFFFF
+        pointers = self._memory.words(array + self._structs.offset("Array<Method*>::_data"), count)
+        return next((method for method in map(self.at, pointers) if method.name == name), None)
+
+    def is_redefined(self, method: Method) -> bool:
+        """Whether its class has been replaced by a newer version, which has another pool."""
+        current = self._structs.field("InstanceKlass::_constants")(method.holder)
+        return method.constant_pool != current and not method.is_native
+
+    def line(self, method: Method, bci: int | None) -> int | None:
+        """The line that the JVM's own stack traces give. With no bci, only a one-line method has an answer."""
+        table = self._lines.get(method.address)
+        if table is None:
+            table = self._lines[method.address] = list(self._line_table(method))
+        if bci is None:
+            return table[0][1] if len({line for _, line in table}) == 1 else None
+        best_start, best = 0, None
+        for start, line in table:
+            if start == bci:
+                return line
+            if best_start <= start < bci:
+                best_start, best = start, line
+        return best
+
+    def pool_symbol(self, pool: int, index: int) -> str:
+        in_range = 0 < index < self._pool_length(pool)
+        if not in_range or self._memory.u8(self._pool_tags(pool) + self._first_tag + index) != _UTF8_TAG:
+            raise CorruptError(f"entry {index} of the constant pool at {pool:#x} is not a name")
+        entry = self._memory.word(pool + self._pool_header + index * self._memory.word_size)
+        return self._names.symbol(entry & ~1)
+
+    def _read(self, address: int) -> Method:
+        if not address or address % self._memory.word_size:
+            raise CorruptError(f"{address:#x} is not a Method")
+        const_method = self._const_method(address)
+        code_size = self._code_size(const_method)
+        if not self._const_method_header + code_size <= self._bytes_in(const_method) <= MAX_CONST_METHOD_BYTES:
+            raise CorruptError(f"{address:#x} is not a Method")
+        pool = self._pool(const_method)
+        holder = self._holder(pool)
+        return Method(
+            address,
+            const_method,
+            pool,
+            holder,
+            self._names.klass(holder),
+            self.pool_symbol(pool, self._name_index(const_method)),
+            self.pool_symbol(pool, self._signature_index(const_method)),
+            self._source_file(pool, holder),
+            self._access_flags(address) & 0xFFFF,
+            const_method + self._const_method_header,
+            code_size,
+        )
+
+    def _bytes_in(self, const_method: int) -> int:
+        return self._size_in_words(const_method) * self._memory.word_size
+
+    def _source_file(self, pool: int, holder: int) -> str | None:
+        if in_pool := self._structs.optional_field("ConstantPool::_source_file_name_index"):
+            index = in_pool(pool)
+        else:
+            index = self._structs.field("InstanceKlass::_source_file_name_index")(holder)
+            pool = self._structs.field("InstanceKlass::_constants")(holder)
+        # A method-handle intrinsic has its class's index, but a tiny pool of its own.
+        return self.pool_symbol(pool, index) if 0 < index < self._pool_length(pool) else None
+
+    def _line_table(self, method: Method) -> Iterator[tuple[int, int]]:
+        """Pairs of first bci and line, stored after the bytecode as differences."""
+        if not self._flags(method.const_method) & self._has_lines:
+            return
+        end = method.const_method + self._bytes_in(method.const_method)
+        stream = CompressedStream(self._memory, method.code_start + method.code_size, end, self._bias)
+        bci = line = 0
+        while entry := stream.byte():
+            long_form = entry == _LONG_LINE_ENTRY
+            bci += stream.signed() if long_form else entry >> 3
+            line += stream.signed() if long_form else entry & 7
+            yield bci, line

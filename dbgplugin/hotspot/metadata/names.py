@@ -1,0 +1,50 @@
+"""The JVM's interned symbols and class names."""
+
+from __future__ import annotations
+
+import re
+
+from dbgplugin.hotspot.layout.vmstructs import VmStructs
+from dbgplugin.model.errors import CorruptError
+
+_HIDDEN_SUFFIX = re.compile(r"\+(?=0x[0-9a-f]+;?$)")
+
+
+def decode_modified_utf8(data: bytes) -> str:
+    """The class-file encoding: NUL takes two bytes, and a supplementary character is two encoded surrogates."""
+    try:
+        text = data.replace(b"\xc0\x80", b"\0").decode("utf-8", "surrogatepass")
+    except UnicodeDecodeError:
+        raise CorruptError("a name in the JVM is not valid text") from None
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+class Names:
+    """The caches live for one stop, since unloading a class frees its symbols."""
+
+    def __init__(self, structs: VmStructs) -> None:
+        self._memory = structs.memory
+        self._length = structs.field("Symbol::_length")
+        self._body = structs.offset("Symbol::_body")
+        self._klass_name = structs.field("Klass::_name")
+        self._symbols: dict[int, str] = {}
+        self._klasses: dict[int, str] = {}
+
+    def resumed(self) -> None:
+        self._symbols.clear()
+        self._klasses.clear()
+
+    def symbol(self, address: int) -> str:
+        text = self._symbols.get(address)
+        if text is None:
+            data = self._memory.read(address + self._body, self._length(address) & 0xFFFF)
+            text = self._symbols[address] = decode_modified_utf8(data)
+        return text
+
+    def klass(self, address: int) -> str:
+        """The name that Class.getName gives."""
+        name = self._klasses.get(address)
+        if name is None:
+            internal = self.symbol(self._klass_name(address))
+            name = self._klasses[address] = _HIDDEN_SUFFIX.sub("/", internal.replace("/", "."))
+        return name

@@ -1,0 +1,1 @@
+"""The JVM's threads, virtual ones too."""

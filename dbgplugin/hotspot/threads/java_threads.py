@@ -1,0 +1,269 @@
+"""The JVM's Java threads. A detail that cannot be read is None, and costs nothing else."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import cache, cached_property, partial
+from typing import NamedTuple
+
+from dbgplugin.hotspot.heap.objects import Objects
+from dbgplugin.hotspot.layout.vmstructs import VmStructs
+from dbgplugin.hotspot.metadata.methods import Methods
+from dbgplugin.hotspot.threads.vm_threads import vm_thread_name
+from dbgplugin.model.errors import CorruptError, TargetError, attempt
+from dbgplugin.model.frames import Frame
+from dbgplugin.model.jvm import ThreadDetails
+
+MAX_THREADS = 1_000_000
+VIRTUAL_THREAD = "java.lang.VirtualThread"
+
+_THREAD_IDS = ("OSThread::_unique_thread_id", "OSThread::_thread_id")
+_COMPILER_NAMES = ("C1 CompilerThread", "C2 CompilerThread", "JVMCI")
+# A thread's status is made of the JVM Tool Interface's JVMTI_THREAD_STATE bits.
+_STATES = ((0x4, "RUNNABLE"), (0x400, "BLOCKED"), (0x10, "WAITING"), (0x20, "TIMED_WAITING"), (0x2, "TERMINATED"))
+_ACTIVITIES = ((0x40, "sleeping"), (0x200, "parking"), (0x500, "on object monitor"))
+
+
+@cache
+def state_of(status: int) -> str | None:
+    return next((state for bit, state in _STATES if status & bit), None if status else "NEW")
+
+
+@cache
+def activity_of(status: int) -> str | None:
+    return next((activity for bits, activity in _ACTIVITIES if status & bits), None)
+
+
+def thread_name(objects: Objects, thread_object: int) -> str:
+    """Virtual threads have an empty name unless they are given one; then their id stands in."""
+    name, java_id = objects.values(thread_object, "name", "tid")
+    if not name and not java_id:
+        raise CorruptError(f"the Java thread at {thread_object:#x} has no name")
+    return (objects.string(name) if name else "") or f"#{java_id}"
+
+
+class Mounted(NamedTuple):
+    oop: int
+    name: str
+
+
+class _ThreadFields(NamedTuple):
+    java_id: int | None = None
+    status: int | None = None
+    priority: int | None = None
+    daemon: bool | None = None
+    park_blocker: int = 0
+
+
+class JavaThread:
+    """One thread, for one stop."""
+
+    def __init__(self, threads: Threads, address: int, tid: int | None, stack_low: int, stack_high: int) -> None:
+        self._threads = threads
+        self._objects = threads.objects
+        self._structs = threads.structs
+        self.address = address
+        self.tid = tid  # as the process sees it
+        self.stack_low = stack_low
+        self.stack_high = stack_high
+
+    @cached_property
+    def thread_object(self) -> int:
+        """Its java.lang.Thread, or 0 while it is starting or attaching."""
+        return attempt(lambda: self._objects.root(self.address, "JavaThread::_threadObj")) or 0
+
+    @cached_property
+    def name(self) -> str | None:
+        name = attempt(lambda: thread_name(self._objects, self.thread_object)) if self.thread_object else None
+        known, key = self._threads.last_names, (self.address, self.tid)
+        if name:
+            known[key] = name
+        return known.get(key)
+
+    @property
+    def state(self) -> str | None:
+        return None if self._fields.status is None else state_of(self._fields.status)
+
+    @property
+    def park_blocker(self) -> int:
+        """The object that it, or the virtual thread that it carries, gave to LockSupport.park."""
+        return self._objects.get(self.mounted.oop, "parkBlocker") if self.mounted else self._fields.park_blocker
+
+    @cached_property
+    def vm_state(self) -> str | None:
+        value = attempt(lambda: self._structs.field("JavaThread::_thread_state")(self.address))
+        return None if value is None else self._threads.vm_states.get(value)
+
+    @property
+    def is_waiting_in_vm(self) -> bool:
+        """Whether it waits to be notified, on an object or on one of the JVM's own monitors."""
+        structs = self._structs
+        state = structs.optional_field("OSThread::_state")
+        if state is None:
+            return bool(structs.field("JavaThread::_current_waiting_monitor")(self.address))
+        waiting = structs.constant("OBJECT_WAIT"), structs.constant("CONDVAR_WAIT")
+        return state(structs.field("JavaThread::_osthread")(self.address)) in waiting
+
+    @property
+    def mounted(self) -> Mounted | None:
+        """The virtual thread that it carries."""
+        return None if self.address in self._threads.outside_continuations else self._assigned
+
+    @cached_property
+    def _assigned(self) -> Mounted | None:
+        if not self._threads.has_virtual or not self.thread_object:
+            return None
+        current = attempt(lambda: self._objects.root(self.address, "JavaThread::_vthread"))
+        oop = attempt(self._owner_of_continuation) if current == self.thread_object else current
+        if not oop:
+            return None
+        return Mounted(oop, attempt(lambda: thread_name(self._objects, oop)) or f"virtual thread at {oop:#x}")
+
+    def _owner_of_continuation(self) -> int:
+        """Until JDK 24, a virtual thread takes on its carrier's identity for a while, such as to set a timer."""
+        objects = self._objects
+        continuation = objects.get(self.thread_object, "cont")
+        task = continuation and objects.get(continuation, "target")
+        # The task is an inner class or a lambda that has captured its thread.
+        owner = task and (objects.get_optional(task, "val$vthread") or objects.get_optional(task, "arg$1"))
+        return owner if owner and objects.is_instance(owner, VIRTUAL_THREAD) else 0
+
+    @cached_property
+    def details(self) -> ThreadDetails:
+        fields, mounted = self._fields, self.mounted
+        return ThreadDetails(
+            daemon=fields.daemon,
+            vm_state=self.vm_state,
+            compiling=attempt(self._compiling) if (self.name or "").startswith(_COMPILER_NAMES) else None,
+            java_id=fields.java_id,
+            priority=fields.priority,
+            activity=activity_of(fields.status or 0),
+            address=self.address,
+            mounted_id=attempt(lambda: self._objects.get(mounted.oop, "tid")) if mounted else None,
+        )
+
+    @cached_property
+    def _fields(self) -> _ThreadFields:
+        values, oop = self._objects.values, self.thread_object
+        try:
+            java_id, blocker, holder = values(oop, "tid", "parkBlocker", "holder") if oop else (0, 0, 0)
+            if not java_id:
+                return _ThreadFields()
+            # Since virtual threads, which do without them, these are in an object of their own.
+            status, priority, daemon = values(holder or oop, "threadStatus", "priority", "daemon")
+        except TargetError:
+            return _ThreadFields()
+        return _ThreadFields(java_id, status, priority, bool(daemon), blocker)
+
+    def _compiling(self) -> str | None:
+        field = self._structs.field
+        environment = field("CompilerThread::_env")(self.address)
+        # Only the name says that this is a compiler thread. A real one has its ciEnv on its own stack.
+        if not self.stack_low <= environment < self.stack_high:
+            return None
+        task = field("ciEnv::_task")(environment)
+        if not task:
+            return None
+        method = Methods(self._structs, self._objects.names).at(field("CompileTask::_method")(task))
+        return f"{method.class_name}.{method.name}"
+
+
+class Threads:
+    def __init__(self, structs: VmStructs, objects: Objects) -> None:
+        self.structs = structs
+        self.objects = objects
+        self.vm_states = {
+            value: name[len("_thread_") :] for name, value in structs.constants.items() if name.startswith("_thread_")
+        }
+        self.has_virtual = structs.has("JavaThread::_vthread")
+        self._last_found: dict[int, int] = {}  # JavaThread* by system id: a hint that outlives a stop
+        # While a full collection compacts the heap, no name can be read. Those of earlier stops stand in.
+        self.last_names: dict[tuple[int, int | None], str] = {}
+        self._addresses: Sequence[int] | None = None
+        self._index: _Index | None = None
+        # Carriers whose walk showed that their virtual thread's frames are yet to come, or already back in the heap.
+        self.outside_continuations: set[int] = set()
+
+    def resumed(self) -> None:
+        self.outside_continuations.clear()
+        self._addresses = self._index = None
+
+    def all(self) -> list[JavaThread]:
+        return self._indexed().threads
+
+    def find(self, tid: int, sp: int | None) -> JavaThread | None:
+        """By stack first, as ids differ between PID namespaces; then by id, as sp may be on a signal stack."""
+        if self._index is None and sp is not None and (hint := self._last_found.get(tid)) in self.addresses():
+            thread = self._read(hint or 0)
+            if thread and thread.stack_low <= sp < thread.stack_high:
+                return thread
+        thread = self._indexed().find(tid, sp)
+        if thread:
+            self._last_found[tid] = thread.address
+        return thread
+
+    def holding(self, address: int) -> JavaThread | None:
+        """The thread in whose stack this address lies."""
+        return self._indexed().find(None, address)
+
+    def vm_thread_name(self, frames: Sequence[Frame]) -> str | None:
+        """The JVM's name for one of its threads that run no Java code, given that thread's walked frames."""
+        return vm_thread_name(self.objects, frames)
+
+    def _indexed(self) -> _Index:
+        if self._index is None:
+            self._index = _Index([thread for address in self.addresses() if (thread := self._read(address))])
+        return self._index
+
+    def _read(self, address: int) -> JavaThread | None:
+        field = self.structs.field
+        stack_base, stack_size = field("JavaThread::_stack_base"), field("JavaThread::_stack_size")
+        # On macOS the plain id is a Mach port, which only the process itself knows its threads by.
+        os_thread, thread_id = field("JavaThread::_osthread"), field(*_THREAD_IDS)
+        try:
+            high, size = stack_base(address), stack_size(address)
+        except TargetError:
+            return None
+        tid = attempt(lambda: thread_id(os_thread(address)))
+        return JavaThread(self, address, tid, high - size, high)
+
+    def addresses(self) -> Sequence[int]:
+        """Each JavaThread*, oldest first."""
+        if self._addresses is None:
+            self._addresses = self._array() if self.structs.has("ThreadsList::_threads") else self._chain()
+        return self._addresses
+
+    def _array(self) -> Sequence[int]:
+        structs = self.structs
+        threads = structs.static("ThreadsSMRSupport::_java_thread_list")
+        if not threads:
+            return ()
+        count = structs.field("ThreadsList::_length")(threads) & 0xFFFFFFFF
+        if count > MAX_THREADS:
+            raise CorruptError(f"the JVM lists more than {MAX_THREADS} threads")
+        return structs.memory.words(structs.field("ThreadsList::_threads")(threads), count)
+
+    def _chain(self) -> Sequence[int]:
+        following = self.structs.field("JavaThread::_next")
+        found: dict[int, None] = {}
+        address = self.structs.static("Threads::_thread_list")
+        while address and address not in found and len(found) < MAX_THREADS:
+            found[address] = None
+            address = attempt(partial(following, address)) or 0
+        return list(reversed(found))
+
+
+class _Index:
+    def __init__(self, threads: list[JavaThread]) -> None:
+        self.threads = threads
+        self._by_id = {thread.tid: thread for thread in threads if thread.tid}
+        self._by_top = sorted(threads, key=lambda thread: thread.stack_high)
+        self._tops = [thread.stack_high for thread in self._by_top]
+
+    def find(self, tid: int | None, sp: int | None) -> JavaThread | None:
+        by_id = self._by_id.get(tid) if tid else None
+        if sp is None or (by_id and by_id.stack_low <= sp < by_id.stack_high):
+            return by_id
+        at = bisect_right(self._tops, sp)
+        return self._by_top[at] if at < len(self._tops) and self._by_top[at].stack_low <= sp else by_id

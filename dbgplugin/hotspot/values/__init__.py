@@ -1,0 +1,1 @@
+"""What frames and threads hold or wait for: locals and locks."""

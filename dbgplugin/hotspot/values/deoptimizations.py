@@ -1,0 +1,57 @@
+"""Interpreted frames that may have been made from a compiled one. They have zeros for values that the JIT dropped."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from dbgplugin.model.errors import attempt
+from dbgplugin.model.frames import Frame, Kind, Site
+
+if TYPE_CHECKING:
+    from dbgplugin.hotspot.jvm import Jvm
+
+_INLINING_DEPTH = 20  # a little over the JIT's default
+
+
+class Deoptimizations:
+    """Lives for one report."""
+
+    def __init__(self, jvm: Jvm) -> None:
+        self._jvm = jvm
+        self._signs: dict[Site, tuple[bool, bool]] = {}
+
+    def suspects(self, frames: Sequence[Frame]) -> Iterator[Frame]:
+        """Only the ends of an inlining chain show a trace, so the doubt spreads to the hot methods around them."""
+        for is_interpreted, group in groupby(frames, lambda frame: frame.site.kind == Kind.INTERPRETED):
+            run = list(group) if is_interpreted else []
+            signs = [self._signs_at(frame.site) for frame in run]
+            traces = [has_trace for _, has_trace in signs]
+            for at, (is_hot, has_trace) in enumerate(signs):
+                if has_trace or (is_hot and any(traces[max(at - _INLINING_DEPTH, 0) : at + _INLINING_DEPTH])):
+                    yield run[at]
+
+    def _signs_at(self, site: Site) -> tuple[bool, bool]:
+        if site not in self._signs:
+            self._signs[site] = attempt(partial(self._read_signs, site)) or (True, True)
+        return self._signs[site]
+
+    def _read_signs(self, site: Site) -> tuple[bool, bool]:
+        """Whether the method is hot enough to have been inlined, and whether it shows a trace of deoptimisation."""
+        jvm = self._jvm
+        if site.origin is None:
+            return False, False
+        if jvm.interpreter.contains(site.pc) and "deoptimization" in jvm.interpreter.codelet_at(site.pc).name:
+            return True, True
+        # Once such a frame has run on, only its method's profile tells: it counts traps and discarded compilations.
+        profile = jvm.structs.field("Method::_method_data")(site.origin.method)
+        if not profile:
+            return bool(jvm.structs.field("Method::_code")(site.origin.method)), False
+        discarded, traps = (
+            profile + jvm.structs.offset(f"MethodData::_compiler_counters.{name}", f"MethodData::{name}")
+            for name in ("_nof_decompiles", "_trap_hist._array[0]")
+        )
+        reasons = jvm.structs.constant("Deoptimization::Reason_unstable_if") + 1  # not every later one is counted
+        return True, bool(jvm.memory.u32(discarded)) or any(jvm.memory.read(traps, reasons))

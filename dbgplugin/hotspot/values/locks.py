@@ -1,0 +1,128 @@
+"""The locks of each frame: those that it holds, and the one that its thread waits for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import TYPE_CHECKING
+
+from dbgplugin.hotspot.metadata.methods import ACC_STATIC, ACC_SYNCHRONIZED
+from dbgplugin.hotspot.threads.java_threads import JavaThread
+from dbgplugin.hotspot.threads.virtual_threads import VirtualThread
+from dbgplugin.hotspot.values.debug_values import ScalarReplaced, ScopeMonitor, ScopeValues
+from dbgplugin.hotspot.values.frame_values import FrameValues
+from dbgplugin.hotspot.values.monitors import Monitors, Wait, identity
+from dbgplugin.model.errors import CorruptError, TargetError
+from dbgplugin.model.frames import Frame, JavaOrigin, Lock, Site
+
+if TYPE_CHECKING:
+    from dbgplugin.hotspot.jvm import Jvm
+
+_NMETHOD_TAIL_BYTES = 48
+_is_java = attrgetter("site.method")
+
+
+class Locks:
+    """Lives for one report."""
+
+    def __init__(self, jvm: Jvm, monitors: Monitors) -> None:
+        self._jvm = jvm
+        self._objects = jvm.objects
+        self._monitors = monitors
+        # Code holds the same number of monitors whenever it is at one place, so one empty frame speaks for its Site.
+        self._lock_free: set[Site] = set()
+        self._scope_monitors: dict[Site, list[ScopeMonitor]] = {}
+
+    def fill(self, frames: list[Frame], thread: JavaThread | VirtualThread, values: FrameValues) -> None:
+        lock_free = self._lock_free
+        for frame in frames:
+            if frame.site not in lock_free:
+                try:
+                    frame.locks = tuple(self._held(frame, thread, values))
+                except TargetError:
+                    continue  # a lock that cannot be read is left out
+                in_doubt = frame.registers.interrupted or frame.is_guess or self._scope_monitors.get(frame.site)
+                if not frame.locks and not in_doubt:
+                    lock_free.add(frame.site)
+        try:
+            if (wait := self._monitors.wait_of(thread)) and (top := next(filter(_is_java, frames), None)):
+                self._add_wait(top, wait)
+        except TargetError:
+            return  # as above
+
+    def _add_wait(self, top: Frame, wait: Wait) -> None:
+        in_wait = top.site.class_name == "java.lang.Object" and top.site.method in ("wait", "wait0")
+        held = top.locks
+        if wait.relation == "waiting-to-lock" and in_wait:
+            wait = wait._replace(relation="waiting-to-relock")
+        elif wait.relation == "waiting-to-lock" and held and held[0].address == wait.oop:
+            held = held[1:]  # a frame lists a monitor from the moment that it tries to enter it
+        elif wait.monitor and not in_wait:
+            wait = wait._replace(in_dump=False)  # native code or the JVM itself asked for it
+        owner = self._monitors.name(wait.owner) if wait.owner else None
+        awaited = self._lock(wait.relation, wait.oop)
+        top.locks = (awaited._replace(owner=owner, monitor=wait.monitor or None, in_dump=wait.in_dump), *held)
+
+    def _lock(self, relation: str, oop: int) -> Lock:
+        objects = self._objects
+        name = objects.class_name(oop)
+        if name == "java.lang.Class":
+            return Lock(relation, oop, name, objects.mirrored_name(oop))
+        suffix = self._jvm.classes.labels(objects.klass_of(oop)).suffix if "$$Lambda" in name else ""
+        return Lock(relation, oop, name + suffix)
+
+    def _held(self, frame: Frame, thread: JavaThread | VirtualThread, values: FrameValues) -> Iterator[Lock]:
+        origin = frame.site.origin
+        if origin is None:
+            return
+        if not origin.nmethod:
+            if not values.is_whole(frame):
+                raise CorruptError(f"the interpreted frame at {frame.registers.sp:#x} is not whole")
+            oops = values.locked_objects(frame)
+        elif not origin.scope:
+            oops = self._locked_by_wrapper(frame, origin, values)
+        else:
+            yield from self._held_in_scope(frame, origin, thread, values)
+            return
+        yield from (self._lock("locked", oop) for oop in oops if self._is_certain(frame, oop, thread))
+
+    def _held_in_scope(
+        self, frame: Frame, origin: JavaOrigin, thread: JavaThread | VirtualThread, values: FrameValues
+    ) -> Iterator[Lock]:
+        monitors = self._scope_monitors.get(frame.site)
+        if monitors is None:
+            monitors = self._scope_monitors[frame.site] = ScopeValues(self._jvm, origin).monitors
+        for monitor in monitors:
+            owner = values.select(frame, monitor.owner)
+            if isinstance(owner, ScalarReplaced):
+                mirror = values.reference(frame, owner.mirror)
+                if mirror:
+                    yield Lock("eliminated", None, self._objects.names.klass(self._objects.mirrored(mirror)))
+            elif (oop := values.reference(frame, owner)) and self._is_certain(frame, oop, thread):
+                yield self._lock("eliminated" if monitor.eliminated else "locked", oop)
+
+    def _is_certain(self, frame: Frame, oop: int, thread: JavaThread | VirtualThread) -> bool:
+        """A frame that was interrupted may be half way into or out of a monitor, so the object must confirm it."""
+        if not self._objects.is_object(oop):
+            raise CorruptError(f"the frame at {frame.registers.sp:#x} has locked {oop:#x}, which is no object")
+        return not frame.registers.interrupted or self._monitors.is_held_by(oop, identity(thread))
+
+    def _locked_by_wrapper(self, frame: Frame, origin: JavaOrigin, values: FrameValues) -> list[int]:
+        """The compiled wrapper of a synchronized native method has no debug information."""
+        jvm = self._jvm
+        method = jvm.methods.at(origin.method)
+        if not method.access_flags & ACC_SYNCHRONIZED:
+            return []
+        if method.access_flags & ACC_STATIC:
+            return [self._objects.mirror(method.holder)]
+        blob = jvm.code.blob_at(origin.nmethod)
+        # The offsets of the receiver and the lock record are not exported. They share their place with the OSR link,
+        # or in older JVMs are about the last thing in an nmethod.
+        end = jvm.structs.size_of("nmethod")
+        for place in (jvm.structs.offset("nmethod::_osr_link"), *range(end - 8, end - _NMETHOD_TAIL_BYTES, -4)):
+            receiver, record = jvm.memory.unpack(jvm.memory.layout("ii"), origin.nmethod + place)
+            if blob and 0 <= receiver < record < blob.frame_size and not (receiver | record) % jvm.memory.word_size:
+                oop = values.reference_at(frame, frame.registers.sp + receiver)
+                if self._objects.is_object(oop) and self._objects.is_instance(oop, method.class_name):
+                    return [oop]
+        return []

@@ -1,0 +1,263 @@
+"""What each thread waits for, who holds it, and the deadlocks that follow. Threads go by their java.lang.Thread."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from dbgplugin.hotspot.heap.objects import LOCK_BITS
+from dbgplugin.hotspot.threads.java_threads import JavaThread, thread_name
+from dbgplugin.hotspot.threads.virtual_threads import VirtualThread, VirtualThreadReader, unmounted
+from dbgplugin.hotspot.values.frame_values import has_narrow_frames
+from dbgplugin.model.errors import TargetError, attempt
+from dbgplugin.model.memory import PAGE_SIZE
+
+if TYPE_CHECKING:
+    from dbgplugin.hotspot.jvm import Jvm
+
+MAX_LOCK_STACK = 256
+
+_FAST_LOCKED, _INFLATED = 0, 2
+_ANONYMOUS_OWNER = 1
+_MONITOR_IN_WAITER = 4  # ObjectWaiter is not exported: two links and two threads come first
+_INIT_LOCK_FIELDS = ("init_lock", "componentType")
+_FIRST_OWNER = 3  # smaller values in a monitor's owner field are markers
+
+
+class Wait(NamedTuple):
+    relation: str  # as in a Lock
+    oop: int
+    monitor: int = 0  # ObjectMonitor*; 0 when there is none
+    owner: int = 0
+    in_dump: bool = True  # as in a Lock
+
+
+def identity(thread: JavaThread | VirtualThread) -> int:
+    """The java.lang.Thread on whose behalf it takes locks."""
+    if isinstance(thread, VirtualThread):
+        return thread.oop
+    return thread.mounted.oop if thread.mounted else thread.thread_object
+
+
+class Monitors:
+    """Lives for one report."""
+
+    def __init__(self, jvm: Jvm, listed: Sequence[VirtualThread]) -> None:
+        """`listed` are the unmounted virtual threads that are already known."""
+        self._jvm = jvm
+        self._structs = jvm.structs
+        self._memory = jvm.memory
+        self._objects = jvm.objects
+        self._virtual_reader = VirtualThreadReader(jvm.objects)
+        # An unmounted owner may be one among millions, so these are searched only as far as is needed.
+        self._unmounted_by_id = _Gradual(
+            (thread.details.java_id or 0, thread.oop) for thread in self._unmounted(listed)
+        )
+        self._frozen_lock_stacks = _Gradual(self._frozen_locks(self._unmounted(listed)))
+        self._waits: dict[int, Wait | None] = {}
+
+    def wait_of(self, thread: JavaThread | VirtualThread) -> Wait | None:
+        key = identity(thread)
+        if key not in self._waits:
+            try:
+                self._waits[key] = self._wait(thread) if key else None
+            except TargetError:
+                self._waits[key] = None
+        return self._waits[key]
+
+    def name(self, thread: int) -> str:
+        return attempt(lambda: thread_name(self._objects, thread)) or f"thread at {thread:#x}"
+
+    def deadlocks(self, threads: Iterable[JavaThread | VirtualThread]) -> list[list[str]]:
+        """The cycles that these threads are in or wait for. In each, a thread waits for the next."""
+        cycles, visited = [], set()
+        for thread in threads:
+            wait = self.wait_of(thread)
+            if not wait or not wait.owner:
+                continue
+            path: list[int] = []
+            current = identity(thread)
+            while current and current not in visited:
+                visited.add(current)
+                path.append(current)
+                current = self._blocker_of(current)
+            if current in path[:-1]:
+                names = [self.name(member) for member in path[path.index(current) :]]
+                first = names.index(min(names))  # so that the order in which threads are listed does not show
+                cycles.append(names[first:] + names[:first])
+        return sorted(cycles)
+
+    def is_held_by(self, oop: int, thread: int) -> bool:
+        """Whether the object's header shows that this thread has locked it. A biased header does not show it."""
+        mark = self._memory.word(oop)
+        if mark & LOCK_BITS == _FAST_LOCKED:
+            return thread == (self._on_lock_stack(oop) if self._has_lock_stacks else self._stack_owner(mark))
+        if mark & LOCK_BITS != _INFLATED or self._objects.flags.is_on("UseObjectMonitorTable"):
+            return False
+        return thread == self._owner(mark & ~LOCK_BITS, oop)
+
+    def _blocker_of(self, thread: int) -> int:
+        """The thread that this one cannot go on without. An owner need not be among the threads that were walked."""
+        if thread not in self._waits:
+            found = self._running.get(thread) or attempt(lambda: self._virtual_reader.read(thread))
+            if found:
+                self.wait_of(found)
+        wait = self._waits.get(thread)
+        return wait.owner if wait else 0
+
+    def _wait(self, thread: JavaThread | VirtualThread) -> Wait | None:
+        oop = identity(thread)
+        if thread.details.activity == "parking":
+            blocker = thread.park_blocker
+            if not blocker:
+                return None
+            owner = self._objects.get_optional(blocker, "exclusiveOwnerThread") or 0
+            # The JVM's dump looks for a pinned virtual thread's blocker on its carrier, and finds none.
+            return Wait("parking", blocker, 0, owner, isinstance(thread, VirtualThread) or not thread.mounted)
+        if isinstance(thread, VirtualThread):
+            waiter = thread.waiter if thread.details.activity else 0
+            monitor = self._memory.word(waiter + _MONITOR_IN_WAITER * self._memory.word_size) if waiter else 0
+            relation = "waiting-to-lock" if thread.state == "BLOCKED" else "waiting-on"
+        elif initialization := self._class_awaited(thread):
+            return initialization
+        else:
+            monitor = self._structs.field("JavaThread::_current_waiting_monitor")(thread.address)
+            relation = "waiting-to-relock" if thread.state == "BLOCKED" else "waiting-on"
+            if not monitor:
+                monitor = self._structs.field("JavaThread::_current_pending_monitor")(thread.address)
+                relation = "waiting-to-lock"
+        locked = self._object_of(monitor) if monitor else 0
+        if not self._objects.is_object(locked):
+            return None
+        owner = 0 if relation == "waiting-on" else attempt(lambda: self._owner(monitor, locked)) or 0
+        return Wait(relation, locked, monitor, 0 if owner == oop else owner)
+
+    def _class_awaited(self, thread: JavaThread) -> Wait | None:
+        """The class that it waits for another thread to initialise. Java code sees such a thread as runnable."""
+        if thread.state != "RUNNABLE" or thread.vm_state != "blocked" or not thread.is_waiting_in_vm:
+            return None
+        structs, memory, objects = self._structs, self._memory, self._objects
+        # Newer JVMs note the class in a field of the thread that is not exported.
+        for word in memory.words(thread.address, structs.size_of("JavaThread") // memory.word_size):
+            if word >= PAGE_SIZE and not word % memory.word_size and not objects.in_heap(word):
+                wait = attempt(partial(self._initialization, word))
+                if wait and wait.owner != identity(thread):
+                    return wait
+        # Older ones show only the monitor, whose object the class's mirror holds.
+        monitor = structs.field("JavaThread::_current_waiting_monitor")(thread.address)
+        for wait in self._initializations if monitor else ():
+            if self._object_of(monitor) in (objects.get_optional(wait.oop, name) for name in _INIT_LOCK_FIELDS):
+                return wait._replace(in_dump=False)
+        return None
+
+    def _initialization(self, klass: int) -> Wait | None:
+        structs, objects = self._structs, self._objects
+        state = self._memory.u8(klass + structs.offset("InstanceKlass::_init_state"))
+        if state != structs.constant("InstanceKlass::being_initialized"):
+            return None
+        owner = self._by_address.get(structs.field("InstanceKlass::_init_thread")(klass))
+        if not owner or objects.mirrored(objects.mirror(klass)) != klass:
+            return None
+        return Wait("waiting-to-initialize", objects.mirror(klass), 0, owner)
+
+    @cached_property
+    def _initializations(self) -> list[Wait]:
+        classes = self._objects.loaded_classes()
+        return [wait for klass in classes if (wait := attempt(partial(self._initialization, klass)))]
+
+    def _object_of(self, monitor: int) -> int:
+        """The field has no type in VMStructs. It became a WeakHandle when monitors got a list of those in use."""
+        value = self._structs.field("ObjectMonitor::_object")(monitor)
+        if self._structs.has("ObjectSynchronizer::_in_use_list"):
+            return self._objects.handle(value)
+        return self._objects.from_frame(value)
+
+    def _owner(self, monitor: int, oop: int) -> int:
+        structs = self._structs
+        owner = structs.field("ObjectMonitor::_owner")(monitor)
+        if owner == _ANONYMOUS_OWNER:  # inflated by a rival, and the owner has yet to notice
+            if self._has_lock_stacks:
+                return self._on_lock_stack(oop)
+            return self._stack_owner(structs.field("ObjectMonitor::_stack_locker")(monitor))
+        if owner < _FIRST_OWNER:
+            return 0
+        if structs.has("JavaThread::_monitor_owner_id"):
+            return self._by_id.get(owner) or self._unmounted_by_id.get(owner)
+        return self._by_address.get(owner) or self._stack_owner(owner)
+
+    def _stack_owner(self, lock_record: int) -> int:
+        thread = self._jvm.threads.holding(lock_record)
+        return identity(thread) if thread else 0
+
+    def _on_lock_stack(self, oop: int) -> int:
+        return self._lock_stacks.get(oop) or self._frozen_lock_stacks.get(oop)
+
+    @cached_property
+    def _has_lock_stacks(self) -> bool:
+        mode = self._objects.flags.number("LockingMode")
+        lightweight = mode is None or mode == self._structs.constants.get("LM_LIGHTWEIGHT")
+        return lightweight and self._structs.has("JavaThread::_lock_stack")
+
+    @cached_property
+    def _running(self) -> dict[int, JavaThread]:
+        return {identity(thread): thread for thread in self._jvm.threads.all()}
+
+    @cached_property
+    def _by_address(self) -> dict[int, int]:
+        return {thread.address: oop for oop, thread in self._running.items()}
+
+    @cached_property
+    def _by_id(self) -> dict[int | None, int]:
+        return {thread.details.mounted_id or thread.details.java_id: oop for oop, thread in self._running.items()}
+
+    def _unmounted(self, listed: Sequence[VirtualThread]) -> Iterator[VirtualThread]:
+        """Only JVMs whose monitors name their owner by id let a virtual thread unmount while it holds one."""
+        if self._structs.has("JavaThread::_monitor_owner_id"):
+            yield from listed
+            yield from self._all_unmounted
+
+    @cached_property
+    def _all_unmounted(self) -> list[VirtualThread]:
+        return unmounted(self._jvm)[0]
+
+    @cached_property
+    def _lock_stacks(self) -> dict[int, int]:
+        structs, word_size = self._structs, self._memory.word_size
+        lock_stack = structs.offset("JavaThread::_lock_stack")
+        first = lock_stack + structs.offset("LockStack::_base[0]")
+        holders = {}
+        for oop, thread in self._running.items():
+            try:
+                top = structs.field("LockStack::_top")(thread.address + lock_stack)  # in bytes from the JavaThread
+                for offset in range(first, top, word_size)[:MAX_LOCK_STACK]:
+                    holders[self._objects.from_frame(self._memory.word(thread.address + offset), thread.address)] = oop
+            except TargetError:
+                continue  # its locks will have no owner
+        return holders
+
+    def _frozen_locks(self, threads: Iterable[VirtualThread]) -> Iterator[tuple[int, int]]:
+        """A virtual thread that unmounts leaves its lock stack at the start of its newest chunk."""
+        objects, word_size = self._objects, self._memory.word_size
+        for thread in threads:
+            try:
+                chunk = objects.get(thread.continuation, "tail")
+                if chunk and (count := objects.get_optional(chunk, "lockStackSize")):
+                    start, narrow = chunk + objects.instance_size(chunk), has_narrow_frames(objects, chunk)
+                    for slot in range(start, start + min(count, MAX_LOCK_STACK) * word_size, word_size):
+                        yield objects.load(slot) if narrow else objects.from_frame(self._memory.word(slot)), thread.oop
+            except TargetError:
+                continue  # its locks will have no owner
+
+
+class _Gradual:
+    """A mapping that takes from its source only until it has the key that is asked for."""
+
+    def __init__(self, pairs: Iterator[tuple[int, int]]) -> None:
+        self._pairs = pairs
+        self._known: dict[int, int] = {}
+
+    def get(self, key: int) -> int:
+        while key not in self._known and (pair := next(self._pairs, None)):
+            self._known[pair[0]] = pair[1]
+        return self._known.get(key, 0)

@@ -1,0 +1,1 @@
+"""Code that is not the JVM's to describe."""

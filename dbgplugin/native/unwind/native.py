@@ -1,0 +1,120 @@
+"""Names a native frame and steps to its caller."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from dbgplugin.formats.demangle import demangle
+from dbgplugin.model.errors import UnwindError
+from dbgplugin.model.frames import Kind, Site
+from dbgplugin.model.registers import Registers
+from dbgplugin.model.target import Signal
+from dbgplugin.native.unwind import signal_frames
+from dbgplugin.native.unwind.rules import Step, compile_step
+from dbgplugin.native.unwind.tables import KINDS, ModuleTables
+from dbgplugin.native.unwind.thread_start import is_first_frame
+from dbgplugin.process.module import Module
+from dbgplugin.process.process import Process
+
+
+class Place:
+    """All that is the same for each frame at one pc. Naming may open debug files, so it waits until asked for."""
+
+    __slots__ = ("kind", "module", "site", "step")
+
+    def __init__(self, kind: str, module: Module | None, step: Step) -> None:
+        self.kind = kind
+        self.module = module
+        self.step = step
+        self.site: Site | None = None
+
+
+class NativeUnwinder:
+    """Lives as long as the process; what it has cached goes when a library is loaded or unloaded."""
+
+    table_kinds = KINDS
+
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self._modules = process.modules
+        self._places: dict[int, Place] = {}
+        self._tables: dict[Module, ModuleTables] = {}
+
+    def site(self, registers: Registers) -> Site:
+        place = self._place(registers)
+        if place.site is None:
+            place.site = _describe(place, registers)
+        return place.site
+
+    def step(self, registers: Registers) -> Registers | None:
+        """The caller's registers, or None from a thread's first frame. An UnwindError means that there is no rule."""
+        return self._place(registers).step(registers)
+
+    def step_for(self, registers: Registers) -> Step:
+        """What `step` does at this pc, for a caller that meets the pc again and again."""
+        return self._place(registers).step
+
+    def signal_at(self, registers: Registers) -> Signal | None:
+        """The signal that a signal frame was made for, if the frame still shows it."""
+        layout = signal_frames.layout_at(self._process.memory, registers) or self._process.arch.signal_frame
+        if layout is None or self._place(registers).kind != Kind.SIGNAL:
+            return None
+        return signal_frames.signal_at(self._process.memory, layout, registers.sp)
+
+    def _place(self, registers: Registers) -> Place:
+        if self._process.modules is not self._modules:
+            self._modules = self._process.modules
+            self._places.clear()
+            self._tables = {module: self._tables[module] for module in self._modules if module in self._tables}
+        key = ~registers.pc if registers.interrupted else registers.pc
+        place = self._places.get(key)
+        if place is None:
+            place = self._examine(registers)
+            if place.module:  # code elsewhere may be rewritten
+                self._places[key] = place
+        return place
+
+    def _examine(self, registers: Registers) -> Place:
+        memory = self._process.memory
+        if layout := signal_frames.layout_at(memory, registers):
+            return Place(Kind.SIGNAL, self._modules.at(registers.pc), partial(signal_frames.step, memory, layout))
+        module = self._modules.at(registers.lookup_pc)
+        if module is None:
+            return Place(Kind.NATIVE, None, _failing(UnwindError(f"{registers.pc:#x} is in no library")))
+        if module not in self._tables:
+            self._tables[module] = ModuleTables(module, memory, self.table_kinds)
+        try:
+            rule = self._tables[module].rule_at(registers.lookup_pc)
+        except UnwindError as error:
+            pc = registers.pc
+            is_first = pc == module.entry if registers.interrupted else is_first_frame(self._process, pc)
+            return Place(Kind.NATIVE, module, (lambda registers: None) if is_first else _failing(error))
+        return Place(Kind.SIGNAL if rule.is_signal_frame else Kind.NATIVE, module, compile_step(rule, memory))
+
+
+def _failing(error: UnwindError) -> Step:
+    cause, next_step = error.cause, error.next_step
+
+    def step(registers: Registers) -> None:
+        raise UnwindError(cause, next_step)
+
+    return step
+
+
+def _describe(place: Place, registers: Registers) -> Site:
+    pc, module = registers.pc, place.module
+    if module is None:
+        return Site(place.kind, pc)
+    is_call = place.kind == Kind.NATIVE  # nothing called a trampoline, so its pc is no return address
+    symbol = module.symbol_at(registers.lookup_pc if is_call else pc)
+    source = module.line_at(registers.lookup_pc) if is_call else None
+    return Site(
+        place.kind,
+        pc,
+        symbol=demangle(symbol.name) if symbol else None,
+        symbol_offset=pc - symbol.start if symbol else None,
+        module=module.name,
+        module_offset=pc - module.start,
+        file=source.file if source else None,
+        line=source.line if source else None,
+    )

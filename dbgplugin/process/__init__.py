@@ -1,0 +1,1 @@
+"""Modules as they are loaded: finding their files, symbols and lines."""

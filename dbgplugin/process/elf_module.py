@@ -1,0 +1,328 @@
+"""An ELF executable or library: from the target's memory where that is enough, else from a file of the same build."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from dbgplugin.formats.elf import headers as elf
+from dbgplugin.formats.elf.dynamic import MAX_DYNAMIC_SIZE, DynamicSymbols, parse_tags, read_tags
+from dbgplugin.formats.elf.file import ElfFile
+from dbgplugin.formats.elf.symbols import SymbolTable, find_value, string_at
+from dbgplugin.formats.files import File, Read
+from dbgplugin.formats.structures import Section, SourceLine, Symbol
+from dbgplugin.model.errors import CorruptError, ReadError, TargetError
+from dbgplugin.model.memory import PAGE_SIZE, Memory
+from dbgplugin.model.target import MemoryRange
+from dbgplugin.process.debug_files import embedded_symbols, find_debug_file
+from dbgplugin.process.locate import HOW_TO_SUPPLY, Locator, open_if_present
+from dbgplugin.process.module import Module
+
+if TYPE_CHECKING:
+    from dbgplugin.formats.dwarf.lines import LineFinder
+
+MAX_MODULE_SEGMENTS = 256
+_LINKERS = ("ld-linux", "ld-musl", "ld-2.", "ld64.so")
+_PAGE_SIZES = (1 << 12, 1 << 14, 1 << 16)
+_HEADER_SIZE = 64
+_SAMPLE_SIZE = 1 << 15
+_TELLING_SIZE = 1 << 14  # of a segment; padding can give two builds of less code the very same headers
+# Sizes and counts, which loading leaves alone: of PLT relocations, relocations, strings, and the init and fini arrays.
+_CONSTANT_TAGS = (2, 8, 10, 27, 28, 0x6FFFFFF9)
+
+
+class Surroundings(NamedTuple):
+    """What a module needs of its process."""
+
+    read_target: Read  # what the target itself holds
+    memory: Memory  # that, and what files can add
+    locator: Locator
+    warn: Callable[[str], None]
+
+
+class Headers(NamedTuple):
+    header: elf.Header
+    segments: list[elf.Segment]
+
+    @property
+    def loads(self) -> list[elf.Segment]:
+        return [segment for segment in self.segments if segment.type == elf.PT_LOAD]
+
+    @property
+    def linked_start(self) -> int:
+        return self.loads[0].address - self.loads[0].offset
+
+    def segment(self, kind: int) -> elf.Segment | None:
+        return next((segment for segment in self.segments if segment.type == kind), None)
+
+
+def read_loaded_headers(read_memory: Read, start: int) -> Headers | None:
+    def read(offset: int, size: int) -> bytes:
+        return read_memory(start + offset, size)
+
+    try:
+        header = elf.read_header(read)
+        if header.segment_count > MAX_MODULE_SEGMENTS:
+            return None
+        headers = Headers(header, elf.read_segments(read, header))
+    except TargetError:
+        return None
+    return headers if headers.loads else None
+
+
+class ElfModule(Module):
+    def __init__(self, first: MemoryRange, end: int, surroundings: Surroundings) -> None:
+        super().__init__(first.path or "", first.start, end)
+        self.first_mapping = first
+        self._read_target, self._memory, self._locator, self._warn = surroundings
+        self._other_build: str | None = None
+        self._need_reported = False
+        self.held_headers = read_loaded_headers(self._read_target, self.start)
+
+    @cached_property
+    def headers(self) -> Headers | None:
+        return self.held_headers or (Headers(self.file.header, self.file.segments) if self.file else None)
+
+    @cached_property
+    def bias(self) -> int:
+        return self.start - self.headers.linked_start if self.headers else self.start
+
+    @property
+    def entry(self) -> int | None:
+        if self.headers is None:
+            return None
+        is_program = self.headers.header.type == elf.ET_EXEC or self.headers.segment(elf.PT_INTERP)
+        return self.headers.header.entry + self.bias if is_program or self.name.startswith(_LINKERS) else None
+
+    @cached_property
+    def build_id(self) -> str | None:
+        """As the target has it, so that it can vouch for a file."""
+        if self.held_headers is None:
+            return None
+        try:
+            return elf.find_build_id(
+                *self.held_headers, lambda note: self._read_target(self.bias + note.address, note.file_size)
+            )
+        except TargetError:
+            return None
+
+    @cached_property
+    def file(self) -> ElfFile | None:
+        """The file that was loaded, or a copy of it; never another build."""
+        locator, mapping = self._locator, self.first_mapping
+        for candidate in locator.candidates(mapping):
+            if image := self._accept(candidate, candidate.path == locator.live_link(mapping)):
+                return image
+            self._other_build = self._other_build or candidate.path
+        if self.held_headers and not self.path.startswith("["):  # then the contents can vouch for any name
+            for candidate in locator.under_other_names(self.build_id):
+                if image := self._accept(candidate):
+                    return image
+        if self._other_build:
+            self._report_need()
+        return None
+
+    def _accept(self, candidate: File, is_certain: bool = False) -> ElfFile | None:
+        with suppress(TargetError):
+            image = ElfFile(candidate.path, candidate.read)
+            if Headers(image.header, image.segments).loads and (is_certain or self._is_same_build(image)):
+                return image
+        return None
+
+    def is_build_in(self, folder: str) -> bool | None:
+        """Whether the file of this name in a folder is this build; None when there is none."""
+        file = open_if_present(f"{folder}/{self.name}")
+        return self._accept(file) is not None if file else None
+
+    def _is_same_build(self, image: ElfFile) -> bool:
+        headers = Headers(image.header, image.segments)
+        if image.header.machine != self._memory.arch.elf_machine:
+            return False
+        if ".text" not in image.sections and ".debug_info" in image.sections:
+            return False  # a separate debug file has the build-id, but no code
+        if self.build_id:
+            return image.build_id == self.build_id
+        if self.held_headers:
+            return self.held_headers.segments == image.segments and self._has_same_bytes(image, headers)
+        return self._has_same_dynamic_section(image, headers)
+
+    def _has_same_bytes(self, image: ElfFile, headers: Headers) -> bool:
+        """Without a build-id, compares both ends of each read-only segment, as far as the target holds them."""
+        has_code = True
+        for load in headers.loads:
+            start = 0 if load.offset else _HEADER_SIZE  # strip rewrites the ELF header
+            size = max(min(load.file_size - start, _SAMPLE_SIZE), 0)
+            samples = {(start, min(size, PAGE_SIZE - start)), (start, size), (load.file_size - size, size)}
+            for at, size in () if load.flags & elf.PF_W else samples:
+                try:
+                    if self._read_target(self.bias + load.address + at, size) != image.read(load.offset + at, size):
+                        return False
+                except ReadError:
+                    has_code = False
+        is_small = max(load.file_size for load in headers.loads) < _TELLING_SIZE
+        if not has_code and is_small and self.name != "java":  # every build of the launcher is a bare main
+            self._warn(f"{image.path} is used unverified, because it has no build-id and the core lacks its code")
+        return True
+
+    def _has_same_dynamic_section(self, image: ElfFile, headers: Headers) -> bool:
+        """A core without header pages still has this section, since loading wrote to it."""
+        dynamic = headers.segment(elf.PT_DYNAMIC)
+        if dynamic:
+            size = min(dynamic.file_size, MAX_DYNAMIC_SIZE)
+            try:
+                address = self.start - headers.linked_start + dynamic.address
+                held = parse_tags(image.header, self._read_target(address, size))
+                stored = parse_tags(image.header, image.read(dynamic.offset, size))
+                return list(held) == list(stored) and all(held.get(tag) == stored.get(tag) for tag in _CONSTANT_TAGS)
+            except ReadError:
+                # A truncated core still says how much of the file was mapped, which rules out most other builds.
+                last = headers.loads[-1]  # a mapping may be listed with its zeroed variables, or without
+                ends = [last.address - headers.linked_start + size for size in (last.file_size, last.memory_size)]
+                sizes = [end + -end % page for end in ends for page in _PAGE_SIZES]
+                if self.end - self.start not in sizes:
+                    return False
+        self._warn(f"{image.path} is used unverified, because the core lacks the first page of {self.name}")
+        return True
+
+    def describe_need(self) -> str:
+        build = f"build-id {self.build_id}" if self.build_id else "no build-id recorded"
+        others = f"{self._other_build} is a different build" if self._other_build else "it was not found"
+        return f"{self.path} ({build}) is needed, but {others}"
+
+    def _report_need(self, effect: str = "") -> None:
+        if not self._need_reported:
+            self._need_reported = True
+            self._warn(f"{effect}{self.describe_need()}; {HOW_TO_SUPPLY}")
+
+    def read_from_file(self, address: int, size: int, maybe_changed: bool) -> bytes | None:
+        """What loading put here. None where the file cannot know; a ReadError when the file is missing."""
+        linked = address - self.bias
+        for load in self.headers.loads if self.headers else ():
+            # Loading maps whole pages, so a segment brings its neighbours in the file along.
+            end = load.address + load.file_size
+            if load.address - load.address % PAGE_SIZE <= linked and linked + size <= end + -end % PAGE_SIZE:
+                if maybe_changed and load.flags & elf.PF_W:
+                    return None
+                offset = load.offset + linked - load.address
+                held = min(size, max(end - linked, 0))
+                file = self._needed_file(address)
+                with suppress(ReadError):
+                    return file.read(offset, size)
+                return file.read(offset, held).ljust(size, b"\0")  # the file ends within its last page
+        if self.headers is None:
+            self._needed_file(address)
+        return None
+
+    def _needed_file(self, address: int) -> ElfFile:
+        if self.file is None:
+            self._report_need()
+            raise ReadError.at(address, self.describe_need(), HOW_TO_SUPPLY)
+        return self.file
+
+    @cached_property
+    def _dynamic(self) -> DynamicSymbols | None:
+        if self.headers is None:
+            raise ReadError.at(self.start, self.describe_need(), HOW_TO_SUPPLY)
+        header, dynamic = self.headers.header, self.headers.segment(elf.PT_DYNAMIC)
+        if dynamic is None:
+            return None
+        loaded = range(self.start, self.end)
+        try:
+            return DynamicSymbols(
+                self._memory, header, read_tags(self._memory, header, dynamic, self.bias), self.bias, loaded
+            )
+        except TargetError:
+            if self.file is None:
+                raise
+        tags = parse_tags(header, self.file.read(dynamic.offset, min(dynamic.file_size, MAX_DYNAMIC_SIZE)))
+        return DynamicSymbols(self._memory, header, tags, self.bias, loaded)
+
+    def address_of(self, name: str) -> int | None:
+        value = self._dynamic.value_of(name) if self._dynamic else None
+        return None if value is None else value + self.bias
+
+    @cached_property
+    def debug_file(self) -> ElfFile | None:
+        """The file with this module's DWARF or full symbol table, where that is not the module's own."""
+        if self.file and ".debug_info" in self.file.sections:
+            return None
+        return find_debug_file(self.first_mapping, self.build_id, self.file, self._locator, self._warn)
+
+    @cached_property
+    def _symbol_tables(self) -> list[SymbolTable]:
+        with suppress(TargetError):
+            table = _full_symbols(self.debug_file) or _full_symbols(self.file)
+            if table:
+                return [table]
+        tables = []
+        with suppress(TargetError):
+            tables += [self._dynamic.table()] if self._dynamic else []
+        with suppress(TargetError):  # .gnu_debugdata holds just what the dynamic table lacks
+            tables += filter(None, [_full_symbols(embedded_symbols(self.file))])
+        return tables
+
+    def symbol_at(self, address: int) -> Symbol | None:
+        for table in self._symbol_tables:
+            with suppress(TargetError):
+                if symbol := table.at(address - self.bias):
+                    return Symbol(symbol.name, symbol.start + self.bias)
+        if self.file is None and self.path.startswith("/"):
+            self._report_need("some functions have no name: ")
+        return None
+
+    def local_address_of(self, name: str) -> int | None:
+        for image in filter(None, (self.debug_file, self.file)):
+            with suppress(TargetError):
+                if ".symtab" in image.sections and (value := _value_in_full_symbols(image, name)) is not None:
+                    return value + self.bias
+        return None
+
+    @cached_property
+    def _lines(self) -> LineFinder | None:
+        for image in (self.file, self.debug_file):
+            if image and ".debug_line" in image.sections:
+                from dbgplugin.formats.dwarf.lines import LineFinder
+
+                return LineFinder(image)
+        return None
+
+    def line_at(self, address: int) -> SourceLine | None:
+        try:
+            return self._lines.at(address - self.bias) if self._lines else None
+        except TargetError as error:
+            self._warn(f"source lines of {self.name} are missing: {error}")
+            return None
+
+    def unwind_section(self, kind: str) -> Section | None:
+        if self.headers is None:
+            raise ReadError.at(self.start, self.describe_need(), HOW_TO_SUPPLY)
+        if kind == "eh_frame_hdr":
+            segment = self.headers.segment(elf.PT_GNU_EH_FRAME)
+            return self._loaded(segment.address, segment.file_size) if segment and segment.file_size else None
+        for image in filter(None, (self.file, self.debug_file if kind == "debug_frame" else None)):
+            if section := image.sections.get(f".{kind}"):
+                if kind != "debug_frame":
+                    return self._loaded(section.address, section.size)
+                read, size = image.reader(section)
+                return Section(0, size, read)
+        return None
+
+    def _loaded(self, linked: int, size: int) -> Section:
+        address = self.bias + linked
+        return Section(address, size, lambda offset, count: self._memory.read(address + offset, count))
+
+
+def _full_symbols(image: ElfFile | None) -> SymbolTable | None:
+    table = image.contents(".symtab") if image else None
+    if image is None or table is None:
+        return None
+    if ".strtab" not in image.sections:
+        raise CorruptError(f"{image.path} has symbols without names")
+    return SymbolTable(image.header, table, partial(string_at, *image.reader(image.sections[".strtab"])))
+
+
+def _value_in_full_symbols(image: ElfFile, name: str) -> int | None:
+    table, strings = image.contents(".symtab") or b"", image.contents(".strtab") or b""
+    return find_value(image.header, table, strings, name)

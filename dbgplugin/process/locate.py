@@ -1,0 +1,152 @@
+"""Where on this machine a file of the process may be. The caller decides whether a candidate is the right one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import chain, islice
+from typing import TYPE_CHECKING
+
+from dbgplugin.formats.elf import headers as elf
+from dbgplugin.formats.files import File
+from dbgplugin.model.errors import TargetError
+from dbgplugin.model.options import FileSearch
+from dbgplugin.model.target import MemoryRange
+from dbgplugin.process.module import DELETED
+
+if TYPE_CHECKING:
+    from dbgplugin.process.debuginfod import Debuginfod
+
+HOW_TO_SUPPLY = "put a copy beside the core, or say where it is with --lib-path or --sysroot"
+MAX_FOLDER_ENTRIES = 1000
+MAX_PATH_PARTS = 64
+_MAX_LINKS = 40
+
+
+class Locator:
+    def __init__(self, search: FileSearch, warn: Callable[[str], None], pid: int | None = None) -> None:
+        self._warn = warn
+        self.search = search
+        self._pid = pid
+
+    def candidates(self, mapping: MemoryRange) -> Iterator[File]:
+        """The files that exist, those that the user pointed at first."""
+        seen = set()
+        for path in self._paths(mapping):
+            if path not in seen:
+                seen.add(path)
+                if file := open_if_present(path):
+                    yield file
+
+    def under_other_names(self, build_id: str | None) -> Iterator[File]:
+        """A library that was unpacked to a temporary file had a random name, and a program may be called anything."""
+        paths = chain(filter(None, [self.search.exe]), self._libraries)
+        yield from filter(None, map(open_if_present, paths))
+        if build_id and (file := self.download(build_id, "executable")):
+            yield file
+
+    @cached_property
+    def _entries(self) -> list[str]:
+        """What lies directly in `folders`."""
+        found: list[str] = []
+        for folder in self.folders():
+            with suppress(OSError), os.scandir(folder) as entries:
+                found += sorted(entry.path for entry in islice(entries, MAX_FOLDER_ENTRIES))
+        return found
+
+    @cached_property
+    def _subfolders(self) -> list[str]:
+        return [path for path in self._entries if os.path.isdir(path)]
+
+    @cached_property
+    def _libraries(self) -> list[str]:
+        """Sifted once, because a core's folder may hold hundreds of other cores."""
+        found = []
+        for file in filter(None, map(open_if_present, self._entries)):
+            with suppress(TargetError):
+                if elf.read_header(file.read).type in (elf.ET_EXEC, elf.ET_DYN):
+                    found.append(file.path)
+        return found
+
+    def roots(self, mapping: MemoryRange) -> list[str]:
+        """The folders that may be the process's root."""
+        live = f"/proc/{self._pid}/root" if self.live_link(mapping) else None
+        return [root for root in (self.search.sysroot, live, "/") if root]
+
+    def folders(self) -> list[str]:
+        """Where files may have been put without their own folders."""
+        return [*self.search.lib_paths, *filter(None, [self.search.core_folder])]
+
+    def live_link(self, mapping: MemoryRange) -> str | None:
+        """The kernel's link to the very file that is mapped, if this is a process that runs on this machine now."""
+        link = f"/proc/{self._pid}/map_files/{mapping.start:x}-{mapping.end:x}"
+        try:
+            return link if self._pid and os.readlink(link) == mapping.path else None
+        except OSError:
+            return None
+
+    def download(self, build_id: str, kind: str) -> File | None:
+        """A build's `executable` or `debuginfo` from the servers in DEBUGINFOD_URLS, and from no others."""
+        path = self._debuginfod.fetch(build_id, kind) if self._debuginfod else None
+        return open_if_present(path) if path else None
+
+    @cached_property
+    def _debuginfod(self) -> Debuginfod | None:
+        # Fedora lists signature policies, such as ima:enforcing, among the servers.
+        servers = [word for word in os.environ.get("DEBUGINFOD_URLS", "").split() if not word.startswith("ima:")]
+        if not servers:
+            return None
+        from dbgplugin.process.debuginfod import Debuginfod
+
+        return Debuginfod(servers, self._warn)
+
+    def _paths(self, mapping: MemoryRange) -> Iterator[str]:
+        recorded = (mapping.path or "").removesuffix(DELETED)
+        if not recorded or recorded.startswith("[") or "\0" in recorded:
+            return
+        # A folder may hold the bare file, a copy of the JDK or of a part of it, or a whole file system.
+        parts = [part for part in recorded.split("/") if part]
+        if len(parts) > MAX_PATH_PARTS:
+            return
+        tails = ["/".join(parts[first:]) for first in range(len(parts))]
+        for folder in self.search.lib_paths:
+            yield from (under_root(folder, tail) for tail in tails)
+        if link := self.live_link(mapping):
+            yield link
+        yield from (under_root(root, recorded) for root in self.roots(mapping))
+        if self.search.core_folder:
+            yield from (under_root(self.search.core_folder, tail) for tail in tails)
+        if self.search.exe:
+            # The launcher is bin/java, and the rest of its JDK will have moved with it.
+            home = os.path.dirname(os.path.dirname(os.path.realpath(self.search.exe)))
+            yield from (os.path.join(home, tail) for tail in tails)
+        for folder in self._subfolders:  # such as the JDK, copied under a name of its own
+            yield from (os.path.join(folder, tail) for tail in tails)
+
+
+def open_if_present(path: str) -> File | None:
+    try:
+        return File(path)
+    except (OSError, ValueError):
+        return None
+
+
+def under_root(root: str, path: str) -> str:
+    """Joins them, and follows an absolute symbolic link within the root where it leads to something there."""
+    if root == "/":
+        return os.path.join(root, path)
+    done, waiting, links = root, path.split("/")[::-1], 0
+    while waiting and links < _MAX_LINKS:
+        step = os.path.join(done, waiting.pop())
+        try:
+            link = os.readlink(step)
+        except OSError:
+            done = step
+            continue
+        links += 1
+        waiting += link.split("/")[::-1]
+        if link.startswith("/"):
+            done = root
+    return done if os.path.exists(done) else os.path.join(root, path.lstrip("/"))

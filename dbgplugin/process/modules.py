@@ -1,0 +1,85 @@
+"""The executables and libraries among a process's mappings."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+
+from dbgplugin.formats.elf import headers as elf
+from dbgplugin.model.errors import TargetError
+from dbgplugin.model.target import MemoryRange
+from dbgplugin.process.elf_module import ElfModule, Surroundings
+from dbgplugin.process.module import Module
+
+_LIBRARY_NAME = re.compile(r"\.so(\.[\d.]+)?( \(deleted\))?$")
+_LARGEST_PAGE = 1 << 16
+
+
+class Modules:
+    """In the order of their addresses."""
+
+    def __init__(self, modules: Iterable[Module]) -> None:
+        self._modules = sorted(modules, key=lambda module: module.start)
+        self._starts = [module.start for module in self._modules]
+
+    def __iter__(self) -> Iterator[Module]:
+        return iter(self._modules)
+
+    def at(self, address: int) -> Module | None:
+        index = bisect_right(self._starts, address) - 1
+        return self._modules[index] if index >= 0 and address < self._modules[index].end else None
+
+    def named(self, name: str) -> Module | None:
+        return next((module for module in self._modules if module.name == name), None)
+
+
+def find_elf_modules(
+    files: Sequence[MemoryRange], surroundings: Surroundings, known: Iterable[Module], module_class: type[ElfModule]
+) -> Iterator[Module]:
+    """A module that is already known, and still loaded, is kept with all that it has cached."""
+    earlier = {module.start: module for module in known if isinstance(module, ElfModule)}
+    index = 0
+    while index < len(files):
+        first, following = files[index], index + 1
+        if first.file_offset == 0 and _starts_elf(files, index, surroundings):
+            module = module_class(first, first.end, surroundings)
+            while following < len(files) and _continues(module, files[following]):
+                module.end = files[following].end
+                following += 1
+            if module.held_headers:  # variables that start as zero lie past the last page of the file
+                last = module.held_headers.loads[-1]
+                limit = files[following].start if following < len(files) else 1 << 64
+                module.end = max(module.end, min(limit, module.bias + last.address + last.memory_size))
+            old = earlier.get(module.start)
+            yield old if old and _identity(old) == _identity(module) else module
+        index = following
+
+
+def _identity(module: ElfModule) -> tuple[object, ...]:
+    return module.path, module.end, module.held_headers, module.build_id
+
+
+def _starts_elf(files: Sequence[MemoryRange], index: int, surroundings: Surroundings) -> bool:
+    first = files[index]
+    try:
+        if surroundings.read_target(first.start, len(elf.MAGIC)) == elf.MAGIC:
+            return True
+    except TargetError:
+        if first.path == surroundings.locator.search.exe:
+            return True
+    # The header may be left out, cut off or overwritten.
+    has_code = any(other.executable and other.path == first.path for other in files[index : index + 3])
+    return has_code or bool(_LIBRARY_NAME.search(first.path or ""))
+
+
+def _continues(module: ElfModule, mapping: MemoryRange) -> bool:
+    if mapping.path != module.first_mapping.path:
+        return False
+    if mapping.file_offset:
+        return True
+    # In a small file, several segments begin in the first page. Anything else is the file mapped once more.
+    if module.held_headers is None:
+        return mapping.start - module.end <= 32 * _LARGEST_PAGE
+    loads = module.held_headers.loads
+    return any(mapping.start == module.bias + load.address - load.offset for load in loads)

@@ -1,0 +1,101 @@
+"""A target together with its files: the modules that it has loaded, and the pages that a core left out."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+
+from dbgplugin.model.descriptor import Arch
+from dbgplugin.model.errors import CutOffError, ReadError
+from dbgplugin.model.memory import PAGE_SIZE, Memory
+from dbgplugin.model.options import FileSearch
+from dbgplugin.model.target import MemoryRange, Target
+from dbgplugin.process.data_files import DataFiles
+from dbgplugin.process.elf_module import ElfModule, Surroundings
+from dbgplugin.process.locate import Locator
+from dbgplugin.process.modules import Modules, find_elf_modules
+
+MAX_WARNINGS = 200
+
+
+class Process:
+    """Lives as long as the process. Files are opened when first needed, so `warnings` grows during a walk."""
+
+    def __init__(
+        self,
+        target: Target,
+        search: FileSearch | None = None,
+        memory_class: Callable[[Arch, Callable[[int, int], bytes]], Memory] = Memory,
+    ) -> None:
+        self.target = target
+        self.arch = target.arch
+        self.memory = memory_class(self.arch, self._fetch)
+        self.warnings: list[str] = []
+        self._locator = Locator(search or FileSearch(), self.warn, target.pid)
+        self._module_class: type[ElfModule] = getattr(target, "module_class", ElfModule)  # a slim core has its own
+        self._data_files = DataFiles(self._locator, self.warn)
+        self._mappings: Sequence[MemoryRange] = ()
+        self._starts: list[int] = []
+        self._files: list[MemoryRange] = []
+        self._modules = Modules(())
+        self._stale = True
+
+    def warn(self, text: str) -> None:
+        if len(self.warnings) < MAX_WARNINGS and text not in self.warnings:
+            self.warnings.append(text)
+
+    def resumed(self) -> None:
+        """The process has run, or its memory was changed."""
+        self.memory.forget()
+        self._stale = True
+
+    @property
+    def modules(self) -> Modules:
+        """The same object for as long as the same files are mapped, so caches can be tied to it."""
+        if self._stale:
+            self._refresh()
+        return self._modules
+
+    def mapping_at(self, address: int) -> MemoryRange | None:
+        if self._stale:
+            self._refresh()
+        index = bisect_right(self._starts, address) - 1
+        return self._mappings[index] if index >= 0 and address < self._mappings[index].end else None
+
+    def _refresh(self) -> None:
+        self._mappings = self.target.mappings()
+        self._starts = [mapping.start for mapping in self._mappings]
+        self._stale = False
+        files = [m for m in self._mappings if m.path and (m.path == "[vdso]" or not m.path.startswith("["))]
+        if files != self._files:
+            self._files = files
+            surroundings = Surroundings(self.target.read, self.memory, self._locator, self.warn)
+            if self.arch.os == "darwin":
+                from dbgplugin.process.macho_module import find_macho_modules
+
+                found = find_macho_modules(files, surroundings, self._modules, getattr(self.target, "debug_info", None))
+            else:
+                found = find_elf_modules(files, surroundings, self._modules, self._module_class)
+            self._modules = Modules(found)
+
+    def _fetch(self, address: int, size: int) -> bytes:
+        try:
+            return self.target.read(address, size)
+        except ReadError as error:
+            if size <= PAGE_SIZE - address % PAGE_SIZE:
+                return self._from_file(address, size, error)
+        # Pages are left out one by one, and those that the target does hold may have been changed.
+        starts = [address, *range(address - address % PAGE_SIZE + PAGE_SIZE, address + size, PAGE_SIZE)]
+        return b"".join(self._fetch(at, end - at) for at, end in zip(starts, [*starts[1:], address + size]))
+
+    def _from_file(self, address: int, size: int, error: ReadError) -> bytes:
+        mapping = self.mapping_at(address)
+        if mapping is None or not mapping.path or mapping.path.startswith("["):
+            raise error
+        module, maybe_changed = self.modules.at(address), isinstance(error, CutOffError)
+        if module:
+            if data := module.read_from_file(address, size, maybe_changed):
+                return data
+        elif not maybe_changed and self.arch.os == "linux":
+            return self._data_files.read(mapping, address, size, self.modules)
+        raise error

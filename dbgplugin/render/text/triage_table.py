@@ -1,0 +1,72 @@
+"""The result of triage as text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tabulate import tabulate
+
+from dbgplugin.records.public import Frame, Group, Triage
+from dbgplugin.render.escape import printable
+from dbgplugin.triaging.signature import Location
+
+_FRAMES_SHOWN = 12
+_CORES_SHOWN = 5
+
+
+def render(triage: Triage) -> Iterator[str]:
+    """Lines, without their ends."""
+    yield summary(triage)
+    rows = [
+        (number, len(group.cores), Location.TITLES[group.location], *map(printable, (jdks(group), group.signature)))
+        for number, group in enumerate(triage.groups, 1)
+    ]
+    if rows:
+        yield ""
+        yield tabulate(rows, ("Group", "Cores", "Fault in", "JDKs", "Signature"), disable_numparse=True)
+    for number, group in enumerate(triage.groups, 1):
+        yield ""
+        yield from map(printable, _details(number, group))
+    if triage.failed:
+        yield "\nFailed"
+    for failure in triage.failed:
+        yield printable(f"  {failure.error}" if failure.path in failure.error else f"  {failure.path}: {failure.error}")
+
+
+def summary(triage: Triage) -> str:
+    cores = sum(len(group.cores) for group in triage.groups)
+    parts = [
+        f"{_counted(cores, 'core')} in {_counted(len(triage.groups), 'group')}",
+        triage.failed and f"{len(triage.failed)} failed",
+        triage.skipped and f"{_counted(len(triage.skipped), 'other file')} skipped",
+    ]
+    return "; ".join(str(part) for part in parts if part)
+
+
+def jdks(group: Group) -> str:
+    return ", ".join(group.jdks) or "-"
+
+
+def source(frame: Frame) -> str:
+    """Where a frame's code is, and any doubt about the frame."""
+    file = frame.file and frame.kind != "jni" and frame.file + ("" if frame.line is None else f":{frame.line}")
+    module = frame.symbol and frame.module and f"in {frame.module}"
+    words = file and f"({file})", module, frame.approximate and "[approximate]", frame.guess and f"[guess: {frame.via}]"
+    return " ".join(str(word) for word in words if word)
+
+
+def _details(number: int, group: Group) -> Iterator[str]:
+    yield f"Group {number}: {group.evidence}"
+    for frame in group.stack[:_FRAMES_SHOWN]:
+        yield f"    {frame.kind:<11}  {frame.name} {source(frame)}".rstrip()
+    if len(group.stack) > _FRAMES_SHOWN:
+        yield "    ..."
+    others = [core for core in group.cores if core != group.representative]
+    yield f"  {group.representative}" + (" (shown)" if others and group.stack else "")
+    yield from (f"  {core}" for core in others[: _CORES_SHOWN - 1])
+    if len(group.cores) > _CORES_SHOWN:
+        yield f"  and {len(group.cores) - _CORES_SHOWN} more, which --json lists"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

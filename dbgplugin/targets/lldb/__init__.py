@@ -1,0 +1,1 @@
+"""The process or core that lldb has."""

@@ -1,0 +1,129 @@
+"""Examines each core on its own, wherever an executor runs it, and merges the small results."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, as_completed
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dbgplugin.model.errors import JstackWalkError
+from dbgplugin.model.options import FileSearch, WalkOptions
+from dbgplugin.records.public import Crash, Failure, Group, Triage
+from dbgplugin.records.saved import read_report
+from dbgplugin.records.walked import walk_core
+from dbgplugin.triaging.census import Census
+from dbgplugin.triaging.inputs import Inputs, is_report
+from dbgplugin.triaging.signature import Diagnosis, Location, Place, diagnose
+
+
+class Finding(NamedTuple):
+    path: str
+    jdk: str | None
+    crash: Crash | None
+    diagnosis: Diagnosis
+    census: Census | None
+
+
+def examine(path: str, search: FileSearch, with_census: bool) -> Finding | Failure:
+    try:
+        report = read_report(path) if is_report(path) else walk_core(path, search, WalkOptions())
+        jdk = report.jvm.version if report.jvm else None
+        return Finding(path, jdk, report.crash, diagnose(report), Census.of(report) if with_census else None)
+    except (JstackWalkError, OSError) as error:
+        return Failure(path, str(error))
+    except Exception as error:  # a bug of ours must not cost the other cores
+        return Failure(path, f"jstack-walk failed with {error!r}; please report this")
+
+
+def examine_all(
+    paths: Sequence[str], search: FileSearch, executor: Executor | None, with_census: bool = False
+) -> Iterator[Finding | Failure]:
+    """In the order in which they finish."""
+    if executor is None:
+        yield from (examine(path, search, with_census) for path in paths)
+        return
+    pending = {executor.submit(examine, path, search, with_census): path for path in paths}
+    try:
+        for future in as_completed(pending):
+            path = pending.pop(future)
+            try:
+                yield future.result()
+            except BrokenExecutor:
+                yield Failure(path, "a worker was killed, perhaps for lack of memory; try again with fewer jobs")
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+@dataclass
+class _Members:
+    best: Finding
+    paths: list[str]
+    jdks: set[str | None]
+    places: set[Place | None]
+    census: Census
+
+    def absorb(self, other: _Members) -> None:
+        self.best = min(self.best, other.best, key=_preference)
+        self.paths += other.paths
+        self.jdks |= other.jdks
+        self.places |= other.places
+        self.census.update(other.census)
+
+
+class Groups:
+    """The result does not depend on the order in which the outcomes arrive."""
+
+    def __init__(self, inputs: Inputs, outcomes: Iterable[Finding | Failure]) -> None:
+        self._members: dict[str, _Members] = {}
+        failed = list(inputs.failed)
+        for outcome in outcomes:
+            if isinstance(outcome, Failure):
+                failed.append(outcome)
+            else:
+                self._add(outcome)
+        self._join_those_without_symbols()
+        groups = sorted(map(_group, self._members.values()), key=lambda group: (-len(group.cores), group.signature))
+        self.triage = Triage(tuple(groups), tuple(sorted(failed, key=lambda item: item.path)), tuple(inputs.skipped))
+        self.censuses = {signature: members.census for signature, members in self._members.items()}
+
+    def _add(self, finding: Finding) -> None:
+        diagnosis = finding.diagnosis
+        new = _Members(finding, [finding.path], {finding.jdk}, {diagnosis.place}, finding.census or Census())
+        if (known := self._members.setdefault(diagnosis.signature, new)) is not new:
+            known.absorb(new)
+
+    def _join_those_without_symbols(self) -> None:
+        """A library may have been at hand for some cores of a crash, and deleted for others."""
+        homes: dict[Place, _Members] = {}
+        for signature in sorted(self._members, key=self._best_known_first):
+            members = self._members[signature]
+            places = sorted(filter(None, members.places))
+            home = next((homes[place] for place in places if place in homes), None)
+            if home and _unnamed(signature):
+                home.absorb(self._members.pop(signature))
+            else:
+                for place in places:  # without the library's unwind tables, only the first offsets are known
+                    for count in range(len(place.offsets)):
+                        homes.setdefault(place._replace(offsets=place.offsets[: count + 1]), members)
+
+    def _best_known_first(self, signature: str) -> tuple[bool, int, int, str]:
+        depth = max(len(place.offsets) if place else 0 for place in self._members[signature].places)
+        return bool(_unnamed(signature)), -depth, _unnamed(signature), signature
+
+
+def _unnamed(signature: str) -> int:
+    return signature.count(" +0x")
+
+
+def _preference(finding: Finding) -> tuple[int, str, int, int, str]:
+    signature, location, _, stack, _ = finding.diagnosis
+    return _unnamed(signature), signature, Location.BEST_FIRST.index(location), -len(stack), finding.path
+
+
+def _group(members: _Members) -> Group:
+    path, _, crash, (signature, location, evidence, stack, _), _ = members.best
+    jdks = sorted(filter(None, members.jdks), key=lambda jdk: (list(map(int, re.findall(r"\d{1,9}", jdk))), jdk))
+    return Group(signature, tuple(sorted(members.paths)), tuple(jdks), location, evidence, path, crash, stack)

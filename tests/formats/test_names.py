@@ -1,0 +1,114 @@
+"""Symbols against gdb and nm, demangling against c++filt, and lines against addr2line."""
+
+import random
+import re
+
+import pytest
+
+from dbgplugin.formats.demangle import demangle
+from tests.support.images import BASE, loaded, system_library
+from tests.support.programs import SPECIMENS
+from tests.support.tools import gdb, jdk, program, run
+
+
+def functions(path, *options):
+    """(start, size, name) by nm."""
+    rows = (line.split() for line in run(program("nm"), "-S", "--defined-only", *options, path).stdout.splitlines())
+    return [(int(row[0], 16), int(row[1], 16), row[3]) for row in rows if len(row) == 4 and row[2] in "tTWi"]
+
+
+@pytest.fixture(scope="module")
+def libjvm():
+    path = jdk(17) / "lib/server/libjvm.so"
+    return path, functions(path)
+
+
+def test_a_function_covers_its_own_bytes_and_not_the_padding_after(libjvm):
+    path, listed = libjvm
+    _, module = loaded(path)
+    starts, padded = {start for start, _, _ in listed}, 0
+    for start, size, _ in random.Random(1).sample(listed, 500):
+        assert module.symbol_at(BASE + start).start == BASE + start
+        assert module.symbol_at(BASE + start + size - 1).start == BASE + start
+        if (start + size) % 16 and start + size not in starts:
+            assert module.symbol_at(BASE + start + size) is None
+            padded += 1
+    assert padded > 100
+
+
+def test_a_symbol_is_found_by_name_whether_exported_or_not(libjvm):
+    path, listed = libjvm
+    _, module = loaded(path)
+    for start, _, name in functions(path, "-D", "--without-symbol-versions"):
+        assert module.address_of(name) == BASE + start
+    hidden = next(start for start, _, name in listed if name == "_ZN10JavaThread3runEv")
+    assert module.address_of("_ZN10JavaThread3runEv") is None
+    assert module.local_address_of("_ZN10JavaThread3runEv") == BASE + hidden
+    assert module.local_address_of("no_such_symbol") is None
+
+
+@pytest.mark.parametrize("style", ["sysv", "gnu"])
+def test_both_hash_tables_serve_a_stripped_library(style, tmp_path):
+    library = tmp_path / "lib.so"
+    source = "".join(f"int function_number_{n}(void) {{ return {n}; }}\n" for n in range(50))
+    run("cc", "-shared", "-s", f"-Wl,--hash-style={style}", "-xc", "-", "-o", library, input=source)
+    _, module = loaded(library)
+    exported = functions(library, "-D")
+    assert len(exported) == 50
+    for start, _, name in exported:
+        assert module.address_of(name) == BASE + start
+        assert module.symbol_at(BASE + start + 1) == (name, BASE + start)
+
+
+def test_among_aliases_the_name_is_gdbs():
+    path = system_library("libc.so.6")
+    _, module = loaded(path)
+    starts = random.Random(1).sample(sorted({start for start, _, _ in functions(path, "-D")}), 400)
+    questions = [word for start in starts for word in ("-ex", f"info symbol {start}")]
+    answers = run(gdb(), "-nx", "-batch", "--readnever", path, *questions).stdout.splitlines()
+    assert [module.symbol_at(BASE + start).name for start in starts] == [re.split("[ @]", line)[0] for line in answers]
+
+
+def test_the_jvms_names_are_demangled_as_by_cxxfilt(libjvm):
+    names = random.Random(1).sample(sorted({name for _, _, name in libjvm[1] if "." not in name}), 4000)
+    expected = run(program("c++filt"), "-p", input="\n".join(names)).stdout.replace("> >", ">>").replace("> >", ">>")
+    differing = [(name, want) for name, want in zip(names, expected.splitlines()) if demangle(name) != want]
+    # What remains is spelling: of lambdas, of functions as template arguments, and the parameters of thunks.
+    assert [pair for pair in differing if not re.search(r"lambda|&|thunk|transaction clone", pair[1])] == []
+    assert len(differing) < 40
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize(
+    ("symbol", "name"),
+    [
+        ("Java_Zoo_inC", "Java_Zoo_inC"),
+        ("_ZN2os5abortEbPvPKv.cold", "os::abort.cold"),
+        ("_ZN12_GLOBAL__N_15GuardD2Ev", "(anonymous namespace)::Guard::~Guard"),
+        ("_ZNKSt6vectorIiSaIiEE4sizeEv", "std::vector<int, std::allocator<int>>::size"),
+        ("_ZN4core3fmt9Formatter3pad17h9b2b3a0e5b4d1b31E", "core::fmt::Formatter::pad"),
+        ("_Z", "_Z"),
+        ("_ZN99shortE", "_ZN99shortE"),
+        ("_Z1fI" + "P" * 5000 + "iEv", "_Z1fI" + "P" * 5000 + "iEv"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_demangling(symbol, name):
+    assert demangle(symbol) == name
+
+
+@pytest.mark.parametrize(
+    "flags", ["-gdwarf-5", "-gdwarf-4 -ffunction-sections -Wl,--gc-sections", "-gdwarf-3 -O0", "-g -gz -gdwarf64"]
+)
+def test_lines_are_addr2lines(flags, tmp_path):
+    library = tmp_path / "lib.so"
+    (tmp_path / "other.c").write_text("int other(int n) {\n  return n *\n    3;\n}\n")
+    sources = [SPECIMENS / "shapes.cpp", tmp_path / "other.c"]
+    run("c++", "-O2", "-shared", "-fPIC", *flags.split(), *sources, "-o", library)
+    _, module = loaded(library)
+    addresses = [address for start, size, _ in functions(library) for address in range(start, start + size, 19)]
+    answers = run(program("llvm-addr2line"), "-s", "-e", library, input="\n".join(map(hex, addresses))).stdout
+    assert len(addresses) > 150
+    assert ["{}:{}".format(*module.line_at(BASE + address) or ("??", 0)) for address in addresses] == [
+        line.split()[0] for line in answers.splitlines()
+    ]
