@@ -1,4 +1,7 @@
-"""On a Mac only the tests marked `portable` are collected: the others need Linux's cores, gdb or /proc."""
+"""Which tests run. Those marked `wide` are the rest of the matrix, and run only with --all.
+
+On a Mac only those marked `portable` run: the others need Linux's cores, gdb or /proc.
+"""
 
 import sys
 
@@ -7,7 +10,14 @@ import pytest
 pytest.register_assert_rewrite("tests.support")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="also run the tests marked wide")
+
+
 def pytest_collection_modifyitems(config, items):
-    if sys.platform != "linux":
-        config.hook.pytest_deselected(items=[item for item in items if not item.get_closest_marker("portable")])
-        items[:] = [item for item in items if item.get_closest_marker("portable")]
+    def runs(item):
+        fits_the_system = sys.platform == "linux" or item.get_closest_marker("portable")
+        return fits_the_system and (config.getoption("all") or not item.get_closest_marker("wide"))
+
+    config.hook.pytest_deselected(items=[item for item in items if not runs(item)])
+    items[:] = filter(runs, items)

@@ -14,6 +14,6 @@ FOREIGN += [partial(mac_jdks.mac_jdk, cpu) for cpu in mac_jdks.CPUS]
 
 if __name__ == "__main__":
     # Those for other CPUs come through apt, so scripts/test asks for them only once apt is set up.
-    portable, linux = ([], FOREIGN) if sys.argv[1:] == ["foreign"] else (PORTABLE, LINUX)
+    portable, linux = ([], FOREIGN) if "foreign" in sys.argv else (PORTABLE, LINUX)
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda install: install(), portable + (linux if sys.platform == "linux" else [])))
