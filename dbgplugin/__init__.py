@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "Comparison",
     "Crash",
     "Failure",
     "Frame",
@@ -23,7 +24,7 @@ __all__ = [
 if TYPE_CHECKING:
     from dbgplugin.api import read_report, triage, walk_core
     from dbgplugin.model.errors import InputError
-    from dbgplugin.records.public import Crash, Failure, Frame, Group, Jvm, Lock, Report, Thread, Triage
+    from dbgplugin.model.report import Comparison, Crash, Failure, Frame, Group, Jvm, Lock, Report, Thread, Triage
 else:
     # Every debugger that loads the plugin imports this file as it starts, so the rest waits until it is wanted.
     def __getattr__(name):
@@ -31,7 +32,7 @@ else:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from importlib import import_module
 
-        modules = map(import_module, ("dbgplugin.model.errors", "dbgplugin.records.public", "dbgplugin.api"))
+        modules = map(import_module, ("dbgplugin.model.errors", "dbgplugin.model.report", "dbgplugin.api"))
         return next(getattr(module, name) for module in modules if hasattr(module, name))
 
     def __dir__():

@@ -8,8 +8,8 @@ from concurrent.futures import Executor
 
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import DEFAULT_MAX_DEPTH, MODES, FileSearch, WalkOptions
+from dbgplugin.model.report import Report, Triage
 from dbgplugin.records import saved, walked
-from dbgplugin.records.public import Report, Triage
 from dbgplugin.triaging.grouping import Groups, examine_all
 from dbgplugin.triaging.inputs import find_inputs
 

@@ -9,22 +9,14 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 from dbgplugin.model.errors import InputError, JstackWalkError
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.target import Target
-from dbgplugin.targets.core.elf_core import ElfCore
 from dbgplugin.targets.core.opening import open_core
-from dbgplugin.walk.session import Session
+from dbgplugin.walk.session import Session, core_session
 
 if TYPE_CHECKING:
     from dbgplugin.targets.live.local_process import LocalProcess
 
 DebuggerTarget = TypeVar("DebuggerTarget", bound=Target)
 _THREADS_REHEARSED = 50
-
-
-def core_session(core: ElfCore) -> Session:
-    session = Session(core, core.search)
-    for warning in core.warnings:
-        session.process.warn(warning)
-    return session
 
 
 class Attachment(Generic[DebuggerTarget]):
@@ -63,7 +55,7 @@ class Attachment(Generic[DebuggerTarget]):
         with suppress(OSError, JstackWalkError):
             local = LocalProcess(pid, self._files.enter_context(open(f"/proc/{pid}/mem", "rb", buffering=0)))  # noqa: SIM115
             session = Session(local, search)
-            session.report(WalkOptions(tid=pid))
+            session.walk(WalkOptions(tid=pid))
             for thread in local.threads()[:_THREADS_REHEARSED]:
                 session.stack(thread.tid)
             if not session.process.warnings:  # which may come of reading what was being changed

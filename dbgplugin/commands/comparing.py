@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from dbgplugin.model.comparison import Backtrace, Comparison
+from dbgplugin.model.comparison import Alignment, Backtrace
 from dbgplugin.model.errors import TargetError
-from dbgplugin.model.report import Report
+from dbgplugin.model.walk import Walk
 from dbgplugin.walk.align import compare
 from dbgplugin.walk.session import Session
 
@@ -14,14 +14,14 @@ from dbgplugin.walk.session import Session
 MAX_EXTRA_FRAMES = 10_000
 
 
-def frame_limits(report: Report) -> dict[int, int]:
+def frame_limits(walk: Walk) -> dict[int, int]:
     """How many frames to ask the debugger for, by thread id."""
-    return {stack.tid: 2 * len(stack.frames) + MAX_EXTRA_FRAMES for stack in report.threads if stack.tid is not None}
+    return {stack.tid: 2 * len(stack.frames) + MAX_EXTRA_FRAMES for stack in walk.threads if stack.tid is not None}
 
 
 def comparisons(
-    session: Session, report: Report, mode: str, debugger: str, backtraces: Mapping[int, Backtrace]
-) -> dict[int, Comparison]:
+    session: Session, walk: Walk, mode: str, debugger: str, backtraces: Mapping[int, Backtrace]
+) -> dict[int, Alignment]:
     def is_code(pc: int) -> bool:
         try:
             return bool(session.process.modules.at(pc) or (session.jvm and session.jvm.code.blob_at(pc)))
@@ -30,6 +30,6 @@ def comparisons(
 
     return {
         stack.tid: compare(debugger, stack, backtraces[stack.tid], is_code, interleaved=mode == "vmx")
-        for stack in report.threads
+        for stack in walk.threads
         if stack.tid is not None and stack.tid in backtraces
     }

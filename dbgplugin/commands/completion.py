@@ -44,4 +44,4 @@ def complete(command: str, line: str, threads: Callable[[], Iterable[str]]) -> l
 
 
 def thread_names(session: Session) -> list[str]:
-    return [stack.name for stack in session.report(WalkOptions(max_depth=1)).threads]
+    return [stack.name for stack in session.walk(WalkOptions(max_depth=1)).threads]

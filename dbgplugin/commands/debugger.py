@@ -71,19 +71,19 @@ def examine(debugger: Debugger, arguments: Namespace, style: Style, interactive:
             from dbgplugin.commands.pc import describe
 
             return Output([describe(session, arguments.address) + "\n"])
-        report = session.report(walk_options(arguments, debugger.selected_tid() if interactive else None))
+        walk = session.walk(walk_options(arguments, debugger.selected_tid() if interactive else None))
         if debugger.is_live():
-            signals.excuse_harmless_signal(session, report, debugger.command)
-        limits = comparing.frame_limits(report)
-        judged = interactive and arguments.format == "text" and len(report.threads) == 1
+            signals.excuse_harmless_signal(session, walk, debugger.command)
+        limits = comparing.frame_limits(walk)
+        judged = interactive and arguments.format == "text" and len(walk.threads) == 1
         if not arguments.compare:
             limits = dict.fromkeys(limits, MAX_VERDICT_FRAMES) if judged else {}
-        compared = comparing.comparisons(session, report, arguments.mode, debugger.name, debugger.backtraces(limits))
+        compared = comparing.comparisons(session, walk, arguments.mode, debugger.name, debugger.backtraces(limits))
     if arguments.compare:
-        return present(report, arguments, style, compared)
+        return present(walk, arguments, style, compared)
     from dbgplugin.render.text.comparison import verdict
 
-    output = present(report, arguments, style)
+    output = present(walk, arguments, style)
     return output._replace(text=chain(output.text, [f"{verdict(one)}\n" for one in compared.values()]))
 
 

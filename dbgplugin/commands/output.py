@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from dbgplugin.render.text.style import Style
 
 if TYPE_CHECKING:
-    from dbgplugin.model.comparison import Comparison
-    from dbgplugin.model.report import Report, Stack
+    from dbgplugin.model.comparison import Alignment
+    from dbgplugin.model.report import Thread
+    from dbgplugin.model.walk import Walk
 
 INCOMPLETE = 1
 UNUSABLE = 2
@@ -24,28 +25,33 @@ class Output(NamedTuple):
 
 
 def present(
-    report: Report, arguments: Namespace, style: Style, comparisons: Mapping[int, Comparison] | None = None
+    walk: Walk, arguments: Namespace, style: Style, alignments: Mapping[int, Alignment] | None = None
 ) -> Output:
-    incomplete = arguments.strict and not all(stack.complete for stack in report.threads)
-    return Output(_render(report, arguments.format, style, comparisons or {}), INCOMPLETE if incomplete else 0)
+    incomplete = arguments.strict and not all(stack.complete for stack in walk.threads)
+    return Output(_render(walk, arguments.format, style, alignments or {}), INCOMPLETE if incomplete else 0)
 
 
-def _render(report: Report, form: str, style: Style, comparisons: Mapping[int, Comparison]) -> Iterable[str]:
-    if form == "json":
-        from dbgplugin.render.json import json_report
-
-        return json_report.render(report, comparisons)
+def _render(walk: Walk, form: str, style: Style, alignments: Mapping[int, Alignment]) -> Iterator[str]:
     if form == "jstack":
         from dbgplugin.render.text import jstack
 
-        return jstack.render(report)
-    from dbgplugin.render.text import report as text
+        yield from jstack.render(walk)
+        return
+    from dbgplugin.records.walked import report_of
 
-    def side_by_side(stack: Stack) -> Iterable[str] | None:
-        if stack.tid is None or stack.tid not in comparisons:
+    report = report_of(walk, alignments)
+    if form == "json":
+        from dbgplugin.render.json import json_report
+
+        yield from json_report.render(report)
+        return
+    from dbgplugin.render.text.report import render
+
+    def side_by_side(thread: Thread) -> Iterable[str] | None:
+        if thread.tid is None or thread.tid not in alignments:
             return None
         from dbgplugin.render.text.comparison import table
 
-        return table(stack, comparisons[stack.tid], style)
+        return table(thread, alignments[thread.tid], style)
 
-    return text.render(report, style, side_by_side)
+    yield from render(report, style, side_by_side)

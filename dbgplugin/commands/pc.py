@@ -11,7 +11,7 @@ from dbgplugin.hotspot.code.sites import compiled_sites, is_linker, method_site,
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.values.locals import type_of
 from dbgplugin.model.errors import TargetError, attempt
-from dbgplugin.model.frames import Frame, Kind, Site
+from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.native.unwind.native import NativeUnwinder
@@ -40,7 +40,7 @@ def describe(session: Session, address: int) -> str:
 
 
 def _words(site: Site) -> str:
-    return frame_text.describe(Frame(site, Registers(site.pc, 0, None, Via.REGISTERS)), Style())
+    return frame_text.describe(site, Style())
 
 
 def _in_code_cache(jvm: Jvm, address: int) -> str | None:
@@ -101,14 +101,14 @@ def _on_stack(session: Session, address: int) -> str | None:
     tid = _stack_owner(session, address)
     if tid is None:
         return None
-    stack = session.report(WalkOptions(tid=tid)).threads[0]
+    stack = session.walk(WalkOptions(tid=tid)).threads[0]
     answer = f'on the stack of thread {tid} "{printable(stack.name)}"'
     frames = [(at, frame) for at, frame in enumerate(stack.frames) if frame.via != Via.CONTINUATION]
     if frames and address < frames[0][1].registers.sp:
         return f"{answer}, beyond its top frame"
     for (at, frame), (after, caller) in zip(frames, frames[1:]):
         if frame.registers.sp <= address < caller.registers.sp and after not in stack.gaps:
-            return f"{answer}, in frame #{at}: {frame_text.describe(frame, Style())}"
+            return f"{answer}, in frame #{at}: {frame_text.describe(frame.record(), Style())}"
     return answer
 
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dbgplugin.hotspot.code.signals import Judgement, Verdict, judge
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.registers import Registers
-from dbgplugin.model.report import Report
 from dbgplugin.model.target import Signal
+from dbgplugin.model.walk import Walk
 from dbgplugin.walk.session import Session
 
 
@@ -17,7 +17,7 @@ def is_crash(session: Session, tid: int, signal: Signal, values: Mapping[int, in
     return _judge(session, tid, signal, values).verdict is Verdict.CRASH
 
 
-def excuse_harmless_signal(session: Session, report: Report, command: str) -> None:
+def excuse_harmless_signal(session: Session, walk: Walk, command: str) -> None:
     """Takes the crash out of a live process's report if there is none, and says what stopped it."""
     remedy = f"'{command} signals' passes the JVM's own signals and still stops at a crash"
     target, verdicts = session.process.target, []
@@ -31,11 +31,11 @@ def excuse_harmless_signal(session: Session, report: Report, command: str) -> No
         stopped = f"the {thread.signal.name} that stopped thread {thread.tid}"
         verdicts.append((thread.tid, verdict))
         if verdict is Verdict.HARMLESS:
-            report.warnings.append(f"{stopped} is harmless: the JVM uses it {purpose}; {remedy}")
+            walk.warnings.append(f"{stopped} is harmless: the JVM uses it {purpose}; {remedy}")
         elif verdict is Verdict.UNSURE:
-            report.warnings.append(f"{stopped} may be one that the JVM handles itself; {remedy}")
-    if report.crash and (report.crash.tid, Verdict.HARMLESS) in verdicts:
-        report.crash = None
+            walk.warnings.append(f"{stopped} may be one that the JVM handles itself; {remedy}")
+    if walk.crash and (walk.crash.tid, Verdict.HARMLESS) in verdicts:
+        walk.crash = None
 
 
 def confirmation(on: bool) -> str:

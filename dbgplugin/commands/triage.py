@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import signal
 from argparse import ArgumentParser, Namespace
@@ -15,9 +14,8 @@ from tqdm import tqdm
 from dbgplugin.commands.new_file import new_file
 from dbgplugin.commands.parser import add_file_options, file_search, positive
 from dbgplugin.model.errors import InputError
-from dbgplugin.records.saved import as_json
 from dbgplugin.render.html import page
-from dbgplugin.render.json.json_report import SCHEMA
+from dbgplugin.render.json.json_report import render_triage
 from dbgplugin.render.text import triage_table as table
 from dbgplugin.triaging.grouping import Groups, examine_all
 from dbgplugin.triaging.inputs import Inputs, find_inputs, is_core_or_report
@@ -43,7 +41,7 @@ def run(arguments: Namespace) -> int:
         if html:
             html.write(page.render(groups.triage, groups.censuses).encode())
     if arguments.json:
-        print(json.dumps({"schema": SCHEMA, **as_json(groups.triage)}, indent=1))
+        print(render_triage(groups.triage))
     else:
         print(*table.render(groups.triage), sep="\n")
     return 0

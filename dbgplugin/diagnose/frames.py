@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import dropwhile
 
 from dbgplugin.model.frames import Kind
-from dbgplugin.records.public import Frame
+from dbgplugin.model.report import Frame
 
 _SYSTEM_LIBRARY = re.compile(
     r"(lib(c|m|dl|rt|pthread|stdc\+\+|c\+\+(abi)?|gcc_s|unwind)([-.][\d.]+|\.musl-\w+)?\.(so|dylib)"

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from dbgplugin.hotspot.layout.flags import Flags
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
+from dbgplugin.model import report
 from dbgplugin.model.errors import attempt
-from dbgplugin.model.jvm import JvmInfo
 
 if TYPE_CHECKING:
     from dbgplugin.hotspot.jvm import Jvm
@@ -24,13 +24,14 @@ _COLLECTORS = {
 }
 
 
-def describe_jvm(jvm: Jvm) -> JvmInfo:
+def describe_jvm(jvm: Jvm) -> report.Jvm:
     structs, flags = jvm.structs, jvm.objects.flags
     build = attempt(lambda: _text(structs, "Abstract_VM_Version::_s_vm_release"))
     banner = attempt(lambda: _text(structs, "Abstract_VM_Version::_s_internal_vm_info_string"))
     in_gc = attempt(lambda: jvm.objects.in_stopping_gc)
-    return JvmInfo(
+    return report.Jvm(
         version=attempt(lambda: _version(structs, build or "")) or "unknown",
+        arch=jvm.memory.arch.name,
         name=banner and banner.partition(" (")[0],
         collector=attempt(lambda: _collector(flags)),
         flags=attempt(flags.set_by_user) or (),

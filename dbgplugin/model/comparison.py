@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
+from dbgplugin.model.report import Comparison
+
 
 class DebuggerFrame(NamedTuple):
     pc: int
@@ -38,7 +40,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Alignment:
     debugger: str
     backtrace: Backtrace
     rows: list[Row]
@@ -50,3 +52,8 @@ class Comparison:
     def shared(self) -> int:
         """How many frames both have, whoever can name them."""
         return sum(row.ours is not None and row.theirs is not None for row in self.rows)
+
+    def summary(self) -> Comparison:
+        counts = self.counts()
+        outcomes = {outcome.value: counts[outcome] for outcome in Outcome} | {"agreed": self.shared}
+        return Comparison(self.debugger, cut=self.backtrace.cut, **outcomes)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Final, NamedTuple, Union
+from dataclasses import dataclass, field, replace
+from typing import Any, Final, NamedTuple
 
 from dbgplugin.model.registers import Registers, Via
-
-LocalValue = Union[bool, int, float, str, None]
+from dbgplugin.model.report import Frame, LocalValue, Lock
 
 
 class Kind:
@@ -30,42 +29,29 @@ class JavaOrigin(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
-    """Compared and hashed by identity, so that renderers can cache by it cheaply."""
+class Site(Frame):
+    """What a report's frames at one place have in common, and what only a walk needs. Caches go by its identity."""
 
-    kind: str
-    pc: int
-    symbol: str | None = None  # a native function, demangled, or a stub's name
-    symbol_offset: int | None = None
-    module: str | None = None  # file name, without its folder
-    module_offset: int | None = None
-    class_name: str | None = None  # dotted
-    method: str | None = None
-    signature: str | None = None  # the JVM's descriptor, such as (I)V
-    file: str | None = None
-    line: int | None = None
-    bci: int | None = None
-    tier: int | None = None  # 0 interpreted, 1 to 3 C1, 4 C2 or JVMCI
-    osr: bool = False
-    deoptimized: bool = False
-    redefined: bool = False  # an old version of its class: file and line are those of the old source
-    approximate: bool = False  # line, bci and inlining are those of the nearest debug record
     origin: JavaOrigin | None = field(default=None, repr=False)
     java_module: str | None = None  # such as java.base@21.0.10
     class_suffix: str = ""  # what older JVMs append to an anonymous class's name in a thread dump
 
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
-class Lock(NamedTuple):
-    relation: str  # locked, eliminated, parking, waiting-on, or waiting-to- lock, relock or initialize
-    address: int | None  # None for an object that the JIT took apart
-    class_name: str
-    mirror_of: str | None = None  # for a java.lang.Class, the class that it stands for
-    owner: str | None = None  # the thread that holds what this frame waits for
+    def found(self, via: str) -> Frame:
+        return Frame(**{**_values(Frame, self), "via": via, "guess": via in Via.GUESSES})
+
+
+@dataclass(frozen=True)
+class StackLock(Lock):
+    """A report's lock, and what only the JVM's own format shows."""
+
     monitor: int | None = None  # the ObjectMonitor that it waits at
     in_dump: bool = True  # whether the JVM's own thread dump has a line for it
 
 
-class Frame:
+class StackFrame:
     """Inlined frames share the registers of the compiled frame that holds them."""
 
     __slots__ = ("locals", "locks", "registers", "site")
@@ -73,7 +59,7 @@ class Frame:
     def __init__(self, site: Site, registers: Registers) -> None:
         self.site = site
         self.registers = registers
-        self.locks: tuple[Lock, ...] = ()
+        self.locks: tuple[StackLock, ...] = ()
         self.locals: dict[str, LocalValue] | None = None
 
     @property
@@ -88,5 +74,16 @@ class Frame:
     def is_java(self) -> bool:
         return self.site.method is not None
 
+    def record(self, place: Frame | None = None) -> Frame:
+        """As a report has it. `place` is what its site gave for another frame that was found the same way."""
+        place = place or self.site.found(self.via)
+        if not self.locks and self.locals is None:
+            return place
+        return replace(place, locks=tuple(Lock(**_values(Lock, lock)) for lock in self.locks), locals=self.locals)
+
     def __repr__(self) -> str:
-        return f"Frame({self.site!r}, {self.registers!r})"
+        return f"StackFrame({self.site!r}, {self.registers!r})"
+
+
+def _values(record: type[Frame] | type[Lock], extended: object) -> dict[str, Any]:
+    return {name: getattr(extended, name) for name in record.__dataclass_fields__}

@@ -1,1 +1,1 @@
-"""The records of the public API, and how a walk or a saved report becomes them."""
+"""The report as scripts get it: from a walk, or from JSON. `model.report` defines it."""

@@ -1,74 +1,63 @@
-"""Public records from a walk."""
+"""The report of a walk."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Mapping
 
-from dbgplugin.model import frames, report
+from dbgplugin.model.comparison import Alignment
+from dbgplugin.model.frames import Site
 from dbgplugin.model.options import FileSearch, WalkOptions
-from dbgplugin.records.public import Crash, Frame, Jvm, Lock, Report, Thread
+from dbgplugin.model.report import Frame, Report, Thread
+from dbgplugin.model.walk import Stack, Walk
 from dbgplugin.targets.core.opening import open_core
-from dbgplugin.walk.session import Session
+from dbgplugin.walk.session import core_session
 
-_Shared = dict[tuple[frames.Site, str], Frame]
+# Equal frames are one object, so that a report costs a pointer for each and renderers can cache by identity.
+_Places = defaultdict[str, dict[Site, Frame]]  # by via, then by site
 
 
 def walk_core(path: str, search: FileSearch, options: WalkOptions) -> Report:
     with open_core(path, search, progress=False) as core:
-        walk = Session(core, core.search).report(options)
-    shared: _Shared = {}
-    crash = walk.crash
+        return report_of(core_session(core).walk(options))
+
+
+def report_of(walk: Walk, alignments: Mapping[int, Alignment] | None = None) -> Report:
+    """Alignments with a debugger's backtraces go by thread id."""
+    places: _Places = defaultdict(dict)
     return Report(
-        threads=tuple(_thread(stack, shared) for stack in walk.threads),
-        jvm=Jvm(walk.jvm.version, walk.arch) if walk.jvm else None,
-        crash=Crash(crash.tid, crash.signal, crash.address, crash.frame, crash.code, crash.unsafe_call)
-        if crash
-        else None,
+        threads=tuple([_thread(stack, places, (alignments or {}).get(stack.tid or 0)) for stack in walk.threads]),
+        jvm=walk.jvm,
+        crash=walk.crash,
         deadlocks=tuple(map(tuple, walk.deadlocks)),
-        warnings=tuple(dict.fromkeys([*core.warnings, *walk.warnings])),
+        deadlock_ids=tuple(map(tuple, walk.deadlock_ids)),
+        warnings=tuple(walk.warnings),
     )
 
 
-def _thread(stack: report.Stack, shared: _Shared) -> Thread:
+def _thread(stack: Stack, places: _Places, alignment: Alignment | None) -> Thread:
     return Thread(
         tid=stack.tid,
         name=stack.name,
         complete=stack.complete,
-        frames=tuple(_frame(frame, shared) for frame in stack.frames),
+        frames=_frames(stack, places),
         state=stack.state,
         stop=stack.stop.reason.value if stack.stop else None,
         stop_detail=stack.stop.detail if stack.stop else None,
         gaps=tuple(stack.gaps),
         mounted=stack.mounted,
+        carrier_start=stack.carrier_start,
+        comparison=alignment.summary() if alignment else None,
+        **(vars(stack.details) if stack.details else {}),
     )
 
 
-def _frame(frame: frames.Frame, shared: _Shared) -> Frame:
-    key = frame.site, frame.registers.via
-    public = shared.get(key) or shared.setdefault(key, _place(frame))
-    if not frame.locks and frame.locals is None:
-        return public
-    locks = tuple(Lock(lock.relation, lock.class_name, lock.address, lock.owner) for lock in frame.locks)
-    return replace(public, locks=locks, locals=frame.locals)
-
-
-def _place(frame: frames.Frame) -> Frame:
-    site = frame.site
-    return Frame(
-        kind=site.kind,
-        pc=site.pc,
-        via=frame.via,
-        guess=frame.is_guess,
-        symbol=site.symbol,
-        symbol_offset=site.symbol_offset,
-        module=site.module,
-        module_offset=site.module_offset,
-        class_name=site.class_name,
-        method=site.method,
-        signature=site.signature,
-        file=site.file,
-        line=site.line,
-        bci=site.bci,
-        tier=site.tier,
-        approximate=site.approximate,
-    )
+def _frames(stack: Stack, places: _Places) -> tuple[Frame, ...]:
+    frames = []
+    for frame in stack.frames:
+        try:
+            place = places[frame.registers.via][frame.site]
+        except KeyError:
+            place = places[frame.via][frame.site] = frame.site.found(frame.via)
+        frames.append(frame.record(place) if frame.locks or frame.locals is not None else place)
+    return tuple(frames)

@@ -33,17 +33,17 @@ def shrink(core: ElfCore, file: BinaryIO, options: WalkOptions) -> list[str]:
     process = Process(core, core.search, RecordingMemory)
     memory = cast(RecordingMemory, process.memory)
     session = Session(core, core.search, process)
-    report = session.report(options)
-    warnings = list(dict.fromkeys([*core.warnings, *report.warnings]))
+    walk = session.walk(options)
+    warnings = list(dict.fromkeys([*core.warnings, *walk.warnings]))
     for mode in MODES:
         if mode != options.mode:
-            session.report(replace(options, mode=mode))
+            session.walk(replace(options, mode=mode))
 
-    for stack in report.threads:
+    for stack in walk.threads:
         for start, end in merged(live_ranges(session, stack, core.notes.auxv)) if stack.tid is not None else ():
             memory.keep(start, end)
     if session.jvm:
-        extras.keep_jvm_metadata(memory, session.jvm, {frame.site for s in report.threads for frame in s.frames})
+        extras.keep_jvm_metadata(memory, session.jvm, {frame.site for s in walk.threads for frame in s.frames})
     extras.keep_modules(memory, process, core.notes.auxv)
     extras.keep_constant_pages(memory, process)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dbgplugin.diagnose.frames import is_java, stable_name
 from dbgplugin.model.frames import Kind
-from dbgplugin.records.public import Frame, Report
+from dbgplugin.model.report import Frame, Report
 
 MAX_CENSUS_DEPTH = 400
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.options import FileSearch, WalkOptions
-from dbgplugin.records.public import Crash, Failure, Group, Triage
+from dbgplugin.model.report import Crash, Failure, Group, Triage
 from dbgplugin.records.saved import read_report
 from dbgplugin.records.walked import walk_core
 from dbgplugin.triaging.census import Census

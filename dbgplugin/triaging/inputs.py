@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from dbgplugin.formats.compression import compression_of, read_expanded
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.model.errors import InputError
-from dbgplugin.records.public import Failure
+from dbgplugin.model.report import Failure
 from dbgplugin.records.saved import looks_like_report
 from dbgplugin.targets.core.lookalikes import is_core
 

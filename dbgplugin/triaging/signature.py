@@ -18,9 +18,9 @@ from dbgplugin.diagnose.frames import (
     without_machinery,
 )
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.report import Crash, Frame, Report
 from dbgplugin.model.target import SI_KERNEL, SI_QUEUE, SI_USER
 from dbgplugin.model.unsafe import is_unsafe_access
-from dbgplugin.records.public import Crash, Frame, Report
 
 NO_CRASH = "no crash"
 _SIGNATURE_FRAMES = 3

@@ -5,17 +5,17 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 
-from dbgplugin.model.comparison import Backtrace, Comparison, DebuggerFrame, Outcome, Row
-from dbgplugin.model.frames import Frame, Kind
-from dbgplugin.model.report import Stack
+from dbgplugin.model.comparison import Alignment, Backtrace, DebuggerFrame, Outcome, Row
+from dbgplugin.model.frames import Kind, StackFrame
 from dbgplugin.model.stops import StopReason
+from dbgplugin.model.walk import Stack
 
 _UNBOUNDED = 1 << 64
 
 
 def compare(
     debugger: str, stack: Stack, backtrace: Backtrace, is_code: Callable[[int], bool], interleaved: bool = True
-) -> Comparison:
+) -> Alignment:
     """`interleaved` is false for the modes that leave out the native frames below the first Java frame."""
     ours, theirs = stack.frames, backtrace.frames
     doubts = _doubts(stack, interleaved)
@@ -38,7 +38,7 @@ def compare(
         if not last:
             rows.append(Row(_agreement(ours[our_end], theirs[their_end]), our_end, their_end))
         our_next, their_next = our_end + 1, their_end + 1
-    return Comparison(debugger, backtrace, rows)
+    return Alignment(debugger, backtrace, rows)
 
 
 def _doubts(stack: Stack, interleaved: bool) -> list[int]:
@@ -52,14 +52,14 @@ def _doubts(stack: Stack, interleaved: bool) -> list[int]:
     return sorted(doubts)
 
 
-def _agreement(ours: Frame, theirs: DebuggerFrame) -> Outcome:
+def _agreement(ours: StackFrame, theirs: DebuggerFrame) -> Outcome:
     named = ours.is_java or ours.site.symbol is not None
     if ours.site.kind == Kind.SIGNAL or named == (theirs.name is not None):
         return Outcome.AGREED
     return Outcome.UNNAMED if named else Outcome.DEBUGGER_NAMED
 
 
-def _pairs(ours: Sequence[Frame], theirs: Sequence[DebuggerFrame]) -> Iterator[tuple[int, int]]:
+def _pairs(ours: Sequence[StackFrame], theirs: Sequence[DebuggerFrame]) -> Iterator[tuple[int, int]]:
     """Indexes of the same machine frame on both sides, both rising."""
     machine = [at for at, frame in enumerate(ours) if frame.site.kind != Kind.INLINED]
     sps = [ours[at].registers.sp for at in machine]

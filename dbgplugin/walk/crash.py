@@ -9,9 +9,10 @@ from typing import NamedTuple
 from dbgplugin.hotspot.code.unsafe_calls import unsafe_call
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import TargetError
-from dbgplugin.model.frames import Frame, Kind
-from dbgplugin.model.report import Crash, Stack
+from dbgplugin.model.frames import Kind, StackFrame
+from dbgplugin.model.report import Crash
 from dbgplugin.model.target import SI_USER, Signal
+from dbgplugin.model.walk import Stack
 from dbgplugin.native.unwind.native import NativeUnwinder
 
 # A target leaves out the SIGTRAP with which a debugger stops it.
@@ -21,7 +22,7 @@ _FATAL = frozenset({"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGSYS"
 class Fault(NamedTuple):
     tid: int
     signal: Signal
-    frames: Sequence[Frame]  # the faulting one and its caller, as far as they are known
+    frames: Sequence[StackFrame]  # the faulting one and its caller, as far as they are known
 
     def in_report(self, stacks: list[Stack], jvm: Jvm | None) -> Crash:
         """The report may show that thread in another mode, cut short, or not at all."""

@@ -8,19 +8,19 @@ from dbgplugin.hotspot.code.sites import stub_site
 from dbgplugin.hotspot.frames.rules import FrameRules
 from dbgplugin.hotspot.threads.continuations import Chunk, chunks
 from dbgplugin.model.errors import CorruptError
-from dbgplugin.model.frames import Frame
+from dbgplugin.model.frames import StackFrame
 from dbgplugin.walk.places import Places, Role
 
 LINK_WORDS = 2
 
 
-def frozen_frames(places: Places, continuation: int) -> Iterator[Frame]:
+def frozen_frames(places: Places, continuation: int) -> Iterator[StackFrame]:
     """Innermost first."""
     for chunk in chunks(places.jvm, continuation):
         yield from frames_in(places, places.jvm.frames, chunk)
 
 
-def frames_in(places: Places, rules: FrameRules, chunk: Chunk) -> Iterator[Frame]:
+def frames_in(places: Places, rules: FrameRules, chunk: Chunk) -> Iterator[StackFrame]:
     jvm = places.jvm
     is_interpreted = jvm.interpreter.contains
     link_end, sp = chunk.sp, None
@@ -32,7 +32,7 @@ def frames_in(places: Places, rules: FrameRules, chunk: Chunk) -> Iterator[Frame
         before = link_end
         if is_interpreted(registers.pc):
             method, bcp, _ = rules.interpreted(registers)
-            yield Frame(places.interpreted_site(place, method, bcp), registers)
+            yield StackFrame(places.interpreted_site(place, method, bcp), registers)
             end, link_end, sp = rules.frozen_interpreted(registers.fp or 0)
             if end >= chunk.end:
                 return
@@ -45,7 +45,7 @@ def frames_in(places: Places, rules: FrameRules, chunk: Chunk) -> Iterator[Frame
             elif not sites:
                 raise CorruptError(f"a frozen frame's pc {registers.pc:#x} is not a call")
             for site in sites:
-                yield Frame(site, registers)
+                yield StackFrame(site, registers)
             link_end, sp = registers.sp + place.blob.frame_size, None
         if link_end <= before:
             raise CorruptError(f"the frozen frames at {before:#x} do not rise")

@@ -29,7 +29,7 @@ class JavaStep:
         self.jvm = jvm
         self.places = Places(jvm)
         self._rules = jvm.frames
-        self._call_stub = Site(Kind.STUB, jvm.stubs.call_stub_return, "call_stub")
+        self._call_stub = Site(Kind.STUB, jvm.stubs.call_stub_return, symbol="call_stub")
 
     def thread_anchor(self, thread: int) -> Registers | None:
         return self._rules.anchored(thread + self.jvm.structs.offset("JavaThread::_anchor"))

@@ -13,10 +13,11 @@ from dbgplugin.hotspot.values.annotate import annotate
 from dbgplugin.model.errors import InputError, TargetError, attempt
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.registers import Registers
-from dbgplugin.model.report import Report, Stack
 from dbgplugin.model.stops import Stop, StopReason
 from dbgplugin.model.target import OsThread, Target
+from dbgplugin.model.walk import Stack, Walk
 from dbgplugin.process.process import Process
+from dbgplugin.targets.core.elf_core import ElfCore
 from dbgplugin.walk.crash import Fault, find_fault, find_sender, is_fatal
 from dbgplugin.walk.native_step import NativeStep
 from dbgplugin.walk.trail import Trail
@@ -63,26 +64,26 @@ class Session:
 
     def stack(self, tid: int, values: Mapping[int, int] | None = None) -> Stack:
         """One thread's whole stack, from these registers or else from its own."""
-        return self._walk(self._find(OsThread(tid), values), _WHOLE_STACK)
+        return self._stack(self._find(OsThread(tid), values), _WHOLE_STACK)
 
-    def report(self, options: WalkOptions) -> Report:
+    def walk(self, options: WalkOptions) -> Walk:
         jvm, threads = self.jvm, self.target.threads()
-        report = Report(self.process.arch.name, describe_jvm(jvm) if jvm else None)
+        walk = Walk(describe_jvm(jvm) if jvm else None)
         walked: list[_Walked] = [*self._platform_stacks(threads, options)]
         fault = self._fault(threads, [stack for stack, _ in walked] if options.mode == "vmx" else [])
         walked.sort(key=lambda pair: fault is None or pair[0].tid != fault.tid)
         if jvm and (options.virtual or (options.thread is not None and not walked)):
-            walked += self._virtual_stacks(jvm, options, report.warnings)
+            walked += self._virtual_stacks(jvm, options, walk.warnings)
         if not walked:
             wanted = options.thread if options.tid is None else options.tid
             raise InputError(f"no thread has the id or name {wanted}", "list the threads with --all")
-        report.threads = [stack for stack, _ in walked]
-        report.crash = fault.in_report(report.threads, jvm) if fault else None
+        walk.threads = [stack for stack, _ in walked]
+        walk.crash = fault.in_report(walk.threads, jvm) if fault else None
         if jvm:
-            report.deadlocks = annotate(jvm, walked, options.locals)
-        report.warnings += filter(None, [self._no_jvm])
-        report.warnings += (text for text in self.process.warnings if text not in (self._no_jvm or ""))
-        return report
+            walk.deadlocks = annotate(jvm, walked, options.locals)
+        walk.warnings += filter(None, [self._no_jvm])
+        walk.warnings += (text for text in self.process.warnings if text not in (self._no_jvm or ""))
+        return walk
 
     def _platform_stacks(self, threads: Sequence[OsThread], options: WalkOptions) -> Iterator[_Walked]:
         matched = set()
@@ -96,7 +97,7 @@ class Session:
             # The JVM's other threads have a name only once they are walked.
             if by_name and java and java.name and options.thread not in (java.name, java.mounted and java.mounted.name):
                 continue
-            stack = self._walk(found, options)
+            stack = self._stack(found, options)
             if not by_name or options.thread in (stack.name, stack.mounted):
                 yield stack, java
         if self.jvm and options.tid is None and options.thread is None:
@@ -107,7 +108,7 @@ class Session:
         for java in attempt(jvm.threads.all) or ():
             if java.address not in matched and java.tid:
                 stop = Stop(StopReason.NO_REGISTERS, "the JVM lists this thread, but the system does not")
-                yield self._walk(_Found(OsThread(java.tid), stop, java), options), java
+                yield self._stack(_Found(OsThread(java.tid), stop, java), options), java
 
     def _virtual_stacks(self, jvm: Jvm, options: WalkOptions, warnings: list[str]) -> list[_Walked]:
         from dbgplugin.walk.unmounted import UnmountedWalker
@@ -127,7 +128,7 @@ class Session:
         for thread in threads:
             if is_fatal(thread.signal):
                 whole = next((stack for stack in stacks if stack.tid == thread.tid and stack.complete), None)
-                fault = find_fault(unwinder, whole or self._walk(self._find(thread), _TOP_OF_STACK), thread.signal)
+                fault = find_fault(unwinder, whole or self._stack(self._find(thread), _TOP_OF_STACK), thread.signal)
                 return fault and (find_sender(unwinder, stacks, fault.signal) or fault)
         return next(filter(None, (find_fault(unwinder, stack, None) for stack in stacks)), None)
 
@@ -144,7 +145,7 @@ class Session:
             self.process.warn(f"the JVM's list of threads cannot be read: {error}")
         return _Found(thread, start, java)
 
-    def _walk(self, found: _Found, options: WalkOptions) -> Stack:
+    def _stack(self, found: _Found, options: WalkOptions) -> Stack:
         thread, start, java = found
         stack = Stack(thread.tid, thread.name or "")
         self._walker_now().walk(start, Trail(stack, java, options))
@@ -163,3 +164,10 @@ class Session:
         if self._walker is None:
             self._walker = Walker(self.process.arch, self._native, self.jvm)
         return self._walker
+
+
+def core_session(core: ElfCore) -> Session:
+    session = Session(core, core.search)
+    for warning in core.warnings:
+        session.process.warn(warning)
+    return session

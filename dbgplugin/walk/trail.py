@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.model.errors import TargetError
-from dbgplugin.model.frames import Frame, Site
+from dbgplugin.model.frames import Site, StackFrame
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.model.registers import Registers
-from dbgplugin.model.report import Stack
 from dbgplugin.model.stops import Stop, StopReason
+from dbgplugin.model.walk import Stack
 
 
 class DepthError(TargetError):
@@ -33,9 +33,9 @@ class Trail:
         return self.mode != "vmx" and bool(self.frames) and self.frames[-1].is_java
 
     def add(self, sites: Iterable[Site], registers: Registers) -> None:
-        self.extend([Frame(site, registers) for site in sites])
+        self.extend([StackFrame(site, registers) for site in sites])
 
-    def extend(self, frames: Iterable[Frame]) -> None:
+    def extend(self, frames: Iterable[StackFrame]) -> None:
         for frame in frames:
             if self.mode == "vmx" or frame.site.method is not None or not self.java_only:
                 self.frames.append(frame)

@@ -11,10 +11,10 @@ from dbgplugin.hotspot.frames.rules import FrameRules
 from dbgplugin.hotspot.threads.continuations import Chunk, chunks
 from dbgplugin.hotspot.threads.virtual_threads import VirtualThread
 from dbgplugin.model.errors import TargetError
-from dbgplugin.model.frames import Frame
+from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.options import WalkOptions
-from dbgplugin.model.report import Stack
+from dbgplugin.model.walk import Stack
 from dbgplugin.walk.frozen import LINK_WORDS, frames_in
 from dbgplugin.walk.places import Places
 from dbgplugin.walk.trail import Trail
@@ -27,7 +27,7 @@ class _Shape(NamedTuple):
     """Chunks whose frames lie in the same places. Those that also agree in the words that a walk reads are alike."""
 
     pick: Callable[[memoryview], object]
-    frames: dict[object, list[Frame]]
+    frames: dict[object, list[StackFrame]]
 
 
 class _NotingMemory(Memory):
@@ -64,7 +64,7 @@ class UnmountedWalker:
         except TargetError as error:
             trail.stopped(error.as_stop())
         if stack.frames:  # what a thread waits for goes on its top frame
-            stack.frames[0] = Frame(stack.frames[0].site, stack.frames[0].registers)
+            stack.frames[0] = StackFrame(stack.frames[0].site, stack.frames[0].registers)
         return stack
 
     def _start(self, chunk: Chunk) -> int:
@@ -74,7 +74,7 @@ class UnmountedWalker:
         data = self._jvm.memory.read(self._start(chunk), chunk.end - self._start(chunk))
         return memoryview(data).cast("Q" if self._rules.word_size == 8 else "I")
 
-    def _alike(self, chunk: Chunk) -> list[Frame] | None:
+    def _alike(self, chunk: Chunk) -> list[StackFrame] | None:
         shapes = self._shapes.get(chunk.end - chunk.sp)
         if shapes:
             words = self._words(chunk)
@@ -83,7 +83,7 @@ class UnmountedWalker:
                     return frames
         return None
 
-    def _walk(self, chunk: Chunk) -> Iterator[Frame]:
+    def _walk(self, chunk: Chunk) -> Iterator[StackFrame]:
         self._noting.noted.clear()
         frames = []
         for frame in frames_in(self._places, self._rules, chunk):
@@ -92,7 +92,7 @@ class UnmountedWalker:
         if not self._options.locals and chunk.end - chunk.sp <= _LARGEST_SHARED_CHUNK and self._can_share(frames):
             self._remember(chunk, frames)
 
-    def _can_share(self, frames: Sequence[Frame]) -> bool:
+    def _can_share(self, frames: Sequence[StackFrame]) -> bool:
         jvm, rules = self._jvm, self._rules
         for frame in frames:
             origin = frame.site.origin
@@ -107,7 +107,7 @@ class UnmountedWalker:
                 return False
         return bool(frames)
 
-    def _unused_links(self, frames: Sequence[Frame]) -> Iterator[int]:
+    def _unused_links(self, frames: Sequence[StackFrame]) -> Iterator[int]:
         """Between compiled frames, the saved frame pointer is any value of the program's, and no walk follows it."""
         callee_is_compiled = True
         for registers, _ in groupby(frame.registers for frame in frames):
@@ -116,7 +116,7 @@ class UnmountedWalker:
                 yield registers.sp - LINK_WORDS * self._rules.word_size
             callee_is_compiled = is_compiled
 
-    def _remember(self, chunk: Chunk, frames: list[Frame]) -> None:
+    def _remember(self, chunk: Chunk, frames: list[StackFrame]) -> None:
         start, word_size = self._start(chunk), self._rules.word_size
         telling = self._noting.noted.difference(self._unused_links(frames))
         read = tuple(sorted((address - start) // word_size for address in telling))

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import TargetError
-from dbgplugin.model.frames import Frame, Site
+from dbgplugin.model.frames import Site, StackFrame
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.stops import Stop, StopReason
 from dbgplugin.native.unwind.rules import Step
@@ -100,7 +100,7 @@ class Walker:
                 caller = known[1](registers)
                 if caller is None or not registers.sp < caller.sp <= top or caller.sp & misaligned:
                     break
-                frames.append(Frame(known[0], registers))
+                frames.append(StackFrame(known[0], registers))
                 registers = caller
         return registers
 
@@ -118,13 +118,13 @@ class Walker:
                     site = place.interpreted.get((method, bcp))
                     if site is None or not registers.sp < caller.sp <= top or caller.sp & misaligned:
                         break
-                    frames.append(Frame(site, registers))
+                    frames.append(StackFrame(site, registers))
                 elif place.role is compiled_role:
                     caller = fixed_frame_caller(registers, place.blob.frame_size)
                     if not registers.sp < caller.sp <= top:
                         break
                     for site in place.sites:
-                        frames.append(Frame(site, registers))
+                        frames.append(StackFrame(site, registers))
                 else:
                     break
                 registers = caller

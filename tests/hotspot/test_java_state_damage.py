@@ -9,6 +9,7 @@ from dbgplugin.hotspot.context import describe_jvm
 from dbgplugin.hotspot.threads.virtual_threads import unmounted
 from dbgplugin.hotspot.values.annotate import annotate
 from dbgplugin.model.options import WalkOptions
+from dbgplugin.records.walked import report_of
 from dbgplugin.render.json import json_report
 from dbgplugin.render.text import jstack
 from dbgplugin.render.text import report as text
@@ -30,8 +31,8 @@ CORES = {
 def test_any_bytes_give_a_report(name):
     with open_core(str(CORES[name]().path)) as target:
         session = Session(target, target.search)
-        report = session.report(WalkOptions(virtual=True, locals=True))
-        jvm, intact = session.jvm, "".join(json_report.render(report))
+        report = session.walk(WalkOptions(virtual=True, locals=True))
+        jvm, intact = session.jvm, "".join(json_report.render(report_of(report)))
         read, chance = jvm.memory.read, random.Random(name)
         virtual = {thread.name: thread for thread in unmounted(jvm)[0]}
         stacks = [stack for stack in report.threads if not stack.name.startswith("#")]
@@ -55,6 +56,6 @@ def test_any_bytes_give_a_report(name):
                 report.deadlocks = annotate(jvm, walked, with_locals=True)
             report.threads = stacks
             assert "".join(jstack.render(report)).count("\tat ") > 100
-            assert "".join(text.render(report)).encode()
-            outputs.add("".join(json_report.render(report)))
+            assert "".join(text.render(report_of(report))).encode()
+            outputs.add("".join(json_report.render(report_of(report))))
         assert len(outputs - {intact}) > ROUNDS // 2

@@ -3,15 +3,18 @@
 import json
 import random
 import unicodedata
-from dataclasses import fields
+from dataclasses import is_dataclass
 
 import pytest
 
-from dbgplugin.model.frames import Frame, Kind, Lock, Site
-from dbgplugin.model.jvm import JavaText, JvmInfo, ThreadDetails
+from dbgplugin.model import report as definition
+from dbgplugin.model.frames import Kind, Site, StackFrame, StackLock
 from dbgplugin.model.registers import Registers, Via
-from dbgplugin.model.report import Crash, Report, Stack
+from dbgplugin.model.report import Crash, JavaText, Jvm
 from dbgplugin.model.stops import Stop, StopReason
+from dbgplugin.model.walk import Stack, ThreadDetails, Walk
+from dbgplugin.records.columns import columns
+from dbgplugin.records.walked import report_of
 from dbgplugin.render.escape import printable
 from dbgplugin.render.json import json_report
 from dbgplugin.render.text import report as text
@@ -27,19 +30,19 @@ def java(method, **more):
 
 
 def frames(*sites, via=Via.JAVA_FRAME):
-    return [Frame(site, Registers(site.pc, 0, None, via)) for site in sites]
+    return [StackFrame(site, Registers(site.pc, 0, None, via)) for site in sites]
 
 
-def report_of(*stacks, **more):
-    return Report("x86_64", JvmInfo("21.0.1"), list(stacks), **more)
+def walk_of(*stacks, **more):
+    return Walk(Jvm("21.0.1", "x86_64"), list(stacks), **more)
 
 
 def as_text(report):
-    return "".join(text.render(report))
+    return "".join(text.render(report_of(report)))
 
 
 def as_json(report):
-    return json.loads("".join(json_report.render(report)), parse_constant=pytest.fail)
+    return json.loads("".join(json_report.render(report_of(report))), parse_constant=pytest.fail)
 
 
 def test_folding_loses_nothing():
@@ -57,16 +60,16 @@ def test_folding_loses_nothing():
 
 def test_a_cycle_of_several_frames_is_folded_with_its_count():
     a, b = java("a", line=1), java("b", line=2)
-    lines = as_text(report_of(Stack(1, "t", frames(java("top"), *[a, a, b] * 1000, java("main"))))).splitlines()
+    lines = as_text(walk_of(Stack(1, "t", frames(java("top"), *[a, a, b] * 1000, java("main"))))).splitlines()
     assert [line.split()[0] for line in lines[3:]] == ["#0", "#1", "#2", "#3", "...", "#3001"]
     assert lines[-2].endswith("the 3 frames above repeat 999 more times, to #3000")
 
 
 def test_folding_hides_no_fault_gap_lock_or_local():
     stack = Stack(1, "t", frames(*[java("a")] * 100), Stop(StopReason.NO_UNWIND_RULE, "no rule here"), gaps=[40])
-    stack.frames[60].locks = (Lock("waiting-to-lock", 0x10, "java.lang.Class", "p.C", "other"),)
+    stack.frames[60].locks = (StackLock("waiting-to-lock", "java.lang.Class", 0x10, "other", "p.C"),)
     stack.frames[80].locals = {"s": JavaText('say "x"'), "on": True, "none": None, "o": "p.C@0x10"}
-    said = as_text(report_of(stack, crash=Crash(1, "SIGSEGV", 0, 20)))
+    said = as_text(walk_of(stack, crash=Crash(1, "SIGSEGV", 0, 20)))
     assert said.startswith('Crash: SIGSEGV at address 0x0 in thread "t" (tid 1)\n  Faulting frame:  #20 p.C.a')
     assert "\n=>  #20 " in said
     assert "frames are missing here\n    #40 " in said
@@ -78,13 +81,13 @@ def test_folding_hides_no_fault_gap_lock_or_local():
 
 
 def test_a_fault_with_no_address_is_not_shown_as_a_null_dereference():
-    said = as_text(report_of(Stack(1, "t", frames(java("a"))), crash=Crash(1, "SIGSEGV", 0, 0, code=128)))
+    said = as_text(walk_of(Stack(1, "t", frames(java("a"))), crash=Crash(1, "SIGSEGV", 0, 0, code=128)))
     assert "0x0 " not in said and "The kernel gives no address" in said
 
 
 def test_guesses_and_approximations_are_marked_in_both_forms():
     sure, near = java("a", line=3, bci=0, tier=4), java("b", approximate=True, osr=True, deoptimized=True, tier=1)
-    report = report_of(Stack(1, "t", frames(sure, near) + frames(sure, via=Via.FRAME_POINTER)))
+    report = walk_of(Stack(1, "t", frames(sure, near) + frames(sure, via=Via.FRAME_POINTER)))
     endings = [line.partition("(")[2] for line in as_text(report).splitlines()[-3:]]
     assert endings == [
         "C.java:3) [C2]",
@@ -99,7 +102,7 @@ def test_guesses_and_approximations_are_marked_in_both_forms():
 
 def test_json_has_null_only_where_it_promises_to():
     stack = Stack(1, "t", frames(Site("native", 0x10), via=Via.REGISTERS), details=ThreadDetails())
-    assert as_json(Report("x86_64", None, [stack])) == {
+    assert as_json(Walk(None, [stack])) == {
         "schema": 1,
         "jvm": None,
         "crash": None,
@@ -120,7 +123,9 @@ def test_json_has_null_only_where_it_promises_to():
 
 def test_the_reference_names_every_field_and_value():
     reference = (CHECKOUT / "docs/json.md").read_text(encoding="utf-8")
-    names = [field.name for record in (JvmInfo, ThreadDetails, Crash) for field in fields(record)]
+    reference += (CHECKOUT / "docs/commands.md").read_text(encoding="utf-8")  # has the keys of a comparison
+    reference += (CHECKOUT / "docs/triage.md").read_text(encoding="utf-8").replace('"', "`")
+    names = [column.key for record in vars(definition).values() if is_dataclass(record) for column in columns(record)]
     values = [value for group in (Via, Kind) for name, value in vars(group).items() if name.isupper()]
     promised = [*names, *(value for value in values if isinstance(value, str)), *(stop.value for stop in StopReason)]
     assert [name for name in promised if f"`{name}`" not in reference] == []
@@ -129,7 +134,7 @@ def test_the_reference_names_every_field_and_value():
 def test_json_is_valid_for_any_length_of_stack_and_any_number():
     stacks = [Stack(count, "t", frames(*[java("a")] * count)) for count in (0, 1, 2000, 2001, 4500)]
     stacks[1].frames[0].locals = {"nan": float("nan"), "low": float("-inf"), "long": 1 << 62}
-    threads = as_json(report_of(*stacks))["threads"]
+    threads = as_json(walk_of(*stacks))["threads"]
     assert [len(thread["frames"]) for thread in threads] == [0, 1, 2000, 2001, 4500]
     assert threads[1]["frames"][0]["locals"] == {"nan": "NaN", "low": "-Infinity", "long": 1 << 62}
 
@@ -138,24 +143,24 @@ def test_identical_virtual_threads_are_grouped():
     parked, other = java("parked"), java("other")
     stacks = [Stack(None, f"v{number}", frames(parked), state="WAITING") for number in range(1000)]
     for number, stack in enumerate(stacks):
-        stack.frames[0].locks = (Lock("parking", number, "p.Latch"),)
+        stack.frames[0].locks = (StackLock("parking", "p.Latch", number),)
     platform = [Stack(tid, "platform", frames(parked)) for tid in (1, 2)]
-    said = as_text(report_of(*platform, *stacks, Stack(None, "odd", frames(other))))
+    said = as_text(walk_of(*platform, *stacks, Stack(None, "odd", frames(other))))
     assert "1,000 virtual threads" in said and '"v4" and 995 more' in said and 'Virtual thread "odd"' in said
     assert said.count("p.C.parked") == 3
 
 
 def test_text_from_the_target_stays_text():
     named = Site("compiled", 1, class_name=HOSTILE, method=HOSTILE, file=HOSTILE)
-    native = Site("native", 1, HOSTILE, module=HOSTILE)
+    native = Site("native", 1, symbol=HOSTILE, module=HOSTILE)
     stack = Stack(
         1, HOSTILE, frames(named, native, Site("native", 1, module=HOSTILE)), Stop(StopReason.CORRUPT, HOSTILE)
     )
     stack.state, stack.mounted, stack.details = HOSTILE, HOSTILE, ThreadDetails(compiling=HOSTILE)
-    stack.frames[0].locks = (Lock("locked", 1, HOSTILE, HOSTILE, HOSTILE),)
+    stack.frames[0].locks = (StackLock("locked", HOSTILE, 1, HOSTILE, HOSTILE),)
     stack.frames[0].locals = {HOSTILE: JavaText(HOSTILE)}
-    jvm = JvmInfo(HOSTILE, HOSTILE, flags=(HOSTILE,))
-    report = Report("x86_64", jvm, [stack], Crash(1, "SIGSEGV", 0, 0, unsafe_call=HOSTILE), [[HOSTILE]], [HOSTILE])
+    jvm = Jvm(HOSTILE, HOSTILE, HOSTILE, flags=(HOSTILE,))
+    report = Walk(jvm, [stack], Crash(1, "SIGSEGV", 0, 0, unsafe_call=HOSTILE), [[HOSTILE]], warnings=[HOSTILE])
     said = as_text(report)
     assert not any(unicodedata.category(character).startswith("C") for character in said.replace("\n", ""))
     assert "[2J\n" not in said

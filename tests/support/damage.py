@@ -17,6 +17,7 @@ from dbgplugin.model.errors import InputError, ReadError
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.process.process import Process
+from dbgplugin.records.walked import report_of
 from dbgplugin.render.json import json_report
 from dbgplugin.render.text import jstack
 from dbgplugin.render.text import report as text
@@ -56,11 +57,11 @@ def file_offset(core, address):
 def walk(file, memory_class=Memory):
     """The JSON report, after every format has been rendered."""
     core = ElfCore(file, FileSearch())
-    report = Session(core, process=Process(core, None, memory_class)).report(EVERYTHING)
+    report = Session(core, process=Process(core, None, memory_class)).walk(EVERYTHING)
     report.warnings[:0] = core.warnings
-    shown = "".join([*text.render(report, Style(False)), *jstack.render(report)])
+    shown = "".join([*text.render(report_of(report), Style(False)), *jstack.render(report)])
     assert not re.search(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e]", shown), "a control character reached the terminal"
-    return json.loads("".join(json_report.render(report)))
+    return json.loads("".join(json_report.render(report_of(report))))
 
 
 def stacks(report):

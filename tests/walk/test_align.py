@@ -5,10 +5,10 @@ import random
 import pytest
 
 from dbgplugin.model.comparison import Backtrace, DebuggerFrame
-from dbgplugin.model.frames import Frame, Site
+from dbgplugin.model.frames import Site, StackFrame
 from dbgplugin.model.registers import Registers, Via
-from dbgplugin.model.report import Stack
 from dbgplugin.model.stops import Stop, StopReason
+from dbgplugin.model.walk import Stack
 from dbgplugin.walk.align import compare
 
 pytestmark = pytest.mark.portable
@@ -16,8 +16,8 @@ JUNK = 7
 
 
 def ours(pc, sp, kind="native", symbol="f", via=Via.CFI):
-    site = Site(kind, pc, symbol) if kind == "native" else Site(kind, pc, class_name="C", method="m")
-    return Frame(site, Registers(pc, sp, None, via))
+    site = Site(kind, pc, symbol=symbol) if kind == "native" else Site(kind, pc, class_name="C", method="m")
+    return StackFrame(site, Registers(pc, sp, None, via))
 
 
 def rows(frames, theirs, stop=None, gaps=(), cut=False, **options):

@@ -12,7 +12,7 @@ from gdb.FrameDecorator import FrameDecorator
 
 from dbgplugin.frontends.gdb.plugin import writable
 from dbgplugin.model.errors import JstackWalkError, UnwindError
-from dbgplugin.model.frames import Frame, Kind
+from dbgplugin.model.frames import Kind, StackFrame
 from dbgplugin.model.registers import Via
 from dbgplugin.native.unwind.tables import ModuleTables
 from dbgplugin.render.escape import printable
@@ -22,7 +22,7 @@ from dbgplugin.targets.gdb.target import read_registers
 
 if TYPE_CHECKING:
     from dbgplugin.frontends.gdb.debugger import Gdb
-    from dbgplugin.model.report import Stack
+    from dbgplugin.model.walk import Stack
     from dbgplugin.process.module import Module
     from dbgplugin.process.process import Process
 
@@ -57,7 +57,7 @@ class _Walk:
             self.spans.setdefault((registers.pc, registers.sp), _Span(start, end))
             start = end
 
-    def caller(self, span: _Span) -> Frame | None:
+    def caller(self, span: _Span) -> StackFrame | None:
         """Only a caller that is certain, because `finish` plants a breakpoint at its pc."""
         if span.end == len(self.stack.frames) or span.end in self.stack.gaps:
             return None
@@ -162,7 +162,7 @@ class JavaFrames:
             if place != self._announced and not gdb.solib_name(frame.pc()) and (found := self._ours(frame)):
                 walk, span = found
                 for ours in walk.stack.frames[span.start : span.end]:
-                    line = f"    {frame_text.kind(ours.site)}: {frame_text.describe(ours, Style())}\n"
+                    line = f"    {frame_text.kind(ours.site)}: {frame_text.describe(ours.record(), Style())}\n"
                     gdb.write(writable(line))
             self._announced = place
 
@@ -325,7 +325,9 @@ class _Walked(_Decorator):
     def function(self) -> str:
         site = self._frame.site
         kind = [] if site.kind in (Kind.NATIVE, Kind.SIGNAL) else [f"[{site.kind}]"]
-        return writable(" ".join([frame_text.name(site), *kind, *frame_text.doubts(self._frame), *self._notes]))
+        return writable(
+            " ".join([frame_text.name(site), *kind, *frame_text.doubts(self._frame.record()), *self._notes])
+        )
 
     def address(self) -> int:
         return self._frame.site.pc

@@ -93,8 +93,8 @@ def _about_installation(arguments: Namespace) -> list[str]:
 
 def _core(arguments: Namespace) -> Output:
     gc.disable()  # a walk makes many objects and no garbage, and the process is about to end
-    from dbgplugin.commands.attachment import core_session
     from dbgplugin.targets.core.opening import open_core
+    from dbgplugin.walk.session import core_session
 
     options = None if arguments.query else walk_options(arguments)
     with open_core(arguments.core, file_search(arguments)) as core:
@@ -103,17 +103,17 @@ def _core(arguments: Namespace) -> Output:
             from dbgplugin.commands.pc import describe
 
             return Output([describe(session, arguments.address) + "\n"])
-        report = session.report(options)
+        walk = session.walk(options)
         compared = None
         if arguments.compare:
             from dbgplugin.commands import comparing
             from dbgplugin.frontends.shell import errands
 
-            limits = comparing.frame_limits(report)
+            limits = comparing.frame_limits(walk)
             debugger, backtraces = errands.core_backtraces(core, session.process, arguments.debugger, limits)
-            compared = comparing.comparisons(session, report, arguments.mode, debugger, backtraces)
-    _never_free(session, report)
-    return present(report, arguments, Style(sys.stdout.isatty()), compared)
+            compared = comparing.comparisons(session, walk, arguments.mode, debugger, backtraces)
+    _never_free(session, walk)
+    return present(walk, arguments, Style(sys.stdout.isatty()), compared)
 
 
 def _never_free(*objects: object) -> None:

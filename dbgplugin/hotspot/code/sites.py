@@ -17,11 +17,11 @@ def stub_site(jvm: Jvm, blob: Blob, pc: int, lookup_pc: int) -> Site:
         nmethod = jvm.nmethod(blob)
         method = jvm.methods.at(nmethod.method)
         role = "intrinsic" if is_linker(method) else nmethod.stub_role(pc)
-        return Site(Kind.STUB, pc, f"{role} of {method.class_name}.{method.name}")
+        return Site(Kind.STUB, pc, symbol=f"{role} of {method.class_name}.{method.name}")
     if jvm.interpreter.contains(pc):
-        return Site(Kind.STUB, pc, f"Interpreter: {jvm.interpreter.codelet_at(pc).name}")
+        return Site(Kind.STUB, pc, symbol=f"Interpreter: {jvm.interpreter.codelet_at(pc).name}")
     name, start, exact = jvm.stubs.name_at(blob, lookup_pc)
-    return Site(Kind.STUB, pc, name, pc - start, approximate=not exact)
+    return Site(Kind.STUB, pc, symbol=name, symbol_offset=pc - start, approximate=not exact)
 
 
 def is_linker(method: Method) -> bool:

@@ -12,8 +12,8 @@ from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.hotspot.metadata.methods import Methods
 from dbgplugin.hotspot.threads.vm_threads import vm_thread_name
 from dbgplugin.model.errors import CorruptError, TargetError, attempt
-from dbgplugin.model.frames import Frame
-from dbgplugin.model.jvm import ThreadDetails
+from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.walk import ThreadDetails
 
 MAX_THREADS = 1_000_000
 VIRTUAL_THREAD = "java.lang.VirtualThread"
@@ -207,7 +207,7 @@ class Threads:
         """The thread in whose stack this address lies."""
         return self._indexed().find(None, address)
 
-    def vm_thread_name(self, frames: Sequence[Frame]) -> str | None:
+    def vm_thread_name(self, frames: Sequence[StackFrame]) -> str | None:
         """The JVM's name for one of its threads that run no Java code, given that thread's walked frames."""
         return vm_thread_name(self.objects, frames)
 

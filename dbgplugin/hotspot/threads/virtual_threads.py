@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from dbgplugin.hotspot.heap.objects import Objects, Reader
 from dbgplugin.hotspot.threads.java_threads import VIRTUAL_THREAD
 from dbgplugin.model.errors import CorruptError, TargetError, attempt
-from dbgplugin.model.jvm import ThreadDetails
+from dbgplugin.model.walk import ThreadDetails
 
 if TYPE_CHECKING:
     from dbgplugin.hotspot.jvm import Jvm

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from dbgplugin.hotspot.heap.objects import Objects
 from dbgplugin.model.errors import ReadError, TargetError
-from dbgplugin.model.frames import Frame
+from dbgplugin.model.frames import StackFrame
 
 _OUTER_FRAMES = 6
 _SEARCHED_WORDS = 256
@@ -24,7 +24,7 @@ _BY_FUNCTION = {
 }
 
 
-def vm_thread_name(objects: Objects, frames: Sequence[Frame]) -> str | None:
+def vm_thread_name(objects: Objects, frames: Sequence[StackFrame]) -> str | None:
     outer = frames[: -_OUTER_FRAMES - 1 : -1]
     for frame in outer:
         if name := _BY_FUNCTION.get((frame.site.symbol or "").partition("(")[0]):
@@ -39,7 +39,7 @@ def vm_thread_name(objects: Objects, frames: Sequence[Frame]) -> str | None:
     return None
 
 
-def _candidates(objects: Objects, outer: Sequence[Frame]) -> Iterator[int]:
+def _candidates(objects: Objects, outer: Sequence[StackFrame]) -> Iterator[int]:
     memory = objects.structs.memory
     for frame in outer:
         yield from frame.registers.others.values()

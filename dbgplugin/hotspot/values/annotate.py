@@ -12,7 +12,7 @@ from dbgplugin.hotspot.values.frame_values import FrameValues
 from dbgplugin.hotspot.values.locks import Locks
 from dbgplugin.hotspot.values.monitors import Monitors
 from dbgplugin.model.errors import attempt
-from dbgplugin.model.report import Stack
+from dbgplugin.model.walk import Stack
 
 if TYPE_CHECKING:
     from dbgplugin.hotspot.jvm import Jvm

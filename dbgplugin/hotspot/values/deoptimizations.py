@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from dbgplugin.model.errors import attempt
-from dbgplugin.model.frames import Frame, Kind, Site
+from dbgplugin.model.frames import Kind, Site, StackFrame
 
 if TYPE_CHECKING:
     from dbgplugin.hotspot.jvm import Jvm
@@ -23,7 +23,7 @@ class Deoptimizations:
         self._jvm = jvm
         self._signs: dict[Site, tuple[bool, bool]] = {}
 
-    def suspects(self, frames: Sequence[Frame]) -> Iterator[Frame]:
+    def suspects(self, frames: Sequence[StackFrame]) -> Iterator[StackFrame]:
         """Only the ends of an inlining chain show a trace, so the doubt spreads to the hot methods around them."""
         for is_interpreted, group in groupby(frames, lambda frame: frame.site.kind == Kind.INTERPRETED):
             run = list(group) if is_interpreted else []

@@ -11,7 +11,7 @@ from dbgplugin.hotspot.threads.continuations import MAX_NESTING, Chunk, chunks
 from dbgplugin.hotspot.values.debug_values import Bits, ConstantObject, Location, Merge, Value
 from dbgplugin.hotspot.values.saved_registers import register_count, saved_registers
 from dbgplugin.model.errors import CorruptError
-from dbgplugin.model.frames import Frame, Kind
+from dbgplugin.model.frames import Kind, StackFrame
 from dbgplugin.model.registers import Registers, Via
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def has_narrow_frames(objects: Objects, chunk: int) -> bool:
 class FrameValues:
     """For the frames of one thread. `thread` is its JavaThread*, or 0; `continuation` is its Continuation, or 0."""
 
-    def __init__(self, jvm: Jvm, frames: Sequence[Frame], thread: int, continuation: int) -> None:
+    def __init__(self, jvm: Jvm, frames: Sequence[StackFrame], thread: int, continuation: int) -> None:
         self._frames = frames
         self._jvm = jvm
         self._memory = jvm.memory
@@ -42,15 +42,15 @@ class FrameValues:
         self._thread = thread
         self._continuation = continuation
 
-    def reference_at(self, frame: Frame, address: int) -> int:
+    def reference_at(self, frame: StackFrame, address: int) -> int:
         if self._is_compressed(frame):
             return self._objects.widen(self._memory.u32(address))
         return self._reference(frame, self._memory.word(address))
 
-    def _reference(self, frame: Frame, value: int, in_code: bool = False) -> int:
+    def _reference(self, frame: StackFrame, value: int, in_code: bool = False) -> int:
         return self._objects.from_frame(value, 0 if frame.via == Via.CONTINUATION else self._thread, in_code)
 
-    def _is_compressed(self, frame: Frame) -> bool:
+    def _is_compressed(self, frame: StackFrame) -> bool:
         if frame.via != Via.CONTINUATION or self._objects.reference_size == self._memory.word_size:
             return False
         for chunk, narrow in self._chunks:
@@ -72,7 +72,7 @@ class FrameValues:
 
     # Interpreted frames
 
-    def is_whole(self, frame: Frame) -> bool:
+    def is_whole(self, frame: StackFrame) -> bool:
         """False for an interpreted frame that is still being built or is already being taken down."""
         fp, origin = frame.registers.fp, frame.site.origin
         if fp is None or origin is None:
@@ -82,10 +82,10 @@ class FrameValues:
             return False
         return self._memory.word(fp + slots.method * word_size) == origin.method
 
-    def local_address(self, frame: Frame, slot: int) -> int:
+    def local_address(self, frame: StackFrame, slot: int) -> int:
         return self._pointer_in(frame, self._jvm.frames.slots.locals) - slot * self._memory.word_size
 
-    def locked_objects(self, frame: Frame) -> list[int]:
+    def locked_objects(self, frame: StackFrame) -> list[int]:
         """The one that was locked last comes first."""
         structs, rules = self._jvm.structs, self._jvm.frames
         top = self._pointer_in(frame, rules.slots.monitor_top)
@@ -98,7 +98,7 @@ class FrameValues:
         places = range(top + structs.offset("BasicObjectLock::_obj"), bottom, size)
         return [oop for place in places if (oop := self.reference_at(frame, place))]
 
-    def _pointer_in(self, frame: Frame, slot: int) -> int:
+    def _pointer_in(self, frame: StackFrame, slot: int) -> int:
         """Frozen frames, and in newer JVMs all frames, hold a count of words from fp in place of an address."""
         fp, word_size = frame.registers.fp or 0, self._memory.word_size
         value = self._memory.word(fp + slot * word_size)
@@ -107,7 +107,7 @@ class FrameValues:
 
     # Compiled frames
 
-    def select(self, frame: Frame, value: Value) -> Value:
+    def select(self, frame: StackFrame, value: Value) -> Value:
         """Which of the things that a value may be it is in this frame."""
         if not isinstance(value, Merge):
             return value
@@ -116,7 +116,7 @@ class FrameValues:
             return value.pointer
         return value.candidates[selector] if selector is not None and selector < len(value.candidates) else None
 
-    def bits(self, frame: Frame, value: Value, size: int) -> int | None:
+    def bits(self, frame: StackFrame, value: Value, size: int) -> int | None:
         """A primitive of `size` bytes; None if the value is not one, or is in a register that is not known."""
         if isinstance(value, Bits):
             return value.value if value.size == size else None
@@ -124,7 +124,7 @@ class FrameValues:
             return None
         return self._raw(frame, value, size)
 
-    def reference(self, frame: Frame, value: Value) -> int | None:
+    def reference(self, frame: StackFrame, value: Value) -> int | None:
         """An oop; None if the value is not one, or is in a register that is not known."""
         if isinstance(value, ConstantObject):
             return value.slot and self._reference(frame, self._memory.word(value.slot), in_code=True)
@@ -136,7 +136,7 @@ class FrameValues:
             return None
         return self._objects.widen(raw) if narrow else self._reference(frame, raw)
 
-    def _raw(self, frame: Frame, location: Location, size: int) -> int | None:
+    def _raw(self, frame: StackFrame, location: Location, size: int) -> int | None:
         memory = self._memory
         if not location.in_register:
             return (memory.u64 if size == 8 else memory.u32)(frame.registers.sp + location.place)

@@ -12,8 +12,8 @@ from dbgplugin.hotspot.values.debug_values import Location, ScopeValues, Value
 from dbgplugin.hotspot.values.deoptimizations import Deoptimizations
 from dbgplugin.hotspot.values.frame_values import FrameValues
 from dbgplugin.model.errors import TargetError
-from dbgplugin.model.frames import Frame, JavaOrigin, LocalValue, Site
-from dbgplugin.model.jvm import JavaText
+from dbgplugin.model.frames import JavaOrigin, Site, StackFrame
+from dbgplugin.model.report import JavaText, LocalValue
 
 if TYPE_CHECKING:
     from dbgplugin.hotspot.jvm import Jvm
@@ -36,7 +36,7 @@ class Locals:
         self._deoptimizations = Deoptimizations(jvm)
         self._lossy: set[int] = set()  # of the stack being filled, by id
 
-    def fill(self, frames: list[Frame], values: FrameValues) -> None:
+    def fill(self, frames: list[StackFrame], values: FrameValues) -> None:
         self._lossy = {id(frame) for frame in self._deoptimizations.suspects(frames)}
         for frame in frames:
             if origin := frame.site.origin:
@@ -45,7 +45,7 @@ class Locals:
                 except TargetError:
                     continue  # not even the names can be read, so the frame has no `locals`
 
-    def _of_frame(self, frame: Frame, origin: JavaOrigin, values: FrameValues) -> dict[str, LocalValue]:
+    def _of_frame(self, frame: StackFrame, origin: JavaOrigin, values: FrameValues) -> dict[str, LocalValue]:
         site = frame.site
         if site not in self._layouts:
             self._layouts[site] = (
@@ -71,7 +71,7 @@ class Locals:
                 found[variable.name] = UNREADABLE
         return found
 
-    def _interpreted(self, frame: Frame, variable: Variable, address: int, values: FrameValues) -> LocalValue:
+    def _interpreted(self, frame: StackFrame, variable: Variable, address: int, values: FrameValues) -> LocalValue:
         size, memory = _SIZES.get(variable.signature), self._jvm.memory
         raw = (
             values.reference_at(frame, address) if size is None else (memory.u64 if size == 8 else memory.u32)(address)
@@ -81,7 +81,7 @@ class Locals:
             return f"<{'null' if size is None else 'false' if value is False else 0} or optimised out>"
         return value
 
-    def _compiled(self, frame: Frame, variable: Variable, place: Value, values: FrameValues) -> LocalValue:
+    def _compiled(self, frame: StackFrame, variable: Variable, place: Value, values: FrameValues) -> LocalValue:
         size = _SIZES.get(variable.signature)
         raw = values.reference(frame, place) if size is None else values.bits(frame, place, size)
         if raw is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ from dbgplugin.hotspot.values.debug_values import ScalarReplaced, ScopeMonitor, 
 from dbgplugin.hotspot.values.frame_values import FrameValues
 from dbgplugin.hotspot.values.monitors import Monitors, Wait, identity
 from dbgplugin.model.errors import CorruptError, TargetError
-from dbgplugin.model.frames import Frame, JavaOrigin, Lock, Site
+from dbgplugin.model.frames import JavaOrigin, Site, StackFrame, StackLock
 
 if TYPE_CHECKING:
     from dbgplugin.hotspot.jvm import Jvm
@@ -33,7 +34,7 @@ class Locks:
         self._lock_free: set[Site] = set()
         self._scope_monitors: dict[Site, list[ScopeMonitor]] = {}
 
-    def fill(self, frames: list[Frame], thread: JavaThread | VirtualThread, values: FrameValues) -> None:
+    def fill(self, frames: list[StackFrame], thread: JavaThread | VirtualThread, values: FrameValues) -> None:
         lock_free = self._lock_free
         for frame in frames:
             if frame.site not in lock_free:
@@ -50,7 +51,7 @@ class Locks:
         except TargetError:
             return  # as above
 
-    def _add_wait(self, top: Frame, wait: Wait) -> None:
+    def _add_wait(self, top: StackFrame, wait: Wait) -> None:
         in_wait = top.site.class_name == "java.lang.Object" and top.site.method in ("wait", "wait0")
         held = top.locks
         if wait.relation == "waiting-to-lock" and in_wait:
@@ -61,17 +62,17 @@ class Locks:
             wait = wait._replace(in_dump=False)  # native code or the JVM itself asked for it
         owner = self._monitors.name(wait.owner) if wait.owner else None
         awaited = self._lock(wait.relation, wait.oop)
-        top.locks = (awaited._replace(owner=owner, monitor=wait.monitor or None, in_dump=wait.in_dump), *held)
+        top.locks = (replace(awaited, owner=owner, monitor=wait.monitor or None, in_dump=wait.in_dump), *held)
 
-    def _lock(self, relation: str, oop: int) -> Lock:
+    def _lock(self, relation: str, oop: int) -> StackLock:
         objects = self._objects
         name = objects.class_name(oop)
         if name == "java.lang.Class":
-            return Lock(relation, oop, name, objects.mirrored_name(oop))
+            return StackLock(relation, name, oop, mirror_of=objects.mirrored_name(oop))
         suffix = self._jvm.classes.labels(objects.klass_of(oop)).suffix if "$$Lambda" in name else ""
-        return Lock(relation, oop, name + suffix)
+        return StackLock(relation, name + suffix, oop)
 
-    def _held(self, frame: Frame, thread: JavaThread | VirtualThread, values: FrameValues) -> Iterator[Lock]:
+    def _held(self, frame: StackFrame, thread: JavaThread | VirtualThread, values: FrameValues) -> Iterator[StackLock]:
         origin = frame.site.origin
         if origin is None:
             return
@@ -87,8 +88,8 @@ class Locks:
         yield from (self._lock("locked", oop) for oop in oops if self._is_certain(frame, oop, thread))
 
     def _held_in_scope(
-        self, frame: Frame, origin: JavaOrigin, thread: JavaThread | VirtualThread, values: FrameValues
-    ) -> Iterator[Lock]:
+        self, frame: StackFrame, origin: JavaOrigin, thread: JavaThread | VirtualThread, values: FrameValues
+    ) -> Iterator[StackLock]:
         monitors = self._scope_monitors.get(frame.site)
         if monitors is None:
             monitors = self._scope_monitors[frame.site] = ScopeValues(self._jvm, origin).monitors
@@ -97,17 +98,17 @@ class Locks:
             if isinstance(owner, ScalarReplaced):
                 mirror = values.reference(frame, owner.mirror)
                 if mirror:
-                    yield Lock("eliminated", None, self._objects.names.klass(self._objects.mirrored(mirror)))
+                    yield StackLock("eliminated", self._objects.names.klass(self._objects.mirrored(mirror)))
             elif (oop := values.reference(frame, owner)) and self._is_certain(frame, oop, thread):
                 yield self._lock("eliminated" if monitor.eliminated else "locked", oop)
 
-    def _is_certain(self, frame: Frame, oop: int, thread: JavaThread | VirtualThread) -> bool:
+    def _is_certain(self, frame: StackFrame, oop: int, thread: JavaThread | VirtualThread) -> bool:
         """A frame that was interrupted may be half way into or out of a monitor, so the object must confirm it."""
         if not self._objects.is_object(oop):
             raise CorruptError(f"the frame at {frame.registers.sp:#x} has locked {oop:#x}, which is no object")
         return not frame.registers.interrupted or self._monitors.is_held_by(oop, identity(thread))
 
-    def _locked_by_wrapper(self, frame: Frame, origin: JavaOrigin, values: FrameValues) -> list[int]:
+    def _locked_by_wrapper(self, frame: StackFrame, origin: JavaOrigin, values: FrameValues) -> list[int]:
         """The compiled wrapper of a synchronized native method has no debug information."""
         jvm = self._jvm
         method = jvm.methods.at(origin.method)

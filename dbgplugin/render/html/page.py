@@ -10,7 +10,7 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from dbgplugin.records.public import Group, Triage
+from dbgplugin.model.report import Group, Triage
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text import triage_table as table
 from dbgplugin.triaging.census import Call, Census, colour_of

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dbgplugin.model.comparison import Comparison, Outcome, Row
-from dbgplugin.model.report import Stack
+from dbgplugin.model.comparison import Alignment, Outcome, Row
+from dbgplugin.model.report import Thread
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text import frame_text
 from dbgplugin.render.text.folding import fold
@@ -22,7 +22,7 @@ _MARKS = {
 }
 
 
-def verdict(comparison: Comparison) -> str:
+def verdict(comparison: Alignment) -> str:
     counts, name = comparison.counts(), comparison.debugger
     total = comparison.shared + counts[Outcome.MISSED]
     clauses = (
@@ -37,11 +37,11 @@ def verdict(comparison: Comparison) -> str:
     return f"Verdict: unaided {name} finds {comparison.shared:,} of these {total:,} frames{said}{cut}."
 
 
-def table(stack: Stack, comparison: Comparison, style: Style) -> Iterator[str]:
+def table(thread: Thread, comparison: Alignment, style: Style) -> Iterator[str]:
     from tabulate import tabulate
 
     rows = comparison.rows
-    cells = [_cells(stack, comparison, row, style) for row in rows]
+    cells = [_cells(thread, comparison, row, style) for row in rows]
     shown: list[tuple[object, ...]] = []
     # What a debugger invents is folded whatever its addresses are.
     for run in fold([row.outcome if row.outcome is Outcome.INVENTED else cell for row, cell in zip(rows, cells)]):
@@ -58,18 +58,17 @@ def table(stack: Stack, comparison: Comparison, style: Style) -> Iterator[str]:
     yield f"   {verdict(comparison)}\n"
 
 
-def _cells(stack: Stack, comparison: Comparison, row: Row, style: Style) -> tuple[str, ...]:
+def _cells(thread: Thread, comparison: Alignment, row: Row, style: Style) -> tuple[str, ...]:
     pc, kind, ours, theirs = 0, "", "", ""
     if row.theirs is not None:
         other = comparison.backtrace.frames[row.theirs]
         pc, theirs = other.pc, _shorten(printable(other.name or "??")) + (" [inlined]" if other.inlined else "")
     if row.ours is not None:
-        frame = stack.frames[row.ours]
-        site = frame.site
-        pc, kind = site.pc, frame_text.kind(site)
-        line = f":{site.line}" if frame.is_java and site.line is not None else ""
-        doubts = [*frame_text.doubts(frame), *(["[after missing frames]"] if row.ours in stack.gaps else [])]
-        ours = " ".join([style.paint(frame_text.role(site), _shorten(frame_text.name(site))) + line, *doubts])
+        frame = thread.frames[row.ours]
+        pc, kind = frame.pc, frame_text.kind(frame)
+        line = f":{frame.line}" if frame.method and frame.line is not None else ""
+        doubts = [*frame_text.doubts(frame), *(["[after missing frames]"] if row.ours in thread.gaps else [])]
+        ours = " ".join([style.paint(frame_text.role(frame), _shorten(frame_text.name(frame))) + line, *doubts])
     mark, role = _MARKS[row.outcome]
     return f"{pc:#014x}", kind, ours, style.paint(role, mark.format(comparison.debugger)), theirs
 

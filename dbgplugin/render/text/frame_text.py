@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dbgplugin.model.frames import Frame, Kind, LocalValue, Lock, Site
-from dbgplugin.model.jvm import JavaText
+from dbgplugin.model.frames import Kind
+from dbgplugin.model.report import Frame, JavaText, LocalValue, Lock
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text.style import Role, Style
 
@@ -12,56 +12,54 @@ _COMPILERS = {1: "C1", 2: "C1", 3: "C1", 4: "C2"}
 _RELATIONS = {"parking": "parked on", "eliminated": "lock eliminated on"}
 
 
-def name(site: Site) -> str:
+def name(frame: Frame) -> str:
     """What a person would call the code."""
-    if site.method is not None:
-        return printable(f"{site.class_name}.{site.method}")
-    if site.kind == Kind.SIGNAL:
+    if frame.method is not None:
+        return printable(f"{frame.class_name}.{frame.method}")
+    if frame.kind == Kind.SIGNAL:
         return "<signal handler called>"
-    if site.symbol is not None:
-        return printable(site.symbol)
-    if site.module is not None:
-        return printable(site.module) + _offset(site.module_offset)
+    if frame.symbol is not None:
+        return printable(frame.symbol)
+    if frame.module is not None:
+        return printable(frame.module) + _offset(frame.module_offset)
     return "<unknown code>"
 
 
-def source(site: Site) -> str:
-    if site.kind == Kind.JNI:
+def source(frame: Frame) -> str:
+    if frame.kind == Kind.JNI:
         return "Native Method"
-    if site.file is None:
-        return "" if site.bci is None else f"bci {site.bci}"
-    return printable(site.file) + ("" if site.line is None else f":{site.line}")
+    if frame.file is None:
+        return "" if frame.bci is None else f"bci {frame.bci}"
+    return printable(frame.file) + ("" if frame.line is None else f":{frame.line}")
 
 
 def describe(frame: Frame, style: Style) -> str:
     """The name, then where it is, then anything unusual or unsure about it."""
-    site = frame.site
-    words = [style.paint(role(site), name(site)) + (_offset(site.symbol_offset) if _is_named_code(site) else "")]
-    if where := source(site):
+    words = [style.paint(role(frame), name(frame)) + (_offset(frame.symbol_offset) if _is_named_code(frame) else "")]
+    if where := source(frame):
         words.append(f"({where})")
-    if site.module is not None and _is_named_code(site):
-        words.append(style.paint(Role.FAINT, f"in {printable(site.module)}{_offset(site.module_offset)}"))
-    compiler = _COMPILERS.get(site.tier or 0) if site.kind == Kind.COMPILED else None
-    marks = compiler, site.osr and "OSR", site.deoptimized and "deoptimised", site.redefined and "old version"
+    if frame.module is not None and _is_named_code(frame):
+        words.append(style.paint(Role.FAINT, f"in {printable(frame.module)}{_offset(frame.module_offset)}"))
+    compiler = _COMPILERS.get(frame.tier or 0) if frame.kind == Kind.COMPILED else None
+    marks = compiler, frame.osr and "OSR", frame.deoptimized and "deoptimised", frame.redefined and "old version"
     if facts := [fact for fact in marks if fact]:
         words.append(style.paint(Role.FAINT, f"[{', '.join(facts)}]"))
     return " ".join(words + [style.paint(Role.DOUBT, doubt) for doubt in doubts(frame)])
 
 
 def doubts(frame: Frame) -> list[str]:
-    marks = ["[approximate]"] if frame.site.approximate else []
-    return [*marks, f"[guess: {frame.via}]"] if frame.is_guess else marks
+    marks = ["[approximate]"] if frame.approximate else []
+    return [*marks, f"[guess: {frame.via}]"] if frame.guess else marks
 
 
-def kind(site: Site) -> str:
-    return site.kind if site.method is None else f"Java {site.kind}"
+def kind(frame: Frame) -> str:
+    return frame.kind if frame.method is None else f"Java {frame.kind}"
 
 
 def columns(frame: Frame, style: Style) -> str:
     """A frame's line, without its number."""
-    site = frame.site
-    pc = style.paint(Role.FAINT, f"{site.pc:#014x}")
-    return f"{pc}  {style.paint(role(site), kind(site).ljust(_KIND_WIDTH))}  {describe(frame, style)}"
+    pc = style.paint(Role.FAINT, f"{frame.pc:#014x}")
+    return f"{pc}  {style.paint(role(frame), kind(frame).ljust(_KIND_WIDTH))}  {describe(frame, style)}"
 
 
 def contents(frame: Frame, style: Style) -> list[str]:
@@ -70,14 +68,14 @@ def contents(frame: Frame, style: Style) -> list[str]:
     return lines + [printable(f"  {local} = {_value(value)}") for local, value in (frame.locals or {}).items()]
 
 
-def role(site: Site) -> str:
-    if site.method is not None:
+def role(frame: Frame) -> str:
+    if frame.method is not None:
         return Role.JAVA
-    return Role.NATIVE if site.kind == Kind.NATIVE else Role.GENERATED
+    return Role.NATIVE if frame.kind == Kind.NATIVE else Role.GENERATED
 
 
-def _is_named_code(site: Site) -> bool:
-    return site.symbol is not None and site.method is None and site.kind != Kind.SIGNAL
+def _is_named_code(frame: Frame) -> bool:
+    return frame.symbol is not None and frame.method is None and frame.kind != Kind.SIGNAL
 
 
 def _offset(offset: int | None) -> str:

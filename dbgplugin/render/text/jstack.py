@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from dbgplugin.model.frames import Frame, Kind, Lock, Site
-from dbgplugin.model.jvm import ThreadDetails
-from dbgplugin.model.report import Report, Stack
+from dbgplugin.model.frames import Kind, Site, StackFrame, StackLock
+from dbgplugin.model.walk import Stack, ThreadDetails, Walk
 from dbgplugin.render.escape import printable
 
 _RELATIONS = {
@@ -29,32 +28,32 @@ _FIRST_WITH_RELOCK = 12
 _FIRST_WITH_DECIMAL_IDS = 19
 
 
-def render(report: Report) -> Iterator[str]:
+def render(walk: Walk) -> Iterator[str]:
     """Pieces of text, each ending a line."""
-    return _Dump(report).pieces()
+    return _Dump(walk).pieces()
 
 
 class _Dump:
-    def __init__(self, report: Report) -> None:
-        self._report = report
-        number = (report.jvm.version if report.jvm else "").removeprefix("1.").partition(".")[0]
+    def __init__(self, walk: Walk) -> None:
+        self._walk = walk
+        number = (walk.jvm.version if walk.jvm else "").removeprefix("1.").partition(".")[0]
         self._release = int(number) if number.isdecimal() else _FIRST_WITH_DECIMAL_IDS
         self._lines: dict[Site, str] = {}
 
     def pieces(self) -> Iterator[str]:
-        report, jvm = self._report, self._report.jvm
+        walk, jvm = self._walk, self._walk.jvm
         yield printable(
             f"Full thread dump {jvm.name or 'JVM'} ({jvm.build or jvm.version}):" if jvm else "Full thread dump:"
         )
         yield "\n\n"
-        for stack in report.threads:
+        for stack in walk.threads:
             yield f"{self._heading(stack)}\n{self._body(stack)}\n"
-        by_name = {stack.name: stack for stack in report.threads if _awaited(stack)} if report.deadlocks else {}
-        for cycle in report.deadlocks:
+        by_name = {stack.name: stack for stack in walk.threads if _awaited(stack)} if walk.deadlocks else {}
+        for cycle in walk.deadlocks:
             yield from self._deadlock(cycle, by_name)
-        if count := len(report.deadlocks):
+        if count := len(walk.deadlocks):
             yield f"Found {count} deadlock{'s' if count > 1 else ''}.\n\n"
-        for warning in report.warnings:
+        for warning in walk.warnings:
             yield f"Warning: {printable(warning)}\n"
 
     def _heading(self, stack: Stack) -> str:
@@ -97,7 +96,7 @@ class _Dump:
             text += f"   Incomplete stack ({stack.stop.reason.value}): {printable(stack.stop.detail)}\n"
         return text
 
-    def _frames(self, frames: Sequence[Frame]) -> str:
+    def _frames(self, frames: Sequence[StackFrame]) -> str:
         lines = []
         released = None  # the object that Object.wait has let go of
         for frame in frames:
@@ -112,7 +111,7 @@ class _Dump:
                     released = lock.address
         return "".join(lines)
 
-    def _lock(self, lock: Lock, site: Site, released: int | None) -> str:
+    def _lock(self, lock: StackLock, site: Site, released: int | None) -> str:
         if lock.relation == "waiting-to-initialize":
             return f"waiting on the Class initialization monitor for {lock.mirror_of}"
         if lock.address is None:
@@ -158,12 +157,12 @@ def _is_in_wait(stack: Stack) -> bool:
     return top is not None and top.class_name == "java.lang.Object"
 
 
-def _awaited(stack: Stack) -> Lock | None:
+def _awaited(stack: Stack) -> StackLock | None:
     top = next((frame for frame in stack.frames if frame.is_java), None)
     return next((lock for lock in top.locks if lock.owner), None) if top else None
 
 
-def _wanted(lock: Lock | None) -> str:
+def _wanted(lock: StackLock | None) -> str:
     if lock is None:
         return "waiting for a lock"  # its thread was not walked
     if lock.relation == "waiting-to-initialize":

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from functools import cache
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
-from dbgplugin.model.frames import Site
-from dbgplugin.model.report import Crash, Report, Stack
+from dbgplugin.model.report import Crash, Frame, Report, Thread
 from dbgplugin.model.target import SI_KERNEL
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text import frame_text
@@ -19,10 +17,10 @@ _LINES_PER_PIECE = 2000
 # Wide enough that a frame's locks and locals start under its name.
 _CONTENTS_INDENT = "\n" + " " * 43
 
-StackBody = Callable[[Stack], "Iterable[str] | None"]
+ThreadBody = Callable[[Thread], "Iterable[str] | None"]
 
 
-def render(report: Report, style: Style | None = None, body: StackBody | None = None) -> Iterator[str]:
+def render(report: Report, style: Style | None = None, body: ThreadBody | None = None) -> Iterator[str]:
     """Pieces of text, each ending a line. `body` may give something to show in place of a thread's frames."""
     style = style or Style()
     for line in (*_crash(report, style), *_context(report)):
@@ -31,11 +29,11 @@ def render(report: Report, style: Style | None = None, body: StackBody | None = 
         yield style.paint(Role.DOUBT, f"Warning: {printable(warning)}") + "\n"
     frames = _FrameLines(style, report.crash)
     for group in _groups(report.threads):
-        stack = group[0]
+        thread = group[0]
         yield f"\n{style.paint(Role.HEADING, _heading(group))}\n"
-        yield from (body and body(stack)) or frames.of(stack)
-        if stack.stop:
-            why = f"   Incomplete ({stack.stop.reason.value}): {printable(stack.stop.detail)}"
+        yield from (body and body(thread)) or frames.of(thread)
+        if thread.stop:
+            why = f"   Incomplete ({printable(thread.stop)}): {printable(thread.stop_detail or '')}"
             yield style.paint(Role.BAD, why) + "\n"
     for cycle in report.deadlocks:
         names = [_quoted(name) for name in (*cycle, cycle[0])]
@@ -55,21 +53,21 @@ def _crash(report: Report, style: Style) -> Iterator[str]:
     crash = report.crash
     if crash is None:
         return
-    stack = next((stack for stack in report.threads if stack.tid == crash.tid), None)
+    thread = report.crashed_thread
     at = "" if crash.address is None else f" at address {crash.address:#x}"
-    thread = f"{_quoted(stack.name)} (tid {crash.tid})" if stack else crash.tid
+    where = f"{_quoted(thread.name)} (tid {crash.tid})" if thread else crash.tid
     unplaced = crash.code == SI_KERNEL and not crash.address
-    yield style.paint(Role.BAD, f"Crash: {crash.signal}{'' if unplaced else at} in thread {thread}")
+    yield style.paint(Role.BAD, f"Crash: {printable(crash.signal)}{'' if unplaced else at} in thread {where}")
     if unplaced:
         yield "  The kernel gives no address: a pointer that is no address at all, a misaligned one, or a full stack"
-    if stack is None or crash.frame is None or crash.frame >= len(stack.frames):
+    if thread is None or crash.frame is None or crash.frame >= len(thread.frames):
         return
-    yield f"  Faulting frame:  #{crash.frame} {frame_text.describe(stack.frames[crash.frame], style)}"
+    yield f"  Faulting frame:  #{crash.frame} {frame_text.describe(thread.frames[crash.frame], style)}"
     if crash.unsafe_call:
         yield f"  It calls {printable(crash.unsafe_call)}, for which the JIT leaves no frame"
-    java = next((at for at in range(crash.frame, len(stack.frames)) if stack.frames[at].is_java), crash.frame)
+    java = next((at for at in range(crash.frame, len(thread.frames)) if thread.frames[at].method), crash.frame)
     if java != crash.frame:
-        yield f"  Last Java frame: #{java} {frame_text.describe(stack.frames[java], style)}"
+        yield f"  Last Java frame: #{java} {frame_text.describe(thread.frames[java], style)}"
 
 
 def _context(report: Report) -> Iterator[str]:
@@ -78,7 +76,7 @@ def _context(report: Report) -> Iterator[str]:
         return
     facts = [
         f"{jvm.name or 'HotSpot'} {jvm.version}",
-        report.arch,
+        jvm.arch,
         jvm.collector and f"{jvm.collector} collector",
         "at a safepoint" if jvm.at_safepoint else None,
         "collecting garbage" if jvm.in_gc else None,
@@ -88,54 +86,57 @@ def _context(report: Report) -> Iterator[str]:
         yield printable(f"Flags: {' '.join(jvm.flags)}")
 
 
-def _groups(stacks: list[Stack]) -> Iterable[list[Stack]]:
+def _groups(threads: Sequence[Thread]) -> Iterable[list[Thread]]:
     """Unmounted virtual threads at the same lines go together, however those were compiled; any other is alone."""
-    groups: dict[Hashable, list[Stack]] = {}
+    groups: dict[Hashable, list[Thread]] = {}
     lines: dict[Hashable, int] = {}
 
-    @cache
-    def line_of(site: Site) -> int:
-        place = site.class_name, site.method, site.signature, site.bci if site.line is None else site.line, site.symbol
-        return lines.setdefault(place, len(lines))
+    by_identity: dict[int, int] = {}  # equal frames are mostly one object
 
-    for number, stack in enumerate(stacks):
-        groups.setdefault(_likeness(stack, line_of) if stack.tid is None else number, []).append(stack)
+    def line_of(frame: Frame) -> int:
+        if id(frame) not in by_identity:
+            line = frame.bci if frame.line is None else frame.line
+            place = frame.class_name, frame.method, frame.signature, line, frame.symbol
+            by_identity[id(frame)] = lines.setdefault(place, len(lines))
+        return by_identity[id(frame)]
+
+    for number, thread in enumerate(threads):
+        groups.setdefault(_likeness(thread, line_of) if thread.tid is None else number, []).append(thread)
     return groups.values()
 
 
-def _likeness(stack: Stack, line_of: Callable[[Site], int]) -> Hashable:
+def _likeness(thread: Thread, line_of: Callable[[Frame], int]) -> Hashable:
     """A lock's address is left out unless a thread owns it: most virtual threads park on an object of their own."""
     contents = [
         (
             at,
-            tuple(lock if lock.owner else lock._replace(address=0) for lock in frame.locks),
+            tuple(lock if lock.owner else replace(lock, address=0) for lock in frame.locks),
             repr(frame.locals),
         )
-        for at, frame in enumerate(stack.frames)
+        for at, frame in enumerate(thread.frames)
         if frame.locks or frame.locals
     ]
-    return tuple([line_of(frame.site) for frame in stack.frames]), tuple(contents), stack.state, stack.stop
+    return tuple([line_of(frame) for frame in thread.frames]), tuple(contents), thread.state, thread.stop_detail
 
 
-def _heading(group: list[Stack]) -> str:
-    stack, details = group[0], group[0].details
+def _heading(group: list[Thread]) -> str:
+    thread = group[0]
     if len(group) > 1:
         names = ", ".join(_quoted(member.name) for member in group[:_NAMES_OF_A_GROUP])
         more = f" and {len(group) - _NAMES_OF_A_GROUP:,} more" if len(group) > _NAMES_OF_A_GROUP else ""
         title = f"{len(group):,} virtual threads with the stack of the first ({names}{more})"
-    elif stack.tid is None:
-        title = f"Virtual thread {_quoted(stack.name)}"
+    elif thread.tid is None:
+        title = f"Virtual thread {_quoted(thread.name)}"
     else:
-        title = f"Thread {_quoted(stack.name)} (tid {stack.tid})"
-    facts = [stack.state]
-    if details:
-        facts += [
-            "daemon" if details.daemon and stack.tid is not None else None,
-            details.vm_state and f"VM state {details.vm_state}",
-            details.compiling and f"compiling {details.compiling}",
-        ]
-    if stack.mounted is not None:
-        facts.append(f'carrying virtual thread "{stack.mounted}"')
+        title = f"Thread {_quoted(thread.name)} (tid {thread.tid})"
+    facts = [
+        thread.state,
+        "daemon" if thread.daemon and thread.tid is not None else None,
+        thread.vm_state and f"VM state {thread.vm_state}",
+        thread.compiling and f"compiling {thread.compiling}",
+    ]
+    if thread.mounted is not None:
+        facts.append(f'carrying virtual thread "{thread.mounted}"')
     said = printable(", ".join(filter(None, facts)))
     return f"{title}: {said}" if said else title
 
@@ -144,12 +145,13 @@ class _FrameLines:
     def __init__(self, style: Style, crash: Crash | None) -> None:
         self._style = style
         self._crash = crash
-        self._cache: defaultdict[str, dict[Site, str]] = defaultdict(dict)  # by via, then by site
+        self._known: dict[int, str] = {}  # equal frames are mostly one object
 
-    def of(self, stack: Stack) -> Iterator[str]:
-        texts = self._texts(stack)
-        notes = self._notes(stack)
-        fault = self._crash.frame if self._crash and self._crash.tid == stack.tid else None
+    def of(self, thread: Thread) -> Iterator[str]:
+        known = self._known
+        texts = [known.get(id(frame)) or self._text(frame) for frame in thread.frames]
+        notes = self._notes(thread)
+        fault = self._crash.frame if self._crash and self._crash.tid == thread.tid else None
         # A note or the fault makes its frame unlike any other, so that it is never folded away.
         keys: list[Hashable] = list(texts)
         for at in (*notes, fault):
@@ -167,24 +169,19 @@ class _FrameLines:
             if run.repeats:
                 yield self._note(Role.FAINT, repeat_note(run))
 
-    def _texts(self, stack: Stack) -> list[str]:
-        known, texts = self._cache, []
-        for frame in stack.frames:
-            try:
-                text = known[frame.registers.via][frame.site]
-            except KeyError:
-                text = known[frame.registers.via][frame.site] = frame_text.columns(frame, self._style)
-            if frame.locks or frame.locals:
-                text = _CONTENTS_INDENT.join([text, *frame_text.contents(frame, self._style)])
-            texts.append(text)
-        return texts
+    def _text(self, frame: Frame) -> str:
+        text = frame_text.columns(frame, self._style)
+        if frame.locks or frame.locals:
+            return _CONTENTS_INDENT.join([text, *frame_text.contents(frame, self._style)])
+        self._known[id(frame)] = text
+        return text
 
-    def _notes(self, stack: Stack) -> dict[int, str]:
+    def _notes(self, thread: Thread) -> dict[int, str]:
         """What to say above a frame, by its index."""
-        notes = dict.fromkeys(stack.gaps, self._note(Role.BAD, "... frames are missing here"))
-        if stack.carrier_start is not None:
+        notes = dict.fromkeys(thread.gaps, self._note(Role.BAD, "... frames are missing here"))
+        if thread.carrier_start is not None:
             carrier = self._note(Role.FAINT, "--- the virtual thread ends here, and its carrier's frames follow")
-            notes[stack.carrier_start] = notes.get(stack.carrier_start, "") + carrier
+            notes[thread.carrier_start] = notes.get(thread.carrier_start, "") + carrier
         return notes
 
     def _note(self, role: str, text: str) -> str:

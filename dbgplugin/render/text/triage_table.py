@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from tabulate import tabulate
 
-from dbgplugin.records.public import Frame, Group, Triage
+from dbgplugin.model.report import Frame, Group, Triage
 from dbgplugin.render.escape import printable
 from dbgplugin.triaging.signature import Location
 

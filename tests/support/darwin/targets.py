@@ -8,6 +8,7 @@ from dbgplugin.model.errors import ReadError
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.model.target import MemoryRange, OsThread
 from dbgplugin.process.process import Process
+from dbgplugin.records.walked import report_of
 from dbgplugin.render.json import json_report
 from dbgplugin.walk.session import Session
 from tests.support.darwin import jdks
@@ -79,4 +80,4 @@ def loaded(cpu, path, data=None):
 
 if __name__ == "__main__":
     session = Session(SnapshotTarget(Snapshot(Path(sys.argv[1]))))
-    sys.stdout.writelines(json_report.render(session.report(WalkOptions())))
+    sys.stdout.writelines(json_report.render(report_of(session.walk(WalkOptions()))))

@@ -1,0 +1,53 @@
+"""What a walk finds. Unlike a report, its frames have their registers. `records.walked` makes the report."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.report import Crash, Jvm
+from dbgplugin.model.stops import Stop
+
+
+@dataclass(frozen=True)
+class ThreadDetails:
+    """What the JVM knows of a thread. Each field goes into the report's Thread, under the same name."""
+
+    daemon: bool | None = None
+    vm_state: str | None = None  # such as in_native
+    compiling: str | None = None  # the method that a compiler thread is working on
+    virtual: bool = False
+    java_id: int | None = None  # Thread.threadId()
+    priority: int | None = None
+    activity: str | None = None  # what the state stands for: sleeping, parking or on object monitor
+    address: int | None = None  # of the JavaThread, which the JVM's thread dump calls tid
+    mounted_id: int | None = None  # java_id of the virtual thread that this one carries
+
+
+@dataclass
+class Stack:
+    """One thread. Frames run from innermost to outermost."""
+
+    tid: int | None  # None for an unmounted virtual thread
+    name: str
+    frames: list[StackFrame] = field(default_factory=list)
+    stop: Stop | None = None  # the first thing that went wrong; frames may go on after a gap
+    gaps: list[int] = field(default_factory=list)  # indexes of frames that have missing frames above them
+    state: str | None = None  # java.lang.Thread.State; None for a thread that is not Java's
+    mounted: str | None = None  # name of the virtual thread that this one carries
+    carrier_start: int | None = None  # index of a carrier's first frame of its own
+    details: ThreadDetails | None = None
+
+    @property
+    def complete(self) -> bool:
+        return self.stop is None
+
+
+@dataclass
+class Walk:
+    jvm: Jvm | None  # None without a usable JVM; a warning says why
+    threads: list[Stack] = field(default_factory=list)
+    crash: Crash | None = None
+    deadlocks: list[list[str]] = field(default_factory=list)
+    deadlock_ids: list[list[int | None]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
