@@ -140,4 +140,4 @@ def _signature(crash: Crash, frames: Sequence[Frame]) -> str:
 def _place(crash: Crash, frames: Sequence[Frame]) -> Place | None:
     offsets = tuple(frame.module_offset or 0 for frame in takewhile(is_library, frames[:_SIGNATURE_FRAMES]))
     caller = next((stable_name(frame) for frame in frames if is_java(frame)), "")
-    return Place(crash.signal, caller, offsets) if offsets else None
+    return Place(crash.signal or "", caller, offsets) if offsets else None
