@@ -10,14 +10,16 @@ from dbgplugin.targets.core.opening import open_core
 from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
 from tests.support.debuggers import in_debugger, report_in
 from tests.support.foreign_cores import Run, kernel_cores, user_core
-from tests.support.foreign_jdks import AARCH64_17, AARCH64_25, PPC64LE_17, TESTED
+from tests.support.foreign_jdks import AARCH64_17, AARCH64_25, PPC64LE_17, USUAL
 from tests.support.holdings import dump_bodies, frames_of, our_dump
+from tests.support.matrix import wide
 from tests.support.oracles import hs_err_fault, hs_err_frames, wrong_threads
 from tests.support.programs import MODERN
 from tests.support.tools import program
 
 # The JDK, what wrote the core, and how the program ended.
 CORES = {
+    "aarch64-17-jni-qemu": (AARCH64_17, "qemu", "jni"),
     "aarch64-17-jni": (AARCH64_17, "kernel", "jni"),
     "aarch64-17-unsafe": (AARCH64_17, "kernel", "unsafe"),
     "aarch64-25-jni": (AARCH64_25, "kernel", "jni"),
@@ -27,8 +29,15 @@ CORES = {
     "ppc64le-17-unsafe-qemu": (PPC64LE_17, "qemu", "unsafe"),
 }
 KERNEL_CORES = [name for name, (_, writer, _) in CORES.items() if writer == "kernel"]
-every_core = pytest.mark.parametrize("name", CORES)
-jni_crashes = pytest.mark.parametrize("name", [name for name in CORES if "jni" in name])
+USUAL_CORES = [name for name, (foreign, *how) in CORES.items() if foreign in USUAL and how == ["qemu", "jni"]]
+
+
+def for_cores(*names):
+    return pytest.mark.parametrize("name", [name if name in USUAL_CORES else wide(name)[0] for name in names])
+
+
+every_core = for_cores(*CORES)
+jni_crashes = for_cores(*(name for name in CORES if "jni" in name))
 
 
 def made(name):
@@ -98,25 +107,25 @@ def test_locks_and_locals(name):
 
 
 @pytest.mark.parametrize("mode", ["vm", "dwarf", "fp"])
-@pytest.mark.parametrize("name", ["aarch64-25-jni", "ppc64le-17-jni"])
+@for_cores("aarch64-25-jni", "ppc64le-17-jni")
 def test_the_other_modes_give_the_same_java_frames(name, mode):
     report = core_report(made(name).path, *files_of(name), "--mode", mode)
     assert [line for line in wrong_threads(report, made(name).dump) if "unverified-guess" not in line] == []
 
 
-@pytest.mark.parametrize("name", KERNEL_CORES)
+@for_cores(*KERNEL_CORES)
 def test_a_kernel_core_needs_no_files(name):
     assert places(core_report(made(name).path)) == places(report_of(name))
 
 
-@pytest.mark.parametrize("name", ["aarch64-25-jni", "ppc64le-17-jni", "ppc64le-17-jni-qemu"])
+@for_cores(*USUAL_CORES, "aarch64-25-jni", "ppc64le-17-jni", "ppc64le-17-jni-qemu")
 def test_a_slim_core_walks_the_same(name, tmp_path):
     jstack_walk("slim", made(name).path, *files_of(name), "-o", tmp_path / "slim")
     assert places(core_report(tmp_path / "slim")) == places(report_of(name))
 
 
 @pytest.mark.parametrize("debugger", ["gdb", "lldb"])
-@pytest.mark.parametrize("name", ["aarch64-17-unsafe", "aarch64-25-jni", "ppc64le-17-jni"])
+@for_cores("aarch64-17-unsafe", "aarch64-25-jni", "ppc64le-17-jni")
 def test_debuggers_give_the_frames_that_the_shell_does(name, debugger):
     options = {"gdb": program("gdb-multiarch")} if debugger == "gdb" else {}
     command = f"WALK --all --json --sysroot {CORES[name][0].sysroot}"
@@ -125,7 +134,7 @@ def test_debuggers_give_the_frames_that_the_shell_does(name, debugger):
     assert report["crash"] == report_of(name)["crash"]
 
 
-@pytest.mark.parametrize("name", ["aarch64-25-jni", "ppc64le-17-jni"])
+@for_cores("aarch64-25-jni", "ppc64le-17-jni")
 def test_gdbs_own_backtrace_crosses_java_frames(name):
     commands = f"set sysroot {CORES[name][0].sysroot}", "bt"
     backtrace = in_debugger("gdb", *commands, core=made(name), gdb=program("gdb-multiarch"))[1]
@@ -133,7 +142,7 @@ def test_gdbs_own_backtrace_crosses_java_frames(name):
     assert sorted(wanted, key=backtrace.index) == wanted
 
 
-@pytest.mark.parametrize("foreign", TESTED, ids=str)
+@pytest.mark.parametrize("foreign", wide(AARCH64_17, AARCH64_25, PPC64LE_17), ids=str)
 def test_a_crash_in_the_vdso_is_walked_through_functions_without_tables(foreign):
     (thread,) = core_report(booted(foreign)["vdso"].path, "--sysroot", foreign.sysroot)["threads"]
     assert thread["frames"][0]["module"] == "[vdso]"
@@ -142,12 +151,14 @@ def test_a_crash_in_the_vdso_is_walked_through_functions_without_tables(foreign)
     assert thread["complete"]
 
 
+@pytest.mark.wide
 def test_the_ppc64le_kernel_has_64_kib_pages():
     with made("ppc64le-17-jni").path.open("rb") as file:
         notes = next(ELFFile(file).iter_segments("PT_NOTE")).iter_notes()
         assert next(note for note in notes if note["n_type"] == "NT_FILE")["n_desc"]["page_size"] == 65536
 
 
+@pytest.mark.wide
 def test_return_addresses_into_java_code_really_are_signed():
     """A signature has few bits, so any one of them may be zero."""
     thread = thread_named(report_of("aarch64-25-jni"), "zoo-interpreted")
@@ -158,6 +169,7 @@ def test_return_addresses_into_java_code_really_are_signed():
 
 
 @pytest.mark.parametrize("bits", [48, 47, 39])
+@pytest.mark.wide
 def test_the_core_says_where_signatures_start(bits, tmp_path):
     def masks(bits):
         return ((1 << 55) - (1 << bits)).to_bytes(8, "little") * 2
@@ -171,13 +183,14 @@ def test_the_core_says_where_signatures_start(bits, tmp_path):
 
 
 def test_a_core_without_a_list_of_files_is_read_with_a_moved_program(tmp_path):
-    name = "ppc64le-17-jni-qemu"
+    name = "aarch64-17-jni-qemu"
     shutil.copy(made(name).executable, tmp_path / "launcher")
     report = core_report(made(name).path, *files_of(name), "--exe", tmp_path / "launcher")
     assert places(report) == places(report_of(name))
 
 
 @pytest.mark.parametrize("kind", ["interpreted", "compiled"])
+@pytest.mark.wide
 def test_virtual_threads_and_upcalls_with_signed_return_addresses(kind):
     flags = ("-XX:TieredStopAtLevel=1",) if kind == "compiled" else ("-Xint",)
     core = user_core(AARCH64_25, Run("abort", flags, MODERN))

@@ -6,6 +6,8 @@ from tests.support.foreign_jdks import AARCH64_17, AARCH64_25, PPC64LE_17
 from tests.support.foreign_stepping import step_through
 from tests.support.stepping import MODES
 
+pytestmark = pytest.mark.wide
+
 
 @pytest.mark.parametrize(
     ("foreign", "mode"), [(AARCH64_17, "tiered"), (AARCH64_25, "mixed"), (PPC64LE_17, "mixed")], ids=str

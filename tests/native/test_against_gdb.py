@@ -10,6 +10,7 @@ from tests.support import debuggers
 from tests.support.cache import CHECKOUT
 from tests.support.cli import core_report
 from tests.support.cores import core
+from tests.support.matrix import wide
 from tests.support.odd import plain_program
 from tests.support.tools import gdb, run
 
@@ -25,7 +26,7 @@ def in_gdb(call, *arguments):
     return json.loads(found[1])
 
 
-@pytest.mark.parametrize(("version", "end"), [(8, "jni"), (25, "gcore")])
+@pytest.mark.parametrize(("version", "end"), [(8, "jni"), *wide((25, "gcore"))])
 def test_every_thread_down_to_its_first_java_frame(version, end):
     zoo = core(version, end)
     theirs, compared = in_gdb("show(every_thread())", zoo.executable, zoo.path), 0

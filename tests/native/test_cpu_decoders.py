@@ -14,7 +14,8 @@ from dbgplugin.model.memory import Memory
 from dbgplugin.native.analysis.decoders import decoder_for
 from dbgplugin.native.analysis.instruction import Effect, Flow, Op, Sum
 from dbgplugin.native.analysis.paths import Path
-from tests.support.foreign_jdks import AARCH64_25, PPC64LE_17
+from tests.support.foreign_jdks import AARCH64_17, PPC64LE_17
+from tests.support.matrix import wide
 from tests.support.tools import program, run
 
 BASE = 1 << 32
@@ -40,7 +41,7 @@ FLOWS = {
         Flow.BRANCH: r"b(eq|ne|lt|gt|le|ge|so|ns|dn?z[tf]?)[+-]?",
     },
 }
-both_cpus = pytest.mark.parametrize("foreign", [AARCH64_25, PPC64LE_17], ids=str)
+both_cpus = pytest.mark.parametrize("foreign", [AARCH64_17, *wide(PPC64LE_17)], ids=str)
 
 
 def memory_of(cpu, code, start):
@@ -102,7 +103,7 @@ def test_code_of_libjvm_decodes_as_objdump_reads_it(foreign, tmp_path):
 
 def test_any_aarch64_instruction_decodes_as_objdump_reads_it(tmp_path):
     """Compilers leave out much that a JIT uses, such as SVE and atomic operations."""
-    wrong = disagreements(AARCH64_25.cpu, random.Random(5).randbytes(200_000), tmp_path)
+    wrong = disagreements(AARCH64_17.cpu, random.Random(5).randbytes(200_000), tmp_path)
     never_in_a_jvm = r"(ld|st)z?2?g|irg|gmi|addg|subg|ld64b|st64b|ldra"  # memory tags, devices and signed data pointers
     assert [line for line in wrong if not re.match(never_in_a_jvm, line)] == []
 

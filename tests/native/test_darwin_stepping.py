@@ -2,10 +2,11 @@
 
 import pytest
 
-from tests.support.darwin.jdks import CPUS, TESTED, mac_jdk, symbols
+from tests.support.darwin.jdks import TESTED, mac_jdk, symbols
 from tests.support.darwin.jvm import EmulatedJvm, boot
 from tests.support.darwin.machine import SIGABRT
 from tests.support.darwin.stepping import Stepper
+from tests.support.matrix import wide
 
 
 def assert_exact(stepper):
@@ -14,7 +15,7 @@ def assert_exact(stepper):
     assert len(stepper.stopped) <= 2 and all("prologue or an epilogue" in why for why in stepper.stopped)
 
 
-@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("cpu", ["arm64", *wide("x86_64")])
 def test_through_zlib(cpu):
     machine, _, start = boot(cpu, TESTED[cpu], "zipper")
     library = machine.loader.open(mac_jdk(cpu) / "lib/libzip.dylib")
@@ -27,7 +28,7 @@ def test_through_zlib(cpu):
     assert stepper.ways["code-analysis"] > 100 and stepper.ways["compact-unwind"] > 100
 
 
-@pytest.mark.parametrize(("cpu", "way"), [("arm64", "frame-chain"), ("x86_64", "compact-unwind")])
+@pytest.mark.parametrize(("cpu", "way"), [("x86_64", "compact-unwind"), *wide(("arm64", "frame-chain"))])
 def test_through_the_start_of_the_jvm(cpu, way):
     machine = EmulatedJvm(cpu, TESTED[cpu], "no library").machine
     machine.run_to(machine.loader.exports["_JNI_CreateJavaVM"])

@@ -9,6 +9,7 @@ from dbgplugin.model.errors import UnwindError
 from dbgplugin.native.unwind.rules import How
 from dbgplugin.native.unwind.tables import ModuleTables
 from tests.support.images import BASE, loaded, system_library
+from tests.support.matrix import wide
 from tests.support.programs import SPECIMENS
 from tests.support.tools import program, run
 
@@ -54,7 +55,7 @@ def check_against_readelf(path):
     return checked
 
 
-@pytest.mark.parametrize("compiler", ["cc", "aarch64-linux-gnu-gcc", "powerpc64le-linux-gnu-gcc"])
+@pytest.mark.parametrize("compiler", ["cc", "aarch64-linux-gnu-gcc", *wide("powerpc64le-linux-gnu-gcc")])
 def test_the_c_library(compiler):
     assert check_against_readelf(system_library("libc.so.6", compiler)) > 2000
 

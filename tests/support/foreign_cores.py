@@ -92,13 +92,13 @@ def _boot(foreign, init, builds, scratch):
             subprocess.run(cpio, cwd=root, input=names.encode(), stdout=sink, check=True)
     with disk.open("wb") as image:
         image.truncate(4 << 30)
-    emulator, *machine = foreign.cpu.machine
+    _, (emulator, *options), console, device = foreign.cpu.machine
     run(
-        *(program(emulator), *machine, "-m", "4G", "-nodefaults", "-display", "none", "-no-reboot"),
+        *(program(emulator), *options, "-nodefaults", "-display", "none", "-no-reboot"),
         *("-serial", f"file:{scratch / 'console.txt'}", "-initrd", initramfs),
         *("-kernel", next(foreign.kernel.rglob("vmlinu*"))),
-        *("-drive", f"file={disk},if=none,id=out,format=raw,cache=unsafe", "-device", "virtio-blk-pci,drive=out"),
-        *("-append", f"console={foreign.cpu.console} quiet panic=-1 cryptomgr.notests init_on_alloc=0"),
+        *("-drive", f"file={disk},if=none,id=out,format=raw,cache=unsafe", "-device", f"{device},drive=out"),
+        *("-append", f"console={console} quiet panic=-1 cryptomgr.notests init_on_alloc=0"),
         timeout=900,
     )
     return disk

@@ -7,7 +7,9 @@ import tempfile
 from dataclasses import dataclass
 from datetime import date
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from tests.support.cache import cached, digest
 from tests.support.programs import build, jni_includes
@@ -15,39 +17,75 @@ from tests.support.tools import jdk, program, run
 
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 LIBRARIES = ("libc6", "libstdc++6", "libgcc-s1", "zlib1g")
+OWN_LIBRARIES = {"mips64el": ("libffi8",)}
 SMALL_JVM = (
     *("-Xmx32m", "-XX:+UseSerialGC", "-XX:ReservedCodeCacheSize=16m", "-XX:CompressedClassSpaceSize=16m"),
     *("-XX:-UsePerfData", "-Xbatch", "-XX:ErrorFile=hs_err.log"),
 )
 
 
+class Machine(NamedTuple):
+    """What boots a CPU's own kernel."""
+
+    kernel: str  # Debian's package
+    command: tuple
+    console: str
+    disk: str = "virtio-blk-pci"
+
+
 @dataclass(frozen=True)
 class Cpu:
-    name: str  # as in a report, and in qemu-user's name
+    name: str  # as in a report
     debian: str
     triplet: str
-    kernel: str
-    machine: tuple  # the qemu-system command
-    console: str
+    qemu: tuple  # qemu-user's name for it, and options
+    machine: Machine
 
 
+_POWER9, _SIGNING = ("-cpu", "power9"), ("-cpu", "max,pauth-impdef=on,sve=off")
 AARCH64 = Cpu(
     "aarch64",
     "arm64",
     "aarch64-linux-gnu",
-    "linux-image-cloud-arm64",
-    ("qemu-system-aarch64", "-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off"),
-    "ttyAMA0",
+    ("aarch64", *_SIGNING),
+    Machine("linux-image-cloud-arm64", ("qemu-system-aarch64", "-M", "virt", *_SIGNING, "-m", "4G"), "ttyAMA0"),
 )
 PPC64LE = Cpu(
     "ppc64le",
     "ppc64el",
     "powerpc64le-linux-gnu",
-    "linux-image-powerpc64le",
-    ("qemu-system-ppc64", "-M", "pseries,x-vof=on", "-cpu", "power9"),
-    "hvc0",
+    ("ppc64le", *_POWER9),
+    Machine("linux-image-powerpc64le", ("qemu-system-ppc64", "-M", "pseries,x-vof=on", *_POWER9, "-m", "4G"), "hvc0"),
 )
-CPUS = {cpu.name: cpu for cpu in (AARCH64, PPC64LE)}
+I386 = Cpu(
+    "i386",
+    "i386",
+    "i686-linux-gnu",
+    ("i386", "-cpu", "Nehalem"),
+    Machine("linux-image-686-pae", ("qemu-system-i386", "-cpu", "Nehalem", "-m", "3G"), "ttyS0"),
+)
+ARM = Cpu(
+    "arm",
+    "armhf",
+    "arm-linux-gnueabihf",
+    ("arm", "-cpu", "cortex-a15"),
+    Machine("linux-image-armmp", ("qemu-system-arm", "-M", "virt,highmem=off", "-m", "3G"), "ttyAMA0"),
+)
+S390X = Cpu(
+    "s390x",
+    "s390x",
+    "s390x-linux-gnu",
+    ("s390x",),
+    Machine("linux-image-s390x", ("qemu-system-s390x", "-m", "4G"), "ttysclp0", "virtio-blk-ccw"),
+)
+MIPS64EL = Cpu(
+    "mips64el",
+    "mips64el",
+    "mips64el-linux-gnuabi64",
+    ("mips64el",),
+    Machine("linux-image-5kc-malta", ("qemu-system-mips64el", "-cpu", "MIPS64R2-generic", "-m", "2G"), "ttyS0"),
+)
+CPUS = {cpu.name: cpu for cpu in (AARCH64, PPC64LE, I386, ARM, S390X, MIPS64EL)}
 SUITES = {8: "sid", 11: "bullseye", 17: "bookworm", 21: "trixie", 25: "trixie"}
 
 
@@ -61,7 +99,7 @@ class ForeignJdk:
 
     @property
     def sysroot(self):
-        packages = f"openjdk-{self.version}-jre-headless", *LIBRARIES
+        packages = f"openjdk-{self.version}-jre-headless", *LIBRARIES, *OWN_LIBRARIES.get(self.cpu.name, ())
         return cached(f"foreign/{self}-{digest(packages)}", lambda folder: _unpack(self, packages, folder))
 
     @property
@@ -71,7 +109,9 @@ class ForeignJdk:
 
     @property
     def flags(self):
-        """Return addresses are signed wherever the JVM can do it."""
+        """Return addresses are signed wherever the JVM can do it. A 32-bit JVM has no class space to make small."""
+        if self.cpu in (I386, ARM):
+            return ("-XX:+IgnoreUnrecognizedVMOptions",)
         return ("-XX:UseBranchProtection=pac-ret",) if self.cpu is AARCH64 and self.version >= 21 else ()
 
     @property
@@ -81,9 +121,8 @@ class ForeignJdk:
     @property
     def emulator(self):
         """The words that run one of its programs on this machine."""
-        name = f"qemu-{self.cpu.name}"
-        cpu = ("-cpu", self.cpu.machine[-1])
-        return program(f"{name}-static"), *cpu, "-L", self.sysroot
+        name, *options = self.cpu.qemu
+        return program(f"qemu-{name}-static"), *options, "-L", self.sysroot
 
     @property
     def kernel(self):
@@ -92,7 +131,8 @@ class ForeignJdk:
 
     def _unpack_kernel(self, folder):
         apt = _apt(self)
-        image = re.search(r"Depends: (linux-image-\S+)", run("apt-cache", *apt, "depends", self.cpu.kernel).stdout)[1]
+        depends = run("apt-cache", *apt, "depends", self.cpu.machine.kernel).stdout
+        image = re.search(r"Depends: (linux-image-\S+)", depends)[1]
         _unpack(self, (image, "busybox-static"), folder, "*/boot/vmlinu*", "*/virtio*.ko*", "*bin/busybox")
 
     def build(self, specimen):
@@ -116,13 +156,23 @@ class ForeignJdk:
         return [str(word) for word in (*options, specimen.main_class, *libraries, *specimen.arguments)]
 
 
-AARCH64_17, AARCH64_25, PPC64LE_17 = TESTED = ForeignJdk(AARCH64, 17), ForeignJdk(AARCH64, 25), ForeignJdk(PPC64LE, 17)
+AARCH64_17, PPC64LE_17, I386_17, ARM_17, S390X_17, MIPS64EL_17 = (ForeignJdk(cpu, 17) for cpu in CPUS.values())
+AARCH64_25 = ForeignJdk(AARCH64, 25)
+# Every run has these, under qemu-user. The rest, and all kernels, are for tests marked wide.
+USUAL = AARCH64_17, ARM_17, S390X_17
+TESTED = *USUAL, AARCH64_25, PPC64LE_17, I386_17, MIPS64EL_17
+
+
+def downloads(is_wide):
+    """Off Debian, what these need may still be being installed, and then the tests fetch for themselves."""
+    if "ID=debian" not in Path("/etc/os-release").read_text().splitlines():
+        return []
+    parts = ("sysroot", "kernel") if is_wide else ("sysroot",)
+    return [partial(getattr, foreign, part) for part in parts for foreign in (TESTED if is_wide else USUAL)]
 
 
 def prefetch(foreign):
-    """Off Debian, what this needs may still be being installed, and then the tests fetch for themselves."""
-    is_debian = "ID=debian" in Path("/etc/os-release").read_text().splitlines()
-    return (foreign.sysroot, foreign.kernel) if is_debian else None
+    return foreign.sysroot
 
 
 def _mirror():
