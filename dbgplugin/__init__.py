@@ -5,14 +5,18 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "Cause",
     "Comparison",
     "Crash",
+    "Evidence",
     "Failure",
+    "Finding",
     "Frame",
     "Group",
     "InputError",
     "Jvm",
     "Lock",
+    "Region",
     "Report",
     "Thread",
     "Triage",
@@ -24,7 +28,22 @@ __all__ = [
 if TYPE_CHECKING:
     from dbgplugin.api import read_report, triage, walk_core
     from dbgplugin.model.errors import InputError
-    from dbgplugin.model.report import Comparison, Crash, Failure, Frame, Group, Jvm, Lock, Report, Thread, Triage
+    from dbgplugin.model.report import (
+        Cause,
+        Comparison,
+        Crash,
+        Evidence,
+        Failure,
+        Finding,
+        Frame,
+        Group,
+        Jvm,
+        Lock,
+        Region,
+        Report,
+        Thread,
+        Triage,
+    )
 else:
     # Every debugger that loads the plugin imports this file as it starts, so the rest waits until it is wanted.
     def __getattr__(name):

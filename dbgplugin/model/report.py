@@ -119,13 +119,63 @@ class Jvm:
 
 
 @dataclass(frozen=True)
+class Region:
+    """What an address lies in. For one that is unmapped, the rest describes the mapping beside it, if any."""
+
+    kind: str  # unmapped, file, anonymous, stack, stack-guard, java-heap or code-cache
+    start: Address | None = None
+    end: Address | None = None
+    permissions: str | None = None  # such as r-x
+    name: str | None = None  # a file's path
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the rules of `diagnose` read beside the frames. A source fills in what it has, and never a guess."""
+
+    origin: str | None = None  # whose message it is: libc, c++, rust, jni, jvm, or jvm-memory for a failed allocation
+    message: str | None = None
+    exception: str | None = None  # the type of an uncaught C++ exception
+    file: str | None = None  # where the JVM's error, or the panic, was raised
+    line: int | None = None
+    size: int | None = None  # of the allocation that failed
+    sender: int | None = None  # the process that sent the signal, if that was another; 0 for one with no known id
+    access: str | None = None  # read, write or execute
+    region: Region | None = None  # of the fault address
+    stack_size: int | None = None
+    stack_left: int | None = None  # bytes from sp down to the stack's end, guard pages included; may be negative
+    jvm_handled: bool | None = None  # whether the JVM's handler got the signal
+    handler: str | None = None  # the library whose handler had replaced the JVM's
+    ended_by: str | None = None  # a signal from outside that ended the process while it reported the crash
+
+
+@dataclass(frozen=True)
+class Cause:
+    kind: str
+    text: str
+    notes: tuple[str, ...] = ()
+    next_step: str | None = None
+
+
+@dataclass(frozen=True)
 class Crash:
     tid: int
-    signal: str
+    signal: str | None  # None for an error that the JVM reported with no signal
     address: Address | None = field(default=None, metadata=_ALWAYS)
     frame: int | None = field(default=None, metadata=_ALWAYS)
     code: int | None = None
     unsafe_call: str | None = None
+    cause: Cause | None = None
+    blame: int | None = field(default=None, metadata=_ALWAYS)
+    evidence: Evidence | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    text: str
+    tids: tuple[int, ...]
+    culprit: int | None = field(default=None, metadata=_ALWAYS)
 
 
 @dataclass(frozen=True)
@@ -136,6 +186,10 @@ class Report:
     deadlocks: tuple[tuple[str, ...], ...] = field(default=(), metadata=_ALWAYS)
     warnings: tuple[str, ...] = field(default=(), metadata=_ALWAYS)
     deadlock_ids: tuple[tuple[int | None, ...], ...] = ()  # the java_id of each name in `deadlocks`
+    source: str | None = None  # core, live or crash-log
+    pid: int | None = None
+    findings: tuple[Finding, ...] = field(default=(), metadata=_ALWAYS)
+    other_crashes: tuple[Crash, ...] = ()
 
     @property
     def crashed_thread(self) -> Thread | None:

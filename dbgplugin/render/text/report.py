@@ -57,7 +57,8 @@ def _crash(report: Report, style: Style) -> Iterator[str]:
     at = "" if crash.address is None else f" at address {crash.address:#x}"
     where = f"{_quoted(thread.name)} (tid {crash.tid})" if thread else crash.tid
     unplaced = crash.code == SI_KERNEL and not crash.address
-    yield style.paint(Role.BAD, f"Crash: {printable(crash.signal)}{'' if unplaced else at} in thread {where}")
+    what = printable(crash.signal or "a fatal error")
+    yield style.paint(Role.BAD, f"Crash: {what}{'' if unplaced else at} in thread {where}")
     if unplaced:
         yield "  The kernel gives no address: a pointer that is no address at all, a misaligned one, or a full stack"
     if thread is None or crash.frame is None or crash.frame >= len(thread.frames):
