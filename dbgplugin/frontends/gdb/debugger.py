@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import os
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import gdb
 
-from dbgplugin.frontends.gdb.plugin import CAN_UNWIND, Plugin
+from dbgplugin.frontends.gdb.hooks import CAN_UNWIND, Unwinder
+from dbgplugin.frontends.gdb.sessions import GdbSessions
 from dbgplugin.model.comparison import Backtrace, DebuggerFrame
 from dbgplugin.model.errors import InputError, TargetError
 from dbgplugin.model.options import FileSearch
-from dbgplugin.model.target import Signal
 from dbgplugin.targets.gdb.target import GdbTarget, connection_type, pending_signal, tid_of
 
 if TYPE_CHECKING:
-    from dbgplugin.commands.attachment import Attachment
     from dbgplugin.frontends.gdb.frames import JavaFrames
     from dbgplugin.frontends.gdb.signals import SignalFilter
     from dbgplugin.walk.session import Session
@@ -28,14 +24,13 @@ if TYPE_CHECKING:
 _VIRTUAL_FRAMES = (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME)
 
 
-class Gdb:
+class Gdb(GdbSessions):
     name = "gdb"
     command = "jstack-walk"
 
-    def __init__(self, plugin: Plugin) -> None:
-        self.plugin = plugin
-        self._search = FileSearch()  # the last that the user gave, which `bt` then uses too
-        self._core_paths: dict[object, str | None] = {}
+    def __init__(self, unwinder: Unwinder, stopped_thread: Callable[[], gdb.InferiorThread | None]) -> None:
+        super().__init__(unwinder)
+        self._stopped_thread = stopped_thread
 
     @cached_property
     def frames(self) -> JavaFrames:
@@ -49,37 +44,9 @@ class Gdb:
 
         return SignalFilter(self)
 
-    @cached_property
-    def attachment(self) -> Attachment[GdbTarget]:
-        from dbgplugin.commands.attachment import Attachment
-
-        return Attachment()
-
     def forget_process(self) -> None:
-        self.attachment.close()
-        self._core_paths.clear()
+        super().forget_process()
         self.frames.forget(files_changed=True)
-        self._search = FileSearch()
-
-    def session(self, signals: Mapping[int, Signal] | None = None) -> Session:
-        """Selects no thread and runs no command in a live process, so it is safe inside an unwinder."""
-        inferior = gdb.selected_inferior()
-        process = inferior.num, inferior.pid, getattr(inferior, "connection_num", 0), inferior.progspace.filename
-        if process not in self._core_paths:
-            self._core_paths[process] = _core_path(inferior)
-        core = self._core_paths[process]
-        search = _with_settings(self._search, inferior) if core else self._search
-        session = self.attachment.session((process, core), search, core, inferior.pid, lambda: GdbTarget(inferior))
-        if target := self.attachment.target:
-            target.stopped(signals or {})
-        return session
-
-    def prepared_session(self, signals: Mapping[int, Signal] | None = None) -> Session:
-        """With the mappings that only gdb can list, which an unwinder must find ready."""
-        session = self.session(signals)
-        if target := self.attachment.target:
-            target.list_mappings()
-        return session
 
     @contextmanager
     def visit(self, search: FileSearch) -> Iterator[Session]:
@@ -92,7 +59,7 @@ class Gdb:
             self._search = search
         with self._selection_kept():
             signals = {}
-            for suspect in (self.plugin.stopped_thread, thread):
+            for suspect in (self._stopped_thread(), thread):
                 if suspect and suspect.is_valid() and suspect.is_stopped() and suspect.inferior == thread.inferior:
                     suspect.switch()
                     if signal := pending_signal():
@@ -106,7 +73,7 @@ class Gdb:
         with suppress(gdb.error):  # a thread whose registers cannot be read has no frame
             frame = gdb.selected_frame()
         try:
-            with self.plugin.unwinder.suspension():
+            with self.unwinder.suspension():
                 yield
         finally:
             thread.switch()
@@ -116,9 +83,6 @@ class Gdb:
 
     def is_live(self) -> bool:
         return self.attachment.target is not None and connection_type(gdb.selected_inferior()) != "core"
-
-    def selected_tid(self) -> int:
-        return tid_of(gdb.selected_thread())
 
     def backtraces(self, limits: Mapping[int, int]) -> dict[int, Backtrace]:
         found = {}
@@ -141,7 +105,7 @@ class Gdb:
     def switch(self, feature: str, on: bool | None) -> str:
         if feature == "signals":
             return self._signal_filter.switch(bool(on))
-        unwinder = self.plugin.unwinder
+        unwinder = self.unwinder
         if on and not CAN_UNWIND:
             raise InputError("Java frames in gdb's own backtrace need gdb 11 or later", "use 'jstack-walk' alone")
         if on is not None and on != unwinder.enabled:
@@ -157,25 +121,6 @@ class Gdb:
                 return thread_names(session)
         except (InputError, TargetError):
             return []
-
-
-def _core_path(inferior: gdb.Inferior) -> str | None:
-    if connection_type(inferior) not in ("core", None):
-        return None
-    found = re.search(r"Local core dump file:\s+[`'](.*)',\s+file type", gdb.execute("info target", to_string=True))
-    return found[1] if found else None
-
-
-def _with_settings(search: FileSearch, inferior: gdb.Inferior) -> FileSearch:
-    """What the user has told gdb of where a core's files are holds for us too."""
-    sysroot, exe = str(gdb.parameter("sysroot") or ""), inferior.progspace.filename or ""
-    folders = filter(os.path.isdir, str(gdb.parameter("solib-search-path") or "").split(os.pathsep))
-    return replace(
-        search,
-        exe=search.exe or (exe if os.path.isfile(exe) else None),
-        sysroot=search.sysroot or (sysroot if os.path.isdir(sysroot) else None),
-        lib_paths=(*search.lib_paths, *folders),
-    )
 
 
 def _backtrace(frame: gdb.Frame | None, limit: int) -> Backtrace:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import gdb
 from gdb.FrameDecorator import FrameDecorator
 
-from dbgplugin.frontends.gdb.plugin import writable
+from dbgplugin.frontends.gdb.hooks import writable
 from dbgplugin.model.errors import JstackWalkError, UnwindError
 from dbgplugin.model.frames import Kind, StackFrame
 from dbgplugin.model.registers import Via
@@ -21,7 +21,7 @@ from dbgplugin.render.text.style import Style
 from dbgplugin.targets.gdb.target import read_registers
 
 if TYPE_CHECKING:
-    from dbgplugin.frontends.gdb.debugger import Gdb
+    from dbgplugin.frontends.gdb.sessions import GdbSessions
     from dbgplugin.model.walk import Stack
     from dbgplugin.process.module import Module
     from dbgplugin.process.process import Process
@@ -85,7 +85,7 @@ class _Walk:
 
 
 class JavaFrames:
-    def __init__(self, debugger: Gdb) -> None:
+    def __init__(self, debugger: GdbSessions) -> None:
         self._debugger = debugger
         self._walk: _Walk | None = None
         self._thread: gdb.InferiorThread | None = None

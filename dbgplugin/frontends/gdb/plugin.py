@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import gdb
 import gdb.unwinder
 
+from dbgplugin.frontends.gdb.hooks import NAME, Unwinder, writable
+
 if TYPE_CHECKING:
     from dbgplugin.frontends.gdb.debugger import Gdb
 
-NAME = "jstack-walk"
-CAN_UNWIND = hasattr(gdb.PendingFrame, "level")  # from gdb 11
 _HELP = """\
 Show one stack with Java, JIT-inlined, stub and native frames in order.
 Usage: jstack-walk [OPTIONS]
@@ -47,17 +47,9 @@ def load() -> Plugin:
     return _plugin
 
 
-def writable(text: str) -> str:
-    """In an ASCII locale, gdb can neither print other characters in a frame nor hand them on to a script."""
-    if text.isascii():
-        return text
-    charset = gdb.host_charset() if hasattr(gdb, "host_charset") else "utf-8"  # from gdb 12
-    return text.encode(charset, "backslashreplace").decode(charset)
-
-
 class Plugin:
     def __init__(self) -> None:
-        self.unwinder = _Unwinder(self)
+        self.unwinder = Unwinder(self._unwind)
         self.stopped_thread: gdb.InferiorThread | None = None  # the one that caused the last stop
         self._debugger: Gdb | None = None
         self._has_jvm: dict[int, bool] = {}  # by inferior
@@ -78,7 +70,7 @@ class Plugin:
         if self._debugger is None:
             from dbgplugin.frontends.gdb.debugger import Gdb
 
-            self._debugger = Gdb(self)
+            self._debugger = Gdb(self.unwinder, lambda: self.stopped_thread)
         return self._debugger
 
     @property
@@ -90,6 +82,12 @@ class Plugin:
         if inferior.num not in self._has_jvm:
             self._has_jvm[inferior.num] = _has_jvm(inferior)
         return self._has_jvm[inferior.num]
+
+    def _unwind(self, pending: gdb.PendingFrame) -> gdb.UnwindInfo | None:
+        if not self.aids_gdb:
+            return None
+        with self.unwinder.suspension():
+            return self.debugger.frames.unwind(pending)
 
     def _on_files_changed(self, _: object) -> None:
         self._has_jvm.clear()
@@ -172,28 +170,6 @@ class _Command(gdb.Command):
         # gdb breaks words at characters of its own choice, and wants only what replaces its last piece.
         typed = len(text.rpartition(" ")[2]) - len(word or "")
         return [candidate[max(typed, 0) :] for candidate in found]
-
-
-class _Unwinder(gdb.unwinder.Unwinder):
-    def __init__(self, plugin: Plugin) -> None:
-        super().__init__(NAME)
-        self.enabled = CAN_UNWIND
-        self.suspended = False
-        self._plugin = plugin
-
-    def __call__(self, pending_frame: gdb.PendingFrame) -> gdb.UnwindInfo | None:
-        if not self._plugin.aids_gdb:
-            return None
-        with self.suspension():
-            return self._plugin.debugger.frames.unwind(pending_frame)
-
-    @contextmanager
-    def suspension(self) -> Iterator[None]:
-        was, self.suspended = self.suspended, True
-        try:
-            yield
-        finally:
-            self.suspended = was
 
 
 class _FrameFilter:

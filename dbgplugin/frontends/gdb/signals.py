@@ -13,7 +13,7 @@ from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.targets.gdb.target import pending_signal, read_registers
 
 if TYPE_CHECKING:
-    from dbgplugin.frontends.gdb.debugger import Gdb
+    from dbgplugin.frontends.gdb.sessions import GdbSessions
 
 _CONDITION = "_jstack_walk_crashed"
 _HANDLING = re.compile(r"^(SIG\w+)\s+(Yes|No)\s+(Yes|No)\s+(Yes|No)", re.MULTILINE)
@@ -23,7 +23,7 @@ _ACTIONS = ("stop", "print", "pass")
 class SignalFilter(gdb.Function):
     """True if the signal that has stopped this thread is a crash, and not one that the JVM handles itself."""
 
-    def __init__(self, debugger: Gdb) -> None:
+    def __init__(self, debugger: GdbSessions) -> None:
         super().__init__(_CONDITION)
         self._debugger = debugger
         self._catchpoint: int | None = None
@@ -52,7 +52,7 @@ class SignalFilter(gdb.Function):
         if signal is None:
             return False
         try:
-            with self._debugger.plugin.unwinder.suspension():
+            with self._debugger.unwinder.suspension():
                 session = self._debugger.session()
                 values = read_registers(session.process.arch, frame)
                 return signals.is_crash(session, self._debugger.selected_tid(), signal, values)

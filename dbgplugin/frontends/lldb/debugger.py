@@ -2,43 +2,25 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 
 import lldb
 
-from dbgplugin.commands.attachment import Attachment
+from dbgplugin.frontends.lldb.sessions import LldbSessions
 from dbgplugin.model.comparison import Backtrace, DebuggerFrame
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
-from dbgplugin.targets.lldb.target import LldbTarget, target_of
+from dbgplugin.targets.lldb.target import target_of
 from dbgplugin.walk.session import Session
 
 _STOPPED = (lldb.eStateStopped, lldb.eStateCrashed, lldb.eStateSuspended)
 _RUNNING = (lldb.eStateRunning, lldb.eStateStepping, lldb.eStateLaunching, lldb.eStateAttaching)
 
 
-class Lldb:
+class Lldb(LldbSessions):
     name = "lldb"
     command = "jwalk"
-
-    def __init__(self, debugger: lldb.SBDebugger) -> None:
-        self.debugger = debugger
-        self.context = lldb.SBExecutionContext()
-        self.attachment: Attachment[LldbTarget] = Attachment()
-        self._search = FileSearch()  # the last that the user gave
-
-    def session(self) -> Session:
-        process, search = self.context.GetProcess(), self._search
-        # Before version 19 lldb does not say which core it has open.
-        core = process.GetCoreFile().fullpath if hasattr(process, "GetCoreFile") else None
-        exe = process.GetTarget().GetExecutable().fullpath
-        if core and not search.exe and exe and os.path.isfile(exe):
-            search = replace(search, exe=exe)
-        identity = process.GetUniqueID(), exe
-        return self.attachment.session(identity, search, core, process.GetProcessID(), lambda: target_of(process))
 
     @contextmanager
     def visit(self, search: FileSearch) -> Iterator[Session]:
@@ -80,14 +62,6 @@ class Lldb:
         from dbgplugin.frontends.lldb import signals as lldb_signals
 
         return lldb_signals.switch(self, bool(on))
-
-    def execute(self, command: str) -> str:
-        """The output of one of lldb's commands, or an InputError."""
-        result = lldb.SBCommandReturnObject()
-        self.debugger.GetCommandInterpreter().HandleCommand(command, result)
-        if not result.Succeeded():
-            raise InputError((result.GetError() or f"'{command}' failed").strip().removeprefix("error: "))
-        return str(result.GetOutput() or "")
 
 
 def _backtrace(thread: lldb.SBThread, limit: int) -> Backtrace:

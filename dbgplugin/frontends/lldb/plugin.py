@@ -44,11 +44,7 @@ def side_of(debugger: lldb.SBDebugger, context: lldb.SBExecutionContext) -> Lldb
     if debugger.GetID() not in _debuggers:
         _debuggers[debugger.GetID()] = Lldb(lldb.SBDebugger.FindDebuggerWithID(debugger.GetID()))
     side = _debuggers[debugger.GetID()]
-    # A command run from a script is given the context in which that script began, perhaps before the process did.
-    if not context.GetProcess().IsValid() and (process := debugger.GetSelectedTarget().GetProcess()).IsValid():
-        frame = process.GetSelectedThread().GetSelectedFrame()
-        context = lldb.SBExecutionContext(frame if frame.IsValid() else process)
-    side.context = context
+    side.turn_to(context)
     return side
 
 

@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING
 import lldb
 
 from dbgplugin.commands import signals
-from dbgplugin.frontends.lldb.plugin import side_of
 from dbgplugin.hotspot.code.signals import FAULTS, ROUTINE
 from dbgplugin.model.errors import InputError, JstackWalkError
 from dbgplugin.targets.lldb.target import target_of
 
 if TYPE_CHECKING:
-    from dbgplugin.frontends.lldb.debugger import Lldb
+    from dbgplugin.frontends.lldb.sessions import LldbSessions
 
 _MACH_SETTING = "platform.plugin.darwin.ignored-exceptions"
 _TOO_LATE = "jwalk: lldb is keeping this fault from the JVM; detach, give 'jwalk signals', and attach again\n"
 _NO_REASON = (lldb.eStopReasonNone, lldb.eStopReasonInvalid)
 _hooks: dict[int, str] = {}  # by debugger
+_sides: dict[int, LldbSessions] = {}  # lldb makes the hook, and gives it nothing of ours
 
 
-def switch(side: Lldb, on: bool) -> str:
+def switch(side: LldbSessions, on: bool) -> str:
     if hook := _hooks.pop(side.debugger.GetID(), None):
         with suppress(InputError):  # the user may have deleted it, or its target
             side.execute(f"target stop-hook delete {hook}")
@@ -37,6 +37,7 @@ def switch(side: Lldb, on: bool) -> str:
         exceptions = "EXC_BAD_ACCESS|EXC_BAD_INSTRUCTION|EXC_ARITHMETIC"
         side.execute(f"settings set {_MACH_SETTING} {exceptions}" if on else f"settings clear {_MACH_SETTING}")
     if on:
+        _sides[side.debugger.GetID()] = side
         side.execute(f"script import {__name__}")
         added = side.execute(f"target stop-hook add --script-class {__name__}.PassTheJvmsSignals")
         _hooks[side.debugger.GetID()] = re.sub(r"\D", "", added)
@@ -57,8 +58,9 @@ class PassTheJvmsSignals:
                 signal, tid = target.signal_of(thread), thread.GetThreadID()
                 if target.is_core or signal is None or signal.name not in (*FAULTS, *ROUTINE):
                     return True
-                session = side_of(process.GetTarget().GetDebugger(), context).session()
-                if signals.is_crash(session, tid, signal, target.registers(tid)):
+                side = _sides[process.GetTarget().GetDebugger().GetID()]
+                side.turn_to(context)
+                if signals.is_crash(side.session(), tid, signal, target.registers(tid)):
                     return True
                 if thread.GetStopReason() == lldb.eStopReasonException:
                     stream.Print(_TOO_LATE)  # going on would only fault again

@@ -1,0 +1,39 @@
+"""What gdb has from the start and the rest of the plugin needs too. It imports nothing else of ours."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import gdb
+import gdb.unwinder
+
+NAME = "jstack-walk"
+CAN_UNWIND = hasattr(gdb.PendingFrame, "level")  # from gdb 11
+
+
+def writable(text: str) -> str:
+    """In an ASCII locale, gdb can neither print other characters in a frame nor hand them on to a script."""
+    if text.isascii():
+        return text
+    charset = gdb.host_charset() if hasattr(gdb, "host_charset") else "utf-8"  # from gdb 12
+    return text.encode(charset, "backslashreplace").decode(charset)
+
+
+class Unwinder(gdb.unwinder.Unwinder):
+    def __init__(self, unwind: Callable[[gdb.PendingFrame], gdb.UnwindInfo | None]) -> None:
+        super().__init__(NAME)
+        self.enabled = CAN_UNWIND
+        self.suspended = False
+        self._unwind = unwind
+
+    def __call__(self, pending_frame: gdb.PendingFrame) -> gdb.UnwindInfo | None:
+        return self._unwind(pending_frame)
+
+    @contextmanager
+    def suspension(self) -> Iterator[None]:
+        was, self.suspended = self.suspended, True
+        try:
+            yield
+        finally:
+            self.suspended = was

@@ -1,0 +1,81 @@
+"""Keeps a session on whatever process or core gdb has selected."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import gdb
+
+from dbgplugin.frontends.gdb.hooks import Unwinder
+from dbgplugin.model.options import FileSearch
+from dbgplugin.model.target import Signal
+from dbgplugin.targets.gdb.target import GdbTarget, connection_type, tid_of
+
+if TYPE_CHECKING:
+    from dbgplugin.commands.attachment import Attachment
+    from dbgplugin.walk.session import Session
+
+
+class GdbSessions:
+    def __init__(self, unwinder: Unwinder) -> None:
+        self.unwinder = unwinder
+        self._search = FileSearch()  # the last that the user gave, which `bt` then uses too
+        self._core_paths: dict[object, str | None] = {}
+
+    @cached_property
+    def attachment(self) -> Attachment[GdbTarget]:
+        from dbgplugin.commands.attachment import Attachment
+
+        return Attachment()
+
+    def forget_process(self) -> None:
+        self.attachment.close()
+        self._core_paths.clear()
+        self._search = FileSearch()
+
+    def session(self, signals: Mapping[int, Signal] | None = None) -> Session:
+        """Selects no thread and runs no command in a live process, so it is safe inside an unwinder."""
+        inferior = gdb.selected_inferior()
+        process = inferior.num, inferior.pid, getattr(inferior, "connection_num", 0), inferior.progspace.filename
+        if process not in self._core_paths:
+            self._core_paths[process] = _core_path(inferior)
+        core = self._core_paths[process]
+        search = _with_settings(self._search, inferior) if core else self._search
+        session = self.attachment.session((process, core), search, core, inferior.pid, lambda: GdbTarget(inferior))
+        if target := self.attachment.target:
+            target.stopped(signals or {})
+        return session
+
+    def prepared_session(self, signals: Mapping[int, Signal] | None = None) -> Session:
+        """With the mappings that only gdb can list, which an unwinder must find ready."""
+        session = self.session(signals)
+        if target := self.attachment.target:
+            target.list_mappings()
+        return session
+
+    def selected_tid(self) -> int:
+        return tid_of(gdb.selected_thread())
+
+
+def _core_path(inferior: gdb.Inferior) -> str | None:
+    if connection_type(inferior) not in ("core", None):
+        return None
+    found = re.search(r"Local core dump file:\s+[`'](.*)',\s+file type", gdb.execute("info target", to_string=True))
+    return found[1] if found else None
+
+
+def _with_settings(search: FileSearch, inferior: gdb.Inferior) -> FileSearch:
+    """What the user has told gdb of where a core's files are holds for us too."""
+    sysroot, exe = str(gdb.parameter("sysroot") or ""), inferior.progspace.filename or ""
+    folders = filter(os.path.isdir, str(gdb.parameter("solib-search-path") or "").split(os.pathsep))
+    return replace(
+        search,
+        exe=search.exe or (exe if os.path.isfile(exe) else None),
+        sysroot=search.sysroot or (sysroot if os.path.isdir(sysroot) else None),
+        lib_paths=(*search.lib_paths, *folders),
+    )

@@ -1,0 +1,47 @@
+"""Keeps a session on whatever process or core an lldb has."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+
+import lldb
+
+from dbgplugin.commands.attachment import Attachment
+from dbgplugin.model.errors import InputError
+from dbgplugin.model.options import FileSearch
+from dbgplugin.targets.lldb.target import LldbTarget, target_of
+from dbgplugin.walk.session import Session
+
+
+class LldbSessions:
+    def __init__(self, debugger: lldb.SBDebugger) -> None:
+        self.debugger = debugger
+        self.context = lldb.SBExecutionContext()
+        self.attachment: Attachment[LldbTarget] = Attachment()
+        self._search = FileSearch()  # the last that the user gave
+
+    def session(self) -> Session:
+        process, search = self.context.GetProcess(), self._search
+        # Before version 19 lldb does not say which core it has open.
+        core = process.GetCoreFile().fullpath if hasattr(process, "GetCoreFile") else None
+        exe = process.GetTarget().GetExecutable().fullpath
+        if core and not search.exe and exe and os.path.isfile(exe):
+            search = replace(search, exe=exe)
+        identity = process.GetUniqueID(), exe
+        return self.attachment.session(identity, search, core, process.GetProcessID(), lambda: target_of(process))
+
+    def turn_to(self, context: lldb.SBExecutionContext) -> None:
+        # A command run from a script is given the context in which that script began, perhaps before the process did.
+        if not context.GetProcess().IsValid() and (process := self.debugger.GetSelectedTarget().GetProcess()).IsValid():
+            frame = process.GetSelectedThread().GetSelectedFrame()
+            context = lldb.SBExecutionContext(frame if frame.IsValid() else process)
+        self.context = context
+
+    def execute(self, command: str) -> str:
+        """The output of one of lldb's commands, or an InputError."""
+        result = lldb.SBCommandReturnObject()
+        self.debugger.GetCommandInterpreter().HandleCommand(command, result)
+        if not result.Succeeded():
+            raise InputError((result.GetError() or f"'{command}' failed").strip().removeprefix("error: "))
+        return str(result.GetOutput() or "")
