@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import signal
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,7 +19,10 @@ _NAME_ANOTHER = "name another file, or delete this one first"
 
 @contextmanager
 def new_file(path: str, like: os.stat_result | None = None) -> Iterator[BinaryIO]:
-    """Opened before the work starts, so that a bad path is refused at once. It gets the permissions of `like`."""
+    """Opened before the work starts, so that a bad path is refused at once.
+
+    It gets the permissions of the file that it replaces, or else of `like`, and never more than either has.
+    """
     if os.path.exists(path) and not os.path.isfile(path):
         raise InputError(f"{path} is a folder, a pipe or a device", "name a file to write")
     destination = os.path.realpath(path)
@@ -30,10 +31,9 @@ def new_file(path: str, like: os.stat_result | None = None) -> Iterator[BinaryIO
         descriptor, temporary = tempfile.mkstemp(prefix=".jstack-walk-", dir=os.path.dirname(destination))
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}", "choose another folder") from None
-    earlier = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         with open(descriptor, "wb") as file:
-            _permit(descriptor, like)
+            _permit(descriptor, os.stat(path) if os.path.exists(path) else like, like)
             yield file
             file.flush()
             os.fsync(descriptor)
@@ -42,7 +42,6 @@ def new_file(path: str, like: os.stat_result | None = None) -> Iterator[BinaryIO
     except OSError as error:
         raise InputError(f"{path} was not written: {error.strerror}", "check the free space there") from None
     finally:
-        signal.signal(signal.SIGTERM, earlier)
         with suppress(FileNotFoundError):
             os.unlink(temporary)
 
@@ -68,15 +67,15 @@ def _is_slim(path: str) -> bool:
     return False
 
 
-def _permit(descriptor: int, like: os.stat_result | None) -> None:
-    if like is None:
+def _permit(descriptor: int, model: os.stat_result | None, limit: os.stat_result | None) -> None:
+    if model is None:
         umask = os.umask(0o077)
         os.umask(umask)
         mode = 0o666 & ~umask
     else:
-        mode = like.st_mode & 0o777
-        try:
-            os.fchown(descriptor, like.st_uid if os.geteuid() == 0 else -1, like.st_gid)
-        except OSError:
+        mode = model.st_mode & (limit or model).st_mode & 0o777
+        with suppress(OSError):
+            os.fchown(descriptor, model.st_uid if os.geteuid() == 0 else -1, model.st_gid)
+        if {model.st_gid, (limit or model).st_gid} != {os.fstat(descriptor).st_gid}:
             mode &= ~0o070  # these were meant for another group
     os.fchmod(descriptor, mode)

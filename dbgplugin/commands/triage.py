@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import os
-import signal
 from argparse import ArgumentParser, Namespace
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from multiprocessing import get_context
 
 from tqdm import tqdm
 
 from dbgplugin.commands.new_file import new_file
 from dbgplugin.commands.parser import add_file_options, file_search, positive
+from dbgplugin.commands.workers import workers
 from dbgplugin.model.errors import InputError
 from dbgplugin.render.html import page
 from dbgplugin.render.json.json_report import render_triage
@@ -50,12 +48,6 @@ def run(arguments: Namespace) -> int:
 def _examine(inputs: Inputs, arguments: Namespace) -> Groups:
     jobs = min(arguments.jobs or os.cpu_count() or 1, len(inputs.files))
     with ExitStack() as stack:
-        # Spawned, because the bar has a thread by the time the workers start.
-        pool = stack.enter_context(ProcessPoolExecutor(jobs, get_context("spawn"), _end_quietly)) if jobs > 1 else None
+        pool = stack.enter_context(workers(jobs)) if jobs > 1 else None
         outcomes = examine_all(inputs.files, file_search(arguments), pool, with_census=bool(arguments.html))
         return Groups(inputs, tqdm(outcomes, total=len(inputs.files), unit="core", leave=False, disable=None))
-
-
-def _end_quietly() -> None:
-    """Ctrl-C reaches every worker, and each would print a traceback."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -11,6 +11,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
 
+from dbgplugin.commands.endings import Ended, ending_cleanly
 from dbgplugin.commands.output import UNUSABLE, Output, present
 from dbgplugin.commands.parser import BATCH_COMMANDS, DEBUGGERS, HelpRequested, file_search, shell_parser, walk_options
 from dbgplugin.model.errors import InputError, JstackWalkError
@@ -22,10 +23,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = _run(list(sys.argv[1:] if argv is None else argv))
-        sys.stdout.flush()
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+        with ending_cleanly():
+            status = _run(list(sys.argv[1:] if argv is None else argv))
+            sys.stdout.flush()
+    except KeyboardInterrupt as ending:
+        _discard_output()
+        return 128 + (ending.number if isinstance(ending, Ended) else signal.SIGINT)
     except BrokenPipeError:
         _discard_output()
         return 128 + signal.SIGPIPE
@@ -43,7 +46,7 @@ def _refuse(message: str) -> int:
 
 
 def _discard_output() -> None:
-    """Python flushes once more as it exits, and would complain a second time."""
+    """Python flushes once more as it exits, and would complain a second time or wait for a reader."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

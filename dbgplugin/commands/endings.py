@@ -1,0 +1,35 @@
+"""Lets a command clean up when it is told to end."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_ENDINGS = (signal.SIGTERM, signal.SIGHUP)
+
+
+class Ended(KeyboardInterrupt):
+    """Whatever cleans up after Ctrl-C then does so after these signals too."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+@contextmanager
+def ending_cleanly() -> Iterator[None]:
+    """A signal that was being ignored, as under nohup, still is."""
+    earlier = {number: was for number in _ENDINGS if (was := signal.getsignal(number)) != signal.SIG_IGN}
+
+    def end(number: int, _: object) -> None:
+        for ending in earlier:  # a second one must not cut the cleaning short
+            signal.signal(ending, lambda *_: None)
+        raise Ended(number)
+
+    for number in earlier:
+        signal.signal(number, end)
+    try:
+        yield
+    finally:
+        for number, was in earlier.items():
+            signal.signal(number, was)
