@@ -62,13 +62,13 @@ install_packages() {
   fi
 }
 
-# Takes "demo" or "test".
+# Takes "demo", "test" or "all", each of which includes those before it.
 install_system_tools() {
   on_mac && return
   local missing=() purpose commands debian fedora
   while read -r purpose commands debian fedora; do
-    case $purpose in
-      demo | "$1") is_present "$commands" || missing+=("$debian" "$fedora") ;;
+    case $purpose,$1 in
+      demo,* | test,test | test,all | all,all) is_present "$commands" || missing+=("$debian" "$fedora") ;;
     esac
   done <scripts/system-packages.txt
   [ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"

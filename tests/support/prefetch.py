@@ -9,7 +9,7 @@ from tests.support.darwin import jdks as mac_jdks
 
 PORTABLE = [partial(tools.jdk, 21), tools.actionlint]
 LINUX = [*(partial(tools.jdk, version) for version in tools.LTS_JDKS), tools.current_gdb, tools.gdb_with_python39]
-FOREIGN = [partial(foreign_jdks.prefetch, foreign) for foreign in foreign_jdks.TESTED]
+FOREIGN = foreign_jdks.downloads("--all" in sys.argv) if sys.platform == "linux" else []
 FOREIGN += [partial(mac_jdks.mac_jdk, cpu) for cpu in mac_jdks.CPUS]
 
 if __name__ == "__main__":
