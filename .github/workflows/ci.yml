@@ -18,6 +18,8 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the tests run the last release
       - name: Let lldb start processes without asking
         if: runner.os == 'macOS'
         run: sudo DevToolsSecurity -enable

@@ -1,0 +1,28 @@
+"""The last release, taken from this repository's history, to be run beside the checkout."""
+
+import os
+import sys
+
+from tests.support.cache import CHECKOUT, cached
+from tests.support.tools import run
+
+LAST_RELEASE = "ee2cb85"
+
+
+def release_folder():
+    def extract(folder):
+        run("git", "archive", "-o", folder / "source.tar", LAST_RELEASE, "dbgplugin", cwd=CHECKOUT)
+        run("tar", "-xf", "source.tar", cwd=folder)
+        run(sys.executable, "-m", "compileall", "-q", folder)
+
+    return cached(f"releases/{LAST_RELEASE}", extract)
+
+
+def python_with(folder, *arguments):
+    """What Python prints with the package in this folder. Paths among the arguments must be absolute."""
+    return run(sys.executable, *arguments, cwd=folder, env={**os.environ, "PYTHONPATH": str(folder)}).stdout
+
+
+def released(*words):
+    """What the release's `jstack-walk` prints."""
+    return python_with(release_folder(), "-m", "dbgplugin", *words)
