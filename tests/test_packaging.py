@@ -10,13 +10,14 @@ from tests.support.cache import CHECKOUT
 from tests.support.cli import core_report
 from tests.support.cores import core
 from tests.support.debuggers import report_in
+from tests.support.matrix import wide
 from tests.support.tools import run
 
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
 PIP = sys.executable, "-m", "pip", "-q"
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
+@pytest.fixture(scope="module", params=["wheel", *wide("git")])
 def command(request, tmp_path_factory):
     """The program in a new venv. The copy of the source that it came from is gone."""
     folder = tmp_path_factory.mktemp("with space")

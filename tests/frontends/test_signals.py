@@ -7,6 +7,7 @@ import pytest
 from tests.support.cli import frame_names
 from tests.support.debuggers import in_debugger, in_gdb, report_in
 from tests.support.live import live_jvm
+from tests.support.matrix import wide
 from tests.support.programs import FAULTS, ZOO, build, java_command
 from tests.support.tools import current_gdb, jdk, run
 
@@ -55,7 +56,7 @@ def test_it_stops_only_at_the_instruction_that_crashes(name, version, order, top
     assert report["warnings"] == []
 
 
-@pytest.mark.parametrize("version", [8, 11, 17, 21, 25])
+@pytest.mark.parametrize("version", [8, 25, *wide(11, 17, 21)])
 def test_a_walk_calls_each_harmless_signal_harmless_and_the_crash_a_crash(version, tmp_path):
     (tmp_path / "order").write_text("unsafe\n")
     (tmp_path / "every_stop.py").write_text(EVERY_STOP)

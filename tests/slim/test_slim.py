@@ -20,9 +20,10 @@ from dbgplugin.targets.core.slim_note import FileFacts, SlimNote, UnwindTable
 from tests.support.cache import CHECKOUT
 from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
 from tests.support.cores import core
+from tests.support.matrix import wide
 from tests.support.oracles import wrong_threads
 from tests.support.programs import MISHAPS, MODERN, ZOO, Program
-from tests.support.tools import LTS_JDKS, gdb, lldb, program, run
+from tests.support.tools import gdb, lldb, program, run
 
 VAULT = Program(("Vault.java", "Zoo.java", "zoo.c"))
 SECRET = "hunter2-7f3a9c"
@@ -46,7 +47,10 @@ def zoo(tmp_path_factory):
     return slim(core(21).path, tmp_path_factory.mktemp("zoo"))
 
 
-@pytest.mark.parametrize(("version", "end"), [*((v, "jni") for v in LTS_JDKS), (8, "gcore"), (25, "unsafe")])
+@pytest.mark.parametrize(
+    ("version", "end"),
+    [(8, "jni"), (17, "jni"), (25, "unsafe"), *wide((11, "jni"), (21, "jni"), (25, "jni"), (8, "gcore"))],
+)
 def test_it_gives_the_same_report_with_no_other_file(version, end, tmp_path):
     original = core(version, end)
     small = slim(original.path, tmp_path)
