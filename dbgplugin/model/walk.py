@@ -51,3 +51,7 @@ class Walk:
     deadlocks: list[list[str]] = field(default_factory=list)
     deadlock_ids: list[list[int | None]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    source: str = "core"  # or live
+    pid: int | None = None
+    other_crashes: list[Crash] = field(default_factory=list)
+    crashed_stack: Stack | None = None  # with all kinds of frame, where `threads` shows less of it or none
