@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dbgplugin.model.errors import ReadError
 
 Read = Callable[[int, int], bytes]  # offset and size to every byte asked for, or a TargetError
+FileVersion = tuple[int, int, int]  # inode, size and time of writing: a rebuilt file often gets the old inode
 
 
 class File:
@@ -46,6 +47,14 @@ class File:
 
     def head(self, size: int) -> bytes:
         return self.read(0, min(size, self.size))
+
+
+def file_version(path: str) -> FileVersion | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def from_bytes(name: str, data: bytes) -> Read:

@@ -6,16 +6,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 
-class Symbol(NamedTuple):
-    name: str  # as the linker spells it
-    start: int
-
-
-class SourceLine(NamedTuple):
-    file: str  # without its folder
-    line: int
-
-
 class Section(NamedTuple):
     address: int  # in the target; 0 for a section that is not loaded
     size: int  # an upper bound where only segments are known

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,17 +11,21 @@ from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.elf.dynamic import MAX_DYNAMIC_SIZE, DynamicSymbols, parse_tags, read_tags
 from dbgplugin.formats.elf.file import ElfFile
 from dbgplugin.formats.elf.symbols import SymbolTable, find_value, string_at
-from dbgplugin.formats.files import File, Read
-from dbgplugin.formats.structures import Section, SourceLine, Symbol
-from dbgplugin.model.errors import CorruptError, ReadError, TargetError
-from dbgplugin.model.memory import PAGE_SIZE, Memory
+from dbgplugin.formats.files import File, FileVersion, Read, file_version
+from dbgplugin.formats.structures import Section
+from dbgplugin.model.debug_info import SourceLine, Symbol
+from dbgplugin.model.errors import CorruptError, ReadError, TargetError, attempt
+from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.target import MemoryRange
 from dbgplugin.process.debug_files import embedded_symbols, find_debug_file
-from dbgplugin.process.locate import HOW_TO_SUPPLY, Locator, open_if_present
+from dbgplugin.process.locate import HOW_TO_SUPPLY, open_if_present
 from dbgplugin.process.module import Module
+from dbgplugin.process.surroundings import Surroundings
 
 if TYPE_CHECKING:
     from dbgplugin.formats.dwarf.lines import LineFinder
+
+__all__ = ["ElfModule", "Headers", "Surroundings", "read_loaded_headers"]
 
 MAX_MODULE_SEGMENTS = 256
 _LINKERS = ("ld-linux", "ld-musl", "ld-2.", "ld64.so")
@@ -31,15 +35,6 @@ _SAMPLE_SIZE = 1 << 15
 _TELLING_SIZE = 1 << 14  # of a segment; padding can give two builds of less code the very same headers
 # Sizes and counts, which loading leaves alone: of PLT relocations, relocations, strings, and the init and fini arrays.
 _CONSTANT_TAGS = (2, 8, 10, 27, 28, 0x6FFFFFF9)
-
-
-class Surroundings(NamedTuple):
-    """What a module needs of its process."""
-
-    read_target: Read  # what the target itself holds
-    memory: Memory  # that, and what files can add
-    locator: Locator
-    warn: Callable[[str], None]
 
 
 class Headers(NamedTuple):
@@ -74,12 +69,37 @@ def read_loaded_headers(read_memory: Read, start: int) -> Headers | None:
 
 class ElfModule(Module):
     def __init__(self, first: MemoryRange, end: int, surroundings: Surroundings) -> None:
-        super().__init__(first.path or "", first.start, end)
+        super().__init__(first.path or "", first.start, end, surroundings.warn)
         self.first_mapping = first
-        self._read_target, self._memory, self._locator, self._warn = surroundings
+        self._read_target, self._memory, self._locator, _ = surroundings
         self._other_build: str | None = None
-        self._need_reported = False
+        self._need: str | None = None
         self.held_headers = read_loaded_headers(self._read_target, self.start)
+        self._build_id = self._read_build_id()
+        self._version = self._locator.version_of(first)
+        self._contents: int | None = None
+        self._opened: dict[str, FileVersion | None] = {}
+
+    def is_still_loaded(self) -> bool:
+        """A build-id does not settle it: ld leaves the symbol table out of the hash, so names can change under one."""
+        if self._read_build_id() != self.build_id:
+            return False
+        if self._version:
+            version = self._locator.version_of(self.first_mapping)
+            return version == self._version if version else bool(self.build_id)  # or else it has been deleted
+        if any(file_version(path) not in (None, version) for path, version in self._opened.items()):
+            return False
+        return self._contents is None or self._contents == self._hash_contents()
+
+    def _note_contents(self) -> None:
+        """Before anything is cached of a module that neither a build-id nor a running process's file identifies."""
+        if self._contents is None and not self.build_id and not self._version:
+            self._contents = self._hash_contents()
+
+    def _hash_contents(self) -> int:
+        samples = _samples(self.held_headers) if self.held_headers else ()
+        places = [(self.bias + load.address + at, size) for load, at, size in samples]
+        return hash(tuple(attempt(partial(self._read_target, *place)) for place in places))
 
     @cached_property
     def headers(self) -> Headers | None:
@@ -96,9 +116,12 @@ class ElfModule(Module):
         is_program = self.headers.header.type == elf.ET_EXEC or self.headers.segment(elf.PT_INTERP)
         return self.headers.header.entry + self.bias if is_program or self.name.startswith(_LINKERS) else None
 
-    @cached_property
+    @property
     def build_id(self) -> str | None:
         """As the target has it, so that it can vouch for a file."""
+        return self._build_id
+
+    def _read_build_id(self) -> str | None:
         if self.held_headers is None:
             return None
         try:
@@ -111,6 +134,17 @@ class ElfModule(Module):
     @cached_property
     def file(self) -> ElfFile | None:
         """The file that was loaded, or a copy of it; never another build."""
+        self._note_contents()
+        return self._watched(self._find_file())
+
+    def _watched(self, image: ElfFile | None) -> ElfFile | None:
+        if image:
+            self._opened[image.path] = file_version(image.path)
+            if image.sections_damage:
+                self.warn(f"names and lines from {image.path} are missing: {image.sections_damage}")
+        return image
+
+    def _find_file(self) -> ElfFile | None:
         locator, mapping = self._locator, self.first_mapping
         for candidate in locator.candidates(mapping):
             if image := self._accept(candidate, candidate.path == locator.live_link(mapping)):
@@ -151,19 +185,15 @@ class ElfModule(Module):
     def _has_same_bytes(self, image: ElfFile, headers: Headers) -> bool:
         """Without a build-id, compares both ends of each read-only segment, as far as the target holds them."""
         has_code = True
-        for load in headers.loads:
-            start = 0 if load.offset else _HEADER_SIZE  # strip rewrites the ELF header
-            size = max(min(load.file_size - start, _SAMPLE_SIZE), 0)
-            samples = {(start, min(size, PAGE_SIZE - start)), (start, size), (load.file_size - size, size)}
-            for at, size in () if load.flags & elf.PF_W else samples:
-                try:
-                    if self._read_target(self.bias + load.address + at, size) != image.read(load.offset + at, size):
-                        return False
-                except ReadError:
-                    has_code = False
+        for load, at, size in _samples(headers):
+            try:
+                if self._read_target(self.bias + load.address + at, size) != image.read(load.offset + at, size):
+                    return False
+            except ReadError:
+                has_code = False
         is_small = max(load.file_size for load in headers.loads) < _TELLING_SIZE
         if not has_code and is_small and self.name != "java":  # every build of the launcher is a bare main
-            self._warn(f"{image.path} is used unverified, because it has no build-id and the core lacks its code")
+            self.warn(f"{image.path} is used unverified, because it has no build-id and the core lacks its code")
         return True
 
     def _has_same_dynamic_section(self, image: ElfFile, headers: Headers) -> bool:
@@ -183,7 +213,7 @@ class ElfModule(Module):
                 sizes = [end + -end % page for end in ends for page in _PAGE_SIZES]
                 if self.end - self.start not in sizes:
                     return False
-        self._warn(f"{image.path} is used unverified, because the core lacks the first page of {self.name}")
+        self.warn(f"{image.path} is used unverified, because the core lacks the first page of {self.name}")
         return True
 
     def describe_need(self) -> str:
@@ -192,9 +222,8 @@ class ElfModule(Module):
         return f"{self.path} ({build}) is needed, but {others}"
 
     def _report_need(self, effect: str = "") -> None:
-        if not self._need_reported:
-            self._need_reported = True
-            self._warn(f"{effect}{self.describe_need()}; {HOW_TO_SUPPLY}")
+        self._need = self._need or f"{effect}{self.describe_need()}; {HOW_TO_SUPPLY}"
+        self.warn(self._need)
 
     def read_from_file(self, address: int, size: int, maybe_changed: bool) -> bytes | None:
         """What loading put here. None where the file cannot know; a ReadError when the file is missing."""
@@ -225,6 +254,7 @@ class ElfModule(Module):
     def _dynamic(self) -> DynamicSymbols | None:
         if self.headers is None:
             raise ReadError.at(self.start, self.describe_need(), HOW_TO_SUPPLY)
+        self._note_contents()
         header, dynamic = self.headers.header, self.headers.segment(elf.PT_DYNAMIC)
         if dynamic is None:
             return None
@@ -248,24 +278,28 @@ class ElfModule(Module):
         """The file with this module's DWARF or full symbol table, where that is not the module's own."""
         if self.file and ".debug_info" in self.file.sections:
             return None
-        return find_debug_file(self.first_mapping, self.build_id, self.file, self._locator, self._warn)
+        return self._watched(find_debug_file(self.first_mapping, self.build_id, self.file, self._locator, self.warn))
 
     @cached_property
     def _symbol_tables(self) -> list[SymbolTable]:
-        with suppress(TargetError):
-            table = _full_symbols(self.debug_file) or _full_symbols(self.file)
-            if table:
-                return [table]
+        for image in (self.debug_file, self.file):
+            with self._reporting("some function names"):
+                if table := _full_symbols(image):
+                    return [table]
         tables = []
-        with suppress(TargetError):
+        with self._reading_names():
             tables += [self._dynamic.table()] if self._dynamic else []
-        with suppress(TargetError):  # .gnu_debugdata holds just what the dynamic table lacks
+        with self._reporting("some function names"):  # .gnu_debugdata holds just what the dynamic table lacks
             tables += filter(None, [_full_symbols(embedded_symbols(self.file))])
         return tables
 
+    def _reading_names(self) -> AbstractContextManager[None, bool]:
+        """Where the file is missing, that is the one thing to say."""
+        return self._reporting("some function names") if self.file or self.debug_file else suppress(TargetError)
+
     def symbol_at(self, address: int) -> Symbol | None:
         for table in self._symbol_tables:
-            with suppress(TargetError):
+            with self._reading_names():
                 if symbol := table.at(address - self.bias):
                     return Symbol(symbol.name, symbol.start + self.bias)
         if self.file is None and self.path.startswith("/"):
@@ -274,30 +308,34 @@ class ElfModule(Module):
 
     def local_address_of(self, name: str) -> int | None:
         for image in filter(None, (self.debug_file, self.file)):
-            with suppress(TargetError):
+            with self._reporting("some function names"):
                 if ".symtab" in image.sections and (value := _value_in_full_symbols(image, name)) is not None:
                     return value + self.bias
         return None
 
     @cached_property
-    def _lines(self) -> LineFinder | None:
-        for image in (self.file, self.debug_file):
-            if image and ".debug_line" in image.sections:
-                from dbgplugin.formats.dwarf.lines import LineFinder
+    def _dwarf_file(self) -> ElfFile | None:
+        images = filter(None, (self.file, self.debug_file))
+        return next((image for image in images if ".debug_line" in image.sections), None)
 
-                return LineFinder(image)
+    @cached_property
+    def _lines(self) -> LineFinder | None:
+        if self._dwarf_file:
+            from dbgplugin.formats.dwarf.lines import LineFinder
+
+            with self._reporting("source lines"):
+                return LineFinder(self._dwarf_file)
         return None
 
     def line_at(self, address: int) -> SourceLine | None:
-        try:
+        with self._reporting("source lines"):
             return self._lines.at(address - self.bias) if self._lines else None
-        except TargetError as error:
-            self._warn(f"source lines of {self.name} are missing: {error}")
-            return None
+        return None
 
     def unwind_section(self, kind: str) -> Section | None:
         if self.headers is None:
             raise ReadError.at(self.start, self.describe_need(), HOW_TO_SUPPLY)
+        self._note_contents()
         if kind == "eh_frame_hdr":
             segment = self.headers.segment(elf.PT_GNU_EH_FRAME)
             return self._loaded(segment.address, segment.file_size) if segment and segment.file_size else None
@@ -312,6 +350,15 @@ class ElfModule(Module):
     def _loaded(self, linked: int, size: int) -> Section:
         address = self.bias + linked
         return Section(address, size, lambda offset, count: self._memory.read(address + offset, count))
+
+
+def _samples(headers: Headers) -> Iterator[tuple[elf.Segment, int, int]]:
+    """The offset and size of the first page and of both ends of each read-only segment."""
+    for load in headers.loads:
+        start = 0 if load.offset else _HEADER_SIZE  # strip rewrites the ELF header
+        size = max(min(load.file_size - start, _SAMPLE_SIZE), 0)
+        samples = {(start, min(size, PAGE_SIZE - start)), (start, size), (load.file_size - size, size)}
+        yield from (() if load.flags & elf.PF_W else ((load, *sample) for sample in sorted(samples)))
 
 
 def _full_symbols(image: ElfFile | None) -> SymbolTable | None:

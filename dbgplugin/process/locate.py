@@ -10,7 +10,8 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from dbgplugin.formats.elf import headers as elf
-from dbgplugin.formats.files import File
+from dbgplugin.formats.elf.file import ElfFile
+from dbgplugin.formats.files import File, FileVersion, file_version
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.target import MemoryRange
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 HOW_TO_SUPPLY = "put a copy beside the core, or say where it is with --lib-path or --sysroot"
 MAX_FOLDER_ENTRIES = 1000
+MAX_LIB_PATH_ENTRIES = 100_000
 MAX_PATH_PARTS = 64
 _MAX_LINKS = 40
 
@@ -53,7 +55,10 @@ class Locator:
         found: list[str] = []
         for folder in self.folders():
             with suppress(OSError), os.scandir(folder) as entries:
-                found += sorted(entry.path for entry in islice(entries, MAX_FOLDER_ENTRIES))
+                most = MAX_LIB_PATH_ENTRIES if folder in self.search.lib_paths else MAX_FOLDER_ENTRIES
+                found += sorted(entry.path for entry in islice(entries, most))
+                if folder in self.search.lib_paths and next(entries, None):
+                    self._warn(f"only {most:,} entries of {folder} were searched for files under other names")
         return found
 
     @cached_property
@@ -69,6 +74,34 @@ class Locator:
                 if elf.read_header(file.read).type in (elf.ET_EXEC, elf.ET_DYN):
                     found.append(file.path)
         return found
+
+    def forget_folders(self) -> None:
+        """A library that has just been loaded may be a new file."""
+        for listing in ("_entries", "_subfolders", "_libraries", "_by_build_id"):
+            vars(self).pop(listing, None)
+
+    def with_build_id(self, build_id: str) -> list[str]:
+        """The files that lie loose in `folders`, under any name."""
+        return self._by_build_id.get(build_id, [])
+
+    @cached_property
+    def _by_build_id(self) -> dict[str | None, list[str]]:
+        found: dict[str | None, list[str]] = {}
+        for file in filter(None, map(open_if_present, filter(self._may_be_debug_file, self._entries))):
+            with suppress(TargetError):
+                if elf.read_header(file.read).type != elf.ET_CORE:
+                    found.setdefault(ElfFile(file.path, file.read).build_id, []).append(file.path)
+        return found
+
+    def _may_be_debug_file(self, path: str) -> bool:
+        """Every walk looks for debug files, and must not open all of the hundreds of files beside a core."""
+        name = os.path.basename(path)
+        return "debug" in name or "dbg" in name or path.startswith(self.search.lib_paths)
+
+    def version_of(self, mapping: MemoryRange) -> FileVersion | None:
+        """Of the file that a process running on this machine has mapped."""
+        link = self.live_link(mapping)
+        return (file_version(link) or file_version(f"/proc/{self._pid}/root{mapping.path}")) if link else None
 
     def roots(self, mapping: MemoryRange) -> list[str]:
         """The folders that may be the process's root."""

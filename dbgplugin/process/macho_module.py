@@ -5,35 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol
 
 from dbgplugin.arch.darwin import MACH_CPU_TYPES
 from dbgplugin.formats.files import Read
 from dbgplugin.formats.macho.headers import Extent, Image, reader_from, slices
 from dbgplugin.formats.macho.symbols import LinkEdit
-from dbgplugin.formats.structures import Section, SourceLine, Symbol
-from dbgplugin.model.errors import CorruptError, ReadError, TargetError
+from dbgplugin.formats.structures import Section
+from dbgplugin.model.debug_info import DebugInfo, InlinedCall, SourceLine, Symbol
+from dbgplugin.model.errors import CorruptError, ReadError, TargetError, attempt
 from dbgplugin.model.target import MemoryRange
 from dbgplugin.process.locate import HOW_TO_SUPPLY
 from dbgplugin.process.module import Module
-
-if TYPE_CHECKING:
-    from dbgplugin.process.elf_module import Surroundings
-
-
-class DebugInfo(Protocol):
-    """What a debugger knows from dSYM bundles, object files and the shared cache's own list of local symbols."""
-
-    def symbol_at(self, address: int) -> Symbol | None: ...
-
-    def line_at(self, address: int) -> SourceLine | None: ...
+from dbgplugin.process.surroundings import Surroundings
 
 
 class MachOModule(Module):
     """In the shared cache an image's segments lie far apart, among those of others. Its range is then its __TEXT."""
 
     def __init__(self, text: MemoryRange, end: int, surroundings: Surroundings, debug_info: DebugInfo | None) -> None:
-        super().__init__(text.path or "", text.start, end)
+        super().__init__(text.path or "", text.start, end, surroundings.warn)
         self._text_mapping = text
         self._surroundings = surroundings
         self._debug_info = debug_info
@@ -60,10 +50,12 @@ class MachOModule(Module):
         except TargetError:
             return None
 
-    def is_still(self, other: MachOModule) -> bool:
-        """Whether what this one has cached also holds for a module that was found later."""
-        same_place = (self.path, self.start, self.end) == (other.path, other.start, other.end)
-        return same_place and (self._image is None or self.build_id == other.build_id)
+    def is_still_loaded(self) -> bool:
+        """The load commands hold the UUID, and the size of every table."""
+        if self._image is None or self._image.in_shared_cache:
+            return True
+        now = attempt(lambda: Image(reader_from(self._surroundings.read_target, self.start)))
+        return now is not None and now.commands == self._image.commands
 
     def address_of(self, name: str) -> int | None:
         """Local symbols count too: the libjvm.dylib of JDK 21 has no others for its VMStructs tables."""
@@ -73,13 +65,13 @@ class MachOModule(Module):
         return None if value is None else value + self.bias
 
     def local_address_of(self, name: str) -> int | None:
-        with suppress(TargetError):
+        with self._reporting("some function names"):
             return self.address_of(name)
         return None
 
     def function_at(self, address: int) -> Extent | None:
         """Known for stripped functions too."""
-        with suppress(TargetError):
+        with self._reporting("some function names"):
             if function := self._link_edit.function_at(address - self.bias):
                 return Extent(function.start + self.bias, function.size)
         return None
@@ -91,7 +83,7 @@ class MachOModule(Module):
 
     def symbol_at(self, address: int) -> Symbol | None:
         function = self.function_at(address)
-        with suppress(TargetError):
+        with self._reporting("some function names"):
             if function and (name := self._link_edit.name_of(function.start - self.bias)):
                 return Symbol(name, function.start)
         symbol = self._debug_info.symbol_at(address) if self._debug_info else None
@@ -99,6 +91,13 @@ class MachOModule(Module):
 
     def line_at(self, address: int) -> SourceLine | None:
         return self._debug_info.line_at(address) if self._debug_info else None
+
+    def inlines_at(self, address: int) -> tuple[InlinedCall, ...] | None:
+        return self._debug_info.inlines_at(address) if self._debug_info else None
+
+    @property
+    def inlines_are_cheap(self) -> bool:
+        return True  # the debugger has opened the unit for its lines
 
     def unwind_section(self, kind: str) -> Section | None:
         section = self.image.text_sections.get(f"__{kind}")
@@ -129,7 +128,7 @@ class MachOModule(Module):
                 for read in slices(file.read, MACH_CPU_TYPES[self._surroundings.memory.arch.name]):
                     if Image(read).commands == self.image.commands:
                         return read
-        self._surroundings.warn(f"this build of {self.path} is needed, but was not found; {HOW_TO_SUPPLY}")
+        self.warn(f"this build of {self.path} is needed, but was not found; {HOW_TO_SUPPLY}")
         return None
 
     @cached_property
@@ -153,4 +152,4 @@ def find_macho_modules(
             while following.get((text.path, end), end) > end:
                 end = following[text.path, end]
             module, old = MachOModule(text, end, surroundings, debug_info), earlier.get(text.start)
-            yield old if old and old.is_still(module) else module
+            yield old if old and (old.path, old.end) == (module.path, end) else module

@@ -3,20 +3,38 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
-from dbgplugin.formats.structures import Section, SourceLine, Symbol
+from dbgplugin.formats.structures import Section
+from dbgplugin.model.debug_info import InlinedCall, SourceLine, Symbol
+from dbgplugin.model.errors import TargetError
 
 DELETED = " (deleted)"
+MAX_MODULE_WARNINGS = 20
 
 
 class Module(ABC):
     """Lives as long as it stays loaded. All addresses are the target's."""
 
-    def __init__(self, path: str, start: int, end: int) -> None:
+    def __init__(self, path: str, start: int, end: int, warn: Callable[[str], None]) -> None:
         self.path = path.removesuffix(DELETED)
         self.name = self.path.rpartition("/")[2]
         self.start = start
         self.end = end
+        self.warnings: list[str] = []  # of its files, so they outlast the stop at which they were found
+        self._warn_process = warn
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings and len(self.warnings) < MAX_MODULE_WARNINGS:
+            self.warnings.append(text)
+        self._warn_process(text)
+
+    def _reporting(self, lost: str) -> _Loss:
+        return _Loss(self, lost)
+
+    @abstractmethod
+    def is_still_loaded(self) -> bool:
+        """Whether what it has cached holds after the process has run: another build may have taken its very place."""
 
     @property
     @abstractmethod
@@ -53,7 +71,33 @@ class Module(ABC):
         return None
 
     def line_at(self, address: int) -> SourceLine | None:
+        """In the innermost function, where some are inlined."""
         return None
+
+    def inlines_at(self, address: int) -> tuple[InlinedCall, ...] | None:
+        """Innermost first; None where that cannot be told."""
+        return None
+
+    @property
+    def inlines_are_cheap(self) -> bool:
+        """Whether `inlines_at` may be asked about every frame of every thread."""
+        return False
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.path} at {self.start:#x}>"
+
+
+class _Loss:
+    """Within it, damage costs only one detail, and a warning says so."""
+
+    def __init__(self, module: Module, lost: str) -> None:
+        self.module = module
+        self.lost = lost
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, TargetError):
+            self.module.warn(f"{self.lost} of {self.module.name} are missing: {error}")
+        return isinstance(error, TargetError)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.model.errors import TargetError
-from dbgplugin.model.target import MemoryRange
-from dbgplugin.process.elf_module import ElfModule, Surroundings
+from dbgplugin.model.target import MemoryRange, Target
+from dbgplugin.process.elf_module import ElfModule
 from dbgplugin.process.module import Module
+from dbgplugin.process.surroundings import Surroundings
 
 _LIBRARY_NAME = re.compile(r"\.so(\.[\d.]+)?( \(deleted\))?$")
 _LARGEST_PAGE = 1 << 16
@@ -19,7 +20,8 @@ _LARGEST_PAGE = 1 << 16
 class Modules:
     """In the order of their addresses."""
 
-    def __init__(self, modules: Iterable[Module]) -> None:
+    def __init__(self, modules: Iterable[Module], files: Sequence[MemoryRange] = ()) -> None:
+        self.files = files  # the mappings in which they were found
         self._modules = sorted(modules, key=lambda module: module.start)
         self._starts = [module.start for module in self._modules]
 
@@ -34,8 +36,28 @@ class Modules:
         return next((module for module in self._modules if module.name == name), None)
 
 
+def current_modules(
+    target: Target, mappings: Sequence[MemoryRange], surroundings: Surroundings, known: Modules
+) -> Modules:
+    """`known` itself for as long as the same builds are loaded in the same places, so that caches can be tied to it."""
+    files = [m for m in mappings if m.path and (m.path == "[vdso]" or not m.path.startswith("["))]
+    unchanged = [module for module in known if module.is_still_loaded()]
+    if files == known.files and unchanged == list(known):
+        return known
+    surroundings.locator.forget_folders()
+    if target.arch.os == "darwin":
+        from dbgplugin.process.macho_module import find_macho_modules
+
+        return Modules(find_macho_modules(files, surroundings, unchanged, getattr(target, "debug_info", None)), files)
+    module_class: Callable[..., ElfModule] = getattr(target, "module_class", ElfModule)
+    return Modules(find_elf_modules(files, surroundings, unchanged, module_class), files)
+
+
 def find_elf_modules(
-    files: Sequence[MemoryRange], surroundings: Surroundings, known: Iterable[Module], module_class: type[ElfModule]
+    files: Sequence[MemoryRange],
+    surroundings: Surroundings,
+    known: Iterable[Module],
+    module_class: Callable[[MemoryRange, int, Surroundings], ElfModule],
 ) -> Iterator[Module]:
     """A module that is already known, and still loaded, is kept with all that it has cached."""
     earlier = {module.start: module for module in known if isinstance(module, ElfModule)}
@@ -52,12 +74,10 @@ def find_elf_modules(
                 limit = files[following].start if following < len(files) else 1 << 64
                 module.end = max(module.end, min(limit, module.bias + last.address + last.memory_size))
             old = earlier.get(module.start)
-            yield old if old and _identity(old) == _identity(module) else module
+            if old and (old.path, old.end, old.held_headers) == (module.path, module.end, module.held_headers):
+                old.first_mapping, module = first, old  # its file may have been deleted since
+            yield module
         index = following
-
-
-def _identity(module: ElfModule) -> tuple[object, ...]:
-    return module.path, module.end, module.held_headers, module.build_id
 
 
 def _starts_elf(files: Sequence[MemoryRange], index: int, surroundings: Surroundings) -> bool:

@@ -8,15 +8,17 @@ from functools import partial
 from typing import BinaryIO, cast
 
 from dbgplugin.formats.elf.headers import Note
+from dbgplugin.model.debug_info import KeptFacts
 from dbgplugin.model.options import MODES, WalkOptions
 from dbgplugin.process.process import Process
+from dbgplugin.process.remembering import RememberingModule
 from dbgplugin.slim import extras
 from dbgplugin.slim.recording import RecordingMemory, merged
 from dbgplugin.slim.stacks import live_ranges
 from dbgplugin.slim.writer import write_core
 from dbgplugin.targets.core.elf_core import ElfCore
 from dbgplugin.targets.core.notes import NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, NT_SIGINFO, SLIM_NOTE
-from dbgplugin.targets.core.slim_core import RememberingModule, SlimCore
+from dbgplugin.targets.core.slim_core import SlimCore
 from dbgplugin.targets.core.slim_note import SlimNote
 from dbgplugin.walk.session import Session
 
@@ -29,7 +31,7 @@ _ARGUMENTS_SIZE = 80
 def shrink(core: ElfCore, file: BinaryIO, options: WalkOptions) -> list[str]:
     """Writes a core that walks the same with these options, in any mode. Gives the warnings of the walk."""
     modules = core.note.modules if isinstance(core, SlimCore) else {}
-    core.module_class = partial(RememberingModule, modules, not modules)
+    core.module_class = partial(RememberingModule, KeptFacts(modules, needs_files=not modules))
     process = Process(core, core.search, RecordingMemory)
     memory = cast(RecordingMemory, process.memory)
     session = Session(core, core.search, process)

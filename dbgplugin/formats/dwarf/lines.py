@@ -7,14 +7,14 @@ address in an instruction whose bytes can be searched for at C speed; a false ma
 from __future__ import annotations
 
 from bisect import bisect_right
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 from dbgplugin.formats.dwarf.cursor import Cursor
 from dbgplugin.formats.elf.file import ElfFile
 from dbgplugin.formats.elf.headers import Header
 from dbgplugin.formats.elf.symbols import string_at
-from dbgplugin.formats.structures import SourceLine
+from dbgplugin.model.debug_info import SourceLine
 from dbgplugin.model.errors import CorruptError
 
 MAX_LINE_UNIT = 64 << 20
@@ -189,21 +189,42 @@ class LineFinder:
             at = piece.find(self._set_address, at + 1)
 
     def at(self, address: int) -> SourceLine | None:
-        last = bisect_right(self._starts, (address + 1,))
+        found = self._find(address)
+        return self._source_line(found[1], *found[2]) if found else None
+
+    def unit_at(self, address: int) -> tuple[int, Callable[[int, int], SourceLine | None]] | None:
+        """The offset of the table that covers an address, and the way from its file and line numbers to names."""
+        found = self._find(address)
+        return (found[0], partial(self._source_line, found[1])) if found else None
+
+    def _find(self, address: int) -> tuple[int, _Unit, tuple[int, int]] | None:
+        """A damaged unit is an error, unless another one covers the address."""
+        last, damage = bisect_right(self._starts, (address + 1,)), None
         for _, offset in reversed(self._starts[max(last - _CANDIDATES, 0) : last]):
             index = bisect_right(self._unit_offsets, offset)
             start, end = self._unit_offsets[index - 1], (self._unit_offsets[index : index + 1] or [self._size])[0]
-            if end > self._size or end - start > MAX_LINE_UNIT:
-                continue
-            with suppress(CorruptError):
+            try:
+                if end > self._size:
+                    raise CorruptError("a line table is cut short")
+                if end - start > MAX_LINE_UNIT:
+                    raise CorruptError(f"a line table is larger than {MAX_LINE_UNIT} bytes")
                 unit = _Unit(self._read(start, end - start), self._image.header)
                 if row := unit.row_at(address, unit.sequence_start(self._set_address, offset - start)):
-                    name, line = self._file_name(unit, row[0]), row[1]
-                    return SourceLine(name, line) if name and line > 0 else None
+                    return start, unit, row
+            except CorruptError as error:
+                damage = damage or error
+        if damage:
+            raise damage
         return None
 
+    def _source_line(self, unit: _Unit, file: int, line: int) -> SourceLine | None:
+        name = self._file_name(unit, file)
+        return SourceLine(name, line) if name and line > 0 else None
+
     def _file_name(self, unit: _Unit, index: int) -> str:
-        name = unit.files[index] if index < len(unit.files) else b""
+        if not 0 <= index < len(unit.files):
+            raise CorruptError("a line table lacks a file that it refers to")
+        name = unit.files[index]
         if isinstance(name, bytes):
             return name.decode(errors="replace").rpartition("/")[2]
         section, offset = name

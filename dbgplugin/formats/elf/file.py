@@ -6,7 +6,7 @@ from functools import cached_property
 
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.files import Read
-from dbgplugin.model.errors import CorruptError, TargetError
+from dbgplugin.model.errors import CorruptError, TargetError, attempt
 
 MAX_SECTION_SIZE = 1 << 30
 _SHT_NOBITS = 8
@@ -36,13 +36,23 @@ class ElfFile:
     @cached_property
     def sections(self) -> dict[str, elf.SectionHeader]:
         """Those with contents, by name. Nothing needs sections to run, so a file may have none, or nonsense."""
+        return attempt(self._read_sections) or {}
+
+    @property
+    def sections_damage(self) -> str | None:
         try:
-            headers = elf.read_sections(self.read, self.header, self.header.section_count)
-            if self.header.section_names >= len(headers):
-                return {}
-            names = self._stored(headers[self.header.section_names])
-        except TargetError:
+            self.sections or self._read_sections()
+        except TargetError as error:
+            return str(error)
+        return None
+
+    def _read_sections(self) -> dict[str, elf.SectionHeader]:
+        headers = elf.read_sections(self.read, self.header, self.header.section_count)
+        if not headers:
             return {}
+        if self.header.section_names >= len(headers):
+            raise CorruptError("its section headers are damaged")
+        names = self._stored(headers[self.header.section_names])
         return {
             names[section.name : section.name + 64].partition(b"\0")[0].decode("latin-1"): section
             for section in headers

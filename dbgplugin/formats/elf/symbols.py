@@ -8,7 +8,7 @@ from itertools import groupby, islice
 from typing import NamedTuple
 
 from dbgplugin.formats.elf.headers import Header
-from dbgplugin.formats.structures import Symbol
+from dbgplugin.model.debug_info import Symbol
 
 MAX_SYMBOL_NAME = 1 << 14
 _NAMED_TYPES = frozenset({0, 1, 2, 10})  # no type (as in assembly), variable, function, indirect function

@@ -44,6 +44,8 @@ class NativeUnwinder:
         place = self._place(registers)
         if place.site is None:
             place.site = _describe(place, registers)
+        for text in place.module.warnings if place.module else ():  # they may date from an earlier stop
+            self._process.warn(text)
         return place.site
 
     def step(self, registers: Registers) -> Registers | None:

@@ -7,35 +7,16 @@ from __future__ import annotations
 
 import json
 from base64 import b64decode, b64encode
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from dbgplugin.formats.structures import SourceLine, Symbol
+from dbgplugin.model.debug_info import FileFacts, InlinedCall, SourceLine, Symbol, UnwindTable
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.target import MemoryRange
 
 FORMAT = 1
 
 Value = TypeVar("Value")
-
-
-@dataclass
-class UnwindTable:
-    """A table that only a file's section headers lead to. `pieces` are the parts read, if it is not loaded."""
-
-    address: int
-    size: int
-    pieces: dict[int, bytes] = field(default_factory=dict)
-
-
-@dataclass
-class FileFacts:
-    """What a module's files said, by the address or name asked about."""
-
-    symbols: dict[int, Symbol] = field(default_factory=dict)
-    lines: dict[int, SourceLine] = field(default_factory=dict)
-    addresses: dict[str, int] = field(default_factory=dict)
-    tables: dict[str, UnwindTable] = field(default_factory=dict)
 
 
 @dataclass
@@ -56,6 +37,8 @@ class SlimNote:
                     (kind, table.address, table.size, [(at, b64encode(b).decode()) for at, b in table.pieces.items()])
                     for kind, table in facts.tables.items()
                 ],
+                "inlines": sorted(facts.inlines.items()),
+                "inlines_are_cheap": facts.inlines_are_cheap,
             }
             for start, facts in sorted(self.modules.items())
         ]
@@ -112,4 +95,12 @@ def _facts(module: Any) -> FileFacts:
             kind: UnwindTable(_whole(address), _whole(size), {_whole(at): b64decode(text) for at, text in pieces})
             for kind, address, size, pieces in module["tables"]
         },
+        {_whole(address): tuple(map(_inlined_call, calls)) for address, calls in module.get("inlines", ())},
+        None if (is_cheap := module.get("inlines_are_cheap")) is None else _checked(is_cheap, bool),
     )
+
+
+def _inlined_call(row: Any) -> InlinedCall:
+    name, place = row
+    called_at = None if place is None else SourceLine(_checked(place[0], str), _whole(place[1]))
+    return InlinedCall(None if name is None else _checked(name, str), called_at)

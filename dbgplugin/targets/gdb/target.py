@@ -60,6 +60,8 @@ class GdbTarget:
     and crashes if that happens inside an unwinder.
     """
 
+    debug_info = kept_facts = None
+
     def __init__(self, inferior: gdb.Inferior) -> None:
         cpu = inferior.architecture().name()
         self.arch = arches.by_name(_CPUS.get(cpu, cpu))

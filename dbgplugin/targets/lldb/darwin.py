@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 import lldb
 
 from dbgplugin.arch.darwin_signals import signal_for_exception, signal_name
-from dbgplugin.formats.structures import SourceLine, Symbol
+from dbgplugin.model.debug_info import InlinedCall, SourceLine, Symbol
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.target import MemoryRange, Signal
 from dbgplugin.targets.live.proc import DEBUGGER_SIGNALS
-from dbgplugin.targets.lldb.target import LldbTarget
+from dbgplugin.targets.lldb.common import LldbTarget
 
 _FAULT_ADDRESS_REGISTERS = {"aarch64": "far", "x86_64": "faultvaddr"}
 _LONGEST_DESCRIPTION = 256
@@ -97,5 +97,16 @@ class _DebugInfo:
 
     def line_at(self, address: int) -> SourceLine | None:
         entry = self._target.ResolveLoadAddress(address).GetLineEntry()
-        file = entry.GetFileSpec().GetFilename()
-        return SourceLine(file, entry.GetLine()) if file and entry.GetLine() else None
+        return _source_line(entry.GetFileSpec(), entry.GetLine())
+
+    def inlines_at(self, address: int) -> tuple[InlinedCall, ...]:
+        calls, block = [], self._target.ResolveLoadAddress(address).GetBlock().GetContainingInlinedBlock()
+        while block.IsValid():
+            place = _source_line(block.GetInlinedCallSiteFile(), block.GetInlinedCallSiteLine())
+            calls.append(InlinedCall(block.GetInlinedName(), place))
+            block = block.GetParent().GetContainingInlinedBlock()
+        return tuple(calls)
+
+
+def _source_line(file: lldb.SBFileSpec, line: int) -> SourceLine | None:
+    return SourceLine(file.GetFilename(), line) if file.GetFilename() and line else None
