@@ -147,6 +147,7 @@ class Evidence:
     jvm_handled: bool | None = None  # whether the JVM's handler got the signal
     handler: str | None = None  # the library whose handler had replaced the JVM's
     ended_by: str | None = None  # a signal from outside that ended the process while it reported the crash
+    jvm_use: str | None = None  # what the JVM causes such a fault for in normal running, as "to detect a ..."
 
 
 @dataclass(frozen=True)
@@ -190,6 +191,10 @@ class Report:
     pid: int | None = None
     findings: tuple[Finding, ...] = field(default=(), metadata=_ALWAYS)
     other_crashes: tuple[Crash, ...] = ()
+    notes: tuple[str, ...] = ()  # what a crash log holds that bears on the cause
+    host: str | None = None  # these three only when asked for
+    command_line: str | None = None
+    environment: Mapping[str, str] | None = field(default=None, hash=False)
 
     @property
     def crashed_thread(self) -> Thread | None:
@@ -208,6 +213,7 @@ class Group:
     representative: str
     crash: Crash | None
     stack: tuple[Frame, ...]  # from the faulting frame outwards
+    logs: tuple[str, ...] = ()  # crash logs of processes that `cores` already counts
 
 
 @dataclass(frozen=True)

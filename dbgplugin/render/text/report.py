@@ -23,7 +23,14 @@ ThreadBody = Callable[[Thread], "Iterable[str] | None"]
 def render(report: Report, style: Style | None = None, body: ThreadBody | None = None) -> Iterator[str]:
     """Pieces of text, each ending a line. `body` may give something to show in place of a thread's frames."""
     style = style or Style()
-    for line in (*_crash(report, style), *_context(report)):
+    for line in _crash(report, style):
+        yield line + "\n"
+    yield from stacks(report, style, body)
+
+
+def stacks(report: Report, style: Style, body: ThreadBody | None = None) -> Iterator[str]:
+    """All that follows the crash's heading."""
+    for line in _context(report):
         yield line + "\n"
     for warning in report.warnings:
         yield style.paint(Role.DOUBT, f"Warning: {printable(warning)}") + "\n"
@@ -59,7 +66,9 @@ def _crash(report: Report, style: Style) -> Iterator[str]:
     unplaced = crash.code == SI_KERNEL and not crash.address
     what = printable(crash.signal or "a fatal error")
     yield style.paint(Role.BAD, f"Crash: {what}{'' if unplaced else at} in thread {where}")
-    if unplaced:
+    if crash.cause:
+        yield f"  Cause: {printable(crash.cause.text)}"
+    elif unplaced:
         yield "  The kernel gives no address: a pointer that is no address at all, a misaligned one, or a full stack"
     if thread is None or crash.frame is None or crash.frame >= len(thread.frames):
         return
