@@ -9,17 +9,28 @@ from itertools import dropwhile
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.report import Frame
 
-_SYSTEM_LIBRARY = re.compile(
-    r"(lib(c|m|dl|rt|pthread|stdc\+\+|c\+\+(abi)?|gcc_s|unwind)([-.][\d.]+|\.musl-\w+)?\.(so|dylib)"
-    r"|ld-(linux|musl|\d)|ld64\.so|\[vdso]|linux-vdso|libsystem_)"
+ALLOCATOR = (
+    r"(__GI_)?_*(libc_)?(c?free|malloc|calloc|realloc|memalign|posix_memalign|aligned_alloc|get_meta|malloc_\w+"
+    r"|int_(free|malloc|realloc|memalign)\w*|unlink_chunk|tcache_\w+|munmap_chunk|sysmalloc)"
 )
-# Linked statically, the C and C++ runtimes bring these into any library. The rest are the JVM's and Rust's.
-_ABORT_MACHINERY = re.compile(
+JNI_FUNCTION = re.compile(r"(checked_)?jni_[A-Z]")
+_SYSTEM_LIBRARY = re.compile(
+    r"(lib(c|m|dl|rt|pthread|stdc\+\+|c\+\+(abi)?|gcc_s|unwind|jsig|jemalloc|tcmalloc\w*|mimalloc|std-[0-9a-f]+)"
+    r"([-.][\d.]+|\.musl-\w+)?\.(so|dylib)|ld-(linux|musl|\d)|ld64\.so|\[vdso]|linux-vdso|libsystem_"
+    r"|(?i:(ntdll|kernel32|kernelbase|ucrtbased?|msvc[rp]\w+|vcruntime\w+)\.dll))"
+)
+# Linked statically, or as templates, the C, C++ and Rust runtimes bring these into any library.
+_RUNTIME = re.compile(
     r"(__GI_)?_*(abort|raise|gsignal|pthread_kill\w*|assert_(fail\w*|rtn)|stack_chk_fail\w*|fortify_fail|libc_message\w*"
-    r"|malloc_printerr|cxa_\w+|gxx_personality_\w+|Unwind_\w+|clang_call_terminate|gnu_cxx::__verbose_terminate_handler"
-    r"|cxxabiv1::\S+|std::(terminate|rethrow_exception|__throw_\w+)|VMError::\S+|os::(abort|die)|report_\w*"
-    r"(error|fatal|should_not\w+|out_of_memory|unimplemented)|vm_(abort|exit_out_of_memory)|crash_handler"
-    r"|JVM_handle_\w+_signal|rust_(panic|begin_unwind)\w*|(std|core)::(panicking|process::abort|sys\S*(abort|backtrace))\S*)$"
+    r"|malloc_printerr|cxa_\w+|gxx_personality_\w+|Unwind_\w+|clang_call_terminate|(gnu_cxx|cxxabiv1|JNIEnv_)::.*"
+    r"|(mem(cpy|move|set|cmp|chr)|strn?(len|cpy|cmp|cat))(_(avx|sse|evex|erms|chk)\w*)?"
+    r"|<?(std|core|alloc|panic_abort|panic_unwind|rustc)::.*|<.* as (std|core|alloc)::(ops::function|panic)::.*"
+    r"|rust_(panic|begin_unwind|start_panic|abort)\w*)$"
+)
+_JVM_MACHINERY = re.compile(
+    r"(VMError::.*|os::(abort|die)|report_\w*(error|fatal|should_not\w+|out_of_memory|unimplemented)"
+    r"|vm_(abort|exit_out_of_memory)|crash_handler|JVM_handle_\w+_signal|(java)?[sS]ignalHandler"
+    r"|(checked_)?jni_FatalError|\w*ReportJNIFatalError)$"
 )
 _JDK_PACKAGES = ("java.", "jdk.", "sun.")
 _GENERATED_CLASS = re.compile(r"\$\$Lambda|\$Proxy\d|LambdaForm\$")
@@ -38,7 +49,7 @@ def is_system(frame: Frame) -> bool:
 
 
 def is_jvm(frame: Frame) -> bool:
-    return frame.module in ("libjvm.so", "libjvm.dylib")
+    return (frame.module or "").lower() in ("libjvm.so", "libjvm.dylib", "jvm.dll")
 
 
 def is_library(frame: Frame) -> bool:
@@ -52,14 +63,17 @@ def is_application_java(frame: Frame) -> bool:
     return is_java(frame) and not name.startswith(_JDK_PACKAGES) and not is_generated
 
 
+def is_machinery(frame: Frame) -> bool:
+    """Code that raises or handles a signal, a language's runtime, a helper such as memcpy, or no code at all."""
+    if frame.kind != Kind.NATIVE:
+        return frame.kind == Kind.SIGNAL
+    if is_system(frame) or (frame.module is None and frame.symbol is None):
+        return True
+    name = stable_name(frame)
+    return bool(_RUNTIME.match(name) or (is_jvm(frame) and _JVM_MACHINERY.match(name)))
+
+
 def without_machinery(frames: Sequence[Frame]) -> list[Frame]:
-    """From the first frame that is not the system's and has no part in raising or handling a signal."""
-
-    def is_machinery(frame: Frame) -> bool:
-        if frame.kind == Kind.SIGNAL or is_system(frame):
-            return True
-        return frame.kind == Kind.NATIVE and (frame.module is None or bool(_ABORT_MACHINERY.match(stable_name(frame))))
-
     return list(dropwhile(is_machinery, frames))
 
 

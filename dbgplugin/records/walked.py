@@ -32,6 +32,9 @@ def report_of(walk: Walk, alignments: Mapping[int, Alignment] | None = None) -> 
         deadlocks=tuple(map(tuple, walk.deadlocks)),
         deadlock_ids=tuple(map(tuple, walk.deadlock_ids)),
         warnings=tuple(walk.warnings),
+        source=walk.source,
+        pid=walk.pid,
+        other_crashes=tuple(walk.other_crashes),
     )
 
 

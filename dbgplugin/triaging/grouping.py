@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from dbgplugin.model.errors import JstackWalkError
-from dbgplugin.model.options import FileSearch, WalkOptions
+from dbgplugin.model.options import FileSearch
 from dbgplugin.model.report import Crash, Failure, Group, Triage
-from dbgplugin.records.saved import read_report
-from dbgplugin.records.walked import walk_core
 from dbgplugin.triaging.census import Census
-from dbgplugin.triaging.inputs import Inputs, is_report
+from dbgplugin.triaging.inputs import Inputs
+from dbgplugin.triaging.reading import report_at
 from dbgplugin.triaging.signature import Diagnosis, Location, Place, diagnose
 
 
@@ -28,7 +27,7 @@ class Finding(NamedTuple):
 
 def examine(path: str, search: FileSearch, with_census: bool) -> Finding | Failure:
     try:
-        report = read_report(path) if is_report(path) else walk_core(path, search, WalkOptions())
+        report = report_at(path, search)
         jdk = report.jvm.version if report.jvm else None
         return Finding(path, jdk, report.crash, diagnose(report), Census.of(report) if with_census else None)
     except (JstackWalkError, OSError) as error:

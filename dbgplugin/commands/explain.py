@@ -1,0 +1,41 @@
+"""`jstack-walk explain`."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from argparse import ArgumentParser, Namespace
+
+from dbgplugin.commands.output import Output
+from dbgplugin.commands.parser import add_file_options, file_search
+from dbgplugin.diagnose.diagnosis import diagnose
+from dbgplugin.model.report import Report
+from dbgplugin.render.text.style import Style
+from dbgplugin.triaging.reading import report_at
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("input", metavar="INPUT", help="a core, a slim core or a saved JSON report")
+    parser.add_argument("--json", dest="format", action="store_const", const="json", help="print the full report")
+    add_file_options(parser)
+
+
+def run(arguments: Namespace) -> int:
+    gc.disable()  # a walk makes many objects and no garbage, and the process is about to end
+    output = present(_report(arguments), arguments, Style(sys.stdout.isatty()))
+    sys.stdout.writelines(output.text)
+    return output.status
+
+
+def _report(arguments: Namespace) -> Report:
+    return report_at(arguments.input, file_search(arguments), progress=True)
+
+
+def present(report: Report, arguments: Namespace, style: Style) -> Output:
+    if arguments.format == "json":
+        from dbgplugin.render.json import json_report
+
+        return Output(json_report.render(diagnose(report)))
+    from dbgplugin.render.text import explanation
+
+    return Output(explanation.render(diagnose(report), style))

@@ -1,0 +1,155 @@
+"""Rules for a process that ended itself, or was ended. Each gives a cause, or nothing without its evidence."""
+
+from __future__ import annotations
+
+import re
+
+from dbgplugin.diagnose.case import Case, base_name, saying
+from dbgplugin.diagnose.frames import ALLOCATOR, is_system, stable_name
+from dbgplugin.model.report import Cause
+from dbgplugin.model.target import SI_KERNEL, SI_QUEUE, SI_USER
+
+_ASSERTION = re.compile(r"(?:.*?: )?(\S+):(\d+): (?:.*: )?Assertion [`'](.*)' failed\.")
+_HEAP_DAMAGE = re.compile(
+    r"(free|malloc|realloc|munmap_chunk|mremap_chunk|malloc_consolidate|int_mallinfo|_int_\w+) ?\(\)?:|double free"
+    r"|corrupted (size|double-linked)|invalid fastbin|break adjusted|\*\*\* (Error in|glibc detected)"
+    r"|malloc\.c:\d+|malloc assertion failure"
+)
+_RAISING = r"raise|gsignal|pthread_kill\w*|abort"
+_THROWING = (
+    r"cxa_(throw|rethrow|call_terminate|call_unexpected)|gxx_personality_\w+|clang_call_terminate"
+    r"|std::(__1::)?rethrow_exception"
+)
+_PANICKING = r"(__rustc::)?(rust_(panic\w*|begin_unwind)|__rust_start_panic)|(std|core)::panicking::.*"
+_SANITIZER = "Run it with AddressSanitizer or Valgrind, which stop at the bad write itself"
+
+
+def killed(case: Case) -> Cause | None:
+    crash, sender = case.crash, case.evidence.sender
+    # An earlier release did not record the sender.
+    if sender is None and not (crash.evidence is None and crash.code in (SI_USER, SI_QUEUE)):
+        if case.signal == "SIGXCPU":
+            return Cause("killed", "The kernel sent SIGXCPU: the process used up its CPU time", (), "Check `ulimit -t`")
+        return None
+    who = f"process {sender}" if sender else "outside"
+    return Cause(
+        "killed",
+        f"The process was killed by a {crash.signal} sent from {who}",
+        ("The thread that took the signal did nothing to cause it",),
+        "Find out who sent it and why: a watchdog, a supervisor, or someone who wanted a core",
+    )
+
+
+def stack_smashing(case: Case) -> Cause | None:
+    message = case.message("libc")
+    if "stack smashing detected" not in (message or "") and not case.passed_through(r"stack_chk_fail\w*"):
+        return None
+    return Cause(
+        "stack-smashing",
+        saying("A buffer on the stack was overrun", message),
+        ("It is noticed as the function returns, and its callers' frames may have been overwritten",),
+        "Check the writes to the blamed function's local arrays, also by what it calls; AddressSanitizer stops at them",
+    )
+
+
+def heap_corruption(case: Case) -> Cause | None:
+    message = case.message("libc")
+    if message and not _HEAP_DAMAGE.search(message):
+        return None
+    # musl stops with an instruction that it may not run; glibc and macOS abort.
+    in_musl = any("musl" in (frame.module or "") for frame in case.frames[:1]) and case.crash.code == SI_KERNEL
+    gave_up = in_musl or case.passed_through("abort")
+    is_windows = case.crash.signal == "EXCEPTION_HEAP_CORRUPTION"
+    if not (message or is_windows or (gave_up and _called_by_name(case, ALLOCATOR))):
+        return None
+    return Cause(
+        "heap-corruption",
+        saying("The C heap is corrupt", message),
+        ("Corruption is noticed later than it is done: the blamed frame found it, and other code may have caused it",),
+        _SANITIZER,
+    )
+
+
+def _called_by_name(case: Case, pattern: str) -> bool:
+    """Whether the C library was entered through such a function, with no other runtime's frame inside it."""
+    for frame in case.machinery:
+        if not is_system(frame):
+            break
+        if re.fullmatch(pattern, stable_name(frame)):
+            return True
+    return False
+
+
+def assertion(case: Case) -> Cause | None:
+    message = case.message("libc")
+    found = _ASSERTION.fullmatch(message or "")
+    if not found and not case.passed_through(r"assert(_fail\w*|_rtn|_perror_fail)?|std::__glibcxx_assert_fail"):
+        return None
+    where = f" at {base_name(found[1])}:{found[2]}" if found else ""
+    return Cause(
+        "assertion",
+        saying(f"An assertion failed{where}", found[3] if found else message),
+        () if message else ("Its text went to standard error",),
+        "Find out how the blamed frame came to break this condition; its callers show what it was given",
+    )
+
+
+def pure_virtual_call(case: Case) -> Cause | None:
+    if not case.passed_through("cxa_(pure|deleted)_virtual"):
+        return None
+    return Cause(
+        "pure-virtual-call",
+        "A pure virtual method was called",
+        (),
+        "Look for an object that is used while its constructor or destructor runs, or after it was destroyed",
+    )
+
+
+def uncaught_exception(case: Case) -> Cause | None:
+    exception, message = case.evidence.exception, case.message("c++")
+    is_windows = case.crash.signal == "EXCEPTION_UNCAUGHT_CXX_EXCEPTION"
+    if not (exception or is_windows or (case.passed_through("abort") and case.passed_through(_THROWING))):
+        return None
+    what = f"A C++ exception of type {exception}" if exception else "A C++ exception"
+    unread = "Its text" if exception else "Its type and text"
+    return Cause(
+        "uncaught-exception",
+        saying(f"{what} was not caught", message),
+        () if message or is_windows else (f"{unread} could not be read; standard error may have more",),
+        "Catch it before it leaves the native method, a thread or a noexcept function, and throw a Java exception",
+    )
+
+
+def panic(case: Case) -> Cause | None:
+    if case.evidence.origin != "rust" and not (case.passed_through(_PANICKING) and _ended_itself(case)):
+        return None
+    message, notes = case.message("rust"), []
+    if case.passed_through(r"core::panicking::panic_(cannot_unwind|in_cleanup|no_unwind)"):
+        notes.append("It unwound as far as the blamed function, which it may not leave; the frames inside are gone")
+    if not message or not case.place:
+        notes.append(f"Its {'place' if message else 'message'} could not be read; standard error has it")
+    return Cause(
+        "panic",
+        saying(f"Rust code panicked{case.place}", message),
+        tuple(notes),
+        "Fix the panic, or catch it with catch_unwind in the native method and throw a Java exception",
+    )
+
+
+def _ended_itself(case: Case) -> bool:
+    """Rust aborts through the C library, or with a trap instruction."""
+    return case.signal in ("SIGABRT", "SIGILL", "SIGTRAP")
+
+
+def abort(case: Case) -> Cause | None:
+    if not case.was_sent and not (case.signal == "SIGABRT" and case.passed_through(_RAISING)):
+        return None
+    if message := case.message("libc"):
+        return Cause("abort", f"The C library aborted the process: {message}", (), "Check what the blamed frame passed")
+    if case.passed_through(r"std::terminate|cxxabiv1::__terminate|gnu_cxx::__verbose_terminate_handler"):
+        text = "std::terminate was called"
+    elif case.passed_through("abort"):
+        text = "abort() was called"
+    else:
+        text = f"The process sent itself {case.crash.signal}"
+    return Cause("abort", text, (), "Read the process's standard error: code that aborts mostly says why first")

@@ -1,0 +1,90 @@
+"""One crash, laid out for the rules."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from functools import cached_property
+from itertools import takewhile
+
+from dbgplugin.diagnose.frames import is_machinery, stable_name
+from dbgplugin.model.report import Crash, Evidence, Frame, Report
+
+MAX_MESSAGE = 400
+_RECURSION = 20  # appearances among the innermost frames
+_INNERMOST = 1000
+# Windows's names for what POSIX calls a signal.
+_SIGNALS = {
+    "EXCEPTION_ACCESS_VIOLATION": "SIGSEGV",
+    "EXCEPTION_GUARD_PAGE": "SIGSEGV",
+    "EXCEPTION_STACK_OVERFLOW": "SIGSEGV",
+    "EXCEPTION_IN_PAGE_ERROR": "SIGBUS",
+    "EXCEPTION_DATATYPE_MISALIGNMENT": "SIGBUS",
+    "EXCEPTION_ILLEGAL_INSTRUCTION": "SIGILL",
+    "EXCEPTION_PRIV_INSTRUCTION": "SIGILL",
+    "EXCEPTION_INT_DIVIDE_BY_ZERO": "SIGFPE",
+    "EXCEPTION_INT_OVERFLOW": "SIGFPE",
+    "EXCEPTION_FLT_DIVIDE_BY_ZERO": "SIGFPE",
+    "EXCEPTION_BREAKPOINT": "SIGTRAP",
+}
+
+
+class Case:
+    def __init__(self, report: Report, crash: Crash) -> None:
+        self.report = report
+        self.crash = crash
+        self.evidence = crash.evidence or Evidence()
+        self.signal = _SIGNALS.get(crash.signal or "", crash.signal)
+        self.thread = next((thread for thread in report.threads if thread.tid == crash.tid), None)
+        self.first = max(crash.frame or 0, 0)
+        whole = self.thread.frames if self.thread else ()
+        self.frames = whole[self.first :]  # from the faulting one outwards
+        self.handlers = whole[: self.first]  # what ran because of the signal
+
+    @property
+    def was_sent(self) -> bool:
+        """Rather than raised by an instruction."""
+        return self.crash.code is not None and self.crash.code <= 0
+
+    @cached_property
+    def machinery(self) -> list[Frame]:
+        """The runtimes' frames between the signal and the code that brought it about."""
+        return list(takewhile(is_machinery, self.frames[:_INNERMOST]))
+
+    def passed_through(self, pattern: str) -> bool:
+        """Whether a function of the machinery has such a name, leaving aside glibc's prefixes."""
+        return any(re.fullmatch(f"(__GI_|__libc)*_*({pattern})", stable_name(frame)) for frame in self.machinery)
+
+    def message(self, *origins: str) -> str | None:
+        """The process's own words on one line, if they came from one of these."""
+        text = " ".join((self.evidence.message or "")[: 4 * MAX_MESSAGE].split())
+        if not text or self.evidence.origin not in origins:
+            return None
+        return text if len(text) <= MAX_MESSAGE else f"{text[:MAX_MESSAGE]}..."
+
+    @property
+    def place(self) -> str:
+        """Where the message was raised, as ` at file:line`."""
+        file, line = self.evidence.file, self.evidence.line
+        return "" if file is None else f" at {file[-MAX_MESSAGE:]}{'' if line is None else f':{line}'}"
+
+    @cached_property
+    def recursion(self) -> list[str]:
+        """The functions that call themselves over and over near the fault, in alphabetical order."""
+        counts = Counter(map(stable_name, self.frames[:_INNERMOST]))
+        return sorted(name for name, count in counts.items() if count >= _RECURSION)
+
+
+def saying(text: str, message: str | None) -> str:
+    return f"{text}: {message}" if message else text
+
+
+def base_name(path: str) -> str:
+    return re.split(r"[/\\]", path)[-1]
+
+
+def amount(size: int) -> str:
+    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if size >= 1 << shift:
+            return f"{min(size, 1 << 64) / (1 << shift):,.1f}".removesuffix(".0") + f" {unit}"
+    return f"{size} bytes"

@@ -1,0 +1,40 @@
+"""Runs the rules over a report. A new cause or finding is one function, and a line in a table here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from dbgplugin.diagnose.also_crashed import also_crashed, other_crashes
+from dbgplugin.model.report import Crash, Finding, Report
+
+if TYPE_CHECKING:
+    from dbgplugin.model.comparison import Alignment
+    from dbgplugin.model.walk import Walk
+
+# The gravest first.
+FINDERS: tuple[Callable[[Report], Iterable[Finding]], ...] = (also_crashed,)
+
+
+def diagnose(report: Report) -> Report:
+    """With its causes, blame and findings. Those that it has are kept: they may stem from more than it shows."""
+    if report.crash:
+        others = tuple(_explained(report, crash) for crash in other_crashes(report))
+        report = replace(report, crash=_explained(report, report.crash), other_crashes=others)
+    return replace(report, findings=report.findings or tuple(found for find in FINDERS for found in find(report)))
+
+
+def diagnosed_report(walk: Walk, alignments: Mapping[int, Alignment] | None = None) -> Report:
+    """The cause is drawn from the crashed thread's whole stack, however little of it the walk was asked to show."""
+    from dbgplugin.records.walked import report_of
+
+    return diagnose(report_of(walk, alignments))
+
+
+def _explained(report: Report, crash: Crash) -> Crash:
+    if crash.cause:
+        return crash
+    from dbgplugin.diagnose.causes import explained  # a walk with no crash does not wait for the rules to load
+
+    return explained(report, crash)

@@ -1,0 +1,207 @@
+"""Rules for an instruction that faulted. Each gives a cause, or nothing without its evidence."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from dbgplugin.diagnose.case import Case, amount, base_name
+from dbgplugin.diagnose.frames import ALLOCATOR, stable_name
+from dbgplugin.model.frames import Kind
+from dbgplugin.model.report import Cause, Region
+from dbgplugin.model.target import SI_KERNEL
+
+FIRST_PAGE = 1 << 12
+NEVER_MAPPED = 1 << 16
+_GUARD_PAGES = 20 << 10  # the JVM's, and one page more
+_LONGEST_PROBE = 512 << 10  # how far below sp Java code, or one large frame, may touch the stack
+_DEEP = 100
+_UNKNOWN_ON_WINDOWS = (1 << 64) - 1
+_NOT_MAPPED, _NOT_ALLOWED = 1, 2  # si_code of SIGSEGV
+_NO_PAGE, _HARDWARE = 2, (4, 5)  # of SIGBUS
+_INTEGER_DIVISION, _INTEGER_OVERFLOW, _FLOAT_DIVISION = 1, 2, 3  # of SIGFPE
+_NO_REAL_FILE = ("/dev/zero", "/anon_hugepage", "/SYSV", "/dev/hugepages")
+_NAMES_SHOWN = 4
+_VERBS = {"read": "read", "write": "written", "execute": "run"}
+
+
+def stack_overflow(case: Case) -> Cause | None:
+    certain = _ran_out_of_stack(case)
+    if not certain and not _looks_like_overflow(case):
+        return None
+    size = case.evidence.stack_size
+    text = f"The thread's stack{f' of {amount(size)}' if size else ''} {'' if certain else 'probably '}overflowed"
+    if not case.recursion:
+        return Cause("stack-overflow", text, (), "Look for large local arrays or alloca, or give the thread more stack")
+    names = ", ".join(case.recursion[:_NAMES_SHOWN]) + (" and others" if case.recursion[_NAMES_SHOWN:] else "")
+    at_least = "" if case.thread and case.thread.complete else "at least "
+    return Cause(
+        "stack-overflow",
+        f"{text}: {names} recursed {at_least}{_depth(case):,} calls deep",
+        (),
+        "Bound the recursion; if it does end, give the thread more stack, as with -Xss",
+    )
+
+
+def _ran_out_of_stack(case: Case) -> bool:
+    crash, left, region = case.crash, case.evidence.stack_left, case.evidence.region
+    if crash.signal == "EXCEPTION_STACK_OVERFLOW":
+        return True
+    if not _is_memory_fault(case) or left is None:
+        return False
+    if region and region.kind == "stack-guard":
+        return left < _LONGEST_PROBE
+    # With no room for a handler's frame, the kernel sends a signal of its own, which has no address.
+    has_no_other_place = crash.code == SI_KERNEL or (crash.address or 0) >= NEVER_MAPPED
+    is_elsewhere = region is not None and left >= 0 and "w" in (region.permissions or "w")
+    return left < _GUARD_PAGES and has_no_other_place and not is_elsewhere
+
+
+def _looks_like_overflow(case: Case) -> bool:
+    """For a report that lacks the stack's bounds."""
+    crash = case.crash
+    if not _is_memory_fault(case) or case.evidence.stack_left is not None or crash.code == _NOT_MAPPED:
+        return False
+    may_be_guard = crash.code == SI_KERNEL or (crash.address or 0) >= NEVER_MAPPED
+    return may_be_guard and bool(case.recursion) and _depth(case) >= _DEEP
+
+
+def _depth(case: Case) -> int:
+    # Equal frames are mostly one object, and there may be millions.
+    frames, counts = {id(frame): frame for frame in case.frames}, Counter(map(id, case.frames))
+    return sum(count for key, count in counts.items() if stable_name(frames[key]) in case.recursion)
+
+
+def truncated_file(case: Case) -> Cause | None:
+    region = case.evidence.region
+    if case.signal != "SIGBUS" or case.crash.code != _NO_PAGE or not region or region.kind != "file":
+        return None
+    if not region.name or region.name.startswith(_NO_REAL_FILE):
+        return None
+    return Cause(
+        "truncated-file",
+        f"A mapped file was used past its end, as after it is cut short: {region.name}",
+        ("A full disk or a failed read of that file gives the same signal",),
+        "Find what truncates or rewrites the file while it is mapped; replace a file by renaming a new one over it",
+    )
+
+
+def bad_call(case: Case) -> Cause | None:
+    address, top = case.crash.address, case.frames[0] if case.frames else None
+    if not _is_memory_fault(case) or address is None or case.crash.code == SI_KERNEL:
+        return None
+    if case.evidence.access != "execute" and not (top and top.pc == address and top.kind == Kind.NATIVE):
+        return None
+    if address == 0:
+        step = "Check why the function pointer or virtual table that the blamed frame calls through was not set"
+        return Cause("bad-call", "A call went through a null function pointer", (), step)
+    return Cause(
+        "bad-call",
+        f"A call or jump went to {address:#x}, {_whereabouts(case, address) or 'where there is no code'}",
+        (),
+        "Look for a freed object, an unloaded library, or an overwritten function pointer or return address",
+    )
+
+
+def null_pointer(case: Case) -> Cause | None:
+    address, region = case.crash.address, case.evidence.region
+    if case.signal != "SIGSEGV" or case.was_sent or address is None or case.crash.code == SI_KERNEL:
+        return None
+    if address >= FIRST_PAGE or (region and region.kind != "unmapped"):
+        return None
+    verb = _VERBS.get(case.evidence.access or "", "used")
+    return Cause(
+        "null-pointer",
+        f"A null pointer was {verb}" + (f" at offset {address} ({address:#x})" if address else ""),
+        ("A small number that is used as a pointer looks the same",) if address else (),
+        "Find which pointer on the blamed line is null, and which caller should have set it",
+    )
+
+
+def bad_address(case: Case) -> Cause | None:
+    address, code = case.crash.address, case.crash.code
+    if not _is_memory_fault(case) or address is None or (case.signal == "SIGBUS" and code in _HARDWARE):
+        return None
+    notes = []
+    if case.passed_through(ALLOCATOR):
+        notes.append("A fault in the allocator mostly means a bad pointer to free, or a heap corrupted earlier")
+    if code == SI_KERNEL or (address == _UNKNOWN_ON_WINDOWS and case.crash.signal != case.signal):
+        text = "A pointer that is no address at all, or a misaligned one, was used; the system does not say which"
+    else:
+        where = _whereabouts(case, address)
+        verb = _VERBS.get(case.evidence.access or "", "used")
+        text = f"The bad address {address:#x} was {verb}" + (f", {where}" if where else "")
+        if address < NEVER_MAPPED:
+            notes.append("So low an address is a small number used as a pointer, or a null one with a large offset")
+    step = "Look for memory that was freed or unmapped, an index out of range, or a pointer that was never set"
+    return Cause("bad-address", text, tuple(notes), step)
+
+
+def _whereabouts(case: Case, address: int) -> str | None:
+    region = case.evidence.region
+    if region is None:
+        codes = {_NOT_MAPPED: "which is unmapped", _NOT_ALLOWED: "in protected memory"}
+        return codes.get(case.crash.code or 0) if case.crash.signal == "SIGSEGV" else None
+    if region.kind != "unmapped":
+        return f"in {_described(region)}"
+    if region.start is None or region.end is None:
+        return "which is unmapped"
+    after = address >= region.end
+    distance = (
+        f"{address - region.end:,} bytes past the end of" if after else f"{region.start - address:,} bytes before"
+    )
+    return f"which is unmapped, {distance} {_described(region)}"
+
+
+def _described(region: Region) -> str:
+    allowed = region.permissions or ""
+    is_sealed, is_read_only = allowed.startswith("---"), allowed.startswith("r-")
+    if region.name:
+        name = base_name(region.name)
+        if is_sealed:
+            return f"an inaccessible part of {name}"
+        if "x" in allowed:
+            return f"the code of {name}"
+        return f"the {'read-only ' if is_read_only else ''}data of {name}" if allowed else f"the mapped file {name}"
+    if region.kind == "java-heap":
+        return "a part of the Java heap that is not in use" if is_sealed else "the Java heap"
+    named = {"stack": "a thread's stack", "stack-guard": "the guard pages of a stack", "code-cache": "the code cache"}
+    if region.kind in named:
+        return named[region.kind]
+    if is_sealed:
+        return "a guard page or other inaccessible memory"
+    return "read-only memory" if is_read_only else "data memory" if allowed.startswith("rw-") else "mapped memory"
+
+
+def arithmetic(case: Case) -> Cause | None:
+    if case.signal != "SIGFPE" or case.was_sent:
+        return None
+    code, name = case.crash.code, case.crash.signal
+    notes: tuple[str, ...] = ()
+    if code == _INTEGER_DIVISION or name == "EXCEPTION_INT_DIVIDE_BY_ZERO":
+        text = "An integer division by zero"
+        notes = ("Dividing the most negative number by -1 gives the same signal",) if name == "SIGFPE" else ()
+    elif code == _FLOAT_DIVISION or name == "EXCEPTION_FLT_DIVIDE_BY_ZERO":
+        text = "A floating-point division by zero, with traps turned on"
+    elif code == _INTEGER_OVERFLOW or name == "EXCEPTION_INT_OVERFLOW":
+        text = "An integer overflow"
+    else:
+        text = "An arithmetic instruction trapped"
+    return Cause("arithmetic", text, notes, "Check the operands on the blamed line")
+
+
+def illegal_instruction(case: Case) -> Cause | None:
+    if case.signal not in ("SIGILL", "SIGTRAP") or case.was_sent:
+        return None
+    if case.signal == "SIGTRAP":
+        step = "Look for __builtin_trap, a failed check or a forgotten breakpoint on the blamed line"
+        return Cause("illegal-instruction", "A trap instruction was reached", (), step)
+    return Cause(
+        "illegal-instruction",
+        "The CPU refused an illegal instruction",
+        (),
+        "Check that the code was built for this CPU; compilers also plant one for __builtin_trap and unreachable code",
+    )
+
+
+def _is_memory_fault(case: Case) -> bool:
+    return case.signal in ("SIGSEGV", "SIGBUS") and not case.was_sent

@@ -1,0 +1,160 @@
+"""Rules for the JVM's own deaths, and for faults that are its business. Each gives a cause, or nothing."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from dbgplugin.diagnose.case import Case, amount, base_name, saying
+from dbgplugin.diagnose.faults import FIRST_PAGE
+from dbgplugin.diagnose.frames import is_jvm, is_system, stable_name
+from dbgplugin.model.report import Cause
+
+_JAVA_MEMORY = re.compile(r"OutOfMemory encountered: (.*)")
+_JNI_FATAL = r"(checked_)?jni_FatalError|ReportJNIFatalError|NativeReportJNIFatalError"
+_REPORT_IT = "Try the newest update of this JDK, rule out native code and Unsafe, then report it with the hs_err log"
+_STEPS = {
+    "heap": "Raise -Xmx, or find what holds the memory with -XX:+HeapDumpOnOutOfMemoryError",
+    "metaspace": "Raise -XX:MaxMetaspaceSize or -XX:CompressedClassSpaceSize, or look for class loaders that leak",
+    "native": "Check the machine's and the container's limits, lower -Xmx, or use -XX:NativeMemoryTracking=summary",
+    None: "The hs_err log says which memory it was",
+}
+
+
+def exhausted_memory(case: Case) -> str | None:
+    """heap, metaspace or native, where that is known."""
+    if case.evidence.origin == "jvm-memory" or case.passed_through("report_vm_out_of_memory|vm_exit_out_of_memory"):
+        return "native"
+    found = _JAVA_MEMORY.search(case.message("jvm") or "")
+    if found and re.search("Metaspace|class space", found[1]):
+        return "metaspace"
+    return "heap" if found and re.search("heap|GC overhead|array size", found[1]) else None
+
+
+def out_of_memory(case: Case) -> Cause | None:
+    which, message = exhausted_memory(case), case.message("jvm", "jvm-memory")
+    if which == "native":
+        size = f" asking for {amount(case.evidence.size)}" if case.evidence.size else ""
+        text = saying(f"The JVM ran out of native memory{size}{_place(case)}", message)
+        return Cause("out-of-memory", text, ("The last request may not be what used the memory up",), _STEPS[which])
+    found = _JAVA_MEMORY.search(message or "")
+    if not found and not case.passed_through("report_java_out_of_memory"):
+        return None
+    return Cause(
+        "out-of-memory",
+        saying("The JVM ran out of memory", found[1] if found else None),
+        ("-XX:+CrashOnOutOfMemoryError made it a crash. The last allocation may not be what used the memory up",),
+        _STEPS[which],
+    )
+
+
+def jni_fatal_error(case: Case) -> Cause | None:
+    if case.evidence.origin != "jni" and not (case.passed_through(_JNI_FATAL) and case.signal == "SIGABRT"):
+        return None
+    message = case.message("jni")
+    is_check = case.passed_through(r"\w*ReportJNIFatalError")
+    return Cause(
+        "jni-fatal-error",
+        saying("-Xcheck:jni found a misuse of JNI" if is_check else "Native code called JNI's FatalError", message),
+        () if message else ("Its text could not be read; standard output has it",),
+        "Check the JNI call on the blamed line" if is_check else "Read the blamed code for why it gave up",
+    )
+
+
+def missed_safepoint(case: Case) -> Cause | None:
+    """The JVM signals the thread that it has waited too long for, so that the crash log shows that one."""
+    jvm = case.report.jvm
+    if case.signal != "SIGILL" or not case.was_sent or jvm is None:
+        return None
+    if "-XX:+AbortVMOnSafepointTimeout" in jvm.flags and not case.passed_through("raise|gsignal"):
+        what, flag = "reach a safepoint", "-XX:+AbortVMOnSafepointTimeout"
+    elif any(flag.startswith("-XX:HandshakeTimeout=") for flag in jvm.flags):
+        what, flag = "answer a handshake", "-XX:HandshakeTimeout"
+    else:
+        return None
+    return Cause(
+        "jvm-error",
+        f"The JVM sent SIGILL to this thread because it did not {what} in time ({flag})",
+        ("No instruction was illegal: the blamed frame is where the thread was still running",),
+        "Look for a long loop or copy with no safepoint poll, or a starved machine; or allow it more time",
+    )
+
+
+def internal_error(case: Case) -> Cause | None:
+    if case.evidence.origin != "jvm" and case.crash.signal != "Internal Error" and not _aborted_in_jvm(case):
+        return None
+    message = case.message("jvm")
+    text = saying(f"The JVM stopped at an internal error{_place(case)}{_compiling(case)}", message)
+    notes = () if message or case.place else ("Its message could not be read; the hs_err log or the output has it",)
+    return Cause("jvm-error", text, notes, _compiler_step(case) or _REPORT_IT)
+
+
+def _aborted_in_jvm(case: Case) -> bool:
+    caller = next((frame for frame in case.frames if not is_system(frame)), None)
+    is_own_abort = case.passed_through("abort") and case.evidence.origin is None
+    return case.signal in ("SIGABRT", None) and is_own_abort and caller is not None and is_jvm(caller)
+
+
+def compiler_crash(case: Case) -> Cause | None:
+    code = next((frame for frame in case.frames if not is_system(frame)), None)
+    if not _compiling(case) or case.was_sent or (code and not is_jvm(code)):
+        return None
+    where = f" in {stable_name(code)}" if code and code.symbol else ""
+    text = f"The JIT compiler crashed with {case.crash.signal}{where}{_compiling(case)}"
+    return Cause("jvm-error", text, (), _compiler_step(case))
+
+
+def _compiling(case: Case) -> str:
+    return f" while compiling {case.thread.compiling}" if case.thread and case.thread.compiling else ""
+
+
+def _compiler_step(case: Case) -> str | None:
+    method = case.thread and case.thread.compiling
+    if not method:
+        return None
+    pattern = re.sub(r"\.(?=[^.]*$)", "::", method.partition("(")[0].strip()) if "::" not in method else method
+    return f"Work round it with -XX:CompileCommand=exclude,{pattern.split()[0]}, and report it with the hs_err log"
+
+
+def _place(case: Case) -> str:
+    return case.place and f" at {base_name(case.place).removeprefix(' at ')}"
+
+
+def is_unhandled_check(case: Case) -> bool:
+    """Whether the fault is one that the JVM causes on purpose, and its handler did not get."""
+    return case.evidence.jvm_use is not None and not case.evidence.jvm_handled
+
+
+def unhandled_check(case: Case) -> Cause | None:
+    if not is_unhandled_check(case):
+        return None
+    crash, evidence = case.crash, case.evidence
+    routine = f"a {crash.signal} that the JVM uses {evidence.jvm_use}"
+    if evidence.jvm_handled is None:
+        text = f"A debugger stopped the process at {routine}, and the JVM's handler did not run before that"
+        return Cause("unknown", text, (), "This is no crash, unless a library has replaced that handler")
+    if case.signal == "SIGFPE":
+        kind = "arithmetic"
+    else:
+        kind = "null-pointer" if "null" in routine or (crash.address or 0) < FIRST_PAGE else "bad-address"
+    why = f"{evidence.handler} had replaced it" if evidence.handler else "it was reset, replaced or blocked"
+    return Cause(
+        "stack-overflow" if "stack overflow" in routine else kind,
+        f"The JVM's signal handler did not run, because {why}, so {routine} killed the process",
+        ("Neither the Java code nor the JIT is at fault",),
+        "Preload the JDK's libjsig.so, which chains handlers, or stop the library from installing one; "
+        "-Xcheck:jni reports a changed handler",
+    )
+
+
+def with_circumstances(case: Case, cause: Cause) -> Cause:
+    """Adds what bears on a crash of any kind."""
+    evidence, notes = case.evidence, list(cause.notes)
+    if evidence.ended_by:
+        notes.insert(0, f"A {evidence.ended_by} from outside ended the JVM while it reported this; its log may be cut")
+    if not is_unhandled_check(case) and cause.kind not in ("stack-overflow", "killed"):
+        if evidence.jvm_handled is False:
+            notes.append("The JVM's signal handler did not run, so there is no hs_err log")
+        if evidence.handler:
+            notes.append(f"{evidence.handler} had replaced the JVM's handler for {case.crash.signal}")
+    return replace(cause, notes=tuple(notes))
