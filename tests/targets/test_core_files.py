@@ -176,7 +176,7 @@ def test_a_harmed_compressed_core_is_called_so(command, harm, small, tmp_path):
     ("compiler", "emulator", "flags"),
     [
         ("aarch64-linux-gnu-gcc", "qemu-aarch64-static", ("-mbranch-protection=pac-ret",)),
-        ("powerpc64le-linux-gnu-gcc", "qemu-ppc64le-static", ()),
+        pytest.param("powerpc64le-linux-gnu-gcc", "qemu-ppc64le-static", (), marks=pytest.mark.wide),
     ],
     ids=["aarch64", "ppc64le"],
 )
