@@ -58,6 +58,8 @@ def run(debugger: Debugger, line: str | list[str], style: Style) -> Output:
         return Output([str(request)])
     if arguments.query == "pc":
         arguments.address = _address(debugger, " ".join(arguments.expression))
+    elif arguments.query == "explain":
+        arguments.all = True
     elif arguments.query is not None:
         on = None if arguments.switch is None else arguments.switch == "on"
         return Output([debugger.switch(arguments.query, on) + "\n"])
@@ -73,7 +75,13 @@ def examine(debugger: Debugger, arguments: Namespace, style: Style, interactive:
             return Output([describe(session, arguments.address) + "\n"])
         walk = session.walk(walk_options(arguments, debugger.selected_tid() if interactive else None))
         if debugger.is_live():
+            walk.source = "live"
             signals.excuse_harmless_signal(session, walk, debugger.command)
+        if arguments.query == "explain":
+            from dbgplugin.commands import explain
+            from dbgplugin.diagnose.diagnosis import diagnosed_report
+
+            return explain.present(diagnosed_report(walk), arguments, style)
         limits = comparing.frame_limits(walk)
         judged = interactive and arguments.format == "text" and len(walk.threads) == 1
         if not arguments.compare:
