@@ -20,13 +20,14 @@ __all__ = [
     "Report",
     "Thread",
     "Triage",
+    "explain",
     "read_report",
     "triage",
     "walk_core",
 ]
 
 if TYPE_CHECKING:
-    from dbgplugin.api import read_report, triage, walk_core
+    from dbgplugin.api import explain, read_report, triage, walk_core
     from dbgplugin.model.errors import InputError
     from dbgplugin.model.report import (
         Cause,

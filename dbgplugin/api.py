@@ -9,7 +9,8 @@ from concurrent.futures import Executor
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import DEFAULT_MAX_DEPTH, MODES, FileSearch, WalkOptions
 from dbgplugin.model.report import Report, Triage
-from dbgplugin.records import saved, walked
+from dbgplugin.records import saved
+from dbgplugin.triaging import reading
 from dbgplugin.triaging.grouping import Groups, examine_all
 from dbgplugin.triaging.inputs import find_inputs
 
@@ -33,7 +34,18 @@ def walk_core(
         raise InputError(f"a max_depth of {max_depth} leaves no frames", "give a number above 0, or None")
     chosen = None if thread is None else str(thread)
     options = WalkOptions(mode, max_depth or DEFAULT_MAX_DEPTH, thread=chosen, locals=locals, virtual=virtual)
-    return walked.walk_core(os.fspath(path), _search(exe, sysroot, lib_paths), options)
+    return reading.core_report(os.fspath(path), _search(exe, sysroot, lib_paths), options)
+
+
+def explain(
+    path: str | os.PathLike[str],
+    *,
+    exe: str | os.PathLike[str] | None = None,
+    sysroot: str | os.PathLike[str] | None = None,
+    lib_paths: Iterable[str | os.PathLike[str]] = (),
+) -> Report:
+    """What `jstack-walk explain --json` reports, of any input that it takes. Raises InputError where that exits 2."""
+    return reading.report_at(os.fspath(path), _search(exe, sysroot, lib_paths))
 
 
 def read_report(path: str | os.PathLike[str]) -> Report:

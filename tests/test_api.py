@@ -18,7 +18,7 @@ from tests.support.oracles import dumped_calls, plain
 from tests.support.reports import crash_report, java, native, save
 from tests.support.tools import run
 
-FUNCTIONS = ("walk_core", "read_report", "triage")
+FUNCTIONS = ("walk_core", "explain", "read_report", "triage")
 
 
 @pytest.mark.portable

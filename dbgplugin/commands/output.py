@@ -37,9 +37,9 @@ def _render(walk: Walk, form: str, style: Style, alignments: Mapping[int, Alignm
 
         yield from jstack.render(walk)
         return
-    from dbgplugin.records.walked import report_of
+    from dbgplugin.diagnose.diagnosis import diagnosed_report
 
-    report = report_of(walk, alignments)
+    report = diagnosed_report(walk, alignments)
     if form == "json":
         from dbgplugin.render.json import json_report
 

@@ -19,11 +19,13 @@ if TYPE_CHECKING:
 FORMATS = ("text", "jstack", "json")
 DEBUGGERS = ("gdb", "lldb")
 # Each is a module beside this one, with add_arguments(parser) and run(arguments); it is imported only when named.
-BATCH_COMMANDS = ("triage", "slim")
+BATCH_COMMANDS = ("explain", "triage", "slim")
 
 _PURPOSE = "Show one stack with Java, JIT-inlined, stub and native frames in order."
 _PC_HELP = "say what is at an address"
+_EXPLAIN_HELP = "say why the JVM died and which frame to blame, then show the stacks that matter"
 _SHELL_COMMANDS = {
+    "explain": _EXPLAIN_HELP,
     "core": "walk the threads of a core, with no debugger and no JDK",
     "pid": "walk the threads of a live JVM through a debugger, then let it go on",
     "pc": f"{_PC_HELP} in a core",
@@ -95,6 +97,10 @@ def debugger_parser(name: str) -> Parser:
     parser = Parser(prog=name, description=f"{_PURPOSE} It walks the selected thread by default.", allow_abbrev=False)
     _add_walk_options(parser)
     commands = parser.add_subparsers(dest="query", metavar="COMMAND", title="commands, in place of a walk")
+    # With no defaults of its own, it keeps the options that came before its name.
+    explain = commands.add_parser("explain", help=_EXPLAIN_HELP, argument_default=argparse.SUPPRESS)
+    explain.add_argument("--json", dest="format", action="store_const", const="json", help="print the full report")
+    add_file_options(explain)
     pc = commands.add_parser("pc", help=_PC_HELP)
     pc.add_argument(
         "expression", metavar="ADDRESS", nargs=argparse.REMAINDER, help="a number, or an expression such as $pc"
