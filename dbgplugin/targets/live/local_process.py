@@ -13,6 +13,8 @@ from dbgplugin.targets.live.proc import local_mappings
 
 
 class LocalProcess:
+    debug_info = kept_facts = None
+
     def __init__(self, pid: int, memory: BinaryIO) -> None:
         """`memory` is /proc/PID/mem, open for reading."""
         self.arch = arches.by_name(os.uname().machine)
