@@ -9,12 +9,13 @@ from functools import cached_property
 
 from dbgplugin import arch as arches
 from dbgplugin.formats.elf import headers as elf
-from dbgplugin.process.elf_module import ElfModule
 from dbgplugin.formats.files import File
+from dbgplugin.model.debug_info import KeptFacts
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import CutOffError, InputError, ReadError, TargetError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.target import MemoryRange, OsThread
+from dbgplugin.process.elf_module import ElfModule
 from dbgplugin.targets.core.notes import AT_SYSINFO_EHDR, CoreNotes
 
 MAX_NOTES_SIZE = 4 << 30
@@ -24,6 +25,9 @@ _GET_WHOLE_CORE = "check `ulimit -c`, the free disk space and systemd-coredump's
 
 
 class ElfCore:
+    debug_info = None
+    kept_facts: KeptFacts | None = None
+
     def __init__(self, file: File, search: FileSearch) -> None:
         self.file = file
         self.path = file.path  # of the plain core, for a debugger to open
