@@ -23,6 +23,7 @@ def walk_core(
     max_depth: int | None = None,
     locals: bool = False,
     virtual: bool = False,
+    inlines: bool = False,
     exe: str | os.PathLike[str] | None = None,
     sysroot: str | os.PathLike[str] | None = None,
     lib_paths: Iterable[str | os.PathLike[str]] = (),
@@ -33,7 +34,8 @@ def walk_core(
     if max_depth is not None and max_depth < 1:
         raise InputError(f"a max_depth of {max_depth} leaves no frames", "give a number above 0, or None")
     chosen = None if thread is None else str(thread)
-    options = WalkOptions(mode, max_depth or DEFAULT_MAX_DEPTH, thread=chosen, locals=locals, virtual=virtual)
+    depth = max_depth or DEFAULT_MAX_DEPTH
+    options = WalkOptions(mode, depth, thread=chosen, locals=locals, virtual=virtual, inlines=inlines)
     return reading.core_report(os.fspath(path), _search(exe, sysroot, lib_paths), options)
 
 

@@ -140,6 +140,7 @@ def walk_options(arguments: argparse.Namespace, selected: int | None = None) -> 
         thread=arguments.thread,
         locals=arguments.locals,
         virtual=arguments.virtual,
+        inlines=arguments.inlines or arguments.compare,
     )
 
 
@@ -163,6 +164,7 @@ def _add_walk_options(parser: argparse.ArgumentParser) -> None:
     output.add_argument("--format", choices=FORMATS, default="text", help="jstack is the JVM's own thread dump format")
     output.add_argument("--json", dest="format", action="store_const", const="json", help="the same as --format json")
     output.add_argument("--locals", action="store_true", help="add arguments and locals, which may hold secrets")
+    output.add_argument("--inlines", action="store_true", help="read inlined native functions in every frame; slower")
     output.add_argument("--compare", action="store_true", help="set the debugger's own backtrace beside the walk")
     output.add_argument("--strict", action="store_true", help="fail when a stack is incomplete")
     add_file_options(parser)

@@ -37,6 +37,7 @@ class Row(NamedTuple):
     outcome: Outcome
     ours: int | None  # indexes of frames
     theirs: int | None
+    inline: int | None = None  # where the row is not our frame itself, but one of its `inlines`
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Alignment:
     @property
     def shared(self) -> int:
         """How many frames both have, whoever can name them."""
-        return sum(row.ours is not None and row.theirs is not None for row in self.rows)
+        return sum(row.ours is not None and row.theirs is not None and row.inline is None for row in self.rows)
 
     def summary(self) -> Comparison:
         counts = self.counts()

@@ -17,6 +17,7 @@ class WalkOptions:
     thread: str | None = None  # only the threads with this name, or this id, as the user typed it
     locals: bool = False
     virtual: bool = False
+    inlines: bool = False  # of every native frame, whatever that costs
 
 
 @dataclass(frozen=True)

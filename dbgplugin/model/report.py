@@ -35,6 +35,15 @@ class Lock:
 
 
 @dataclass(frozen=True)
+class Inline:
+    """A native function that the compiler has put into another."""
+
+    symbol: str | None
+    file: str | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True)
 class Frame:
     kind: str
     pc: Address
@@ -57,6 +66,8 @@ class Frame:
     osr: bool = False
     deoptimized: bool = False
     redefined: bool = False
+    inlines: tuple[Inline, ...] = ()  # innermost first
+    inlines_unread: bool = False  # then `file` and `line` may be those of a function that is inlined here
 
     @property
     def name(self) -> str:

@@ -16,7 +16,7 @@ _MACHINES = {"EM_X86_64": 62, "EM_AARCH64": 183, "EM_PPC64": 21}
 
 
 class ImageTarget:
-    pid = None
+    pid = debug_info = kept_facts = None
 
     def __init__(self, path):
         with open(path, "rb") as stream:

@@ -4,11 +4,16 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from tests.support import foreign_jdks, tools
+from tests.support import foreign_jdks, rust, tools
 from tests.support.darwin import jdks as mac_jdks
 
 PORTABLE = [partial(tools.jdk, 21), tools.actionlint]
-LINUX = [*(partial(tools.jdk, version) for version in tools.LTS_JDKS), tools.current_gdb, tools.gdb_with_python39]
+LINUX = [
+    *(partial(tools.jdk, version) for version in tools.LTS_JDKS),
+    rust.rustc,
+    tools.current_gdb,
+    tools.gdb_with_python39,
+]
 FOREIGN = foreign_jdks.downloads("--all" in sys.argv) if sys.platform == "linux" else []
 FOREIGN += [partial(mac_jdks.mac_jdk, cpu) for cpu in mac_jdks.CPUS]
 

@@ -46,7 +46,7 @@ def table(thread: Thread, comparison: Alignment, style: Style) -> Iterator[str]:
     # What a debugger invents is folded whatever its addresses are.
     for run in fold([row.outcome if row.outcome is Outcome.INVENTED else cell for row, cell in zip(rows, cells)]):
         for row, (pc, kind, ours, mark, theirs) in zip(rows[run.start : run.end], cells[run.start : run.end]):
-            shown.append((pc, row.ours, kind, ours, mark, row.theirs, theirs))
+            shown.append((pc, row.ours if row.inline is None else None, kind, ours, mark, row.theirs, theirs))
         if run.repeats:
             like = "the row" if run.period == 1 else f"the {run.period} rows"
             shown.append(("...", "", "", style.paint(Role.FAINT, f"{run.repeats:,} more like {like} above")))
@@ -63,7 +63,10 @@ def _cells(thread: Thread, comparison: Alignment, row: Row, style: Style) -> tup
     if row.theirs is not None:
         other = comparison.backtrace.frames[row.theirs]
         pc, theirs = other.pc, _shorten(printable(other.name or "??")) + (" [inlined]" if other.inlined else "")
-    if row.ours is not None:
+    if row.ours is not None and row.inline is not None:
+        name = thread.frames[row.ours].inlines[row.inline].symbol or "<unnamed>"
+        kind, ours = "native inlined", style.paint(Role.NATIVE, _shorten(printable(name)))
+    elif row.ours is not None:
         frame = thread.frames[row.ours]
         pc, kind = frame.pc, frame_text.kind(frame)
         line = f":{frame.line}" if frame.method and frame.line is not None else ""

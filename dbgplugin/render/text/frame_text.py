@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dbgplugin.model.frames import Kind
-from dbgplugin.model.report import Frame, JavaText, LocalValue, Lock
+from dbgplugin.model.report import Frame, Inline, JavaText, LocalValue, Lock
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text.style import Role, Style
 
@@ -42,9 +42,20 @@ def describe(frame: Frame, style: Style) -> str:
         words.append(style.paint(Role.FAINT, f"in {printable(frame.module)}{_offset(frame.module_offset)}"))
     compiler = _COMPILERS.get(frame.tier or 0) if frame.kind == Kind.COMPILED else None
     marks = compiler, frame.osr and "OSR", frame.deoptimized and "deoptimised", frame.redefined and "old version"
-    if facts := [fact for fact in marks if fact]:
+    if facts := [fact for fact in (*marks, frame.inlines_unread and "line may be inlined") if fact]:
         words.append(style.paint(Role.FAINT, f"[{', '.join(facts)}]"))
     return " ".join(words + [style.paint(Role.DOUBT, doubt) for doubt in doubts(frame)])
+
+
+def inline_text(inline: Inline, style: Style) -> str:
+    where = "" if inline.file is None else f" ({inline.file}:{inline.line})"
+    return style.paint(Role.NATIVE, printable(inline.symbol or "<unnamed>")) + printable(where)
+
+
+def inline_columns(frame: Frame, style: Style) -> list[str]:
+    """The lines that go above a frame's own."""
+    start = f"{'':14}  {style.paint(Role.NATIVE, 'native inlined'.ljust(_KIND_WIDTH))}  "
+    return [start + inline_text(inline, style) for inline in frame.inlines]
 
 
 def doubts(frame: Frame) -> list[str]:

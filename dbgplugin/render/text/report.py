@@ -73,6 +73,8 @@ def _crash(report: Report, style: Style) -> Iterator[str]:
     if thread is None or crash.frame is None or crash.frame >= len(thread.frames):
         return
     yield f"  Faulting frame:  #{crash.frame} {frame_text.describe(thread.frames[crash.frame], style)}"
+    for inline in thread.frames[crash.frame].inlines[:1]:
+        yield f"  In inlined code: {frame_text.inline_text(inline, style)}"
     if crash.unsafe_call:
         yield f"  It calls {printable(crash.unsafe_call)}, for which the JIT leaves no frame"
     java = next((at for at in range(crash.frame, len(thread.frames)) if thread.frames[at].method), crash.frame)
@@ -156,6 +158,7 @@ class _FrameLines:
         self._style = style
         self._crash = crash
         self._known: dict[int, str] = {}  # equal frames are mostly one object
+        self._inlines: dict[str, list[str]] = {}  # by the text of the frame that holds them
 
     def of(self, thread: Thread) -> Iterator[str]:
         known = self._known
@@ -168,11 +171,15 @@ class _FrameLines:
             if at is not None and at < len(keys):
                 keys[at] = at
         width = max(4, len(str(len(texts))) + 1)
+        above: dict[str, str] = {}
+        for text in self._inlines.keys() & texts if self._inlines else ():
+            above[text] = "".join(f"{'':{width + 5}}{line}\n" for line in self._inlines[text])
         for run in fold(keys):
             for start in range(run.start, run.end, _LINES_PER_PIECE):
                 yield "".join(
                     [
-                        f"{notes.get(at, '')}{'=>' if at == fault else '  '} {f'#{at}'.rjust(width)}  {texts[at]}\n"
+                        f"{notes.get(at, '')}{above.get(texts[at], '') if above else ''}"
+                        f"{'=>' if at == fault else '  '} {f'#{at}'.rjust(width)}  {texts[at]}\n"
                         for at in range(start, min(start + _LINES_PER_PIECE, run.end))
                     ]
                 )
@@ -184,6 +191,8 @@ class _FrameLines:
         if frame.locks or frame.locals:
             return _CONTENTS_INDENT.join([text, *frame_text.contents(frame, self._style)])
         self._known[id(frame)] = text
+        if frame.inlines:
+            self._inlines[text] = frame_text.inline_columns(frame, self._style)
         return text
 
     def _notes(self, thread: Thread) -> dict[int, str]:

@@ -13,7 +13,7 @@ from tests.support.darwin.targets import darwin_arch
 
 
 class MachineTarget:
-    pid = None
+    pid = debug_info = kept_facts = None
 
     def __init__(self, machine):
         self._machine = machine

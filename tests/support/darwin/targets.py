@@ -22,7 +22,7 @@ def darwin_arch(cpu):
 
 
 class SnapshotTarget:
-    pid = None
+    pid = debug_info = kept_facts = None
 
     def __init__(self, snapshot):
         self._snapshot = snapshot
@@ -50,7 +50,7 @@ class SnapshotTarget:
 class FileTarget:
     """A Mach-O file as a process would hold it."""
 
-    pid = None
+    pid = debug_info = kept_facts = None
 
     def __init__(self, cpu, path, data=None):
         self.arch = darwin_arch(cpu)
