@@ -13,6 +13,7 @@ __all__ = [
     "Finding",
     "Frame",
     "Group",
+    "Holdup",
     "Inline",
     "InputError",
     "Jvm",
@@ -21,6 +22,7 @@ __all__ = [
     "Report",
     "Thread",
     "Triage",
+    "Wait",
     "explain",
     "read_report",
     "triage",
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
         Finding,
         Frame,
         Group,
+        Holdup,
         Inline,
         Jvm,
         Lock,
@@ -46,6 +49,7 @@ if TYPE_CHECKING:
         Report,
         Thread,
         Triage,
+        Wait,
     )
 else:
     # Every debugger that loads the plugin imports this file as it starts, so the rest waits until it is wanted.

@@ -94,6 +94,34 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class Wait:
+    """What a thread waits for. `model.waits` lists the kinds, and the reasons for there being no owner."""
+
+    kind: str
+    on: str  # a Java class, a native lock's symbol or type, or the thread that is joined
+    evidence: str
+    address: Address | None = None
+    frame: int | None = None  # the index of the frame that asked
+    owner: str | None = None  # a thread's name, which need not be unique
+    owner_tid: int | None = None
+    owner_id: int | None = None  # a thread's java_id
+    no_owner: str | None = None
+    timed: bool = False
+    guess: bool = False
+    lasted: bool | None = None  # whether an earlier reading had the same wait; None where there was only one
+
+
+@dataclass(frozen=True)
+class Holdup:
+    """How a thread keeps the JVM itself waiting."""
+
+    kind: str  # safepoint or jni-critical
+    evidence: str
+    lasting: bool = False  # whether this one moment shows that it will not soon pass
+    lasted: bool | None = None  # as in a Wait
+
+
+@dataclass(frozen=True)
 class Thread:
     tid: int | None
     name: str
@@ -115,6 +143,10 @@ class Thread:
     address: Address | None = None
     mounted_id: int | None = None
     comparison: Comparison | None = None
+    wait: Wait | None = None
+    holdup: Holdup | None = None
+    cpu_seconds: float | None = None
+    cpu_share: float | None = None  # of one CPU, between two readings
 
 
 @dataclass(frozen=True)
@@ -127,6 +159,7 @@ class Jvm:
     at_safepoint: bool | None = None
     in_gc: bool | None = None
     build: str | None = None
+    collections: int | None = None  # how many it has begun
 
 
 @dataclass(frozen=True)
@@ -159,6 +192,7 @@ class Evidence:
     handler: str | None = None  # the library whose handler had replaced the JVM's
     ended_by: str | None = None  # a signal from outside that ended the process while it reported the crash
     jvm_use: str | None = None  # what the JVM causes such a fault for in normal running, as "to detect a ..."
+    pointer: Address | None = None  # the base register of the faulting access
 
 
 @dataclass(frozen=True)
@@ -188,6 +222,8 @@ class Finding:
     text: str
     tids: tuple[int, ...]
     culprit: int | None = field(default=None, metadata=_ALWAYS)
+    virtual_ids: tuple[int, ...] = ()  # the java_id of each virtual thread affected, mounted or not
+    culprit_id: int | None = None  # the culprit's java_id, if it is a virtual thread
 
 
 @dataclass(frozen=True)
@@ -206,6 +242,9 @@ class Report:
     host: str | None = None  # these three only when asked for
     command_line: str | None = None
     environment: Mapping[str, str] | None = field(default=None, hash=False)
+    examined: tuple[str, ...] = ()  # what the search for hangs covered; `model.waits` lists the words
+    unlisted: tuple[Thread, ...] = ()  # threads that were not asked for, but that a chain of waits runs through
+    interval: float | None = None  # seconds since the first of two readings
 
     @property
     def crashed_thread(self) -> Thread | None:
@@ -225,6 +264,7 @@ class Group:
     crash: Crash | None
     stack: tuple[Frame, ...]  # from the faulting frame outwards
     logs: tuple[str, ...] = ()  # crash logs of processes that `cores` already counts
+    finding: Finding | None = None  # the gravest, for a group of hangs; `stack` is then its culprit's
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,16 @@ class Signal(NamedTuple):
     name: str  # such as SIGSEGV; numbers differ between systems
     code: int | None = None  # si_code
     address: int | None = None  # only for a fault; None when the signal was sent
+    sender: int | None = None  # only for one that was sent: the process's id, or 0 for one outside its namespace
 
 
 class OsThread(NamedTuple):
     tid: int
     name: str | None = None
     signal: Signal | None = None  # only on the thread that a signal stopped or killed
+    was_killed: bool = False  # by that signal, as opposed to stopped at it by a debugger
+    cpu_seconds: float | None = None  # user and system time, where the source records it
+    inner_tid: int | None = None  # its id in the process's own PID namespace, where that is not `tid`'s
 
 
 class MemoryRange(NamedTuple):
@@ -30,6 +34,7 @@ class MemoryRange(NamedTuple):
     path: str | None = None  # as the system recorded it, "[vdso]" and " (deleted)" included
     file_offset: int = 0
     executable: bool | None = None  # None where the source doesn't say
+    permissions: str | None = None  # such as r-x; None likewise
 
 
 class Target(Protocol):
