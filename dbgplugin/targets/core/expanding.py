@@ -7,13 +7,12 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
-from importlib import import_module
 from itertools import chain
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
+from dbgplugin.formats.compression import Compression, Expansion, compression_of, take
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.files import File, from_bytes
-from dbgplugin.formats.compression import Compression, Expansion, compression_of, take
 from dbgplugin.model.errors import InputError, TargetError
 from dbgplugin.targets.core.lookalikes import refuse_unless_core
 
@@ -25,7 +24,6 @@ _HEADERS_SIZE = 4 << 20  # holds 65,535 program headers; section headers, which 
 _PIECE = 1 << 18
 _SMALLEST_HOLE = 1 << 14
 _ZEROS = bytes(_PIECE)
-
 
 
 def expand(path: str, compression: Compression, report_harm: Callable[[str], None], progress: bool) -> File:

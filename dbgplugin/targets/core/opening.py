@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from dbgplugin.formats.compression import compression_of
 from dbgplugin.formats.files import File
 from dbgplugin.model.errors import InputError, TargetError
 from dbgplugin.model.options import FileSearch
-from dbgplugin.formats.compression import compression_of
-from dbgplugin.targets.core.expanding import expand
 from dbgplugin.targets.core.elf_core import ElfCore
+from dbgplugin.targets.core.expanding import expand
 from dbgplugin.targets.core.lookalikes import HEAD_SIZE, refuse_unless_core
 from dbgplugin.targets.core.notes import SLIM_NOTE
 
