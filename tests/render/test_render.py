@@ -118,6 +118,8 @@ def test_json_has_null_only_where_it_promises_to():
         ],
         "deadlocks": [],
         "warnings": [],
+        "source": "core",
+        "findings": [],
     }
 
 
