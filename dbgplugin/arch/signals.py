@@ -28,4 +28,6 @@ def parse_siginfo(arch: Arch, info: bytes) -> Signal | None:
     if not (0 < number <= LAST_SIGNAL and -SI_KERNEL < code <= SI_KERNEL):
         return None
     name = signal_name(number)
-    return Signal(name, code, address if name in FAULT_SIGNALS and code > 0 else None)
+    if code <= 0:
+        return Signal(name, code, sender=unpack_from(arch.byte_order + "I", info, 8 + arch.word_size)[0])
+    return Signal(name, code, address if name in FAULT_SIGNALS else None)

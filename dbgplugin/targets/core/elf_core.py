@@ -21,6 +21,7 @@ from dbgplugin.targets.core.notes import AT_SYSINFO_EHDR, CoreNotes
 MAX_NOTES_SIZE = 4 << 30
 _NOTES_PIECE = 4 << 20
 MAX_NOTE_SIZE = 256 << 20
+_PERMISSIONS = ("---", "--x", "-w-", "-wx", "r--", "r-x", "rw-", "rwx")  # by a segment's flags
 _GET_WHOLE_CORE = "check `ulimit -c`, the free disk space and systemd-coredump's size limits, or copy it again"
 
 
@@ -49,6 +50,7 @@ class ElfCore:
             self.arch = replace(self.arch, code_pointer_mask=mask)
         self.pid = self.notes.pid
         self._threads = self.notes.threads()
+        self._is_from_debugger = self.notes.is_from_debugger()
         self._check_size()
 
     def read_notes(self) -> Iterator[elf.Note]:
@@ -132,7 +134,7 @@ class ElfCore:
         ranges = []
         for file in files:
             load = self._load_at(file.start)
-            ranges.append(file._replace(executable=bool(load.flags & elf.PF_X)) if load else file)
+            ranges.append(self._permitted(file, load) if load else file)
         file_starts = [file.start for file in files]
         vdso = self.notes.auxv.get(AT_SYSINFO_EHDR)
         for load in self._loads:
@@ -141,10 +143,13 @@ class ElfCore:
             start = max(start, files[index - 1].end) if index else start
             end = min(end, file_starts[index]) if index < len(files) else end
             if start < end:
-                ranges.append(
-                    MemoryRange(start, end, "[vdso]" if start == vdso else None, 0, bool(load.flags & elf.PF_X))
-                )
+                ranges.append(self._permitted(MemoryRange(start, end, "[vdso]" if start == vdso else None), load))
         return sorted(ranges, key=lambda mapping: mapping.start)
+
+    def _permitted(self, mapping: MemoryRange, load: elf.Segment) -> MemoryRange:
+        modes = _PERMISSIONS[load.flags & 7]
+        is_sure = modes != "r--" or not self._is_from_debugger  # gcore marks every segment as readable
+        return mapping._replace(executable="x" in modes, permissions=modes if is_sure else None)
 
 
 def _arch_of(header: elf.Header) -> Arch:

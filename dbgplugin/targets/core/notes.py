@@ -89,11 +89,11 @@ class CoreNotes:
         threads = [OsThread(tid, self._first_threads_name if tid == self.pid else None) for tid in self.statuses]
         # gcore records each thread's last stop, which for all but the first is the debugger's own doing.
         signal = self._signals.get(threads[0].tid) if threads else None
-        if signal and not (signal.name in _ONLY_PAUSES and self._is_from_debugger()):
-            threads[0] = threads[0]._replace(signal=signal)
+        if signal and not (signal.name in _ONLY_PAUSES and self.is_from_debugger()):
+            threads[0] = threads[0]._replace(signal=signal, was_killed=not self.is_from_debugger())
         return threads
 
-    def _is_from_debugger(self) -> bool:
+    def is_from_debugger(self) -> bool:
         return any(owner == b"GDB" for owner, _ in self.others) or len(self._signals) > 1
 
     def registers(self, tid: int) -> dict[int, int]:
