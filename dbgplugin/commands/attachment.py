@@ -58,7 +58,7 @@ class Attachment(Generic[DebuggerTarget]):
             session.walk(WalkOptions(tid=pid))
             for thread in local.threads()[:_THREADS_REHEARSED]:
                 session.stack(thread.tid)
-            if not session.process.warnings:  # which may come of reading what was being changed
+            if not session.process.lasting_warnings:  # which may come of reading what was being changed
                 self._rehearsed = local, session
 
     def _through(self, target: DebuggerTarget, search: FileSearch) -> Session:

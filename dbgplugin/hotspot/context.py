@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.flags import Flags
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model import report
-from dbgplugin.model.errors import attempt
 
 if TYPE_CHECKING:
     from dbgplugin.hotspot.jvm import Jvm
@@ -25,31 +25,26 @@ _COLLECTORS = {
 
 
 def describe_jvm(jvm: Jvm) -> report.Jvm:
-    structs, flags = jvm.structs, jvm.objects.flags
-    build = attempt(lambda: _text(structs, "Abstract_VM_Version::_s_vm_release"))
-    banner = attempt(lambda: _text(structs, "Abstract_VM_Version::_s_internal_vm_info_string"))
-    in_gc = attempt(lambda: jvm.objects.in_stopping_gc)
+    structs, flags, or_lose = jvm.structs, jvm.objects.flags, jvm.memory.or_lose
+    build = or_lose("the JVM's version", lambda: jvm.memory.c_string(structs.static(vm.BUILD), 256))
+    in_gc = or_lose("the state of a collection", lambda: jvm.objects.in_stopping_gc)
     return report.Jvm(
-        version=attempt(lambda: _version(structs, build or "")) or "unknown",
+        version=or_lose("the JVM's version", lambda: _version(structs, build or "")) or "unknown",
         arch=jvm.memory.arch.name,
-        name=banner and banner.partition(" (")[0],
-        collector=attempt(lambda: _collector(flags)),
-        flags=attempt(flags.set_by_user) or (),
-        at_safepoint=in_gc or attempt(lambda: _at_safepoint(jvm)),
+        name=structs.banner.partition(" (")[0] or None,
+        collector=or_lose("the JVM's flags", lambda: _collector(flags)),
+        flags=or_lose("the JVM's flags", flags.set_by_user) or (),
+        at_safepoint=in_gc or or_lose("the state of a safepoint", lambda: _at_safepoint(jvm)),
         in_gc=in_gc,
         build=build,
     )
 
 
-def _text(structs: VmStructs, member: str) -> str:
-    return structs.memory.c_string(structs.static(member), 256)
-
-
 def _version(structs: VmStructs, build: str) -> str:
-    if not structs.has("Abstract_VM_Version::_vm_security_version"):
+    if not structs.has(vm.VERSION_IS_THE_JDKS):
         # HotSpot once had numbers of its own: 25.412 is the JVM of 1.8.0_412.
-        major = structs.field("JDK_Version::_major")(structs.offset("JDK_Version::_current")) & 0xFF
-        return f"1.{major}.0_{structs.static('Abstract_VM_Version::_vm_minor_version')}"
+        major = structs.field(vm.OLD_VERSION_MAJOR)(structs.offset(vm.OLD_VERSION)) & 0xFF
+        return f"1.{major}.0_{structs.static(vm.OLD_UPDATE)}"
     number = re.match(r"\d+(\.\d+)*", build)
     return number[0] if number else ""
 
@@ -64,8 +59,8 @@ def _at_safepoint(jvm: Jvm) -> bool | None:
     That type is not exported. The pointer to it comes just before a field that is, and it points back at its thread.
     """
     structs, memory = jvm.structs, jvm.memory
-    pointer = structs.offset("JavaThread::_saved_exception_pc") - memory.word_size
-    is_stopped = memory.u32 if structs.has("JavaThread::_next") else memory.u8  # an enum, later a bool
+    pointer = structs.offset(vm.THREAD_SAVED_PC) - memory.word_size
+    is_stopped = memory.u32 if structs.has(vm.SAFEPOINT_STATE_IS_ENUM) else memory.u8
     for thread in jvm.threads.addresses()[:_THREADS_ASKED]:
         state = memory.word(thread + pointer)
         if memory.word(state + memory.word_size) != thread:

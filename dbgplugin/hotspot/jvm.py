@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from dbgplugin.hotspot.code.codecache import Blob, CodeCache
+from dbgplugin.hotspot.code.codecache import Blob, CodeCache, code_heaps
 from dbgplugin.hotspot.code.interpreter import Interpreter
 from dbgplugin.hotspot.code.nmethod import Nmethod
 from dbgplugin.hotspot.code.stubs import Stubs
 from dbgplugin.hotspot.frames import rules_for
 from dbgplugin.hotspot.heap.classes import Classes
-from dbgplugin.hotspot.heap.objects import Objects
+from dbgplugin.hotspot.heap.objects import HeapFacts, Objects
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.hotspot.metadata.methods import Methods
 from dbgplugin.hotspot.metadata.names import Names
-from dbgplugin.hotspot.threads.java_threads import Threads
+from dbgplugin.hotspot.threads.java_threads import ThreadHints, Threads
 from dbgplugin.model.errors import MissingFieldError, TargetError
 from dbgplugin.process.module import Module
 from dbgplugin.process.process import Process
@@ -24,28 +25,39 @@ class NoJvmError(TargetError):
     """There is no JVM to ask, for now or for good."""
 
 
-class Jvm:
-    """Lives as long as the process."""
+class LoadedJvm:
+    """What is fixed once a JVM has started, and hints. Lives as long as the process."""
 
     def __init__(self, library: Module, structs: VmStructs) -> None:
         self.library = library
         self.structs = structs
-        self.memory = structs.memory
-        self.names = Names(structs)
-        self.methods = Methods(structs, self.names)
-        self.code = CodeCache(structs)
+        self.code_heaps = code_heaps(structs)
         self.interpreter = Interpreter(structs)
         self.stubs = Stubs(structs, library)
         self.frames = rules_for(structs)
-        self.objects = Objects(structs, self.names)
-        self.classes = Classes(self.objects)
-        self.threads = Threads(structs, self.objects)
-        self._nmethods: dict[int, Nmethod] = {}  # per stop
+        self.heap = HeapFacts(structs)
+        self.thread_hints = ThreadHints(structs)
 
-    def resumed(self) -> None:
-        self._nmethods.clear()
-        for part in (self.names, self.methods, self.code, self.stubs, self.objects, self.classes, self.threads):
-            part.resumed()
+
+class Jvm:
+    """The JVM at one stop. It and all its readers are dropped when the process runs, so they may cache anything."""
+
+    def __init__(self, loaded: LoadedJvm) -> None:
+        self.loaded = loaded
+        self.library = loaded.library
+        self.structs = structs = loaded.structs
+        self.memory = structs.memory
+        self.interpreter = loaded.interpreter
+        self.stubs = loaded.stubs
+        self.frames = loaded.frames
+        self.call_stub_return = structs.static(vm.CALL_STUB_RETURN)
+        self.names = Names(structs)
+        self.methods = Methods(structs, self.names)
+        self.code = CodeCache(structs, loaded.code_heaps)
+        self.objects = Objects(loaded.heap, self.names)
+        self.classes = Classes(self.objects)
+        self.threads = Threads(self.objects, self.methods, loaded.thread_hints)
+        self._nmethods: dict[int, Nmethod] = {}
 
     def nmethod(self, blob: Blob) -> Nmethod:
         nmethod = self._nmethods.get(blob.address)
@@ -58,11 +70,10 @@ def find_jvm(process: Process) -> Jvm:
     """Raises a TargetError that says why there is none that can be walked."""
     library = _find_library(process)
     structs = VmStructs(process.memory, library.address_of)
-    description = structs.static("Abstract_VM_Version::_s_internal_vm_info_string")
-    if description and "Zero VM" in process.memory.c_string(description):
+    if "Zero VM" in structs.banner:
         raise MissingFieldError("this JVM is Zero, whose frames cannot be walked", "run the program with -server")
     # The first thread is listed only once the interpreter is whole.
-    jvm = Jvm(library, structs) if structs.static("AbstractInterpreter::_code") else None
+    jvm = Jvm(LoadedJvm(library, structs)) if structs.static(vm.INTERPRETER_CODE) else None
     if jvm is None or not jvm.threads.addresses():
         raise NoJvmError("the JVM is not yet initialised", "let it run until its main thread has started")
     return jvm

@@ -66,7 +66,7 @@ class UnwindError(TargetError):
 
 
 def attempt(read: Callable[[], _T]) -> _T | None:
-    """For a probe, whose failure is an answer. A detail that is lost must be reported instead."""
+    """For a probe, whose failure is an answer. A detail that is lost is reported instead: `Memory.or_lose`."""
     try:
         return read()
     except TargetError:

@@ -4,24 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from struct import Struct
-from typing import Any
+from typing import Any, TypeVar
 
 from dbgplugin.model.descriptor import Arch
-from dbgplugin.model.errors import CorruptError, ReadError
+from dbgplugin.model.errors import CorruptError, ReadError, TargetError
+from dbgplugin.model.standstill import Standstill
 
 PAGE_SIZE = 4096
 MAX_CACHED_PAGES = 4096
 MAX_READ = 256 << 20
 
+_T = TypeVar("_T")
+
 
 class Memory:
-    """The cache lives for one stop. Every typed read goes through `read`, so a subclass sees them all."""
+    """Lives as long as the process; `now` is replaced whenever that has run.
+
+    Every typed read goes through `read`, so a subclass sees them all.
+    """
 
     def __init__(self, arch: Arch, fetch: Callable[[int, int], bytes]) -> None:
         self.arch = arch
         self.word_size = arch.word_size
         self._fetch = fetch
-        self._pages: dict[int, bytes] = {}
+        self.now = Standstill()
         self._limit = 1 << 8 * arch.word_size
         self._word_code = "Q" if arch.word_size == 8 else "I"
         self._word = self.layout(self._word_code)
@@ -32,13 +38,25 @@ class Memory:
         return Struct(self.arch.byte_order + codes.replace("P", self._word_code))
 
     def forget(self) -> None:
-        """The process has run, so what was read is stale."""
-        self._pages.clear()
+        """The process has run, so all that was read or worked out at the last stop is stale."""
+        self.now = Standstill()
+
+    def lose(self, what: str, error: TargetError) -> None:
+        """Has the report say once that `what` may be missing, and why."""
+        self.now.lose(what, error)
+
+    def or_lose(self, what: str, read: Callable[[], _T]) -> _T | None:
+        """A detail, or None and a warning."""
+        try:
+            return read()
+        except TargetError as error:
+            self.lose(what, error)
+            return None
 
     def read(self, address: int, size: int) -> bytes:
         offset = address & (PAGE_SIZE - 1)
         if 0 < size <= PAGE_SIZE - offset:
-            page = self._pages.get(address - offset) or self._load_page(address - offset)
+            page = self.now.pages.get(address - offset) or self._load_page(address - offset)
             if page:
                 return page[offset : offset + size]
         if not 0 <= size <= MAX_READ:
@@ -54,9 +72,9 @@ class Memory:
             page = self._fetch(start, PAGE_SIZE)
         except ReadError:
             return None  # a slim or truncated core may still hold the part that is wanted
-        if len(self._pages) >= MAX_CACHED_PAGES:
-            self._pages.clear()
-        self._pages[start] = page
+        if len(self.now.pages) >= MAX_CACHED_PAGES:
+            self.now.pages.clear()
+        self.now.pages[start] = page
         return page
 
     def unpack(self, layout: Struct, address: int) -> tuple[Any, ...]:

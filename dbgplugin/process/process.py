@@ -9,13 +9,12 @@ from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import CutOffError, ReadError
 from dbgplugin.model.memory import PAGE_SIZE, Memory
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.standstill import MAX_WARNINGS
 from dbgplugin.model.target import MemoryRange, Target
 from dbgplugin.process.data_files import DataFiles
 from dbgplugin.process.elf_module import ElfModule, Surroundings
 from dbgplugin.process.locate import Locator
 from dbgplugin.process.modules import Modules, find_elf_modules
-
-MAX_WARNINGS = 200
 
 
 class Process:
@@ -30,10 +29,10 @@ class Process:
         self.target = target
         self.arch = target.arch
         self.memory = memory_class(self.arch, self._fetch)
-        self.warnings: list[str] = []
+        self._lasting: dict[str, None] = {}
         self._locator = Locator(search or FileSearch(), self.warn, target.pid)
         self._module_class: type[ElfModule] = getattr(target, "module_class", ElfModule)  # a slim core has its own
-        self._data_files = DataFiles(self._locator, self.warn)
+        self._data_files = DataFiles(self._locator, self.warn_always)
         self._mappings: Sequence[MemoryRange] = ()
         self._starts: list[int] = []
         self._files: list[MemoryRange] = []
@@ -41,8 +40,21 @@ class Process:
         self._stale = True
 
     def warn(self, text: str) -> None:
-        if len(self.warnings) < MAX_WARNINGS and text not in self.warnings:
-            self.warnings.append(text)
+        """For this stop only."""
+        self.memory.now.warn(text)
+
+    def warn_always(self, text: str) -> None:
+        """For what is wrong with the core or with a file, and so holds at every stop."""
+        if len(self._lasting) < MAX_WARNINGS:
+            self._lasting[text] = None
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys([*self._lasting, *self.memory.now.warnings]))
+
+    @property
+    def lasting_warnings(self) -> list[str]:
+        return [*self._lasting, *(text for module in self._modules for text in module.warnings)]
 
     def resumed(self) -> None:
         """The process has run, or its memory was changed."""

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.elf.dynamic import DT_DEBUG, read_tags
 from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import Site
 from dbgplugin.model.memory import PAGE_SIZE
@@ -19,6 +20,10 @@ from dbgplugin.slim.recording import RecordingMemory
 MAX_KEPT_STRUCTURE = 4 << 20
 _AT_BASE = 7
 _PATH_MAX = 4096
+_OUTSIDE_THE_BLOB = (
+    (vm.NMETHOD_IMMUTABLE_DATA, vm.NMETHOD_IMMUTABLE_SIZE),
+    (vm.NMETHOD_MUTABLE_DATA, vm.NMETHOD_MUTABLE_SIZE),
+)
 
 
 def keep_modules(memory: RecordingMemory, process: Process, auxv: Mapping[int, int]) -> None:
@@ -59,18 +64,11 @@ def keep_constant_pages(memory: RecordingMemory, process: Process) -> None:
 def keep_jvm_metadata(memory: RecordingMemory, jvm: Jvm, sites: Iterable[Site]) -> None:
     """All of the VMStructs tables and their static fields, and the whole of each thread, method and blob in use."""
     structs = jvm.structs
-    for name in structs.field_names():
-        with suppress(TargetError):
-            c_type = structs.c_type(name)
-            if structs.is_static(name):
-                _keep(
-                    memory,
-                    structs.offset(name),
-                    structs.size_of(c_type) if structs.has_type(c_type) else memory.word_size,
-                )
+    for address, size in structs.static_extents():
+        _keep(memory, address, size)
     with suppress(TargetError):
         for thread in jvm.threads.addresses():
-            _keep(memory, thread, structs.size_of("JavaThread"))
+            _keep(memory, thread, structs.size_of(vm.THREAD))
     blobs, methods = set(), set()
     for site in sites:
         with suppress(TargetError):
@@ -78,16 +76,17 @@ def keep_jvm_metadata(memory: RecordingMemory, jvm: Jvm, sites: Iterable[Site]) 
             blobs.add(jvm.code.blob_at(site.pc))
     for method in filter(None, methods):
         with suppress(TargetError):
-            _keep(memory, method.address, structs.size_of("Method") + 2 * memory.word_size)
-            words = structs.field("ConstMethod::_constMethod_size")(method.const_method)
+            _keep(memory, method.address, structs.size_of(vm.METHOD) + 2 * memory.word_size)
+            words = structs.field(vm.CONST_METHOD_WORDS)(method.const_method)
             _keep(memory, method.const_method, words * memory.word_size)
-            _keep(memory, method.constant_pool, structs.size_of("ConstantPool"))
-            _keep(memory, method.holder, structs.size_of("InstanceKlass"))
+            _keep(memory, method.constant_pool, structs.size_of(vm.POOL))
+            _keep(memory, method.holder, structs.size_of(vm.INSTANCE_KLASS))
     for blob in filter(None, blobs):
         _keep(memory, blob.address, blob.end - blob.address)
-        for part in ("nmethod::_immutable_data", "nmethod::_mutable_data") if blob.is_nmethod else ():
+        for data, length in _OUTSIDE_THE_BLOB if blob.is_nmethod else ():
             with suppress(TargetError):
-                _keep(memory, structs.field(part)(blob.address), structs.field(f"{part}_size")(blob.address))
+                if structs.has(data):
+                    _keep(memory, structs.field(data)(blob.address), structs.field(length)(blob.address))
 
 
 def _keep(memory: RecordingMemory, address: int, size: int) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dbgplugin.hotspot.code.nearest_record import nearest_record
 from dbgplugin.hotspot.code.sites import compiled_sites, is_linker, method_site, stub_site
 from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.threads import continuations
 from dbgplugin.model.errors import CorruptError, TargetError, UnwindError
 from dbgplugin.model.frames import Kind, Site
@@ -29,10 +30,10 @@ class JavaStep:
         self.jvm = jvm
         self.places = Places(jvm)
         self._rules = jvm.frames
-        self._call_stub = Site(Kind.STUB, jvm.stubs.call_stub_return, symbol="call_stub")
+        self._call_stub = Site(Kind.STUB, jvm.call_stub_return, symbol="call_stub")
 
     def thread_anchor(self, thread: int) -> Registers | None:
-        return self._rules.anchored(thread + self.jvm.structs.offset("JavaThread::_anchor"))
+        return self._rules.anchored(thread + self.jvm.structs.offset(vm.THREAD_ANCHOR))
 
     def step(self, place: Place, registers: Registers, trail: Trail) -> Registers | None:
         """None when the rest of the stack is not wanted."""
@@ -80,16 +81,16 @@ class JavaStep:
         wrapper, caller = self._rules.call_stub_caller(registers)
         if wrapper < caller.sp:
             raise CorruptError(f"the entry frame at {registers.sp:#x} has no call wrapper")
-        trail.anchor = self._rules.anchored(wrapper + self.jvm.structs.offset("JavaCallWrapper::_anchor"))
+        trail.anchor = self._rules.anchored(wrapper + self.jvm.structs.offset(vm.CALL_WRAPPER_ANCHOR))
         return trail.anchor if trail.java_only else caller
 
     def _upcall_anchor(self, place: Place, registers: Registers) -> Registers | None:
         """The stub's frame data starts with the anchor of the Java code that called out."""
         structs, blob = self.jvm.structs, place.blob
-        if structs.has("UpcallStub::_frame_data_offset"):
-            field = structs.offset("UpcallStub::_frame_data_offset")
+        if structs.has(vm.UPCALL_FRAME_DATA):
+            field = structs.offset(vm.UPCALL_FRAME_DATA)
         else:
-            field = structs.field("CodeBlob::_header_size")(blob.address) - self._rules.word_size  # it comes last
+            field = structs.field(vm.BLOB_HEADER_SIZE)(blob.address) - self._rules.word_size  # it comes last
         return self._rules.anchored(registers.sp + self.jvm.memory.i32(blob.address + field))
 
     # Any instruction
@@ -120,7 +121,7 @@ class JavaStep:
 
     def _at_poll(self, caller: Registers, thread: int) -> Registers:
         """The blob moves its return address past the poll, by a length that a run on paper cannot decide."""
-        poll = self.jvm.structs.field("JavaThread::_saved_exception_pc")(thread)
+        poll = self.jvm.structs.field(vm.THREAD_SAVED_PC)(thread)
         if not 0 < caller.pc - poll <= _LONGEST_POLL:
             return caller
         return Registers(poll, caller.sp, caller.fp, caller.via, caller.others)
@@ -149,18 +150,18 @@ class JavaStep:
     def _deoptimization(self, place: Place, registers: Registers, trail: Trail) -> Registers | None:
         """While a compiled frame is replaced by interpreted ones, the stack holds neither; the thread has a copy."""
         structs = self.jvm.structs
-        copy = trail.thread and structs.field("JavaThread::_vframe_array_head")(trail.thread.address)
+        copy = trail.thread and structs.field(vm.THREAD_DEOPTIMIZING)(trail.thread.address)
         if not copy or any(frame.is_java for frame in trail.frames):
             return None
         trail.add(self._stub(place, registers), registers)
-        original = self._rules.frame_object(copy + structs.offset("vframeArray::_original"))
+        original = self._rules.frame_object(copy + structs.offset(vm.DEOPTIMIZING_FRAME))
         blob = self.jvm.code.blob_at(original.pc)
         nmethod = self.jvm.nmethod(blob) if blob and blob.is_nmethod else None
         record = nmethod.record_at(original.pc) if nmethod else None
         if nmethod is None or record is None:
             raise CorruptError(f"the frame being deoptimised has the pc {original.pc:#x}, which is not a call")
         trail.add(compiled_sites(self.jvm, nmethod, original.pc, record, deoptimized=True, has_frame=False), original)
-        return self._rules.frame_object(copy + structs.offset("vframeArray::_caller"))
+        return self._rules.frame_object(copy + structs.offset(vm.DEOPTIMIZING_CALLER))
 
     # Virtual threads
 

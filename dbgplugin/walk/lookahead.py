@@ -12,6 +12,7 @@ from typing import NamedTuple, Union
 
 from dbgplugin.hotspot.code.codecache import Blob
 from dbgplugin.hotspot.code.sites import interpreted_site
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.model.errors import TargetError, UnwindError
 from dbgplugin.model.frames import Site
 from dbgplugin.model.registers import Registers, Via
@@ -44,7 +45,7 @@ class Lookahead:
         self._registers = registers
         self._blob = blob
         self._codelet = jvm.interpreter.codelet_at(registers.pc) if jvm.interpreter.contains(registers.pc) else None
-        self._anchor = thread and thread + jvm.structs.offset("JavaThread::_anchor")
+        self._anchor = thread and thread + jvm.structs.offset(vm.THREAD_ANCHOR)
         start = Path.of(jvm.memory, decoder, registers)
         if thread:
             start.values.setdefault(self._rules.thread_register, thread)
@@ -249,4 +250,4 @@ class Lookahead:
     def _anchor_sp(self, path: Path) -> int | None:
         if not self._anchor:
             return None
-        return path.load(self._anchor + self._jvm.structs.offset("JavaFrameAnchor::_last_Java_sp"))
+        return path.load(self._anchor + self._jvm.structs.offset(vm.ANCHOR_SP))

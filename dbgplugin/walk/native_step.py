@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from dbgplugin.model.descriptor import BackChain
 from dbgplugin.model.errors import TargetError, UnwindError
 from dbgplugin.model.frames import Kind, Site
@@ -14,9 +12,6 @@ from dbgplugin.native.unwind import frame_pointer, signal_frames, thread_start
 from dbgplugin.native.unwind.native import NativeUnwinder
 from dbgplugin.process.process import Process
 from dbgplugin.walk.trail import Trail
-
-if TYPE_CHECKING:
-    from dbgplugin.native.analysis.native import NativeAnalysis
 
 _C_MAIN_STARTER = "__libc_start_main"
 
@@ -30,16 +25,12 @@ class NativeStep:
 
     def __init__(self, process: Process) -> None:
         self._process = process
-        self._analysis: NativeAnalysis | None = None  # per stop
         if process.arch.os == "darwin":
             from dbgplugin.walk.darwin_unwinder import DarwinUnwinder
 
             self.unwinder: NativeUnwinder = DarwinUnwinder(process)
         else:
             self.unwinder = NativeUnwinder(process)
-
-    def resumed(self) -> None:
-        self._analysis = None
 
     def step(self, registers: Registers, trail: Trail) -> Registers | None:
         """None at the thread's first frame."""
@@ -97,7 +88,7 @@ class NativeStep:
         decoder, module = decoder_for(process.arch.name), process.modules.at(registers.lookup_pc)
         if decoder is None:
             return None
-        analysis = self._analysis = self._analysis or NativeAnalysis(decoder, process.memory)
+        analysis = process.memory.now.keep(NativeAnalysis, lambda: NativeAnalysis(decoder, process.memory))
         symbol = module.symbol_at(registers.lookup_pc) if module else None
         # The cold part of a function is entered with the frame already built.
         start = symbol.start if symbol and ".cold" not in symbol.name else None

@@ -82,7 +82,7 @@ class Places:
         if jvm.interpreter.contains(pc):
             whole = jvm.interpreter.codelet_at(pc).is_return_entry
             return Place(pc, Role.INTERPRETED if whole else Role.IN_INTERPRETER, blob)
-        if pc == jvm.stubs.call_stub_return:
+        if pc == jvm.call_stub_return:
             return Place(pc, Role.CALL_STUB, blob)
         if continuations.entry_field_of_barrier(jvm, blob, pc) is not None:
             return Place(pc, Role.RETURN_BARRIER, blob)

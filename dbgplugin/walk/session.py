@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Union
 
 from dbgplugin.hotspot.context import describe_jvm
-from dbgplugin.hotspot.jvm import Jvm, find_jvm
+from dbgplugin.hotspot.jvm import Jvm, LoadedJvm, find_jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.threads.virtual_threads import VirtualThread, unmounted
 from dbgplugin.hotspot.values.annotate import annotate
@@ -35,6 +35,12 @@ class _Found(NamedTuple):
     java: JavaThread | None
 
 
+class _Stopped(NamedTuple):
+    jvm: Jvm | None
+    no_jvm: str  # the warning that says why
+    walker: Walker
+
+
 class Session:
     """Lives as long as the process. Call `resumed` whenever that has run."""
 
@@ -42,25 +48,29 @@ class Session:
         self.target = target
         self.process = process or Process(target, search)
         self._native = NativeStep(self.process)
-        self._jvm: Jvm | None = None
-        self._no_jvm: str | None = None  # per stop
-        self._walker: Walker | None = None  # per stop
+        self._loaded: LoadedJvm | None = None
 
     def resumed(self) -> None:
         self.process.resumed()
-        self._native.resumed()
-        self._walker = self._no_jvm = None
-        if self._jvm:
-            self._jvm.resumed()
 
     @property
     def jvm(self) -> Jvm | None:
-        if self._jvm is None and self._no_jvm is None:
-            try:
-                self._jvm = find_jvm(self.process)
-            except TargetError as error:
-                self._no_jvm = f"only native frames are shown: {error}"
-        return self._jvm
+        """Good for this stop only."""
+        return self._now.jvm
+
+    @property
+    def _now(self) -> _Stopped:
+        return self.process.memory.now.keep(self, self._look)
+
+    def _look(self) -> _Stopped:
+        jvm = no_jvm = None
+        try:
+            jvm = Jvm(self._loaded) if self._loaded else find_jvm(self.process)
+            self._loaded = jvm.loaded
+        except TargetError as error:
+            no_jvm = f"only native frames are shown: {error}"
+            self.process.warn(no_jvm)
+        return _Stopped(jvm, no_jvm or "", Walker(self.process.arch, self._native, jvm))
 
     def stack(self, tid: int, values: Mapping[int, int] | None = None) -> Stack:
         """One thread's whole stack, from these registers or else from its own."""
@@ -81,8 +91,8 @@ class Session:
         walk.crash = fault.in_report(walk.threads, jvm) if fault else None
         if jvm:
             walk.deadlocks = annotate(jvm, walked, options.locals)
-        walk.warnings += filter(None, [self._no_jvm])
-        walk.warnings += (text for text in self.process.warnings if text not in (self._no_jvm or ""))
+        no_jvm = self._now.no_jvm  # it comes first, and may quote another warning
+        walk.warnings += filter(None, [no_jvm, *(text for text in self.process.warnings if text not in no_jvm)])
         return walk
 
     def _platform_stacks(self, threads: Sequence[OsThread], options: WalkOptions) -> Iterator[_Walked]:
@@ -118,7 +128,7 @@ class Session:
         except TargetError as error:
             threads, problems = [], [f"virtual threads cannot be listed: {error}"]
         warnings += problems
-        java = self._walker_now().java
+        java = self._now.walker.java
         assert java
         walker = UnmountedWalker(java.places, options)
         return [(walker.stack(thread), thread) for thread in threads if options.thread in (None, thread.name)]
@@ -148,7 +158,7 @@ class Session:
     def _stack(self, found: _Found, options: WalkOptions) -> Stack:
         thread, start, java = found
         stack = Stack(thread.tid, thread.name or "")
-        self._walker_now().walk(start, Trail(stack, java, options))
+        self._now.walker.walk(start, Trail(stack, java, options))
         if self.jvm and java:
             if java.mounted and stack.complete and stack.carrier_start is None:
                 self.jvm.threads.outside_continuations.add(java.address)
@@ -160,14 +170,9 @@ class Session:
         stack.name = stack.name or f"thread {thread.tid}"
         return stack
 
-    def _walker_now(self) -> Walker:
-        if self._walker is None:
-            self._walker = Walker(self.process.arch, self._native, self.jvm)
-        return self._walker
-
 
 def core_session(core: ElfCore) -> Session:
     session = Session(core, core.search)
     for warning in core.warnings:
-        session.process.warn(warning)
+        session.process.warn_always(warning)
     return session

@@ -48,7 +48,8 @@ def test_any_bytes_give_a_report(name):
 
         outputs = set()
         for _ in range(ROUNDS):
-            jvm.resumed()
+            session.resumed()
+            jvm = session.jvm
             jvm.threads.addresses()
             with patch.object(jvm.memory, "read", damaged):
                 report.jvm = describe_jvm(jvm)

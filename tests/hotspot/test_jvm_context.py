@@ -93,9 +93,10 @@ def test_threads_are_found_by_stack_when_ids_differ_and_by_id_off_the_stack():
     with open_core(str(core(17).path)) as target:
         session = Session(target, target.search)
         stack = session.walk(WalkOptions(thread="zoo-gate")).threads[0]
-        threads, sp = session.jvm.threads, stack.frames[0].registers.sp
+        sp = stack.frames[0].registers.sp
         other = thread_named(full_report(core(17)), "main")["tid"]
         for _ in range(2):  # the second time, from the hint that outlives a stop
+            threads = session.jvm.threads
             assert threads.find(other, sp).name == threads.find(stack.tid, 0x1000).name == "zoo-gate"
             session.resumed()
         assert threads.find(1, 0x1000) is None

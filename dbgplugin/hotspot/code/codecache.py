@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import CorruptError
 
@@ -25,7 +26,7 @@ class Blob(NamedTuple):
         return self.name in ("nmethod", "native nmethod")
 
 
-class _Heap(NamedTuple):
+class CodeHeap(NamedTuple):
     low: int
     high: int
     segment_map: int
@@ -33,23 +34,19 @@ class _Heap(NamedTuple):
 
 
 class CodeCache:
-    """The heaps' reserved ranges live as long as the process; blobs, for one stop."""
+    """Lives for one stop."""
 
-    def __init__(self, structs: VmStructs) -> None:
+    def __init__(self, structs: VmStructs, heaps: list[CodeHeap]) -> None:
         self._structs = structs
         self._memory = structs.memory
-        self._heaps = [self._heap(address) for address in self._heap_addresses()]
-        self._block_header = structs.size_of("HeapBlock")
-        self._used = structs.offset("HeapBlock::_header") + structs.offset("HeapBlock::Header::_used")
-        self._name = structs.field("CodeBlob::_name")
-        self._size = structs.field("CodeBlob::_size")
-        self._frame_words = structs.field("CodeBlob::_frame_size")
-        self._code = structs.field("CodeBlob::_code_begin", "CodeBlob::_code_offset")
-        self._code_is_offset = not structs.has("CodeBlob::_code_begin")
+        self._heaps = heaps
+        self._block_header = structs.size_of(vm.BLOCK)
+        self._used = structs.offset(vm.BLOCK_HEADER) + structs.offset(vm.BLOCK_USED)
+        self._name = structs.field(vm.BLOB_NAME)
+        self._size = structs.field(vm.BLOB_SIZE)
+        self._frame_words = structs.field(vm.BLOB_FRAME_WORDS)
+        structs.field(vm.BLOB_CODE)  # without it no blob can be read
         self._blobs: dict[int, Blob | None] = {}
-
-    def resumed(self) -> None:
-        self._blobs.clear()
 
     def contains(self, address: int) -> bool:
         return any(heap.low <= address < heap.high for heap in self._heaps)
@@ -66,7 +63,7 @@ class CodeCache:
                 return blob if blob and blob.address <= address < blob.end else None
         return None
 
-    def _block_at(self, heap: _Heap, address: int) -> int | None:
+    def _block_at(self, heap: CodeHeap, address: int) -> int | None:
         """Each byte of the segment map says how far to go back towards its block's first segment."""
         segment = (address - heap.low) >> heap.segment_shift
         for _ in range(MAX_SEGMENT_HOPS):
@@ -82,7 +79,7 @@ class CodeCache:
         if not self._memory.u8(block + self._used):
             return None
         address = block + self._block_header
-        code_start = self._code(address) + (address if self._code_is_offset else 0)
+        code_start = self._structs.address_in(vm.BLOB_CODE, address, address)
         end = address + self._size(address)
         frame_words = self._frame_words(address)
         if not address < code_start <= end or frame_words > MAX_FRAME_WORDS:
@@ -90,22 +87,27 @@ class CodeCache:
         name = self._memory.c_string(self._name(address), 256)
         return Blob(address, name, code_start, end, max(frame_words, 0) * self._memory.word_size)
 
-    def _heap_addresses(self) -> tuple[int, ...]:
-        structs = self._structs
-        if structs.has("CodeCache::_heap"):
-            return (structs.static("CodeCache::_heap"),)
-        array = structs.static("CodeCache::_heaps")
-        count = structs.field("GrowableArrayBase::_len", "GenericGrowableArray::_len")(array)
-        if not 0 < count <= MAX_CODE_HEAPS:
-            raise CorruptError(f"the JVM claims to have {count} code heaps")
-        return self._memory.words(structs.field("GrowableArray<int>::_data")(array), count)
 
-    def _heap(self, address: int) -> _Heap:
-        structs = self._structs
-        space = address + structs.offset("CodeHeap::_memory")
-        low = structs.field("VirtualSpace::_low_boundary")
-        shift = structs.field("CodeHeap::_log2_segment_size")(address)
-        if not 0 < shift < 16:
-            raise CorruptError(f"the code heap at {address:#x} is damaged")
-        high = structs.field("VirtualSpace::_high_boundary")(space)
-        return _Heap(low(space), high, low(address + structs.offset("CodeHeap::_segmap")), shift)
+def code_heaps(structs: VmStructs) -> list[CodeHeap]:
+    """Their reserved ranges never change."""
+    return [_heap(structs, address) for address in _heap_addresses(structs)]
+
+
+def _heap_addresses(structs: VmStructs) -> tuple[int, ...]:
+    if not structs.has(vm.CODE_HEAPS):
+        return (structs.static(vm.ONLY_CODE_HEAP),)
+    array = structs.static(vm.CODE_HEAPS)
+    count = structs.field(vm.GROWABLE_LENGTH)(array)
+    if not 0 < count <= MAX_CODE_HEAPS:
+        raise CorruptError(f"the JVM claims to have {count} code heaps")
+    return structs.memory.words(structs.field(vm.GROWABLE_DATA)(array), count)
+
+
+def _heap(structs: VmStructs, address: int) -> CodeHeap:
+    space = address + structs.offset(vm.CODE_HEAP_MEMORY)
+    low = structs.field(vm.SPACE_LOW)
+    shift = structs.field(vm.CODE_HEAP_SEGMENT_SHIFT)(address)
+    if not 0 < shift < 16:
+        raise CorruptError(f"the code heap at {address:#x} is damaged")
+    high = structs.field(vm.SPACE_HIGH)(space)
+    return CodeHeap(low(space), high, low(address + structs.offset(vm.CODE_HEAP_SEGMENT_MAP)), shift)

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from functools import cached_property
 from typing import NamedTuple
 
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import CorruptError
 
@@ -36,9 +37,9 @@ class Interpreter:
 
     def __init__(self, structs: VmStructs) -> None:
         self._structs = structs
-        queue = structs.static("AbstractInterpreter::_code")
-        self.start = structs.field("StubQueue::_stub_buffer")(queue)
-        self.end = self.start + structs.field("StubQueue::_queue_end")(queue)
+        queue = structs.static(vm.INTERPRETER_CODE)
+        self.start = structs.field(vm.QUEUE_BUFFER)(queue)
+        self.end = self.start + structs.field(vm.QUEUE_END)(queue)
 
     def contains(self, pc: int) -> bool:
         return self.start <= pc < self.end
@@ -47,12 +48,12 @@ class Interpreter:
         """For a pc that the interpreter contains."""
         index = bisect_right(self._bounds, pc) - 1
         start, end = self._bounds[index : index + 2]
-        description = self._structs.field("InterpreterCodelet::_description")(start)
+        description = self._structs.field(vm.CODELET_DESCRIPTION)(start)
         return Codelet(start, end, self._structs.memory.c_string(description, 128) if description else "")
 
     @cached_property
     def _bounds(self) -> list[int]:
-        size_of = self._structs.field("InterpreterCodelet::_size")
+        size_of = self._structs.field(vm.CODELET_SIZE)
         bounds = [self.start]
         while bounds[-1] < self.end:
             size = size_of(bounds[-1])

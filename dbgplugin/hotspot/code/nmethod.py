@@ -6,7 +6,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from dbgplugin.hotspot.code.codecache import Blob
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.compressed import CompressedStream, byte_bias
+from dbgplugin.hotspot.layout.entries import Member
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import CorruptError
 
@@ -42,37 +44,35 @@ class Nmethod:
         self._structs = structs
         self._memory = structs.memory
         self.blob = blob
-        self.method = self._get("_method")
+        self.method = self._get(vm.NMETHOD_METHOD)
 
     @property
     def tier(self) -> int:
-        return self._get("_comp_level") & 0xFF
+        return self._get(vm.NMETHOD_TIER) & 0xFF
 
     @property
     def is_osr(self) -> bool:
-        return self._get("_entry_bci") != self._structs.constant("InvocationEntryBci")
+        return self._get(vm.NMETHOD_ENTRY_BCI) != self._structs.constant(vm.NORMAL_ENTRY_BCI)
 
     @property
     def entry_bci(self) -> int:
-        return max(self._get("_entry_bci"), 0)
+        return max(self._get(vm.NMETHOD_ENTRY_BCI), 0)
 
     @property
     def prologue_end(self) -> int:
-        return self.blob.code_start + self._get("_frame_complete_offset")
+        return self.blob.code_start + self._get(vm.NMETHOD_FRAME_COMPLETE)
 
     @cached_property
     def stubs_start(self) -> int:
         """After the method's own code come its call stubs, exception handler and deoptimisation handlers."""
-        return self.blob.address + self._get("_stub_offset")
+        return self.blob.address + self._get(vm.NMETHOD_STUBS)
 
     @cached_property
     def entry_points(self) -> tuple[int, ...]:
-        if self._has("_entry_point"):
-            entries = self._get("_entry_point"), self._get("_verified_entry_point")
-        else:
-            start = self.blob.code_start
-            entries = start + self._get("_entry_offset"), start + self._get("_verified_entry_offset")
-        return (self._get("_osr_entry_point"),) if self.is_osr else entries
+        entries = tuple(
+            self._address(entry, self.blob.code_start) for entry in (vm.NMETHOD_ENTRY, vm.NMETHOD_VERIFIED_ENTRY)
+        )
+        return (self._get(vm.NMETHOD_OSR_ENTRY),) if self.is_osr else entries
 
     def is_deopt_handler(self, pc: int) -> bool:
         """A deoptimised frame returns to a handler, which leaves its own address or one just past it."""
@@ -82,11 +82,11 @@ class Nmethod:
         """For a pc from `stubs_start` on."""
         if self.is_deopt_handler(pc):
             return "deopt handler"
-        return "exception handler" if pc >= self.blob.address + self._get("_exception_offset") else "call stub"
+        return "exception handler" if pc >= self.blob.address + self._get(vm.NMETHOD_EXCEPTION_HANDLER) else "call stub"
 
     def original_pc(self, sp: int) -> int:
         """Where a deoptimised frame would have returned to."""
-        return self._memory.word(sp + self._get("_orig_pc_offset")) & self._memory.arch.code_pointer_mask
+        return self._memory.word(sp + self._get(vm.NMETHOD_ORIGINAL_PC)) & self._memory.arch.code_pointer_mask
 
     def record_at(self, pc: int) -> PcRecord | None:
         index = self._first_record_from(pc)
@@ -121,63 +121,55 @@ class Nmethod:
         start, end = self._scopes_data
         return CompressedStream(self._memory, start + offset, end, byte_bias(self._structs))
 
-    def _has(self, name: str) -> bool:
-        return self._structs.has(f"nmethod::{name}")
+    def _get(self, member: Member) -> int:
+        return self._structs.field(member)(self.blob.address)
 
-    def _get(self, name: str) -> int:
-        return self._structs.field(f"nmethod::{name}")(self.blob.address)
+    def _address(self, member: Member, base: int) -> int:
+        return self._structs.address_in(member, self.blob.address, base)
 
     @cached_property
     def _deopt_handlers(self) -> list[int]:
-        addresses = "_deopt_handler_begin", "_deopt_mh_handler_begin"
-        offsets = (
-            *("_deoptimize_offset", "_deoptimize_mh_offset"),
-            *("_deopt_handler_offset", "_deopt_mh_handler_offset", "_deopt_handler_entry_offset"),
-        )
-        return [self._get(name) for name in addresses if self._has(name)] + [
-            self.blob.address + self._get(name) for name in offsets if self._has(name)
-        ]
+        for_handles = [vm.NMETHOD_DEOPT_MH_HANDLER] if self._structs.has(vm.NMETHOD_DEOPT_MH_HANDLER) else []
+        return [self._address(handler, self.blob.address) for handler in (vm.NMETHOD_DEOPT_HANDLER, *for_handles)]
 
     @cached_property
     def _records(self) -> tuple[int, int]:
         """The address and number of the PcDescs, which newer JVMs keep outside the code cache."""
-        start = self._get("_scopes_pcs_offset")
-        if self._has("_immutable_data"):
-            base, end = self._get("_immutable_data"), self._get("_scopes_data_offset")
+        start = self._get(vm.NMETHOD_RECORDS)
+        if self._structs.has(vm.NMETHOD_IMMUTABLE_DATA):
+            base, end = self._get(vm.NMETHOD_IMMUTABLE_DATA), self._get(vm.NMETHOD_SCOPES)
         else:
-            base, end = self.blob.address, self._get("_dependencies_offset")
-        return base + start, max(end - start, 0) // self._structs.size_of("PcDesc")
+            base, end = self.blob.address, self._get(vm.NMETHOD_DEPENDENCIES)
+        return base + start, max(end - start, 0) // self._structs.size_of(vm.RECORD)
 
     @cached_property
     def _scopes_data(self) -> tuple[int, int]:
-        if self._has("_immutable_data"):
-            base = self._get("_immutable_data")
-            return base + self._get("_scopes_data_offset"), base + self._get("_immutable_data_size")
-        if self._has("_scopes_data_begin"):
-            return self._get("_scopes_data_begin"), self.blob.end
-        return self.blob.address + self._get("_scopes_data_offset"), self.blob.end
+        if self._structs.has(vm.NMETHOD_IMMUTABLE_DATA):
+            base = self._get(vm.NMETHOD_IMMUTABLE_DATA)
+            return base + self._get(vm.NMETHOD_SCOPES), base + self._get(vm.NMETHOD_IMMUTABLE_SIZE)
+        return self._address(vm.NMETHOD_SCOPES, self.blob.address), self.blob.end
 
     def _metadata(self, index: int) -> int:
-        if not self._has("_metadata_offset"):
-            table = self._get("_mutable_data") + self._get("_relocation_size")
-        elif self._has("_immutable_data"):
-            table = self.blob.address + self._get("_data_offset") + self._get("_metadata_offset")
+        if not self._structs.has(vm.NMETHOD_METADATA):
+            table = self._get(vm.NMETHOD_MUTABLE_DATA) + self._get(vm.NMETHOD_RELOCATION_SIZE)
+        elif self._structs.has(vm.NMETHOD_IMMUTABLE_DATA):
+            table = self.blob.address + self._get(vm.BLOB_DATA) + self._get(vm.NMETHOD_METADATA)
         else:
-            table = self.blob.address + self._get("_metadata_offset")
+            table = self.blob.address + self._get(vm.NMETHOD_METADATA)
         return self._memory.word(table + (index - 1) * self._memory.word_size)
 
     def _record(self, index: int) -> PcRecord:
         field = self._structs.field
-        at = self._records[0] + index * self._structs.size_of("PcDesc")
-        pc = self.blob.code_start + field("PcDesc::_pc_offset")(at)
-        return PcRecord(pc, field("PcDesc::_scope_decode_offset")(at), field("PcDesc::_obj_decode_offset")(at))
+        at = self._records[0] + index * self._structs.size_of(vm.RECORD)
+        pc = self.blob.code_start + field(vm.RECORD_PC)(at)
+        return PcRecord(pc, field(vm.RECORD_SCOPE)(at), field(vm.RECORD_OBJECTS)(at))
 
     def _first_with_scope(self, indexes: range) -> PcRecord | None:
         return next((record for record in map(self._record, indexes) if record.scope), None)
 
     def _first_record_from(self, pc: int) -> int:
         start, high = self._records
-        pc_offset, size = self._structs.field("PcDesc::_pc_offset"), self._structs.size_of("PcDesc")
+        pc_offset, size = self._structs.field(vm.RECORD_PC), self._structs.size_of(vm.RECORD)
         low = 0
         while low < high:
             middle = (low + high) // 2

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from dbgplugin.hotspot.code.codecache import Blob
 from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.layout import vm
+from dbgplugin.hotspot.layout.entries import Member
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.registers import Registers
@@ -112,10 +114,10 @@ def _in_generated_code(jvm: Jvm, blob: Blob, tid: int, signal: Signal, registers
 
 def _is_polling_page(jvm: Jvm, thread: int, address: int) -> bool:
     structs, page = jvm.structs, address - address % PAGE_SIZE
-    if structs.has("os::_polling_page") and page == structs.static("os::_polling_page"):
+    if structs.has(vm.POLLING_PAGE) and page == structs.static(vm.POLLING_PAGE):
         return True
     # VMStructs lacks the thread's pointer to it, which moves on to the next page once the poll is disarmed.
-    words = jvm.memory.words(thread, structs.size_of("JavaThread") // jvm.memory.word_size)
+    words = jvm.memory.words(thread, structs.size_of(vm.THREAD) // jvm.memory.word_size)
     return page == address != 0 and (page in words or page + PAGE_SIZE in words)
 
 
@@ -125,14 +127,14 @@ def _expects_null(jvm: Jvm, blob: Blob, pc: int) -> bool:
     if pc < max(nmethod.entry_points):
         return True  # the inline cache's check of the receiver
 
-    def field(name: str) -> int:
-        return structs.field(f"nmethod::{name}")(blob.address)
+    def field(member: Member) -> int:
+        return structs.field(member)(blob.address)
 
-    if structs.has("nmethod::_immutable_data"):
-        base = field("_immutable_data")
-        start, end = base + field("_nul_chk_table_offset"), base + field("_handler_table_offset")
+    if structs.has(vm.NMETHOD_IMMUTABLE_DATA):
+        base = field(vm.NMETHOD_IMMUTABLE_DATA)
+        start, end = base + field(vm.NMETHOD_NULL_CHECKS), base + field(vm.NMETHOD_HANDLERS)
     else:
-        start, end = blob.address + field("_nul_chk_table_offset"), blob.end
+        start, end = blob.address + field(vm.NMETHOD_NULL_CHECKS), blob.end
     if end - start < 4:
         return False
     count = min(jvm.memory.u32(start), MAX_NULL_CHECKS, (end - start - 4) // 8)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from dbgplugin.hotspot.code.codecache import Blob
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import TargetError
 from dbgplugin.process.module import Module
@@ -28,11 +29,6 @@ class Stubs:
         self._structs = structs
         self._memory = structs.memory
         self._library = library
-        self._call_stub_return = structs.field("StubRoutines::_call_stub_return_address")
-        self.call_stub_return = self._call_stub_return()
-
-    def resumed(self) -> None:
-        self.call_stub_return = self._call_stub_return()
 
     def name_at(self, blob: Blob, pc: int) -> StubName:
         whole = StubName(blob.name, blob.code_start)
@@ -40,7 +36,8 @@ class Stubs:
             return whole
         try:
             return self._described(pc) or self._nearest_entry(blob, pc) or whole
-        except TargetError:
+        except TargetError as error:
+            self._memory.lose("the names of stubs", error)
             return whole
 
     @cached_property
@@ -64,10 +61,11 @@ class Stubs:
 
     def _nearest_entry(self, blob: Blob, pc: int) -> StubName | None:
         """Only some routines' entries are exported, and not their ends, so the pc may lie in a later routine."""
+        return_address = self._structs.offset(vm.CALL_STUB_RETURN)
         entries = [
             (start, field.lstrip("_"))
-            for field, address in self._structs.statics_of("StubRoutines").items()
-            if field != "_call_stub_return_address" and blob.code_start <= (start := self._memory.word(address)) <= pc
+            for field, address in self._structs.statics_of(vm.STUB_ROUTINES).items()
+            if address != return_address and blob.code_start <= (start := self._memory.word(address)) <= pc
         ]
         if not entries:
             return None

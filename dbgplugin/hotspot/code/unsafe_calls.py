@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from dbgplugin.hotspot.code.nearest_record import nearest_record
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.unsafe import is_unsafe_access
 
@@ -50,18 +51,18 @@ def unsafe_call(jvm: Jvm, pc: int) -> str | None:
 def _callees(jvm: Jvm, method: Method) -> Iterator[tuple[int, str]]:
     """The Klass and name of each method called, of classes that the caller has used."""
     structs, memory, pool = jvm.structs, jvm.memory, method.constant_pool
-    tags = structs.field("ConstantPool::_tags")(pool) + structs.offset("Array<u1>::_data")
+    tags = structs.field(vm.POOL_TAGS)(pool) + structs.offset(vm.BYTE_ARRAY_DATA)
 
     def slot(index: int) -> int:
-        return pool + structs.size_of("ConstantPool") + index * memory.word_size
+        return pool + structs.size_of(vm.POOL) + index * memory.word_size
 
     for operand in dict.fromkeys(_INVOKE.findall(memory.read(method.code_start, method.code_size))):
         index = _pool_index(jvm, pool, memory.layout("H").unpack(operand)[0])
-        if not 0 < index < structs.field("ConstantPool::_length")(pool) or memory.u8(tags + index) != _METHODREF_TAG:
+        if not 0 < index < structs.field(vm.POOL_LENGTH)(pool) or memory.u8(tags + index) != _METHODREF_TAG:
             continue
         name_and_type, holder = divmod(memory.u32(slot(index)), 1 << 16)
-        if resolved := structs.optional_field("ConstantPool::_resolved_klasses"):
-            klasses = resolved(pool) + structs.offset("Array<Klass*>::_data", "Array<Method*>::_data")
+        if resolved := structs.optional_field(vm.POOL_KLASSES):
+            klasses = resolved(pool) + structs.offset(vm.KLASS_ARRAY_DATA)
             klass = memory.word(klasses + (memory.u32(slot(holder)) & 0xFFFF) * memory.word_size)
         else:
             klass = memory.word(slot(holder))
@@ -72,16 +73,14 @@ def _callees(jvm: Jvm, method: Method) -> Iterator[tuple[int, str]]:
 def _pool_index(jvm: Jvm, pool: int, operand: int) -> int:
     """Linking rewrites the operand of a call into an index of the pool's cache. 0 when it is out of range."""
     structs = jvm.structs
-    cache = structs.field("ConstantPool::_cache")(pool)
-    if entries := structs.optional_field("ConstantPoolCache::_resolved_method_entries"):
+    cache = structs.field(vm.POOL_CACHE)(pool)
+    if entries := structs.optional_field(vm.CACHE_METHODS):
         array = entries(cache)
-        if not array or operand >= structs.field("Array<ResolvedMethodEntry>::_length")(array):
+        if not array or operand >= structs.field(vm.CACHE_METHOD_COUNT)(array):
             return 0
-        first = array + structs.offset("Array<ResolvedMethodEntry>::_data")
-        return structs.field("ResolvedMethodEntry::_cpool_index")(
-            first + operand * structs.size_of("ResolvedMethodEntry")
-        )
-    if operand >= structs.field("ConstantPoolCache::_length")(cache):
+        first = array + structs.offset(vm.CACHE_METHOD_DATA)
+        return structs.field(vm.CACHE_METHOD_INDEX)(first + operand * structs.size_of(vm.CACHE_METHOD))
+    if operand >= structs.field(vm.CACHE_LENGTH)(cache):
         return 0
-    entry = cache + structs.size_of("ConstantPoolCache") + operand * structs.size_of("ConstantPoolCacheEntry")
-    return structs.field("ConstantPoolCacheEntry::_indices")(entry) & 0xFFFF
+    entry = cache + structs.size_of(vm.CACHE) + operand * structs.size_of(vm.CACHE_ENTRY)
+    return structs.field(vm.CACHE_ENTRY_INDEXES)(entry) & 0xFFFF

@@ -6,6 +6,7 @@ from functools import cached_property
 from types import MappingProxyType
 
 from dbgplugin.hotspot.frames.rules import FrameRules, InterpreterSlots
+from dbgplugin.hotspot.layout import vm
 
 _MOVE_FROM_SP = 0x910003E0  # mov x0, sp
 
@@ -19,12 +20,12 @@ class Rules(FrameRules):
     @cached_property
     def sender_sp_register(self) -> int:
         """x13, or later x19. No table tells, but the call stub sets it just before it calls the interpreter."""
-        move = self.memory.u32(self.structs.static("StubRoutines::_call_stub_return_address") - 8)
+        move = self.memory.u32(self.structs.static(vm.CALL_STUB_RETURN) - 8)
         return move & 31 if move & ~31 == _MOVE_FROM_SP else 19
 
     def interpreter_slots(self) -> InterpreterSlots:
-        # The slot for the class mirror, and one to keep sp aligned, came with the segmented code cache.
-        added = 2 if self.structs.has("CodeCache::_heaps") else 0
+        # With the slot for the class mirror came one to keep sp aligned.
+        added = 2 if self.structs.has(vm.MIRROR_IN_FRAMES) else 0
         return InterpreterSlots(
             sender_sp=-1, last_sp=-2, method=-3, locals=-6 - added, bcp=-7 - added, monitor_top=-8 - added
         )

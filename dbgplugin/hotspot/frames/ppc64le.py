@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from dbgplugin.hotspot.frames.rules import FrameRules, FrozenInterpreted, InterpreterSlots
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.registers import Registers, Via
 
@@ -33,11 +34,11 @@ class Rules(FrameRules):
         wanted = slots.method, slots.bcp, slots.sender_sp, 0, 2
         self._interpreted = self.memory.layout("".join("P" if at in wanted else "8x" for at in range(slots.method, 3)))
         self._interpreted_start = slots.method * self.word_size
-        self._entry_locals = structs.constants.get("frame::entry_frame_locals_size", _ENTRY_LOCALS + _SAVE_AREA)
+        is_stated = structs.has(vm.ENTRY_FRAME_LOCALS)
+        self._entry_locals = structs.constant(vm.ENTRY_FRAME_LOCALS) if is_stated else _ENTRY_LOCALS + _SAVE_AREA
 
     def interpreter_slots(self) -> InterpreterSlots:
-        # The slot for the class mirror came in the same release as the segmented code cache.
-        method = -13 if self.structs.has("CodeCache::_heaps") else -12
+        method = -13 if self.structs.has(vm.MIRROR_IN_FRAMES) else -12
         return InterpreterSlots(sender_sp=-4, last_sp=-7, method=method, locals=-11, bcp=-8, monitor_top=-10)
 
     @property
@@ -72,11 +73,11 @@ class Rules(FrameRules):
         return memory.word(fp - self._entry_locals), caller
 
     def anchored(self, anchor: int) -> Registers | None:
-        sp = self.structs.field("JavaFrameAnchor::_last_Java_sp")(anchor)
+        sp = self.structs.field(vm.ANCHOR_SP)(anchor)
         if not sp:
             return None
         fp, saved_pc = self.memory.unpack(self._link, sp)
-        return Registers(self.structs.field("JavaFrameAnchor::_last_Java_pc")(anchor) or saved_pc, sp, fp, Via.ANCHOR)
+        return Registers(self.structs.field(vm.ANCHOR_PC)(anchor) or saved_pc, sp, fp, Via.ANCHOR)
 
     def frozen(self, link_end: int, sp: int | None, is_interpreted: Callable[[int], bool]) -> Registers:
         distance, pc = self.memory.unpack(self._link, link_end)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from copy import copy
 from typing import ClassVar, NamedTuple
 
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import UnwindError
 from dbgplugin.model.memory import Memory
@@ -71,7 +72,7 @@ class FrameRules(ABC):
 
     def call_wrapper_slot(self) -> int:
         """In words from an entry frame's fp."""
-        return self.structs.constant("frame::entry_frame_call_wrapper_offset")
+        return self.structs.constant(vm.CALL_WRAPPER_SLOT)
 
     @property
     def monitor_bottom_slot(self) -> int:
@@ -120,12 +121,12 @@ class FrameRules(ABC):
     def anchored(self, anchor: int) -> Registers | None:
         """The last Java frame that a JavaFrameAnchor records, if it is set."""
         field = self.structs.field
-        sp = field("JavaFrameAnchor::_last_Java_sp")(anchor)
+        sp = field(vm.ANCHOR_SP)(anchor)
         if not sp:
             return None
         # The JVM leaves the pc out where it is the return address just below the frame.
-        pc = field("JavaFrameAnchor::_last_Java_pc")(anchor) or self.memory.word(sp - self.word_size)
-        return Registers(pc & self._mask, sp, field("JavaFrameAnchor::_last_Java_fp")(anchor) or None, Via.ANCHOR)
+        pc = field(vm.ANCHOR_PC)(anchor) or self.memory.word(sp - self.word_size)
+        return Registers(pc & self._mask, sp, field(vm.ANCHOR_FP)(anchor) or None, Via.ANCHOR)
 
     def frozen(self, link_end: int, sp: int | None, is_interpreted: Callable[[int], bool]) -> Registers:
         """The frame in a heap chunk whose frame link ends at `link_end`.
@@ -153,6 +154,6 @@ class FrameRules(ABC):
 
     def frame_object(self, address: int) -> Registers:
         """One of HotSpot's C++ `frame` values. It starts with sp and pc; fp and the unextended sp follow the flags."""
-        has_oop_map = self.structs.has("JavaThread::_vthread")
+        has_oop_map = self.structs.has(vm.OOP_MAP_IN_FRAME_OBJECTS)
         words = self.memory.words(address, 7 if has_oop_map else 6)
         return Registers(words[1] & self._mask, words[-1], words[-2], Via.DEOPTIMIZATION)

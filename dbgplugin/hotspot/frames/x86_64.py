@@ -5,6 +5,7 @@ from __future__ import annotations
 from types import MappingProxyType
 
 from dbgplugin.hotspot.frames.rules import FrameRules, InterpreterSlots
+from dbgplugin.hotspot.layout import vm
 
 _RDX, _RBX, _R12, _R13, _R14, _R15 = 1, 3, 12, 13, 14, 15
 
@@ -17,8 +18,7 @@ class Rules(FrameRules):
     call_stub_saves = MappingProxyType({_RBX: -7, _R12: -8, _R13: -9, _R14: -10, _R15: -11})
 
     def interpreter_slots(self) -> InterpreterSlots:
-        # The slot for the class mirror came in the same release as the segmented code cache.
-        mirror = 1 if self.structs.has("CodeCache::_heaps") else 0
+        mirror = 1 if self.structs.has(vm.MIRROR_IN_FRAMES) else 0
         return InterpreterSlots(
             sender_sp=-1, last_sp=-2, method=-3, locals=-6 - mirror, bcp=-7 - mirror, monitor_top=-8 - mirror
         )

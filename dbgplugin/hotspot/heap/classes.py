@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from dbgplugin.hotspot.heap.objects import Objects
-from dbgplugin.model.errors import attempt
+from dbgplugin.hotspot.layout import vm
 
 
 class ClassLabels(NamedTuple):
@@ -23,15 +23,13 @@ class Classes:
         self._labels: dict[int, ClassLabels] = {}
         self._modules: dict[int, str | None] = {}
 
-    def resumed(self) -> None:
-        self._labels.clear()
-        self._modules.clear()
-
     def labels(self, klass: int) -> ClassLabels:
-        """These need the Java heap, which a frame does not: what cannot be read is left out."""
+        """These need the Java heap, which a frame does not, so failing to read them costs no frame."""
         labels = self._labels.get(klass)
         if labels is None:
-            module, suffix = attempt(partial(self._module_of, klass)), attempt(partial(self._suffix, klass))
+            or_lose = self._structs.memory.or_lose
+            module = or_lose("the modules of classes", partial(self._module_of, klass))
+            suffix = or_lose("the suffixes of lambda classes", partial(self._suffix, klass))
             labels = self._labels[klass] = ClassLabels(module, suffix or "")
         return labels
 
@@ -51,23 +49,20 @@ class Classes:
 
     def _suffix(self, klass: int) -> str:
         structs = self._structs
-        loader_data = structs.field("InstanceKlass::_class_loader_data")(klass)
-        flag = structs.optional_field("ClassLoaderData::_is_anonymous", "ClassLoaderData::_is_unsafe_anonymous")
+        loader_data = structs.field(vm.KLASS_LOADER_DATA)(klass)
+        flag = structs.optional_field(vm.LOADER_IS_ANONYMOUS)
         if flag:
             return f"/0x{klass:0{2 * structs.memory.word_size}x}" if flag(loader_data) else ""
-        if structs.has("Klass::_class_loader_data") or loader_data == self._loaders_own_data(klass, loader_data):
+        if structs.has(vm.NO_HASH_IN_LAMBDA_NAMES) or loader_data == self._loaders_own_data(klass, loader_data):
             return ""
         # JDK 8 appends the mirror's identity hash, which does not exist until something asks for it.
         mark = structs.memory.word(self._objects.mirror(klass))
-        mask, unlocked, shift, hash_mask = (
-            structs.constant(f"markOopDesc::{name}")
-            for name in ("biased_lock_mask", "unlocked_value", "hash_shift", "hash_mask")
-        )
+        mask, unlocked, shift, hash_mask = map(structs.constant, vm.MARK_HASH)
         code = mark >> shift & hash_mask
         return f"/{code}" if code and mark & mask == unlocked else ""
 
     def _loaders_own_data(self, klass: int, loader_data: int) -> int:
         """An anonymous class has a ClassLoaderData to itself."""
-        if loader := self._objects.root(loader_data, "ClassLoaderData::_class_loader"):
+        if loader := self._objects.root(loader_data, vm.LOADER_OBJECT):
             return self._objects.get(loader, "loader_data")
-        return self._structs.field("InstanceKlass::_class_loader_data")(self._objects.fields.lineage(klass)[0])
+        return self._structs.field(vm.KLASS_LOADER_DATA)(self._objects.fields.lineage(klass)[0])

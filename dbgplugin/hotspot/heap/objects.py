@@ -10,9 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from dbgplugin.hotspot.layout import vm
+from dbgplugin.hotspot.layout.entries import Member
 from dbgplugin.hotspot.layout.flags import Flags
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
-from dbgplugin.hotspot.metadata.fields import Fields, JavaField
+from dbgplugin.hotspot.metadata.fields import DeclaredFields, Fields, JavaField
 from dbgplugin.hotspot.metadata.names import Names
 from dbgplugin.model.errors import CorruptError, TargetError
 
@@ -41,35 +43,48 @@ PRIMITIVES = {
 }
 
 
-class Objects:
-    def __init__(self, structs: VmStructs, names: Names) -> None:
-        self.structs = structs
-        self.names = names
-        self.flags = Flags(structs)
-        self.fields = Fields(structs, names)
-        self._memory = memory = structs.memory
-        self._integers = {letter: memory.layout(code) for letter, code in _INTEGER_CODES.items()}
-        self._instance_fields: dict[tuple[int, str], JavaField | None] = {}  # per stop
-        self._readers: dict[tuple[int, tuple[str, ...]], Reader] = {}  # per stop
-        self._layout_helpers: dict[int, int] = {}  # per stop
-        self._roots: dict[str, tuple[int, bool]] = {}
-        self._classes: dict[str, int] = {}
+class HeapFacts:
+    """What is worth keeping about objects for as long as the process lives."""
 
-    def resumed(self) -> None:
-        self._instance_fields.clear()
-        self._readers.clear()
-        self._layout_helpers.clear()
-        vars(self).pop("in_stopping_gc", None)
+    def __init__(self, structs: VmStructs) -> None:
+        self.structs = structs
+        self.flags = Flags(structs)
+        self.integers = {letter: structs.memory.layout(code) for letter, code in _INTEGER_CODES.items()}
+        self.declared_fields: DeclaredFields = {}
+        self.roots: dict[Member, tuple[int, bool]] = {}
+        self.boot_classes: dict[str, int] = {}
+
+    @cached_property
+    def layout(self) -> _Layout:
+        return _Layout(self.structs, self.flags)
+
+
+class Objects:
+    """Lives for one stop."""
+
+    def __init__(self, facts: HeapFacts, names: Names) -> None:
+        self.structs = facts.structs
+        self.names = names
+        self.flags = facts.flags
+        self.fields = Fields(facts.structs, names, facts.declared_fields)
+        self._facts = facts
+        self._memory = facts.structs.memory
+        self._integers = facts.integers
+        self._roots = facts.roots
+        self._classes = facts.boot_classes
+        self._instance_fields: dict[tuple[int, str], JavaField | None] = {}
+        self._readers: dict[tuple[int, tuple[str, ...]], Reader] = {}
+        self._layout_helpers: dict[int, int] = {}
 
     @cached_property
     def _layout(self) -> _Layout:
-        return _Layout(self.structs, self.flags)
+        return self._facts.layout
 
     @cached_property
     def in_stopping_gc(self) -> bool:
         """Whether a collection that stops the world is under way."""
-        active = self.structs.offset("CollectedHeap::_is_stw_gc_active", "CollectedHeap::_is_gc_active")
-        return bool(self._memory.u8(self.structs.static("Universe::_collectedHeap") + active))
+        active = self.structs.offset(vm.HEAP_IN_GC)
+        return bool(self._memory.u8(self.structs.static(vm.HEAP) + active))
 
     @property
     def reference_size(self) -> int:
@@ -94,8 +109,8 @@ class Objects:
         pointer = narrow and layout.oop_base + (narrow << layout.oop_shift)
         return self._resolve(pointer) if layout.moves_concurrently or self.in_stopping_gc else pointer
 
-    def root(self, base: int, member: str) -> int:
-        """The reference in a C++ field such as "JavaThread::_threadObj", be it an oop or an OopHandle."""
+    def root(self, base: int, member: Member) -> int:
+        """The reference in a C++ field, be it an oop or an OopHandle."""
         if member not in self._roots:
             self._roots[member] = self.structs.offset(member), self.structs.c_type(member) == "oop"
         offset, is_direct = self._roots[member]
@@ -172,26 +187,26 @@ class Objects:
     def _layout_helper(self, oop: int) -> int:
         klass = self.klass_of(oop)
         if klass not in self._layout_helpers:
-            self._layout_helpers[klass] = self._memory.i32(klass + self.structs.offset("Klass::_layout_helper"))
+            self._layout_helpers[klass] = self._memory.i32(klass + self.structs.offset(vm.KLASS_LAYOUT))
         return self._layout_helpers[klass]
 
     def mirror(self, klass: int) -> int:
-        return self.root(klass, "Klass::_java_mirror")
+        return self.root(klass, vm.KLASS_MIRROR)
 
     def mirrored(self, mirror: int) -> int:
         """The Klass* for which a java.lang.Class stands; 0 for a primitive type."""
-        return self._memory.word(mirror + self.structs.static("java_lang_Class::_klass_offset"))
+        return self._memory.word(mirror + self.structs.static(vm.MIRROR_KLASS))
 
     def mirrored_name(self, mirror: int) -> str | None:
         if klass := self.mirrored(mirror):
             return self.names.klass(klass)
-        array = self._memory.word(mirror + self.structs.static("java_lang_Class::_array_klass_offset"))
+        array = self._memory.word(mirror + self.structs.static(vm.MIRROR_ARRAY_KLASS))
         return PRIMITIVES.get(self.names.klass(array)[1:]) if array else "void"
 
     def find_class(self, name: str) -> int | None:
         """A loaded class by its dotted name, which should be one that only the boot loader defines."""
         if name not in self._classes:
-            name_of, length_of = self.structs.field("Klass::_name"), self.structs.field("Symbol::_length")
+            name_of, length_of = self.structs.field(vm.KLASS_NAME), self.structs.field(vm.SYMBOL_LENGTH)
             candidates = (klass for klass in self.loaded_classes() if length_of(name_of(klass)) == len(name))
             found = next((klass for klass in candidates if self.names.klass(klass) == name), None)
             if found is None:
@@ -201,13 +216,8 @@ class Objects:
 
     def loaded_classes(self) -> Iterator[int]:
         structs = self.structs
-        child, sibling = structs.field("Klass::_subklass"), structs.field("Klass::_next_sibling")
-        pending = [
-            structs.static(
-                "vmClasses::_klasses[static_cast<int>(vmClassID::Object_klass_knum)]",
-                "SystemDictionary::_well_known_klasses[SystemDictionary::Object_klass_knum]",
-            )
-        ]
+        child, sibling = structs.field(vm.KLASS_SUBCLASS), structs.field(vm.KLASS_SIBLING)
+        pending = [structs.static(vm.OBJECT_KLASS)]
         seen: set[int] = set()
         while pending:
             klass = pending.pop()
@@ -325,9 +335,6 @@ class _Layout:
     """What the JVM fixes about objects when it starts."""
 
     def __init__(self, structs: VmStructs, flags: Flags) -> None:
-        def encoding(owner: str, member: str, part: str) -> int:
-            return structs.static(f"{owner}::_{part}", f"{owner}::{member}._{part}", f"Universe::{member}._{part}")
-
         word = structs.memory.word_size
         self.narrow_oops = flags.is_on("UseCompressedOops")
         self.compact = flags.is_on("UseCompactObjectHeaders")
@@ -335,23 +342,21 @@ class _Layout:
         self.narrow_klasses = word == 8 and flags.is_on("UseCompressedClassPointers", default=True)
         self.reference_size = 4 if self.narrow_oops else word
         self.length_offset = word + (0 if self.compact else 4 if self.narrow_klasses else word)
-        self.header_klass_shift = structs.constant("markWord::klass_shift") & 63 if self.compact else 0
-        self.oop_base = encoding("CompressedOops", "_narrow_oop", "base")
-        self.oop_shift = encoding("CompressedOops", "_narrow_oop", "shift") & 63
-        self.klass_base = encoding("CompressedKlassPointers", "_narrow_klass", "base")
-        self.klass_shift = encoding("CompressedKlassPointers", "_narrow_klass", "shift") & 63
+        self.header_klass_shift = structs.constant(vm.HEADER_KLASS_SHIFT) & 63 if self.compact else 0
+        self.oop_base = structs.static(vm.OOP_BASE)
+        self.oop_shift = structs.static(vm.OOP_SHIFT) & 63
+        self.klass_base = structs.static(vm.KLASS_BASE)
+        self.klass_shift = structs.static(vm.KLASS_SHIFT) & 63
 
         self.zgc: SingleGenerationZgc | GenerationalZgc | None = None
         if flags.is_on("UseZGC"):
             from dbgplugin.hotspot.heap import zgc
 
-            generational = structs.has("ZGlobalsForVMStructs::_ZPointerLoadGoodMask") and flags.is_on(
-                "ZGenerational", default=True
-            )
+            generational = structs.has(vm.GENERATIONAL_ZGC) and flags.is_on("ZGenerational", default=True)
             self.zgc = zgc.GenerationalZgc(structs) if generational else zgc.SingleGenerationZgc(structs)
             self.heap = self.zgc.addresses
         else:
-            reserved = structs.static("Universe::_collectedHeap") + structs.offset("CollectedHeap::_reserved")
-            start = structs.field("MemRegion::_start")(reserved)
-            self.heap = range(start, start + structs.field("MemRegion::_word_size")(reserved) * word)
+            reserved = structs.static(vm.HEAP) + structs.offset(vm.HEAP_RESERVED)
+            start = structs.field(vm.REGION_START)(reserved)
+            self.heap = range(start, start + structs.field(vm.REGION_WORDS)(reserved) * word)
         self.moves_concurrently = bool(self.zgc) or flags.is_on("UseShenandoahGC")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from functools import cached_property
 
+from dbgplugin.hotspot.layout import vm
+from dbgplugin.hotspot.layout.entries import Member
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import CorruptError, MissingFieldError, ReadError
 
@@ -27,33 +29,30 @@ def _slots(index: int, size: int) -> list[range]:
 class _Zgc:
     """Offsets count from the start of the heap, and have no colour."""
 
-    def __init__(self, structs: VmStructs, prefix: str) -> None:
+    def __init__(self, structs: VmStructs, fields: vm.Zgc) -> None:
         self._structs = structs
         self._memory = structs.memory
-        self._prefix = prefix  # X names the single-generation collector in JDKs that have both
-        self._heap = structs.static("Universe::_collectedHeap") + self._offset("CollectedHeap::_heap")
+        self._z = fields
+        self._offset = structs.offset
+        self._heap = structs.static(vm.HEAP) + self._offset(fields.heap)
 
-    def _offset(self, member: str) -> int:
-        return self._structs.offset(self._prefix + member)
-
-    def _word(self, base: int, member: str) -> int:
+    def _word(self, base: int, member: Member) -> int:
         return self._memory.word(base + self._offset(member))
 
-    def _global_address(self, name: str) -> int:
-        instance = self._word(0, "GlobalsForVMStructs::_instance_p")
-        return self._word(instance, f"GlobalsForVMStructs::_{self._prefix}{name}")
+    def _global_address(self, member: Member) -> int:
+        return self._word(self._word(0, self._z.globals), member)
 
-    def _global(self, name: str) -> int:
-        return self._memory.word(self._global_address(name))
+    def _global(self, member: Member) -> int:
+        return self._memory.word(self._global_address(member))
 
     def _in_map(self, granule_map: int, offset: int) -> int:
         """What a table with an entry for each granule of the heap holds for this offset."""
-        entries = self._word(granule_map, "GranuleMapForForwarding::_map")
+        entries = self._word(granule_map, self._z.granules)
         return self._memory.word(entries + (offset >> _GRANULE_SHIFT) * _WORD)
 
     def _forwarding(self, table: int, offset: int) -> int:
         try:
-            return self._in_map(table + self._offset("ForwardingTable::_map"), offset)
+            return self._in_map(table + self._offset(self._z.forwardings), offset)
         except ReadError:
             return 0  # until something is moved the table is never written, and the kernel leaves it out of a core
 
@@ -61,10 +60,10 @@ class _Zgc:
         forwarding = self._forwarding(table, offset)
         if not forwarding:
             return None
-        start = self._word(forwarding + self._offset("Forwarding::_virtual"), "VirtualMemory::_start")
-        index = (offset - start) >> (self._word(forwarding, "Forwarding::_object_alignment_shift") & 63)
-        size = self._word(forwarding + self._offset("Forwarding::_entries"), "AttachedArrayForForwarding::_length")
-        entries = forwarding + self._structs.size_of(f"{self._prefix}Forwarding")
+        start = self._word(forwarding + self._offset(self._z.forwarded_range), self._z.range_start)
+        index = (offset - start) >> (self._word(forwarding, self._z.alignment_shift) & 63)
+        size = self._word(forwarding + self._offset(self._z.entries), self._z.entry_count)
+        entries = forwarding + self._structs.size_of(self._z.forwarding)
         for slots in _slots(index, size):
             for slot in slots:
                 entry = self._memory.word(entries + slot * _WORD)
@@ -79,20 +78,19 @@ class SingleGenerationZgc(_Zgc):
     """The colour lies above the offset, and pointers on stacks have it too."""
 
     def __init__(self, structs: VmStructs) -> None:
-        super().__init__(structs, "X" if structs.has_type("XHeap") else "Z")
-        self._has_table = structs.has(f"{self._prefix}Heap::_forwarding_table")
-        self._offset_mask = structs.constants.get(f"{self._prefix}AddressOffsetMask") or self._global(
-            "AddressOffsetMask"
-        )
-        self._good_at = self._global_address("AddressGoodMask")
-        self._weak_bad_at = self._global_address("AddressWeakBadMask")
+        super().__init__(structs, vm.X if structs.has(vm.X_HEAP) else vm.Z)
+        self._has_table = structs.has(self._z.forwarding_table)
+        fixed_mask = structs.constant(vm.Z_FIXED_OFFSET_MASK) if structs.has(vm.Z_FIXED_OFFSET_MASK) else 0
+        self._offset_mask = fixed_mask or self._global(self._z.offset_mask)
+        self._good_at = self._global_address(self._z.good_mask)
+        self._weak_bad_at = self._global_address(self._z.weak_bad_mask)
         self.addresses = range(self._offset_mask + 1, (self._offset_mask + 1) * 5)  # a view for each of three colours
 
     def resolve(self, pointer: int) -> int:
         offset = pointer & self._offset_mask
         if pointer & self._memory.word(self._weak_bad_at):
             if self._has_table:
-                moved = self._moved_to(self._heap + self._offset("Heap::_forwarding_table"), offset)
+                moved = self._moved_to(self._heap + self._offset(self._z.forwarding_table), offset)
             else:
                 moved = self._moved_within_page(offset)
             offset = offset if moved is None else moved
@@ -104,20 +102,20 @@ class SingleGenerationZgc(_Zgc):
     def _moved_within_page(self, offset: int) -> int | None:
         """The first ZGC keeps a forwarding table in each page that it empties."""
         structs, memory = self._structs, self._memory
-        page_table = self._heap + self._offset("Heap::_pagetable") + self._offset("PageTable::_map")
-        pages = self._word(page_table, "AddressRangeMapForPageTable::_map")
+        page_table = self._heap + self._offset(vm.Z_PAGE_TABLE) + self._offset(vm.Z_PAGE_MAP)
+        pages = self._word(page_table, vm.Z_PAGE_ARRAY)
         tagged = memory.word(pages + (offset >> _GRANULE_SHIFT) * _WORD)
         if not tagged & 1:
             return None
         page = tagged & ~1
-        if memory.u8(page + self._offset("Page::_type")) == structs.constant("ZPageTypeSmall"):
-            shift = memory.u32(self._global_address("ObjectAlignmentSmallShift"))
+        if memory.u8(page + self._offset(vm.Z_PAGE_TYPE)) == structs.constant(vm.Z_SMALL_PAGE):
+            shift = memory.u32(self._global_address(vm.Z_SMALL_SHIFT))
         else:
-            shift = structs.constant("ZObjectAlignmentMediumShift")
-        index = (offset - self._word(page + self._offset("Page::_virtual"), "VirtualMemory::_start")) >> (shift & 63)
-        table = page + self._offset("Page::_forwarding")
-        entries = self._word(table, "ForwardingTable::_table")
-        for slots in _slots(index, self._word(table, "ForwardingTable::_size")):
+            shift = structs.constant(vm.Z_MEDIUM_SHIFT)
+        index = (offset - self._word(page + self._offset(vm.Z_PAGE_RANGE), self._z.range_start)) >> (shift & 63)
+        table = page + self._offset(vm.Z_PAGE_FORWARDING)
+        entries = self._word(table, vm.Z_PAGE_ENTRIES)
+        for slots in _slots(index, self._word(table, vm.Z_PAGE_ENTRY_COUNT)):
             for slot in slots:
                 entry = memory.word(entries + slot * _WORD)
                 if entry == _ALL_ONES:
@@ -141,10 +139,10 @@ class GenerationalZgc(_Zgc):
     _EDEN = 0
 
     def __init__(self, structs: VmStructs) -> None:
-        super().__init__(structs, "Z")
-        self._offset_mask = self._global("AddressOffsetMask")
+        super().__init__(structs, vm.Z)
+        self._offset_mask = self._global(self._z.offset_mask)
         self._base = self._offset_mask + 1
-        self._good_at = self._global_address("PointerLoadGoodMask")
+        self._good_at = self._global_address(vm.Z_LOAD_GOOD_MASK)
         self.addresses = range(self._base, 2 * self._base)
 
     def resolve(self, pointer: int) -> int:
@@ -171,11 +169,11 @@ class GenerationalZgc(_Zgc):
         )
         if moved == offset:
             return (address,)
-        page = self._in_map(self._heap + self._offset("Heap::_page_table") + self._offset("PageTable::_map"), offset)
-        if not page or offset >= self._word(page, "Page::_top"):
+        page = self._in_map(self._heap + self._offset(vm.Z_PAGE_TABLE) + self._offset(vm.Z_PAGE_MAP), offset)
+        if not page or offset >= self._word(page, vm.Z_PAGE_TOP):
             return (moved | self._base,)
         # Code that ran before the move knows no object made since. A page's age follows its type and generation.
-        if is_asleep and self._memory.u8(page + self._offset("Page::_type") + 2) == self._EDEN:
+        if is_asleep and self._memory.u8(page + self._offset(vm.Z_PAGE_TYPE) + 2) == self._EDEN:
             return (moved | self._base,)
         if colour is not None and not is_asleep and not self._has_stale_frames(thread):
             return (address,)
@@ -210,9 +208,9 @@ class GenerationalZgc(_Zgc):
     def _has_stale_frames(self, thread: int) -> bool:
         """A thread that wakes updates its top frames only, and leaves the address of the next as its polling word."""
         structs, memory = self._structs, self._memory
-        high = structs.field("JavaThread::_stack_base")(thread)
-        low = high - structs.field("JavaThread::_stack_size")(thread)
-        words = memory.words(thread, structs.size_of("JavaThread") // _WORD)
+        high = structs.field(vm.THREAD_STACK_BASE)(thread)
+        low = high - structs.field(vm.THREAD_STACK_SIZE)(thread)
+        words = memory.words(thread, structs.size_of(vm.THREAD) // _WORD)
         disarmed = _ALL_ONES - 1
         return not any(
             word == disarmed and page and not page & 0xFFF and not low <= page < high
@@ -222,8 +220,8 @@ class GenerationalZgc(_Zgc):
     @cached_property
     def _tables(self) -> dict[int, int]:
         """Each generation's forwarding table. They are not exported, but follow pointers to two things that are."""
-        allocator, page_table = (self._heap + self._offset(f"Heap::_page_{part}") for part in ("allocator", "table"))
-        words = self._memory.words(self._heap, self._structs.size_of("ZHeap") // _WORD)
+        allocator, page_table = (self._heap + self._offset(part) for part in (vm.Z_PAGE_ALLOCATOR, vm.Z_PAGE_TABLE))
+        words = self._memory.words(self._heap, self._structs.size_of(vm.Z_HEAP) // _WORD)
         tables = {
             (self._YOUNG, self._OLD)[self._memory.u8(self._heap + (at - 1) * _WORD) & 1]: self._heap + (at + 2) * _WORD
             for at in range(1, len(words) - 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.memory import Memory
@@ -11,8 +12,8 @@ _MAX_BYTES = 5
 
 
 def byte_bias(structs: VmStructs) -> int:
-    """1 where the encoding avoids zero bytes. No table says so, but it came in with the end of the code sweeper."""
-    return 0 if structs.has("nmethod::_stack_traversal_mark") else 1
+    """1 where the encoding avoids zero bytes."""
+    return 0 if structs.has(vm.ZEROS_IN_STREAMS) else 1
 
 
 class CompressedStream:

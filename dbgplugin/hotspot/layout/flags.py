@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import CorruptError
 
@@ -21,7 +22,6 @@ class Flags:
     def __init__(self, structs: VmStructs) -> None:
         self._structs = structs
         self._memory = structs.memory
-        self._type = "JVMFlag" if structs.has_type("JVMFlag") else "Flag"
 
     def is_on(self, name: str, default: bool = False) -> bool:
         """`default` is for a JVM that has no such flag."""
@@ -35,7 +35,7 @@ class Flags:
 
     def set_by_user(self) -> tuple[str, ...]:
         """Spelled as on a command line. Text values can hold paths and commands, so they are withheld."""
-        attributes = self._structs.field(f"{self._type}::_flags")
+        attributes = self._structs.field(vm.FLAG_ORIGIN)
         return tuple(
             self._spell(name, entry)
             for name, entry in sorted(self._entries.items())
@@ -45,10 +45,10 @@ class Flags:
     @cached_property
     def _entries(self) -> dict[str, int]:
         structs = self._structs
-        start, count = structs.static(f"{self._type}::flags"), structs.static(f"{self._type}::numFlags")
+        start, count = structs.static(vm.FLAG_TABLE), structs.static(vm.FLAG_COUNT)
         if count > MAX_FLAGS:
             raise CorruptError(f"the JVM's table of flags has more than {MAX_FLAGS} entries")
-        stride, name_of = structs.size_of(self._type), structs.field(f"{self._type}::_name")
+        stride, name_of = structs.size_of(vm.FLAG), structs.field(vm.FLAG_NAME)
         return {
             self._memory.c_string(name, 128): entry
             for entry in range(start, start + count * stride, stride)
@@ -56,12 +56,11 @@ class Flags:
         }
 
     def _place(self, entry: int) -> int:
-        return self._structs.field(f"{self._type}::_addr")(entry)
+        return self._structs.field(vm.FLAG_ADDRESS)(entry)
 
     def _type_of(self, entry: int) -> str:
-        member = f"{self._type}::_type"
-        value = self._structs.field(member)(entry)
-        if self._structs.c_type(member).endswith("*"):
+        value = self._structs.field(vm.FLAG_TYPE)(entry)
+        if self._structs.c_type(vm.FLAG_TYPE).endswith("*"):
             return self._memory.c_string(value, 16)
         return _TYPES[value] if 0 <= value < len(_TYPES) else ""
 

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
-from dbgplugin.model.errors import CorruptError, MissingFieldError
+from dbgplugin.hotspot.layout import vm
+from dbgplugin.hotspot.layout.entries import Constant, Entry, Member, Type
+from dbgplugin.model.errors import CorruptError, MissingFieldError, attempt
 from dbgplugin.model.memory import Memory
 
 MAX_TABLE_ENTRIES = 20_000
@@ -14,7 +18,7 @@ _JAVA_INTEGERS = ("jbyte", "jshort", "jint", "jlong")  # signed, though the tabl
 _UNSUPPORTED = "this JDK lays it out in a way that jstack-walk does not know; please report the JDK's version"
 
 
-class _Entry(NamedTuple):
+class _Row(NamedTuple):
     type_name_at: int  # of the field's C type, which is read only when it is needed
     is_static: bool
     place: int  # an offset, or the address of a static field
@@ -45,18 +49,16 @@ class Field:
 
 
 class VmStructs:
-    """Fields are named "Type::_field" and are also found in the type's ancestors.
-
-    Where a method takes several names they are aliases, and the first that this JVM has wins.
-    """
+    """Answers for the entries of the table in `vm`. A field is also found in its type's ancestors."""
 
     def __init__(self, memory: Memory, address_of: Callable[[str], int | None]) -> None:
         self.memory = memory
         self._address_of = address_of
         self._strings: dict[int, str] = {}
-        self._readers: dict[tuple[str, ...], Field] = {}
-        self._entries = {
-            f"{self._text(owner)}::{self._text(name)}": _Entry(c_type, bool(static), address if static else offset)
+        self._readers: dict[Member, Field] = {}
+        self._found: dict[Member, _Row | None] = {}
+        self._fields = {
+            f"{self._text(owner)}::{self._text(name)}": _Row(c_type, bool(static), address if static else offset)
             for owner, name, c_type, static, offset, address in self._rows(
                 "Struct", TypeName="P", FieldName="P", TypeString="P", IsStatic="i", Offset="Q", Address="P"
             )
@@ -72,68 +74,92 @@ class VmStructs:
             for table, code in (("IntConstant", "i"), ("LongConstant", "Q"))
             for name, value in self._rows(table, Name="P", Value=code)
         }
+        self.banner = attempt(lambda: memory.c_string(self.static(vm.BANNER))) or ""
+        release = re.search(r" JRE .*?\((?:1\.)?(\d{1,3})", self.banner)
+        self._release = int(release[1]) if release else 0
 
-    def has(self, *names: str) -> bool:
-        return any(self._find(name) for name in names)
+    def has(self, entry: Entry) -> bool:
+        """Whether this JVM has the layout that the entry stands for, even if it has been renamed."""
+        return self._release in entry.releases or self.exports(entry)
 
-    def field_names(self) -> Iterator[str]:
-        return iter(self._entries)
+    def exports(self, entry: Entry) -> bool:
+        if isinstance(entry, Member):
+            return self._find(entry) is not None
+        return any(name in (self._types if isinstance(entry, Type) else self.constants) for name in entry.names)
 
-    def is_static(self, name: str) -> bool:
-        return self._entry((name,)).is_static
-
-    def has_type(self, name: str) -> bool:
-        return name in self._types
-
-    def offset(self, *names: str) -> int:
+    def offset(self, member: Member) -> int:
         """A field's offset, or a static field's address."""
-        return self._entry(names).place
+        return self._row(member).place
 
-    def c_type(self, *names: str) -> str:
-        at = self._entry(names).type_name_at
-        return self._text(at) if at else ""
+    def c_type(self, member: Member) -> str:
+        return self._c_type(self._row(member))
 
-    def field(self, *names: str) -> Field:
-        reader = self._readers.get(names)
+    def field(self, member: Member) -> Field:
+        reader = self._readers.get(member)
         if reader is None:
-            reader = self._readers[names] = Field(self.memory, self.offset(*names), self._code(self.c_type(*names)))
+            reader = self._readers[member] = Field(self.memory, self.offset(member), self._code(self.c_type(member)))
         return reader
 
-    def optional_field(self, *names: str) -> Field | None:
-        return self.field(*names) if self.has(*names) else None
+    def optional_field(self, member: Member) -> Field | None:
+        return self.field(member) if self.has(member) else None
 
-    def static(self, *names: str) -> int:
-        return self.field(*names)()
+    def static(self, member: Member) -> int:
+        return self.field(member)()
 
-    def size_of(self, *names: str) -> int:
-        for name in names:
+    def address_in(self, member: Member, holder: int, base: int) -> int:
+        """For a field that some JVMs keep as an address, and others as an offset from `base`."""
+        return self.field(member)(holder) + (0 if self.c_type(member) == "address" else base)
+
+    def size_of(self, entry: Type) -> int:
+        for name in entry.names:
             if name in self._types:
                 return self._types[name].size
-        raise MissingFieldError(f"the JVM's VMStructs tables lack the type {' or '.join(names)}", _UNSUPPORTED)
+        raise self._missing(entry)
 
-    def constant(self, *names: str) -> int:
-        for name in names:
+    def constant(self, entry: Constant) -> int:
+        for name in entry.names:
             if name in self.constants:
                 return self.constants[name]
-        raise MissingFieldError(f"the JVM's VMStructs tables lack the constant {' or '.join(names)}", _UNSUPPORTED)
+        raise self._missing(entry)
+
+    def static_extents(self) -> Iterator[tuple[int, int]]:
+        """The address and size of every static field. It reads the name of every field's type."""
+        for row in self._fields.values():
+            described = self._types.get(attempt(partial(self._c_type, row)) or "")
+            if row.is_static:
+                yield row.place, described.size if described else self.memory.word_size
 
     def statics_of(self, owner: str) -> dict[str, int]:
         """The address of each static field of a type, by field name."""
         prefix = f"{owner}::"
         return {
             name[len(prefix) :]: entry.place
-            for name, entry in self._entries.items()
+            for name, entry in self._fields.items()
             if entry.is_static and name.startswith(prefix)
         }
 
-    def _entry(self, names: tuple[str, ...]) -> _Entry:
-        for name in names:
-            if entry := self._find(name):
-                return entry
-        raise MissingFieldError(f"the JVM's VMStructs tables lack the field {' or '.join(names)}", _UNSUPPORTED)
+    def _missing(self, entry: Entry) -> MissingFieldError:
+        """The loss is reported here, so that no caller can hide it."""
+        error = MissingFieldError(f"the JVM's VMStructs tables lack the {entry}", _UNSUPPORTED)
+        self.memory.lose(entry.lost, error)
+        return error
 
-    def _find(self, name: str) -> _Entry | None:
-        if entry := self._entries.get(name):
+    def _row(self, member: Member) -> _Row:
+        row = self._find(member)
+        if row is None:
+            raise self._missing(member)
+        return row
+
+    def _c_type(self, row: _Row) -> str:
+        return self._text(row.type_name_at) if row.type_name_at else ""
+
+    def _find(self, member: Member) -> _Row | None:
+        if member not in self._found:
+            self._found[member] = next(filter(None, map(self._named, member.names)), None)
+        return self._found[member]
+
+    def _named(self, name: str) -> _Row | None:
+        if entry := self._fields.get(name):
             return entry
         owner, _, member = name.rpartition("::")
         for _ in range(MAX_TYPE_DEPTH):
@@ -141,7 +167,7 @@ class VmStructs:
             if described is None or described.parent is None:
                 break
             owner = described.parent
-            if entry := self._entries.get(f"{owner}::{member}"):
+            if entry := self._fields.get(f"{owner}::{member}"):
                 return entry
         return None
 

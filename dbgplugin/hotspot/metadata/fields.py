@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.compressed import CompressedStream
+from dbgplugin.hotspot.layout.entries import Member
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.hotspot.metadata.names import Names
 from dbgplugin.model.errors import CorruptError
@@ -26,6 +28,10 @@ class JavaField(NamedTuple):
     is_static: bool
 
 
+# By Klass and table, because a class can be unloaded and its memory reused. So it may outlive a stop.
+DeclaredFields = dict[tuple[int, int], dict[str, JavaField]]
+
+
 class _Row(NamedTuple):
     name_index: int
     signature_index: int
@@ -35,16 +41,15 @@ class _Row(NamedTuple):
 
 
 class Fields:
-    def __init__(self, structs: VmStructs, names: Names) -> None:
+    def __init__(self, structs: VmStructs, names: Names, declared: DeclaredFields) -> None:
         self._structs = structs
         self._memory = structs.memory
         self._names = names
-        # Per process. The table's address is in the key because a class can be unloaded and its memory reused.
-        self._declared: dict[tuple[int, int], dict[str, JavaField]] = {}
+        self._declared = declared
 
     def lineage(self, klass: int) -> list[int]:
         """The class and its superclasses, java.lang.Object first."""
-        super_of = self._structs.field("Klass::_super")
+        super_of = self._structs.field(vm.KLASS_SUPER)
         chain: list[int] = []
         while klass:
             if len(chain) >= MAX_SUPERCLASSES:
@@ -63,19 +68,20 @@ class Fields:
 
     def declared(self, klass: int) -> dict[str, JavaField]:
         structs = self._structs
-        if self._memory.i32(klass + structs.offset("Klass::_layout_helper")) < 0:
+        if self._memory.i32(klass + structs.offset(vm.KLASS_LAYOUT)) < 0:
             return {}  # an array class
-        table = structs.field("InstanceKlass::_fieldinfo_stream", "InstanceKlass::_fields")(klass)
+        is_stream = structs.has(vm.KLASS_FIELD_STREAM)
+        table = structs.field(vm.KLASS_FIELD_STREAM if is_stream else vm.KLASS_FIELD_ARRAY)(klass)
         fields = self._declared.get((klass, table))
         if fields is None:
-            rows = self._stream_rows if structs.has("InstanceKlass::_fieldinfo_stream") else self._array_rows
+            rows = self._stream_rows if is_stream else self._array_rows
             fields = self._declared[klass, table] = self._named(klass, rows(table))
         return fields
 
     def _named(self, klass: int, rows: Iterator[_Row]) -> dict[str, JavaField]:
         structs, memory = self._structs, self._memory
-        pool = structs.field("InstanceKlass::_constants")(klass) + structs.size_of("ConstantPool")
-        vm_symbols = structs.offset("Symbol::_vm_symbols[0]", "vmSymbols::_symbols[0]")
+        pool = structs.field(vm.KLASS_POOL)(klass) + structs.size_of(vm.POOL)
+        vm_symbols = structs.offset(vm.VM_SYMBOLS)
         fields: dict[str, JavaField] = {}
         for row in rows:
             symbols = vm_symbols if row.injected else pool
@@ -87,21 +93,18 @@ class Fields:
             fields.setdefault(name, JavaField(name, signature, row.offset, bool(row.access & _ACC_STATIC)))
         return fields
 
-    def _extent(self, table: int, element: str, element_size: int) -> tuple[int, int]:
-        size = self._structs.field("Array<int>::_length")(table) * element_size
+    def _extent(self, table: int, data: Member, element_size: int) -> tuple[int, int]:
+        size = self._structs.field(vm.ARRAY_LENGTH)(table) * element_size
         if not 0 <= size <= MAX_FIELD_TABLE_BYTES:
             raise CorruptError(f"the table of fields at {table:#x} is larger than {MAX_FIELD_TABLE_BYTES} bytes")
-        return table + self._structs.offset(f"Array<{element}>::_data"), size
+        return table + self._structs.offset(data), size
 
     def _array_rows(self, table: int) -> Iterator[_Row]:
-        data = self._memory.read(*self._extent(table, "u2", 2))
+        data = self._memory.read(*self._extent(table, vm.SHORT_ARRAY_DATA, 2))
         slots = self._memory.layout(f"{len(data) // 2}H").unpack(data)
         constant = self._structs.constant
-        width, tag_size = constant("FieldInfo::field_slots"), constant("FIELDINFO_TAG_SIZE")
-        columns = [
-            constant(f"FieldInfo::{column}_offset")
-            for column in ("access_flags", "name_index", "signature_index", "low_packed", "high_packed")
-        ]
+        width, tag_size = constant(vm.FIELD_SLOTS), constant(vm.FIELD_TAG_SIZE)
+        columns = [constant(column) for column in vm.FIELD_COLUMNS]
         start, end = 0, len(slots)
         while width > max(columns) >= min(columns) >= 0 and start + width <= end:
             access, name, signature, low, high = (slots[start + column] for column in columns)
@@ -111,11 +114,8 @@ class Fields:
             start += width
 
     def _stream_rows(self, table: int) -> Iterator[_Row]:
-        injected, *optional = (
-            1 << self._structs.constant(f"FieldInfo::FieldFlags::_ff_{flag}")
-            for flag in ("injected", "initialized", "generic", "contended")
-        )
-        start, size = self._extent(table, "u1", 1)
+        injected, *optional = (1 << self._structs.constant(flag) for flag in vm.FIELD_STREAM_FLAGS)
+        start, size = self._extent(table, vm.BYTE_ARRAY_DATA, 1)
         stream = CompressedStream(self._memory, start, start + size, bias=1)
         for _ in range(stream.unsigned() + stream.unsigned()):
             name, signature, offset, access, flags = (stream.unsigned() for _ in range(5))

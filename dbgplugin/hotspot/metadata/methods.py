@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.compressed import CompressedStream, byte_bias
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.hotspot.metadata.names import Names
@@ -46,29 +47,23 @@ class Methods:
         self._memory = structs.memory
         self._names = names
         self._bias = byte_bias(structs)
-        self._const_method = structs.field("Method::_constMethod")
-        self._access_flags = structs.field("Method::_access_flags")
-        self._pool = structs.field("ConstMethod::_constants")
-        self._code_size = structs.field("ConstMethod::_code_size")
-        self._size_in_words = structs.field("ConstMethod::_constMethod_size")
-        self._name_index = structs.field("ConstMethod::_name_index")
-        self._signature_index = structs.field("ConstMethod::_signature_index")
-        self._flags = structs.field("ConstMethod::_flags._flags", "ConstMethod::_flags")
-        self._has_lines = structs.constant(
-            "ConstMethodFlags::_misc_has_linenumber_table", "ConstMethod::_has_linenumber_table"
-        )
-        self._holder = structs.field("ConstantPool::_pool_holder")
-        self._pool_length = structs.field("ConstantPool::_length")
-        self._pool_tags = structs.field("ConstantPool::_tags")
-        self._first_tag = structs.offset("Array<u1>::_data")
-        self._pool_header = structs.size_of("ConstantPool")
-        self._const_method_header = structs.size_of("ConstMethod")
+        self._const_method = structs.field(vm.METHOD_CONST)
+        self._access_flags = structs.field(vm.METHOD_ACCESS)
+        self._pool = structs.field(vm.CONST_METHOD_POOL)
+        self._code_size = structs.field(vm.CONST_METHOD_CODE_SIZE)
+        self._size_in_words = structs.field(vm.CONST_METHOD_WORDS)
+        self._name_index = structs.field(vm.CONST_METHOD_NAME)
+        self._signature_index = structs.field(vm.CONST_METHOD_SIGNATURE)
+        self._flags = structs.field(vm.CONST_METHOD_FLAGS)
+        self._has_lines = structs.constant(vm.HAS_LINES)
+        self._holder = structs.field(vm.POOL_HOLDER)
+        self._pool_length = structs.field(vm.POOL_LENGTH)
+        self._pool_tags = structs.field(vm.POOL_TAGS)
+        self._first_tag = structs.offset(vm.BYTE_ARRAY_DATA)
+        self._pool_header = structs.size_of(vm.POOL)
+        self._const_method_header = structs.size_of(vm.CONST_METHOD)
         self._methods: dict[int, Method] = {}
         self._lines: dict[int, list[tuple[int, int]]] = {}
-
-    def resumed(self) -> None:
-        self._methods.clear()
-        self._lines.clear()
 
     def at(self, address: int) -> Method:
         """Raises a TargetError unless everything that the pointer leads to looks like a method."""
@@ -82,14 +77,14 @@ class Methods:
 
     def named(self, klass: int, name: str) -> Method | None:
         """The first method of this name that the class itself declares."""
-        array = self._structs.field("InstanceKlass::_methods")(klass)
-        count = self._structs.field("Array<Method*>::_length", "Array<int>::_length")(array) & 0xFFFF
-        pointers = self._memory.words(array + self._structs.offset("Array<Method*>::_data"), count)
+        array = self._structs.field(vm.KLASS_METHODS)(klass)
+        count = self._structs.field(vm.ARRAY_LENGTH)(array) & 0xFFFF
+        pointers = self._memory.words(array + self._structs.offset(vm.METHOD_ARRAY_DATA), count)
         return next((method for method in map(self.at, pointers) if method.name == name), None)
 
     def is_redefined(self, method: Method) -> bool:
         """Whether its class has been replaced by a newer version, which has another pool."""
-        current = self._structs.field("InstanceKlass::_constants")(method.holder)
+        current = self._structs.field(vm.KLASS_POOL)(method.holder)
         return method.constant_pool != current and not method.is_native
 
     def line(self, method: Method, bci: int | None) -> int | None:
@@ -141,11 +136,11 @@ class Methods:
         return self._size_in_words(const_method) * self._memory.word_size
 
     def _source_file(self, pool: int, holder: int) -> str | None:
-        if in_pool := self._structs.optional_field("ConstantPool::_source_file_name_index"):
+        if in_pool := self._structs.optional_field(vm.POOL_SOURCE_FILE):
             index = in_pool(pool)
         else:
-            index = self._structs.field("InstanceKlass::_source_file_name_index")(holder)
-            pool = self._structs.field("InstanceKlass::_constants")(holder)
+            index = self._structs.field(vm.KLASS_SOURCE_FILE)(holder)
+            pool = self._structs.field(vm.KLASS_POOL)(holder)
         # A method-handle intrinsic has its class's index, but a tiny pool of its own.
         return self.pool_symbol(pool, index) if 0 < index < self._pool_length(pool) else None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import CorruptError
 
@@ -24,15 +25,11 @@ class Names:
 
     def __init__(self, structs: VmStructs) -> None:
         self._memory = structs.memory
-        self._length = structs.field("Symbol::_length")
-        self._body = structs.offset("Symbol::_body")
-        self._klass_name = structs.field("Klass::_name")
+        self._length = structs.field(vm.SYMBOL_LENGTH)
+        self._body = structs.offset(vm.SYMBOL_BODY)
+        self._klass_name = structs.field(vm.KLASS_NAME)
         self._symbols: dict[int, str] = {}
         self._klasses: dict[int, str] = {}
-
-    def resumed(self) -> None:
-        self._symbols.clear()
-        self._klasses.clear()
 
     def symbol(self, address: int) -> str:
         text = self._symbols.get(address)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.metadata.methods import ACC_STATIC, Method
 
 if TYPE_CHECKING:
@@ -14,9 +15,9 @@ _TYPE = re.compile(r"\[*(?:L[^;]*;|[A-Z])")
 _ANNOTATIONS = ("method_annotations", "parameter_annotations", "type_annotations", "default_annotations")
 # The tables that lie between a ConstMethod's local variables and its end, last first. Each ends with its length.
 _LATER_TABLES = (
-    ("method_parameters", "MethodParametersElement"),
-    ("checked_exceptions", "CheckedExceptionElement"),
-    ("exception_table", "ExceptionTableElement"),
+    ("method_parameters", vm.PARAMETER),
+    ("checked_exceptions", vm.CHECKED_EXCEPTION),
+    ("exception_table", vm.EXCEPTION_HANDLER),
 )
 
 
@@ -46,23 +47,20 @@ def _arguments(method: Method) -> list[Variable]:
 
 def _table(jvm: Jvm, method: Method) -> list[tuple[range, Variable]] | None:
     structs, memory = jvm.structs, jvm.memory
-    flags = structs.field("ConstMethod::_flags._flags", "ConstMethod::_flags")(method.const_method)
+    flags = structs.field(vm.CONST_METHOD_FLAGS)(method.const_method)
 
     def has(part: str) -> bool:
-        return bool(flags & structs.constant(f"ConstMethodFlags::_misc_has_{part}", f"ConstMethod::_has_{part}"))
+        return bool(flags & structs.constant(vm.METHOD_HAS[part]))
 
     if not has("localvariable_table"):
         return None
-    words = structs.field("ConstMethod::_constMethod_size")(method.const_method) - sum(map(has, _ANNOTATIONS))
+    words = structs.field(vm.CONST_METHOD_WORDS)(method.const_method) - sum(map(has, _ANNOTATIONS))
     end = method.const_method + words * memory.word_size - 2 * has("generic_signature")
     for part, element in _LATER_TABLES:
         if has(part):
             end -= 2 + memory.u16(end - 2) * structs.size_of(element)
-    size = structs.size_of("LocalVariableTableElement")
-    start, length, name, signature, slot = (
-        structs.field(f"LocalVariableTableElement::{column}")
-        for column in ("start_bci", "length", "name_cp_index", "descriptor_cp_index", "slot")
-    )
+    size = structs.size_of(vm.VARIABLE)
+    start, length, name, signature, slot = map(structs.field, vm.VARIABLE_COLUMNS)
     pool, text = method.constant_pool, jvm.methods.pool_symbol
     return [
         (

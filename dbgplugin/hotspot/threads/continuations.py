@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from dbgplugin.hotspot.code.codecache import Blob
 from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.metadata.methods import Method
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.native.analysis.decoders import decoder_for
@@ -35,7 +36,7 @@ def is_entry(method: Method) -> bool:
 def entry_blob(jvm: Jvm, continuation: int) -> Blob:
     for klass in jvm.objects.fields.lineage(jvm.objects.klass_of(continuation)):
         if jvm.names.klass(klass) == CONTINUATION and (method := jvm.methods.named(klass, _ENTRY)):
-            blob = jvm.code.blob_at(jvm.structs.field("Method::_code")(method.address))
+            blob = jvm.code.blob_at(jvm.structs.field(vm.METHOD_CODE)(method.address))
             if blob:
                 return blob
     raise CorruptError(f"{CONTINUATION}.{_ENTRY} has no code")
@@ -47,7 +48,7 @@ def entry_field_of_barrier(jvm: Jvm, blob: Blob, pc: int) -> int | None:
     VMStructs has neither, but the barrier gives both away: it starts by loading sp from that field.
     """
     arch = jvm.memory.arch
-    may_be_barrier = blob.name.startswith("StubRoutines") and jvm.structs.has("JavaThread::_vthread")
+    may_be_barrier = blob.name.startswith("StubRoutines") and jvm.structs.has(vm.VIRTUAL_THREADS)
     decoder = decoder_for(arch.name) if may_be_barrier else None
     if decoder is None:
         return None
@@ -100,6 +101,6 @@ def chunks(jvm: Jvm, continuation: int) -> Iterator[Chunk]:
             raise CorruptError(f"the stack chunk at {chunk:#x} is damaged")
         if sp < bottom:
             # The stack follows the object's own fields, whose size the layout helper gives.
-            stack = chunk + (jvm.structs.field("Klass::_layout_helper")(objects.klass_of(chunk)) & -word_size)
+            stack = chunk + (jvm.structs.field(vm.KLASS_LAYOUT)(objects.klass_of(chunk)) & -word_size)
             yield Chunk(stack + sp * word_size, stack + bottom * word_size, chunk)
         chunk = objects.get(chunk, "parent")

@@ -8,6 +8,7 @@ from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from dbgplugin.hotspot.heap.objects import Objects
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.hotspot.metadata.methods import Methods
 from dbgplugin.hotspot.threads.vm_threads import vm_thread_name
@@ -18,7 +19,6 @@ from dbgplugin.model.walk import ThreadDetails
 MAX_THREADS = 1_000_000
 VIRTUAL_THREAD = "java.lang.VirtualThread"
 
-_THREAD_IDS = ("OSThread::_unique_thread_id", "OSThread::_thread_id")
 _COMPILER_NAMES = ("C1 CompilerThread", "C2 CompilerThread", "JVMCI")
 # A thread's status is made of the JVM Tool Interface's JVMTI_THREAD_STATE bits.
 _STATES = ((0x4, "RUNNABLE"), (0x400, "BLOCKED"), (0x10, "WAITING"), (0x20, "TIMED_WAITING"), (0x2, "TERMINATED"))
@@ -71,12 +71,12 @@ class JavaThread:
     @cached_property
     def thread_object(self) -> int:
         """Its java.lang.Thread, or 0 while it is starting or attaching."""
-        return attempt(lambda: self._objects.root(self.address, "JavaThread::_threadObj")) or 0
+        return attempt(lambda: self._objects.root(self.address, vm.THREAD_OBJECT)) or 0
 
     @cached_property
     def name(self) -> str | None:
         name = attempt(lambda: thread_name(self._objects, self.thread_object)) if self.thread_object else None
-        known, key = self._threads.last_names, (self.address, self.tid)
+        known, key = self._threads.hints.last_names, (self.address, self.tid)
         if name:
             known[key] = name
         return known.get(key)
@@ -92,18 +92,18 @@ class JavaThread:
 
     @cached_property
     def vm_state(self) -> str | None:
-        value = attempt(lambda: self._structs.field("JavaThread::_thread_state")(self.address))
-        return None if value is None else self._threads.vm_states.get(value)
+        value = attempt(lambda: self._structs.field(vm.THREAD_VM_STATE)(self.address))
+        return None if value is None else self._threads.hints.vm_states.get(value)
 
     @property
     def is_waiting_in_vm(self) -> bool:
         """Whether it waits to be notified, on an object or on one of the JVM's own monitors."""
         structs = self._structs
-        state = structs.optional_field("OSThread::_state")
+        state = structs.optional_field(vm.OS_THREAD_STATE)
         if state is None:
-            return bool(structs.field("JavaThread::_current_waiting_monitor")(self.address))
-        waiting = structs.constant("OBJECT_WAIT"), structs.constant("CONDVAR_WAIT")
-        return state(structs.field("JavaThread::_osthread")(self.address)) in waiting
+            return bool(structs.field(vm.THREAD_WAITING_MONITOR)(self.address))
+        waiting = structs.constant(vm.IN_OBJECT_WAIT), structs.constant(vm.IN_CONDITION_WAIT)
+        return state(structs.field(vm.THREAD_OS_THREAD)(self.address)) in waiting
 
     @property
     def mounted(self) -> Mounted | None:
@@ -114,7 +114,7 @@ class JavaThread:
     def _assigned(self) -> Mounted | None:
         if not self._threads.has_virtual or not self.thread_object:
             return None
-        current = attempt(lambda: self._objects.root(self.address, "JavaThread::_vthread"))
+        current = attempt(lambda: self._objects.root(self.address, vm.THREAD_VIRTUAL))
         oop = attempt(self._owner_of_continuation) if current == self.thread_object else current
         if not oop:
             return None
@@ -158,49 +158,53 @@ class JavaThread:
 
     def _compiling(self) -> str | None:
         field = self._structs.field
-        environment = field("CompilerThread::_env")(self.address)
+        environment = field(vm.COMPILER_ENVIRONMENT)(self.address)
         # Only the name says that this is a compiler thread. A real one has its ciEnv on its own stack.
         if not self.stack_low <= environment < self.stack_high:
             return None
-        task = field("ciEnv::_task")(environment)
+        task = field(vm.COMPILER_TASK)(environment)
         if not task:
             return None
-        method = Methods(self._structs, self._objects.names).at(field("CompileTask::_method")(task))
+        method = self._threads.methods.at(field(vm.TASK_METHOD)(task))
         return f"{method.class_name}.{method.name}"
 
 
-class Threads:
-    def __init__(self, structs: VmStructs, objects: Objects) -> None:
-        self.structs = structs
-        self.objects = objects
-        self.vm_states = {
-            value: name[len("_thread_") :] for name, value in structs.constants.items() if name.startswith("_thread_")
-        }
-        self.has_virtual = structs.has("JavaThread::_vthread")
-        self._last_found: dict[int, int] = {}  # JavaThread* by system id: a hint that outlives a stop
+class ThreadHints:
+    """What outlives a stop."""
+
+    def __init__(self, structs: VmStructs) -> None:
+        self.vm_states = {structs.constant(state): name for name, state in vm.VM_STATES.items() if structs.has(state)}
+        self.last_found: dict[int, int] = {}  # JavaThread* by system id
         # While a full collection compacts the heap, no name can be read. Those of earlier stops stand in.
         self.last_names: dict[tuple[int, int | None], str] = {}
+
+
+class Threads:
+    """Lives for one stop."""
+
+    def __init__(self, objects: Objects, methods: Methods, hints: ThreadHints) -> None:
+        self.structs = objects.structs
+        self.objects = objects
+        self.methods = methods
+        self.hints = hints
+        self.has_virtual = self.structs.has(vm.VIRTUAL_THREADS)
         self._addresses: Sequence[int] | None = None
         self._index: _Index | None = None
         # Carriers whose walk showed that their virtual thread's frames are yet to come, or already back in the heap.
         self.outside_continuations: set[int] = set()
-
-    def resumed(self) -> None:
-        self.outside_continuations.clear()
-        self._addresses = self._index = None
 
     def all(self) -> list[JavaThread]:
         return self._indexed().threads
 
     def find(self, tid: int, sp: int | None) -> JavaThread | None:
         """By stack first, as ids differ between PID namespaces; then by id, as sp may be on a signal stack."""
-        if self._index is None and sp is not None and (hint := self._last_found.get(tid)) in self.addresses():
+        if self._index is None and sp is not None and (hint := self.hints.last_found.get(tid)) in self.addresses():
             thread = self._read(hint or 0)
             if thread and thread.stack_low <= sp < thread.stack_high:
                 return thread
         thread = self._indexed().find(tid, sp)
         if thread:
-            self._last_found[tid] = thread.address
+            self.hints.last_found[tid] = thread.address
         return thread
 
     def holding(self, address: int) -> JavaThread | None:
@@ -218,9 +222,8 @@ class Threads:
 
     def _read(self, address: int) -> JavaThread | None:
         field = self.structs.field
-        stack_base, stack_size = field("JavaThread::_stack_base"), field("JavaThread::_stack_size")
-        # On macOS the plain id is a Mach port, which only the process itself knows its threads by.
-        os_thread, thread_id = field("JavaThread::_osthread"), field(*_THREAD_IDS)
+        stack_base, stack_size = field(vm.THREAD_STACK_BASE), field(vm.THREAD_STACK_SIZE)
+        os_thread, thread_id = field(vm.THREAD_OS_THREAD), field(vm.OS_THREAD_ID)
         try:
             high, size = stack_base(address), stack_size(address)
         except TargetError:
@@ -231,23 +234,23 @@ class Threads:
     def addresses(self) -> Sequence[int]:
         """Each JavaThread*, oldest first."""
         if self._addresses is None:
-            self._addresses = self._array() if self.structs.has("ThreadsList::_threads") else self._chain()
+            self._addresses = self._array() if self.structs.has(vm.THREAD_LIST_ARRAY) else self._chain()
         return self._addresses
 
     def _array(self) -> Sequence[int]:
         structs = self.structs
-        threads = structs.static("ThreadsSMRSupport::_java_thread_list")
+        threads = structs.static(vm.THREAD_LIST)
         if not threads:
             return ()
-        count = structs.field("ThreadsList::_length")(threads) & 0xFFFFFFFF
+        count = structs.field(vm.THREAD_LIST_LENGTH)(threads) & 0xFFFFFFFF
         if count > MAX_THREADS:
             raise CorruptError(f"the JVM lists more than {MAX_THREADS} threads")
-        return structs.memory.words(structs.field("ThreadsList::_threads")(threads), count)
+        return structs.memory.words(structs.field(vm.THREAD_LIST_ARRAY)(threads), count)
 
     def _chain(self) -> Sequence[int]:
-        following = self.structs.field("JavaThread::_next")
+        following = self.structs.field(vm.THREAD_NEXT)
         found: dict[int, None] = {}
-        address = self.structs.static("Threads::_thread_list")
+        address = self.structs.static(vm.FIRST_THREAD)
         while address and address not in found and len(found) < MAX_THREADS:
             found[address] = None
             address = attempt(partial(following, address)) or 0

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from dbgplugin.hotspot.heap.objects import Objects
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.model.errors import ReadError, TargetError
 from dbgplugin.model.frames import StackFrame
 
@@ -54,7 +55,7 @@ def _owns_stack(objects: Objects, thread: int, sp: int) -> bool:
     if thread < 4096 or thread % structs.memory.word_size or objects.in_heap(thread):
         return False
     # VMStructs lists these fields of Thread under JavaThread.
-    base_of, size_of = structs.field("JavaThread::_stack_base"), structs.field("JavaThread::_stack_size")
+    base_of, size_of = structs.field(vm.THREAD_STACK_BASE), structs.field(vm.THREAD_STACK_SIZE)
     try:
         base = base_of(thread)
         return base % 16 == 0 and 0 < base - sp <= size_of(thread) <= _LARGEST_STACK
@@ -65,7 +66,7 @@ def _owns_stack(objects: Objects, thread: int, sp: int) -> bool:
 def _name(objects: Objects, thread: int) -> str | None:
     structs = objects.structs
     try:
-        text = structs.field("NamedThread::_name")(thread)
+        text = structs.field(vm.VM_THREAD_NAME)(thread)
         name = "" if objects.in_heap(text) else structs.memory.c_string(text, 64)
     except ReadError:
         return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Union
 
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.compressed import CompressedStream
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.frames import JavaOrigin
@@ -16,11 +17,10 @@ MAX_OBJECT_NESTING = 200
 SLOT_BYTES = 4
 
 _LOCATION, _INT, _OOP, _LONG, _DOUBLE, _OBJECT, _OBJECT_ID, _BOX, _MARKER, _MERGE = range(10)
-_LOCATION_TYPES = ("normal", "oop", "narrowoop", "int_in_long", "lng", "float_in_dbl", "dbl")
 
 
 class Location(NamedTuple):
-    holds: str  # one of _LOCATION_TYPES
+    holds: str  # a key of vm.LOCATION_TYPES
     in_register: bool
     place: int  # bytes above the frame's sp, or HotSpot's number for the register
 
@@ -139,15 +139,16 @@ class ScopeValues:
 
     def _location(self, bits: int) -> Location | None:
         constant = self._structs.constant
-        code = bits & constant("Location::TYPE_MASK")
-        holds = next((name for name in _LOCATION_TYPES if constant(f"Location::{name}") == code), None)
+        code = bits & constant(vm.LOCATION_TYPE_MASK)
+        holds = next((name for name, entry in vm.LOCATION_TYPES.items() if constant(entry) == code), None)
         if holds is None:
             return None
-        in_register = bool(bits & constant("Location::WHERE_MASK"))
-        place = bits >> constant("Location::OFFSET_SHIFT")
+        in_register = bool(bits & constant(vm.LOCATION_WHERE_MASK))
+        place = bits >> constant(vm.LOCATION_OFFSET_SHIFT)
         return Location(holds, in_register, place if in_register else place * SLOT_BYTES)
 
     def _constant_object(self, index: int) -> ConstantObject:
         nmethod = self._origin.nmethod
-        table = nmethod + self._structs.field("nmethod::_oops_offset", "CodeBlob::_data_offset")(nmethod)
+        oops = vm.NMETHOD_OOPS if self._structs.has(vm.NMETHOD_OOPS) else vm.BLOB_DATA
+        table = nmethod + self._structs.field(oops)(nmethod)
         return ConstantObject(index and table + (index - 1) * self._structs.memory.word_size)

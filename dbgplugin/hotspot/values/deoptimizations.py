@@ -7,6 +7,7 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind, Site, StackFrame
 
@@ -46,12 +47,9 @@ class Deoptimizations:
         if jvm.interpreter.contains(site.pc) and "deoptimization" in jvm.interpreter.codelet_at(site.pc).name:
             return True, True
         # Once such a frame has run on, only its method's profile tells: it counts traps and discarded compilations.
-        profile = jvm.structs.field("Method::_method_data")(site.origin.method)
+        profile = jvm.structs.field(vm.METHOD_PROFILE)(site.origin.method)
         if not profile:
-            return bool(jvm.structs.field("Method::_code")(site.origin.method)), False
-        discarded, traps = (
-            profile + jvm.structs.offset(f"MethodData::_compiler_counters.{name}", f"MethodData::{name}")
-            for name in ("_nof_decompiles", "_trap_hist._array[0]")
-        )
-        reasons = jvm.structs.constant("Deoptimization::Reason_unstable_if") + 1  # not every later one is counted
+            return bool(jvm.structs.field(vm.METHOD_CODE)(site.origin.method)), False
+        discarded, traps = (profile + jvm.structs.offset(part) for part in (vm.PROFILE_DECOMPILES, vm.PROFILE_TRAPS))
+        reasons = jvm.structs.constant(vm.LAST_COUNTED_TRAP) + 1  # not every later one is counted
         return True, bool(jvm.memory.u32(discarded)) or any(jvm.memory.read(traps, reasons))

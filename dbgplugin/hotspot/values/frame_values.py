@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from dbgplugin.hotspot.heap.objects import Objects
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.threads.continuations import MAX_NESTING, Chunk, chunks
 from dbgplugin.hotspot.values.debug_values import Bits, ConstantObject, Location, Merge, Value
 from dbgplugin.hotspot.values.saved_registers import register_count, saved_registers
@@ -92,10 +93,10 @@ class FrameValues:
         bottom = (frame.registers.fp or 0) + rules.monitor_bottom_slot * self._memory.word_size
         if top == bottom:
             return []
-        size = structs.size_of("BasicObjectLock")
+        size = structs.size_of(vm.FRAME_LOCK)
         if not 0 < bottom - top <= MAX_FRAME_MONITORS * size or (bottom - top) % size:
             raise CorruptError(f"the monitors of the interpreted frame at {frame.registers.sp:#x} are damaged")
-        places = range(top + structs.offset("BasicObjectLock::_obj"), bottom, size)
+        places = range(top + structs.offset(vm.FRAME_LOCK_OBJECT), bottom, size)
         return [oop for place in places if (oop := self.reference_at(frame, place))]
 
     def _pointer_in(self, frame: StackFrame, slot: int) -> int:
@@ -152,7 +153,7 @@ class FrameValues:
         memory, structs = self._memory, self._jvm.structs
         if number >= register_count(structs):
             return False
-        name = memory.word(structs.offset("VMRegImpl::regName[0]") + number * memory.word_size)
+        name = memory.word(structs.offset(vm.REGISTER_NAMES) + number * memory.word_size)
         return memory.c_string(name, 16).lower() in _FRAME_POINTER_NAMES
 
     @cached_property

@@ -7,6 +7,7 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.metadata.methods import ACC_STATIC, ACC_SYNCHRONIZED
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.threads.virtual_threads import VirtualThread
@@ -119,8 +120,8 @@ class Locks:
         blob = jvm.code.blob_at(origin.nmethod)
         # The offsets of the receiver and the lock record are not exported. They share their place with the OSR link,
         # or in older JVMs are about the last thing in an nmethod.
-        end = jvm.structs.size_of("nmethod")
-        for place in (jvm.structs.offset("nmethod::_osr_link"), *range(end - 8, end - _NMETHOD_TAIL_BYTES, -4)):
+        end = jvm.structs.size_of(vm.NMETHOD)
+        for place in (jvm.structs.offset(vm.NMETHOD_OSR_LINK), *range(end - 8, end - _NMETHOD_TAIL_BYTES, -4)):
             receiver, record = jvm.memory.unpack(jvm.memory.layout("ii"), origin.nmethod + place)
             if blob and 0 <= receiver < record < blob.frame_size and not (receiver | record) % jvm.memory.word_size:
                 oop = values.reference_at(frame, frame.registers.sp + receiver)

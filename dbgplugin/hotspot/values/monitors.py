@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from dbgplugin.hotspot.heap.objects import LOCK_BITS
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.threads.java_threads import JavaThread, thread_name
 from dbgplugin.hotspot.threads.virtual_threads import VirtualThread, VirtualThreadReader, unmounted
 from dbgplugin.hotspot.values.frame_values import has_narrow_frames
@@ -122,10 +123,10 @@ class Monitors:
         elif initialization := self._class_awaited(thread):
             return initialization
         else:
-            monitor = self._structs.field("JavaThread::_current_waiting_monitor")(thread.address)
+            monitor = self._structs.field(vm.THREAD_WAITING_MONITOR)(thread.address)
             relation = "waiting-to-relock" if thread.state == "BLOCKED" else "waiting-on"
             if not monitor:
-                monitor = self._structs.field("JavaThread::_current_pending_monitor")(thread.address)
+                monitor = self._structs.field(vm.THREAD_PENDING_MONITOR)(thread.address)
                 relation = "waiting-to-lock"
         locked = self._object_of(monitor) if monitor else 0
         if not self._objects.is_object(locked):
@@ -139,13 +140,13 @@ class Monitors:
             return None
         structs, memory, objects = self._structs, self._memory, self._objects
         # Newer JVMs note the class in a field of the thread that is not exported.
-        for word in memory.words(thread.address, structs.size_of("JavaThread") // memory.word_size):
+        for word in memory.words(thread.address, structs.size_of(vm.THREAD) // memory.word_size):
             if word >= PAGE_SIZE and not word % memory.word_size and not objects.in_heap(word):
                 wait = attempt(partial(self._initialization, word))
                 if wait and wait.owner != identity(thread):
                     return wait
         # Older ones show only the monitor, whose object the class's mirror holds.
-        monitor = structs.field("JavaThread::_current_waiting_monitor")(thread.address)
+        monitor = structs.field(vm.THREAD_WAITING_MONITOR)(thread.address)
         for wait in self._initializations if monitor else ():
             if self._object_of(monitor) in (objects.get_optional(wait.oop, name) for name in _INIT_LOCK_FIELDS):
                 return wait._replace(in_dump=False)
@@ -153,10 +154,10 @@ class Monitors:
 
     def _initialization(self, klass: int) -> Wait | None:
         structs, objects = self._structs, self._objects
-        state = self._memory.u8(klass + structs.offset("InstanceKlass::_init_state"))
-        if state != structs.constant("InstanceKlass::being_initialized"):
+        state = self._memory.u8(klass + structs.offset(vm.KLASS_INIT_STATE))
+        if state != structs.constant(vm.BEING_INITIALIZED):
             return None
-        owner = self._by_address.get(structs.field("InstanceKlass::_init_thread")(klass))
+        owner = self._by_address.get(structs.field(vm.KLASS_INIT_THREAD)(klass))
         if not owner or objects.mirrored(objects.mirror(klass)) != klass:
             return None
         return Wait("waiting-to-initialize", objects.mirror(klass), 0, owner)
@@ -168,21 +169,21 @@ class Monitors:
 
     def _object_of(self, monitor: int) -> int:
         """The field has no type in VMStructs. It became a WeakHandle when monitors got a list of those in use."""
-        value = self._structs.field("ObjectMonitor::_object")(monitor)
-        if self._structs.has("ObjectSynchronizer::_in_use_list"):
+        value = self._structs.field(vm.MONITOR_OBJECT)(monitor)
+        if self._structs.has(vm.MONITORS_HOLD_HANDLES):
             return self._objects.handle(value)
         return self._objects.from_frame(value)
 
     def _owner(self, monitor: int, oop: int) -> int:
         structs = self._structs
-        owner = structs.field("ObjectMonitor::_owner")(monitor)
+        owner = structs.field(vm.MONITOR_OWNER)(monitor)
         if owner == _ANONYMOUS_OWNER:  # inflated by a rival, and the owner has yet to notice
             if self._has_lock_stacks:
                 return self._on_lock_stack(oop)
-            return self._stack_owner(structs.field("ObjectMonitor::_stack_locker")(monitor))
+            return self._stack_owner(structs.field(vm.MONITOR_STACK_LOCKER)(monitor))
         if owner < _FIRST_OWNER:
             return 0
-        if structs.has("JavaThread::_monitor_owner_id"):
+        if structs.has(vm.OWNERS_ARE_THREAD_IDS):
             return self._by_id.get(owner) or self._unmounted_by_id.get(owner)
         return self._by_address.get(owner) or self._stack_owner(owner)
 
@@ -195,9 +196,10 @@ class Monitors:
 
     @cached_property
     def _has_lock_stacks(self) -> bool:
+        if not self._structs.has(vm.THREAD_LOCK_STACK):
+            return False
         mode = self._objects.flags.number("LockingMode")
-        lightweight = mode is None or mode == self._structs.constants.get("LM_LIGHTWEIGHT")
-        return lightweight and self._structs.has("JavaThread::_lock_stack")
+        return mode is None or mode == self._structs.constant(vm.LIGHTWEIGHT_LOCKING)
 
     @cached_property
     def _running(self) -> dict[int, JavaThread]:
@@ -213,7 +215,7 @@ class Monitors:
 
     def _unmounted(self, listed: Sequence[VirtualThread]) -> Iterator[VirtualThread]:
         """Only JVMs whose monitors name their owner by id let a virtual thread unmount while it holds one."""
-        if self._structs.has("JavaThread::_monitor_owner_id"):
+        if self._structs.has(vm.OWNERS_ARE_THREAD_IDS):
             yield from listed
             yield from self._all_unmounted
 
@@ -224,12 +226,12 @@ class Monitors:
     @cached_property
     def _lock_stacks(self) -> dict[int, int]:
         structs, word_size = self._structs, self._memory.word_size
-        lock_stack = structs.offset("JavaThread::_lock_stack")
-        first = lock_stack + structs.offset("LockStack::_base[0]")
+        lock_stack = structs.offset(vm.THREAD_LOCK_STACK)
+        first = lock_stack + structs.offset(vm.LOCK_STACK_BASE)
         holders = {}
         for oop, thread in self._running.items():
             try:
-                top = structs.field("LockStack::_top")(thread.address + lock_stack)  # in bytes from the JavaThread
+                top = structs.field(vm.LOCK_STACK_TOP)(thread.address + lock_stack)  # in bytes from the JavaThread
                 for offset in range(first, top, word_size)[:MAX_LOCK_STACK]:
                     holders[self._objects.from_frame(self._memory.word(thread.address + offset), thread.address)] = oop
             except TargetError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from dbgplugin.hotspot.code.codecache import Blob
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.compressed import CompressedStream, byte_bias
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.hotspot.values.debug_values import SLOT_BYTES
@@ -19,8 +20,8 @@ _LONGEST_ENTRY = 10
 
 def register_count(structs: VmStructs) -> int:
     """HotSpot numbers stack slots on from its registers, so this is also the number of the first slot."""
-    first_slot = structs.static("VMRegImpl::stack0")
-    count = structs.constant("ConcreteRegisterImpl::number_of_registers")
+    first_slot = structs.static(vm.FIRST_STACK_SLOT)
+    count = structs.constant(vm.REGISTER_COUNT)
     # The field once held the number itself. Now it is a pointer, and the number is a multiple of 8.
     return first_slot if count <= first_slot < count + 8 else count + 7 & -8
 
@@ -33,10 +34,7 @@ def saved_registers(jvm: Jvm, pc: int) -> dict[int, int]:
         return {}
     data, count = found
     stream = CompressedStream(jvm.memory, data, data + _bounded(count) * _LONGEST_ENTRY, byte_bias(structs))
-    type_mask, shift, callee_saved, derived = (
-        structs.constant(f"OopMapValue::{name}")
-        for name in ("type_mask_in_place", "register_shift", "callee_saved_value", "derived_oop_value")
-    )
+    type_mask, shift, callee_saved, derived = map(structs.constant, vm.OOP_MAP_VALUE)
     first_slot, places = register_count(structs), {}
     for _ in range(count):
         entry = stream.unsigned()
@@ -49,21 +47,21 @@ def saved_registers(jvm: Jvm, pc: int) -> dict[int, int]:
 def _oop_map(structs: VmStructs, blob: Blob, offset: int) -> tuple[int, int] | None:
     """The address of its entries, and their number."""
     field = structs.field
-    maps = field("CodeBlob::_oop_maps")(blob.address)
+    maps = field(vm.BLOB_OOP_MAPS)(blob.address)
     if not maps:
         return None
-    if not structs.has_type("ImmutableOopMapSet"):
-        count = _bounded(field("OopMapSet::_om_count")(maps))
-        for oop_map in structs.memory.words(field("OopMapSet::_om_data")(maps), count):
-            if field("OopMap::_pc_offset")(oop_map) == offset:
-                return field("OopMap::_omv_data")(oop_map), field("OopMap::_omv_count")(oop_map)
+    if not structs.has(vm.OOP_MAP_SET):
+        count = _bounded(field(vm.OLD_MAP_SET_COUNT)(maps))
+        for oop_map in structs.memory.words(field(vm.OLD_MAP_SET_DATA)(maps), count):
+            if field(vm.OLD_MAP_PC)(oop_map) == offset:
+                return field(vm.OLD_MAP_DATA)(oop_map), field(vm.OLD_MAP_COUNT)(oop_map)
         return None
-    pairs, size = maps + structs.size_of("ImmutableOopMapSet"), structs.size_of("ImmutableOopMapPair")
-    end = pairs + _bounded(field("ImmutableOopMapSet::_count")(maps)) * size
+    pairs, size = maps + structs.size_of(vm.OOP_MAP_SET), structs.size_of(vm.OOP_MAP_PAIR)
+    end = pairs + _bounded(field(vm.OOP_MAP_SET_COUNT)(maps)) * size
     for pair in range(pairs, end, size):
-        if field("ImmutableOopMapPair::_pc_offset")(pair) == offset:
-            oop_map = end + field("ImmutableOopMapPair::_oopmap_offset")(pair)
-            return oop_map + structs.size_of("ImmutableOopMap"), field("ImmutableOopMap::_count")(oop_map)
+        if field(vm.OOP_MAP_PAIR_PC)(pair) == offset:
+            oop_map = end + field(vm.OOP_MAP_PAIR_MAP)(pair)
+            return oop_map + structs.size_of(vm.OOP_MAP), field(vm.OOP_MAP_COUNT)(oop_map)
     return None
 
 
