@@ -48,9 +48,10 @@ def pending_signal() -> Signal | None:
         info = gdb.parse_and_eval("$_siginfo")
         name, code = signal_name(int(info["si_signo"])), int(info["si_code"])
         address = int(info["_sifields"]["_sigfault"]["si_addr"])
+        sender = int(info["_sifields"]["_kill"]["si_pid"]) if code <= 0 else None
     except gdb.error:
         return None
-    return None if name in DEBUGGER_SIGNALS else Signal(name, code, address if code > 0 else None)
+    return None if name in DEBUGGER_SIGNALS else Signal(name, code, address if code > 0 else None, sender)
 
 
 class GdbTarget:
