@@ -13,17 +13,17 @@ from dbgplugin.formats.elf.file import ElfFile
 from dbgplugin.formats.elf.symbols import SymbolTable, find_value, string_at
 from dbgplugin.formats.files import File, FileVersion, Read, file_version
 from dbgplugin.formats.structures import Section
-from dbgplugin.model.debug_info import SourceLine, Symbol
+from dbgplugin.model.debug_info import InlinedCall, SourceLine, Symbol
 from dbgplugin.model.errors import CorruptError, ReadError, TargetError, attempt
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.target import MemoryRange
-from dbgplugin.process.debug_files import embedded_symbols, find_debug_file
+from dbgplugin.process.debug_files import embedded_symbols, find_debug_file, find_shared_file
 from dbgplugin.process.locate import HOW_TO_SUPPLY, open_if_present
 from dbgplugin.process.module import Module
 from dbgplugin.process.surroundings import Surroundings
 
 if TYPE_CHECKING:
-    from dbgplugin.formats.dwarf.lines import LineFinder
+    from dbgplugin.process.sources import Sources
 
 __all__ = ["ElfModule", "Headers", "Surroundings", "read_loaded_headers"]
 
@@ -314,23 +314,30 @@ class ElfModule(Module):
         return None
 
     @cached_property
-    def _dwarf_file(self) -> ElfFile | None:
-        images = filter(None, (self.file, self.debug_file))
-        return next((image for image in images if ".debug_line" in image.sections), None)
+    def _sources(self) -> Sources | None:
+        for image in filter(None, (self.file, self.debug_file)):
+            if ".debug_line" in image.sections:
+                from dbgplugin.process.sources import Sources
 
-    @cached_property
-    def _lines(self) -> LineFinder | None:
-        if self._dwarf_file:
-            from dbgplugin.formats.dwarf.lines import LineFinder
-
-            with self._reporting("source lines"):
-                return LineFinder(self._dwarf_file)
+                with self._reporting("source lines"):
+                    return Sources(
+                        image, partial(find_shared_file, image, self.first_mapping, self._locator, self.warn)
+                    )
         return None
 
     def line_at(self, address: int) -> SourceLine | None:
         with self._reporting("source lines"):
-            return self._lines.at(address - self.bias) if self._lines else None
+            return self._sources.lines.at(address - self.bias) if self._sources else None
         return None
+
+    def inlines_at(self, address: int) -> tuple[InlinedCall, ...] | None:
+        with self._reporting("inlined functions"):
+            return self._sources.inlines_at(address - self.bias) if self._sources else None
+        return None
+
+    @property
+    def inlines_are_cheap(self) -> bool:
+        return bool(attempt(lambda: self._sources and self._sources.is_small))
 
     def unwind_section(self, kind: str) -> Section | None:
         if self.headers is None:

@@ -43,7 +43,7 @@ class RememberingModule(ElfModule):
 
     @property
     def inlines_are_cheap(self) -> bool:
-        if self._facts.inlines_are_cheap is None and self._dwarf_file:
+        if self._facts.inlines_are_cheap is None and self._sources:
             self._facts.inlines_are_cheap = super().inlines_are_cheap
         return bool(self._facts.inlines_are_cheap)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
+from struct import Struct
 
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.files import Read
@@ -11,7 +12,8 @@ from dbgplugin.model.errors import CorruptError, TargetError, attempt
 MAX_SECTION_SIZE = 1 << 30
 _SHT_NOBITS = 8
 _SHF_COMPRESSED = 0x800
-_ELFCOMPRESS_ZLIB = 1
+_COMPRESSED_THE_OLD_WAY = 1 << 64 | _SHF_COMPRESSED  # flags that no file can have
+_ELFCOMPRESS_ZLIB, _ELFCOMPRESS_ZSTD = 1, 2
 
 
 class ElfFile:
@@ -53,11 +55,14 @@ class ElfFile:
         if self.header.section_names >= len(headers):
             raise CorruptError("its section headers are damaged")
         names = self._stored(headers[self.header.section_names])
-        return {
-            names[section.name : section.name + 64].partition(b"\0")[0].decode("latin-1"): section
-            for section in headers
-            if section.type != _SHT_NOBITS and section.size
-        }
+        sections = {}
+        for section in headers:
+            name = names[section.name : section.name + 64].partition(b"\0")[0].decode("latin-1")
+            if name.startswith(".zdebug_"):
+                name, section = name.replace(".z", ".", 1), section._replace(flags=_COMPRESSED_THE_OLD_WAY)
+            if section.type != _SHT_NOBITS and section.size:
+                sections[name] = section
+        return sections
 
     def contents(self, name: str) -> bytes | None:
         section = self.sections.get(name)
@@ -72,16 +77,17 @@ class ElfFile:
         """A way to read parts of a section, expanded if it is compressed, and the size that it then has."""
         if not section.flags & _SHF_COMPRESSED:
             return lambda offset, size: self.read(section.offset + offset, size), section.size
-        from dbgplugin.formats.elf.inflate import Inflater
+        from dbgplugin.formats.elf.inflate import HOW_TO_EXPAND, Inflater, ZstdSection
 
         layout = self.header.layout("I4xQ8x" if self.header.word_size == 8 else "II4x")
+        layout = Struct(">4sQ") if section.flags == _COMPRESSED_THE_OLD_WAY else layout
         method, size = layout.unpack(self.read(section.offset, layout.size))
-        if method != _ELFCOMPRESS_ZLIB:
-            raise CorruptError(
-                f"the debug information in {self.path} is not compressed with zlib",
-                "expand it with `objcopy --decompress-debug-sections`",
-            )
-        return Inflater(self.read, section.offset + layout.size, section.size - layout.size).read, size
+        packed = section._replace(offset=section.offset + layout.size, size=section.size - layout.size)
+        if method in (_ELFCOMPRESS_ZLIB, b"ZLIB"):
+            return Inflater(self.read, packed.offset, packed.size).read, size
+        if method != _ELFCOMPRESS_ZSTD:
+            raise CorruptError(f"the debug information in {self.path} is compressed in an unknown way", HOW_TO_EXPAND)
+        return ZstdSection(self.path, partial(self._stored, packed), size).read, size
 
     def _stored(self, section: elf.SectionHeader) -> bytes:
         if section.size > MAX_SECTION_SIZE:

@@ -1,21 +1,52 @@
-"""Random access to a zlib stream without holding what it expands to."""
+"""Random access to compressed sections; with zlib, without holding what they expand to."""
 
 from __future__ import annotations
 
+import io
+import sys
 import zlib
 from collections import OrderedDict
+from collections.abc import Callable
+from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from dbgplugin.formats.files import Read
-from dbgplugin.model.errors import CorruptError
+from dbgplugin.formats.files import Read, from_bytes
+from dbgplugin.model.errors import CorruptError, ReadError
 
 if TYPE_CHECKING:
     from zlib import _Decompress
 
 MAX_EXPANDED_SECTION = 4 << 30
+MAX_ZSTD_SECTION = 1 << 30
+HOW_TO_EXPAND = "expand it with `objcopy --decompress-debug-sections`"
 _BLOCK = 1 << 19
 _INPUT = 1 << 16
 _BLOCKS_KEPT = 8
+
+
+class ZstdSection:
+    """zstd's state cannot be copied, so the section is expanded whole when it is first read."""
+
+    def __init__(self, path: str, packed: Callable[[], bytes], size: int) -> None:
+        self._path, self._packed, self._size = path, packed, size
+
+    def read(self, offset: int, size: int) -> bytes:
+        return self._expanded(offset, size)
+
+    @cached_property
+    def _expanded(self) -> Read:
+        if self._size > MAX_ZSTD_SECTION:
+            raise CorruptError(f"a section of {self._path} is larger than {MAX_ZSTD_SECTION} bytes", HOW_TO_EXPAND)
+        try:
+            zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+        except ImportError:  # it is compiled, so a debugger is not lent it
+            raise ReadError(f"this Python cannot read the zstd in {self._path}", HOW_TO_EXPAND) from None
+        try:
+            with zstd.open(io.BytesIO(self._packed())) as stream:
+                return from_bytes(f"a section of {self._path}", stream.read(self._size))
+        except (zstd.ZstdError, EOFError) as error:
+            raise CorruptError(f"a compressed section is damaged: {error}") from error
 
 
 class Inflater:

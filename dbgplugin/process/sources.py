@@ -1,0 +1,51 @@
+"""A module's source lines and inlined calls, from whichever file has its DWARF."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from dbgplugin.formats.dwarf.lines import LineFinder
+from dbgplugin.formats.elf.file import ElfFile
+from dbgplugin.model.debug_info import InlinedCall
+from dbgplugin.model.errors import ReadError
+
+if TYPE_CHECKING:
+    from dbgplugin.formats.dwarf.inlines import InlineFinder
+
+CHEAP_DEBUG_INFO = 1 << 20
+_MAY_DEFINE_INLINED_CALL = re.compile(rb"\x1d[\0\1]")  # in .debug_abbrev: the tag, and whether it has children
+
+
+class Sources:
+    """Addresses are the linker's."""
+
+    def __init__(self, image: ElfFile, find_shared: Callable[[], ElfFile | None]) -> None:
+        self._image = image
+        self._find_shared = find_shared
+        self.lines = LineFinder(image)
+
+    @cached_property
+    def is_small(self) -> bool:
+        section = self._image.sections.get(".debug_info")
+        return section is not None and self._image.reader(section)[1] <= CHEAP_DEBUG_INFO
+
+    def inlines_at(self, address: int) -> tuple[InlinedCall, ...]:
+        return self._inlines.at(address) if self._inlines else ()
+
+    @cached_property
+    def _inlines(self) -> InlineFinder | None:
+        """Importing pyelftools takes a third as long as a whole walk, so not for a library that inlines nothing."""
+        image = self._image
+        if ".debug_info" not in image.sections:
+            raise ReadError(f"{image.path} has no .debug_info")
+        is_whole = self.is_small and ".debug_addr" not in image.sections  # which the skeleton of split DWARF has
+        if is_whole and not _MAY_DEFINE_INLINED_CALL.search(image.contents(".debug_abbrev") or b""):
+            return None
+        try:
+            from dbgplugin.formats.dwarf.inlines import InlineFinder
+        except ModuleNotFoundError as error:  # in a debugger that cannot find our dependencies
+            raise ReadError(str(error)) from error
+        return InlineFinder(image, self._find_shared(), self.lines)
