@@ -27,5 +27,6 @@ def _parse_maps(text: bytes) -> list[MemoryRange]:
         span, permissions, offset, _, _, *path = line.split(maxsplit=5)
         start, end = span.split("-")
         name = path[0] if path else None
-        ranges.append(MemoryRange(int(start, 16), int(end, 16), name, int(offset, 16), "x" in permissions))
+        modes = permissions[:3]
+        ranges.append(MemoryRange(int(start, 16), int(end, 16), name, int(offset, 16), "x" in modes, modes))
     return ranges
