@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
+from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.flags import Flags
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model import report
-
-if TYPE_CHECKING:
-    from dbgplugin.hotspot.jvm import Jvm
 
 _THREADS_ASKED = 8  # the JVM's own come first, and some of them are always idle
 _COLLECTORS = {

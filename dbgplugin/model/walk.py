@@ -8,6 +8,8 @@ from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.report import Crash, Jvm
 from dbgplugin.model.stops import Stop
 
+UNKNOWN_STATE = "UNKNOWN"  # of a Java thread whose state cannot be read
+
 
 @dataclass(frozen=True)
 class ThreadDetails:
@@ -33,10 +35,15 @@ class Stack:
     frames: list[StackFrame] = field(default_factory=list)
     stop: Stop | None = None  # the first thing that went wrong; frames may go on after a gap
     gaps: list[int] = field(default_factory=list)  # indexes of frames that have missing frames above them
-    state: str | None = None  # java.lang.Thread.State; None for a thread that is not Java's
+    state: str | None = None  # java.lang.Thread.State or UNKNOWN_STATE; None for a thread that is not Java's
     mounted: str | None = None  # name of the virtual thread that this one carries
     carrier_start: int | None = None  # index of a carrier's first frame of its own
     details: ThreadDetails | None = None
+
+    @property
+    def lock_id(self) -> int | None:
+        """The java_id of the thread on whose behalf it takes locks."""
+        return (self.details.mounted_id or self.details.java_id) if self.details else None
 
     @property
     def complete(self) -> bool:

@@ -10,7 +10,7 @@ from dbgplugin.hotspot.jvm import Jvm, LoadedJvm, find_jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.threads.virtual_threads import VirtualThread, unmounted
 from dbgplugin.hotspot.values.annotate import annotate
-from dbgplugin.model.errors import InputError, TargetError, attempt
+from dbgplugin.model.errors import InputError, TargetError
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.stops import Stop, StopReason
@@ -90,7 +90,9 @@ class Session:
         walk.threads = [stack for stack, _ in walked]
         walk.crash = fault.in_report(walk.threads, jvm) if fault else None
         if jvm:
-            walk.deadlocks = annotate(jvm, walked, options.locals)
+            cycles = annotate(jvm, walked, options.locals)
+            walk.deadlocks = [[member.name for member in cycle] for cycle in cycles]
+            walk.deadlock_ids = [[member.java_id for member in cycle] for cycle in cycles]
         no_jvm = self._now.no_jvm  # it comes first, and may quote another warning
         walk.warnings += filter(None, [no_jvm, *(text for text in self.process.warnings if text not in no_jvm)])
         return walk
@@ -115,7 +117,7 @@ class Session:
 
     def _stacks_without_registers(self, jvm: Jvm, matched: set[int], options: WalkOptions) -> Iterator[_Walked]:
         """A damaged core may have lost a thread's note, and still hold its Java frames."""
-        for java in attempt(jvm.threads.all) or ():
+        for java in jvm.memory.or_lose("Java threads", jvm.threads.all) or ():
             if java.address not in matched and java.tid:
                 stop = Stop(StopReason.NO_REGISTERS, "the JVM lists this thread, but the system does not")
                 yield self._stack(_Found(OsThread(java.tid), stop, java), options), java

@@ -54,7 +54,9 @@ def test_any_bytes_give_a_report(name):
             with patch.object(jvm.memory, "read", damaged):
                 report.jvm = describe_jvm(jvm)
                 walked = [(s, jvm.threads.find(s.tid, None) if s.tid else virtual[s.name]) for s in stacks]
-                report.deadlocks = annotate(jvm, walked, with_locals=True)
+                cycles = annotate(jvm, walked, with_locals=True)
+            report.deadlocks = [[member.name for member in cycle] for cycle in cycles]
+            report.deadlock_ids = [[member.java_id for member in cycle] for cycle in cycles]
             report.threads = stacks
             assert "".join(jstack.render(report)).count("\tat ") > 100
             assert "".join(text.render(report_of(report))).encode()

@@ -1,33 +1,37 @@
-"""The JVM's Java threads. A detail that cannot be read is None, and costs nothing else."""
+"""The JVM's Java threads. A detail that cannot be read is reported, and costs nothing else."""
 
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property, partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from dbgplugin.hotspot.heap.objects import Objects
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.hotspot.metadata.methods import Methods
 from dbgplugin.hotspot.threads.vm_threads import vm_thread_name
-from dbgplugin.model.errors import CorruptError, TargetError, attempt
+from dbgplugin.model.errors import CorruptError, MissingFieldError, TargetError, attempt
 from dbgplugin.model.frames import StackFrame
-from dbgplugin.model.walk import ThreadDetails
+from dbgplugin.model.walk import UNKNOWN_STATE, ThreadDetails
 
 MAX_THREADS = 1_000_000
 VIRTUAL_THREAD = "java.lang.VirtualThread"
 
+_DETAILS = "threads' names and states, and so their waits and deadlocks,"
+_MOUNTED = "mounted virtual threads"
+_LISTED = "Java threads"
 _COMPILER_NAMES = ("C1 CompilerThread", "C2 CompilerThread", "JVMCI")
 # A thread's status is made of the JVM Tool Interface's JVMTI_THREAD_STATE bits.
 _STATES = ((0x4, "RUNNABLE"), (0x400, "BLOCKED"), (0x10, "WAITING"), (0x20, "TIMED_WAITING"), (0x2, "TERMINATED"))
 _ACTIVITIES = ((0x40, "sleeping"), (0x200, "parking"), (0x500, "on object monitor"))
+_T = TypeVar("_T")
 
 
 @cache
-def state_of(status: int) -> str | None:
-    return next((state for bit, state in _STATES if status & bit), None if status else "NEW")
+def state_of(status: int) -> str:
+    return next((state for bit, state in _STATES if status & bit), UNKNOWN_STATE if status else "NEW")
 
 
 @cache
@@ -63,6 +67,7 @@ class JavaThread:
         self._threads = threads
         self._objects = threads.objects
         self._structs = threads.structs
+        self._or_lose = threads.or_lose
         self.address = address
         self.tid = tid  # as the process sees it
         self.stack_low = stack_low
@@ -71,19 +76,28 @@ class JavaThread:
     @cached_property
     def thread_object(self) -> int:
         """Its java.lang.Thread, or 0 while it is starting or attaching."""
-        return attempt(lambda: self._objects.root(self.address, vm.THREAD_OBJECT)) or 0
+        return self._or_lose(_DETAILS, self._read_object) or 0
+
+    def _read_object(self) -> int:
+        objects = self._objects
+        oop = objects.root(self.address, vm.THREAD_OBJECT)
+        # A full collection changes references before it moves the objects, so this may be another thread's.
+        if oop and objects.in_stopping_gc and objects.get(oop, "eetop") != self.address:
+            raise CorruptError(f"the object of the thread at {self.address:#x} is not yet in its new place")
+        return oop
 
     @cached_property
     def name(self) -> str | None:
-        name = attempt(lambda: thread_name(self._objects, self.thread_object)) if self.thread_object else None
+        has_name = self._fields.java_id is not None
+        name = self._or_lose(_DETAILS, lambda: thread_name(self._objects, self.thread_object)) if has_name else None
         known, key = self._threads.hints.last_names, (self.address, self.tid)
         if name:
             known[key] = name
         return known.get(key)
 
     @property
-    def state(self) -> str | None:
-        return None if self._fields.status is None else state_of(self._fields.status)
+    def state(self) -> str:
+        return UNKNOWN_STATE if self._fields.status is None else state_of(self._fields.status)
 
     @property
     def park_blocker(self) -> int:
@@ -92,7 +106,7 @@ class JavaThread:
 
     @cached_property
     def vm_state(self) -> str | None:
-        value = attempt(lambda: self._structs.field(vm.THREAD_VM_STATE)(self.address))
+        value = self._or_lose(_DETAILS, lambda: self._structs.field(vm.THREAD_VM_STATE)(self.address))
         return None if value is None else self._threads.hints.vm_states.get(value)
 
     @property
@@ -114,11 +128,12 @@ class JavaThread:
     def _assigned(self) -> Mounted | None:
         if not self._threads.has_virtual or not self.thread_object:
             return None
-        current = attempt(lambda: self._objects.root(self.address, vm.THREAD_VIRTUAL))
-        oop = attempt(self._owner_of_continuation) if current == self.thread_object else current
+        current = self._or_lose(_MOUNTED, lambda: self._objects.root(self.address, vm.THREAD_VIRTUAL))
+        oop = self._or_lose(_MOUNTED, self._owner_of_continuation) if current == self.thread_object else current
         if not oop:
             return None
-        return Mounted(oop, attempt(lambda: thread_name(self._objects, oop)) or f"virtual thread at {oop:#x}")
+        name = self._or_lose(_DETAILS, lambda: thread_name(self._objects, oop))
+        return Mounted(oop, name or f"virtual thread at {oop:#x}")
 
     def _owner_of_continuation(self) -> int:
         """Until JDK 24, a virtual thread takes on its carrier's identity for a while, such as to set a timer."""
@@ -132,28 +147,36 @@ class JavaThread:
     @cached_property
     def details(self) -> ThreadDetails:
         fields, mounted = self._fields, self.mounted
+        is_compiler = (self.name or "").startswith(_COMPILER_NAMES)
         return ThreadDetails(
             daemon=fields.daemon,
             vm_state=self.vm_state,
-            compiling=attempt(self._compiling) if (self.name or "").startswith(_COMPILER_NAMES) else None,
+            compiling=self._or_lose("the method being compiled", self._compiling) if is_compiler else None,
             java_id=fields.java_id,
             priority=fields.priority,
             activity=activity_of(fields.status or 0),
             address=self.address,
-            mounted_id=attempt(lambda: self._objects.get(mounted.oop, "tid")) if mounted else None,
+            mounted_id=self._or_lose(_DETAILS, lambda: self._objects.get(mounted.oop, "tid")) if mounted else None,
         )
 
     @cached_property
     def _fields(self) -> _ThreadFields:
-        values, oop = self._objects.values, self.thread_object
+        objects, oop = self._objects, self.thread_object
+        fields = _ThreadFields()
         try:
-            java_id, blocker, holder = values(oop, "tid", "parkBlocker", "holder") if oop else (0, 0, 0)
+            java_id, blocker, holder = objects.values(oop, "tid", "parkBlocker", "holder") if oop else (0, 0, 0)
             if not java_id:
-                return _ThreadFields()
+                if oop:
+                    objects.get(oop, "tid")  # a Thread that is being constructed has the field, if no id yet
+                return fields
+            fields = _ThreadFields(java_id, park_blocker=blocker)
             # Since virtual threads, which do without them, these are in an object of their own.
-            status, priority, daemon = values(holder or oop, "threadStatus", "priority", "daemon")
-        except TargetError:
-            return _ThreadFields()
+            status, priority, daemon = objects.values(holder or oop, "threadStatus", "priority", "daemon")
+            if not priority:
+                raise CorruptError(f"the Java thread at {oop:#x} has no state")
+        except TargetError as error:
+            self._threads.lose(_DETAILS, error)
+            return fields
         return _ThreadFields(java_id, status, priority, bool(daemon), blocker)
 
     def _compiling(self) -> str | None:
@@ -193,6 +216,20 @@ class Threads:
         # Carriers whose walk showed that their virtual thread's frames are yet to come, or already back in the heap.
         self.outside_continuations: set[int] = set()
 
+    def lose(self, what: str, error: TargetError) -> None:
+        memory = self.structs.memory
+        if not isinstance(error, MissingFieldError) and attempt(lambda: self.objects.in_stopping_gc):
+            error = CorruptError("the collector is moving objects", "look again once it has finished")
+        memory.lose(what, error)
+
+    def or_lose(self, what: str, read: Callable[[], _T]) -> _T | None:
+        """As Memory's, for what is read from Java objects."""
+        try:
+            return read()
+        except TargetError as error:
+            self.lose(what, error)
+            return None
+
     def all(self) -> list[JavaThread]:
         return self._indexed().threads
 
@@ -226,9 +263,10 @@ class Threads:
         os_thread, thread_id = field(vm.THREAD_OS_THREAD), field(vm.OS_THREAD_ID)
         try:
             high, size = stack_base(address), stack_size(address)
-        except TargetError:
+        except TargetError as error:
+            self.structs.memory.lose(_LISTED, error)
             return None
-        tid = attempt(lambda: thread_id(os_thread(address)))
+        tid = attempt(lambda: thread_id(os_thread(address)))  # it is found by its stack too
         return JavaThread(self, address, tid, high - size, high)
 
     def addresses(self) -> Sequence[int]:
@@ -253,7 +291,7 @@ class Threads:
         address = self.structs.static(vm.FIRST_THREAD)
         while address and address not in found and len(found) < MAX_THREADS:
             found[address] = None
-            address = attempt(partial(following, address)) or 0
+            address = self.structs.memory.or_lose(_LISTED, partial(following, address)) or 0
         return list(reversed(found))
 
 

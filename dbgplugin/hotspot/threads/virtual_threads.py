@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from dbgplugin.hotspot.heap.objects import Objects, Reader
+from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import VIRTUAL_THREAD
 from dbgplugin.model.errors import CorruptError, TargetError, attempt
 from dbgplugin.model.walk import ThreadDetails
-
-if TYPE_CHECKING:
-    from dbgplugin.hotspot.jvm import Jvm
 
 MAX_VIRTUAL_THREADS = 10_000_000
 

@@ -35,8 +35,8 @@ def vm_thread_name(objects: Objects, frames: Sequence[StackFrame]) -> str | None
             # Other structures describe the stack too, so a match that has no name does not end the search.
             if _owns_stack(objects, candidate, outer[-1].registers.sp) and (name := _name(objects, candidate)):
                 return name
-    except TargetError:
-        return None
+    except TargetError as error:
+        objects.structs.memory.lose("the names of the JVM's own threads", error)
     return None
 
 

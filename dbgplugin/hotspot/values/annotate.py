@@ -4,25 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
+from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.threads.virtual_threads import VirtualThread
 from dbgplugin.hotspot.values.frame_values import FrameValues
 from dbgplugin.hotspot.values.locks import Locks
-from dbgplugin.hotspot.values.monitors import Monitors
-from dbgplugin.model.errors import attempt
+from dbgplugin.hotspot.values.monitors import WAITS, Monitors, ThreadLabel
 from dbgplugin.model.walk import Stack
-
-if TYPE_CHECKING:
-    from dbgplugin.hotspot.jvm import Jvm
 
 
 def annotate(
     jvm: Jvm, walked: Sequence[tuple[Stack, JavaThread | VirtualThread | None]], with_locals: bool
-) -> list[list[str]]:
+) -> list[list[ThreadLabel]]:
     """Fills Frame.locks and Frame.locals, and gives the deadlocks that these threads are in or wait for."""
-    monitors = Monitors(jvm, [thread for _, thread in walked if isinstance(thread, VirtualThread)])
+    tids = {thread: stack.tid for stack, thread in walked if isinstance(thread, JavaThread)}
+    monitors = Monitors(jvm, [thread for _, thread in walked if isinstance(thread, VirtualThread)], tids)
     locks = Locks(jvm, monitors)
     fill_locals = None
     if with_locals:
@@ -35,11 +32,12 @@ def annotate(
             locks.fill(stack.frames, thread, values)
             if fill_locals:
                 fill_locals(stack.frames, values)
-    return attempt(lambda: monitors.deadlocks(thread for _, thread in walked if thread is not None)) or []
+    return jvm.threads.or_lose(WAITS, lambda: monitors.deadlocks(thread for _, thread in walked if thread)) or []
 
 
 def _values(jvm: Jvm, stack: Stack, thread: JavaThread | VirtualThread) -> FrameValues:
     if isinstance(thread, VirtualThread):
         return FrameValues(jvm, stack.frames, 0, thread.continuation)
-    continuation = attempt(partial(jvm.objects.get_optional, thread.thread_object, "cont")) if thread.mounted else 0
+    read = partial(jvm.objects.get_optional, thread.thread_object, "cont")
+    continuation = jvm.threads.or_lose("the locks and locals of virtual threads", read) if thread.mounted else 0
     return FrameValues(jvm, stack.frames, thread.address, continuation or 0)

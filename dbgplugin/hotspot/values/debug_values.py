@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Union
+from typing import NamedTuple, Union
 
+from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.compressed import CompressedStream
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.frames import JavaOrigin
-
-if TYPE_CHECKING:
-    from dbgplugin.hotspot.jvm import Jvm
 
 MAX_OBJECT_NESTING = 200
 SLOT_BYTES = 4

@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING
 
+from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind, Site, StackFrame
-
-if TYPE_CHECKING:
-    from dbgplugin.hotspot.jvm import Jvm
 
 _INLINING_DEPTH = 20  # a little over the JIT's default
 

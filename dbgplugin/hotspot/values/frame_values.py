@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from dbgplugin.hotspot.heap.objects import Objects
+from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.threads.continuations import MAX_NESTING, Chunk, chunks
 from dbgplugin.hotspot.values.debug_values import Bits, ConstantObject, Location, Merge, Value
@@ -14,9 +14,6 @@ from dbgplugin.hotspot.values.saved_registers import register_count, saved_regis
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.frames import Kind, StackFrame
 from dbgplugin.model.registers import Registers, Via
-
-if TYPE_CHECKING:
-    from dbgplugin.hotspot.jvm import Jvm
 
 MAX_FRAME_MONITORS = 65_536
 

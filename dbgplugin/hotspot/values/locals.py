@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import struct
 from array import array
-from typing import TYPE_CHECKING
 
 from dbgplugin.hotspot.heap.objects import PRIMITIVES, Objects
+from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.metadata.variables import Variable, variables_at
 from dbgplugin.hotspot.values.debug_values import Location, ScopeValues, Value
 from dbgplugin.hotspot.values.deoptimizations import Deoptimizations
@@ -14,9 +14,6 @@ from dbgplugin.hotspot.values.frame_values import FrameValues
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import JavaOrigin, Site, StackFrame
 from dbgplugin.model.report import JavaText, LocalValue
-
-if TYPE_CHECKING:
-    from dbgplugin.hotspot.jvm import Jvm
 
 MAX_LOCAL_STRING_LENGTH = 200
 

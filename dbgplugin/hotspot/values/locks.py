@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import Optional, TypeVar
 
+from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.metadata.methods import ACC_STATIC, ACC_SYNCHRONIZED
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.threads.virtual_threads import VirtualThread
 from dbgplugin.hotspot.values.debug_values import ScalarReplaced, ScopeMonitor, ScopeValues
 from dbgplugin.hotspot.values.frame_values import FrameValues
-from dbgplugin.hotspot.values.monitors import Monitors, Wait, identity
-from dbgplugin.model.errors import CorruptError, TargetError
+from dbgplugin.hotspot.values.monitors import WAITS, Monitors, Wait, identity
+from dbgplugin.model.errors import CorruptError, attempt
 from dbgplugin.model.frames import JavaOrigin, Site, StackFrame, StackLock
 
-if TYPE_CHECKING:
-    from dbgplugin.hotspot.jvm import Jvm
-
+_HELD = "the locks that frames hold"
 _NMETHOD_TAIL_BYTES = 48
 _is_java = attrgetter("site.method")
+_T = TypeVar("_T")
+_LockReader = Callable[[], Optional[StackLock]]
 
 
 class Locks:
@@ -39,18 +41,18 @@ class Locks:
         lock_free = self._lock_free
         for frame in frames:
             if frame.site not in lock_free:
-                try:
-                    frame.locks = tuple(self._held(frame, thread, values))
-                except TargetError:
-                    continue  # a lock that cannot be read is left out
-                in_doubt = frame.registers.interrupted or frame.is_guess or self._scope_monitors.get(frame.site)
-                if not frame.locks and not in_doubt:
+                # A frame that is being built or taken down holds what it seems to only if the object confirms it.
+                in_flux = frame.registers.interrupted or frame.is_guess
+                or_lose = attempt if in_flux else self._or_lose
+                readers = or_lose(partial(self._held, frame, thread, values))
+                frame.locks = tuple(filter(None, map(or_lose, readers or ())))
+                if readers == [] and not in_flux:
                     lock_free.add(frame.site)
-        try:
-            if (wait := self._monitors.wait_of(thread)) and (top := next(filter(_is_java, frames), None)):
-                self._add_wait(top, wait)
-        except TargetError:
-            return  # as above
+        if (wait := self._monitors.wait_of(thread)) and (top := next(filter(_is_java, frames), None)):
+            self._jvm.threads.or_lose(WAITS, lambda: self._add_wait(top, wait))
+
+    def _or_lose(self, read: Callable[[], _T]) -> _T | None:
+        return self._jvm.threads.or_lose(_HELD, read)
 
     def _add_wait(self, top: StackFrame, wait: Wait) -> None:
         in_wait = top.site.class_name == "java.lang.Object" and top.site.method in ("wait", "wait0")
@@ -61,9 +63,11 @@ class Locks:
             held = held[1:]  # a frame lists a monitor from the moment that it tries to enter it
         elif wait.monitor and not in_wait:
             wait = wait._replace(in_dump=False)  # native code or the JVM itself asked for it
-        owner = self._monitors.name(wait.owner) if wait.owner else None
-        awaited = self._lock(wait.relation, wait.oop)
-        top.locks = (replace(awaited, owner=owner, monitor=wait.monitor or None, in_dump=wait.in_dump), *held)
+        awaited = replace(self._lock(wait.relation, wait.oop), monitor=wait.monitor or None, in_dump=wait.in_dump)
+        if wait.owner:
+            owner = self._monitors.label(wait.owner)
+            awaited = replace(awaited, owner=owner.name, owner_id=owner.java_id, owner_tid=owner.tid)
+        top.locks = (awaited, *held)
 
     def _lock(self, relation: str, oop: int) -> StackLock:
         objects = self._objects
@@ -73,41 +77,44 @@ class Locks:
         suffix = self._jvm.classes.labels(objects.klass_of(oop)).suffix if "$$Lambda" in name else ""
         return StackLock(relation, name + suffix, oop)
 
-    def _held(self, frame: StackFrame, thread: JavaThread | VirtualThread, values: FrameValues) -> Iterator[StackLock]:
+    def _held(self, frame: StackFrame, thread: JavaThread | VirtualThread, values: FrameValues) -> list[_LockReader]:
+        """A reader for each, so that one that cannot be read costs no other."""
         origin = frame.site.origin
         if origin is None:
-            return
-        if not origin.nmethod:
-            if not values.is_whole(frame):
-                raise CorruptError(f"the interpreted frame at {frame.registers.sp:#x} is not whole")
-            oops = values.locked_objects(frame)
-        elif not origin.scope:
+            return []
+        if origin.scope and origin.nmethod:
+            monitors = self._scope_monitors.get(frame.site)
+            if monitors is None:
+                monitors = self._scope_monitors[frame.site] = ScopeValues(self._jvm, origin).monitors
+            return [partial(self._held_in_scope, frame, monitor, thread, values) for monitor in monitors]
+        if origin.nmethod:
             oops = self._locked_by_wrapper(frame, origin, values)
+        elif values.is_whole(frame):
+            oops = values.locked_objects(frame)
         else:
-            yield from self._held_in_scope(frame, origin, thread, values)
-            return
-        yield from (self._lock("locked", oop) for oop in oops if self._is_certain(frame, oop, thread))
+            raise CorruptError(f"the interpreted frame at {frame.registers.sp:#x} is not whole")
+        return [partial(self._confirmed, "locked", oop, frame, thread) for oop in oops]
 
     def _held_in_scope(
-        self, frame: StackFrame, origin: JavaOrigin, thread: JavaThread | VirtualThread, values: FrameValues
-    ) -> Iterator[StackLock]:
-        monitors = self._scope_monitors.get(frame.site)
-        if monitors is None:
-            monitors = self._scope_monitors[frame.site] = ScopeValues(self._jvm, origin).monitors
-        for monitor in monitors:
-            owner = values.select(frame, monitor.owner)
-            if isinstance(owner, ScalarReplaced):
-                mirror = values.reference(frame, owner.mirror)
-                if mirror:
-                    yield StackLock("eliminated", self._objects.names.klass(self._objects.mirrored(mirror)))
-            elif (oop := values.reference(frame, owner)) and self._is_certain(frame, oop, thread):
-                yield self._lock("eliminated" if monitor.eliminated else "locked", oop)
+        self, frame: StackFrame, monitor: ScopeMonitor, thread: JavaThread | VirtualThread, values: FrameValues
+    ) -> StackLock | None:
+        owner = values.select(frame, monitor.owner)
+        if isinstance(owner, ScalarReplaced):
+            if mirror := values.reference(frame, owner.mirror):
+                return StackLock("eliminated", self._objects.names.klass(self._objects.mirrored(mirror)))
+        elif oop := values.reference(frame, owner):
+            return self._confirmed("eliminated" if monitor.eliminated else "locked", oop, frame, thread)
+        raise CorruptError(f"the frame at {frame.registers.sp:#x} keeps a locked object where it cannot be found")
 
-    def _is_certain(self, frame: StackFrame, oop: int, thread: JavaThread | VirtualThread) -> bool:
+    def _confirmed(
+        self, relation: str, oop: int, frame: StackFrame, thread: JavaThread | VirtualThread
+    ) -> StackLock | None:
         """A frame that was interrupted may be half way into or out of a monitor, so the object must confirm it."""
         if not self._objects.is_object(oop):
             raise CorruptError(f"the frame at {frame.registers.sp:#x} has locked {oop:#x}, which is no object")
-        return not frame.registers.interrupted or self._monitors.is_held_by(oop, identity(thread))
+        if frame.registers.interrupted and not self._monitors.is_held_by(oop, identity(thread)):
+            return None
+        return self._lock(relation, oop)
 
     def _locked_by_wrapper(self, frame: StackFrame, origin: JavaOrigin, values: FrameValues) -> list[int]:
         """The compiled wrapper of a synchronized native method has no debug information."""
@@ -127,4 +134,4 @@ class Locks:
                 oop = values.reference_at(frame, frame.registers.sp + receiver)
                 if self._objects.is_object(oop) and self._objects.is_instance(oop, method.class_name):
                     return [oop]
-        return []
+        raise CorruptError(f"the receiver of the synchronized native method {method.name} was not found")

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from dbgplugin.hotspot.heap.objects import LOCK_BITS
+from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.threads.java_threads import JavaThread, thread_name
 from dbgplugin.hotspot.threads.virtual_threads import VirtualThread, VirtualThreadReader, unmounted
 from dbgplugin.hotspot.values.frame_values import has_narrow_frames
-from dbgplugin.model.errors import TargetError, attempt
+from dbgplugin.model.errors import CorruptError, TargetError, attempt
 from dbgplugin.model.memory import PAGE_SIZE
 
-if TYPE_CHECKING:
-    from dbgplugin.hotspot.jvm import Jvm
-
 MAX_LOCK_STACK = 256
+WAITS = "what threads wait for, lock owners and deadlocks"
 
 _FAST_LOCKED, _INFLATED = 0, 2
 _ANONYMOUS_OWNER = 1
@@ -34,6 +33,14 @@ class Wait(NamedTuple):
     in_dump: bool = True  # as in a Lock
 
 
+class ThreadLabel(NamedTuple):
+    """How a report points at a thread. Only the ids tell threads apart."""
+
+    name: str
+    java_id: int | None
+    tid: int | None  # of the carrier, for a mounted virtual thread
+
+
 def identity(thread: JavaThread | VirtualThread) -> int:
     """The java.lang.Thread on whose behalf it takes locks."""
     if isinstance(thread, VirtualThread):
@@ -44,8 +51,11 @@ def identity(thread: JavaThread | VirtualThread) -> int:
 class Monitors:
     """Lives for one report."""
 
-    def __init__(self, jvm: Jvm, listed: Sequence[VirtualThread]) -> None:
-        """`listed` are the unmounted virtual threads that are already known."""
+    def __init__(self, jvm: Jvm, listed: Sequence[VirtualThread], tids: Mapping[JavaThread, int | None]) -> None:
+        """`listed` are the unmounted virtual threads that are already known, and `tids` the ids of those walked."""
+        self._tids = {thread.address: tid for thread, tid in tids.items()}
+        self._one_namespace = all(thread.tid == tid for thread, tid in tids.items())
+        self._or_lose = jvm.threads.or_lose
         self._jvm = jvm
         self._structs = jvm.structs
         self._memory = jvm.memory
@@ -61,16 +71,16 @@ class Monitors:
     def wait_of(self, thread: JavaThread | VirtualThread) -> Wait | None:
         key = identity(thread)
         if key not in self._waits:
-            try:
-                self._waits[key] = self._wait(thread) if key else None
-            except TargetError:
-                self._waits[key] = None
+            self._waits[key] = self._or_lose(WAITS, lambda: self._wait(thread)) if key else None
         return self._waits[key]
 
-    def name(self, thread: int) -> str:
-        return attempt(lambda: thread_name(self._objects, thread)) or f"thread at {thread:#x}"
+    def label(self, thread: int) -> ThreadLabel:
+        name = self._or_lose(WAITS, lambda: thread_name(self._objects, thread)) or f"thread at {thread:#x}"
+        running = self._running.get(thread)
+        tid = self._tids.get(running.address, running.tid if self._one_namespace else None) if running else None
+        return ThreadLabel(name, self._or_lose(WAITS, lambda: self._objects.get(thread, "tid")), tid)
 
-    def deadlocks(self, threads: Iterable[JavaThread | VirtualThread]) -> list[list[str]]:
+    def deadlocks(self, threads: Iterable[JavaThread | VirtualThread]) -> list[list[ThreadLabel]]:
         """The cycles that these threads are in or wait for. In each, a thread waits for the next."""
         cycles, visited = [], set()
         for thread in threads:
@@ -84,10 +94,10 @@ class Monitors:
                 path.append(current)
                 current = self._blocker_of(current)
             if current in path[:-1]:
-                names = [self.name(member) for member in path[path.index(current) :]]
-                first = names.index(min(names))  # so that the order in which threads are listed does not show
-                cycles.append(names[first:] + names[:first])
-        return sorted(cycles)
+                members = [self.label(member) for member in path[path.index(current) :]]
+                first = members.index(min(members, key=_order))  # so that the order of the listing does not show
+                cycles.append(members[first:] + members[:first])
+        return sorted(cycles, key=lambda cycle: _order(cycle[0]))
 
     def is_held_by(self, oop: int, thread: int) -> bool:
         """Whether the object's header shows that this thread has locked it. A biased header does not show it."""
@@ -101,7 +111,7 @@ class Monitors:
     def _blocker_of(self, thread: int) -> int:
         """The thread that this one cannot go on without. An owner need not be among the threads that were walked."""
         if thread not in self._waits:
-            found = self._running.get(thread) or attempt(lambda: self._virtual_reader.read(thread))
+            found = self._running.get(thread) or self._or_lose(WAITS, lambda: self._virtual_reader.read(thread))
             if found:
                 self.wait_of(found)
         wait = self._waits.get(thread)
@@ -129,9 +139,11 @@ class Monitors:
                 monitor = self._structs.field(vm.THREAD_PENDING_MONITOR)(thread.address)
                 relation = "waiting-to-lock"
         locked = self._object_of(monitor) if monitor else 0
-        if not self._objects.is_object(locked):
+        if not locked:
             return None
-        owner = 0 if relation == "waiting-on" else attempt(lambda: self._owner(monitor, locked)) or 0
+        if not self._objects.is_object(locked):
+            raise CorruptError(f"the monitor at {monitor:#x} belongs to {locked:#x}, which is no object")
+        owner = 0 if relation == "waiting-on" else self._or_lose(WAITS, lambda: self._owner(monitor, locked)) or 0
         return Wait(relation, locked, monitor, 0 if owner == oop else owner)
 
     def _class_awaited(self, thread: JavaThread) -> Wait | None:
@@ -221,7 +233,10 @@ class Monitors:
 
     @cached_property
     def _all_unmounted(self) -> list[VirtualThread]:
-        return unmounted(self._jvm)[0]
+        threads, problems = unmounted(self._jvm)
+        for problem in problems:
+            self._memory.lose(WAITS, CorruptError(problem))
+        return threads
 
     @cached_property
     def _lock_stacks(self) -> dict[int, int]:
@@ -234,8 +249,8 @@ class Monitors:
                 top = structs.field(vm.LOCK_STACK_TOP)(thread.address + lock_stack)  # in bytes from the JavaThread
                 for offset in range(first, top, word_size)[:MAX_LOCK_STACK]:
                     holders[self._objects.from_frame(self._memory.word(thread.address + offset), thread.address)] = oop
-            except TargetError:
-                continue  # its locks will have no owner
+            except TargetError as error:
+                self._jvm.threads.lose(WAITS, error)
         return holders
 
     def _frozen_locks(self, threads: Iterable[VirtualThread]) -> Iterator[tuple[int, int]]:
@@ -248,8 +263,12 @@ class Monitors:
                     start, narrow = chunk + objects.instance_size(chunk), has_narrow_frames(objects, chunk)
                     for slot in range(start, start + min(count, MAX_LOCK_STACK) * word_size, word_size):
                         yield objects.load(slot) if narrow else objects.from_frame(self._memory.word(slot)), thread.oop
-            except TargetError:
-                continue  # its locks will have no owner
+            except TargetError as error:
+                self._jvm.threads.lose(WAITS, error)
+
+
+def _order(thread: ThreadLabel) -> tuple[str, int]:
+    return thread.name, thread.java_id or 0
 
 
 class _Gradual:

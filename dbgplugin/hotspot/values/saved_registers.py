@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from dbgplugin.hotspot.code.codecache import Blob
+from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.compressed import CompressedStream, byte_bias
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.hotspot.values.debug_values import SLOT_BYTES
 from dbgplugin.model.errors import CorruptError
-
-if TYPE_CHECKING:
-    from dbgplugin.hotspot.jvm import Jvm
 
 MAX_OOP_MAP_ENTRIES = 10_000
 _LONGEST_ENTRY = 10

@@ -48,9 +48,9 @@ class _Dump:
         yield "\n\n"
         for stack in walk.threads:
             yield f"{self._heading(stack)}\n{self._body(stack)}\n"
-        by_name = {stack.name: stack for stack in walk.threads if _awaited(stack)} if walk.deadlocks else {}
-        for cycle in walk.deadlocks:
-            yield from self._deadlock(cycle, by_name)
+        by_id = {stack.lock_id: stack for stack in walk.threads if stack.lock_id} if walk.deadlocks else {}
+        for names, ids in zip(walk.deadlocks, walk.deadlock_ids):
+            yield from self._deadlock(names, [by_id.get(java_id or 0) for java_id in ids])
         if count := len(walk.deadlocks):
             yield f"Found {count} deadlock{'s' if count > 1 else ''}.\n\n"
         for warning in walk.warnings:
@@ -127,15 +127,15 @@ class _Dump:
         stands_for = f" for {lock.mirror_of}" if lock.mirror_of and relation != "parking" else ""
         return f"{_RELATIONS[relation]} <0x{lock.address:016x}> (a {lock.class_name}{stands_for})"
 
-    def _deadlock(self, cycle: list[str], by_name: dict[str, Stack]) -> Iterator[str]:
+    def _deadlock(self, cycle: list[str], stacks: list[Stack | None]) -> Iterator[str]:
         yield "\nFound one Java-level deadlock:\n=============================\n"
-        for name, holder in zip(cycle, [*cycle[1:], cycle[0]]):
-            lock = _awaited(by_name[name]) if name in by_name else None
+        for name, stack, holder in zip(cycle, stacks, [*cycle[1:], cycle[0]]):
+            lock = _awaited(stack) if stack else None
             yield f'"{printable(name)}":\n  {printable(_wanted(lock))},\n  which is held by "{printable(holder)}"\n'
         yield "\nJava stack information for the threads listed above:\n" + "=" * 51 + "\n"
-        for name in cycle:
-            if name in by_name:
-                yield f'"{printable(name)}":\n{self._frames(by_name[name].frames)}'
+        for name, stack in zip(cycle, stacks):
+            if stack:
+                yield f'"{printable(name)}":\n{self._frames(stack.frames)}'
         yield "\n"
 
 
