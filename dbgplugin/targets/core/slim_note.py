@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 from base64 import b64decode, b64encode
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, TypeVar
 
 from dbgplugin.model.debug_info import FileFacts, InlinedCall, SourceLine, Symbol, UnwindTable
@@ -47,6 +48,7 @@ class SlimNote:
             "format": FORMAT,
             "held": self.held,
             "mappings": mappings,
+            "permissions": [mapping.permissions for mapping in self.mappings],
             "modules": modules,
             "warnings": self.warnings,
         }
@@ -58,9 +60,10 @@ class SlimNote:
             note = json.loads(data)
             if _whole(note["format"]) > FORMAT:
                 raise InputError(f"{path} is a slim core of format {note['format']}", "upgrade jstack-walk to read it")
+            mappings = map(_mapping, note["mappings"], note.get("permissions") or repeat(None))
             return cls(
                 sorted((_whole(start), _whole(end)) for start, end in note["held"]),
-                sorted(map(_mapping, note["mappings"]), key=lambda mapping: mapping.start),
+                sorted(mappings, key=lambda mapping: mapping.start),
                 {_whole(module["start"]): _facts(module) for module in note["modules"]},
                 [_checked(warning, str) for warning in note["warnings"]],
             )
@@ -80,10 +83,11 @@ def _whole(value: Any) -> int:
     return int(value)
 
 
-def _mapping(row: Any) -> MemoryRange:
+def _mapping(row: Any, modes: Any) -> MemoryRange:
     start, end, path, offset, executable = row
     path = None if path is None else _checked(path, str)
-    return MemoryRange(_whole(start), _whole(end), path, _whole(offset), executable and bool(executable))
+    modes = None if modes is None else _checked(modes, str)
+    return MemoryRange(_whole(start), _whole(end), path, _whole(offset), executable and bool(executable), modes)
 
 
 def _facts(module: Any) -> FileFacts:

@@ -1,0 +1,96 @@
+"""What the JVM said as it gave up. None of it is in VMStructs, so this needs libjvm's own symbols."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from dbgplugin.model.errors import attempt
+from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.report import Evidence
+from dbgplugin.native.runtime.dying import MAX_TEXT, glance, index_of, is_text, saved_values
+from dbgplugin.process.module import Module
+from dbgplugin.process.process import Process
+
+REPORTING = r"VMError::report_and_die\w*"
+_FIRST_ERROR_ID = 0xE000_0000  # a signal has its number for an id
+_ALLOCATORS = {1: "malloc", 2: "mmap", 3: "mprotect"}  # by id, from that one
+_STATICS = ("id", "message", "detail_msg", "filename", "lineno", "size")
+_JNI_BANNER = b"FATAL ERROR in native method: "
+_DEAD_STACK = 16 << 10
+
+
+def has_begun_report(process: Process, library: Module) -> bool | None:
+    """None for a JVM without symbols."""
+    names = "_ZN7VMError16_first_error_tidE", "_ZN7VMError15first_error_tidE"
+    address = next(filter(None, map(library.local_address_of, names)), None)
+    return None if address is None else process.memory.read(address, process.arch.word_size).strip(b"\xff") != b""
+
+
+def internal_error(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
+    at = index_of(frames, REPORTING)
+    library = None if at is None else process.modules.at(frames[at].registers.lookup_pc)
+    fields = library and (_from_statics(process, library) or _from_object(process, library))
+    if not fields or fields[0] < _FIRST_ERROR_ID:
+        return None
+    kind, *pointers, line, size = fields
+    message, detail, file = (process.memory.c_string(text, MAX_TEXT) if text else None for text in pointers)
+    if allocator := _ALLOCATORS.get(kind - _FIRST_ERROR_ID):
+        return Evidence("jvm-memory", f"{allocator} failed: {detail or message}", file=file, line=line, size=size)
+    return Evidence("jvm", ": ".join(filter(None, (message, detail))) or None, file=file, line=line if file else None)
+
+
+def _from_statics(process: Process, library: Module) -> tuple[int, ...] | None:
+    addresses = []
+    for name in _STATICS:
+        if (address := library.local_address_of(f"_ZN7VMError{len(name) + 1}_{name}E")) is None:
+            return None
+        addresses.append(address)
+    kind, message, detail, file, line, size = addresses
+    memory = process.memory
+    return memory.u32(kind), memory.word(message), detail, memory.word(file), memory.i32(line), memory.word(size)
+
+
+def _from_object(process: Process, library: Module) -> tuple[int, ...] | None:
+    """JDK 8 keeps the same fields in an object on the stack."""
+    memory, variable = process.memory, library.local_address_of("_ZN7VMError11first_errorE")
+    if not (error := memory.word(variable) if variable else 0):
+        return None
+    size = memory.word_size
+    # The id; the message and its detail; the thread, pc, siginfo and context; the file and line; progress; the size.
+    layout = memory.layout(f"I{size - 4}xPP{4 * size}xPi{4 + 2 * size}xP")
+    return memory.unpack(layout, error)
+
+
+def jni_fatal_error(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
+    """The text is an argument, which is still in a register unless the compiler found another use for that."""
+    at = index_of(frames, r"jni_FatalError|ReportJNIFatalError")
+    if at is None:
+        return None
+    own, every = (_texts(process, saved_values(process, frames, at, own)) for own in (True, False))
+    printed = _last_printed(process, frames[0].registers.sp)
+    # What was printed may have been partly overwritten since, so it only chooses.
+    confirmed = {text for text in every if printed and text.encode()[:8] == printed[:8].partition(b"\n")[0]}
+    texts = confirmed or (set() if printed and is_text(printed[:8].decode(errors="replace")) else own)
+    return Evidence("jni", texts.pop() if len(texts) == 1 else None)
+
+
+def _texts(process: Process, values: set[int]) -> set[str]:
+    memory, texts = process.memory, set()
+    for value in values:
+        first = attempt(partial(memory.word, value))
+        is_object = first is not None and process.mapping_at(first) is not None  # it starts with a pointer
+        text = None if is_object else attempt(partial(memory.c_string, value, MAX_TEXT))
+        if text and is_text(text) and not text.encode().startswith(_JNI_BANNER):
+            texts.add(text)
+    return texts
+
+
+def _last_printed(process: Process, sp: int) -> bytes | None:
+    """The start of the text, from the buffer below sp in which the JVM put it together."""
+    for start, data in glance(process, sp - _DEAD_STACK, sp):
+        at = data.rfind(_JNI_BANNER)
+        if at >= 0:
+            kept = attempt(partial(process.memory.read, start + at, len(_JNI_BANNER) + 8))
+            return kept and kept[len(_JNI_BANNER) :].partition(b"\0")[0]
+    return None

@@ -1,0 +1,110 @@
+"""The C++ exception that nothing caught, as the Itanium ABI lays it out in libstdc++ and libc++."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from dbgplugin.formats.demangle import demangle
+from dbgplugin.model.errors import TargetError, attempt
+from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.memory import Memory
+from dbgplugin.model.report import Evidence
+from dbgplugin.native.runtime.dying import MAX_TEXT, index_of, saved_values
+from dbgplugin.process.process import Process
+
+_THROWING = (
+    r"__cxa_(throw|rethrow|call_terminate|call_unexpected)|__clang_call_terminate|__gxx_personality_\w+"
+    r"|std::(__1::)?rethrow_exception|__cxxabiv1::(failed_throw|call_terminate)"
+)
+_TERMINATING = r"std::(terminate|__terminate)|__cxxabiv1::__terminate"
+_GNU, _LLVM = (int.from_bytes(name, "big") for name in (b"GNUCC++", b"CLNGC++"))
+_UNWIND_HEADER = 32  # the thrown object follows it
+_MAX_BASES = 64
+_WITH_MESSAGE = ("St11logic_error", "St13runtime_error")  # each holds a pointer to its text after its vtable's
+_STRINGS = ("NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE", "Ss", "PKc", "Pc")
+_INTEGERS = {"i": "i", "j": "I", "s": "h", "t": "H", "x": "q", "y": "Q"}
+
+
+class _Thrown(NamedTuple):
+    type_info: int
+    value: int  # the thrown object
+    start: int
+    outer: int  # the `start` of the one that was being handled when this was caught
+
+
+def uncaught_exception(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
+    """The runtime holds it in a register from the throw to std::terminate; the stack may hold earlier ones."""
+    at = index_of(frames, _THROWING)
+    if at is None or index_of(frames[:at], f"abort|{_TERMINATING}") is None:
+        return None
+    memory = process.memory
+    # A stripped runtime has unnamed helpers between the two.
+    inner = index_of(frames[:at], _TERMINATING)
+    holders = range(at if inner is None else inner + 1, at + 1)
+    for own in (True, False):
+        values = {value for index in holders for value in saved_values(process, frames, index, own)}
+        found = {thrown for value in values for thrown in _exceptions_near(memory, value)}
+        innermost = {thrown[:2] for thrown in found if all(thrown.start != other.outer for other in found)}
+        if len(innermost) == 1:
+            return _described(process, *innermost.pop())
+    return None
+
+
+def _exceptions_near(memory: Memory, pointer: int) -> Iterator[_Thrown]:
+    """The pointer may be to the unwinder's header, to the object, or to the start of the runtime's header."""
+    word = memory.word_size
+    before = 9 * word + 8  # from the type to the unwinder's header
+    for header in (pointer, pointer - _UNWIND_HEADER, pointer + before, pointer + before + 2 * word):
+        with suppress(TargetError):
+            vendor, is_dependent = divmod(memory.u64(header), 256)
+            if vendor not in (_GNU, _LLVM) or is_dependent > 1:
+                continue
+            start, value = header - before, header + _UNWIND_HEADER
+            if is_dependent:  # thrown again from an exception_ptr
+                value = memory.word(start - word * (vendor == _LLVM))
+            type_info = memory.word(value - _UNWIND_HEADER - before)
+            yield _Thrown(type_info, value, start - 2 * word * (vendor == _LLVM), memory.word(start + 4 * word))
+
+
+def _described(process: Process, type_info: int, value: int) -> Evidence:
+    memory = process.memory
+    name = _name(memory, type_info)
+    readable = demangle(f"_ZTS{name}").removeprefix("typeinfo name for ").removeprefix("_ZTS")
+    return Evidence("c++", attempt(lambda: _text(memory, name, type_info, value)), readable)
+
+
+def _name(memory: Memory, type_info: int) -> str:
+    return memory.c_string(memory.word(type_info + memory.word_size)).lstrip("*")
+
+
+def _text(memory: Memory, name: str, type_info: int, value: int) -> str | None:
+    """what() is code, so the text is known only for the standard classes that keep one, and for plain values."""
+    if name in _STRINGS:
+        return memory.c_string(memory.word(value), MAX_TEXT)
+    if name in _INTEGERS:
+        return str(memory.unpack(memory.layout(_INTEGERS[name]), value)[0])
+    pending = [(type_info, value)]
+    for _ in range(_MAX_BASES):
+        if not pending:
+            break
+        kind, part = pending.pop()
+        if _name(memory, kind) in _WITH_MESSAGE:
+            return memory.c_string(memory.word(part + memory.word_size), MAX_TEXT)
+        pending += _bases(memory, kind, part)
+    return None
+
+
+def _bases(memory: Memory, type_info: int, part: int) -> Iterator[tuple[int, int]]:
+    """Each base class, and where its part of the object is. The type_info's own type says how they are listed."""
+    word = memory.word_size
+    form = _name(memory, memory.word(memory.word(type_info) - word))
+    if "__si_class_type_info" in form:
+        yield memory.word(type_info + 2 * word), part
+    elif "__vmi_class_type_info" in form:
+        for index in range(min(memory.u32(type_info + 2 * word + 4), _MAX_BASES)):
+            base, flags = memory.words(type_info + 2 * word + 8 + index * 2 * word, 2)
+            offset = flags - (flags >> 8 * word - 1 << 8 * word) >> 8
+            is_virtual = flags & 1  # then the object's vtable holds the offset
+            yield base, (part + (memory.word(memory.word(part) + offset) if is_virtual else offset)) % (1 << 8 * word)

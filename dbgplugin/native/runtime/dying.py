@@ -1,0 +1,53 @@
+"""What the readers of last words share: the frames of a dying thread, and the values in them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from dbgplugin.model.errors import TargetError
+from dbgplugin.model.frames import StackFrame
+from dbgplugin.process.process import Process
+from dbgplugin.targets.core.slim_core import SlimCore
+
+MAX_TEXT = 2000
+_LARGEST_FRAME = 1 << 12
+_CONTROLS = re.compile("[\0-\x08\x0e-\x1a\x1c-\x1f\x7f\ufffd]")
+
+
+def index_of(frames: Sequence[StackFrame], pattern: str) -> int | None:
+    """The innermost frame with such a name, leaving aside glibc's prefixes and a clone's suffix."""
+    wanted = re.compile(rf"(__GI_)?({pattern})(\.\w+)*")
+    return next((at for at, frame in enumerate(frames) if wanted.fullmatch(frame.site.symbol or "")), None)
+
+
+def saved_values(process: Process, frames: Sequence[StackFrame], index: int, own: bool = False) -> set[int]:
+    """What a frame keeps in registers across its call. `own` leaves out what may be only its caller's."""
+    arch, registers = process.arch, frames[index].registers
+    caller = frames[index + 1].registers if own and index + 1 < len(frames) else None
+    values = ((number, registers.value(arch, number)) for number in arch.callee_saved)
+    return {value for number, value in values if value and not (caller and caller.value(arch, number) == value)}
+
+
+def slots(process: Process, frames: Sequence[StackFrame], index: int) -> tuple[int, ...]:
+    """The words of a frame. Some may be left from earlier calls."""
+    start = frames[index].registers.sp
+    size = frames[index + 1].registers.sp - start if index + 1 < len(frames) else 0
+    return process.memory.words(start, max(min(size, _LARGEST_FRAME), 0) // process.arch.word_size)
+
+
+def glance(process: Process, start: int, end: int) -> Iterator[tuple[int, bytes]]:
+    """The parts of a range that are held, for a search. A slim core keeps only what is then read through `memory`."""
+    target, mapping = process.target, process.mapping_at(end - 1)
+    held = target.note.held if isinstance(target, SlimCore) else [(mapping.start, mapping.end)] if mapping else []
+    for low, high in held:
+        low, high = max(low, start), min(high, end)
+        if low < high:
+            with suppress(TargetError):
+                yield low, target.read(low, high - low)
+
+
+def is_text(text: str) -> bool:
+    """Whether what a pointer of unknown type leads to could be a message."""
+    return bool(text) and not _CONTROLS.search(text)

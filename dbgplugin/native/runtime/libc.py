@@ -1,0 +1,30 @@
+"""glibc's own message, as for a failed assert or a corrupt heap."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.report import Evidence
+from dbgplugin.native.runtime.dying import MAX_TEXT, index_of
+from dbgplugin.process.process import Process
+
+_SIZE_FIELD = 4
+
+
+def abort_message(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
+    """It outlives an abort that was survived, so it counts only where the C library itself has called abort."""
+    at = index_of(frames, "abort")
+    if at is None or at + 1 >= len(frames) or frames[at + 1].site.module != frames[at].site.module:
+        return None
+    library = process.modules.at(frames[at].registers.lookup_pc)
+    variable = library and library.address_of("__abort_msg")
+    record = process.memory.word(variable) if variable else 0
+    if not record or _is_linked_in(frames[at + 1]):
+        return None
+    return Evidence("libc", process.memory.c_string(record + _SIZE_FIELD, MAX_TEXT).strip() or None)
+
+
+def _is_linked_in(caller: StackFrame) -> bool:
+    """In a static program, all code shares the C library's module."""
+    return not (caller.site.module or "").startswith("libc") and not (caller.site.symbol or "").startswith("__")
