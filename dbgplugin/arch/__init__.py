@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from dbgplugin.arch.linux_aarch64 import LINUX_AARCH64
+from dbgplugin.arch.linux_arm import LINUX_ARM
+from dbgplugin.arch.linux_i386 import LINUX_I386
+from dbgplugin.arch.linux_mips64el import LINUX_MIPS64EL
 from dbgplugin.arch.linux_ppc64le import LINUX_PPC64LE
+from dbgplugin.arch.linux_s390x import LINUX_S390X
 from dbgplugin.arch.linux_x86_64 import LINUX_X86_64
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import InputError
 
-ARCHES = (LINUX_X86_64, LINUX_AARCH64, LINUX_PPC64LE)
+ARCHES = (LINUX_X86_64, LINUX_AARCH64, LINUX_PPC64LE, LINUX_S390X, LINUX_I386, LINUX_ARM, LINUX_MIPS64EL)
 
 
 def by_name(name: str, os: str = "linux") -> Arch:

@@ -31,9 +31,11 @@ class SignalLayout(NamedTuple):
     trampolines: tuple[bytes, ...]  # the code that a handler returns to, in each known spelling
     system_call_size: int  # of a trampoline's last instruction, on which a thread may also be stopped
     registers: RegisterBlock
-    info_offset: int | None  # None where it varies, and the frame holds a pointer to the siginfo just before it
+    info_offset: int | None  # None where the frame has no siginfo
     fault: FaultRecord | None = None
+    info_varies: bool = False  # then it is sought from that offset on, after a pointer to itself
     emulated: SignalLayout | None = None  # qemu-user's, where it is not the kernel's
+    plain: SignalLayout | None = None  # for a handler that asks for no siginfo, where that gets a frame without one
 
 
 class CloneCall(NamedTuple):
@@ -55,13 +57,21 @@ class BackChain(NamedTuple):
     """Frames that start with their caller's sp. The offset is from that sp."""
 
     return_address: int
+    is_required: bool = True  # of C code, by the ABI
+
+
+class InstructionSets(NamedTuple):
+    """For a CPU with a second set, such as Thumb. Bit 0 of a return address says that it leads to that one."""
+
+    status: int  # the register that says so of a stopped thread
+    flag: int
 
 
 @dataclass(frozen=True, eq=False)
 class Arch:
     """Registers go by their DWARF numbers. A pc with no DWARF number gets one that is otherwise unused."""
 
-    name: str  # as in the JSON report: x86_64, aarch64, ppc64le
+    name: str  # as in the JSON report, such as x86_64
     os: str  # linux or darwin
     word_size: int
     byte_order: str  # as the struct module spells it: "<" or ">"
@@ -73,9 +83,15 @@ class Arch:
     callee_saved: frozenset[int]
     stack_alignment: int  # what sp is a multiple of at every instruction
     code_pointer_mask: int  # clears the signature of a signed return address
-    frame_link: FrameLink | BackChain = FrameLink(0, 8, 16)  # noqa: RUF009 - a tuple is immutable
+    frame_link: FrameLink | BackChain | None  # None where saved registers have no fixed place
     signal_frame: SignalLayout | None = None
     thread_exits: tuple[bytes, ...] = ()  # the code that a thread's function returns to, where no table marks it
     clone: CloneCall | None = None
     elf_machine: int | None = None
     prstatus: RegisterBlock | None = None  # in a core's NT_PRSTATUS note
+    instruction_sets: InstructionSets | None = None
+    frame_registers: tuple[int, ...] = ()  # what C code finds its frame by when it moves sp, if that is not just fp
+    cfa_above_sp: int = 0  # how far an unwind table's CFA lies above the caller's sp
+    signal_names: tuple[str, ...] = ()  # from signal 1 on and without SIG, where they are not the usual ones
+    signal_code_offset: int = 8  # in a siginfo; the error number has the other of 4 and 8
+    signals_past_pc: tuple[str, ...] = ()  # those that leave the pc after the instruction that raised them

@@ -18,6 +18,7 @@ class Via:
     SIGNAL: Final = "signal"  # the context that the kernel saved for a signal handler
     CFI: Final = "cfi"
     COMPACT_UNWIND: Final = "compact-unwind"
+    ARM_EXIDX: Final = "arm-exidx"
     FRAME_CHAIN: Final = "frame-chain"  # frame links that the platform's ABI guarantees
     JAVA_FRAME: Final = "java-frame"  # the JVM's own frame layout
     ENTRY_FRAME: Final = "entry-frame"  # what the JVM saved when C code called Java
@@ -34,7 +35,7 @@ class Via:
 class Registers:
     """A register is known or unknown: `fp` may be None, and `others` holds only known values. Never changed."""
 
-    __slots__ = ("fp", "interrupted", "others", "pc", "sp", "via")
+    __slots__ = ("fp", "interrupted", "mode", "others", "pc", "sp", "via")
 
     def __init__(
         self,
@@ -44,6 +45,7 @@ class Registers:
         via: str,
         others: Mapping[int, int] = NO_REGISTERS,
         interrupted: bool = False,
+        mode: int = 0,
     ) -> None:
         self.pc = pc
         self.sp = sp
@@ -51,11 +53,26 @@ class Registers:
         self.via = via
         self.others = others
         self.interrupted = interrupted  # pc is the next instruction to run, not a return address
+        self.mode = mode  # 1 in the CPU's second instruction set
 
     @classmethod
     def of_interrupted(cls, arch: Arch, values: Mapping[int, int], via: str = Via.REGISTERS) -> Registers:
         """The registers of a stopped thread or of a signal context, from values by DWARF number."""
-        return cls(values[arch.pc] & arch.code_pointer_mask, values[arch.sp], values.get(arch.fp), via, values, True)
+        sets, pc = arch.instruction_sets, values[arch.pc] & arch.code_pointer_mask
+        mode = 1 if sets and values.get(sets.status, 0) & sets.flag else 0
+        return cls(pc, values[arch.sp], values.get(arch.fp), via, values, True, mode)
+
+    @classmethod
+    def of_caller(
+        cls, arch: Arch, back: int, sp: int, fp: int | None, via: str, others: Mapping[int, int] = NO_REGISTERS
+    ) -> Registers:
+        """`back` is the return address as it was saved, with its signature or its instruction set."""
+        return cls(back & arch.code_pointer_mask, sp, fp, via, others, False, back & 1 if arch.instruction_sets else 0)
+
+    @property
+    def code_pointer(self) -> int:
+        """The pc as a decoder takes it, and as a jump to it would spell it."""
+        return self.pc | self.mode
 
     @property
     def lookup_pc(self) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from dbgplugin.process.locate import Locator, open_if_present
 MAX_LINK_MAP = 20_000
 _AT_PHDR, _AT_ENTRY, _AT_EXECFN = 3, 9, 31
 _PATH_MAX = 4096
+_DT_MIPS_RLD_MAP_REL = 0x70000035
 
 
 class _Loaded(NamedTuple):
@@ -43,7 +45,9 @@ def mapped_files(
     path, headers, bias = program
     ranges = list(_ranges(path, headers, bias))
     try:
-        for library in islice(_libraries(memory, headers, bias, _linker(locator, path, headers)), MAX_LINK_MAP):
+        for library in islice(
+            _libraries(memory, headers, bias, partial(_stored, locator, path, headers)), MAX_LINK_MAP
+        ):
             ranges += _library_ranges(memory, locator, library)
     except TargetError as error:
         warn(f"some libraries are unknown, because the dynamic linker's list is damaged: {error}")
@@ -67,19 +71,34 @@ def _program_files(locator: Locator, path: str) -> Iterator[File]:
     return filter(None, [open_if_present(path)]) if locator.search.exe else _candidates(locator, path)
 
 
-def _linker(locator: Locator, path: str, program: Headers) -> str:
-    """The dynamic linker's own name lies in the program, whose pages may be left out."""
-    name = program.segment(elf.PT_INTERP)
+def _stored(locator: Locator, path: str, program: Headers, kind: int) -> bytes:
+    """The start of one of the program's constant segments, whose pages may be left out."""
+    segment = program.segment(kind)
     for file in _program_files(locator, path):
         with suppress(TargetError):
-            if name and ElfFile(file.path, file.read).segments == program.segments:
-                return os.fsdecode(file.read(name.offset, min(name.file_size, _PATH_MAX)).partition(b"\0")[0])
-    return "ld.so"
+            if segment and ElfFile(file.path, file.read).segments == program.segments:
+                return file.read(segment.offset, min(segment.file_size, _PATH_MAX))
+    return b""
 
 
-def _libraries(memory: Memory, program: Headers, bias: int, linker: str) -> Iterator[_Loaded]:
+def _list_head(memory: Memory, program: Headers, bias: int, stored: Callable[[int], bytes]) -> int | None:
+    """The address of r_debug. On MIPS the dynamic section is constant, and says where a pointer to it is."""
     dynamic = program.segment(elf.PT_DYNAMIC)
-    r_debug = read_tags(memory, program.header, dynamic, bias).get(DT_DEBUG) if dynamic else None
+    if dynamic is None:
+        return None
+    if program.header.machine != elf.EM_MIPS:
+        return read_tags(memory, program.header, dynamic, bias).get(DT_DEBUG)
+    data, row = stored(elf.PT_DYNAMIC), memory.layout("PP")
+    for at in range(0, len(data) - row.size + 1, row.size):
+        tag, distance = row.unpack_from(data, at)
+        if tag == _DT_MIPS_RLD_MAP_REL:
+            return memory.word(bias + dynamic.address + at + distance)
+    return None
+
+
+def _libraries(memory: Memory, program: Headers, bias: int, stored: Callable[[int], bytes]) -> Iterator[_Loaded]:
+    r_debug = _list_head(memory, program, bias, stored)
+    linker = os.fsdecode(stored(elf.PT_INTERP).partition(b"\0")[0]) or "ld.so"
     node = memory.word(r_debug + memory.word_size) if r_debug else 0
     seen: set[int] = set()
     while node and node not in seen:

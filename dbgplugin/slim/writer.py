@@ -90,4 +90,4 @@ def _file_header(header: elf.Header, segment_count: int) -> bytes:
     identity = elf.MAGIC, header.word_size // 4, 1 + "<>".index(header.byte_order), 1, elf.ET_CORE, header.machine, 1
     places = 0, layout.size + len(section), layout.size if is_many else 0
     segments = len(_segment(header, 0, 0, 0, 0, 0)), min(segment_count, _PN_XNUM)
-    return layout.pack(*identity, *places, 0, layout.size, *segments, len(section), is_many, 0) + section
+    return layout.pack(*identity, *places, header.flags, layout.size, *segments, len(section), is_many, 0) + section

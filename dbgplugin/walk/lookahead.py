@@ -47,8 +47,11 @@ class Lookahead:
         self._codelet = jvm.interpreter.codelet_at(registers.pc) if jvm.interpreter.contains(registers.pc) else None
         self._anchor = thread and thread + jvm.structs.offset(vm.THREAD_ANCHOR)
         start = Path.of(jvm.memory, decoder, registers)
-        if thread:
+        self._thread = thread
+        if thread and self._rules.thread_register is not None:
             start.values.setdefault(self._rules.thread_register, thread)
+        if not registers.interrupted:
+            self._after_call(start)
         self._explorer = Explorer(decoder, start)
         self._last_resort: list[Registers] = []
 
@@ -100,7 +103,7 @@ class Lookahead:
         if callee is not None and (is_local or is_handler or callee == back):
             self._explorer.step_into(path, call, callee)
             return None
-        self._explorer.step_over(path, call)
+        self._after_call(self._explorer.step_over(path, call))
         if nmethod and blob.name == "nmethod":
             return self._whole_frame(path, path.sp, blob) if nmethod.record_at(back) else None
         anchor_sp = self._anchor_sp(path)
@@ -109,6 +112,10 @@ class Lookahead:
         if anchor_sp and path.sp is not None and 0 <= anchor_sp - path.sp < blob.frame_size:
             return self._whole_frame(path, anchor_sp, blob)
         return None
+
+    def _after_call(self, path: Path) -> None:
+        if self._thread and self._rules.returns_thread(path.pc):
+            path.values[self._decoder.RESULT_REGISTER] = self._thread
 
     def _at_jump(self, path: Path, jump: Instruction) -> Answer | None:
         interpreter, target = self._jvm.interpreter, path.destination(jump)
@@ -190,7 +197,7 @@ class Lookahead:
     def _is_linked(self, path: Path, caller: Registers) -> bool:
         """A link register keeps its value in a frame that was built, and a jump from there is no tail call."""
         arch = self._jvm.memory.arch
-        saved = path.fp and path.load(path.fp + arch.frame_link.return_address)
+        saved = path.fp and path.load(path.fp + self._rules.return_slot * arch.word_size)
         return arch.link is not None and (saved or 0) & arch.code_pointer_mask == caller.pc
 
     def _thrown(self, path: Path) -> Answer | None:
@@ -237,7 +244,7 @@ class Lookahead:
             return Registers(caller.pc, self._registers.sp, caller.fp, caller.via, caller.others)
         if place and place.role in JAVA_RETURNS:
             return caller
-        return caller if follows_call(self._decoder, self._jvm.memory, caller.pc) else None
+        return caller if follows_call(self._decoder, self._jvm.memory, caller.code_pointer) else None
 
     def _is_own(self, pc: int) -> bool:
         return self._blob.code_start <= pc < self._blob.end

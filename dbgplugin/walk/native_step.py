@@ -64,7 +64,8 @@ class NativeStep:
 
     def _ends_the_back_chain(self, registers: Registers) -> bool:
         """On such CPUs the program's entry code makes an empty frame and jumps on, so nothing returns to it."""
-        if not isinstance(self._process.arch.frame_link, BackChain) or registers.interrupted:
+        link = self._process.arch.frame_link
+        if not isinstance(link, BackChain) or not link.is_required or registers.interrupted:
             return False
         word = self._process.memory.word
         return word(word(registers.sp)) == 0
@@ -77,7 +78,7 @@ class NativeStep:
         decoder = decoder_for(memory.arch.name)
         path = Path(memory, registers.pc, dict(registers.others))
         caller = path.tail_called(Via.BAD_CALL)
-        if caller is None or (decoder and not follows_call(decoder, memory, caller.pc)):
+        if caller is None or (decoder and not follows_call(decoder, memory, caller.code_pointer)):
             raise UnknownCodeError(f"the pc {registers.pc:#x} is not in any code, and no call led there")
         return caller
 

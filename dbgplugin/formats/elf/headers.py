@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from struct import Struct
 from typing import NamedTuple
 
 from dbgplugin.formats.files import Read
-from dbgplugin.model.errors import CorruptError
+from dbgplugin.model.errors import CorruptError, ReadError
 
 MAGIC = b"\x7fELF"
 ET_EXEC, ET_DYN, ET_CORE = 2, 3, 4
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_GNU_EH_FRAME = 1, 2, 3, 4, 0x6474E550
+PT_ARM_EXIDX = 0x70000001
+EM_MIPS, EM_ARM = 8, 40
 PF_X, PF_W, PF_R = 1, 2, 4
 MAX_SEGMENTS = 4_000_000
 MAX_BUILD_ID_NOTES = 1 << 16
@@ -30,6 +33,7 @@ class Header(NamedTuple):
     segment_count: int
     section_count: int
     section_names: int
+    flags: int = 0  # the CPU's own; debuggers learn the ABI from them
 
     def layout(self, codes: str) -> Struct:
         """A Struct in this file's byte order, where `P` stands for a word."""
@@ -68,17 +72,38 @@ def read_header(read: Read) -> Header:
     if data[:4] != MAGIC or data[4] not in (1, 2) or data[5] not in (1, 2):
         raise CorruptError("it has no valid ELF header")
     word_size, order = data[4] * 4, "<>"[data[5] - 1]
-    fields = Struct(order + ("HH4xQQQ8xH2xHH" if word_size == 8 else "HH4xIII8xH2xHH")).unpack_from(data, 16)
-    return Header(word_size, order, *fields)
+    fields = Struct(order + ("HH4xQQQI4xH2xHH" if word_size == 8 else "HH4xIIII4xH2xHH")).unpack_from(data, 16)
+    kind, machine, entry, segments_at, sections_at, flags, segments, sections, names = fields
+    return Header(word_size, order, kind, machine, entry, segments_at, sections_at, segments, sections, names, flags)
 
 
 def read_segments(read: Read, header: Header) -> list[Segment]:
     count = header.segment_count
     if count == _PN_XNUM:  # too many for the header's field
-        count = read_sections(read, header, 1)[0].info
+        count = _large_count(read, header)
     if count > MAX_SEGMENTS:
         raise CorruptError(f"it has more than {MAX_SEGMENTS} segments")
-    layout = header.layout("IIQQ8xQQQ" if header.word_size == 8 else "III4xIIII")
+    return _segments(read, header, count)
+
+
+def _large_count(read: Read, header: Header) -> int:
+    """The kernel writes it last of all, where a core is soonest cut. But its notes start where its segments end."""
+    with suppress(ReadError):
+        if (count := read_sections(read, header, 1)[0].info) >= _PN_XNUM:
+            return count
+    (first,) = _segments(read, header, 1)
+    count, rest = divmod(first.offset - header.segments_at, _segment_layout(header).size)
+    if first.type == PT_NOTE and count >= _PN_XNUM and not rest:
+        return count
+    return read_sections(read, header, 1)[0].info
+
+
+def _segment_layout(header: Header) -> Struct:
+    return header.layout("IIQQ8xQQQ" if header.word_size == 8 else "III4xIIII")
+
+
+def _segments(read: Read, header: Header, count: int) -> list[Segment]:
+    layout = _segment_layout(header)
     rows = layout.iter_unpack(read(header.segments_at, count * layout.size))
     if header.word_size == 8:
         return list(map(Segment._make, rows))

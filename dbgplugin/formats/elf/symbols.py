@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from dbgplugin.formats.elf.headers import Header
+from dbgplugin.formats.elf.headers import EM_ARM, Header
 from dbgplugin.model.debug_info import Symbol
 
 MAX_SYMBOL_NAME = 1 << 14
 _NAMED_TYPES = frozenset({0, 1, 2, 10})  # no type (as in assembly), variable, function, indirect function
+_FUNCTION_TYPES = (2, 10)
 _SHN_RESERVED = 0xFF00
 _REGION_BITS = 16
 _NEIGHBOURS = 16  # how many nearer symbols may lie inside the one that covers an address
@@ -33,6 +34,7 @@ class EntryFormat:
     def __init__(self, header: Header) -> None:
         self._wide = header.word_size == 8
         self._layout = header.layout("IBxHQQ" if self._wide else "IIIBxH")
+        self._marks_thumb = header.machine == EM_ARM
         self.size = self._layout.size
         value_at = header.word_size  # in both classes
         self.value = header.layout(f"{value_at}xP")
@@ -44,6 +46,8 @@ class EntryFormat:
             name, info, section, value, size = fields
         else:
             name, value, size, info, section = fields
+            if self._marks_thumb and info & 0xF in _FUNCTION_TYPES:
+                value &= ~1
         return Entry(value, size, name, info, section)
 
 
@@ -74,10 +78,10 @@ class SymbolTable:
         for region in range(top, max(top - 256, -1), -1):
             starts = self._starts(region & 0xFF)
             first = bisect_left(starts, (region << _REGION_BITS,))
-            last = bisect_left(starts, (min(value + 1, (region + 1) << _REGION_BITS),))
+            last = bisect_left(starts, (min((value | 1) + 1, (region + 1) << _REGION_BITS),))
             for _, index in reversed(starts[first:last]):
                 entry = self._format.parse(self._table, index)
-                if entry.size and entry.is_defined and entry.info & 0xF in _NAMED_TYPES:
+                if entry.value <= value and entry.size and entry.is_defined and entry.info & 0xF in _NAMED_TYPES:
                     yield entry
 
     def _starts(self, byte: int) -> list[tuple[int, int]]:

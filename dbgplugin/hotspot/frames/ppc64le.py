@@ -1,67 +1,36 @@
-"""Java frames on ppc64le.
-
-A frame's fp is its back chain: the caller's sp, where that frame's own chain and its pc are kept. An interpreted
-frame's state lies just below its fp.
-"""
+"""Java frames on ppc64le."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import cached_property
 
-from dbgplugin.hotspot.frames.rules import FrameRules, FrozenInterpreted, InterpreterSlots
+from dbgplugin.hotspot.frames.back_chain import BackChainRules
+from dbgplugin.hotspot.frames.rules import InterpreterSlots
 from dbgplugin.hotspot.layout import vm
-from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.registers import Registers, Via
 
-_SAVED_PC = 16  # from a frame's sp
 _KEPT_REGISTERS = range(14, 32)
 _SAVE_AREA = 288  # those registers, then as many floating-point ones
 _ENTRY_LOCALS = 32
 
 
-class Rules(FrameRules):
+class Rules(BackChainRules):
     thread_register = 16
     bcp_register = 14
     sender_sp_register = 21
     exception_pc_register = 4
+    return_slot = 2
     barrier_instructions = 3
     shared_words = 4
-
-    def __init__(self, structs: VmStructs) -> None:
-        super().__init__(structs)
-        slots = self.slots
-        self._link = self.memory.layout("P8xP")
-        wanted = slots.method, slots.bcp, slots.sender_sp, 0, 2
-        self._interpreted = self.memory.layout("".join("P" if at in wanted else "8x" for at in range(slots.method, 3)))
-        self._interpreted_start = slots.method * self.word_size
-        is_stated = structs.has(vm.ENTRY_FRAME_LOCALS)
-        self._entry_locals = structs.constant(vm.ENTRY_FRAME_LOCALS) if is_stated else _ENTRY_LOCALS + _SAVE_AREA
 
     def interpreter_slots(self) -> InterpreterSlots:
         method = -13 if self.structs.has(vm.MIRROR_IN_FRAMES) else -12
         return InterpreterSlots(sender_sp=-4, last_sp=-7, method=method, locals=-11, bcp=-8, monitor_top=-10)
 
-    @property
-    def monitor_bottom_slot(self) -> int:
-        return self.slots.method
-
-    def with_fp(self, registers: Registers) -> Registers:
-        fp = self.memory.word(registers.sp)
-        return Registers(registers.pc, registers.sp, fp, registers.via, registers.others, registers.interrupted)
-
-    def is_pop(self, old_fp: int | None, new_fp: int | None) -> bool:
-        return old_fp is not None and (new_fp is None or new_fp > old_fp)
-
-    def interpreted(self, registers: Registers) -> tuple[int, int, Registers]:
-        fp = registers.fp or self.memory.word(registers.sp)
-        method, bcp, sender_sp, link, pc = self.memory.unpack(self._interpreted, fp + self._interpreted_start)
-        # A call cuts an interpreted caller's frame down, so the sp that it gets back may lie below its callee's fp.
-        return method, bcp, Registers(pc, max(sender_sp, fp), link, Via.JAVA_FRAME)
-
-    def fixed_frame_caller(self, registers: Registers, frame_size: int) -> Registers:
-        sp = registers.sp + frame_size
-        link, pc = self.memory.unpack(self._link, sp)
-        return Registers(pc, sp, link, Via.JAVA_FRAME)
+    @cached_property
+    def _entry_locals(self) -> int:
+        is_stated = self.structs.has(vm.ENTRY_FRAME_LOCALS)
+        return self.structs.constant(vm.ENTRY_FRAME_LOCALS) if is_stated else _ENTRY_LOCALS + _SAVE_AREA
 
     def call_stub_caller(self, registers: Registers) -> tuple[int, Registers]:
         memory = self.memory
@@ -69,26 +38,5 @@ class Rules(FrameRules):
         # Newer JVMs save the registers elsewhere. The back chain does without them.
         has_save_area = self._entry_locals == _ENTRY_LOCALS + _SAVE_AREA
         saved = dict(zip(_KEPT_REGISTERS, memory.words(fp - _SAVE_AREA, len(_KEPT_REGISTERS)))) if has_save_area else {}
-        caller = Registers(memory.word(fp + _SAVED_PC), fp, None, Via.ENTRY_FRAME, saved)
+        caller = Registers(memory.unpack(self._link, fp)[1], fp, None, Via.ENTRY_FRAME, saved)
         return memory.word(fp - self._entry_locals), caller
-
-    def anchored(self, anchor: int) -> Registers | None:
-        sp = self.structs.field(vm.ANCHOR_SP)(anchor)
-        if not sp:
-            return None
-        fp, saved_pc = self.memory.unpack(self._link, sp)
-        return Registers(self.structs.field(vm.ANCHOR_PC)(anchor) or saved_pc, sp, fp, Via.ANCHOR)
-
-    def frozen(self, link_end: int, sp: int | None, is_interpreted: Callable[[int], bool]) -> Registers:
-        distance, pc = self.memory.unpack(self._link, link_end)
-        fp = link_end + distance * self.word_size if is_interpreted(pc) else None
-        return Registers(pc, link_end if sp is None else sp, fp, Via.CONTINUATION)
-
-    def frozen_interpreted(self, fp: int) -> FrozenInterpreted:
-        return super().frozen_interpreted(fp)._replace(link_end=fp)
-
-    def frame_object(self, address: int) -> Registers:
-        """JVMs differ on the order of its last two words."""
-        frame = super().frame_object(address)
-        sp, fp = sorted((frame.sp, frame.fp or 0))
-        return Registers(frame.pc, sp, fp, frame.via)

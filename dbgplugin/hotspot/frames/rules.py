@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from copy import copy
+from struct import Struct
 from typing import ClassVar, NamedTuple
 
 from dbgplugin.hotspot.layout import vm
@@ -38,11 +39,13 @@ class FrameRules(ABC):
     """
 
     # DWARF numbers of the registers to which generated code gives a fixed role.
-    thread_register: ClassVar[int]
+    thread_register: ClassVar[int | None]
     bcp_register: ClassVar[int]
     exception_pc_register: ClassVar[int]  # on entry to an exception handler
     # Where the call stub keeps its C caller's registers, in words from its fp.
     call_stub_saves: ClassVar[Mapping[int, int]]
+    call_stub_link_slot: ClassVar[int] = 0  # likewise
+    return_slot: ClassVar[int] = 1  # where any other frame's return address is, in words from its fp
     barrier_instructions: ClassVar[int] = 2  # how many the return barrier takes to load sp
     shared_words: ClassVar[int] = 0  # at the top of a frame, under the arguments that it passes on the stack
 
@@ -56,11 +59,13 @@ class FrameRules(ABC):
         self._link = self.memory.layout("PP")
         self.slots = slots = self.interpreter_slots()
         # One read serves a whole step: bcp, method, sender sp and the link.
-        wanted = slots.bcp, slots.method, slots.sender_sp, 0, 1
-        self._interpreted = self.memory.layout(
-            "".join("P" if slot in wanted else f"{self.word_size}x" for slot in range(slots.bcp, 2))
-        )
+        self._interpreted = self._picking(slots.bcp, slots.method, slots.sender_sp, 0, 1)
         self._interpreted_start = slots.bcp * self.word_size
+
+    def _picking(self, *slots: int) -> Struct:
+        """Reads from the first of these slots to the last."""
+        span = range(slots[0], slots[-1] + 1)
+        return self.memory.layout("".join("P" if slot in slots else f"{self.word_size}x" for slot in span))
 
     @abstractmethod
     def interpreter_slots(self) -> InterpreterSlots: ...
@@ -86,6 +91,10 @@ class FrameRules(ABC):
     def is_pop(self, old_fp: int | None, new_fp: int | None) -> bool:
         """Whether an instruction that loads fp leaves its frame."""
         return True
+
+    def returns_thread(self, return_address: int) -> bool:
+        """Whether this is the call by which code with no thread register learns its thread."""
+        return False
 
     def reading(self, memory: Memory) -> FrameRules:
         """The same rules over another view of the stack."""
@@ -115,8 +124,9 @@ class FrameRules(ABC):
             raise UnwindError("the frame pointer of an entry frame is not known")
         wrapper = word(fp + self.call_wrapper_slot() * self.word_size)
         saved = {number: word(fp + slot * self.word_size) for number, slot in self.call_stub_saves.items()}
-        link, pc = self.memory.unpack(self._link, fp)
-        return wrapper, Registers(pc & self._mask, fp + self._link.size, link, Via.ENTRY_FRAME, saved)
+        at = fp + self.call_stub_link_slot * self.word_size
+        link, pc = self.memory.unpack(self._link, at)
+        return wrapper, Registers.of_caller(self.memory.arch, pc, at + self._link.size, link, Via.ENTRY_FRAME, saved)
 
     def anchored(self, anchor: int) -> Registers | None:
         """The last Java frame that a JavaFrameAnchor records, if it is set."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from types import MappingProxyType
+from typing import ClassVar
 
 from dbgplugin.hotspot.frames.rules import FrameRules, InterpreterSlots
 from dbgplugin.hotspot.layout import vm
@@ -11,7 +12,7 @@ _RDX, _RBX, _R12, _R13, _R14, _R15 = 1, 3, 12, 13, 14, 15
 
 
 class Rules(FrameRules):
-    thread_register = _R15
+    thread_register: ClassVar[int | None] = _R15
     bcp_register = _R13
     sender_sp_register = _R13
     exception_pc_register = _RDX

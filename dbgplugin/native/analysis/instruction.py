@@ -47,6 +47,7 @@ class Instruction(NamedTuple):
     effects: tuple[Effect, ...] = ()
     flow: Flow = Flow.NEXT
     target: int | None = None  # None for an indirect transfer, whose effects leave the destination in TEMP
+    is_conditional: bool = False  # of a return or an indirect jump: it may also do nothing
 
 
 class Decoder(Protocol):
@@ -57,6 +58,15 @@ class Decoder(Protocol):
     CALL_ALIGNMENT: int  # what the C ABI keeps sp a multiple of at a call
 
     def decode(self, memory: Memory, pc: int) -> Instruction: ...
+
+
+def clobbers(*registers: int) -> tuple[Effect, ...]:
+    return tuple(Effect(Op.CLOBBER, register) for register in registers)
+
+
+def with_bits(register: int, mask: int, bits: int) -> tuple[Effect, ...]:
+    """Replaces the bits of a mask."""
+    return Effect(Op.AND, register, Sum(None, ~mask)), Effect(Op.SET, register, Sum(register, bits))
 
 
 def signed(value: int, bits: int) -> int:

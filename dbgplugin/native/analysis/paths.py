@@ -30,7 +30,7 @@ class Source(Enum):
 class Path:
     """The registers and the stores of one way through the code. Unknown registers are absent."""
 
-    __slots__ = ("before", "has_called", "memory", "pc", "replaced", "sources", "stores", "values")
+    __slots__ = ("before", "has_branched", "has_called", "memory", "pc", "replaced", "sources", "stores", "values")
 
     def __init__(self, memory: Memory, pc: int, values: dict[int, int]) -> None:
         self.memory = memory
@@ -39,13 +39,13 @@ class Path:
         self.stores: dict[int, int | None] = {}
         self.sources: dict[int, Source] = {}
         self.replaced: set[int] = set()  # registers that were given a value unrelated to their first
-        self.has_called = False
+        self.has_called = self.has_branched = False
         self.before: dict[int, int | None] = {}  # what the last instruction's loads overwrote
 
     @classmethod
     def of(cls, memory: Memory, decoder: Decoder, registers: Registers) -> Path:
         arch = memory.arch
-        path = cls(memory, registers.pc, {**registers.others, arch.sp: registers.sp})
+        path = cls(memory, registers.code_pointer, {**registers.others, arch.sp: registers.sp})
         if registers.fp is not None:
             path.values[arch.fp] = registers.fp
         if isinstance(arch.frame_link, BackChain):
@@ -66,7 +66,7 @@ class Path:
     def fork(self, pc: int) -> Path:
         other = Path(self.memory, pc, dict(self.values))
         other.stores, other.sources, other.replaced = dict(self.stores), dict(self.sources), set(self.replaced)
-        other.has_called = self.has_called
+        other.has_called, other.has_branched = self.has_called, self.has_branched
         return other
 
     def load(self, address: int | None) -> int | None:
@@ -80,9 +80,9 @@ class Path:
             return None  # a path that is never taken may follow any pointer
 
     def destination(self, instruction: Instruction) -> int | None:
-        """Where a transfer that was just applied goes."""
+        """Where a transfer that was just applied goes. Bit 0 stays, since it may choose an instruction set."""
         target = self.values.get(TEMP) if instruction.target is None else instruction.target
-        return None if target is None else target & self.memory.arch.code_pointer_mask
+        return None if target is None else target & (self.memory.arch.code_pointer_mask | 1)
 
     def resumed_at(self, pc: int | None, sp: int | None, via: str) -> Registers | None:
         """The registers of a caller that this path returns to."""
@@ -90,7 +90,7 @@ class Path:
             return None
         arch = self.memory.arch
         saved = {number: self.values[number] for number in arch.callee_saved if number in self.values}
-        return Registers(pc & arch.code_pointer_mask, sp, self.fp, via, saved)
+        return Registers.of_caller(arch, pc, sp, self.fp, via, saved)
 
     def tail_called(self, via: str) -> Registers | None:
         """The caller, given that this path now stands at a function's first instruction."""
@@ -180,9 +180,13 @@ class Explorer:
                     instruction = self._decoder.decode(path.memory, path.pc)
                 except ReadError:
                     break
+                if instruction.is_conditional:
+                    path.has_branched = True
+                    self._waiting.append(path.fork(path.pc + instruction.size))
                 path.apply(instruction.effects)
                 yield path, instruction
                 if instruction.flow is Flow.BRANCH and instruction.target is not None:
+                    path.has_branched = True
                     self._waiting += path.fork(path.pc + instruction.size), path.fork(instruction.target)
                 if instruction.flow is not Flow.NEXT:
                     break
@@ -191,8 +195,8 @@ class Explorer:
     def follow(self, path: Path, pc: int) -> None:
         self._waiting.append(path.fork(pc))
 
-    def step_over(self, path: Path, call: Instruction) -> None:
-        """The callee is taken to return, and to keep what the C ABI says it must."""
+    def step_over(self, path: Path, call: Instruction) -> Path:
+        """The callee is taken to return, and to keep what the C ABI says it must. Gives the path after it."""
         arch = path.memory.arch
         after = path.fork(path.pc + call.size)
         kept = {*arch.callee_saved, arch.sp, arch.fp}
@@ -200,6 +204,7 @@ class Explorer:
         after.has_called = True
         after.sources = {self._decoder.RESULT_REGISTER: Source.CALL_RESULT}
         self._waiting.append(after)
+        return after
 
     def step_into(self, path: Path, call: Instruction, callee: int) -> None:
         arch = path.memory.arch
@@ -211,7 +216,7 @@ class Explorer:
 
 
 def follows_call(decoder: Decoder, memory: Memory, address: int) -> bool:
-    """Whether `address` could be a return address."""
+    """Whether `address`, a code pointer, could be a return address."""
     for size in decoder.CALL_SIZES:
         try:
             instruction = decoder.decode(memory, address - size)

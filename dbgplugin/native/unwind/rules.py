@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Final, NamedTuple, Optional
 
 from dbgplugin.model.descriptor import Arch
@@ -42,17 +43,28 @@ class Rule(NamedTuple):
     cfa_expression: bytes | None = None
     is_signal_frame: bool = False
     via: str = Via.CFI
+    only_at_calls: bool = False  # it describes the function's body, and not its prologue or epilogue
 
 
 def compile_step(rule: Rule, memory: Memory) -> Step:
     arch = memory.arch
+    if rule.only_at_calls:
+        return partial(_at_call, compile_step(rule._replace(only_at_calls=False), memory))
     return_address = rule.saved.get(rule.return_column)
     if return_address and return_address.how == How.UNDEFINED:
         return lambda registers: None
     wanted = {*arch.register_names} if rule.is_signal_frame else {*arch.callee_saved, arch.sp, arch.fp}
     saved = {number: place for number, place in rule.saved.items() if number in wanted or number == rule.return_column}
+    if arch.cfa_above_sp and not rule.is_signal_frame:
+        saved[arch.sp] = Saved(How.IS, -arch.cfa_above_sp)  # wherever else it may also be saved
     rule = rule._replace(saved=saved)
     return _compile_common(rule, memory) or (lambda registers: _apply(rule, memory, registers))
+
+
+def _at_call(step: Step, registers: Registers) -> Registers | None:
+    if registers.interrupted:
+        raise UnwindError(f"{registers.pc:#x} may be in a prologue or an epilogue, which the unwind table leaves out")
+    return step(registers)
 
 
 def _compile_common(rule: Rule, memory: Memory) -> Step | None:
@@ -66,7 +78,7 @@ def _compile_common(rule: Rule, memory: Memory) -> Step | None:
         or rule.return_column in (arch.fp, *arch.callee_saved)
     ):
         return None
-    if any(place.how != How.AT for place in rule.saved.values()):
+    if arch.instruction_sets or any(place.how != How.AT for place in rule.saved.values()):
         return None
     offsets, numbers = zip(*sorted((place.number, number) for number, place in rule.saved.items()))
     gaps = [0, *(later - earlier - arch.word_size for earlier, later in zip(offsets, offsets[1:]))]
@@ -122,8 +134,9 @@ def _apply(rule: Rule, memory: Memory, registers: Registers) -> Registers:
                 values[number] = frame.recover(number, place, cfa)
             except (UnwindError, ReadError):  # it matters only if a later rule needs it
                 values.pop(number, None)
-    via = Via.SIGNAL if rule.is_signal_frame else rule.via
-    return Registers(pc & arch.code_pointer_mask, sp, values.pop(arch.fp, None), via, values, rule.is_signal_frame)
+    if rule.is_signal_frame:
+        return Registers.of_interrupted(arch, {**values, arch.pc: pc, arch.sp: sp}, Via.SIGNAL)
+    return Registers.of_caller(arch, pc, sp, values.pop(arch.fp, None), rule.via, values)
 
 
 class _Frame(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from dbgplugin.arch.signals import SIGINFO_SIZE, parse_siginfo
+from dbgplugin.arch.signals import SIGINFO_SIZE, parse_siginfo, raising_pc
 from dbgplugin.model.descriptor import FaultRecord, SignalLayout
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.memory import Memory
@@ -21,6 +21,8 @@ def layout_at(memory: Memory, registers: Registers) -> SignalLayout | None:
     layout = memory.arch.signal_frame
     if layout is None or is_trampoline(memory, layout, registers):
         return layout
+    if layout.plain and is_trampoline(memory, layout.plain, registers):
+        return layout.plain
     if layout.emulated and is_trampoline(memory, layout.emulated, registers):
         size = len(layout.trampolines[0])
         with suppress(ReadError):  # it may be only the tail of the kernel's, which has unwind tables
@@ -34,7 +36,8 @@ def is_trampoline(memory: Memory, layout: SignalLayout, registers: Registers) ->
     for code in layout.trampolines:
         starts = [registers.pc]
         if registers.interrupted and layout.system_call_size:
-            starts.append(registers.pc + layout.system_call_size - len(code))
+            size = layout.system_call_size >> registers.mode  # Thumb's is half as long
+            starts.append(registers.pc + size - len(code))
         for start in starts:
             with suppress(ReadError):
                 if memory.read(start, len(code)) == code:
@@ -46,7 +49,10 @@ def step(memory: Memory, layout: SignalLayout, registers: Registers) -> Register
     offset, numbers = layout.registers
     values = zip(numbers, memory.words(registers.sp + offset, len(numbers)))
     known = {number: value for number, value in values if number is not None}
-    return Registers.of_interrupted(memory.arch, known, Via.SIGNAL)
+    arch = memory.arch
+    if arch.signals_past_pc:
+        known[arch.pc] = raising_pc(arch, signal_at(memory, layout, registers.sp), known[arch.pc])
+    return Registers.of_interrupted(arch, known, Via.SIGNAL)
 
 
 def signal_at(memory: Memory, layout: SignalLayout, sp: int) -> Signal | None:
@@ -65,11 +71,13 @@ def signal_at(memory: Memory, layout: SignalLayout, sp: int) -> Signal | None:
 
 
 def _from_siginfo(memory: Memory, layout: SignalLayout, sp: int) -> Signal | None:
-    address = _find_siginfo(memory, sp) if layout.info_offset is None else sp + layout.info_offset
+    if layout.info_offset is None:
+        return None
+    address = _find_siginfo(memory, sp + layout.info_offset) if layout.info_varies else sp + layout.info_offset
     info = memory.read(address, SIGINFO_SIZE) if address else b""
-    error_number = info[4:8]
+    error_number = info[12 - memory.arch.signal_code_offset :][:4]
     signal = None if any(error_number) else parse_siginfo(memory.arch, info)
-    if signal is None or not any(info[_SIGINFO_IN_USE:]):
+    if signal is None or layout.plain or not any(info[_SIGINFO_IN_USE:]):
         return signal
     # qemu-user does not clear it. Where the context tells nothing, a well-formed fault is believed all the same.
     is_fault = signal.address is not None and 0 < (signal.code or 0) <= _LAST_FAULT_CODE

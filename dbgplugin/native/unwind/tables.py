@@ -17,7 +17,17 @@ class Table(Protocol):
 
 
 Opener = Callable[[Module, Memory], Optional[Table]]  # None for a module without that kind
-KINDS: tuple[Opener, ...] = (eh_frame, debug_frame)
+
+
+def _arm_exidx(module: Module, memory: Memory) -> Table | None:
+    if memory.arch.name != "arm":
+        return None
+    from dbgplugin.native.unwind.exidx import arm_exidx
+
+    return arm_exidx(module, memory)
+
+
+KINDS: tuple[Opener, ...] = (eh_frame, debug_frame, _arm_exidx)
 
 
 class ModuleTables:

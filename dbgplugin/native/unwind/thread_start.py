@@ -9,7 +9,7 @@ from dbgplugin.model.errors import ReadError
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.process.process import Process
 
-_LONGEST_ENTRY_CODE = 64
+_LONGEST_ENTRY_CODE = 96
 _LARGEST_STARTER_FRAME = 16  # words
 
 
@@ -40,8 +40,8 @@ def step(process: Process, registers: Registers, follows_call: Callable[[int], b
     size = process.arch.word_size
     with suppress(ReadError):
         for slot in range(registers.sp, registers.sp + _LARGEST_STARTER_FRAME * size, size):
-            pc = process.memory.word(slot) & process.arch.code_pointer_mask
-            mapping = process.mapping_at(pc)
-            if mapping and mapping.executable is not False and follows_call(pc):
-                return Registers(pc, slot + size, None, Via.CODE_ANALYSIS) if is_first_frame(process, pc) else None
+            caller = Registers.of_caller(process.arch, process.memory.word(slot), slot + size, None, Via.CODE_ANALYSIS)
+            mapping = process.mapping_at(caller.pc)
+            if mapping and mapping.executable is not False and follows_call(caller.code_pointer):
+                return caller if is_first_frame(process, caller.pc) else None
     return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 
-from dbgplugin.arch.signals import parse_siginfo, signal_name
+from dbgplugin.arch.signals import parse_siginfo, raising_pc, signal_name
 from dbgplugin.formats.elf.headers import Note
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import CorruptError
@@ -51,14 +51,14 @@ class CoreNotes:
             return None
         number, _, _, tid = self._status.unpack_from(data)
         if number and not self.statuses:  # every thread repeats the signal, but it was the first that took it
-            self._signals[tid] = Signal(signal_name(number))
+            self._signals[tid] = Signal(signal_name(number, self._arch))
         self.statuses.setdefault(tid, data)
         return int(tid)
 
     def _read_process(self) -> None:
-        info, fields = self.others.get((b"CORE", NT_PRPSINFO), b""), self._layout("8xPIIi12x16s")
-        if len(info) >= fields.size:
-            *_, self.pid, name = fields.unpack_from(info)
+        info, fields = self.others.get((b"CORE", NT_PRPSINFO), b""), self._layout("i12x16s80x")
+        if len(info) >= fields.size:  # counted from the end, since user ids before them have 16 bits on some CPUs
+            self.pid, name = fields.unpack(info[-fields.size :])
             self._first_threads_name = name.partition(b"\0")[0].decode(errors="replace") or None
         auxv, pair = self.others.get((b"CORE", NT_AUXV), b""), self._layout("PP")
         self.auxv = dict(pair.iter_unpack(auxv[: len(auxv) - len(auxv) % pair.size]))
@@ -100,4 +100,6 @@ class CoreNotes:
         if tid not in self.statuses:
             raise CorruptError(f"the core has no registers for thread {tid}")
         values = zip(self._numbers, self._registers.unpack_from(self.statuses[tid]))
-        return {number: value for number, value in values if number is not None}
+        known, pc = {number: value for number, value in values if number is not None}, self._arch.pc
+        known[pc] = raising_pc(self._arch, self._signals.get(tid), known[pc])
+        return known

@@ -6,7 +6,7 @@ Loads, word stores and pointer arithmetic are followed exactly. Any other write 
 from __future__ import annotations
 
 from dbgplugin.model.memory import Memory
-from dbgplugin.native.analysis.instruction import TEMP, Effect, Flow, Instruction, Op, Sum, low_bits, signed
+from dbgplugin.native.analysis.instruction import TEMP, Effect, Flow, Instruction, Op, Sum, clobbers, low_bits, signed
 
 RESULT_REGISTER = 3
 CALL_SIZES: tuple[int, ...] = (4,)
@@ -56,10 +56,6 @@ def decode(memory: Memory, pc: int) -> Instruction:
     return Instruction(size, effects)
 
 
-def _clobber(*registers: int) -> _Effects:
-    return tuple(Effect(Op.CLOBBER, register) for register in registers)
-
-
 def _control(word: int, pc: int) -> Instruction:
     """A conditional call, return or computed jump is read as not taken."""
     opcode, links, always = word >> 26, word & 1, word >> 21 & _ALWAYS == _ALWAYS
@@ -67,14 +63,14 @@ def _control(word: int, pc: int) -> Instruction:
         target = signed(word & ~3, 26 if opcode == 18 else 16) + (0 if word & 2 else pc)
         if always or opcode == 18:
             return Instruction(_SIZE, (), Flow.CALL if links else Flow.JUMP, target)
-        counted = () if word >> 23 & 1 else _clobber(_CTR)
-        return Instruction(_SIZE, _clobber(_LR)) if links else Instruction(_SIZE, counted, Flow.BRANCH, target)
+        counted = () if word >> 23 & 1 else clobbers(_CTR)
+        return Instruction(_SIZE, clobbers(_LR)) if links else Instruction(_SIZE, counted, Flow.BRANCH, target)
     if word >> 1 & 31 == 2:  # addpcis
         offset = signed(word & 0xFFC1 | word >> 15 & 0x3E, 16) << 16
         return Instruction(_SIZE, (Effect(Op.SET, word >> 21 & 31, Sum(None, pc + _SIZE + offset)),))
     register = {16: _LR, 528: _CTR}.get(word >> 1 & 0x3FF)
     if register is None or not always:
-        return Instruction(_SIZE, _clobber(_LR) if register and links else ())
+        return Instruction(_SIZE, clobbers(_LR) if register and links else ())
     flow = Flow.CALL if links else Flow.RETURN if register == _LR else Flow.JUMP
     return Instruction(_SIZE, (Effect(Op.SET, TEMP, Sum(register)),), flow)
 
@@ -103,11 +99,11 @@ def _effects(word: int) -> _Effects:
     if opcode in (30, 31):
         return _rotation(word) if opcode == 30 else _extended(word)
     if opcode == 17:  # a system call
-        return _clobber(0, *range(3, 13), _CTR)
+        return clobbers(0, *range(3, 13), _CTR)
     if opcode == 4:
         counts_bytes = word & 0x7FF == 1538 and ra < 2
-        return _clobber(rt) if word & 63 in (48, 49, 51) or word & 0x7FF in _VECTOR_WRITES_RT or counts_bytes else ()
-    return _clobber(rt) if opcode in _WRITES_RT else _clobber(ra) if opcode in _WRITES_RA else ()
+        return clobbers(rt) if word & 63 in (48, 49, 51) or word & 0x7FF in _VECTOR_WRITES_RT or counts_bytes else ()
+    return clobbers(rt) if opcode in _WRITES_RT else clobbers(ra) if opcode in _WRITES_RA else ()
 
 
 def _update(is_wanted: int, address: Sum) -> _Effects:
@@ -124,7 +120,7 @@ def _rotation(word: int) -> _Effects:
         )
     width = 64 - edge - shift
     if kind > 3 or kind == 1 or (kind == 0 and shift) or width <= 0:
-        return _clobber(destination)
+        return clobbers(destination)
     field = Effect(Op.SET, TEMP, Sum(source)), *low_bits(TEMP, width)
     if kind != 3:  # rldicl and rldic
         return *field, Effect(Op.SET, destination, Sum(None, 0, TEMP, 1 << shift))
@@ -145,7 +141,7 @@ def _extended(word: int) -> _Effects:
         return Effect(Op.LOAD if code == 21 else Op.STORE, rt, address), *_update(code == 181, address)
     if special and code in (339, 467):
         return (Effect(Op.SET, rt, Sum(special)) if code == 339 else Effect(Op.SET, special, Sum(rt)),)
-    return _clobber(*([rt] if code in _X_WRITES_RT else []), *([ra] if code in _X_WRITES_RA else []))
+    return clobbers(*([rt] if code in _X_WRITES_RT else []), *([ra] if code in _X_WRITES_RA else []))
 
 
 def _prefixed(prefix: int, word: int, pc: int) -> _Effects:
@@ -155,4 +151,4 @@ def _prefixed(prefix: int, word: int, pc: int) -> _Effects:
     address = Sum(None, pc + offset) if prefix >> 20 & 1 else Sum(word >> 16 & 31 or None, offset)
     if op := {(2, _ADDI): Op.SET, (0, 57): Op.LOAD, (0, 61): Op.STORE}.get((form, opcode)):
         return (Effect(op, rt, address),)
-    return _clobber(rt) if (form == 2 and opcode in _NARROW_LOADS) or (form, opcode) == (0, 41) else ()
+    return clobbers(rt) if (form == 2 and opcode in _NARROW_LOADS) or (form, opcode) == (0, 41) else ()

@@ -9,6 +9,7 @@ from __future__ import annotations
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.memory import PAGE_SIZE, Memory
 from dbgplugin.native.analysis.decoders.x86_encoding import (
+    DWARF,
     MAP_0F,
     MAP_0F3A,
     MAP_0F38,
@@ -51,6 +52,8 @@ _HIGH_BYTES = {_RSP: _RAX, _RBP: _RCX, _RSI: _RDX, _RDI: _RBX}  # ah, ch, dh and
 _IMPLICIT = {
     (ONE_BYTE, 0x98): (_RAX,),
     (ONE_BYTE, 0x99): (_RDX,),
+    (ONE_BYTE, 0xCD): (_RAX,),
+    (ONE_BYTE, 0xDF): (_RAX,),  # fnstsw, among others
     **{(ONE_BYTE, opcode): (_RAX,) for opcode in (0x9F, 0xA0, 0xA1)},
     **{(ONE_BYTE, opcode): (_RAX, _RCX, _RSI, _RDI) for opcode in (*range(0xA4, 0xA8), *range(0xAA, 0xB0))},
     **{(MAP_0F, opcode): (_RAX, _RCX, _RDX) for opcode in (0x01, 0x31, 0xC7)},
@@ -69,7 +72,7 @@ def decode(memory: Memory, pc: int) -> Instruction:
     except ReadError:
         code = memory.read(pc, min(PAGE_SIZE - pc % PAGE_SIZE, MAX_LENGTH))
     try:
-        parts = Encoding(code, pc)
+        parts = Encoding(code, pc, memory.word_size)
     except IndexError:
         return Instruction(1, flow=Flow.HALT)
     if transfer := _transfer(parts, pc):
@@ -78,13 +81,13 @@ def decode(memory: Memory, pc: int) -> Instruction:
     return Instruction(parts.size, effects or tuple(Effect(Op.CLOBBER, number) for number in _written(parts)))
 
 
-def _push(register: int) -> _Effects:
-    return Effect(Op.STORE, register, Sum(_RSP, -8)), Effect(Op.SET, _RSP, Sum(_RSP, -8))
+def _push(register: int, word: int) -> _Effects:
+    return Effect(Op.STORE, register, Sum(_RSP, -word)), Effect(Op.SET, _RSP, Sum(_RSP, -word))
 
 
-def _pop(register: int) -> _Effects:
+def _pop(register: int, word: int) -> _Effects:
     load = Effect(Op.LOAD, register, Sum(_RSP))
-    return (load,) if register == _RSP else (load, Effect(Op.SET, _RSP, Sum(_RSP, 8)))
+    return (load,) if register == _RSP else (load, Effect(Op.SET, _RSP, Sum(_RSP, word)))
 
 
 def _fetch(register: int, parts: Encoding) -> Effect:
@@ -100,7 +103,7 @@ def _put(register: int, parts: Encoding) -> Effect:
 
 
 def _transfer(parts: Encoding, pc: int) -> Instruction | None:
-    size, opcode = parts.size, parts.opcode
+    size, opcode, word = parts.size, parts.opcode, parts.word_size
     target = pc + size + parts.immediate
     if parts.vector:
         return None
@@ -113,30 +116,38 @@ def _transfer(parts: Encoding, pc: int) -> Instruction | None:
     if opcode in (0xE8, 0xE9, 0xEB):
         return Instruction(size, (), Flow.CALL if opcode == 0xE8 else Flow.JUMP, target)
     if opcode in (0xC2, 0xC3):
-        return Instruction(size, (*_pop(TEMP), Effect(Op.SET, _RSP, Sum(_RSP, parts.immediate))), Flow.RETURN)
+        return Instruction(size, (*_pop(TEMP, word), Effect(Op.SET, _RSP, Sum(_RSP, parts.immediate))), Flow.RETURN)
     if opcode == 0xFF and parts.digit in (2, 4):
         return Instruction(size, (_fetch(TEMP, parts),), Flow.CALL if parts.digit == 2 else Flow.JUMP)
     return None
 
 
 def _stack_effects(parts: Encoding) -> _Effects:
-    opcode = parts.opcode
+    opcode, word = parts.opcode, parts.word_size
     if parts.map == MAP_APX and parts.new_destination and (opcode, parts.digit) in ((0xFF, 6), (0x8F, 0)):
-        return _push(parts.extra) + _push(parts.rm) if opcode == 0xFF else _pop(parts.extra) + _pop(parts.rm)
+        return (
+            _push(parts.extra, word) + _push(parts.rm, word)
+            if opcode == 0xFF
+            else _pop(parts.extra, word) + _pop(parts.rm, word)
+        )
     if parts.map != ONE_BYTE:
         return ()
     if 0x50 <= opcode < 0x60:
-        return _push(parts.in_opcode) if opcode < 0x58 else _pop(parts.in_opcode)
+        return _push(parts.in_opcode, word) if opcode < 0x58 else _pop(parts.in_opcode, word)
+    if opcode == 0x60:  # pusha, and then popa, which only 32-bit code has
+        return tuple(effect for number in DWARF[:8] for effect in _push(number, word))
+    if opcode == 0x61:
+        return tuple(effect for number in DWARF[7::-1] for effect in _pop(TEMP if number == _RSP else number, word))
     if opcode in (0x68, 0x6A):
-        return Effect(Op.SET, TEMP, Sum(None, parts.immediate)), *_push(TEMP)
+        return Effect(Op.SET, TEMP, Sum(None, parts.immediate)), *_push(TEMP, word)
     if opcode == 0xFF and parts.digit == 6:
-        return _fetch(TEMP, parts), *_push(TEMP)
+        return _fetch(TEMP, parts), *_push(TEMP, word)
     if opcode == 0x8F:
-        return *_pop(TEMP), _put(TEMP, parts)
+        return *_pop(TEMP, word), _put(TEMP, parts)
     if opcode in (0x9C, 0x9D):  # pushf and popf
-        return (Effect(Op.CLOBBER, TEMP), *_push(TEMP)) if opcode == 0x9C else _pop(TEMP)
+        return (Effect(Op.CLOBBER, TEMP), *_push(TEMP, word)) if opcode == 0x9C else _pop(TEMP, word)
     if opcode == 0xC9:  # leave
-        return Effect(Op.SET, _RSP, Sum(_RBP)), *_pop(_RBP)
+        return Effect(Op.SET, _RSP, Sum(_RBP)), *_pop(_RBP, word)
     return ()
 
 
@@ -153,6 +164,8 @@ def _word_effects(parts: Encoding) -> _Effects:
         return ()
     if opcode in (0x89, 0x8B):
         return (_put(parts.reg, parts) if opcode == 0x89 else _fetch(parts.reg, parts),)
+    if 0x40 <= opcode < 0x50:  # inc and dec, in 32-bit code
+        return (Effect(Op.SET, parts.in_opcode, Sum(parts.in_opcode, -1 if opcode & 8 else 1)),)
     if opcode == 0x8D and parts.address:
         return (Effect(Op.SET, parts.reg, parts.address),)
     if opcode == 0xC7 and parts.digit == 0:
@@ -209,7 +222,7 @@ def _written_operands(parts: Encoding) -> list[int]:
             return [] if parts.digit == _CMP else rm
         if opcode in (0xF6, 0xF7):  # test; not and neg; multiply and divide
             return [] if parts.digit < 2 else rm if parts.digit < 4 else [_RAX, _RDX]
-        if 0xB0 <= opcode < 0xC0:
+        if 0xB0 <= opcode < 0xC0 or 0x40 <= opcode < 0x50:
             return [parts.in_opcode]
         if 0x90 <= opcode < 0x98:
             return [] if parts.in_opcode == _RAX else [_RAX, parts.in_opcode]

@@ -1,4 +1,4 @@
-"""Splits an x86-64 instruction into its parts. Legacy, REX, REX2, VEX and EVEX encodings."""
+"""Splits an x86 instruction into its parts. Legacy, REX, REX2, VEX and EVEX encodings."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _BYTE_IMMEDIATE = frozenset(
     + [*range(0xE0, 0xE8), 0xEB]
 )
 _FULL_IMMEDIATE = frozenset([row + 5 for row in _ARITHMETIC_ROWS] + [0x68, 0x69, 0x81, 0xA9, 0xC7])
-_OTHER_IMMEDIATES = {0xC2: 2, 0xCA: 2, 0xC8: 3, 0xE8: 4, 0xE9: 4, 0xA0: 8, 0xA1: 8, 0xA2: 8, 0xA3: 8}
+_OTHER_IMMEDIATES = {0xC2: 2, 0xCA: 2, 0xC8: 3, 0xE8: 4, 0xE9: 4}
 _0F_NO_MODRM = frozenset(
     [
         *range(0x05, 0x0C),
@@ -42,24 +42,27 @@ _0F_BYTE_IMMEDIATE = frozenset([*range(0x70, 0x74), 0xA4, 0xAC, 0xBA, 0xC2, 0xC4
 class Encoding:
     """Raises IndexError when `code` ends before the instruction does."""
 
-    def __init__(self, code: bytes, pc: int) -> None:
+    def __init__(self, code: bytes, pc: int, word_size: int = 8) -> None:
         self._code = code
+        self.word_size = word_size
         self.size = 0
         self.map = ONE_BYTE
         self.prefixes: set[int] = set()
         self.simd_prefix = 0  # 0x66, 0xF2 or 0xF3, which choose among vector instructions
-        self.wide = False  # 64-bit operands
+        self.wide = False  # operands of a whole word
         self.has_rex = False
         self.vector = False  # VEX or EVEX
         self.extra = 0  # the register in VEX.vvvv
         self.new_destination = False  # APX: the result goes to `extra`
         self._high_reg = self._high_index = self._high_base = 0
         self.opcode = self._read_opcode()
+        if word_size == 4:
+            self.wide = 0x66 not in self.prefixes
         self.reg = self.rm = self.digit = 0
         self.address: Sum | None = None  # None when the r/m operand is the register `rm`
         relative = self._has_modrm() and self._read_modrm()
         self.immediate = self._signed(self._immediate_size())
-        if relative and self.address:
+        if relative and self.address and word_size == 8:
             self.address = Sum(None, pc + self.size + self.address.displacement)
 
     @property
@@ -86,12 +89,12 @@ class Encoding:
         if byte in (0xC4, 0xC5, 0x62):
             self._read_vector_prefix(byte)
             return self._byte()
-        if byte == 0xD5:
+        if byte == 0xD5 and self.word_size == 8:
             payload = self._byte()
             self._extend(payload, payload >> 4)
             self.map = payload >> 7
             return self._byte()
-        if byte & 0xF0 == 0x40:
+        if byte & 0xF0 == 0x40 and self.word_size == 8:
             self._extend(byte)
             byte = self._byte()
         if byte != 0x0F:
@@ -158,7 +161,9 @@ class Encoding:
         if opcode in (0xF6, 0xF7):
             return 0 if self.digit > 1 else 1 if opcode == 0xF6 else full
         if 0xB8 <= opcode < 0xC0:
-            return 8 if self.wide else full
+            return self.word_size if self.wide else full
+        if 0xA0 <= opcode < 0xA4:
+            return self.word_size
         if opcode in _FULL_IMMEDIATE:
             return full
         return 1 if opcode in _BYTE_IMMEDIATE else _OTHER_IMMEDIATES.get(opcode, 0)

@@ -1,0 +1,42 @@
+"""z/Architecture under Linux."""
+
+from __future__ import annotations
+
+from dbgplugin.model.descriptor import Arch, BackChain, CloneCall, RegisterBlock, SignalLayout
+
+LINK, SP, PC = 14, 15, 65
+BACK_CHAIN = 100  # the word at sp, which does the work of a frame pointer in Java frames
+SAVE_AREA = 160  # what a caller leaves free at its sp
+F0_TO_F7 = (16, 20, 17, 21, 18, 22, 19, 23)  # a leaf function may save general registers in these
+_STATE = (None, PC, *range(16))
+_CONTEXT = (*_STATE, *[None] * 9, *F0_TO_F7)
+
+LINUX_S390X = Arch(
+    name="s390x",
+    os="linux",
+    word_size=8,
+    byte_order=">",
+    register_names={**{n: f"r{n}" for n in range(16)}, PC: "pc"},
+    pc=PC,
+    sp=SP,
+    fp=BACK_CHAIN,
+    link=LINK,
+    callee_saved=frozenset(range(6, LINK)),
+    stack_alignment=8,
+    code_pointer_mask=(1 << 64) - 1,
+    frame_link=BackChain(return_address=112, is_required=False),
+    signal_frame=SignalLayout(
+        trampolines=(bytes.fromhex("0aad"),),  # svc 173
+        system_call_size=0,
+        registers=RegisterBlock(SAVE_AREA + 176, _CONTEXT),
+        info_offset=SAVE_AREA + 8,
+        plain=SignalLayout((bytes.fromhex("0a77"),), 0, RegisterBlock(SAVE_AREA + 16, _CONTEXT), None),
+    ),
+    thread_exits=(bytes.fromhex("0a01"),),  # svc 1
+    clone=CloneCall((bytes.fromhex("0a78"),), 2),  # svc 120
+    elf_machine=22,
+    prstatus=RegisterBlock(112, _STATE),
+    frame_registers=(11,),
+    cfa_above_sp=SAVE_AREA,
+    signals_past_pc=("SIGILL", "SIGFPE"),
+)
