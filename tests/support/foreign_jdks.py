@@ -98,9 +98,13 @@ class ForeignJdk:
         return f"{self.cpu.name}-{self.version}"
 
     @property
+    def archive(self):
+        return self.cpu.debian, SUITES[self.version]
+
+    @property
     def sysroot(self):
         packages = f"openjdk-{self.version}-jre-headless", *LIBRARIES, *OWN_LIBRARIES.get(self.cpu.name, ())
-        return cached(f"foreign/{self}-{digest(packages)}", lambda folder: _unpack(self, packages, folder))
+        return cached(f"foreign/{self}-{digest(packages)}", partial(unpack, self.archive, packages))
 
     @property
     def java(self):
@@ -130,10 +134,10 @@ class ForeignJdk:
         return cached(f"foreign/{self.cpu.name}-{SUITES[self.version]}-kernel", self._unpack_kernel)
 
     def _unpack_kernel(self, folder):
-        apt = _apt(self)
+        apt = _apt(*self.archive)
         depends = run("apt-cache", *apt, "depends", self.cpu.machine.kernel).stdout
         image = re.search(r"Depends: (linux-image-\S+)", depends)[1]
-        _unpack(self, (image, "busybox-static"), folder, "*/boot/vmlinu*", "*/virtio*.ko*", "*bin/busybox")
+        unpack(self.archive, (image, "busybox-static"), folder, "*/boot/vmlinu*", "*/virtio*.ko*", "*bin/busybox")
 
     def build(self, specimen):
         """A cached folder with the program's classes, and its libraries for this CPU."""
@@ -184,9 +188,8 @@ def _mirror():
     return re.search(r'DEF_MIRROR="(.+)"', Path("/usr/sbin/debootstrap").read_text())[1]
 
 
-def _apt(foreign):
+def _apt(architecture, suite):
     """Options that make apt see that CPU's packages in that release."""
-    architecture, suite = foreign.cpu.debian, SUITES[foreign.version]
 
     def update(folder):
         (folder / "lists/partial").mkdir(parents=True)
@@ -207,9 +210,10 @@ def _apt(foreign):
     return "-c", cached(f"foreign/apt-{architecture}-{suite}-{date.today()}", update) / "apt.conf"
 
 
-def _unpack(foreign, packages, folder, *wanted):
+def unpack(archive, packages, folder, *wanted):
+    """`archive` is a Debian architecture and a release."""
     with tempfile.TemporaryDirectory() as downloads:
-        run("apt-get", *_apt(foreign), "-qq", "download", *packages, cwd=downloads, timeout=900)
+        run("apt-get", *_apt(*archive), "-qq", "download", *packages, cwd=downloads, timeout=900)
         for package in Path(downloads).glob("*.deb"):
             archive = package.with_suffix(".tar")
             with archive.open("wb") as sink:
