@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from dbgplugin.arch.linux_aarch64 import LINUX_AARCH64
 from dbgplugin.arch.linux_arm import LINUX_ARM
 from dbgplugin.arch.linux_i386 import LINUX_I386
@@ -16,14 +18,14 @@ ARCHES = (LINUX_X86_64, LINUX_AARCH64, LINUX_PPC64LE, LINUX_S390X, LINUX_I386, L
 
 
 def by_name(name: str, os: str = "linux") -> Arch:
-    """The descriptor for a CPU as the JSON report spells it, or an InputError."""
+    """The descriptor for a CPU as the JSON report or a debugger spells it, or an InputError."""
     arches: tuple[Arch, ...] = ARCHES
     if os == "darwin":
         from dbgplugin.arch import darwin
 
         arches = darwin.ARCHES
     for arch in arches:
-        if (arch.name, arch.os) == (name, os):
+        if arch.os == os and re.fullmatch(f"{arch.name}|{arch.other_names or arch.name}", name):
             return arch
     raise unsupported(name)
 

@@ -21,6 +21,7 @@ LINUX_AARCH64 = Arch(
     stack_alignment=16,
     code_pointer_mask=(1 << 48) - 1,  # the kernel maps nothing higher unless a program asks for it
     frame_link=FrameLink(saved_fp=0, return_address=8, caller_sp=None),
+    other_names="arm64e?",
     signal_frame=SignalLayout(
         trampolines=(bytes.fromhex("681180d2 010000d4"),),  # mov x8, #139; svc #0
         system_call_size=4,

@@ -28,6 +28,7 @@ LINUX_ARM = Arch(
     stack_alignment=4,
     code_pointer_mask=(1 << 32) - 2,
     frame_link=None,  # it differs between compilers, and between the two instruction sets
+    other_names="(arm|thumb)v[5-9].*",
     signal_frame=SignalLayout(
         trampolines=_trampolines("ad"),
         system_call_size=4,

@@ -41,6 +41,7 @@ LINUX_I386 = Arch(
     code_pointer_mask=(1 << 32) - 1,
     frame_link=FrameLink(saved_fp=0, return_address=4, caller_sp=8),
     # mov $173, %eax; int $0x80, and pop %eax; mov $119, %eax; int $0x80
+    other_names="i[3-6]86(:intel)?",
     signal_frame=_signal_frame("b8ad000000 cd80", 160, 12, _signal_frame("58 b877000000 cd80", 4, None)),
     # mov $120 or $435, %eax; int $0x80
     clone=CloneCall((bytes.fromhex("b878000000 cd80"), bytes.fromhex("b8b3010000 cd80")), EAX),

@@ -24,6 +24,7 @@ LINUX_MIPS64EL = Arch(
     stack_alignment=16,
     code_pointer_mask=(1 << 64) - 1,
     frame_link=None,
+    other_names="mips:(isa64(r[235])?|octeon.*|loongson.*|gs[24]64e?|4000)",
     signal_frame=SignalLayout(
         trampolines=(bytes.fromhex("5b140224 0c000000"),),  # li v0, 5211; syscall
         system_call_size=4,

@@ -22,6 +22,7 @@ LINUX_PPC64LE = Arch(
     stack_alignment=16,
     code_pointer_mask=(1 << 64) - 1,
     frame_link=BackChain(return_address=16),
+    other_names="powerpc:common64|powerpc64le",
     signal_frame=SignalLayout(
         trampolines=(bytes.fromhex("80002138 ac000038 02000044"),),  # addi r1, r1, 128; li r0, 172; sc
         system_call_size=0,  # sp has moved by then, so the offsets hold only at the first instruction

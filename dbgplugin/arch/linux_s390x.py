@@ -25,6 +25,7 @@ LINUX_S390X = Arch(
     stack_alignment=8,
     code_pointer_mask=(1 << 64) - 1,
     frame_link=BackChain(return_address=112, is_required=False),
+    other_names="s390:64-bit",
     signal_frame=SignalLayout(
         trampolines=(bytes.fromhex("0aad"),),  # svc 173
         system_call_size=0,

@@ -21,6 +21,7 @@ LINUX_X86_64 = Arch(
     stack_alignment=8,
     code_pointer_mask=(1 << 64) - 1,
     frame_link=FrameLink(saved_fp=0, return_address=8, caller_sp=16),
+    other_names="i386:x86-64(:intel)?|x86_64h",
     signal_frame=SignalLayout(
         # mov $15, %rax (or %eax); syscall
         trampolines=(bytes.fromhex("48c7c00f000000 0f05"), bytes.fromhex("b80f000000 0f05")),

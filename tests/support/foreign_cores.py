@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.support.cache import cached, digest
-from tests.support.cores import Core
+from tests.support.cores import Core, core_of_command
 from tests.support.programs import SPECIMENS, ZOO, Program
 from tests.support.tools import program, run
 
@@ -47,6 +47,12 @@ def user_core(foreign, wanted):
         cores[0].rename(folder / "core")
 
     return Core(cached(f"cores/{foreign}-user-{digest(command, wanted.end, DRIVER)}", make), foreign.executable)
+
+
+def host_core(foreign, wanted):
+    """Of a 32-bit x86 JVM, by this machine's kernel or by gcore."""
+    command = *foreign.unemulated, *foreign.arguments(wanted.specimen, wanted.flags)
+    return core_of_command(f"{foreign}-{wanted.specimen.main_class}", command, wanted.end)
 
 
 def kernel_cores(foreign, runs):

@@ -129,6 +129,12 @@ class ForeignJdk:
         return program(f"qemu-{name}-static"), *options, "-L", self.sysroot
 
     @property
+    def unemulated(self):
+        """The words that run i386's `java` on this machine's own kernel."""
+        libraries = ":".join(str(self.sysroot / folder / "i386-linux-gnu") for folder in ("lib", "usr/lib"))
+        return self.sysroot / "lib/ld-linux.so.2", "--library-path", libraries, self.executable
+
+    @property
     def kernel(self):
         """A folder with the release's kernel, its modules for virtio and busybox."""
         return cached(f"foreign/{self.cpu.name}-{SUITES[self.version]}-kernel", self._unpack_kernel)
