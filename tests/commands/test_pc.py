@@ -51,7 +51,7 @@ def test_other_generated_code(crashed):
     assert describe(session, wrapper).endswith("in the wrapper of the native method Zoo.inC")
     interpreted = frame_of(session, "zoo-interpreted", "recurse")[1].site.pc
     assert re.search("in the interpreter: (invoke )?return entry points$", describe(session, interpreted))
-    assert re.search("in the stub .*call_stub", describe(session, session.jvm.stubs.call_stub_return))
+    assert re.search("in the stub .*call_stub", describe(session, session.jvm.call_stub_return))
 
 
 def test_objects(crashed):
