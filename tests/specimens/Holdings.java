@@ -160,7 +160,7 @@ public class Holdings {
         for (int round = 0; round < 20; round++) {  // long enough for the JIT to finish with it
             for (long before = spins; spins - before < 100_000; ) Thread.sleep(1);
         }
-        unsafe().putInt(locked, 8L, -8);  // its class pointer
+        unsafe().putInt(locked, (long) unsafe().addressSize(), -8);  // its class pointer
         dumpThreads();
         park();
     }
