@@ -71,7 +71,10 @@ def find_jvm(process: Process) -> Jvm:
     library = _find_library(process)
     structs = VmStructs(process.memory, library.address_of)
     if "Zero VM" in structs.banner:
-        raise MissingFieldError("this JVM is Zero, whose frames cannot be walked", "run the program with -server")
+        raise MissingFieldError(
+            "this JVM is Zero, which interprets in C++ and keeps Java frames in a form that jstack-walk does not read",
+            "for them, take a thread dump with jcmd, or use the server JVM if this CPU has one",
+        )
     # The first thread is listed only once the interpreter is whole.
     jvm = Jvm(LoadedJvm(library, structs)) if structs.static(vm.INTERPRETER_CODE) else None
     if jvm is None or not jvm.threads.addresses():
