@@ -39,7 +39,7 @@ class Site(Frame):
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
-    def found(self, via: str) -> Frame:
+    def found(self, via: str | None = None) -> Frame:
         return Frame(**{**_values(Frame, self), "via": via, "guess": via in Via.GUESSES})
 
 

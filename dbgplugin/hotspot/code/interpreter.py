@@ -51,6 +51,9 @@ class Interpreter:
         description = self._structs.field(vm.CODELET_DESCRIPTION)(start)
         return Codelet(start, end, self._structs.memory.c_string(description, 128) if description else "")
 
+    def codelets(self) -> list[Codelet]:
+        return [self.codelet_at(start) for start in self._bounds[:-1]]
+
     @cached_property
     def _bounds(self) -> list[int]:
         size_of = self._structs.field(vm.CODELET_SIZE)

@@ -22,12 +22,12 @@ _LONGEST_SLOW_PATH = 40
 def nearest_record(memory: Memory, nmethod: Nmethod, pc: int) -> PcRecord | None:
     decoder = decoder_for(memory.arch.name)
     with suppress(ReadError):
-        if decoder and (record := nmethod.record_at(pc) or _Flow(decoder, memory, nmethod).record_for(pc)):
+        if decoder and (record := nmethod.record_at(pc) or CodeFlow(decoder, memory, nmethod).record_for(pc)):
             return record
     return nmethod.record_from(pc) or nmethod.record_before(pc)
 
 
-class _Flow:
+class CodeFlow:
     def __init__(self, decoder: Decoder, memory: Memory, nmethod: Nmethod) -> None:
         self._decoder = decoder
         self._memory = memory
@@ -35,7 +35,7 @@ class _Flow:
 
     def record_for(self, pc: int) -> PcRecord | None:
         guard_ahead = None
-        for at, instruction in self._run(pc, _LONGEST_RUN):
+        for at, instruction in self.run(pc, _LONGEST_RUN):
             if record := self._record_of(at, instruction):
                 return record
             guard_ahead = guard_ahead or self._guarded_by(instruction)
@@ -56,10 +56,15 @@ class _Flow:
 
     def _guarded_by(self, branch: Instruction) -> PcRecord | None:
         """A check that fails goes straight to a call into the JVM, whose record says where the check was."""
+        found = self.slow_call(branch)
+        return self._nmethod.record_at(found[0] + found[1].size) if found else None
+
+    def slow_call(self, branch: Instruction) -> tuple[int, Instruction] | None:
+        """The call that a branch leads straight to, and its address."""
         if branch.flow is Flow.BRANCH and branch.target is not None:
-            for at, instruction in self._run(branch.target, _LONGEST_SLOW_PATH):
+            for at, instruction in self.run(branch.target, _LONGEST_SLOW_PATH):
                 if instruction.flow is Flow.CALL:
-                    return self._nmethod.record_at(at + instruction.size)
+                    return at, instruction
                 if instruction.flow is Flow.BRANCH:
                     break
         return None
@@ -69,7 +74,7 @@ class _Flow:
         ends_block = instruction.flow in (Flow.JUMP, Flow.RETURN, Flow.HALT)
         return self._nmethod.record_at(at) or (None if ends_block else self._nmethod.record_at(at + instruction.size))
 
-    def _run(self, pc: int, limit: int) -> Iterator[tuple[int, Instruction]]:
+    def run(self, pc: int, limit: int) -> Iterator[tuple[int, Instruction]]:
         """The method's own instructions from here on, if no branch is taken."""
         for _ in range(limit):
             if not self._nmethod.blob.code_start <= pc < self._nmethod.stubs_start:

@@ -13,6 +13,7 @@ from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import CorruptError
 
 MAX_INLINING_DEPTH = 1000
+MAX_RECORDS = 100_000
 MAX_RECORDS_WITHOUT_SCOPE = 64
 _DEOPT_HANDLER_BYTES = 16
 
@@ -101,6 +102,21 @@ class Nmethod:
         first = self._first_record_from(pc)
         return self._first_with_scope(range(first - 1, max(first - MAX_RECORDS_WITHOUT_SCOPE, -1), -1))
 
+    def records(self) -> list[PcRecord]:
+        if self._records[1] > MAX_RECORDS:
+            raise CorruptError(f"the nmethod at {self.blob.address:#x} has over {MAX_RECORDS:,} debug records")
+        return [record for record in map(self._record, range(self._records[1])) if record.scope]
+
+    def metadata(self) -> tuple[int, ...]:
+        """The Methods, Klasses and profiles that the code and its records name."""
+        start = self._metadata_table
+        if self._structs.has(vm.NMETHOD_MUTABLE_DATA):
+            end = self._get(vm.NMETHOD_MUTABLE_DATA) + self._get(vm.NMETHOD_MUTABLE_SIZE)
+        else:
+            end = self.blob.end if self._structs.has(vm.NMETHOD_IMMUTABLE_DATA) else self._scopes_data[0]
+        count = min((end - start) // self._memory.word_size, MAX_RECORDS)
+        return self._memory.words(start, count) if count > 0 else ()
+
     def scopes(self, offset: int) -> list[Scope]:
         """The scope at `offset` and its callers, innermost first."""
         scopes: list[Scope] = []
@@ -150,13 +166,14 @@ class Nmethod:
         return self._address(vm.NMETHOD_SCOPES, self.blob.address), self.blob.end
 
     def _metadata(self, index: int) -> int:
+        return self._memory.word(self._metadata_table + (index - 1) * self._memory.word_size)
+
+    @cached_property
+    def _metadata_table(self) -> int:
         if not self._structs.has(vm.NMETHOD_METADATA):
-            table = self._get(vm.NMETHOD_MUTABLE_DATA) + self._get(vm.NMETHOD_RELOCATION_SIZE)
-        elif self._structs.has(vm.NMETHOD_IMMUTABLE_DATA):
-            table = self.blob.address + self._get(vm.BLOB_DATA) + self._get(vm.NMETHOD_METADATA)
-        else:
-            table = self.blob.address + self._get(vm.NMETHOD_METADATA)
-        return self._memory.word(table + (index - 1) * self._memory.word_size)
+            return self._get(vm.NMETHOD_MUTABLE_DATA) + self._get(vm.NMETHOD_RELOCATION_SIZE)
+        data = self._get(vm.BLOB_DATA) if self._structs.has(vm.NMETHOD_IMMUTABLE_DATA) else 0
+        return self.blob.address + data + self._get(vm.NMETHOD_METADATA)
 
     def _record(self, index: int) -> PcRecord:
         field = self._structs.field

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from dbgplugin.hotspot.code.codecache import Blob
 from dbgplugin.hotspot.code.nmethod import Nmethod, PcRecord
 from dbgplugin.hotspot.jvm import Jvm
@@ -67,6 +69,17 @@ def compiled_sites(
         osr = nmethod.is_osr and not scope.caller
         sites.append(_java_site(jvm, kind, pc, method, bci, line, nmethod.tier, origin, osr, deoptimized, approximate))
     return tuple(sites)
+
+
+def assumed_sites(jvm: Jvm, nmethod: Nmethod, pc: int, position: Sequence[tuple[int, int]]) -> tuple[Site, ...]:
+    """For a chain of inlining that no record gives: a Method and a bci for each level, outermost first."""
+    (_, root_bci), *inlined = position
+    sites = [method_site(jvm, nmethod, pc, root_bci)]
+    for address, bci in inlined:
+        method = jvm.methods.at(address)
+        line = jvm.methods.line(method, bci)
+        sites.append(_java_site(jvm, Kind.INLINED, pc, method, bci, line, nmethod.tier, None, approximate=True))
+    return tuple(reversed(sites))
 
 
 def method_site(jvm: Jvm, nmethod: Nmethod, pc: int, bci: int | None = None, has_frame: bool = False) -> Site:

@@ -193,6 +193,14 @@ class Objects:
     def mirror(self, klass: int) -> int:
         return self.root(klass, vm.KLASS_MIRROR)
 
+    def is_klass(self, address: int) -> bool:
+        """Nothing marks one, but its mirror leads back to it."""
+        try:
+            mirror = self.mirror(address)
+            return self.is_object(mirror) and self.mirrored(mirror) == address
+        except TargetError:
+            return False
+
     def mirrored(self, mirror: int) -> int:
         """The Klass* for which a java.lang.Class stands; 0 for a primitive type."""
         return self._memory.word(mirror + self.structs.static(vm.MIRROR_KLASS))

@@ -332,6 +332,7 @@ NMETHOD_NULL_CHECKS = _.field("nmethod::_nul_chk_table_offset")
 NMETHOD_HANDLERS = _.field("nmethod::_handler_table_offset")
 
 _ = NeededFor("the Unsafe call behind a crash")
+NMETHOD_MUTABLE_SIZE = _.field("nmethod::_mutable_data_size")
 POOL_KLASSES = _.field("ConstantPool::_resolved_klasses", since=11)
 KLASS_ARRAY_DATA = _.field("Array<Klass*>::_data", "Array<Method*>::_data")
 POOL_CACHE = _.field("ConstantPool::_cache")
@@ -348,7 +349,6 @@ CACHE_ENTRY_INDEXES = _.field("ConstantPoolCacheEntry::_indices")
 _ = NeededFor("what a slim core keeps for later releases")
 METHOD = _.type("Method")
 INSTANCE_KLASS = _.type("InstanceKlass")
-NMETHOD_MUTABLE_SIZE = _.field("nmethod::_mutable_data_size")
 
 # Capabilities, for `structs.has`: changes that no table states, each told by a field that came or went with it.
 _ = NeededFor("nothing")

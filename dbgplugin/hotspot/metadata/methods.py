@@ -77,10 +77,12 @@ class Methods:
 
     def named(self, klass: int, name: str) -> Method | None:
         """The first method of this name that the class itself declares."""
+        return next((method for method in self.of(klass) if method.name == name), None)
+
+    def of(self, klass: int) -> Iterator[Method]:
         array = self._structs.field(vm.KLASS_METHODS)(klass)
         count = self._structs.field(vm.ARRAY_LENGTH)(array) & 0xFFFF
-        pointers = self._memory.words(array + self._structs.offset(vm.METHOD_ARRAY_DATA), count)
-        return next((method for method in map(self.at, pointers) if method.name == name), None)
+        return map(self.at, self._memory.words(array + self._structs.offset(vm.METHOD_ARRAY_DATA), count))
 
     def is_redefined(self, method: Method) -> bool:
         """Whether its class has been replaced by a newer version, which has another pool."""
