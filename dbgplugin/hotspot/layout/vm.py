@@ -346,8 +346,28 @@ CACHE_LENGTH = _.field("ConstantPoolCache::_length")
 CACHE_ENTRY = _.type("ConstantPoolCacheEntry")
 CACHE_ENTRY_INDEXES = _.field("ConstantPoolCacheEntry::_indices")
 
-_ = NeededFor("what a slim core keeps for later releases")
+_ = NeededFor("pending exceptions")
+THREAD_PENDING_EXCEPTION = _.field("JavaThread::_pending_exception")
+
+_ = NeededFor("the lines of Kotlin's inline functions")
+KLASS_SOURCE_MAP = _.field("InstanceKlass::_source_debug_extension")
+
+_ = NeededFor("what JNI handles stand for")
 METHOD = _.type("Method")
+ANCHOR = _.type("JavaFrameAnchor")
+GLOBAL_HANDLES, WEAK_HANDLES = (_.field(f"JNIHandles::_{kind}_handles") for kind in ("global", "weak_global"))
+HANDLE_STORAGE = _.type("OopStorage", since=11)
+THREAD_HANDLES = _.field("JavaThread::_active_handles")
+HANDLES_TOP, HANDLES_NEXT = (_.field(f"JNIHandleBlock::_{name}") for name in ("top", "next"))
+HANDLES_IN_BLOCK = _.constant("JNIHandleBlock::block_size_in_oops")
+DELETED_HANDLE = _.field("JNIHandles::_deleted_handle", since=8, until=9)
+OOP_MAP_OOP = _.constant("OopMapValue::oop_value")
+KLASS_METHOD_IDS = _.field("InstanceKlass::_methods_jmethod_ids")
+CONST_METHOD_NUMBER = _.field("ConstMethod::_method_idnum")
+KLASS_FIELD_IDS = _.field("InstanceKlass::_jni_ids")
+FIELD_ID_HOLDER, FIELD_ID_NEXT, FIELD_ID_OFFSET = (_.field(f"JNIid::_{name}") for name in ("holder", "next", "offset"))
+
+_ = NeededFor("what a slim core keeps for later releases")
 INSTANCE_KLASS = _.type("InstanceKlass")
 
 # Capabilities, for `structs.has`: changes that no table states, each told by a field that came or went with it.
