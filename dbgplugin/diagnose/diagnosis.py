@@ -29,7 +29,18 @@ def diagnosed_report(walk: Walk, alignments: Mapping[int, Alignment] | None = No
     """The cause is drawn from the crashed thread's whole stack, however little of it the walk was asked to show."""
     from dbgplugin.records.walked import report_of
 
-    return diagnose(report_of(walk, alignments))
+    report = report_of(walk, alignments)
+    if walk.crash and walk.unabridged:
+        whole = diagnose(report_of(walk.unabridged))
+        assert whole.crash
+        crash, *others = (
+            replace(
+                crash, frame=walk.shown_index(crash.tid, crash.frame), blame=walk.shown_index(crash.tid, crash.blame)
+            )
+            for crash in (whole.crash, *whole.other_crashes)
+        )
+        report = replace(report, crash=crash, other_crashes=tuple(others))
+    return diagnose(report)
 
 
 def _explained(report: Report, crash: Crash) -> Crash:

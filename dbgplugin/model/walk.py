@@ -61,4 +61,16 @@ class Walk:
     source: str = "core"  # or live
     pid: int | None = None
     other_crashes: list[Crash] = field(default_factory=list)
-    crashed_stack: Stack | None = None  # with all kinds of frame, where `threads` shows less of it or none
+    unabridged: Walk | None = None  # the crashes with their whole stacks, where `threads` shows less of them
+
+    def shown_index(self, tid: int, index: int | None) -> int | None:
+        """Where `threads` has a frame of `unabridged`, if at all."""
+        if index is None or self.unabridged is None:
+            return index
+        wanted = next(stack.frames[index] for stack in self.unabridged.threads if stack.tid == tid)
+        frames = next((stack.frames for stack in self.threads if stack.tid == tid), [])
+        return next((at for at, frame in enumerate(frames) if _identity(frame) == _identity(wanted)), None)
+
+
+def _identity(frame: StackFrame) -> tuple[object, ...]:
+    return frame.registers.pc, frame.registers.sp, frame.site.class_name, frame.site.method, frame.site.bci

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -12,9 +13,13 @@ from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import Kind, StackFrame
 from dbgplugin.model.report import Crash
 from dbgplugin.model.target import SI_USER, Signal
-from dbgplugin.model.walk import Stack
+from dbgplugin.model.walk import Stack, Walk
 from dbgplugin.native.unwind.native import NativeUnwinder
+from dbgplugin.process.process import Process
+from dbgplugin.walk.evidence import gather
+from dbgplugin.walk.fault import Fault as Found
 
+MAX_CRASHES = 100
 # A target leaves out the SIGTRAP with which a debugger stops it.
 _FATAL = frozenset({"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGSYS", "SIGTRAP"})
 
@@ -69,3 +74,29 @@ def find_fault(unwinder: NativeUnwinder, stack: Stack, signal: Signal | None) ->
         if handled and is_fatal(handled):
             fault = Fault(stack.tid, handled, stack.frames[index + 1 : index + 3])
     return fault
+
+
+def add_crashes(walk: Walk, process: Process, jvm: Jvm | None, faults: Sequence[Found]) -> None:
+    """The walk may show their threads in another mode, cut short, or not at all."""
+    faults = faults[:MAX_CRASHES]
+    crashes = [_crash(process, jvm, fault, fault is faults[0]) for fault in faults]
+    shown = {stack.tid: stack for stack in walk.threads}
+    if any(shown.get(fault.tid) is not fault.stack for fault in faults):
+        walk.unabridged = Walk(walk.jvm, [fault.stack for fault in faults], crashes[0], other_crashes=crashes[1:])
+        crashes = [replace(crash, frame=walk.shown_index(crash.tid, crash.frame)) for crash in crashes]
+    walk.crash, *walk.other_crashes = crashes
+
+
+def _crash(process: Process, jvm: Jvm | None, fault: Found, is_first: bool) -> Crash:
+    signal = fault.signal
+    # Unsafe.copyMemory becomes the call of a stub.
+    code = next((frame.site for frame in fault.frames[:2] if frame.site.kind != Kind.STUB), None)
+    return Crash(
+        fault.tid,
+        signal.name if signal else None,
+        signal.address if signal else None,
+        fault.depth if fault.frames else None,
+        signal.code if signal else None,
+        unsafe_call(jvm, code.pc) if jvm and code else None,
+        evidence=gather(process, jvm, fault, is_first),
+    )
