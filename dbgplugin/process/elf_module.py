@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 __all__ = ["ElfModule", "Headers", "Surroundings", "read_loaded_headers"]
 
 MAX_MODULE_SEGMENTS = 256
-_LINKERS = ("ld-linux", "ld-musl", "ld-2.", "ld64.so")
+_LINKERS = ("ld-linux", "ld-musl", "ld-2.", "ld64.so", "ld.so")
+_TABLE_SEGMENTS = {"eh_frame_hdr": elf.PT_GNU_EH_FRAME, "ARM.exidx": elf.PT_ARM_EXIDX}
 _PAGE_SIZES = (1 << 12, 1 << 14, 1 << 16)
 _HEADER_SIZE = 64
 _SAMPLE_SIZE = 1 << 15
@@ -343,8 +344,8 @@ class ElfModule(Module):
         if self.headers is None:
             raise ReadError.at(self.start, self.describe_need(), HOW_TO_SUPPLY)
         self._note_contents()
-        if kind == "eh_frame_hdr":
-            segment = self.headers.segment(elf.PT_GNU_EH_FRAME)
+        if kind in _TABLE_SEGMENTS:
+            segment = self.headers.segment(_TABLE_SEGMENTS[kind])
             return self._loaded(segment.address, segment.file_size) if segment and segment.file_size else None
         for image in filter(None, (self.file, self.debug_file if kind == "debug_frame" else None)):
             if section := image.sections.get(f".{kind}"):
