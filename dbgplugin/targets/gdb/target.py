@@ -17,7 +17,6 @@ from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.target import MemoryRange, OsThread, Signal
 from dbgplugin.targets.live.proc import DEBUGGER_SIGNALS, local_mappings
 
-_CPUS = {"i386:x86-64": "x86_64", "i386:x86-64:intel": "x86_64", "aarch64": "aarch64", "powerpc:common64": "ppc64le"}
 # Start, end, size, offset, the permissions in some versions, and the file.
 _MAPPING = re.compile(r"^\s*(0x\w+)\s+(0x\w+)\s+0x\w+\s+(0x\w+|0)(?: +([r-][w-][x-][ps]))? *(.*?) *$", re.MULTILINE)
 _SECTION = re.compile(r"^\s*(0x\w+) - (0x\w+) is (\S+)(?: in (.*))?$", re.MULTILINE)
@@ -65,7 +64,7 @@ class GdbTarget:
 
     def __init__(self, inferior: gdb.Inferior) -> None:
         cpu = inferior.architecture().name()
-        self.arch = arches.by_name(_CPUS.get(cpu, cpu))
+        self.arch = arches.by_name(cpu)
         long = gdb.Value(0).type
         if (int(gdb.Value((1).to_bytes(long.sizeof, "little"), long)) == 1) != (self.arch.byte_order == "<"):
             raise arches.unsupported(f"{cpu} with the other byte order")

@@ -14,8 +14,6 @@ from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.target import MemoryRange, OsThread, Signal
 from dbgplugin.targets.live.proc import DEBUGGER_SIGNALS, local_mappings
 
-_CPUS = {"arm64": "aarch64", "arm64e": "aarch64", "x86_64h": "x86_64", "powerpc64le": "ppc64le"}
-
 
 class LldbTarget:
     """Nothing here changes lldb's selection."""
@@ -27,7 +25,7 @@ class LldbTarget:
         self._process = process
         self._target = process.GetTarget()
         cpu, _, system = (self._target.GetTriple() or "unknown").partition("-")
-        self.arch = arches.by_name(_CPUS.get(cpu, cpu), "darwin" if "apple" in system else "linux")
+        self.arch = arches.by_name(cpu, "darwin" if "apple" in system else "linux")
         self.pid: int = process.GetProcessID()
         self.is_core = "core" in process.GetPluginName() or process.GetPluginName() == "minidump"
 
