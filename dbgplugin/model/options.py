@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 MODES = ("vmx", "vm", "dwarf", "fp")
+STATES = ("NEW", "RUNNABLE", "BLOCKED", "WAITING", "TIMED_WAITING", "TERMINATED", "UNKNOWN")
 # A 1 GiB stack of the smallest frames that real recursion makes stays below this.
 DEFAULT_MAX_DEPTH = 50_000_000
 
@@ -14,10 +15,16 @@ class WalkOptions:
     mode: str = "vmx"
     max_depth: int = DEFAULT_MAX_DEPTH
     tid: int | None = None  # only this thread
-    thread: str | None = None  # only the threads with this name, or this id, as the user typed it
+    thread: str | tuple[str, ...] | None = None  # only the threads with such a name, pattern or id, as typed
     locals: bool = False
     virtual: bool = False
     inlines: bool = False  # of every native frame, whatever that costs
+    states: tuple[str, ...] = ()  # only the threads in one of these
+    thorough: bool = False  # look at what every unmounted virtual thread waits for, however many there are
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        return (self.thread,) if isinstance(self.thread, str) else self.thread or ()
 
 
 @dataclass(frozen=True)
