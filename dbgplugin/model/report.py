@@ -204,6 +204,32 @@ class Cause:
 
 
 @dataclass(frozen=True)
+class Pointee:
+    """What is at an address."""
+
+    kind: str
+    name: str | None = None  # of the class, method, thread, file or piece of the interpreter
+    offset: Address | None = None  # in the compiled method or the file
+    frames: tuple[Frame, ...] = ()  # those that the code or the piece of stack belongs to, innermost first
+    tid: int | None = None
+    frame: int | None = None  # an index in that thread's frames
+    address: Address | None = None  # of the object behind a compressed reference
+    unchecked: str | None = None  # why it may be something more particular
+
+
+@dataclass(frozen=True)
+class UnsafeSite:
+    """A call of Unsafe, and the method that makes it."""
+
+    class_name: str
+    method: str
+    line: int | None
+    call: str
+    file: str | None = None
+    callers: tuple[Frame, ...] = ()  # the methods that this one is inlined into, innermost first
+
+
+@dataclass(frozen=True)
 class Crash:
     tid: int
     signal: str | None  # None for an error that the JVM reported with no signal
@@ -214,6 +240,10 @@ class Crash:
     cause: Cause | None = None
     blame: int | None = field(default=None, metadata=_ALWAYS)
     evidence: Evidence | None = None
+    registers: Mapping[str, Address] | None = field(default=None, hash=False)
+    pointees: Mapping[str, Pointee] | None = field(default=None, hash=False)  # by register; only for a fault
+    instruction: str | None = None
+    unsafe_sites: tuple[UnsafeSite, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,86 @@
+"""Addresses in words, and the registers and the instruction of a fault."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dbgplugin.model.report import Crash, Frame, Pointee, UnsafeSite
+from dbgplugin.render.escape import printable
+from dbgplugin.render.text import frame_text
+from dbgplugin.render.text.style import Role, Style
+
+_SITES_SHOWN = 5
+_NUMBERS_PER_LINE = 4
+_WORDS = {
+    "unused-code-cache": "in a part of the code cache that is not in use",
+    "method-header": "in the header of the compiled method {name}",
+    "header": "in the header of {name}",
+    "interpreter": "in the interpreter: {name}",
+    "wrapper": "in the wrapper of the native method {outermost}",
+    "compiled": "in the compiled method {outermost}, at code+{offset:#x}:{chain}",
+    "stub": "in the stub {frame}",
+    "object": "a Java object: {name}",
+    "java-heap": "in the Java heap, but not at the start of an object",
+    "library": "in {frame}",
+    "stack": 'on the stack of thread {tid} "{name}"',
+    "unused-stack": 'on the stack of thread {tid} "{name}", beyond its top frame',
+    "thread": 'the JavaThread of "{name}"',
+    "class": "the Klass of {name}",
+    "method": "the Method of {name}",
+    "compressed-reference": "a compressed reference to a Java object: {name} at {address:#x}",
+    "mapping": "in a mapping of {name}, at offset {offset:#x}",
+    "other": "in memory that holds no code, stack or Java object, such as the C heap",
+    "unreadable": "in memory that cannot be read",
+    "unmapped": "not in any memory that the process is known to have",
+}
+
+
+def pointee_words(pointee: Pointee, between_frames: str = "\n  ") -> str:
+    """They complete "the address is"."""
+    frames = [frame_text.describe(frame, Style()) for frame in pointee.frames]
+    words = _WORDS.get(pointee.kind, "{kind} {name}").format(
+        kind=printable(pointee.kind),
+        name=printable(pointee.name or ""),
+        offset=pointee.offset or 0,
+        address=pointee.address or 0,
+        tid=pointee.tid,
+        frame="".join(frames[:1]),
+        outermost="".join(map(frame_text.name, pointee.frames[-1:])),
+        chain=between_frames + f"{between_frames}inlined into ".join(frames),
+    )
+    if pointee.frame is not None and frames:
+        words += f", in frame #{pointee.frame}: {frames[0]}"
+    return f"{words} (not everything could be checked: {printable(pointee.unchecked)})" if pointee.unchecked else words
+
+
+def fault_lines(crash: Crash, style: Style) -> Iterator[str]:
+    """For a fault: after a signal that was sent, the registers are those of a system call."""
+    if crash.registers is None or crash.pointees is None:
+        return
+    yield f"{style.paint(Role.HEADING, 'Instruction:')} {printable(crash.instruction or 'cannot be read')}\n"
+    width = max(map(len, crash.registers), default=0)
+    cells = {name: f"  {printable(name):{width}} {value:<#18x}" for name, value in crash.registers.items()}
+    for name, pointee in crash.pointees.items():
+        yield f"{cells.pop(name, '')} {pointee_words(pointee, ' ')}\n"
+    numbers = list(cells.values())
+    for start in range(0, len(numbers), _NUMBERS_PER_LINE):
+        yield "".join(numbers[start : start + _NUMBERS_PER_LINE]).rstrip() + "\n"
+
+
+def unsafe_words(crash: Crash) -> str | None:
+    """One line. A report of the last release has the call and no sites, and its call was only a guess."""
+    sites = crash.unsafe_sites
+    if not sites:
+        return crash.unsafe_call and f"the faulting code may call {printable(crash.unsafe_call)}"
+    places = "; or ".join(map(_site_words, sites[:_SITES_SHOWN]))
+    more = f"; or {len(sites) - _SITES_SHOWN} more" if len(sites) > _SITES_SHOWN else ""
+    return f"the instruction {'fits only' if crash.unsafe_call and len(sites) == 1 else 'could be'} {places}{more}"
+
+
+def _site_words(site: UnsafeSite) -> str:
+    chain = [
+        Frame("", 0, class_name=site.class_name, method=site.method, file=site.file, line=site.line),
+        *site.callers,
+    ]
+    places = (f"{frame.name} ({frame.file or 'no source'}:{frame.line or '?'})" for frame in chain[:1] + chain[1:][-1:])
+    return printable(f"Unsafe.{site.call} in {', from '.join(places)}")
