@@ -36,7 +36,7 @@ class Lock:
 
 @dataclass(frozen=True)
 class Inline:
-    """A native function that the compiler has put into another."""
+    """A function that a C or Kotlin compiler has put into another."""
 
     symbol: str | None
     file: str | None = None
@@ -122,6 +122,14 @@ class Holdup:
 
 
 @dataclass(frozen=True)
+class PendingException:
+    """Thrown, and not yet seen by Java code. Its message is user data, which only `print` shows."""
+
+    class_name: str
+    address: Address | None = None
+
+
+@dataclass(frozen=True)
 class Thread:
     tid: int | None
     name: str
@@ -147,6 +155,7 @@ class Thread:
     holdup: Holdup | None = None
     cpu_seconds: float | None = None
     cpu_share: float | None = None  # of one CPU, between two readings
+    pending_exception: PendingException | None = None
 
 
 @dataclass(frozen=True)
