@@ -62,8 +62,12 @@ class Locals:
                 if not origin.nmethod:
                     found[variable.name] = self._interpreted(frame, variable, values.local_address(frame, slot), values)
                 else:
-                    place = values.select(frame, places[slot]) if slot < len(places) else None
-                    found[variable.name] = self._compiled(frame, variable, place, values)
+                    # A 32-bit JVM keeps each half of a long or a double by itself, the high one first.
+                    first = variable.slot if self._jvm.memory.word_size == 4 else slot
+                    parts = [
+                        values.select(frame, places[at]) if at < len(places) else None for at in range(first, slot + 1)
+                    ]
+                    found[variable.name] = self._compiled(frame, variable, parts, values)
             except TargetError:
                 found[variable.name] = UNREADABLE
         return found
@@ -78,11 +82,13 @@ class Locals:
             return f"<{'null' if size is None else 'false' if value is False else 0} or optimised out>"
         return value
 
-    def _compiled(self, frame: StackFrame, variable: Variable, place: Value, values: FrameValues) -> LocalValue:
-        size = _SIZES.get(variable.signature)
-        raw = values.reference(frame, place) if size is None else values.bits(frame, place, size)
-        if raw is None:
-            return UNAVAILABLE if isinstance(place, Location) and place.in_register else OPTIMISED_OUT
+    def _compiled(self, frame: StackFrame, variable: Variable, parts: list[Value], values: FrameValues) -> LocalValue:
+        size, raw = _SIZES.get(variable.signature), 0
+        for place in parts:
+            bits = values.reference(frame, place) if size is None else values.bits(frame, place, size // len(parts))
+            if bits is None:
+                return UNAVAILABLE if isinstance(place, Location) and place.in_register else OPTIMISED_OUT
+            raw = raw << 32 | bits
         return self._object(raw) if size is None else primitive(variable.signature, raw)
 
     def _object(self, oop: int) -> LocalValue:

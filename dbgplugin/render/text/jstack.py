@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from dbgplugin.arch import ARCHES
 from dbgplugin.model.frames import Kind, Site, StackFrame, StackLock
 from dbgplugin.model.walk import Stack, ThreadDetails, Walk
 from dbgplugin.render.escape import printable
@@ -39,6 +40,8 @@ class _Dump:
         number = (walk.jvm.version if walk.jvm else "").removeprefix("1.").partition(".")[0]
         self._release = int(number) if number.isdecimal() else _FIRST_WITH_DECIMAL_IDS
         self._lines: dict[Site, str] = {}
+        is_narrow = walk.jvm and any(arch.name == walk.jvm.arch and arch.word_size == 4 for arch in ARCHES)
+        self._hex = "#010x" if is_narrow else "#018x"
 
     def pieces(self) -> Iterator[str]:
         walk, jvm = self._walk, self._walk.jvm
@@ -67,7 +70,7 @@ class _Dump:
         if details.priority is not None:
             words.append(f"prio={details.priority}")
         if details.address is not None:
-            words.append(f"tid=0x{details.address:016x}")
+            words.append(f"tid={details.address:{self._hex}}")
         words.append("virtual" if stack.tid is None else f"nid={stack.tid if decimal else hex(stack.tid)}")
         if stack.state == "BLOCKED" and not _is_in_wait(stack):
             words.append("waiting for monitor entry")
@@ -76,7 +79,7 @@ class _Dump:
             words.append(_CONDITIONS.get(details.activity or "", idle))
         if stack.state is not None:
             last_java_sp = next((frame.registers.sp for frame in stack.frames if frame.is_java), 0)
-            words.append(f"[0x{last_java_sp & ~0xFFF:016x}]")
+            words.append(f"[{last_java_sp & ~0xFFF:{self._hex}}]")
         return " ".join(words)
 
     def _body(self, stack: Stack) -> str:
@@ -125,13 +128,13 @@ class _Dump:
         elif relation == "locked" and lock.address == released and self._release in _RELOCK_IN_CALLERS:
             relation = "waiting-to-relock"
         stands_for = f" for {lock.mirror_of}" if lock.mirror_of and relation != "parking" else ""
-        return f"{_RELATIONS[relation]} <0x{lock.address:016x}> (a {lock.class_name}{stands_for})"
+        return f"{_RELATIONS[relation]} <{lock.address:{self._hex}}> (a {lock.class_name}{stands_for})"
 
     def _deadlock(self, cycle: list[str], stacks: list[Stack | None]) -> Iterator[str]:
         yield "\nFound one Java-level deadlock:\n=============================\n"
         for name, stack, holder in zip(cycle, stacks, [*cycle[1:], cycle[0]]):
-            lock = _awaited(stack) if stack else None
-            yield f'"{printable(name)}":\n  {printable(_wanted(lock))},\n  which is held by "{printable(holder)}"\n'
+            wanted = _wanted(_awaited(stack) if stack else None, self._hex)
+            yield f'"{printable(name)}":\n  {printable(wanted)},\n  which is held by "{printable(holder)}"\n'
         yield "\nJava stack information for the threads listed above:\n" + "=" * 51 + "\n"
         for name, stack in zip(cycle, stacks):
             if stack:
@@ -162,11 +165,12 @@ def _awaited(stack: Stack) -> StackLock | None:
     return next((lock for lock in top.locks if lock.owner), None) if top else None
 
 
-def _wanted(lock: StackLock | None) -> str:
+def _wanted(lock: StackLock | None, spelling: str) -> str:
     if lock is None:
         return "waiting for a lock"  # its thread was not walked
     if lock.relation == "waiting-to-initialize":
         return f"waiting for the initialization of {lock.mirror_of}"
     if lock.monitor is None:
-        return f"waiting for ownable synchronizer 0x{lock.address:016x}, (a {lock.class_name})"
-    return f"waiting to lock monitor 0x{lock.monitor:016x} (object 0x{lock.address:016x}, a {lock.class_name})"
+        return f"waiting for ownable synchronizer {lock.address:{spelling}}, (a {lock.class_name})"
+    monitor, address = format(lock.monitor, spelling), format(lock.address, spelling)
+    return f"waiting to lock monitor {monitor} (object {address}, a {lock.class_name})"
