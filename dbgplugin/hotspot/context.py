@@ -9,6 +9,7 @@ from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.flags import Flags
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model import report
+from dbgplugin.model.errors import attempt
 
 _THREADS_ASKED = 8  # the JVM's own come first, and some of them are always idle
 _COLLECTORS = {
@@ -34,6 +35,7 @@ def describe_jvm(jvm: Jvm) -> report.Jvm:
         at_safepoint=in_gc or or_lose("the state of a safepoint", lambda: _at_safepoint(jvm)),
         in_gc=in_gc,
         build=build,
+        collections=attempt(lambda: structs.field(vm.HEAP_COLLECTIONS)(structs.static(vm.HEAP))),
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from dbgplugin.model.frames import StackFrame
-from dbgplugin.model.report import Crash, Jvm
+from dbgplugin.model.report import Crash, Holdup, Jvm, Wait
 from dbgplugin.model.stops import Stop
 
 UNKNOWN_STATE = "UNKNOWN"  # of a Java thread whose state cannot be read
@@ -39,6 +39,9 @@ class Stack:
     mounted: str | None = None  # name of the virtual thread that this one carries
     carrier_start: int | None = None  # index of a carrier's first frame of its own
     details: ThreadDetails | None = None
+    wait: Wait | None = None
+    holdup: Holdup | None = None
+    cpu_seconds: float | None = None
 
     @property
     def lock_id(self) -> int | None:
@@ -58,6 +61,8 @@ class Walk:
     deadlocks: list[list[str]] = field(default_factory=list)
     deadlock_ids: list[list[int | None]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    unlisted: list[Stack] = field(default_factory=list)
+    examined: list[str] = field(default_factory=list)
     source: str = "core"  # or live
     pid: int | None = None
     other_crashes: list[Crash] = field(default_factory=list)

@@ -326,6 +326,11 @@ OLD_VERSION_MAJOR = _.field("JDK_Version::_major")
 _ = NeededFor("the state of a safepoint")
 THREAD_SAVED_PC = _.field("JavaThread::_saved_exception_pc")
 
+_ = NeededFor("threads that hold up a collection")
+THREAD_EXCEPTION_PC = _.field("JavaThread::_exception_pc")
+THREAD_HANDLE_RETURN = _.field("JavaThread::_is_method_handle_return", since=8, until=25)
+HEAP_COLLECTIONS = _.field("CollectedHeap::_total_collections")
+
 _ = NeededFor("the purpose of a signal")
 POLLING_PAGE = _.field("os::_polling_page", since=8, until=17)
 NMETHOD_NULL_CHECKS = _.field("nmethod::_nul_chk_table_offset")

@@ -38,9 +38,9 @@ class VirtualThread(NamedTuple):
     newest_scope: int  # its jdk.internal.vm.StackableScope
 
 
-def unmounted(jvm: Jvm) -> tuple[list[VirtualThread], list[str]]:
+def unmounted(jvm: Jvm, limit: int = MAX_VIRTUAL_THREADS) -> tuple[list[VirtualThread], list[str]]:
     """The virtual threads that no carrier is running, oldest first, and warnings about any that may be missing."""
-    search = _Search(jvm)
+    search = _Search(jvm, limit)
     try:
         search.run()
     except TargetError as error:
@@ -91,8 +91,9 @@ class VirtualThreadReader:
 
 
 class _Search:
-    def __init__(self, jvm: Jvm) -> None:
+    def __init__(self, jvm: Jvm, limit: int) -> None:
         self._jvm = jvm
+        self._limit = limit
         self._objects = jvm.objects
         self._reader = VirtualThreadReader(jvm.objects)
         self._pending: list[int] = []  # containers, and scopes that may be containers
@@ -127,8 +128,8 @@ class _Search:
         self._add(self._members(get(holder, "threads") or get(holder, "virtualThreads")))
 
     def _add(self, threads: list[int]) -> None:
-        if len(self.found) + len(threads) > MAX_VIRTUAL_THREADS:
-            raise CorruptError(f"there are more than {MAX_VIRTUAL_THREADS} virtual threads")
+        if len(self.found) + len(threads) > self._limit:
+            raise CorruptError(f"there are more than {self._limit} virtual threads")
         for oop in threads:
             try:
                 thread = self._reader.read(oop)
@@ -166,10 +167,12 @@ class _Search:
             return []
         objects = self._objects
         tables = objects.values(objects.get(key_set, "map"), "table", "nextTable")  # both, while it grows
+        if any(table and objects.length(table) > 32 * self._limit for table in tables):
+            raise CorruptError(f"there have been more than {self._limit} virtual threads")
         nodes = {node for table in tables if table for node in objects.elements(table)}
         seen: set[int] = set()
         keys: set[int] = set()
-        while nodes and len(seen) <= 2 * MAX_VIRTUAL_THREADS:
+        while nodes and len(seen) <= 2 * self._limit:
             seen |= nodes
             following: set[int] = set()
             for node in sorted(nodes):
