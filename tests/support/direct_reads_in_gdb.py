@@ -11,14 +11,15 @@ sys.path.append(str(Path(__file__).parents[2]))
 from dbgplugin.targets.gdb.target import GdbTarget
 
 through_the_stub = GdbTarget.read
-memory = os.open(f"/proc/{int(gdb.convenience_variable('emulator'))}/mem", os.O_RDONLY)
+emulator, guest_base = globals()["emulator"], globals()["guest_base"]
+memory = os.open(f"/proc/{emulator}/mem", os.O_RDONLY)
 sp = int(gdb.parse_and_eval("$sp"))
-assert os.pread(memory, 256, sp) == bytes(gdb.selected_inferior().read_memory(sp, 256))
+assert os.pread(memory, 256, guest_base + sp) == bytes(gdb.selected_inferior().read_memory(sp, 256))
 
 
 def read(target, address, size):
     try:
-        data = os.pread(memory, size, address)
+        data = os.pread(memory, size, guest_base + address)
     except (OSError, OverflowError):
         data = b""
     return data if len(data) == size else through_the_stub(target, address, size)

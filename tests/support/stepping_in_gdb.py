@@ -13,7 +13,7 @@ import gdb
 
 MOST_FAULTS_SHOWN = 20
 JVM_SIGNALS = "SIGSEGV SIGILL SIGFPE SIGUSR2"
-SYSTEM_CALL = re.compile(r":\s+(syscall|svc|sc|scv)\b")
+SYSTEM_CALL = re.compile(r":\s+(syscall|sysenter|int|svc|sc|scv)\b")
 totals = {"steps": 0, "right": 0, "in_motion": 0, "wrong": [], "stubs": Counter(), "via": Counter()}
 
 
