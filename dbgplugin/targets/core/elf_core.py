@@ -37,7 +37,7 @@ class ElfCore:
         self.warnings: list[str] = []
         try:
             self.header = elf.read_header(file.read)
-            self.arch = _arch_of(self.header)
+            self.arch = arch_of(self.header)
             self.segments = elf.read_segments(file.read, self.header)
         except TargetError as error:
             cause = "is truncated within its headers" if isinstance(error, ReadError) else f"is damaged: {error}"
@@ -152,7 +152,7 @@ class ElfCore:
         return mapping._replace(executable="x" in modes, permissions=modes if is_sure else None)
 
 
-def _arch_of(header: elf.Header) -> Arch:
+def arch_of(header: elf.Header) -> Arch:
     for arch in arches.ARCHES:
         if (arch.elf_machine, arch.word_size, arch.byte_order) == (header.machine, header.word_size, header.byte_order):
             return arch
