@@ -92,7 +92,8 @@ def disagreements(name, code, tmp_path):
             len(mnemonic) - 1 if re.fullmatch("it[te]*", mnemonic) else max(in_block - 1, 0),
         )
         is_unusual = re.search("<(UNDEF|UNPRED|illegal|und)|unpredictable|\\^|\\?|Address", mnemonic + operands)
-        if was_in_block or in_block or is_unusual or re.match(syntax.privileged, f"{mnemonic} {operands}"):
+        is_merged = instruction.is_conditional and instruction.size == 8 and name == "arm"
+        if was_in_block or in_block or is_merged or is_unusual or re.match(syntax.privileged, f"{mnemonic} {operands}"):
             continue
         line = f"{mnemonic} {operands.partition('@')[0].strip()}"
         if not is_right(syntax, instruction, line, len(raw.replace(" ", "")) // 2, is_thumb):

@@ -9,13 +9,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.support.live import PATIENCE_SECONDS, wait_for
+from tests.support.foreign_jdks import ARM, I386
+from tests.support.live import PATIENCE_SECONDS, started, wait_for
 from tests.support.programs import CHURN
 from tests.support.stepping import HAZARD_RUNS, HAZARDS, NO_INLINING, judge_in_gdb
-from tests.support.tools import program
+from tests.support.tools import gdb, program
 
 DIRECT_READS = Path(__file__).with_name("direct_reads_in_gdb.py")
 WARM_UP_SECONDS = 0.7
+GUEST_BASE = 1 << 40  # where qemu is to keep the memory of a 32-bit guest
 # gdb takes every SIGTRAP for its own.
 NO_TRAPS = ("-XX:+IgnoreUnrecognizedVMOptions", "-XX:-UseSIGTRAP")
 
@@ -23,17 +25,30 @@ NO_TRAPS = ("-XX:+IgnoreUnrecognizedVMOptions", "-XX:-UseSIGTRAP")
 def step_through(foreign, flags=(), steps=3000, specimen=CHURN, direct_reads=True, **settings):
     """As `stepping.step_through` does on this machine's CPU."""
     arguments = foreign.arguments(specimen, (*NO_INLINING, *NO_TRAPS, *flags))
+    if foreign.cpu is I386:
+        with tempfile.TemporaryDirectory() as folder, started([*foreign.unemulated, *arguments], Path(folder)) as jvm:
+            return judge_in_gdb((gdb(), "-p", jvm.pid), steps=steps, **settings)
+    base = GUEST_BASE if foreign.cpu is ARM else 0
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as pool:
         socket, log = Path(folder, "stub"), Path(folder, "threads.txt")
         with log.open("w") as sink:
-            command = *foreign.emulator, "-g", socket, foreign.executable, *arguments
+            command = (
+                *foreign.emulator,
+                *(("-B", str(base)) if base else ()),
+                "-g",
+                socket,
+                foreign.executable,
+                *arguments,
+            )
             jvm = subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stdout=sink, stderr=sink)
         with jvm:
             try:
                 _wait_for_socket(socket, jvm)
                 pool.submit(_interrupt_when_ready, jvm, log)
-                direct = ("-ex", f"set $emulator = {jvm.pid}", "-x", DIRECT_READS) if direct_reads else ()
-                return judge_in_gdb((*_attach(foreign, specimen, socket), *direct), steps=steps, **settings)
+                direct = "-ex", f"python emulator, guest_base = {jvm.pid}, {base}", "-x", DIRECT_READS
+                return judge_in_gdb(
+                    (*_attach(foreign, specimen, socket), *(direct if direct_reads else ())), steps=steps, **settings
+                )
             finally:
                 jvm.kill()
 

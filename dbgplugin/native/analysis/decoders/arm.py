@@ -5,6 +5,7 @@ Word moves, loads, stores and pointer arithmetic are followed exactly. Any other
 
 from __future__ import annotations
 
+from dbgplugin.arch.linux_arm import PC, SP
 from dbgplugin.model.memory import Memory
 from dbgplugin.native.analysis.decoders import thumb
 from dbgplugin.native.analysis.decoders.arm_operations import (
@@ -30,7 +31,6 @@ CALL_SIZES: tuple[int, ...] = (4, 2)
 CALL_ALIGNMENT = 4  # a compiler keeps it at 8, except for a callee that it knows
 
 _SIZE = 4
-_PC = 15
 _ALWAYS, _UNCONDITIONAL = 14, 15
 _OPERATIONS = {
     0: Operation.AND,
@@ -50,20 +50,30 @@ def decode(memory: Memory, pc: int) -> Instruction:
     word = memory.u32(pc)
     if pc % _SIZE or not word:  # zero is a valid instruction, but is only ever padding
         return Instruction(_SIZE, flow=Flow.HALT)
-    condition, ahead = word >> 28, pc + 8
-    if condition == _UNCONDITIONAL:
+    instruction = _as_if_taken(word, pc)
+    if word >> 28 >= _ALWAYS:
+        return instruction
+    if instruction.flow is Flow.NEXT and any(register == SP for _, register, _ in instruction.effects):
+        following = memory.u32(pc + _SIZE)
+        _, effects, flow, target, _ = _as_if_taken(following, pc + _SIZE)
+        if following >> 28 == word >> 28 and flow in (Flow.JUMP, Flow.RETURN):  # a way out, which counts as one
+            return Instruction(2 * _SIZE, instruction.effects + effects, flow, target, is_conditional=True)
+    return conditional(instruction)
+
+
+def _as_if_taken(word: int, pc: int) -> Instruction:
+    ahead = pc + 8
+    if word >> 28 == _UNCONDITIONAL:
         if word >> 25 & 7 == 5:
             return Instruction(_SIZE, (), Flow.CALL, ahead + 4 * signed(word, 24) + (word >> 23 & 2) + 1)
         if word >> 26 & 3 == 3:
             return Instruction(_SIZE, coprocessor(word))
         return Instruction(_SIZE, vector_transfer(word) if word & 0x0F100000 == 0x04000000 else ())
     if word >> 25 & 7 == 5:
-        instruction = Instruction(_SIZE, (), Flow.CALL if word >> 24 & 1 else Flow.JUMP, ahead + 4 * signed(word, 24))
-    elif word & 0x0FFFFFF0 == 0x012FFF30:
-        instruction = Instruction(_SIZE, (Effect(Op.SET, TEMP, Sum(word & 15)),), Flow.CALL)
-    else:
-        instruction = finished(_SIZE, _effects(word, ahead))
-    return instruction if condition == _ALWAYS else conditional(instruction)
+        return Instruction(_SIZE, (), Flow.CALL if word >> 24 & 1 else Flow.JUMP, ahead + 4 * signed(word, 24))
+    if word & 0x0FFFFFF0 == 0x012FFF30:
+        return Instruction(_SIZE, (Effect(Op.SET, TEMP, Sum(word & 15)),), Flow.CALL)
+    return finished(_SIZE, _effects(word, ahead))
 
 
 def _effects(word: int, pc: int) -> Effects:
@@ -106,7 +116,7 @@ def _multiply_or_exclusive(word: int) -> Effects:
     high, low, kind = word >> 16 & 15, word >> 12 & 15, word >> 20 & 31
     if kind < 16:
         return clobbers(high, low) if kind >= 8 or kind == 4 else clobbers(high)
-    return () if low == _PC else clobbers(low, low | 1) if kind == 0b11011 else clobbers(low)
+    return () if low == PC else clobbers(low, low | 1) if kind == 0b11011 else clobbers(low)
 
 
 def _miscellaneous(word: int, pc: int) -> Effects:
@@ -116,8 +126,8 @@ def _miscellaneous(word: int, pc: int) -> Effects:
     if word & 0x80:  # multiplies of halfwords
         return clobbers(high, low) if kind == 2 else clobbers(high)
     if word & 0x0FFFFFF0 == 0x012FFF10:
-        return operate(Operation.MOVE, _PC, 0, shifted(word & 15, 0, 0, pc), pc)
-    return UNDEFINED if word & 0x70 == 0x70 else () if low == _PC else clobbers(low)
+        return operate(Operation.MOVE, PC, 0, shifted(word & 15, 0, 0, pc), pc)
+    return UNDEFINED if word & 0x70 == 0x70 else () if low == PC else clobbers(low)
 
 
 def _media(word: int) -> Effects:

@@ -36,13 +36,13 @@ def finished(size: int, effects: Effects) -> Instruction:
 
 
 def conditional(instruction: Instruction) -> Instruction:
-    """A call is read as taken. So is a pop, which is conditional only as the other arm of a conditional return."""
+    """A call is read as taken. So is a push, as in a loop, and a pop, as the other arm of a conditional return."""
     size, effects, flow, target, _ = instruction
     if flow is Flow.CALL:
         return instruction
     if flow in (Flow.JUMP, Flow.RETURN):
         return instruction._replace(is_conditional=True) if target is None else instruction._replace(flow=Flow.BRANCH)
-    if effects and effects[0].op is Op.LOAD and effects[-1].register == SP:
+    if effects and effects[0].op in (Op.LOAD, Op.STORE) and effects[-1].register == SP:
         return instruction
     return Instruction(size, clobbers(*(register for op, register, _ in effects if op is not Op.STORE)))
 
