@@ -18,13 +18,12 @@ from dbgplugin.model.target import OsThread, Target
 from dbgplugin.model.walk import Stack, Walk
 from dbgplugin.process.process import Process
 from dbgplugin.targets.core.elf_core import ElfCore
-from dbgplugin.walk.crash import Fault, find_fault, find_sender, is_fatal
+from dbgplugin.walk.fault import Fault, FaultFinder
 from dbgplugin.walk.native_step import NativeStep
 from dbgplugin.walk.trail import Trail
 from dbgplugin.walk.walker import Walker
 
 _WHOLE_STACK = WalkOptions()
-_TOP_OF_STACK = WalkOptions(max_depth=1000)
 
 _Walked = tuple[Stack, Union[JavaThread, VirtualThread, None]]
 
@@ -80,15 +79,18 @@ class Session:
         jvm, threads = self.jvm, self.target.threads()
         walk = Walk(describe_jvm(jvm) if jvm else None)
         walked: list[_Walked] = [*self._platform_stacks(threads, options)]
-        fault = self._fault(threads, [stack for stack, _ in walked] if options.mode == "vmx" else [])
-        walked.sort(key=lambda pair: fault is None or pair[0].tid != fault.tid)
+        faults = self._faults(threads, [stack for stack, _ in walked] if options.mode == "vmx" else [])
+        walked.sort(key=lambda pair: not faults or pair[0].tid != faults[0].tid)
         if jvm and (options.virtual or (options.thread is not None and not walked)):
             walked += self._virtual_stacks(jvm, options, walk.warnings)
         if not walked:
             wanted = options.thread if options.tid is None else options.tid
             raise InputError(f"no thread has the id or name {wanted}", "list the threads with --all")
         walk.threads = [stack for stack, _ in walked]
-        walk.crash = fault.in_report(walk.threads, jvm) if fault else None
+        if faults:
+            from dbgplugin.walk.crash import add_crashes
+
+            add_crashes(walk, self.process, jvm, faults)
         if jvm:
             cycles = annotate(jvm, walked, options.locals)
             walk.deadlocks = [[member.name for member in cycle] for cycle in cycles]
@@ -135,14 +137,12 @@ class Session:
         walker = UnmountedWalker(java.places, options)
         return [(walker.stack(thread), thread) for thread in threads if options.thread in (None, thread.name)]
 
-    def _fault(self, threads: Sequence[OsThread], stacks: list[Stack]) -> Fault | None:
-        unwinder = self._native.unwinder
-        for thread in threads:
-            if is_fatal(thread.signal):
-                whole = next((stack for stack in stacks if stack.tid == thread.tid and stack.complete), None)
-                fault = find_fault(unwinder, whole or self._stack(self._find(thread), _TOP_OF_STACK), thread.signal)
-                return fault and (find_sender(unwinder, stacks, fault.signal) or fault)
-        return next(filter(None, (find_fault(unwinder, stack, None) for stack in stacks)), None)
+    def _faults(self, threads: Sequence[OsThread], stacks: list[Stack]) -> list[Fault]:
+        whole = [stack for stack in stacks if not (stack.stop and stack.stop.reason is StopReason.MAX_DEPTH)]
+        finder = FaultFinder(
+            self.process, self.jvm, self._native.unwinder, lambda thread: self._stack(self._find(thread), _WHOLE_STACK)
+        )
+        return finder.faults(threads, whole)
 
     def _find(self, thread: OsThread, values: Mapping[int, int] | None = None) -> _Found:
         start: Registers | Stop
