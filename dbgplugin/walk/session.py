@@ -99,7 +99,15 @@ class Session:
         walk.warnings += filter(None, [no_jvm, *(text for text in self.process.warnings if text not in no_jvm)])
         return walk
 
-    def _platform_stacks(self, threads: Sequence[OsThread], options: WalkOptions) -> Iterator[_Walked]:
+    def touch(self, threads: Sequence[OsThread], options: WalkOptions) -> None:
+        """Reads what a walk would read for these threads, and no more. A live JVM is paused meanwhile."""
+        walked = [*self._platform_stacks(threads, options, are_all=False)]
+        if self.jvm:
+            annotate(self.jvm, walked, options.locals)
+
+    def _platform_stacks(
+        self, threads: Sequence[OsThread], options: WalkOptions, are_all: bool = True
+    ) -> Iterator[_Walked]:
         matched = set()
         for thread in threads:
             if options.tid not in (None, thread.tid):
@@ -114,7 +122,7 @@ class Session:
             stack = self._stack(found, options)
             if not by_name or options.thread in (stack.name, stack.mounted):
                 yield stack, java
-        if self.jvm and options.tid is None and options.thread is None:
+        if self.jvm and are_all and options.tid is None and options.thread is None:
             yield from self._stacks_without_registers(self.jvm, matched, options)
 
     def _stacks_without_registers(self, jvm: Jvm, matched: set[int], options: WalkOptions) -> Iterator[_Walked]:
