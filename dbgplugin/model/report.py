@@ -109,6 +109,7 @@ class Wait:
     timed: bool = False
     guess: bool = False
     lasted: bool | None = None  # whether an earlier reading had the same wait; None where there was only one
+    queued: bool = False  # the "owner" does not hold the lock, but is first in line for it
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,8 @@ class Holdup:
     evidence: str
     lasting: bool = False  # whether this one moment shows that it will not soon pass
     lasted: bool | None = None  # as in a Wait
+    seconds: float | None = None  # the least that the JVM has waited, where it shows that
+    loop_lines: tuple[int, ...] = ()  # of the top frame's method, where the JIT has left that frame no line
 
 
 @dataclass(frozen=True)
