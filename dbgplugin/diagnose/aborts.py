@@ -15,12 +15,13 @@ _HEAP_DAMAGE = re.compile(
     r"|corrupted (size|double-linked)|invalid fastbin|break adjusted|\*\*\* (Error in|glibc detected)"
     r"|malloc\.c:\d+|malloc assertion failure"
 )
-_RAISING = r"raise|gsignal|pthread_kill\w*|abort"
+_RAISING = r"raise|gsignal|(pthread_|tg)?kill\w*|abort|syscall|sigqueue"
 _THROWING = (
     r"cxa_(throw|rethrow|call_terminate|call_unexpected)|gxx_personality_\w+|clang_call_terminate"
     r"|std::(__1::)?rethrow_exception"
 )
 _PANICKING = r"(__rustc::)?(rust_(panic\w*|begin_unwind)|__rust_start_panic)|(std|core)::panicking::.*"
+_READ_OUTPUT = "Read the process's standard error: code that aborts mostly says why first"
 _SANITIZER = "Run it with AddressSanitizer or Valgrind, which stop at the bad write itself"
 
 
@@ -150,6 +151,16 @@ def abort(case: Case) -> Cause | None:
         text = "std::terminate was called"
     elif case.passed_through("abort"):
         text = "abort() was called"
+    elif is_bystander(case):
+        note = "Another thread sent it, or a signal handler that has since returned"
+        return Cause("abort", f"The process sent itself {case.crash.signal}", (note,), _READ_OUTPUT)
     else:
         text = f"The process sent itself {case.crash.signal}"
-    return Cause("abort", text, (), "Read the process's standard error: code that aborts mostly says why first")
+    return Cause("abort", text, (), _READ_OUTPUT)
+
+
+def is_bystander(case: Case) -> bool:
+    """Whether the thread merely took a signal that the process sent. Without names, only the kind of call tells."""
+    if not case.was_sent or case.passed_through(_RAISING):
+        return False
+    return case.crash.code == SI_USER or not case.machinery or any(frame.symbol for frame in case.machinery)

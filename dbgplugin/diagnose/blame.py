@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
+from dbgplugin.diagnose.aborts import is_bystander
 from dbgplugin.diagnose.case import Case
 from dbgplugin.diagnose.frames import (
     JNI_FUNCTION,
     is_application_java,
     is_java,
+    is_jdk_library,
     is_jvm,
     is_library,
     is_machinery,
@@ -27,7 +29,7 @@ _PLUMBING = re.compile(r"java\.lang\.invoke\.|jdk\.internal\.(foreign|misc)\.|ja
 
 def blame(case: Case, cause: Cause) -> int | None:
     """An index into the crashed thread's frames."""
-    if cause.kind == "killed" or case.crash.frame is None:
+    if cause.kind == "killed" or case.crash.frame is None or (cause.kind == "abort" and is_bystander(case)):
         return None
     if is_unhandled_check(case):  # the handler that ran in the JVM's place, if it is still there
         return next((at for at, frame in enumerate(case.handlers) if not is_machinery(frame)), None)
@@ -60,7 +62,7 @@ def _blamed(case: Case, cause: Cause) -> int | None:
         return top
     between = frames[top:own]
     if cause.kind == "out-of-memory" and exhausted_memory(case) != "native":
-        return own
+        return first(lambda frame: is_own(frame) and not is_jdk_library(frame), own) or own
     if any(is_unsafe_access(frame.class_name, frame.method) for frame in between):
         return own
     if cause.kind != "jvm-error" and is_library(frames[own]) and _is_jni_call(between):

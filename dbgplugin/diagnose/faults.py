@@ -15,13 +15,13 @@ NEVER_MAPPED = 1 << 16
 _GUARD_PAGES = 20 << 10  # the JVM's, and one page more
 _LONGEST_PROBE = 512 << 10  # how far below sp Java code, or one large frame, may touch the stack
 _DEEP = 100
+_LARGEST_OFFSET = 16 << 20
 _UNKNOWN_ON_WINDOWS = (1 << 64) - 1
 _NOT_MAPPED, _NOT_ALLOWED = 1, 2  # si_code of SIGSEGV
-_NO_PAGE, _HARDWARE = 2, (4, 5)  # of SIGBUS
+_MISALIGNED, _NO_PAGE, _HARDWARE = 1, 2, (4, 5)  # of SIGBUS
 _INTEGER_DIVISION, _INTEGER_OVERFLOW, _FLOAT_DIVISION = 1, 2, 3  # of SIGFPE
 _NO_REAL_FILE = ("/dev/zero", "/anon_hugepage", "/SYSV", "/dev/hugepages")
 _NAMES_SHOWN = 4
-_VERBS = {"read": "read", "write": "written", "execute": "run"}
 
 
 def stack_overflow(case: Case) -> Cause | None:
@@ -46,7 +46,7 @@ def _ran_out_of_stack(case: Case) -> bool:
     crash, left, region = case.crash, case.evidence.stack_left, case.evidence.region
     if crash.signal == "EXCEPTION_STACK_OVERFLOW":
         return True
-    if not _is_memory_fault(case) or left is None:
+    if not _is_memory_fault(case) or left is None or (crash.code == SI_KERNEL and case.evidence.pointer is not None):
         return False
     if region and region.kind == "stack-guard":
         return left < _LONGEST_PROBE
@@ -86,8 +86,9 @@ def truncated_file(case: Case) -> Cause | None:
 
 
 def bad_call(case: Case) -> Cause | None:
-    address, top = case.crash.address, case.frames[0] if case.frames else None
-    if not _is_memory_fault(case) or address is None or case.crash.code == SI_KERNEL:
+    crash, top = case.crash, case.frames[0] if case.frames else None
+    address = case.evidence.pointer if crash.code == SI_KERNEL else crash.address
+    if not _is_memory_fault(case) or address is None:
         return None
     if case.evidence.access != "execute" and not (top and top.pc == address and top.kind == Kind.NATIVE):
         return None
@@ -96,44 +97,50 @@ def bad_call(case: Case) -> Cause | None:
         return Cause("bad-call", "A call went through a null function pointer", (), step)
     return Cause(
         "bad-call",
-        f"A call or jump went to {address:#x}, {_whereabouts(case, address) or 'where there is no code'}",
+        f"A call, jump or return went to {address:#x}, {_whereabouts(case, address) or 'where there is no code'}",
         (),
         "Look for a freed object, an unloaded library, or an overwritten function pointer or return address",
     )
 
 
 def null_pointer(case: Case) -> Cause | None:
-    address, region = case.crash.address, case.evidence.region
+    address, region, pointer = case.crash.address, case.evidence.region, case.evidence.pointer
     if case.signal != "SIGSEGV" or case.was_sent or address is None or case.crash.code == SI_KERNEL:
         return None
-    if address >= FIRST_PAGE or (region and region.kind != "unmapped"):
+    if address >= (_LARGEST_OFFSET if pointer == 0 else FIRST_PAGE) or (region and region.kind != "unmapped"):
         return None
-    verb = _VERBS.get(case.evidence.access or "", "used")
     return Cause(
         "null-pointer",
-        f"A null pointer was {verb}" + (f" at offset {address} ({address:#x})" if address else ""),
-        ("A small number that is used as a pointer looks the same",) if address else (),
+        f"{_access(case)} went through a null pointer" + (f", at offset {address} ({address:#x})" if address else ""),
+        ("A small number that is used as a pointer looks the same",) if address and pointer != 0 else (),
         "Find which pointer on the blamed line is null, and which caller should have set it",
     )
 
 
 def bad_address(case: Case) -> Cause | None:
-    address, code = case.crash.address, case.crash.code
+    address, code, pointer = case.crash.address, case.crash.code, case.evidence.pointer
     if not _is_memory_fault(case) or address is None or (case.signal == "SIGBUS" and code in _HARDWARE):
         return None
     notes = []
     if case.passed_through(ALLOCATOR):
         notes.append("A fault in the allocator mostly means a bad pointer to free, or a heap corrupted earlier")
-    if code == SI_KERNEL or (address == _UNKNOWN_ON_WINDOWS and case.crash.signal != case.signal):
+    if code == SI_KERNEL and pointer is not None:
+        text = f"An access went through the pointer {pointer:#x}, which is no address at all"
+    elif code == SI_KERNEL or (address == _UNKNOWN_ON_WINDOWS and case.crash.signal != case.signal):
         text = "A pointer that is no address at all, or a misaligned one, was used; the system does not say which"
+    elif case.crash.signal == "SIGBUS" and code == _MISALIGNED:
+        text = f"{_access(case)} went to the misaligned address {address:#x}"
     else:
         where = _whereabouts(case, address)
-        verb = _VERBS.get(case.evidence.access or "", "used")
-        text = f"The bad address {address:#x} was {verb}" + (f", {where}" if where else "")
+        text = f"{_access(case)} went to the bad address {address:#x}" + (f", {where}" if where else "")
         if address < NEVER_MAPPED:
             notes.append("So low an address is a small number used as a pointer, or a null one with a large offset")
     step = "Look for memory that was freed or unmapped, an index out of range, or a pointer that was never set"
     return Cause("bad-address", text, tuple(notes), step)
+
+
+def _access(case: Case) -> str:
+    return f"A {case.evidence.access}" if case.evidence.access in ("read", "write") else "An access"
 
 
 def _whereabouts(case: Case, address: int) -> str | None:

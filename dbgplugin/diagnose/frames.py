@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import dropwhile
 
 from dbgplugin.model.frames import Kind
@@ -19,6 +20,7 @@ _SYSTEM_LIBRARY = re.compile(
     r"([-.][\d.]+|\.musl-\w+)?\.(so|dylib)|ld-(linux|musl|\d)|ld64\.so|\[vdso]|linux-vdso|libsystem_"
     r"|(?i:(ntdll|kernel32|kernelbase|ucrtbased?|msvc[rp]\w+|vcruntime\w+)\.dll))"
 )
+_JDK_LIBRARY = re.compile(r"(lib)?(java|jli|jimage|net|nio|zip|verify|instrument|management(_ext)?)\.(so|dylib|dll)$")
 # Linked statically, or as templates, the C, C++ and Rust runtimes bring these into any library.
 _RUNTIME = re.compile(
     r"(__GI_)?_*(abort|raise|gsignal|pthread_kill\w*|assert_(fail\w*|rtn)|stack_chk_fail\w*|fortify_fail|libc_message\w*"
@@ -52,6 +54,10 @@ def is_jvm(frame: Frame) -> bool:
     return (frame.module or "").lower() in ("libjvm.so", "libjvm.dylib", "jvm.dll")
 
 
+def is_jdk_library(frame: Frame) -> bool:
+    return bool(_JDK_LIBRARY.match(frame.module or ""))
+
+
 def is_library(frame: Frame) -> bool:
     return frame.kind == Kind.NATIVE and frame.module is not None and not is_jvm(frame) and not is_system(frame)
 
@@ -69,8 +75,14 @@ def is_machinery(frame: Frame) -> bool:
         return frame.kind == Kind.SIGNAL
     if is_system(frame) or (frame.module is None and frame.symbol is None):
         return True
-    name = stable_name(frame)
-    return bool(_RUNTIME.match(name) or (is_jvm(frame) and _JVM_MACHINERY.match(name)))
+    if is_jvm(frame) and _JVM_MACHINERY.match(stable_name(frame)):
+        return True
+    # The program's own code may be inlined into a runtime's template, as a lambda is into std::thread's.
+    return is_runtime(frame.symbol) and all(is_runtime(inline.symbol or frame.symbol) for inline in frame.inlines)
+
+
+def is_runtime(symbol: str | None) -> bool:
+    return bool(symbol and _RUNTIME.match(_plain(symbol)))
 
 
 def without_machinery(frames: Sequence[Frame]) -> list[Frame]:
@@ -83,12 +95,14 @@ def stable_name(frame: Frame) -> str:
         method = re.sub(r"[$-]\d+(?=\$|$)", "", frame.method)  # lambda$run$0, and its like in Kotlin and Scala
         return f"{_UNSTABLE_IN_CLASS.sub('', frame.class_name or '')}.{method}"
     if frame.kind == Kind.NATIVE and frame.symbol is not None:
-        return _without_brackets(_CLONE.sub("", frame.symbol))
+        return _plain(frame.symbol)
     return frame.name if frame.module_offset is None or frame.kind != Kind.NATIVE else f"+{frame.module_offset:#x}"
 
 
-def _without_brackets(symbol: str) -> str:
-    """A C++ function's name without its return type, template arguments and parameters."""
+@lru_cache(maxsize=1 << 12)
+def _plain(symbol: str) -> str:
+    """A function's name without its return type, template arguments, parameters and clone's suffix."""
+    symbol = _CLONE.sub("", symbol)
     if symbol.startswith(("<", "-[", "+[")):  # Rust and Objective-C
         return symbol
     name, operator, rest = symbol.replace("(anonymous namespace)::", "").partition("::operator")

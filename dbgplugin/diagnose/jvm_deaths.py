@@ -154,7 +154,7 @@ def with_circumstances(case: Case, cause: Cause) -> Cause:
         notes.insert(0, f"A {evidence.ended_by} from outside ended the JVM while it reported this; its log may be cut")
     if not is_unhandled_check(case) and cause.kind not in ("stack-overflow", "killed"):
         if evidence.jvm_handled is False:
-            notes.append("The JVM's signal handler did not run, so there is no hs_err log")
+            notes.append("The JVM's signal handler did not run, or passed the signal on, so there is no hs_err log")
         if evidence.handler:
             notes.append(f"{evidence.handler} had replaced the JVM's handler for {case.crash.signal}")
     return replace(cause, notes=tuple(notes))

@@ -8,7 +8,7 @@ from functools import partial
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.report import Evidence
-from dbgplugin.native.runtime.dying import MAX_TEXT, glance, index_of, is_text, saved_values
+from dbgplugin.native.runtime.dying import DEAD_STACK, MAX_TEXT, glance, index_of, is_text, saved_values
 from dbgplugin.process.module import Module
 from dbgplugin.process.process import Process
 
@@ -17,7 +17,6 @@ _FIRST_ERROR_ID = 0xE000_0000  # a signal has its number for an id
 _ALLOCATORS = {1: "malloc", 2: "mmap", 3: "mprotect"}  # by id, from that one
 _STATICS = ("id", "message", "detail_msg", "filename", "lineno", "size")
 _JNI_BANNER = b"FATAL ERROR in native method: "
-_DEAD_STACK = 16 << 10
 
 
 def has_begun_report(process: Process, library: Module) -> bool | None:
@@ -88,7 +87,7 @@ def _texts(process: Process, values: set[int]) -> set[str]:
 
 def _last_printed(process: Process, sp: int) -> bytes | None:
     """The start of the text, from the buffer below sp in which the JVM put it together."""
-    for start, data in glance(process, sp - _DEAD_STACK, sp):
+    for start, data in glance(process, sp - DEAD_STACK, sp):
         at = data.rfind(_JNI_BANNER)
         if at >= 0:
             kept = attempt(partial(process.memory.read, start + at, len(_JNI_BANNER) + 8))

@@ -11,10 +11,9 @@ from dbgplugin.hotspot.fatal_errors import internal_error, jni_fatal_error
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.frames import Kind, StackFrame
-from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Evidence, Region
 from dbgplugin.model.target import SI_KERNEL
-from dbgplugin.native.runtime import cxx, libc, rust
+from dbgplugin.native.runtime import cxx, libc, operands, rust
 from dbgplugin.process.process import Process
 from dbgplugin.walk.fault import Fault
 from dbgplugin.walk.regions import region_of
@@ -23,6 +22,7 @@ _LAST_WORDS = (libc.abort_message, cxx.uncaught_exception, jni_fatal_error, inte
 _FRAMES_READ = 40
 _GUARD_REACH = 1 << 18  # the JVM's guard pages, at the largest page size
 _RED_ZONE = 512
+_LARGEST_FRAME = 1 << 32
 _PAGE_FAULT_WRITE, _PAGE_FAULT_FETCH = 2, 16
 
 
@@ -37,11 +37,13 @@ def gather(process: Process, jvm: Jvm | None, fault: Fault, is_first: bool) -> E
     if jvm:
         evidence = _with_handler(process, jvm, fault, evidence)
     if signal.name in ("SIGSEGV", "SIGBUS") and signal.address is not None:
-        address = None if signal.code == SI_KERNEL else signal.address
+        registers, address = fault.frames[0].registers, None if signal.code == SI_KERNEL else signal.address
+        evidence = replace(evidence, pointer=attempt(lambda: operands.base_pointer(process.memory, registers, address)))
         if address is not None:
             access, region = attempt(lambda: _access(process, fault)), region_of(process, jvm, address)
-            pointer = attempt(lambda: _pointer(process, fault.frames[0].registers, address))
-            evidence = replace(evidence, access=access, region=region, pointer=pointer)
+            evidence = replace(evidence, access=access, region=region)
+        elif (destination := attempt(lambda: operands.wild_destination(process.memory, registers))) is not None:
+            evidence = replace(evidence, access="execute", pointer=destination)
         evidence = _with_stack(process, jvm, fault, address, evidence)
     return evidence
 
@@ -93,37 +95,19 @@ def _access(process: Process, fault: Fault) -> str | None:
     return "execute" if error & _PAGE_FAULT_FETCH else "write" if error & _PAGE_FAULT_WRITE else "read"
 
 
-def _pointer(process: Process, registers: Registers, address: int) -> int | None:
-    """The base register of the instruction's operand, if that operand is what faulted."""
-    if process.arch.name != "x86_64" or registers.pc == address:
-        return None
-    from dbgplugin.native.analysis.decoders.x86_encoding import MAX_LENGTH, Encoding
-
-    try:
-        operand = Encoding(process.memory.read(registers.pc, MAX_LENGTH), registers.pc).address
-    except IndexError:
-        return None
-    if operand is None or operand.base is None:
-        return None
-    base = registers.value(process.arch, operand.base)
-    index = 0 if operand.scaled is None else registers.value(process.arch, operand.scaled)
-    if base is None or index is None:
-        return None
-    return base if (base + index * operand.scale + operand.displacement) % (1 << 64) == address else None
-
-
 def _with_stack(process: Process, jvm: Jvm | None, fault: Fault, address: int | None, evidence: Evidence) -> Evidence:
     sp = fault.frames[0].registers.sp
     stack = _stack_bounds(process, jvm, fault)
     if stack is None or sp >= stack.stop:
         return evidence
     region = evidence.region
-    if address is not None and region and "w" not in (region.permissions or ""):
-        # A large frame may take sp past the guard pages.
-        is_by_sp = sp - _RED_ZONE <= address < stack.start
-        if is_by_sp or (0 <= address - stack.start < _GUARD_REACH and address < stack.stop):
+    if address is not None and region and address != fault.frames[0].registers.pc:
+        # The JVM's handler opens the guard pages to get room, and a large frame may take sp past them.
+        if address in stack[:_GUARD_REACH] or sp - _RED_ZONE <= address < stack.start:
             region = Region("stack-guard", region.start, region.end, region.permissions)
-    if sp < stack.start - _GUARD_REACH and not (region and region.kind == "stack-guard"):
+    # The kernel gives no address when it has no room for a handler's frame.
+    has_no_room = address is None and fault.depth == 0 and stack.start - sp < _LARGEST_FRAME
+    if sp < stack.start - _GUARD_REACH and not has_no_room and not (region and region.kind == "stack-guard"):
         return evidence  # the thread may be on a stack of its own making
     return replace(evidence, region=region, stack_size=len(stack), stack_left=sp - stack.start)
 

@@ -83,6 +83,12 @@ class FaultFinder:
         assert signal
         sender = self._outside_sender(signal, stack)
         handled = self._handled(stack) if sender is None else None
+        if not handled and sender is None and signal.code == _SI_TKILL and signal.name != "SIGABRT" and stack.frames:
+            from dbgplugin.native.runtime.dying import finished_signal
+
+            # A handler that raises its own signal again gets it as it returns.
+            original = finished_signal(self._process, stack.frames[0].registers)
+            signal = original if original and original.name == signal.name else signal
         return handled or Fault(thread.tid, signal, stack, 0, thread.was_killed, sender)
 
     def _outside_sender(self, signal: Signal, stack: Stack) -> int | None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from dbgplugin.formats.demangle import demangle
@@ -22,7 +24,10 @@ _TERMINATING = r"std::(terminate|__terminate)|__cxxabiv1::__terminate"
 _GNU, _LLVM = (int.from_bytes(name, "big") for name in (b"GNUCC++", b"CLNGC++"))
 _UNWIND_HEADER = 32  # the thrown object follows it
 _MAX_BASES = 64
-_WITH_MESSAGE = ("St11logic_error", "St13runtime_error")  # each holds a pointer to its text after its vtable's
+_WHAT = 2  # in the vtable, after the two destructors
+_LONGEST_GETTER = 32
+_FIRST_ARGUMENTS = {"x86_64": 5, "aarch64": 0}
+_WITH_MESSAGE = {"St11logic_error", "St13runtime_error"}  # each holds a pointer to its text after its vtable's
 _STRINGS = ("NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE", "Ss", "PKc", "Pc")
 _INTEGERS = {"i": "i", "j": "I", "s": "h", "t": "H", "x": "q", "y": "Q"}
 
@@ -72,28 +77,62 @@ def _described(process: Process, type_info: int, value: int) -> Evidence:
     memory = process.memory
     name = _name(memory, type_info)
     readable = demangle(f"_ZTS{name}").removeprefix("typeinfo name for ").removeprefix("_ZTS")
-    return Evidence("c++", attempt(lambda: _text(memory, name, type_info, value)), readable)
+    readable = "std::string" if name in _STRINGS[:2] else readable
+    return Evidence("c++", attempt(lambda: _text(process, name, type_info, value)), readable)
 
 
 def _name(memory: Memory, type_info: int) -> str:
     return memory.c_string(memory.word(type_info + memory.word_size)).lstrip("*")
 
 
-def _text(memory: Memory, name: str, type_info: int, value: int) -> str | None:
-    """what() is code, so the text is known only for the standard classes that keep one, and for plain values."""
+def _text(process: Process, name: str, type_info: int, value: int) -> str | None:
+    memory = process.memory
     if name in _STRINGS:
         return memory.c_string(memory.word(value), MAX_TEXT)
     if name in _INTEGERS:
         return str(memory.unpack(memory.layout(_INTEGERS[name]), value)[0])
-    pending = [(type_info, value)]
+    pending, parts = [(type_info, value)], {}
     for _ in range(_MAX_BASES):
         if not pending:
             break
         kind, part = pending.pop()
-        if _name(memory, kind) in _WITH_MESSAGE:
-            return memory.c_string(memory.word(part + memory.word_size), MAX_TEXT)
+        parts[_name(memory, kind)] = part
         pending += _bases(memory, kind, part)
+    if "St9exception" not in parts:
+        return None
+    part = parts["St9exception"]
+    what = memory.word(memory.word(part) + _WHAT * memory.word_size)
+    text = attempt(lambda: _result(memory, what, part))
+    if text is None and parts.keys() & _WITH_MESSAGE and _is_standard(process, what):
+        text = memory.word(parts[min(parts.keys() & _WITH_MESSAGE)] + memory.word_size)
+    return memory.c_string(text, MAX_TEXT) if text else None
+
+
+def _result(memory: Memory, function: int, this: int) -> int | None:
+    """what() is code, which is never run. But most only return a field or a constant, and that works on paper."""
+    from dbgplugin.native.analysis.decoders import decoder_for
+    from dbgplugin.native.analysis.instruction import Flow
+    from dbgplugin.native.analysis.paths import Explorer, Path
+
+    decoder, argument = decoder_for(memory.arch.name), _FIRST_ARGUMENTS.get(memory.arch.name)
+    if decoder is None or argument is None:
+        return None
+    stack = 1 << 8 * memory.word_size - 1  # where nothing can be read but what the path itself has stored
+    explorer = Explorer(decoder, Path(memory, function, {argument: this, memory.arch.sp: stack}))
+    for path, instruction in islice(explorer, _LONGEST_GETTER):
+        if instruction.flow is Flow.RETURN:
+            return path.values.get(decoder.RESULT_REGISTER)
+        if instruction.flow is Flow.JUMP and (destination := path.destination(instruction)):
+            explorer.follow(path, destination)
+        elif instruction.flow is not Flow.NEXT:
+            break
     return None
+
+
+def _is_standard(process: Process, function: int) -> bool:
+    module = process.modules.at(function)
+    symbol = module and module.symbol_at(function)
+    return bool(symbol and re.search(r"(logic|runtime)_error(::|4)what", symbol.name))
 
 
 def _bases(memory: Memory, type_info: int, part: int) -> Iterator[tuple[int, int]]:

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from functools import partial
 
-from dbgplugin.model.errors import TargetError
+from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.memory import PAGE_SIZE
+from dbgplugin.model.registers import Registers, Via
+from dbgplugin.model.target import Signal
+from dbgplugin.native.unwind import signal_frames
 from dbgplugin.process.process import Process
 from dbgplugin.targets.core.slim_core import SlimCore
 
 MAX_TEXT = 2000
+DEAD_STACK = 32 << 10  # how far below sp a finished call may have left something
 _LARGEST_FRAME = 1 << 12
 _CONTROLS = re.compile("[\0-\x08\x0e-\x1a\x1c-\x1f\x7f\ufffd]")
 
@@ -39,13 +44,33 @@ def slots(process: Process, frames: Sequence[StackFrame], index: int) -> tuple[i
 
 def glance(process: Process, start: int, end: int) -> Iterator[tuple[int, bytes]]:
     """The parts of a range that are held, for a search. A slim core keeps only what is then read through `memory`."""
-    target, mapping = process.target, process.mapping_at(end - 1)
-    held = target.note.held if isinstance(target, SlimCore) else [(mapping.start, mapping.end)] if mapping else []
-    for low, high in held:
-        low, high = max(low, start), min(high, end)
-        if low < high:
-            with suppress(TargetError):
-                yield low, target.read(low, high - low)
+    target = process.target
+    pages = ((page, page + PAGE_SIZE) for page in range(start - start % PAGE_SIZE, end, PAGE_SIZE))
+    at, joined = start, b""
+    for low, high in target.note.held if isinstance(target, SlimCore) else pages:
+        low, high = max(low, start, 0), min(high, end)
+        if low < high and (data := attempt(partial(target.read, low, high - low))):
+            if low != at + len(joined):
+                yield at, joined
+                at, joined = low, b""
+            joined += data
+    yield at, joined
+
+
+def finished_signal(process: Process, registers: Registers) -> Signal | None:
+    """The signal whose handler has just returned to these registers. Its frame still lies below sp."""
+    memory, layout = process.memory, process.arch.signal_frame
+    if layout is None or process.arch.pc not in layout.registers.numbers:
+        return None
+    offset = layout.registers.offset + layout.registers.numbers.index(process.arch.pc) * memory.word_size
+    wanted = re.escape(memory.layout("P").pack(registers.pc))
+    for start, data in glance(process, registers.sp - DEAD_STACK, registers.sp):
+        for found in reversed(list(re.finditer(wanted, data))):
+            frame = Registers(0, start + found.start() - offset, None, Via.SIGNAL, {})
+            saved = attempt(partial(signal_frames.step, memory, layout, frame))
+            if saved and saved.sp == registers.sp:
+                return signal_frames.signal_at(memory, layout, frame.sp)
+    return None
 
 
 def is_text(text: str) -> bool:

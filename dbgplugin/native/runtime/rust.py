@@ -10,7 +10,7 @@ from itertools import takewhile
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.report import Evidence
-from dbgplugin.native.runtime.dying import MAX_TEXT, glance, index_of, is_text, slots
+from dbgplugin.native.runtime.dying import DEAD_STACK, MAX_TEXT, glance, index_of, is_text, slots
 from dbgplugin.process.process import Process
 
 _PANICKING = r"(std|core)::panicking::.*|(__rustc::)?rust_(panic|begin_unwind)"
@@ -20,7 +20,6 @@ _RUNTIME_FRAMES = 12
 _HOLDERS_WITHOUT_NAMES = 3  # the hook's caller, the panic handler and panic_fmt
 _LONGEST_PATH = 4096
 _LONGEST_MESSAGE = 1 << 24
-_DEAD_STACK = 32 << 10
 _PAYLOAD_WORDS = range(3, 12)  # where an exception's boxed payload may be, by the unwinder's size on this CPU
 
 
@@ -98,8 +97,8 @@ def _unwinding_message(process: Process, frames: Sequence[StackFrame]) -> str | 
     memory, sp = process.memory, frames[0].registers.sp
     word = memory.layout("P")
     holders: dict[int, int] = {}
-    for start, data in glance(process, sp - _DEAD_STACK, max(sp, frames[-1].registers.sp - 1) + 1):
-        for at in range(-start % word.size, min(len(data), 2 * _DEAD_STACK) - word.size + 1, word.size):
+    for start, data in glance(process, sp - DEAD_STACK, min(frames[-1].registers.sp, sp + DEAD_STACK)):
+        for at in range(-start % word.size, len(data) - word.size + 1, word.size):
             holders.setdefault(word.unpack_from(data, at)[0], start + at)
     messages = set()
     for value, holder in holders.items():

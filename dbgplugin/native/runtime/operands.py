@@ -1,0 +1,46 @@
+"""What a faulting x86-64 instruction adds to the signal, which has no address for a pointer that is none at all."""
+
+from __future__ import annotations
+
+from dbgplugin.model.memory import Memory
+from dbgplugin.model.registers import Registers
+
+_ADDRESS_BITS = 47
+
+
+def base_pointer(memory: Memory, registers: Registers, address: int | None) -> int | None:
+    """The base register of the instruction's operand, if that operand is what faulted."""
+    if memory.arch.name != "x86_64" or registers.pc == address:
+        return None
+    from dbgplugin.native.analysis.decoders.x86_encoding import MAX_LENGTH, Encoding
+
+    try:
+        operand = Encoding(memory.read(registers.pc, MAX_LENGTH), registers.pc).address
+    except IndexError:
+        return None
+    if operand is None or operand.base is None:
+        return None
+    base = registers.value(memory.arch, operand.base)
+    index = 0 if operand.scaled is None else registers.value(memory.arch, operand.scaled)
+    if base is None or index is None:
+        return None
+    used = (base + index * operand.scale + operand.displacement) % (1 << 64)
+    return base if used == address or (address is None and _is_wild(base) and _is_wild(used)) else None
+
+
+def wild_destination(memory: Memory, registers: Registers) -> int | None:
+    """Where a call, jump or return would go, if the CPU refuses that before it goes."""
+    if memory.arch.name != "x86_64":
+        return None
+    from dbgplugin.native.analysis.decoders import x86_64
+    from dbgplugin.native.analysis.instruction import Flow
+    from dbgplugin.native.analysis.paths import Path
+
+    path, instruction = Path.of(memory, x86_64, registers), x86_64.decode(memory, registers.pc)
+    path.apply(instruction.effects)
+    destination = path.destination(instruction) if instruction.flow in (Flow.CALL, Flow.JUMP, Flow.RETURN) else None
+    return destination if destination is not None and _is_wild(destination) else None
+
+
+def _is_wild(address: int) -> bool:
+    return address >> _ADDRESS_BITS not in (0, (1 << 64 - _ADDRESS_BITS) - 1)
