@@ -32,6 +32,8 @@ def report_of(walk: Walk, alignments: Mapping[int, Alignment] | None = None) -> 
         deadlocks=tuple(map(tuple, walk.deadlocks)),
         deadlock_ids=tuple(map(tuple, walk.deadlock_ids)),
         warnings=tuple(walk.warnings),
+        unlisted=tuple([_thread(stack, places, None) for stack in walk.unlisted]),
+        examined=tuple(walk.examined),
         source=walk.source,
         pid=walk.pid,
         other_crashes=tuple(walk.other_crashes),
@@ -50,6 +52,9 @@ def _thread(stack: Stack, places: _Places, alignment: Alignment | None) -> Threa
         gaps=tuple(stack.gaps),
         mounted=stack.mounted,
         carrier_start=stack.carrier_start,
+        wait=stack.wait,
+        holdup=stack.holdup,
+        cpu_seconds=stack.cpu_seconds,
         comparison=alignment.summary() if alignment else None,
         **(vars(stack.details) if stack.details else {}),
     )
