@@ -101,10 +101,10 @@ def _with_stack(process: Process, jvm: Jvm | None, fault: Fault, address: int | 
     if stack is None or sp >= stack.stop:
         return evidence
     region = evidence.region
-    if address is not None and region and address != fault.frames[0].registers.pc:
-        # The JVM's handler opens the guard pages to get room, and a large frame may take sp past them.
-        if address in stack[:_GUARD_REACH] or sp - _RED_ZONE <= address < stack.start:
-            region = Region("stack-guard", region.start, region.end, region.permissions)
+    # The JVM's handler opens the guard pages to get room, and a large frame may take sp past them.
+    guarded = range(min(sp - _RED_ZONE, stack.start), min(stack.start + _GUARD_REACH, stack.stop))
+    if region and address is not None and address in guarded and address != fault.frames[0].registers.pc:
+        region = Region("stack-guard", region.start, region.end, region.permissions)
     # The kernel gives no address when it has no room for a handler's frame.
     has_no_room = address is None and fault.depth == 0 and stack.start - sp < _LARGEST_FRAME
     if sp < stack.start - _GUARD_REACH and not has_no_room and not (region and region.kind == "stack-guard"):

@@ -21,9 +21,15 @@ fn unwrapped(text: &str) -> u32 {
     text.parse().unwrap()
 }
 
+#[inline(never)]
+fn dropping() {
+    let rows = black_box(vec![1, 2]);
+    formatted(rows[1]);
+}
+
 #[no_mangle]
 pub extern "system" fn Java_Deaths_die(_env: usize, _class: usize, _way: usize) {
-    let way = std::env::var("PANIC").unwrap();
+    let way: &str = Box::leak(std::env::var("PANIC").unwrap().into_boxed_str());
     if way.starts_with("caught-") {
         let _ = black_box(std::panic::catch_unwind(|| formatted(black_box(7))));
     }
@@ -32,6 +38,7 @@ pub extern "system" fn Java_Deaths_die(_env: usize, _class: usize, _way: usize) 
         "formatted" => formatted(black_box(41)),
         "indexed" => drop(black_box(indexed(black_box(&[1, 2, 3]), black_box(5)))),
         "unwrapped" => drop(black_box(unwrapped(black_box("x")))),
+        "dropping" => dropping(),
         _ => std::process::abort(),
     }
     black_box(0);
