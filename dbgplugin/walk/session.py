@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, Union
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from itertools import chain
+from typing import TYPE_CHECKING, NamedTuple
 
 from dbgplugin.hotspot.context import describe_jvm
 from dbgplugin.hotspot.jvm import Jvm, LoadedJvm, find_jvm
@@ -18,14 +20,17 @@ from dbgplugin.model.target import OsThread, Target
 from dbgplugin.model.walk import Stack, Walk
 from dbgplugin.process.process import Process
 from dbgplugin.targets.core.elf_core import ElfCore
+from dbgplugin.walk.choice import Choice
 from dbgplugin.walk.fault import Fault, FaultFinder
 from dbgplugin.walk.native_step import NativeStep
 from dbgplugin.walk.trail import Trail
+from dbgplugin.walk.waits import WaitFinder, Walked, Walkers
 from dbgplugin.walk.walker import Walker
 
-_WHOLE_STACK = WalkOptions()
+if TYPE_CHECKING:
+    from dbgplugin.walk.unmounted import UnmountedWalker
 
-_Walked = tuple[Stack, Union[JavaThread, VirtualThread, None]]
+_WHOLE_STACK = WalkOptions()
 
 
 class _Found(NamedTuple):
@@ -78,72 +83,109 @@ class Session:
     def walk(self, options: WalkOptions) -> Walk:
         jvm, threads = self.jvm, self.target.threads()
         walk = Walk(describe_jvm(jvm) if jvm else None)
-        walked: list[_Walked] = [*self._platform_stacks(threads, options)]
-        faults = self._faults(threads, [stack for stack, _ in walked] if options.mode == "vmx" else [])
+        walked = self._chosen(threads, options, walk.warnings)
+        platform = [stack for stack, _ in walked if stack.tid is not None]
+        faults = self._faults(threads, platform if options.mode == "vmx" else [])
         walked.sort(key=lambda pair: not faults or pair[0].tid != faults[0].tid)
-        if jvm and (options.virtual or (options.thread is not None and not walked)):
-            walked += self._virtual_stacks(jvm, options, walk.warnings)
-        if not walked:
-            wanted = options.thread if options.tid is None else options.tid
-            raise InputError(f"no thread has the id or name {wanted}", "list the threads with --all")
         walk.threads = [stack for stack, _ in walked]
         if faults:
             from dbgplugin.walk.crash import add_crashes
 
             add_crashes(walk, self.process, jvm, faults)
-        if jvm:
-            cycles = annotate(jvm, walked, options.locals)
-            walk.deadlocks = [[member.name for member in cycle] for cycle in cycles]
-            walk.deadlock_ids = [[member.java_id for member in cycle] for cycle in cycles]
+        self._add_waits(walk, walked, options, has_all=options.tid is None and not options.words and not options.states)
         no_jvm = self._now.no_jvm  # it comes first, and may quote another warning
         walk.warnings += filter(None, [no_jvm, *(text for text in self.process.warnings if text not in no_jvm)])
         return walk
 
     def touch(self, threads: Sequence[OsThread], options: WalkOptions) -> None:
         """Reads what a walk would read for these threads, and no more. A live JVM is paused meanwhile."""
-        walked = [*self._platform_stacks(threads, options, are_all=False)]
-        if self.jvm:
-            annotate(self.jvm, walked, options.locals)
+        found = [self._find(thread) for thread in threads if options.tid in (None, thread.tid)]
+        self._add_waits(Walk(None), self._platform_stacks(found, options, ())[0], options, has_all=False)
+
+    def _add_waits(self, walk: Walk, walked: list[Walked], options: WalkOptions, has_all: bool) -> None:
+        def locate(thread: OsThread) -> tuple[int | None, JavaThread | None]:
+            _, start, java = self._find(thread)
+            return start.sp if isinstance(start, Registers) else None, java
+
+        def platform(thread: OsThread) -> Walked:
+            found = self._find(thread)
+            return self._stack(found, options), found.java
+
+        walkers = Walkers(locate, platform, self._virtual_walker(options))
+        finder = WaitFinder(self.process, self.jvm, walked, walkers, options)
+        walk.examined = finder.find(has_all)
+        walk.unlisted = [stack for stack, _ in finder.unlisted]
+        if self.jvm and finder.monitors:
+            cycles = annotate(self.jvm, finder.monitors, walked, finder.unlisted, options.locals)
+            walk.deadlocks = [[member.name for member in cycle] for cycle in cycles]
+            walk.deadlock_ids = [[member.java_id for member in cycle] for cycle in cycles]
+
+    def _chosen(self, threads: Sequence[OsThread], options: WalkOptions, warnings: list[str]) -> list[Walked]:
+        found = [self._find(thread) for thread in threads if options.tid in (None, thread.tid)]
+        if options.tid is None:
+            found += self._without_registers(found)
+        virtual = self._unmounted(warnings) if options.virtual else []
+        walked, choice = self._platform_stacks(found, options, virtual)
+        unmatched = list(choice.unmatched)
+        if unmatched and not options.virtual:
+            virtual = self._unmounted(warnings)
+            choice = Choice(unmatched, {thread.name for thread in virtual})
+        walk_virtual = self._virtual_walker(options)
+        for thread in virtual:
+            if (not options.words or choice.takes(None, [thread.name])) and _is_in_state(thread, options):
+                walked.append(walk_virtual(thread))
+        missing = list(choice.unmatched) if options.words else [] if found or virtual else [str(options.tid)]
+        if missing and len(missing) >= len(set(options.words)):
+            raise InputError(f"no thread has the id or name {' or '.join(missing)}", "list the threads with --all")
+        warnings += (f"no thread has the id or name {word}" for word in missing)
+        if not walked:
+            warnings.append(f"none of the threads is {' or '.join(options.states)}")
+        return walked
 
     def _platform_stacks(
-        self, threads: Sequence[OsThread], options: WalkOptions, are_all: bool = True
-    ) -> Iterator[_Walked]:
-        matched = set()
-        for thread in threads:
-            if options.tid not in (None, thread.tid):
-                continue
-            found = self._find(thread)
-            java = found.java
-            matched.add(java.address if java else 0)
-            by_name = options.thread not in (None, str(thread.tid))
-            # The JVM's other threads have a name only once they are walked.
-            if by_name and java and java.name and options.thread not in (java.name, java.mounted and java.mounted.name):
-                continue
-            stack = self._stack(found, options)
-            if not by_name or options.thread in (stack.name, stack.mounted):
-                yield stack, java
-        if self.jvm and are_all and options.tid is None and options.thread is None:
-            yield from self._stacks_without_registers(self.jvm, matched, options)
+        self, found: list[_Found], options: WalkOptions, virtual: Sequence[VirtualThread]
+    ) -> tuple[list[Walked], Choice]:
+        stacks: dict[int, Stack] = {}
+        names: dict[int, list[str]] = {}
+        for one in found if options.words else ():
+            tid, java = one.thread.tid, one.java
+            if java and java.name:
+                names[tid] = [java.name, java.mounted.name] if java.mounted else [java.name]
+            else:  # the JVM's other threads have a name only once they are walked
+                stacks[tid] = self._stack(one, options)
+                names[tid] = [stacks[tid].name]
+        labels = {*map(str, names), *chain(*names.values()), *(thread.name for thread in virtual if options.words)}
+        choice = Choice(options.words, labels)
+        taken = [one for one in found if not options.words or choice.takes(one.thread.tid, names[one.thread.tid])]
+        taken = [one for one in taken if _is_in_state(one.java, options)]
+        return [(stacks.get(one.thread.tid) or self._stack(one, options), one.java) for one in taken], choice
 
-    def _stacks_without_registers(self, jvm: Jvm, matched: set[int], options: WalkOptions) -> Iterator[_Walked]:
+    def _without_registers(self, found: list[_Found]) -> list[_Found]:
         """A damaged core may have lost a thread's note, and still hold its Java frames."""
-        for java in jvm.memory.or_lose("Java threads", jvm.threads.all) or ():
-            if java.address not in matched and java.tid:
-                stop = Stop(StopReason.NO_REGISTERS, "the JVM lists this thread, but the system does not")
-                yield self._stack(_Found(OsThread(java.tid), stop, java), options), java
+        listed = self.jvm.memory.or_lose("Java threads", self.jvm.threads.all) if self.jvm else None
+        matched = {one.java.address for one in found if one.java}
+        stop = Stop(StopReason.NO_REGISTERS, "the JVM lists this thread, but the system does not")
+        return [
+            _Found(OsThread(java.tid), stop, java) for java in listed or () if java.address not in matched and java.tid
+        ]
 
-    def _virtual_stacks(self, jvm: Jvm, options: WalkOptions, warnings: list[str]) -> list[_Walked]:
-        from dbgplugin.walk.unmounted import UnmountedWalker
-
+    def _unmounted(self, warnings: list[str]) -> list[VirtualThread]:
         try:
-            threads, problems = unmounted(jvm)
+            threads, problems = unmounted(self.jvm) if self.jvm else ([], [])
         except TargetError as error:
             threads, problems = [], [f"virtual threads cannot be listed: {error}"]
         warnings += problems
-        java = self._now.walker.java
-        assert java
-        walker = UnmountedWalker(java.places, options)
-        return [(walker.stack(thread), thread) for thread in threads if options.thread in (None, thread.name)]
+        return threads
+
+    def _virtual_walker(self, options: WalkOptions) -> Callable[[VirtualThread], Walked]:
+        @cache
+        def walker() -> UnmountedWalker:
+            from dbgplugin.walk.unmounted import UnmountedWalker
+
+            assert self._now.walker.java
+            return UnmountedWalker(self._now.walker.java.places, options)
+
+        return lambda thread: (walker().stack(thread), thread)
 
     def _faults(self, threads: Sequence[OsThread], stacks: list[Stack]) -> list[Fault]:
         whole = [stack for stack in stacks if not (stack.stop and stack.stop.reason is StopReason.MAX_DEPTH)]
@@ -167,7 +209,7 @@ class Session:
 
     def _stack(self, found: _Found, options: WalkOptions) -> Stack:
         thread, start, java = found
-        stack = Stack(thread.tid, thread.name or "")
+        stack = Stack(thread.tid, thread.name or "", cpu_seconds=thread.cpu_seconds)
         self._now.walker.walk(start, Trail(stack, java, options))
         if self.jvm and java:
             if java.mounted and stack.complete and stack.carrier_start is None:
@@ -179,6 +221,10 @@ class Session:
             stack.name = self.jvm.threads.vm_thread_name(stack.frames) or stack.name
         stack.name = stack.name or f"thread {thread.tid}"
         return stack
+
+
+def _is_in_state(thread: JavaThread | VirtualThread | None, options: WalkOptions) -> bool:
+    return not options.states or (thread is not None and thread.state in options.states)
 
 
 def core_session(core: ElfCore) -> Session:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Union
 
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
@@ -13,24 +14,24 @@ from dbgplugin.hotspot.values.locks import Locks
 from dbgplugin.hotspot.values.monitors import WAITS, Monitors, ThreadLabel
 from dbgplugin.model.walk import Stack
 
+_Walked = Sequence[tuple[Stack, Union[JavaThread, VirtualThread, None]]]
+
 
 def annotate(
-    jvm: Jvm, walked: Sequence[tuple[Stack, JavaThread | VirtualThread | None]], with_locals: bool
+    jvm: Jvm, monitors: Monitors, walked: _Walked, unlisted: _Walked, with_locals: bool
 ) -> list[list[ThreadLabel]]:
-    """Fills Frame.locks and Frame.locals, and gives the deadlocks that these threads are in or wait for."""
-    tids = {thread: stack.tid for stack, thread in walked if isinstance(thread, JavaThread)}
-    monitors = Monitors(jvm, [thread for _, thread in walked if isinstance(thread, VirtualThread)], tids)
+    """Fills Frame.locks, and for `walked` Frame.locals. Gives the cycles of Java locks that those lead to."""
     locks = Locks(jvm, monitors)
     fill_locals = None
     if with_locals:
         from dbgplugin.hotspot.values.locals import Locals
 
         fill_locals = Locals(jvm).fill
-    for stack, thread in walked:
+    for number, (stack, thread) in enumerate((*walked, *unlisted)):
         if thread is not None:
             values = _values(jvm, stack, thread)
             locks.fill(stack.frames, thread, values)
-            if fill_locals:
+            if fill_locals and number < len(walked):
                 fill_locals(stack.frames, values)
     return jvm.threads.or_lose(WAITS, lambda: monitors.deadlocks(thread for _, thread in walked if thread)) or []
 

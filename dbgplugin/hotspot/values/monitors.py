@@ -74,9 +74,17 @@ class Monitors:
             self._waits[key] = self._or_lose(WAITS, lambda: self._wait(thread)) if key else None
         return self._waits[key]
 
+    def thread(self, oop: int) -> JavaThread | VirtualThread | None:
+        """None for a platform thread that is not running."""
+        return self.running.get(oop) or self._or_lose(WAITS, lambda: self._virtual_reader.read(oop))
+
+    def is_free(self, monitor: int) -> bool:
+        owner = self._structs.field(vm.MONITOR_OWNER)(monitor)
+        return owner < _FIRST_OWNER and owner != _ANONYMOUS_OWNER
+
     def label(self, thread: int) -> ThreadLabel:
         name = self._or_lose(WAITS, lambda: thread_name(self._objects, thread)) or f"thread at {thread:#x}"
-        running = self._running.get(thread)
+        running = self.running.get(thread)
         tid = self._tids.get(running.address, running.tid if self._one_namespace else None) if running else None
         return ThreadLabel(name, self._or_lose(WAITS, lambda: self._objects.get(thread, "tid")), tid)
 
@@ -106,14 +114,12 @@ class Monitors:
             return thread == (self._on_lock_stack(oop) if self._has_lock_stacks else self._stack_owner(mark))
         if mark & LOCK_BITS != _INFLATED or self._objects.flags.is_on("UseObjectMonitorTable"):
             return False
-        return thread == self._owner(mark & ~LOCK_BITS, oop)
+        return thread == self.owner(mark & ~LOCK_BITS, oop)
 
     def _blocker_of(self, thread: int) -> int:
         """The thread that this one cannot go on without. An owner need not be among the threads that were walked."""
-        if thread not in self._waits:
-            found = self._running.get(thread) or self._or_lose(WAITS, lambda: self._virtual_reader.read(thread))
-            if found:
-                self.wait_of(found)
+        if thread not in self._waits and (found := self.thread(thread)):
+            self.wait_of(found)
         wait = self._waits.get(thread)
         return wait.owner if wait else 0
 
@@ -143,7 +149,7 @@ class Monitors:
             return None
         if not self._objects.is_object(locked):
             raise CorruptError(f"the monitor at {monitor:#x} belongs to {locked:#x}, which is no object")
-        owner = 0 if relation == "waiting-on" else self._or_lose(WAITS, lambda: self._owner(monitor, locked)) or 0
+        owner = 0 if relation == "waiting-on" else self._or_lose(WAITS, lambda: self.owner(monitor, locked)) or 0
         return Wait(relation, locked, monitor, 0 if owner == oop else owner)
 
     def _class_awaited(self, thread: JavaThread) -> Wait | None:
@@ -186,7 +192,7 @@ class Monitors:
             return self._objects.handle(value)
         return self._objects.from_frame(value)
 
-    def _owner(self, monitor: int, oop: int) -> int:
+    def owner(self, monitor: int, oop: int) -> int:
         structs = self._structs
         owner = structs.field(vm.MONITOR_OWNER)(monitor)
         if owner == _ANONYMOUS_OWNER:  # inflated by a rival, and the owner has yet to notice
@@ -214,16 +220,16 @@ class Monitors:
         return mode is None or mode == self._structs.constant(vm.LIGHTWEIGHT_LOCKING)
 
     @cached_property
-    def _running(self) -> dict[int, JavaThread]:
+    def running(self) -> dict[int, JavaThread]:
         return {identity(thread): thread for thread in self._jvm.threads.all()}
 
     @cached_property
     def _by_address(self) -> dict[int, int]:
-        return {thread.address: oop for oop, thread in self._running.items()}
+        return {thread.address: oop for oop, thread in self.running.items()}
 
     @cached_property
     def _by_id(self) -> dict[int | None, int]:
-        return {thread.details.mounted_id or thread.details.java_id: oop for oop, thread in self._running.items()}
+        return {thread.details.mounted_id or thread.details.java_id: oop for oop, thread in self.running.items()}
 
     def _unmounted(self, listed: Sequence[VirtualThread]) -> Iterator[VirtualThread]:
         """Only JVMs whose monitors name their owner by id let a virtual thread unmount while it holds one."""
@@ -244,7 +250,7 @@ class Monitors:
         lock_stack = structs.offset(vm.THREAD_LOCK_STACK)
         first = lock_stack + structs.offset(vm.LOCK_STACK_BASE)
         holders = {}
-        for oop, thread in self._running.items():
+        for oop, thread in self.running.items():
             try:
                 top = structs.field(vm.LOCK_STACK_TOP)(thread.address + lock_stack)  # in bytes from the JavaThread
                 for offset in range(first, top, word_size)[:MAX_LOCK_STACK]:

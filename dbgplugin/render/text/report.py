@@ -1,18 +1,22 @@
-"""The report for people: the crash first, then each thread, then deadlocks."""
+"""The report for people: the crash first, then each thread, then deadlocks and other hangs."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from dbgplugin.model.report import Crash, Frame, Report, Thread
 from dbgplugin.model.target import SI_KERNEL
+from dbgplugin.model.waits import FindingKind, WaitKind
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text import frame_text
 from dbgplugin.render.text.folding import Run, fold
+from dbgplugin.render.text.groups import grouped, names, quoted
 from dbgplugin.render.text.style import Role, Style
 
 _NAMES_OF_A_GROUP = 5
+_WIDTH = 120
 _LINES_PER_PIECE = 2000
 # Wide enough that a frame's locks and locals start under its name.
 _CONTENTS_INDENT = "\n" + " " * 43
@@ -20,40 +24,64 @@ _CONTENTS_INDENT = "\n" + " " * 43
 ThreadBody = Callable[[Thread], "Iterable[str] | None"]
 
 
-def render(report: Report, style: Style | None = None, body: ThreadBody | None = None) -> Iterator[str]:
+class Shown(NamedTuple):
+    """Threads with the stack of the first."""
+
+    threads: Sequence[Thread]
+    depth: int | None = None  # how many of its frames; None for all
+
+
+def render(
+    report: Report, style: Style | None = None, body: ThreadBody | None = None, group: bool = False
+) -> Iterator[str]:
     """Pieces of text, each ending a line. `body` may give something to show in place of a thread's frames."""
     style = style or Style()
     for line in _crash(report, style):
         yield line + "\n"
-    yield from stacks(report, style, body)
+    crashed = [crash.tid for crash in (report.crash, *report.other_crashes) if crash]
+    yield from stacks(report, style, body, map(Shown, grouped(report.threads, group, crashed)), all_names=group)
+    for finding in report.findings:
+        if finding.kind in FindingKind.HANGS and finding.kind != FindingKind.DEADLOCK:
+            label = f"{finding.kind.replace('-', ' ').capitalize().replace('Jni', 'JNI')}:"
+            yield f"\n{style.paint(Role.BAD, label)} {printable(finding.text)}\n"
 
 
-def stacks(report: Report, style: Style, body: ThreadBody | None = None) -> Iterator[str]:
-    """All that follows the crash's heading."""
+def stacks(
+    report: Report,
+    style: Style,
+    body: ThreadBody | None = None,
+    shown: Iterable[Shown] | None = None,
+    all_names: bool = False,
+) -> Iterator[str]:
+    """What follows the crash's heading, for these threads or else for all."""
     for line in _context(report):
         yield line + "\n"
     for warning in report.warnings:
         yield style.paint(Role.DOUBT, f"Warning: {printable(warning)}") + "\n"
     frames = _FrameLines(style, report.crash)
-    for group in _groups(report.threads):
+    for group, depth in map(Shown, grouped(report.threads, platform_too=False)) if shown is None else shown:
         thread = group[0]
         yield f"\n{style.paint(Role.HEADING, _heading(group))}\n"
-        yield from (body and body(thread)) or frames.of(thread)
+        if all_names and len(group) > _NAMES_OF_A_GROUP:
+            yield from _wrapped("   Names:", names(group))
+        yield from (style.paint(Role.DOUBT, f"   {printable(line)}") + "\n" for line in _waits(thread))
+        hidden = len(thread.frames[depth:]) if depth else 0
+        yield from (body and body(thread)) or frames.of(
+            replace(thread, frames=thread.frames[:depth]) if hidden else thread
+        )
+        if hidden:
+            yield frames.note(Role.FAINT, f"... and {hidden:,} more")
         if thread.stop:
             why = f"   Incomplete ({printable(thread.stop)}): {printable(thread.stop_detail or '')}"
             yield style.paint(Role.BAD, why) + "\n"
     for cycle in report.deadlocks:
-        names = [_quoted(name) for name in (*cycle, cycle[0])]
-        yield f"\n{style.paint(Role.BAD, 'Deadlock:')} {names[0]} waits for {', which waits for '.join(names[1:])}\n"
+        chain = ", which waits for ".join(map(quoted, (*cycle[1:], *cycle[:1])))
+        yield f"\n{style.paint(Role.BAD, 'Deadlock:')} {''.join(map(quoted, cycle[:1]))} waits for {chain}\n"
 
 
 def repeat_note(run: Run) -> str:
     what = "the frame above repeats" if run.period == 1 else f"the {run.period} frames above repeat"
     return f"... {what} {run.repeats:,} more times, to #{run.end + run.period * run.repeats - 1}"
-
-
-def _quoted(name: str) -> str:
-    return f'"{printable(name)}"'
 
 
 def _crash(report: Report, style: Style) -> Iterator[str]:
@@ -62,7 +90,7 @@ def _crash(report: Report, style: Style) -> Iterator[str]:
         return
     thread = report.crashed_thread
     at = "" if crash.address is None else f" at address {crash.address:#x}"
-    where = f"{_quoted(thread.name)} (tid {crash.tid})" if thread else crash.tid
+    where = f"{quoted(thread.name)} (tid {crash.tid})" if thread else crash.tid
     unplaced = crash.code == SI_KERNEL and not crash.address
     what = printable(crash.signal or "a fatal error")
     yield style.paint(Role.BAD, f"Crash: {what}{'' if unplaced else at} in thread {where}")
@@ -98,53 +126,44 @@ def _context(report: Report) -> Iterator[str]:
         yield printable(f"Flags: {' '.join(jvm.flags)}")
 
 
-def _groups(threads: Sequence[Thread]) -> Iterable[list[Thread]]:
-    """Unmounted virtual threads at the same lines go together, however those were compiled; any other is alone."""
-    groups: dict[Hashable, list[Thread]] = {}
-    lines: dict[Hashable, int] = {}
-
-    by_identity: dict[int, int] = {}  # equal frames are mostly one object
-
-    def line_of(frame: Frame) -> int:
-        if id(frame) not in by_identity:
-            line = frame.bci if frame.line is None else frame.line
-            place = frame.class_name, frame.method, frame.signature, line, frame.symbol
-            by_identity[id(frame)] = lines.setdefault(place, len(lines))
-        return by_identity[id(frame)]
-
-    for number, thread in enumerate(threads):
-        groups.setdefault(_likeness(thread, line_of) if thread.tid is None else number, []).append(thread)
-    return groups.values()
+def _wrapped(label: str, items: Iterable[str]) -> Iterator[str]:
+    line, separator = label, ""
+    for item in items:
+        line += separator
+        if separator and len(line) + len(item) >= _WIDTH:
+            yield line + "\n"
+            line = " " * len(label)
+        line, separator = f"{line} {item}", ","
+    yield line + "\n"
 
 
-def _likeness(thread: Thread, line_of: Callable[[Frame], int]) -> Hashable:
-    """A lock's address is left out unless a thread owns it: most virtual threads park on an object of their own."""
-    contents = [
-        (
-            at,
-            tuple(lock if lock.owner else replace(lock, address=0) for lock in frame.locks),
-            repr(frame.locals),
-        )
-        for at, frame in enumerate(thread.frames)
-        if frame.locks or frame.locals
-    ]
-    return tuple([line_of(frame) for frame in thread.frames]), tuple(contents), thread.state, thread.stop_detail
+def _waits(thread: Thread) -> Iterator[str]:
+    """Those that no frame's locks show."""
+    wait = thread.wait
+    if wait and wait.kind not in (WaitKind.MONITOR, WaitKind.LOCK, WaitKind.CLASS_INIT):
+        from dbgplugin.diagnose.activity import awaited
+
+        tid = "" if wait.owner_tid is None else f" (tid {wait.owner_tid})"
+        yield "Waits for " + awaited(wait, None if wait.owner is None else f'"{wait.owner}"{tid}')
+    if thread.holdup:
+        yield f"Keeps the JVM waiting: {thread.holdup.evidence}"
 
 
-def _heading(group: list[Thread]) -> str:
+def _heading(group: Sequence[Thread]) -> str:
     thread = group[0]
     if len(group) > 1:
-        names = ", ".join(_quoted(member.name) for member in group[:_NAMES_OF_A_GROUP])
+        first = ", ".join(quoted(member.name) for member in group[:_NAMES_OF_A_GROUP])
         more = f" and {len(group) - _NAMES_OF_A_GROUP:,} more" if len(group) > _NAMES_OF_A_GROUP else ""
-        title = f"{len(group):,} virtual threads with the stack of the first ({names}{more})"
+        title = f"{len(group):,} {'virtual ' * (thread.tid is None)}threads with the stack of the first ({first}{more})"
     elif thread.tid is None:
-        title = f"Virtual thread {_quoted(thread.name)}"
+        title = f"Virtual thread {quoted(thread.name)}"
     else:
-        title = f"Thread {_quoted(thread.name)} (tid {thread.tid})"
+        title = f"Thread {quoted(thread.name)} (tid {thread.tid})"
     facts = [
         thread.state,
-        "daemon" if thread.daemon and thread.tid is not None else None,
+        "daemon" if all(member.daemon for member in group) and thread.tid is not None else None,
         thread.vm_state and f"VM state {thread.vm_state}",
+        f"using {thread.cpu_share:.0%} of a CPU" if len(group) == 1 and (thread.cpu_share or 0) >= 0.01 else None,
         thread.compiling and f"compiling {thread.compiling}",
     ]
     if thread.mounted is not None:
@@ -184,7 +203,7 @@ class _FrameLines:
                     ]
                 )
             if run.repeats:
-                yield self._note(Role.FAINT, repeat_note(run))
+                yield self.note(Role.FAINT, repeat_note(run))
 
     def _text(self, frame: Frame) -> str:
         text = frame_text.columns(frame, self._style)
@@ -197,11 +216,11 @@ class _FrameLines:
 
     def _notes(self, thread: Thread) -> dict[int, str]:
         """What to say above a frame, by its index."""
-        notes = dict.fromkeys(thread.gaps, self._note(Role.BAD, "... frames are missing here"))
+        notes = dict.fromkeys(thread.gaps, self.note(Role.BAD, "... frames are missing here"))
         if thread.carrier_start is not None:
-            carrier = self._note(Role.FAINT, "--- the virtual thread ends here, and its carrier's frames follow")
+            carrier = self.note(Role.FAINT, "--- the virtual thread ends here, and its carrier's frames follow")
             notes[thread.carrier_start] = notes.get(thread.carrier_start, "") + carrier
         return notes
 
-    def _note(self, role: str, text: str) -> str:
+    def note(self, role: str, text: str) -> str:
         return f"{'':9}{self._style.paint(role, text)}\n"

@@ -1,0 +1,158 @@
+"""What a thread is doing, and where, in words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from itertools import islice, takewhile
+
+from dbgplugin.diagnose.frames import is_application_java, is_java, is_library, is_machinery, is_system
+from dbgplugin.diagnose.wait_graph import name_of
+from dbgplugin.model.frames import Kind
+from dbgplugin.model.report import Frame, Thread, Wait
+from dbgplugin.model.waits import NoOwner, WaitKind
+
+_FRAMES_CONSIDERED = 100
+# The first that matches any of the JDK's frames on top wins, so a purpose comes before its means.
+_IN_THE_JDK = {
+    r"(Socket(Impl|InputStream|ChannelImpl|Dispatcher)|DatagramChannelImpl)\.(\w*[rR]ead|receive)": "reading a socket",
+    r"Socket(Impl|OutputStream|ChannelImpl|Dispatcher)\.\w*[wW]rite": "writing to a socket",
+    r"(Socket\w*|Net)\.\w*[cC]onnect": "connecting a socket",
+    r"(Socket\w*|Net)\.\w*[aA]ccept": "waiting for a connection",
+    r"Inet\dAddressImpl\.": "looking up a host's name",
+    r"SelectorImpl\.": "waiting on a selector",
+    r"Process(Impl)?\.waitFor|UNIXProcess\.waitFor": "waiting for a process to end",
+    r"File\w*\.(read|pread)": "reading a file or pipe",
+    r"File\w*\.(write|pwrite|force|sync)": "writing a file or pipe",
+    r"Thread\.sleep": "sleeping",
+    r"(Future\w*|ForkJoinTask)\.(get|join|await)": "waiting for a task's result",
+    r"(Queue|Deque)\.(take|poll)": "waiting for a queue to fill",
+    r"(Queue|Deque)\.(put|offer)": "waiting for room in a queue",
+    r"CountDownLatch\.await": "waiting for a latch",
+    r"Semaphore\.\w*[aA]cquire": "waiting for a permit",
+    r"ConditionObject\.await": "waiting on a condition",
+    r"lang\.Object\.wait": "waiting to be notified",
+    r"LockSupport\.park": "parked",
+}
+_IN_THE_C_LIBRARY = {
+    r"recv(from|msg)?": "reading a socket",
+    r"send(to|msg)?": "writing to a socket",
+    r"p?readv?(64)?": "reading a file, pipe or socket",
+    r"p?writev?(64)?|f(data)?sync": "writing to a file, pipe or socket",
+    r"connect": "connecting a socket",
+    r"accept4?": "waiting for a connection",
+    r"getaddrinfo": "looking up a host's name",
+    r"p?(poll|select)|epoll_p?wait2?": "waiting for input or output",
+    r"\w*sleep|pause|sigsuspend": "sleeping",
+    r"wait(pid|id|4)": "waiting for a process to end",
+    r"pthread_cond_\w*wait\w*": "waiting on a condition",
+    r"\w*sem_\w*wait\w*": "waiting for a semaphore",
+    r"flock|lockf|fcntl(64)?": "locking a file",
+}
+_SYNCHRONIZER = re.compile(r"^java\.util\.concurrent\.(locks\.)?|\$(Nonfair|Fair)?Sync$")
+_ABSENCES = {
+    NoOwner.UNRECORDED: "which records no owner",
+    NoOwner.READERS: "which readers hold; it does not record who they are",
+    NoOwner.EXITED: "whose owner has exited without releasing it",
+    NoOwner.UNKNOWN_THREAD: "whose owner is no thread that could be found in this process",
+    NoOwner.FREE: "which is free at this moment",
+    NoOwner.UNREADABLE: "whose owner could not be read",
+}
+_OBJECTS = {
+    WaitKind.MONITOR: "the monitor of a {on}{at}",
+    WaitKind.LOCK: "the {on}{at}",
+    WaitKind.MUTEX: "the mutex {on}{at}",
+    WaitKind.RWLOCK: "the read-write lock {on}{at}",
+    WaitKind.LOADER_LOCK: "the dynamic loader's lock",
+    WaitKind.JVM_LOCK: "a lock of the JVM's own{at}",
+    WaitKind.CLASS_INIT: "the initialisation of {on}",
+    WaitKind.JOIN: "the end of a thread",
+    WaitKind.SAFEPOINT: "a safepoint",
+    WaitKind.JNI_CRITICAL: "a collection",
+}
+_LINKS = {
+    WaitKind.JOIN: "{owner} to end",
+    WaitKind.CLASS_INIT: "{owner} to initialise {on}",
+    WaitKind.SAFEPOINT: "{owner} to reach a safepoint",
+    WaitKind.JNI_CRITICAL: "{owner} to leave a JNI critical region",
+}
+
+
+def who(thread: Thread) -> str:
+    if thread.tid is None:
+        return f'virtual thread "{thread.name}"'
+    if thread.mounted is not None:
+        return f'virtual thread "{name_of(thread)}" (on tid {thread.tid})'
+    return f'"{thread.name}" (tid {thread.tid})'
+
+
+def awaited(wait: Wait, owner: str | None) -> str:
+    """What follows "waits for". `owner` is how to call the thread that it waits for, if there is one."""
+    on = _SYNCHRONIZER.sub("", wait.on) if wait.kind == WaitKind.LOCK else wait.on
+    has_name = wait.kind in (WaitKind.MUTEX, WaitKind.RWLOCK) and not on.startswith("pthread_")
+    at = "" if wait.address is None or has_name else f" at {wait.address:#x}"
+    if wait.kind in (WaitKind.MUTEX, WaitKind.RWLOCK) and not has_name:
+        thing = f"the {on}{at}"
+    else:
+        thing = _OBJECTS.get(wait.kind, "{on}").format(on=on, at=at)
+    if owner is None:
+        text = f"{thing}, {_ABSENCES.get(wait.no_owner or '', 'whose owner is not in this report')}"
+    elif wait.kind in _LINKS:
+        text = _LINKS[wait.kind].format(owner=owner, on=on)
+    else:
+        text = f"{thing}, {'behind' if wait.queued else 'held by'} {owner}"
+    return text + " [with a time limit]" * wait.timed + " [guess]" * wait.guess
+
+
+def doing(thread: Thread) -> str:
+    """What follows "is"."""
+    frames = thread.frames[:_FRAMES_CONSIDERED]
+    if thread.virtual and thread.state == "RUNNABLE":
+        return "ready to run, but has no carrier"
+    above = list(takewhile(lambda frame: not is_application_java(frame), frames))
+    in_jdk = "\n".join(frame.name for frame in above if is_java(frame))
+    if thread.vm_state == "in_Java":
+        return "running Java code"
+    if found := next((words for pattern, words in _IN_THE_JDK.items() if re.search(pattern, in_jdk)), None):
+        return found
+    for frame in reversed(list(takewhile(is_system, frames))):
+        for pattern, words in _IN_THE_C_LIBRARY.items():
+            if re.fullmatch(f"(__GI_|__libc_)*_*({pattern})(_nocancel)?", frame.symbol or ""):
+                return words
+    if thread.vm_state in ("in_vm", "blocked"):
+        return "running in the JVM" if thread.vm_state == "in_vm" else "waiting in the JVM"
+    return "in native code" if frames else "somewhere that could not be read"
+
+
+def asking_frame(frames: Sequence[Frame]) -> int | None:
+    """The innermost of the program's own, or else the innermost Java frame."""
+    top = frames[:_FRAMES_CONSIDERED]
+    is_the_jdks = next((not is_application_java(frame) for frame in top if is_java(frame)), False)
+    for at, frame in enumerate(top):
+        if is_application_java(frame) or (is_library(frame) and not is_machinery(frame) and not is_the_jdks):
+            return at
+    return next((at for at, frame in enumerate(top) if is_java(frame)), None)
+
+
+def where(thread: Thread) -> str:
+    """As " in f (a.c:1), from C.m (C.java:2)": the asking frame, and the nearest Java line if it has none."""
+    first = asking_frame(thread.frames)
+    if first is None:
+        return ""
+    frame = thread.frames[first]
+    text = f" in {_placed(frame)}"
+    if frame.line is None and thread.holdup and thread.holdup.loop_lines and frame is thread.frames[0]:
+        lines = ", ".join(map(str, thread.holdup.loop_lines))
+        text = f" in {frame.name} (which loops at {frame.file or 'line'}:{lines})"
+    if is_java(frame) and frame.line is not None:
+        return text
+    callers = islice(thread.frames, first + 1, first + _FRAMES_CONSIDERED)
+    lined = [caller for caller in callers if is_java(caller) and caller.kind != Kind.JNI and caller.line is not None]
+    caller = next(filter(is_application_java, lined), None) or next(iter(lined), None)
+    return f"{text}, from {_placed(caller)}" if caller else text
+
+
+def _placed(frame: Frame) -> str:
+    if frame.file is None or frame.line is None:
+        return frame.name
+    return f"{frame.name} ({'near ' * frame.approximate}{frame.file}:{frame.line})"

@@ -1,0 +1,217 @@
+"""Findings that are read from the graph of waits. Each says no more than its evidence shows."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from dbgplugin.diagnose.activity import asking_frame, awaited, doing, where, who
+from dbgplugin.diagnose.wait_graph import WaitGraph, id_of, name_of, pool_of, virtual_id
+from dbgplugin.model.report import Finding, Holdup, Report, Thread
+from dbgplugin.model.waits import LASTING_SECONDS, FindingKind, NoOwner, WaitKind
+
+MANY = 3  # threads behind one owner
+BUSY_SHARE = 0.2  # of one CPU
+_SHARE_WHEN_CROWDED = 0.02  # for a thread that was running Java code at both readings
+_LINKS_SPELLED = 8
+_STALLS = {WaitKind.SAFEPOINT: FindingKind.SAFEPOINT_STALL, WaitKind.JNI_CRITICAL: FindingKind.JNI_CRITICAL}
+
+
+def with_hangs(report: Report) -> Report:
+    """With these findings before any that it has, and with `deadlocks` and each wait's frame drawn from the graph."""
+    graph = WaitGraph(report)
+    deadlocks = [cycle for cycle in graph.cycles if _is_deadlock(graph, cycle)]
+    findings = [_deadlock(graph, cycle) for cycle in deadlocks]
+    findings += (*_stalls(graph), *_contention(graph, deadlocks), *_busy(graph))
+    report = replace(report, findings=(*findings, *report.findings))
+    if not report.examined:
+        return report
+    members = [[graph.threads[at] for at in cycle] for cycle in deadlocks]
+    return replace(
+        report,
+        threads=_with_frames(report.threads),
+        unlisted=_with_frames(report.unlisted),
+        deadlocks=tuple(tuple(map(name_of, cycle)) for cycle in members),
+        deadlock_ids=tuple(tuple(map(id_of, cycle)) for cycle in members),
+    )
+
+
+def is_stall(holdup: Holdup) -> bool:
+    """A second reading settles what one moment only suggests."""
+    return (holdup.seconds or 0) >= LASTING_SECONDS or (holdup.lasting if holdup.lasted is None else holdup.lasted)
+
+
+def step(graph: WaitGraph, at: int) -> str:
+    """Such as `"a" (tid 1) waits in C.m (C.java:2) for the mutex m, held by "b" (tid 2)`."""
+    thread = graph.threads[at]
+    return f"{who(thread)} waits{where(thread)} for {_link(graph, at)}"
+
+
+def _link(graph: WaitGraph, at: int) -> str:
+    owner = graph.owners.get(at)
+    return awaited(graph.waits[at], None if owner is None else "itself" if owner == at else who(graph.threads[owner]))
+
+
+def _with_frames(threads: Sequence[Thread]) -> tuple[Thread, ...]:
+    return tuple(
+        [replace(one, wait=replace(one.wait, frame=asking_frame(one.frames))) if one.wait else one for one in threads]
+    )
+
+
+def _finding(graph: WaitGraph, kind: str, text: str, affected: Sequence[int], culprit: int | None) -> Finding:
+    threads = [graph.threads[at] for at in affected]
+    tids = tuple(thread.tid for thread in threads if thread.tid is not None)
+    virtual_ids = tuple(filter(None, map(virtual_id, threads)))
+    if culprit is None:
+        return Finding(kind, text, tids, None, virtual_ids)
+    return Finding(kind, text, tids, graph.threads[culprit].tid, virtual_ids, virtual_id(graph.threads[culprit]))
+
+
+def _count(threads: int, singular: str, plural: str) -> str:
+    return f"1 thread {singular}" if threads == 1 else f"{threads:,} threads {plural}"
+
+
+def _has_crashed(graph: WaitGraph, at: int) -> bool:
+    """Others pile up behind a thread while it reports its crash, which is no hang."""
+    crashes = filter(None, (graph.report.crash, *graph.report.other_crashes))
+    return any(c.tid == graph.threads[at].tid and not (c.cause and c.cause.kind == "killed") for c in crashes)
+
+
+def _is_deadlock(graph: WaitGraph, cycle: list[int]) -> bool:
+    """No wait may end by itself. A thread on its way to a safepoint takes locks that those held there soon give up."""
+    for at in cycle:
+        wait, holdup = graph.waits[at], graph.threads[graph.owners[at]].holdup
+        if wait.timed or (wait.guess and not wait.lasted):
+            return False
+        if wait.kind == WaitKind.SAFEPOINT and not (holdup and is_stall(holdup)):
+            return False
+    return True
+
+
+def _deadlock(graph: WaitGraph, cycle: list[int]) -> Finding:
+    steps = [step(graph, at) for at in cycle[:_LINKS_SPELLED]]
+    if more := len(cycle) - len(steps):
+        steps.append(f"and so on through {more:,} more")
+    text = f"{_count(len(cycle), 'is deadlocked with itself', 'are deadlocked')}: {'; '.join(steps)}"
+    return _finding(graph, FindingKind.DEADLOCK, text, cycle, None)
+
+
+def _stalls(graph: WaitGraph) -> Iterator[Finding]:
+    holders = [(at, thread.holdup) for at, thread in enumerate(graph.threads) if thread.holdup]
+    for kind, finding_kind in _STALLS.items():
+        stalling = [(at, holdup) for at, holdup in holders if holdup.kind == kind and is_stall(holdup)]
+        if not stalling or any(_has_crashed(graph, at) for at, _ in stalling):
+            continue
+        direct = {at: -1 for at, wait in graph.waits.items() if wait.kind == kind}
+        in_cycles = {at for cycle in graph.cycles for at in cycle}
+        edges = {at: owner for at, owner in graph.owners.items() if at not in in_cycles} | direct
+        affected = [at for at, end in graph.ends(edges).items() if end == -1]
+        culprit = max(stalling, key=lambda pair: pair[0] in graph.waits)[0]
+        others = f", and so for {len(stalling) - 1:,} more" if len(stalling) > 1 else ""
+        text = f"{holdup_text(graph, culprit)}{others}. {_count(len(affected), 'is', 'are')} held up"
+        yield _finding(graph, finding_kind, text, affected, culprit)
+
+
+def holdup_text(graph: WaitGraph, at: int) -> str:
+    thread = graph.threads[at]
+    holdup = thread.holdup
+    assert holdup
+    seconds = max(holdup.seconds or 0, (holdup.lasted and graph.report.interval) or 0)
+    waits = f"has waited at least {seconds:.1f} s" if seconds >= LASTING_SECONDS else "is waiting"
+    if holdup.kind == WaitKind.SAFEPOINT:
+        text = f"The JVM {waits} for {who(thread)} to reach a safepoint"
+    else:
+        text = f"A collection {waits} for {who(thread)} to leave a JNI critical region"
+    doubt = "" if seconds >= LASTING_SECONDS else " (one moment cannot show for how long)"
+    return f"{text}{doubt}; it {_state(graph, at)}"
+
+
+def _state(graph: WaitGraph, at: int) -> str:
+    thread = graph.threads[at]
+    if at in graph.waits:
+        return f"waits{where(thread)} for {_link(graph, at)}"
+    return f"is {doing(thread)}{where(thread)}"
+
+
+def _contention(graph: WaitGraph, deadlocks: list[list[int]]) -> Iterator[Finding]:
+    """A chain ends where the JVM's own waits begin, and at the first thread of a cycle that it meets."""
+    in_cycles = {at for cycle in graph.cycles for at in cycle}
+    queued = {at: wait for at, wait in graph.waits.items() if wait.kind not in WaitKind.OF_THE_JVM}
+    edges = {at: graph.owners[at] for at in queued if at in graph.owners and at not in in_cycles}
+    ends = graph.ends(edges)
+    # What threads queue behind: a thread, or the address of a lock that has no known owner.
+    queues: dict[tuple[int | None, int | None], list[int]] = defaultdict(list)
+    for at, wait in queued.items():
+        end = ends.get(at, at)
+        last = queued.get(end)
+        if at in in_cycles or wait.lasted is False:
+            continue
+        if last is None or end in graph.owners or last.address is None:
+            queues[end, None] += [at] * (end != at)
+        elif last.no_owner != NoOwner.FREE:
+            queues[None, last.address].append(at)
+    deadlocked = {at for cycle in deadlocks for at in cycle}
+    for (culprit, _), waiters in sorted(queues.items(), key=lambda queue: -len(queue[1])):
+        is_starved = _pin_every_carrier(graph, waiters, culprit)
+        if (len(waiters) >= MANY or is_starved) and (culprit is None or not _has_crashed(graph, culprit)):
+            text = (
+                _queue_text(graph, waiters, edges, deadlocked) + ": those that wait have pinned them all" * is_starved
+            )
+            yield _finding(graph, FindingKind.CONTENTION, text, waiters, culprit)
+
+
+def _pin_every_carrier(graph: WaitGraph, waiters: list[int], end: int | None) -> bool:
+    """Whether the virtual thread that they wait for could run, if only one of them gave its carrier up."""
+    threads = graph.threads
+    if end is None or not threads[end].virtual or threads[end].state != "RUNNABLE":
+        return False
+    pinned = [threads[at].name for at in waiters if threads[at].mounted is not None]
+    return bool(pinned) and len(pinned) == graph.pool_sizes[pool_of(pinned[0])]
+
+
+def chain(graph: WaitGraph, waiters: Sequence[int]) -> list[int]:
+    """One of those that wait for the most wanted thing, then its owner, and so on until the chain ends or turns."""
+    wanted = Counter((graph.waits[at].address, graph.owners.get(at)) for at in waiters).most_common(1)[0][0]
+    at = next(at for at in waiters if (graph.waits[at].address, graph.owners.get(at)) == wanted)
+    path = {at: None}
+    while at in graph.owners and (at := graph.owners[at]) not in path:
+        path[at] = None
+    return list(path)
+
+
+def _queue_text(graph: WaitGraph, waiters: list[int], edges: dict[int, int], deadlocked: set[int]) -> str:
+    path = chain(graph, waiters)
+    path = path[: next((number for number, at in enumerate(path) if at not in edges), len(path)) + 1]
+    first, last = graph.waits[path[0]], path[-1]
+    direct = sum(
+        (graph.waits[at].address, graph.owners.get(at)) == (first.address, edges.get(path[0])) for at in waiters
+    )
+    interval = graph.report.interval
+    text = f"{len(waiters):,} threads " + ("wait" if interval is None else f"have waited at least {interval:.1f} s")
+    text += "" if direct == len(waiters) else f" in one chain, {direct:,} of them"
+    links = [_link(graph, at) for at in path[:-1]] or [_link(graph, last)]
+    if len(links) > _LINKS_SPELLED:
+        links[_LINKS_SPELLED - 1 : -1] = [f"{len(links) - _LINKS_SPELLED:,} more in turn, the last of"]
+    text += f" for {', which waits for '.join(links)}"
+    if len(path) > 1:
+        text += f", which {'is deadlocked' if last in deadlocked else _state(graph, last)}"
+    if interval is None and last not in graph.waits and graph.threads[last].vm_state in ("in_Java", "in_vm"):
+        text += ". It is running, so this may soon pass"
+    return text
+
+
+def _busy(graph: WaitGraph) -> Iterator[Finding]:
+    def is_busy(thread: Thread) -> bool:
+        return (thread.cpu_share or 0) >= (_SHARE_WHEN_CROWDED if thread.vm_state == "in_Java" else BUSY_SHARE)
+
+    threads = graph.threads
+    busy = sorted(
+        (at for at, thread in enumerate(threads) if is_busy(thread)), key=lambda at: -(threads[at].cpu_share or 0)
+    )
+    if not busy:
+        return
+    uses = [f"{who(threads[at])} used {threads[at].cpu_share:.0%} of a CPU{where(threads[at])}" for at in busy[:MANY]]
+    more = f"; and {len(busy) - MANY:,} more" if len(busy) > MANY else ""
+    text = f"{_count(len(busy), 'was', 'were')} busy for {graph.report.interval or 0:.1f} s: {'; '.join(uses)}{more}"
+    yield _finding(graph, FindingKind.BUSY, text, busy, busy[0])

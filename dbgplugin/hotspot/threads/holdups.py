@@ -1,0 +1,149 @@
+"""Threads that keep the JVM itself waiting, and those that wait with it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from typing import NamedTuple
+
+from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.layout import vm
+from dbgplugin.hotspot.threads import stall_times
+from dbgplugin.hotspot.threads.java_threads import JavaThread
+from dbgplugin.model.errors import attempt
+from dbgplugin.model.frames import Kind, StackFrame
+from dbgplugin.model.report import Holdup, Wait
+from dbgplugin.model.waits import LASTING_SECONDS, WaitKind
+from dbgplugin.model.walk import Stack
+
+_TOP_FRAMES = 24
+_MOST_NESTED_REGIONS = 1 << 20
+_SYNCHRONIZING = re.compile(r"SafepointSynchronize::(begin|synchronize_threads)\b")
+_PAST_SYNCHRONIZING = re.compile(r"[cC]leanup")
+_NAPPING = re.compile(r"nanosleep|sched_yield")
+_STOPPING = re.compile(r"SafepointSynchronize::block|SafepointMechanism::(process|block)")
+_AT_SAFEPOINT = re.compile(f"{_STOPPING.pattern}|VMThread::execute")
+_AT_LOCKER = re.compile(r"GC_?[lL]ocker::(stall_until_clear|jni_lock|block|enter_slow)|ZJNICritical::(block|enter)")
+_OUT_OF_PAGES = re.compile(r"[XZ]PageAllocator::alloc_page_stall|[XZ]PageAllocation::wait")
+_ASLEEP_FOR_GOOD = re.compile(r"(^|_)(pause|sigsuspend|read|recv\w*|accept4?|wait(pid|4)|cond_wait|sem_wait\w*)$")
+_BACKWARD_BRANCH = re.compile(rb"[\x99-\xa7\xc6\xc7](?=([\xf0-\xff].))", re.DOTALL)
+
+
+class Stall(NamedTuple):
+    holders: list[tuple[Stack, Holdup]]
+    waiters: list[tuple[Stack, Wait]]
+
+
+def find_stalls(jvm: Jvm, platform: Sequence[tuple[Stack, JavaThread | None]]) -> Iterator[Stall]:
+    """Those under way, however short they may turn out to be."""
+    stacks = [stack for stack, _ in platform]
+    vm_thread = next((stack for stack, java in platform if not java and stack.name == "VM Thread"), None)
+    is_synchronizing = vm_thread is not None and _is_synchronizing(jvm, vm_thread)
+    if vm_thread and is_synchronizing:
+        yield _safepoint(jvm, stacks, vm_thread)
+    if inside := [stack for stack, java in platform if java and _is_in_critical_region(jvm, java)]:
+        yield _critical(jvm, stacks, inside, is_synchronizing)
+
+
+def _safepoint(jvm: Jvm, stacks: Sequence[Stack], vm_thread: Stack) -> Stall:
+    running = [stack for stack in stacks if _vm_state(stack) in ("in_Java", "in_vm") and not _is_in(stack, _STOPPING)]
+    if not running:
+        return Stall([], [])
+    seconds = stall_times.since_safepoint_began(jvm, stacks)
+    if seconds is None:
+        seconds = stall_times.spent_synchronizing(jvm, vm_thread)
+    holders = []
+    for stack in running:
+        evidence = f"the VM thread is stopping all threads, and this one is still {_vm_state(stack)}"
+        if seconds is not None:
+            lasting = seconds >= LASTING_SECONDS
+        elif lasting := stall_times.is_in_loop_without_poll(jvm, stack) or _is_asleep_for_good(stack):
+            evidence += ", where nothing polls for a safepoint"
+        holders.append((stack, Holdup(WaitKind.SAFEPOINT, evidence, lasting, None, seconds, _loop_lines(jvm, stack))))
+    others = [stack for stack in stacks if _vm_state(stack) not in (None, "in_Java", "in_vm")]
+    return Stall(holders, _waiters(jvm, others, WaitKind.SAFEPOINT, _AT_SAFEPOINT, "the VM thread"))
+
+
+def _critical(jvm: Jvm, stacks: Sequence[Stack], inside: list[Stack], is_synchronizing: bool) -> Stall:
+    waiters = _waiters(jvm, stacks, WaitKind.JNI_CRITICAL, _AT_LOCKER, "the collector")
+    if waiters and not waiters[0][1].guess:
+        waiters += _waiters(jvm, stacks, WaitKind.JNI_CRITICAL, _OUT_OF_PAGES, "the collector")
+    elif is_synchronizing or jvm.objects.in_stopping_gc:
+        waiters = []  # that alone would explain their state
+    if not waiters:
+        return Stall([], [])
+    seconds = stall_times.spent_polling(jvm, [stack for stack, _ in waiters])
+    if seconds is None and not any(wait.guess for _, wait in waiters):
+        seconds = stall_times.since_safepoint_began(jvm, stacks)  # a refused collection is a safepoint
+    evidence = "it is inside a JNI critical region, and a collection is due"
+    holdup = Holdup(WaitKind.JNI_CRITICAL, evidence, (seconds or 0) >= LASTING_SECONDS, None, seconds)
+    holders = [(stack, replace(holdup, lasting=True) if _is_asleep_for_good(stack) else holdup) for stack in inside]
+    return Stall(holders, waiters)
+
+
+def _waiters(jvm: Jvm, stacks: Sequence[Stack], kind: str, at: re.Pattern[str], on: str) -> list[tuple[Stack, Wait]]:
+    """Where libjvm has no names, a thread that Java sees as running, but that the JVM has stopped, may be one."""
+    found = []
+    for stack in stacks:
+        if name := _is_in(stack, at):
+            found.append((stack, Wait(kind, on, f"it is in {name}")))
+        elif stack.state == "RUNNABLE" and _vm_state(stack) == "blocked" and not stack.wait:
+            java = next((frame.site for frame in stack.frames if frame.is_java), None)
+            is_plausible = java and (java.kind != Kind.JNI or (kind == WaitKind.SAFEPOINT and java.method == "gc"))
+            if is_plausible and _lacks_names(jvm, stack):
+                found.append((stack, Wait(kind, on, "the JVM has stopped it in the midst of Java code", guess=True)))
+    return found
+
+
+def _is_synchronizing(jvm: Jvm, vm_thread: Stack) -> bool:
+    if _lacks_names(jvm, vm_thread):
+        return bool(_is_in(vm_thread, _NAPPING)) and not jvm.objects.in_stopping_gc
+    return bool(_is_in(vm_thread, _SYNCHRONIZING)) and not _is_in(vm_thread, _PAST_SYNCHRONIZING)
+
+
+def _is_in_critical_region(jvm: Jvm, thread: JavaThread) -> bool:
+    """Its count of regions is not exported. It follows the two addresses and the flag of an exception in flight."""
+    structs, memory = jvm.structs, jvm.memory
+    if structs.has(vm.THREAD_HANDLE_RETURN):
+        offset = structs.offset(vm.THREAD_HANDLE_RETURN) + 4
+    else:
+        offset = structs.offset(vm.THREAD_EXCEPTION_PC) + 2 * memory.word_size
+    return 0 < memory.u32(thread.address + offset) < _MOST_NESTED_REGIONS
+
+
+def _loop_lines(jvm: Jvm, stack: Stack) -> tuple[int, ...]:
+    """Bytecode is not decoded: an operand that looks like a branch is all but never followed by a step backwards."""
+    site = stack.frames[0].site if stack.frames else None
+    if site is None or site.origin is None or site.line is not None:
+        return ()
+    method = jvm.methods.at(site.origin.method)
+    code = attempt(lambda: jvm.memory.read(method.code_start, method.code_size)) or b""
+    heads = (found.start() + int.from_bytes(found[1], "big", signed=True) for found in _BACKWARD_BRANCH.finditer(code))
+    return tuple(sorted({line for head in heads if head >= 0 and (line := jvm.methods.line(method, head))}))
+
+
+def _is_asleep_for_good(stack: Stack) -> bool:
+    """In a call that nothing but another thread or process will end."""
+    in_library = takewhile(lambda frame: frame.site.module == stack.frames[0].site.module, _native_top(stack))
+    is_system = bool(stack.frames) and (stack.frames[0].site.module or "").startswith(("libc.", "libc-", "libpthread"))
+    return is_system and any(_ASLEEP_FOR_GOOD.search(frame.site.symbol or "") for frame in in_library)
+
+
+def _vm_state(stack: Stack) -> str | None:
+    return stack.details.vm_state if stack.details else None
+
+
+def _native_top(stack: Stack) -> Iterator[StackFrame]:
+    return takewhile(lambda frame: not frame.is_java, stack.frames[:_TOP_FRAMES])
+
+
+def _is_in(stack: Stack, function: re.Pattern[str]) -> str | None:
+    names = (frame.site.symbol for frame in _native_top(stack))
+    return next((name for name in names if name and function.search(name)), None)
+
+
+def _lacks_names(jvm: Jvm, stack: Stack) -> bool:
+    names = [frame.site.symbol for frame in _native_top(stack) if frame.site.module == jvm.library.name]
+    return bool(names) and not names[0]

@@ -1,0 +1,185 @@
+"""The pthread lock or thread that a thread sleeps for, from the arguments of its futex call.
+
+A C library with no debug symbols leaves some of its locking functions unnamed. There the lock itself must be the
+evidence: it is believed only if it is laid out as a held one, with waiters.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+from dbgplugin.formats.demangle import demangle
+from dbgplugin.model.errors import TargetError, attempt
+from dbgplugin.model.frames import Site, StackFrame
+from dbgplugin.model.report import Wait
+from dbgplugin.model.waits import NoOwner, WaitKind
+from dbgplugin.native.runtime.system_calls import system_call_arguments
+from dbgplugin.process.process import Process
+
+_TOP_FRAMES = 5
+_C_LIBRARY = re.compile(r"lib(c|pthread)[-.]|ld-|ld64\.|\[vdso]")
+_LOADER = re.compile(r"ld-(linux|\d)|ld(64)?\.so")
+_PLUMBING = re.compile(r"futex|lll_|_L_|syscall_cancel|vsyscall|do_syscall|^__timedwait|^__cp_|^__syscall_cp")
+_MUTEX, _READ, _WRITE, _JOIN, _CONDITION, _UNNAMED = "mutex", "read", "write", "join", "condition", "unnamed"
+_ROLES = (
+    (re.compile(r"pthread_mutex_\w*lock"), _MUTEX),
+    (re.compile(r"pthread_rwlock_\w*rdlock"), _READ),
+    (re.compile(r"pthread_rwlock_\w*wrlock"), _WRITE),
+    (re.compile(r"pthread_\w*join"), _JOIN),
+    (re.compile(r"pthread_cond_\w*wait"), _CONDITION),  # it may have been woken, and want its mutex back
+)
+
+_WAIT, _LOCK_PI, _WAIT_BITSET, _LOCK_PI2 = 0, 6, 9, 13
+_COMMAND, _PRIVATE = 0x7F, 0x80
+_CONTENDED = 2
+_TID = 0x3FFFFFFF
+_OWNER_IN_WORD, _PROTECTED, _ALL_KINDS = 16 | 32, 64, 0x3FF  # robust or inheriting; with a priority ceiling
+_WRITE_LOCKED, _READERS_WAITING = 3, 4
+_PHASE_FUTEX, _WRITERS_FUTEX = 8, 12
+
+
+class NativeWait(NamedTuple):
+    wait: Wait
+    owner: int = 0  # a thread's id in the process's own PID namespace
+    is_shared: bool = False  # then the owner may be in another process
+
+
+class _Futex(NamedTuple):
+    address: int
+    command: int
+    expected: int
+    is_timed: bool
+    is_private: bool
+
+
+class NativeLocks:
+    """Lives for one report."""
+
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self._memory = process.memory
+        self._roles: dict[tuple[Site, ...], str | None] = {}
+        self._names: dict[int, str | None] = {}
+
+    def wait_in(self, frames: Sequence[StackFrame]) -> NativeWait | None:
+        top = tuple([frame.site for frame in frames[:_TOP_FRAMES]])
+        if top not in self._roles:
+            self._roles[top] = _role(top)
+        role = self._roles[top]
+        if role is None:
+            return None
+        registers = frames[0].registers
+        arguments = self._memory.or_lose("native locks", lambda: system_call_arguments(self._memory, registers))
+        if not arguments:
+            return None
+        address, operation, expected, timeout = arguments
+        futex = _Futex(address, operation & _COMMAND, expected & 0xFFFFFFFF, bool(timeout), bool(operation & _PRIVATE))
+        if futex.command not in (_WAIT, _LOCK_PI, _WAIT_BITSET, _LOCK_PI2):
+            return None
+        if role == _CONDITION and futex.command == _WAIT_BITSET:
+            return None
+        try:
+            return self._found(role, futex, top)
+        except TargetError:
+            if role not in (_MUTEX, _READ, _WRITE):
+                return None
+            kind = WaitKind.MUTEX if role == _MUTEX else WaitKind.RWLOCK
+            evidence = "it sleeps in the function that takes such a lock"
+            return NativeWait(Wait(kind, f"pthread_{kind}_t", evidence, no_owner=NoOwner.UNREADABLE))
+
+    def _found(self, role: str, futex: _Futex, top: Sequence[Site]) -> NativeWait | None:
+        caller = next((site.module or "" for site in top if not _C_LIBRARY.match(site.module or "")), "")
+        if "musl" in (top[0].module or ""):
+            return self._in_musl(role, futex)
+        if role in (_READ, _WRITE):
+            return self._rwlock(role, futex)
+        if role != _JOIN and (mutex := self._mutex(futex, role == _MUTEX, caller)):
+            return mutex
+        # The launcher's first thread joins the JVM's main thread for as long as that runs.
+        return self._join(futex) if role in (_JOIN, _UNNAMED) and not caller.startswith("libjli.") else None
+
+    def _mutex(self, futex: _Futex, is_named: bool, caller: str) -> NativeWait | None:
+        memory = self._memory
+        if not is_named and futex.expected != _CONTENDED and futex.command == _WAIT_BITSET and futex.expected <= _TID:
+            return None
+        word, count, owner, users, kind = memory.unpack(memory.layout("IIIII"), futex.address)
+        if memory.word_size == 4:
+            users, kind = kind, users
+        if kind & _OWNER_IN_WORD:
+            owner = word & _TID
+        is_held = kind & (_OWNER_IN_WORD | _PROTECTED) or (word in (1, _CONTENDED) and futex.expected == _CONTENDED)
+        is_recursive = kind & 3 == 1 or kind & _OWNER_IN_WORD
+        if not (is_held and 0 < owner <= _TID and users and kind <= _ALL_KINDS and (is_recursive or not count)):
+            if not is_named:
+                return None
+            owner = 0
+        module = self._process.modules.at(futex.address)
+        if module and _LOADER.match(module.name):
+            wait_kind = WaitKind.LOADER_LOCK
+        else:
+            wait_kind = WaitKind.JVM_LOCK if caller.startswith("libjvm.") else WaitKind.MUTEX
+        absence = NoOwner.UNRECORDED if word else NoOwner.FREE
+        return self._wait(wait_kind, "pthread_mutex_t", futex.address, futex, owner, absence)
+
+    def _rwlock(self, role: str, futex: _Futex) -> NativeWait:
+        """Which of the lock's three futex words it sleeps on follows from the value that it expects there."""
+        memory = self._memory
+        if futex.command == _WAIT:  # before glibc 2.25
+            lock = futex.address - (_PHASE_FUTEX if role == _READ else _WRITERS_FUTEX)
+            writer = memory.u32(lock + (24 if memory.word_size == 8 else 28))
+            absence = NoOwner.READERS if memory.u32(lock + 4) else NoOwner.FREE
+            return self._wait(WaitKind.RWLOCK, "pthread_rwlock_t", lock, futex, writer, absence)
+        if futex.expected & _READERS_WAITING:
+            lock = futex.address
+        else:
+            lock = futex.address - (_WRITERS_FUTEX if role == _WRITE and futex.expected & 1 else _PHASE_FUTEX)
+        state = memory.u32(lock)
+        is_written = state & _WRITE_LOCKED == _WRITE_LOCKED
+        writer = memory.u32(lock + (24 if memory.word_size == 8 else 28)) if is_written else 0
+        absence = NoOwner.READERS if state >> 3 and not state & 1 else NoOwner.FREE
+        return self._wait(WaitKind.RWLOCK, "pthread_rwlock_t", lock, futex, writer, absence)
+
+    def _in_musl(self, role: str, futex: _Futex) -> NativeWait | None:
+        """Only a mutex that checks errors, is recursive or is robust knows its owner. Its type precedes its futex."""
+        if role in (_READ, _WRITE):
+            return self._wait(WaitKind.RWLOCK, "pthread_rwlock_t", futex.address, futex, 0, NoOwner.UNRECORDED)
+        if role != _MUTEX:
+            return None
+        lock = futex.address - 4
+        owner = self._memory.u32(futex.address) & _TID if self._memory.u32(lock) & 15 else 0
+        return self._wait(WaitKind.MUTEX, "pthread_mutex_t", lock, futex, owner, NoOwner.UNRECORDED)
+
+    def _join(self, futex: _Futex) -> NativeWait | None:
+        """The kernel clears the thread's id when it exits, and wakes those that sleep on it as a shared futex."""
+        if futex.is_private or not 0 < futex.expected <= _TID or self._memory.u32(futex.address) != futex.expected:
+            return None
+        evidence = "it sleeps until the kernel clears that thread's id"
+        return NativeWait(Wait(WaitKind.JOIN, "pthread_t", evidence, timed=futex.is_timed), futex.expected)
+
+    def _wait(self, kind: str, type_name: str, lock: int, futex: _Futex, owner: int, absence: str) -> NativeWait:
+        if lock not in self._names:
+            self._names[lock] = attempt(lambda: self._symbol(lock))
+        evidence = f"it sleeps on the futex of a {type_name}" + (f" that records thread {owner}" if owner else "")
+        name, no_owner = self._names[lock] or type_name, None if owner else absence
+        return NativeWait(
+            Wait(kind, name, evidence, lock, no_owner=no_owner, timed=futex.is_timed), owner, not futex.is_private
+        )
+
+    def _symbol(self, address: int) -> str | None:
+        module = self._process.modules.at(address)
+        symbol = module.symbol_at(address) if module else None
+        if symbol is None:
+            return None
+        return demangle(symbol.name) + (f"+{address - symbol.start:#x}" if address != symbol.start else "")
+
+
+def _role(top: Sequence[Site]) -> str | None:
+    """By the innermost function of the C library that says what the futex is for."""
+    in_library = list(takewhile(lambda site: _C_LIBRARY.match(site.module or ""), top))
+    name = next((site.symbol for site in in_library if site.symbol and not _PLUMBING.search(site.symbol)), None)
+    if name is None:
+        return _UNNAMED if in_library else None
+    return next((role for pattern, role in _ROLES if pattern.search(name)), None)

@@ -1,0 +1,87 @@
+"""Threads with the same stack, and their names in few words."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby
+
+from dbgplugin.model.report import Frame, Thread
+from dbgplugin.render.escape import printable
+
+_NUMBERED = re.compile(r"(.*?)(0|[1-9]\d{0,17})(\D*)", re.DOTALL)
+_SHORTEST_RANGE = 3
+
+
+def grouped(threads: Iterable[Thread], platform_too: bool, apart: Iterable[int] = ()) -> list[list[Thread]]:
+    """Those at the same lines go together, however the lines were compiled. `apart` are the tids that stay alone."""
+    groups: dict[Hashable, list[Thread]] = {}
+    lines: dict[Hashable, int] = {}
+    by_identity: dict[int, int] = {}  # equal frames are mostly one object
+    alone = set(apart)
+
+    def line_of(frame: Frame) -> int:
+        if id(frame) not in by_identity:
+            line = frame.bci if frame.line is None else frame.line
+            offset = frame.module_offset if line is None else None
+            place = frame.class_name, frame.method, frame.signature, line, frame.symbol, frame.module, offset
+            by_identity[id(frame)] = lines.setdefault((place, frame.guess, frame.approximate), len(lines))
+        return by_identity[id(frame)]
+
+    for number, thread in enumerate(threads):
+        if thread.tid is None or (platform_too and thread.tid not in alone):
+            groups.setdefault((tuple(map(line_of, _telling(thread))), _rest(thread)), []).append(thread)
+        else:
+            groups[number] = [thread]
+    return [sorted(group, key=lambda thread: thread.java_id or thread.tid or 0) for group in groups.values()]
+
+
+def _telling(thread: Thread) -> Iterable[Frame]:
+    """Compiled and interpreted code reach the same wait through different stubs and functions of the JVM."""
+    if thread.tid is None or thread.state in (None, "RUNNABLE") or not any(frame.method for frame in thread.frames):
+        return thread.frames
+    return (frame for frame in thread.frames if frame.method or not _is_the_jvms(frame))
+
+
+def _is_the_jvms(frame: Frame) -> bool:
+    return frame.kind == "stub" or (frame.module or "").startswith(("libjvm.", "libc.", "libc-", "libpthread"))
+
+
+def _rest(thread: Thread) -> Hashable:
+    """A lock's address is left out unless a thread owns it: most threads park on an object of their own."""
+    contents = [
+        (
+            frame.method,
+            tuple(lock if lock.owner else replace(lock, address=0) for lock in frame.locks),
+            repr(frame.locals),
+        )
+        for frame in thread.frames
+        if frame.locks or frame.locals
+    ]
+    wait = thread.wait and (thread.wait.kind, thread.wait.address, thread.wait.owner_tid, thread.wait.owner_id)
+    facts = thread.tid is None, thread.state, thread.stop_detail, thread.compiling, thread.mounted, thread.holdup
+    return tuple(contents), wait, facts
+
+
+def names(threads: Iterable[Thread]) -> Iterator[str]:
+    """All of them, quoted, with a run of numbers as its two ends and a shared name once with its count."""
+    counts: dict[str, int] = defaultdict(int)
+    for thread in threads:
+        counts[thread.name] += 1
+    series: dict[tuple[str, str | None], list[int]] = defaultdict(list)
+    for name, count in counts.items():
+        found = _NUMBERED.fullmatch(name) if count == 1 and len(name) < 1000 else None
+        series[(found[1], found[3]) if found else (name, None)].append(int(found[2]) if found else count)
+    for (before, after), numbers in series.items():
+        if after is None:
+            yield quoted(before) + (f" ({numbers[0]:,} times)" if numbers[0] > 1 else "")
+            continue
+        for _, pairs in groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0]):
+            run = [quoted(f"{before}{number}{after}") for _, number in pairs]
+            yield from [f"{run[0]} to {run[-1]}"] if len(run) >= _SHORTEST_RANGE else run
+
+
+def quoted(name: str) -> str:
+    return f'"{printable(name)}"'

@@ -1,0 +1,109 @@
+"""What `explain` says of a process that may hang, and which stacks it shows for that."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from dbgplugin.diagnose.hangs import chain, holdup_text, is_stall, step
+from dbgplugin.diagnose.wait_graph import WaitGraph
+from dbgplugin.model.report import Finding, Report, Thread
+from dbgplugin.model.waits import Examined, FindingKind, NoOwner, WaitKind
+from dbgplugin.render.escape import printable
+from dbgplugin.render.text.groups import grouped
+from dbgplugin.render.text.report import Shown
+from dbgplugin.render.text.style import Role, Style
+
+_STEPS_SHOWN = 10
+_GROUPS_OF_A_FINDING = 3
+_CALLERS_OF_A_WAIT = 5
+_UNEXAMINED = {
+    Examined.ALL_THREADS: "the threads that the report leaves out",
+    Examined.JAVA_LOCKS: "Java's locks",
+    Examined.NATIVE_LOCKS: "native locks",
+    Examined.JVM_STALLS: "the JVM's own waits",
+    Examined.VIRTUAL_THREADS: "some unmounted virtual threads (a walk with --virtual says why)",
+}
+
+
+class Hangs:
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._graph = WaitGraph(report)
+
+    def finding(self, finding: Finding, style: Style) -> Iterator[tuple[str, str]]:
+        """Labelled lines. A deadlock has one for each of its threads."""
+        members = [at for at in self._affected(finding) if at in self._graph.waits]
+        is_spelled = finding.kind == FindingKind.DEADLOCK and members
+        text = finding.text.partition(": ")[0] if is_spelled else finding.text
+        is_grave = finding.kind not in (FindingKind.CONTENTION, FindingKind.BUSY)
+        yield (
+            "Finding",
+            f"{style.paint(Role.BAD, printable(text)) if is_grave else printable(text)} [{printable(finding.kind)}]",
+        )
+        if is_spelled:
+            yield from self._steps("", members)
+
+    def doubts(self) -> Iterator[tuple[str, str]]:
+        """What was seen but is no finding, and what was not looked at."""
+        report, graph = self._report, self._graph
+        is_quiet = not any(finding.kind in FindingKind.HANGS for finding in report.findings)
+        if is_quiet and report.deadlocks:
+            yield "Deadlock", "some threads are deadlocked, as the end of this report shows"
+        elif is_quiet and report.examined:
+            readings = "at this moment" if report.interval is None else f"in two readings {report.interval:.1f} s apart"
+            yield "No hang", f"no deadlock, stall or contention among {len(graph.threads):,} threads {readings}"
+        passing = [at for at, thread in enumerate(graph.threads) if thread.holdup and not is_stall(thread.holdup)]
+        for at in passing[:_GROUPS_OF_A_FINDING] if report.interval is None else ():
+            yield "Passing?", f"{printable(holdup_text(graph, at))}. A healthy JVM does this too: look again"
+        if is_quiet:
+            waits = graph.waits.items()
+            yield from self._steps(
+                "Waiting",
+                [at for at, wait in waits if wait.kind not in WaitKind.OF_THE_JVM and wait.no_owner != NoOwner.FREE],
+            )
+        examined = report.examined or (Examined.ALL_THREADS, Examined.JAVA_LOCKS)
+        if report.source != "crash-log" and (
+            missed := [text for name, text in _UNEXAMINED.items() if name not in examined]
+        ):
+            yield "Unseen", f"the search for hangs did not cover {', '.join(missed)}"
+
+    def stacks(self, findings: Sequence[Finding]) -> Iterator[Shown]:
+        """For each, the culprit or the cycle whole, then the top of each thread on the way there and of most others."""
+        graph, seen = self._graph, set[int]()
+        for finding in findings:
+            affected = self._affected(finding)
+            culprit = graph.find(finding.culprit, finding.culprit_id)
+            is_queue = finding.kind not in (FindingKind.DEADLOCK, FindingKind.BUSY)
+            whole = [] if is_queue else affected[: _STEPS_SHOWN if culprit is None else _GROUPS_OF_A_FINDING]
+            waiters = [at for at in affected if at in graph.waits] if is_queue else []
+            between = chain(graph, waiters)[1:][:_GROUPS_OF_A_FINDING] if waiters else []
+            for at in ([] if culprit is None else [culprit]) + whole + between[::-1]:
+                if at not in seen:
+                    seen.add(at)
+                    yield self._shown([graph.threads[at]], is_whole=at == culprit or at in whole)
+            groups = grouped([graph.threads[at] for at in waiters if at not in seen], platform_too=True)
+            for group in islice(sorted(groups, key=len, reverse=True), _GROUPS_OF_A_FINDING):
+                yield self._shown(group, is_whole=False)
+            seen.update(waiters)
+
+    def _shown(self, group: Sequence[Thread], is_whole: bool) -> Shown:
+        wait = group[0].wait
+        if is_whole or wait is None or wait.frame is None:
+            return Shown(group)
+        return Shown(group, max(wait.frame, 0) + 1 + _CALLERS_OF_A_WAIT)
+
+    def _affected(self, finding: Finding) -> list[int]:
+        """In a deadlock's own order, where it has unmounted virtual threads too."""
+        find = self._graph.find
+        found = (*(find(tid, None) for tid in finding.tids), *(find(None, id) for id in finding.virtual_ids))
+        affected = list(dict.fromkeys(at for at in found if at is not None))
+        if finding.kind == FindingKind.DEADLOCK and affected:
+            return next((cycle for cycle in self._graph.cycles if affected[0] in cycle), affected)
+        return affected
+
+    def _steps(self, label: str, threads: Sequence[int]) -> Iterator[tuple[str, str]]:
+        for at in threads[:_STEPS_SHOWN]:
+            yield label, printable(step(self._graph, at))
+        if more := len(threads[_STEPS_SHOWN:]):
+            yield label, f"and {more:,} more, which --json lists"
