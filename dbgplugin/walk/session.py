@@ -80,6 +80,11 @@ class Session:
         """One thread's whole stack, from these registers or else from its own."""
         return self._stack(self._find(OsThread(tid), values), _WHOLE_STACK)
 
+    def anchored_stack(self, java: JavaThread) -> Stack:
+        """From its last call out of Java. It needs no registers, so a debugger need not switch threads for it."""
+        start = Stop(StopReason.NO_REGISTERS, "the thread's registers were not read")
+        return self._stack(_Found(OsThread(java.tid or 0), start, java), _WHOLE_STACK)
+
     def walk(self, options: WalkOptions) -> Walk:
         jvm, threads = self.jvm, self.target.threads()
         walk = Walk(describe_jvm(jvm) if jvm else None)
