@@ -16,6 +16,7 @@ NT_PRSTATUS, NT_PRPSINFO, NT_AUXV, NT_SIGINFO, NT_FILE = 1, 3, 6, 0x53494749, 0x
 AT_SYSINFO_EHDR = 33
 SIGNATURE_NOTE = b"LINUX", 0x406  # NT_ARM_PAC_MASK
 SLIM_NOTE = b"jstack-walk", 1  # owner and type
+_MICROSECONDS = 1_000_000
 _ONLY_PAUSES = ("SIGSTOP", "SIGTSTP", "SIGINT", "SIGTRAP")
 
 
@@ -86,12 +87,26 @@ class CoreNotes:
         return lowest - 1 if lowest >= 1 << 36 else self._arch.code_pointer_mask
 
     def threads(self) -> list[OsThread]:
-        threads = [OsThread(tid, self._first_threads_name if tid == self.pid else None) for tid in self.statuses]
+        times = self._cpu_seconds()
+        threads = [
+            OsThread(tid, self._first_threads_name if tid == self.pid else None, cpu_seconds=times.get(tid))
+            for tid in self.statuses
+        ]
         # gcore records each thread's last stop, which for all but the first is the debugger's own doing.
         signal = self._signals.get(threads[0].tid) if threads else None
         if signal and not (signal.name in _ONLY_PAUSES and self.is_from_debugger()):
             threads[0] = threads[0]._replace(signal=signal, was_killed=not self.is_from_debugger())
         return threads
+
+    def _cpu_seconds(self) -> dict[int, float]:
+        """Only the kernel fills them in. For the first thread it gives the whole process's, ended threads included."""
+        layout, times = self._layout("16xPP16xPPPP"), {}
+        for tid, status in self.statuses.items():
+            *_, user, user_micros, system, system_micros = layout.unpack_from(status)
+            if max(user_micros, system_micros) < _MICROSECONDS:
+                times[tid] = round(user + system + (user_micros + system_micros) / _MICROSECONDS, 6)
+        is_recorded = self.pid in self.statuses and any(times.values())
+        return {tid: seconds for tid, seconds in times.items() if is_recorded and tid != self.pid}
 
     def is_from_debugger(self) -> bool:
         return any(owner == b"GDB" for owner, _ in self.others) or len(self._signals) > 1
