@@ -2,11 +2,27 @@
 
 from __future__ import annotations
 
-from dbgplugin.model.descriptor import Arch, BackChain, RegisterBlock, SignalLayout
+from collections.abc import Mapping
+
+from dbgplugin.model.descriptor import Arch, BackChain, RegisterBlock, SignalLayout, Traps
 
 SP, LR, CTR, PC = 1, 65, 66, 67
 BACK_CHAIN = 68  # the word at sp, which does the work of a frame pointer
 _PT_REGS = (*range(32), PC, None, None, CTR, LR)
+_TRAP_BITS = {2: 64, 3: 32, (31, 68): 64, (31, 4): 32}  # tdi, twi, td and tw
+
+
+def _takes_trap(word: int, values: Mapping[int, int]) -> bool:
+    opcode = word >> 26
+    bits = _TRAP_BITS.get((opcode, word >> 1 & 0x3FF) if opcode == 31 else opcode)
+    left = values.get(word >> 16 & 31)
+    right = values.get(word >> 11 & 31) if opcode == 31 else (word & 0x7FFF) - (word & 0x8000)
+    if bits is None or left is None or right is None:
+        return False
+    left, right, sign = left % (1 << bits), right % (1 << bits), 1 << bits - 1
+    outcomes = left > right, left < right, left == right, left ^ sign > right ^ sign, left ^ sign < right ^ sign
+    return any(holds and word >> 21 + bit & 1 for bit, holds in enumerate(outcomes))
+
 
 LINUX_PPC64LE = Arch(
     name="ppc64le",
@@ -39,4 +55,5 @@ LINUX_PPC64LE = Arch(
     thread_exits=(bytes.fromhex("180041e8 01000038 02000044"),),  # ld r2, 24(r1); li r0, 1; sc
     elf_machine=21,
     prstatus=RegisterBlock(112, _PT_REGS),
+    traps=Traps("SIGTRAP", _takes_trap),
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dbgplugin.model.descriptor import Arch, BackChain, CloneCall, RegisterBlock, SignalLayout
+from dbgplugin.model.descriptor import Arch, BackChain, CloneCall, RegisterBlock, SignalLayout, Traps
 
 LINK, SP, PC = 14, 15, 65
 BACK_CHAIN = 100  # the word at sp, which does the work of a frame pointer in Java frames
@@ -39,5 +39,7 @@ LINUX_S390X = Arch(
     prstatus=RegisterBlock(112, _STATE),
     frame_registers=(11,),
     cfa_above_sp=SAVE_AREA,
+    traps=Traps("SIGFPE"),
+    fault_address_step=4096,
     signals_past_pc=("SIGILL", "SIGFPE"),
 )

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from enum import Enum, auto
 
 from dbgplugin.hotspot.code.signals import Judgement, Verdict, judge
-from dbgplugin.model.errors import TargetError
-from dbgplugin.model.registers import Registers
+from dbgplugin.model.descriptor import Arch
+from dbgplugin.model.errors import TargetError, attempt
+from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.target import Signal
 from dbgplugin.model.walk import Walk
 from dbgplugin.walk.session import Session
@@ -15,6 +17,27 @@ from dbgplugin.walk.session import Session
 def is_crash(session: Session, tid: int, signal: Signal, values: Mapping[int, int]) -> bool:
     """A fault that we are unsure of goes to the JVM, which aborts if it was a crash, and that stops the debugger."""
     return _judge(session, tid, signal, values).verdict is Verdict.CRASH
+
+
+class Trap(Enum):
+    """Whose a SIGTRAP is."""
+
+    DEBUGGER = auto()
+    JVM = auto()  # as with a fault, the JVM aborts if it was a crash
+    PROGRAM = auto()
+
+
+def shares_sigtrap(arch: Arch) -> bool:
+    return arch.traps is not None and arch.traps.is_taken is not None
+
+
+def whose_trap(session: Session, values: Mapping[int, int]) -> Trap:
+    """A step may end on a trap that has yet to run. If it will be taken, the signal can go to the JVM now."""
+    memory = session.process.memory
+    traps, pc = memory.arch.traps, values[memory.arch.pc]
+    if not (traps and traps.is_taken and traps.is_taken(attempt(lambda: memory.u32(pc)) or 0, values)):
+        return Trap.DEBUGGER
+    return Trap.JVM if session.jvm and session.jvm.code.contains(pc) else Trap.PROGRAM
 
 
 def excuse_harmless_signal(session: Session, walk: Walk, command: str) -> None:
@@ -34,6 +57,10 @@ def excuse_harmless_signal(session: Session, walk: Walk, command: str) -> None:
             walk.warnings.append(f"{stopped} is harmless: the JVM uses it {purpose}; {remedy}")
         elif verdict is Verdict.UNSURE:
             walk.warnings.append(f"{stopped} may be one that the JVM handles itself; {remedy}")
+    for stack in walk.threads if shares_sigtrap(target.arch) else ():
+        top = stack.frames[0].registers if stack.frames else None
+        if top and top.via == Via.REGISTERS and _is_check(session, top):
+            walk.warnings.append(f"thread {stack.tid} is at a trap, whose SIGTRAP is harmless; {remedy}")
     if walk.crash and (walk.crash.tid, Verdict.HARMLESS) in verdicts:
         walk.crash = None
 
@@ -42,6 +69,10 @@ def confirmation(on: bool) -> str:
     if on:
         return "The JVM's own signals now pass. A crash still stops the program."
     return "The JVM's own signals are treated as they were before."
+
+
+def _is_check(session: Session, registers: Registers) -> bool:
+    return judge(session.process, session.jvm, 0, Signal("SIGTRAP"), registers).verdict is Verdict.HARMLESS
 
 
 def _judge(session: Session, tid: int, signal: Signal, values: Mapping[int, int]) -> Judgement:

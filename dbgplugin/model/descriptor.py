@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -67,6 +67,14 @@ class InstructionSets(NamedTuple):
     flag: int
 
 
+class Traps(NamedTuple):
+    """Instructions that compare and may raise a signal. Generated code uses them for its checks."""
+
+    signal: str
+    # For SIGTRAP, which is also the debugger's: whether an instruction raises it, given the registers.
+    is_taken: Callable[[int, Mapping[int, int]], bool] | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Arch:
     """Registers go by their DWARF numbers. A pc with no DWARF number gets one that is otherwise unused."""
@@ -95,4 +103,6 @@ class Arch:
     cfa_above_sp: int = 0  # how far an unwind table's CFA lies above the caller's sp
     signal_names: tuple[str, ...] = ()  # from signal 1 on and without SIG, where they are not the usual ones
     signal_code_offset: int = 8  # in a siginfo; the error number has the other of 4 and 8
+    traps: Traps | None = None
+    fault_address_step: int = 1  # a fault's address is rounded down to a multiple of it
     signals_past_pc: tuple[str, ...] = ()  # those that leave the pc after the instruction that raised them

@@ -18,7 +18,7 @@ from tests.support.tools import gdb, program
 DIRECT_READS = Path(__file__).with_name("direct_reads_in_gdb.py")
 WARM_UP_SECONDS = 0.7
 GUEST_BASE = 1 << 40  # where qemu is to keep the memory of a 32-bit guest
-# gdb takes every SIGTRAP for its own.
+# A step from a trap would only meet it again.
 NO_TRAPS = ("-XX:+IgnoreUnrecognizedVMOptions", "-XX:-UseSIGTRAP")
 
 

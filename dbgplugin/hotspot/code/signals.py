@@ -9,10 +9,10 @@ from dbgplugin.hotspot.code.codecache import Blob
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.entries import Member
-from dbgplugin.model.errors import TargetError
+from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.registers import Registers
-from dbgplugin.model.target import SI_KERNEL, Signal
+from dbgplugin.model.target import SI_KERNEL, SI_USER, Signal
 from dbgplugin.process.process import Process
 
 FAULTS = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE")
@@ -25,6 +25,7 @@ ROUTINE = {
 }
 MAX_NULL_CHECKS = 1 << 16
 _NOT_MAPPED = 1  # a value of si_code
+_ALWAYS = 31  # the conditions of a trap by which generated code gives up
 _LARGEST_PAGE = 1 << 16
 _CPU_PROBES = ("VM_Version", "get_cpu_info")
 _DISPATCH_STUBS = ("vtable", "MethodHandles")
@@ -43,6 +44,7 @@ class Judgement(NamedTuple):
 
 _CRASH, _UNSURE = Judgement(Verdict.CRASH), Judgement(Verdict.UNSURE)
 _NULL_CHECK = Judgement(Verdict.HARMLESS, "to detect a null reference")
+_CHECK = Judgement(Verdict.HARMLESS, "for safepoints and for checks of references, indexes and types")
 _CPU_PROBE = Judgement(Verdict.HARMLESS, "to test the CPU as it starts")
 _SAFE_FETCH = Judgement(Verdict.HARMLESS, "to test whether an address can be read")
 
@@ -52,6 +54,8 @@ def judge(process: Process, jvm: Jvm | None, tid: int, signal: Signal, registers
         return _before_start(process, signal, registers.pc)
     if signal.name in ROUTINE:
         return Judgement(Verdict.HARMLESS, ROUTINE[signal.name])
+    if _is_check(jvm, signal, registers):
+        return _CHECK
     if signal.name not in FAULTS or (signal.code is not None and signal.address is None):
         return _CRASH  # it was sent, not raised by an instruction
     try:
@@ -61,6 +65,17 @@ def judge(process: Process, jvm: Jvm | None, tid: int, signal: Signal, registers
         return _in_generated_code(jvm, blob, tid, signal, registers)
     except TargetError:
         return _UNSURE
+
+
+def _is_check(jvm: Jvm, signal: Signal, registers: Registers) -> bool:
+    """Where no trap can be told by its instruction, the kernel gives its signal the code of one that was sent."""
+    traps = jvm.memory.arch.traps
+    if traps is None or signal.name != traps.signal or not jvm.code.contains(registers.pc):
+        return False
+    if traps.is_taken is None:
+        return signal.code == SI_USER
+    word = attempt(lambda: jvm.memory.u32(registers.pc)) or 0
+    return traps.is_taken(word, registers.others) and word >> 21 & 31 != _ALWAYS
 
 
 def _before_start(process: Process, signal: Signal, pc: int) -> Judgement:
