@@ -42,6 +42,15 @@ def is_stall(holdup: Holdup) -> bool:
     return (holdup.seconds or 0) >= LASTING_SECONDS or (holdup.lasting if holdup.lasted is None else holdup.lasted)
 
 
+def affected(graph: WaitGraph, finding: Finding) -> list[int]:
+    """A deadlock's are in its own order, though its unmounted virtual threads are listed apart."""
+    found = (*(graph.find(tid, None) for tid in finding.tids), *(graph.find(None, id) for id in finding.virtual_ids))
+    members = list(dict.fromkeys(at for at in found if at is not None))
+    if finding.kind == FindingKind.DEADLOCK and members:
+        return next((cycle for cycle in graph.cycles if members[0] in cycle), members)
+    return members
+
+
 def step(graph: WaitGraph, at: int) -> str:
     """Such as `"a" (tid 1) waits in C.m (C.java:2) for the mutex m, held by "b" (tid 2)`."""
     thread = graph.threads[at]
@@ -59,8 +68,8 @@ def _with_frames(threads: Sequence[Thread]) -> tuple[Thread, ...]:
     )
 
 
-def _finding(graph: WaitGraph, kind: str, text: str, affected: Sequence[int], culprit: int | None) -> Finding:
-    threads = [graph.threads[at] for at in affected]
+def _finding(graph: WaitGraph, kind: str, text: str, members: Sequence[int], culprit: int | None) -> Finding:
+    threads = [graph.threads[at] for at in members]
     tids = tuple(thread.tid for thread in threads if thread.tid is not None)
     virtual_ids = tuple(filter(None, map(virtual_id, threads)))
     if culprit is None:
@@ -70,6 +79,10 @@ def _finding(graph: WaitGraph, kind: str, text: str, affected: Sequence[int], cu
 
 def _count(threads: int, singular: str, plural: str) -> str:
     return f"1 thread {singular}" if threads == 1 else f"{threads:,} threads {plural}"
+
+
+def _at_least(seconds: float) -> str:
+    return f"at least {seconds - seconds % 0.1:,.1f} s"
 
 
 def _has_crashed(graph: WaitGraph, at: int) -> bool:
@@ -106,11 +119,11 @@ def _stalls(graph: WaitGraph) -> Iterator[Finding]:
         direct = {at: -1 for at, wait in graph.waits.items() if wait.kind == kind}
         in_cycles = {at for cycle in graph.cycles for at in cycle}
         edges = {at: owner for at, owner in graph.owners.items() if at not in in_cycles} | direct
-        affected = [at for at, end in graph.ends(edges).items() if end == -1]
+        held = [at for at, end in graph.ends(edges).items() if end == -1]
         culprit = max(stalling, key=lambda pair: pair[0] in graph.waits)[0]
         others = f", and so for {len(stalling) - 1:,} more" if len(stalling) > 1 else ""
-        text = f"{holdup_text(graph, culprit)}{others}. {_count(len(affected), 'is', 'are')} held up"
-        yield _finding(graph, finding_kind, text, affected, culprit)
+        text = f"{holdup_text(graph, culprit)}{others}. {_count(len(held), 'is', 'are')} held up"
+        yield _finding(graph, finding_kind, text, held, culprit)
 
 
 def holdup_text(graph: WaitGraph, at: int) -> str:
@@ -118,7 +131,7 @@ def holdup_text(graph: WaitGraph, at: int) -> str:
     holdup = thread.holdup
     assert holdup
     seconds = max(holdup.seconds or 0, (holdup.lasted and graph.report.interval) or 0)
-    waits = f"has waited at least {seconds:.1f} s" if seconds >= LASTING_SECONDS else "is waiting"
+    waits = f"has waited {_at_least(seconds)}" if seconds >= LASTING_SECONDS else "is waiting"
     if holdup.kind == WaitKind.SAFEPOINT:
         text = f"The JVM {waits} for {who(thread)} to reach a safepoint"
     else:
@@ -188,7 +201,7 @@ def _queue_text(graph: WaitGraph, waiters: list[int], edges: dict[int, int], dea
         (graph.waits[at].address, graph.owners.get(at)) == (first.address, edges.get(path[0])) for at in waiters
     )
     interval = graph.report.interval
-    text = f"{len(waiters):,} threads " + ("wait" if interval is None else f"have waited at least {interval:.1f} s")
+    text = f"{len(waiters):,} threads " + ("wait" if interval is None else f"have waited {_at_least(interval)}")
     text += "" if direct == len(waiters) else f" in one chain, {direct:,} of them"
     links = [_link(graph, at) for at in path[:-1]] or [_link(graph, last)]
     if len(links) > _LINKS_SPELLED:

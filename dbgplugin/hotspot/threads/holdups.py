@@ -116,9 +116,10 @@ def _is_in_critical_region(jvm: Jvm, thread: JavaThread) -> bool:
 def _loop_lines(jvm: Jvm, stack: Stack) -> tuple[int, ...]:
     """Bytecode is not decoded: an operand that looks like a branch is all but never followed by a step backwards."""
     site = stack.frames[0].site if stack.frames else None
-    if site is None or site.origin is None or site.line is not None:
+    blob = jvm.code.blob_at(site.pc) if site and site.kind == Kind.COMPILED and site.line is None else None
+    if blob is None:
         return ()
-    method = jvm.methods.at(site.origin.method)
+    method = jvm.methods.at(jvm.nmethod(blob).method)
     code = attempt(lambda: jvm.memory.read(method.code_start, method.code_size)) or b""
     heads = (found.start() + int.from_bytes(found[1], "big", signed=True) for found in _BACKWARD_BRANCH.finditer(code))
     return tuple(sorted({line for head in heads if head >= 0 and (line := jvm.methods.line(method, head))}))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from dbgplugin.diagnose.hangs import chain, holdup_text, is_stall, step
+from dbgplugin.diagnose.hangs import affected, chain, holdup_text, is_stall, step
 from dbgplugin.diagnose.wait_graph import WaitGraph
 from dbgplugin.model.report import Finding, Report, Thread
 from dbgplugin.model.waits import Examined, FindingKind, NoOwner, WaitKind
@@ -33,7 +33,7 @@ class Hangs:
 
     def finding(self, finding: Finding, style: Style) -> Iterator[tuple[str, str]]:
         """Labelled lines. A deadlock has one for each of its threads."""
-        members = [at for at in self._affected(finding) if at in self._graph.waits]
+        members = [at for at in affected(self._graph, finding) if at in self._graph.waits]
         is_spelled = finding.kind == FindingKind.DEADLOCK and members
         text = finding.text.partition(": ")[0] if is_spelled else finding.text
         is_grave = finding.kind not in (FindingKind.CONTENTION, FindingKind.BUSY)
@@ -72,11 +72,11 @@ class Hangs:
         """For each, the culprit or the cycle whole, then the top of each thread on the way there and of most others."""
         graph, seen = self._graph, set[int]()
         for finding in findings:
-            affected = self._affected(finding)
+            members = affected(graph, finding)
             culprit = graph.find(finding.culprit, finding.culprit_id)
             is_queue = finding.kind not in (FindingKind.DEADLOCK, FindingKind.BUSY)
-            whole = [] if is_queue else affected[: _STEPS_SHOWN if culprit is None else _GROUPS_OF_A_FINDING]
-            waiters = [at for at in affected if at in graph.waits] if is_queue else []
+            whole = [] if is_queue else members[: _STEPS_SHOWN if culprit is None else _GROUPS_OF_A_FINDING]
+            waiters = [at for at in members if at in graph.waits] if is_queue else []
             between = chain(graph, waiters)[1:][:_GROUPS_OF_A_FINDING] if waiters else []
             for at in ([] if culprit is None else [culprit]) + whole + between[::-1]:
                 if at not in seen:
@@ -92,15 +92,6 @@ class Hangs:
         if is_whole or wait is None or wait.frame is None:
             return Shown(group)
         return Shown(group, max(wait.frame, 0) + 1 + _CALLERS_OF_A_WAIT)
-
-    def _affected(self, finding: Finding) -> list[int]:
-        """In a deadlock's own order, where it has unmounted virtual threads too."""
-        find = self._graph.find
-        found = (*(find(tid, None) for tid in finding.tids), *(find(None, id) for id in finding.virtual_ids))
-        affected = list(dict.fromkeys(at for at in found if at is not None))
-        if finding.kind == FindingKind.DEADLOCK and affected:
-            return next((cycle for cycle in self._graph.cycles if affected[0] in cycle), affected)
-        return affected
 
     def _steps(self, label: str, threads: Sequence[int]) -> Iterator[tuple[str, str]]:
         for at in threads[:_STEPS_SHOWN]:
