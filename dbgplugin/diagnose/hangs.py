@@ -9,7 +9,7 @@ from dataclasses import replace
 from dbgplugin.diagnose.activity import asking_frame, awaited, doing, where, who
 from dbgplugin.diagnose.wait_graph import WaitGraph, id_of, name_of, pool_of, virtual_id
 from dbgplugin.model.report import Finding, Holdup, Report, Thread
-from dbgplugin.model.waits import LASTING_SECONDS, FindingKind, NoOwner, WaitKind
+from dbgplugin.model.waits import LASTING_SECONDS, Examined, FindingKind, NoOwner, WaitKind
 
 MANY = 3  # threads behind one owner
 BUSY_SHARE = 0.2  # of one CPU
@@ -82,7 +82,7 @@ def _count(threads: int, singular: str, plural: str) -> str:
 
 
 def _at_least(seconds: float) -> str:
-    return f"at least {seconds - seconds % 0.1:,.1f} s"
+    return f"at least {min(seconds, 1e9) * 10 // 1 / 10:,.1f} s"
 
 
 def _has_crashed(graph: WaitGraph, at: int) -> bool:
@@ -201,7 +201,10 @@ def _queue_text(graph: WaitGraph, waiters: list[int], edges: dict[int, int], dea
         (graph.waits[at].address, graph.owners.get(at)) == (first.address, edges.get(path[0])) for at in waiters
     )
     interval = graph.report.interval
-    text = f"{len(waiters):,} threads " + ("wait" if interval is None else f"have waited {_at_least(interval)}")
+    is_part = graph.report.examined and Examined.ALL_THREADS not in graph.report.examined
+    text = f"{'At least ' if is_part else ''}{len(waiters):,} threads " + (
+        "wait" if interval is None else f"have waited {_at_least(interval)}"
+    )
     text += "" if direct == len(waiters) else f" in one chain, {direct:,} of them"
     links = [_link(graph, at) for at in path[:-1]] or [_link(graph, last)]
     if len(links) > _LINKS_SPELLED:

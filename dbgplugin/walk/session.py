@@ -144,7 +144,7 @@ class Session:
             raise InputError(f"no thread has the id or name {' or '.join(missing)}", "list the threads with --all")
         warnings += (f"no thread has the id or name {word}" for word in missing)
         if not walked:
-            warnings.append(f"none of the threads is {' or '.join(options.states)}")
+            warnings.append(f"no {'such ' * bool(options.words)}thread is {' or '.join(options.states)}")
         return walked
 
     def _platform_stacks(
