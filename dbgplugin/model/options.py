@@ -19,6 +19,7 @@ class WalkOptions:
     locals: bool = False
     virtual: bool = False
     inlines: bool = False  # of every native frame, whatever that costs
+    explains: bool = False  # for the text of `explain`, which reads more of them than a plain walk
     states: tuple[str, ...] = ()  # only the threads in one of these
     thorough: bool = False  # look at what every unmounted virtual thread waits for, however many there are
 
