@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 
 from dbgplugin.model.errors import InputError
-from dbgplugin.model.options import DEFAULT_MAX_DEPTH, MODES, FileSearch, WalkOptions
+from dbgplugin.model.options import DEFAULT_MAX_DEPTH, MODES, STATES, FileSearch, WalkOptions
 from dbgplugin.model.report import Report, Triage
 from dbgplugin.records import saved
 from dbgplugin.triaging import reading
@@ -18,7 +18,8 @@ from dbgplugin.triaging.inputs import find_inputs
 def walk_core(
     path: str | os.PathLike[str],
     *,
-    thread: int | str | None = None,
+    thread: int | str | Iterable[int | str] | None = None,
+    state: str | Iterable[str] = (),
     mode: str = "vmx",
     max_depth: int | None = None,
     locals: bool = False,
@@ -33,9 +34,12 @@ def walk_core(
         raise InputError(f"there is no mode {mode!r}", f"choose from {', '.join(MODES)}")
     if max_depth is not None and max_depth < 1:
         raise InputError(f"a max_depth of {max_depth} leaves no frames", "give a number above 0, or None")
-    chosen = None if thread is None else str(thread)
+    chosen = () if thread is None else (str(thread),) if isinstance(thread, (int, str)) else tuple(map(str, thread))
+    states = tuple(map(str.upper, [state] if isinstance(state, str) else state))
+    if unknown := [name for name in states if name not in STATES]:
+        raise InputError(f"there is no state {unknown[0]!r}", f"choose from {', '.join(STATES)}")
     depth = max_depth or DEFAULT_MAX_DEPTH
-    options = WalkOptions(mode, depth, thread=chosen, locals=locals, virtual=virtual, inlines=inlines)
+    options = WalkOptions(mode, depth, thread=chosen, states=states, locals=locals, virtual=virtual, inlines=inlines)
     return reading.core_report(os.fspath(path), _search(exe, sysroot, lib_paths), options)
 
 

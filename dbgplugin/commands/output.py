@@ -28,11 +28,11 @@ def present(
     walk: Walk, arguments: Namespace, style: Style, alignments: Mapping[int, Alignment] | None = None
 ) -> Output:
     incomplete = arguments.strict and not all(stack.complete for stack in walk.threads)
-    return Output(_render(walk, arguments.format, style, alignments or {}), INCOMPLETE if incomplete else 0)
+    return Output(_render(walk, arguments, style, alignments or {}), INCOMPLETE if incomplete else 0)
 
 
-def _render(walk: Walk, form: str, style: Style, alignments: Mapping[int, Alignment]) -> Iterator[str]:
-    if form == "jstack":
+def _render(walk: Walk, arguments: Namespace, style: Style, alignments: Mapping[int, Alignment]) -> Iterator[str]:
+    if arguments.format == "jstack":
         from dbgplugin.render.text import jstack
 
         yield from jstack.render(walk)
@@ -40,7 +40,7 @@ def _render(walk: Walk, form: str, style: Style, alignments: Mapping[int, Alignm
     from dbgplugin.diagnose.diagnosis import diagnosed_report
 
     report = diagnosed_report(walk, alignments)
-    if form == "json":
+    if arguments.format == "json":
         from dbgplugin.render.json import json_report
 
         yield from json_report.render(report)
@@ -54,4 +54,4 @@ def _render(walk: Walk, form: str, style: Style, alignments: Mapping[int, Alignm
 
         return table(thread, alignments[thread.tid], style)
 
-    yield from render(report, style, side_by_side)
+    yield from render(report, style, side_by_side, arguments.group)

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, NoReturn
 
 from dbgplugin.model.errors import InputError
-from dbgplugin.model.options import DEFAULT_MAX_DEPTH, MODES, FileSearch, WalkOptions
+from dbgplugin.model.options import DEFAULT_MAX_DEPTH, MODES, STATES, FileSearch, WalkOptions
 
 if TYPE_CHECKING:
     from _typeshed import SupportsWrite
@@ -132,12 +132,16 @@ def walk_options(arguments: argparse.Namespace, selected: int | None = None) -> 
     """`selected` is the thread to walk when the arguments ask for no others."""
     if arguments.compare and arguments.format == "jstack":
         raise InputError("--compare has no place in the jstack format", "use it with --format text or json")
-    chosen = arguments.all or arguments.virtual or arguments.thread is not None
+    if arguments.compare and arguments.group:
+        raise InputError("--compare needs each thread on its own", "leave out --group")
+    chosen = arguments.all or arguments.virtual or arguments.thread or arguments.state or arguments.group
     return WalkOptions(
         mode=arguments.mode,
         max_depth=arguments.max_depth,
         tid=None if chosen else selected,
-        thread=arguments.thread,
+        thread=tuple(arguments.thread or ()),
+        states=tuple(arguments.state or ()),
+        thorough=arguments.query == "explain",
         locals=arguments.locals,
         virtual=arguments.virtual,
         inlines=arguments.inlines or arguments.compare,
@@ -148,7 +152,20 @@ def _add_walk_options(parser: argparse.ArgumentParser) -> None:
     what = parser.add_argument_group("what to walk")
     threads = what.add_mutually_exclusive_group()
     threads.add_argument("--all", action="store_true", help="every thread")
-    threads.add_argument("--thread", metavar="TID|NAME", help="the thread with this system id or name")
+    threads.add_argument(
+        "--thread",
+        metavar="TID|NAME",
+        action="append",
+        help="the threads with this system id, name or pattern such as 'pool-*'; may be repeated",
+    )
+    what.add_argument(
+        "--state",
+        metavar="STATE",
+        type=str.upper,
+        choices=STATES,
+        action="append",
+        help="only the Java threads in this state, such as BLOCKED; may be repeated",
+    )
     what.add_argument("--virtual", action="store_true", help="add unmounted virtual threads")
     what.add_argument(
         "--mode",
@@ -163,6 +180,7 @@ def _add_walk_options(parser: argparse.ArgumentParser) -> None:
     output = parser.add_argument_group("output")
     output.add_argument("--format", choices=FORMATS, default="text", help="jstack is the JVM's own thread dump format")
     output.add_argument("--json", dest="format", action="store_const", const="json", help="the same as --format json")
+    output.add_argument("--group", action="store_true", help="in text, print threads with the same stack once")
     output.add_argument("--locals", action="store_true", help="add arguments and locals, which may hold secrets")
     output.add_argument("--inlines", action="store_true", help="read inlined native functions in every frame; slower")
     output.add_argument("--compare", action="store_true", help="set the debugger's own backtrace beside the walk")
