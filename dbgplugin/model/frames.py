@@ -35,6 +35,7 @@ class Site(Frame):
     origin: JavaOrigin | None = field(default=None, repr=False)
     java_module: str | None = None  # such as java.base@21.0.10
     class_suffix: str = ""  # what older JVMs append to an anonymous class's name in a thread dump
+    unmapped: str | None = None  # the file:line of a thread dump, where Kotlin's source map gives another
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__

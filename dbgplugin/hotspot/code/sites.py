@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dbgplugin.hotspot.code.codecache import Blob
 from dbgplugin.hotspot.code.nmethod import Nmethod, PcRecord
 from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.metadata.kotlin import kotlin_lines
 from dbgplugin.hotspot.metadata.methods import Method
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.frames import JavaOrigin, Kind, Site
@@ -106,20 +107,24 @@ def _java_site(
     approximate: bool = False,
 ) -> Site:
     labels = jvm.classes.labels(method.holder)
+    kotlin = kotlin_lines(jvm, method, bci, line)
+    file, own_line = (method.file, line) if kotlin is None else kotlin.own[:2] if kotlin.own else (method.file, None)
     return Site(
         kind,
         pc,
         class_name=method.class_name,
         method=method.name,
         signature=method.signature,
-        file=method.file,
-        line=line,
+        file=file,
+        line=own_line,
         bci=bci,
         tier=tier,
         osr=osr,
         deoptimized=deoptimized,
         redefined=jvm.methods.is_redefined(method),
         approximate=approximate,
+        inlines=kotlin.inlines if kotlin else (),
+        unmapped=kotlin and f"{method.file}:{line}",
         origin=origin,
         java_module=labels.module,
         class_suffix=labels.suffix,

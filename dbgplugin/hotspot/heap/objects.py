@@ -294,10 +294,14 @@ class Objects:
         return self._value(self.mirror(klass), found) if found and found.is_static else None
 
     def _value(self, holder: int, field: JavaField) -> int:
-        layout = self._integers.get(field.signature)
+        return self.value_at(holder + field.offset, field.signature)
+
+    def value_at(self, address: int, signature: str) -> int:
+        """A field or an array element: an oop, or an integer (the bits of a float)."""
+        layout = self._integers.get(signature)
         if layout is None:
-            return self.load(holder + field.offset)
-        value: int = layout.unpack(self._memory.read(holder + field.offset, layout.size))[0]
+            return self.load(address)
+        value: int = layout.unpack(self._memory.read(address, layout.size))[0]
         return value
 
     # Arrays and strings
@@ -308,7 +312,7 @@ class Objects:
             raise CorruptError(f"the Java array at {array:#x} has a negative length")
         return length
 
-    def _first_element(self, array: int) -> tuple[int, int]:
+    def first_element(self, array: int) -> tuple[int, int]:
         """Its address and its size."""
         helper = self._layout_helper(array)
         if helper >= 0:
@@ -317,7 +321,7 @@ class Objects:
 
     def elements(self, array: int) -> list[int]:
         """The elements of an array of references that are not null."""
-        start, size = self._first_element(array)
+        start, size = self.first_element(array)
         length = self.length(array)
         if length > MAX_ARRAY_LENGTH:
             raise CorruptError(f"the Java array at {array:#x} has more than {MAX_ARRAY_LENGTH} elements")
@@ -331,7 +335,7 @@ class Objects:
         """A String, or a char[] as older JDKs name threads with. Past `limit` characters it ends in "..."."""
         value, coder = self.values(oop, "value", "coder")
         array = value or oop
-        start, size = self._first_element(array)
+        start, size = self.first_element(array)
         available = self.length(array) * size
         width = 2 if size == 2 or coder else 1
         data = self._memory.read(start, min(available, limit * width))

@@ -26,6 +26,7 @@ class JavaField(NamedTuple):
     signature: str
     offset: int  # in an instance, or for a static field in the class's mirror
     is_static: bool
+    is_injected: bool = False  # by the JVM, so that Java code cannot see it
 
 
 # By Klass and table, because a class can be unloaded and its memory reused. So it may outlive a stop.
@@ -90,7 +91,8 @@ class Fields:
                 self._names.symbol(memory.word(symbols + index * memory.word_size) & ~1)
                 for index in (row.name_index, row.signature_index)
             )
-            fields.setdefault(name, JavaField(name, signature, row.offset, bool(row.access & _ACC_STATIC)))
+            is_static = bool(row.access & _ACC_STATIC)
+            fields.setdefault(name, JavaField(name, signature, row.offset, is_static, row.injected))
         return fields
 
     def _extent(self, table: int, data: Member, element_size: int) -> tuple[int, int]:

@@ -29,12 +29,12 @@ def variables_at(jvm: Jvm, method: Method, bci: int | None) -> list[Variable]:
     """Those in scope, in slot order. Without `javac -g`, or without a bci, only the arguments are known."""
     table = _table(jvm, method)
     if table is None or method.is_native:
-        return _arguments(method)
+        return arguments_of(method)
     in_scope = {variable.slot: variable for scope, variable in table if max(bci or 0, 0) in scope}
     return sorted(in_scope.values())
 
 
-def _arguments(method: Method) -> list[Variable]:
+def arguments_of(method: Method) -> list[Variable]:
     arguments = [] if method.access_flags & ACC_STATIC else [Variable(0, "this", "Ljava/lang/Object;")]
     slot = len(arguments)
     for index, signature in enumerate(_TYPE.findall(method.signature[1:].rpartition(")")[0])):

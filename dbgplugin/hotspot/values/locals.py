@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from array import array
+from collections.abc import Callable
 
 from dbgplugin.hotspot.heap.objects import PRIMITIVES, Objects
 from dbgplugin.hotspot.jvm import Jvm
@@ -27,8 +28,10 @@ _SIZES = {"Z": 4, "B": 4, "C": 4, "S": 4, "I": 4, "F": 4, "J": 8, "D": 8}
 class Locals:
     """Lives for one report."""
 
-    def __init__(self, jvm: Jvm) -> None:
+    def __init__(self, jvm: Jvm, show: Callable[[int], LocalValue] | None = None) -> None:
+        """`show` gives what stands for an oop, in place of a short description."""
         self._jvm = jvm
+        self._object = show or self._in_short
         self._layouts: dict[Site, tuple[list[Variable], list[Value]]] = {}
         self._deoptimizations = Deoptimizations(jvm)
         self._lossy: set[int] = set()  # of the stack being filled, by id
@@ -91,7 +94,7 @@ class Locals:
             raw = raw << 32 | bits
         return self._object(raw) if size is None else primitive(variable.signature, raw)
 
-    def _object(self, oop: int) -> LocalValue:
+    def _in_short(self, oop: int) -> LocalValue:
         objects = self._jvm.objects
         if not oop:
             return None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from dbgplugin.hotspot.code.codecache import Blob
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
@@ -24,23 +26,35 @@ def register_count(structs: VmStructs) -> int:
 
 def saved_registers(jvm: Jvm, pc: int) -> dict[int, int]:
     """Bytes above the sp of the stub that `pc` returns to, by HotSpot's number for the register."""
-    structs, blob = jvm.structs, jvm.code.blob_at(pc)
-    found = None if blob is None or blob.is_nmethod else _oop_map(structs, blob, pc - blob.code_start)
-    if found is None:
+    blob = jvm.code.blob_at(pc)
+    if blob is None or blob.is_nmethod:
         return {}
-    data, count = found
+    callee_saved = jvm.structs.constant(vm.OOP_MAP_VALUE[2])
+    entries = _stack_entries(jvm, blob, pc - blob.code_start)
+    return {register: place for kind, register, place in entries if kind == callee_saved}
+
+
+def argument_handles(jvm: Jvm, wrapper: Blob) -> list[int]:
+    """Bytes above its sp of the slots to which a native method's wrapper gives C code pointers."""
+    oop = jvm.structs.constant(vm.OOP_MAP_OOP)
+    return [place for kind, _, place in _stack_entries(jvm, wrapper, None) if kind == oop]
+
+
+def _stack_entries(jvm: Jvm, blob: Blob, offset: int | None) -> Iterator[tuple[int, int, int]]:
+    """Each one's kind, the register that it stands for, and its place. With no offset, those of the first map."""
+    structs = jvm.structs
+    data, count = _oop_map(structs, blob, offset) or (0, 0)
     stream = CompressedStream(jvm.memory, data, data + _bounded(count) * _LONGEST_ENTRY, byte_bias(structs))
     type_mask, shift, callee_saved, derived = map(structs.constant, vm.OOP_MAP_VALUE)
-    first_slot, places = register_count(structs), {}
+    first_slot = register_count(structs)
     for _ in range(count):
         entry = stream.unsigned()
         register = stream.unsigned() if entry & type_mask in (callee_saved, derived) else 0
-        if entry & type_mask == callee_saved and entry >> shift >= first_slot:
-            places[register] = ((entry >> shift) - first_slot) * SLOT_BYTES
-    return places
+        if entry >> shift >= first_slot:
+            yield entry & type_mask, register, ((entry >> shift) - first_slot) * SLOT_BYTES
 
 
-def _oop_map(structs: VmStructs, blob: Blob, offset: int) -> tuple[int, int] | None:
+def _oop_map(structs: VmStructs, blob: Blob, offset: int | None) -> tuple[int, int] | None:
     """The address of its entries, and their number."""
     field = structs.field
     maps = field(vm.BLOB_OOP_MAPS)(blob.address)
@@ -49,13 +63,13 @@ def _oop_map(structs: VmStructs, blob: Blob, offset: int) -> tuple[int, int] | N
     if not structs.has(vm.OOP_MAP_SET):
         count = _bounded(field(vm.OLD_MAP_SET_COUNT)(maps))
         for oop_map in structs.memory.words(field(vm.OLD_MAP_SET_DATA)(maps), count):
-            if field(vm.OLD_MAP_PC)(oop_map) == offset:
+            if offset in (None, field(vm.OLD_MAP_PC)(oop_map)):
                 return field(vm.OLD_MAP_DATA)(oop_map), field(vm.OLD_MAP_COUNT)(oop_map)
         return None
     pairs, size = maps + structs.size_of(vm.OOP_MAP_SET), structs.size_of(vm.OOP_MAP_PAIR)
     end = pairs + _bounded(field(vm.OOP_MAP_SET_COUNT)(maps)) * size
     for pair in range(pairs, end, size):
-        if field(vm.OOP_MAP_PAIR_PC)(pair) == offset:
+        if offset in (None, field(vm.OOP_MAP_PAIR_PC)(pair)):
             oop_map = end + field(vm.OOP_MAP_PAIR_MAP)(pair)
             return oop_map + structs.size_of(vm.OOP_MAP), field(vm.OOP_MAP_COUNT)(oop_map)
     return None

@@ -150,7 +150,7 @@ def _frame_line(site: Site) -> str:
     elif site.file is None:
         place = "Unknown Source"
     else:
-        place = site.file if site.line is None else f"{site.file}:{site.line}"
+        place = site.unmapped or (site.file if site.line is None else f"{site.file}:{site.line}")
     module = f"{site.java_module}/" if site.java_module else ""
     return "\tat " + printable(f"{site.class_name}{site.class_suffix}.{site.method}({module}{place})") + "\n"
 
