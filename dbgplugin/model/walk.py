@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from dbgplugin.model.frames import StackFrame
-from dbgplugin.model.report import Crash, Holdup, Jvm, Wait
+from dbgplugin.model.report import Crash, Holdup, Jvm, PendingException, Wait
 from dbgplugin.model.stops import Stop
 
 UNKNOWN_STATE = "UNKNOWN"  # of a Java thread whose state cannot be read
@@ -24,6 +24,7 @@ class ThreadDetails:
     activity: str | None = None  # what the state stands for: sleeping, parking or on object monitor
     address: int | None = None  # of the JavaThread, which the JVM's thread dump calls tid
     mounted_id: int | None = None  # java_id of the virtual thread that this one carries
+    pending_exception: PendingException | None = None
 
 
 @dataclass
