@@ -22,7 +22,16 @@ def diagnose(report: Report) -> Report:
     if report.crash:
         others = tuple(_explained(report, crash) for crash in other_crashes(report))
         report = replace(report, crash=_explained(report, report.crash), other_crashes=others)
-    return replace(report, findings=report.findings or tuple(found for find in FINDERS for found in find(report)))
+    if report.findings:
+        return report
+    report = replace(report, findings=tuple(found for find in FINDERS for found in find(report)))
+    if report.examined and not any(
+        one.wait or one.holdup or one.cpu_share for one in (*report.threads, *report.unlisted)
+    ):
+        return report
+    from dbgplugin.diagnose.hangs import with_hangs
+
+    return with_hangs(report)
 
 
 def diagnosed_report(walk: Walk, alignments: Mapping[int, Alignment] | None = None) -> Report:

@@ -9,36 +9,43 @@ from dbgplugin.diagnose.frames import is_application_java, is_java
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.report import Crash, Frame, Report, Thread
 from dbgplugin.model.target import SI_KERNEL
+from dbgplugin.model.waits import FindingKind
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text import frame_text
 from dbgplugin.render.text import report as plain
+from dbgplugin.render.text.hangs import Hangs
 from dbgplugin.render.text.style import Role, Style
 
 _FINDINGS_SHOWN = 10
-_STACKS_OF_A_FINDING = 3
 _LABEL_WIDTH = len("Called by: ")
 
 
 def render(report: Report, style: Style) -> Iterator[str]:
     """Pieces of text, each ending a line, for a report that has been diagnosed."""
-    for label, text in _answer(report, style):
-        yield f"{style.paint(Role.HEADING, f'{label}:'.ljust(_LABEL_WIDTH))}{text}\n"
+    hangs = Hangs(report)
+    for label, text in _answer(report, hangs, style):
+        yield f"{style.paint(Role.HEADING, (label and f'{label}:').ljust(_LABEL_WIDTH))}{text}\n"
     yield "\n"
-    threads = _threads_that_matter(report)
-    yield from plain.stacks(replace(report, threads=threads), style)
-    if hidden := len(report.threads) - len(threads):
-        yield f"\n{hidden:,} {'other ' if threads else ''}threads are not shown; a plain walk or --json has them all.\n"
+    shown = _stacks_that_matter(report, hangs)
+    yield from plain.stacks(replace(report, deadlocks=()) if report.findings else report, style, shown=shown)
+    listed = {id(thread) for one in shown for thread in one.threads}
+    if hidden := sum(id(thread) not in listed for thread in report.threads):
+        yield f"\n{hidden:,} {'other ' if shown else ''}threads are not shown; a plain walk or --json has them all.\n"
 
 
-def _answer(report: Report, style: Style) -> Iterator[tuple[str, str]]:
-    if report.crash:
+def _answer(report: Report, hangs: Hangs, style: Style) -> Iterator[tuple[str, str]]:
+    if report.crash and not _is_hang_killed(report):
         yield from _crash(report.crash, report.crashed_thread, style)
     for finding in report.findings[:_FINDINGS_SHOWN]:
-        yield "Finding", f"{printable(finding.text)} [{printable(finding.kind)}]"
+        yield from hangs.finding(finding, style)
     if more := len(report.findings[_FINDINGS_SHOWN:]):
         yield "Finding", f"and {more:,} more, which --json lists"
+    if report.crash and report.crash.cause and _is_hang_killed(report):
+        yield "Ended", f"{printable(report.crash.cause.text)} [killed]"
     if not report.crash and not report.findings:
-        yield "No crash", "no thread had a fatal signal" + (", but some are deadlocked" if report.deadlocks else "")
+        yield "No crash", "no thread had a fatal signal"
+    if not report.crash or _was_killed(report):
+        yield from hangs.doubts()
     for note in report.notes:
         yield "Note", printable(note)
     for label, text in (("Host", report.host), ("Command", report.command_line)):
@@ -88,12 +95,22 @@ def _java_callers(frames: tuple[Frame, ...], blame: int) -> list[int]:
     return [nearest] if own is None else [nearest, own]
 
 
-def _threads_that_matter(report: Report) -> tuple[Thread, ...]:
-    """The crashed one, then each finding's culprit and a few of those that it affects."""
-    tids: list[int | None] = [report.crash.tid] if report.crash else []
-    for finding in report.findings[:_FINDINGS_SHOWN]:
-        tids += [finding.culprit, *finding.tids[:_STACKS_OF_A_FINDING]]
-    deadlocked = {name for cycle in report.deadlocks for name in cycle}
-    tids += [thread.tid for thread in report.threads if thread.name in deadlocked]
-    by_tid = {thread.tid: thread for thread in report.threads if thread.tid is not None}
-    return tuple(by_tid[tid] for tid in dict.fromkeys(tids) if tid in by_tid)
+def _stacks_that_matter(report: Report, hangs: Hangs) -> list[plain.Shown]:
+    """Those that crashed, then those of each hang. A signal that was only sent to get a core shows nothing."""
+    crashes = [] if _is_hang_killed(report) else [crash.tid for crash in (report.crash, *report.other_crashes) if crash]
+    deadlocked = {name for cycle in report.deadlocks for name in cycle} if not report.findings else set()
+    by_tid = {thread.tid: thread for thread in report.threads}
+    alone = [by_tid[tid] for tid in crashes[: 1 + _FINDINGS_SHOWN] if tid in by_tid]
+    alone += (thread for thread in report.threads if thread.name in deadlocked and thread.tid not in crashes)
+    found = hangs.stacks(
+        [finding for finding in report.findings[:_FINDINGS_SHOWN] if finding.kind in FindingKind.HANGS]
+    )
+    return [*(plain.Shown([thread]) for thread in alone), *(one for one in found if one.threads[0].tid not in crashes)]
+
+
+def _was_killed(report: Report) -> bool:
+    return bool(report.crash and report.crash.cause and report.crash.cause.kind == "killed")
+
+
+def _is_hang_killed(report: Report) -> bool:
+    return _was_killed(report) and any(finding.kind in FindingKind.HANGS for finding in report.findings)
