@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from dbgplugin.diagnose.frames import is_application_java, is_java
 from dbgplugin.model.frames import Kind
-from dbgplugin.model.report import Crash, Frame, Report, Thread
+from dbgplugin.model.report import Crash, Frame, PendingException, Report, Thread
 from dbgplugin.model.target import SI_KERNEL
 from dbgplugin.model.waits import FindingKind
 from dbgplugin.render.escape import printable
@@ -71,10 +71,19 @@ def _crash(crash: Crash, thread: Thread | None, style: Style) -> Iterator[tuple[
     at = "" if crash.address is None or crash.code == SI_KERNEL else f" at address {crash.address:#x}"
     who = f'"{thread.name}" (tid {crash.tid})' if thread else f"tid {crash.tid}"
     yield "Thread", printable(f"{who}, with {crash.signal}{at}" if crash.signal else who)
+    if thread and thread.pending_exception:
+        yield "Pending", _pending(thread.pending_exception, any(frame.kind == Kind.JNI for frame in frames))
     if cause.next_step:
         yield "Next", printable(cause.next_step)
     for note in cause.notes:
         yield "Note", printable(note)
+
+
+def _pending(exception: PendingException, in_jni: bool) -> str:
+    text = f"a {printable(exception.class_name)} had been thrown in this thread, and not yet caught or cleared"
+    if in_jni:
+        text += "; after a JNI call that throws, its result is no good and C code must check with ExceptionCheck"
+    return text if exception.address is None else f"{text}. 'print {exception.address:#x}' shows it"
 
 
 def _blamed(index: int, frame: Frame, style: Style) -> str:
