@@ -7,7 +7,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from dbgplugin.commands.new_file import new_file
-from dbgplugin.commands.parser import add_file_options, file_search
+from dbgplugin.commands.parser import add_file_options, file_search, positive
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.render.escape import printable
@@ -16,7 +16,9 @@ from dbgplugin.targets.core.opening import open_core
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("core", metavar="CORE", help="an ELF core, plain or compressed")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("core", metavar="CORE", nargs="?", help="an ELF core, plain or compressed")
+    source.add_argument("--pid", metavar="PID", type=positive, help="a live JVM, which is paused briefly and runs on")
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the slim core to write")
     parser.add_argument("--locals", action="store_true", help="also keep what --locals shows, which may hold secrets")
     parser.add_argument("--virtual", action="store_true", help="also keep unmounted virtual threads")
@@ -24,13 +26,33 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    options = WalkOptions(locals=arguments.locals, virtual=arguments.virtual)
+    (_of_process if arguments.pid else _of_core)(arguments, options)
+    return 0
+
+
+def _of_core(arguments: Namespace, options: WalkOptions) -> None:
     source, output = arguments.core, arguments.output
     if os.path.exists(source) and os.path.exists(output) and os.path.samefile(source, output):
         raise InputError(f"{output} is the original core, which is never overwritten", "name another file with -o")
     with open_core(source, file_search(arguments, source)) as core, new_file(output, like=os.stat(source)) as file:
-        warnings = shrink(core, file, WalkOptions(locals=arguments.locals, virtual=arguments.virtual))
-        size = file.tell()
+        warnings, size = shrink(core, file, options), file.tell()
+    _tell(output, warnings, size, f"{core.file.size / (1 << 20):,.1f} MiB")
+
+
+def _of_process(arguments: Namespace, options: WalkOptions) -> None:
+    if sys.platform != "linux":
+        raise InputError("slim cores can be made only of processes on Linux", "save 'jstack-walk pid PID --json'")
+    from dbgplugin.commands import live
+    from dbgplugin.slim.live_core import shrink_live
+
+    with live.reading(arguments) as jvm:
+        with new_file(arguments.output, like=jvm.process.memory_status()) as file:
+            warnings, size = shrink_live(jvm, file, options), file.tell()
+        _tell(arguments.output, warnings, size, f"process {arguments.pid}")
+
+
+def _tell(output: str, warnings: list[str], size: int, origin: str) -> None:
     for warning in warnings:
         print(printable(f"warning: {warning}"), file=sys.stderr)
-    print(printable(f"Wrote {output}: {size / (1 << 20):,.1f} MiB, from {core.file.size / (1 << 20):,.1f} MiB"))
-    return 0
+    print(printable(f"Wrote {output}: {size / (1 << 20):,.1f} MiB, from {origin}"))

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import os
+import signal
 import sys
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -15,8 +16,8 @@ from dbgplugin.commands.parser import file_search, shell_parser
 from dbgplugin.frontends.shell.errands import ANSWER, FOLDER_VARIABLE, REQUEST, TEXT
 from dbgplugin.model.errors import InputError, JstackWalkError
 from dbgplugin.render.text.style import Style
+from dbgplugin.targets.live import access, tasks
 
-_TO_ATTACH = "use sudo, or in a container add the SYS_PTRACE capability"
 _TO_ATTACH_ON_A_MAC = "macOS lets a debugger into a notarised JDK only once it is signed again, as docs/macos.md shows"
 
 
@@ -40,10 +41,10 @@ def serve(driver: Driver) -> None:
 
 
 def refusal(pid: int, why: str) -> InputError:
-    return InputError(
-        f"cannot attach to process {pid}: {why.strip().rstrip('.')}",
-        _TO_ATTACH_ON_A_MAC if sys.platform == "darwin" else _TO_ATTACH,
-    )
+    why = why.strip().rstrip(".")
+    if sys.platform == "linux":
+        return access.refusal(pid, why)
+    return InputError(f"cannot attach to process {pid}: {why}", _TO_ATTACH_ON_A_MAC)
 
 
 def _backtraces(driver: Driver, request: dict[str, Any]) -> dict[str, object]:
@@ -54,8 +55,37 @@ def _backtraces(driver: Driver, request: dict[str, Any]) -> dict[str, object]:
 def _walk(driver: Driver, request: dict[str, Any], folder: Path) -> dict[str, object]:
     arguments = shell_parser(request["words"]).parse_args(request["words"])
     driver.debugger.attachment.rehearse(arguments.pid, file_search(arguments))
-    with driver.attached(arguments.pid, with_symbols=arguments.compare):
-        output = examine(driver.debugger, arguments, Style(request["terminal"]), interactive=False)
+    death = access.died(arguments.pid)
+    with _kept_stopped(arguments.pid), driver.attached(arguments.pid, with_symbols=arguments.compare):
+        try:
+            output = examine(driver.debugger, arguments, Style(request["terminal"]), interactive=False)
+        except Exception:
+            if _has_ended(arguments.pid):  # each debugger has errors of its own for that
+                raise death from None
+            raise
+        has_died = _has_ended(arguments.pid)
     with open(folder / TEXT, "w", encoding="utf-8", errors="surrogatepass", newline="") as text:
         text.writelines(output.text)
-    return {"status": output.status}
+    return {"status": output.status, **({"died": str(death)} if has_died else {})}
+
+
+def _has_ended(pid: int) -> bool:
+    if sys.platform == "linux":
+        return tasks.living_thread(pid) is None
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return True
+    return False
+
+
+@contextmanager
+def _kept_stopped(pid: int) -> Iterator[None]:
+    """lldb sends SIGCONT as it detaches, so a process that was stopped has to be stopped again."""
+    was_stopped = tasks.is_stopped(pid)
+    try:
+        yield
+    finally:
+        if was_stopped and not tasks.is_stopped(pid):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGSTOP)

@@ -47,12 +47,13 @@ def test_pid_says_why_it_cannot(zoo, tmp_path):
     thread = max(map(int, os.listdir(f"/proc/{zoo.pid}/task")))
     assert f"a thread of process {zoo.pid}" in jstack_walk("pid", thread, status=2).stderr
     assert "there is no process" in jstack_walk("pid", 1 << 40, status=2).stderr
-    assert "no gdb or lldb on PATH" in jstack_walk("pid", zoo.pid, status=2, env={"PATH": str(tmp_path)}).stderr
+    compare = partial(jstack_walk, "pid", zoo.pid, "--compare", status=2, env={"PATH": str(tmp_path)})
+    assert "no gdb or lldb on PATH" in compare().stderr
     (said,) = in_gdb(f"shell {COMMAND} pid {zoo.pid}", pid=zoo.pid)
     assert "is already debugging process" in said
     (tmp_path / "gdb").write_text("#!/bin/sh\necho Python scripting is not supported in this copy of GDB.\n")
     (tmp_path / "gdb").chmod(0o755)
-    assert "is not supported in this" in jstack_walk("pid", zoo.pid, status=2, env={"PATH": str(tmp_path)}).stderr
+    assert "is not supported in this" in compare().stderr
 
 
 @DEBUGGERS

@@ -7,7 +7,6 @@ import os
 import platform
 import re
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from dbgplugin.commands.output import Output
 from dbgplugin.frontends.shell import launch
 from dbgplugin.model.comparison import Backtrace, DebuggerFrame
 from dbgplugin.model.errors import InputError
+from dbgplugin.targets.live.access import check_process
 
 if TYPE_CHECKING:
     from dbgplugin.process.process import Process
@@ -35,12 +35,14 @@ _PIECE = 1 << 20
 @contextmanager
 def walk_process(pid: int, wanted: str | None, words: Sequence[str], terminal: bool) -> Iterator[Output]:
     """The process runs again before any of the text is made."""
-    _check_process(pid)
+    check_process(pid)
     with (
         _errand(*launch.choose(wanted), {"words": words, "terminal": terminal}) as (answer, folder),
         open(folder / TEXT, encoding="utf-8", errors="surrogatepass", newline="") as text,
     ):
         yield Output(iter(lambda: text.read(_PIECE), ""), answer["status"])
+    if "died" in answer:  # what was read before that has been shown
+        raise InputError(answer["died"])
 
 
 def core_backtraces(
@@ -67,29 +69,6 @@ def _executable(core: ElfCore, process: Process) -> str | None:
     folders = filter(None, (*core.search.lib_paths, core.search.core_folder))
     moved = [os.path.join(folder, os.path.basename(program)) for folder in folders]
     return next(filter(os.path.isfile, [(core.search.sysroot or "") + program, *moved]), None)
-
-
-def _check_process(pid: int) -> None:
-    try:
-        os.kill(pid, 0)
-    except (ProcessLookupError, OverflowError):
-        raise InputError(f"there is no process {pid}", "find the JVM's id with 'jps' or 'pgrep java'") from None
-    except PermissionError:
-        raise InputError(f"process {pid} belongs to another user", "run as that user, or with sudo") from None
-    if pid == os.getpid():
-        raise InputError(f"process {pid} is jstack-walk itself", "find the JVM's id with 'jps' or 'pgrep java'")
-    if sys.platform == "linux":
-        status = dict(re.findall(r"^(\w+):\s*(\S*)", Path(f"/proc/{pid}/status").read_text("latin-1"), re.MULTILINE))
-        if status["Tgid"] != str(pid):
-            raise InputError(
-                f"{pid} is a thread of process {status['Tgid']}", f"use 'pid {status['Tgid']} --thread {pid}'"
-            )
-        if status["TracerPid"] != "0":
-            raise InputError(
-                f"process {status['TracerPid']} is already debugging process {pid}", "walk it there, or detach that"
-            )
-        if status["State"] == "Z" and status["Threads"] == "1":
-            raise InputError(f"process {pid} has ended", "if it left a core, use 'jstack-walk core'")
 
 
 @contextmanager

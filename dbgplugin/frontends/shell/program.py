@@ -66,17 +66,26 @@ def _run(words: list[str]) -> int:
     if arguments.command in ("core", "pc"):
         return _print(_core(arguments))
     if arguments.command == "pid":
-        from dbgplugin.frontends.shell import errands
-
-        walk_options(arguments)  # a mistake in them should not cost the process a pause
-        with errands.walk_process(arguments.pid, arguments.debugger, words, sys.stdout.isatty()) as output:
-            return _print(output)
+        return _pid(arguments, words)
     return _print(Output(f"{line}\n" for line in _about_installation(arguments)))
 
 
 def _print(output: Output) -> int:
     sys.stdout.writelines(output.text)
     return output.status
+
+
+def _pid(arguments: Namespace, words: list[str]) -> int:
+    walk_options(arguments)  # a mistake in them should not cost the process a pause
+    if sys.platform == "linux" and not (arguments.debugger or arguments.compare):
+        from dbgplugin.commands import live
+
+        with live.reading(arguments) as jvm:
+            return _print(live.examine(jvm, arguments, Style(sys.stdout.isatty())))
+    from dbgplugin.frontends.shell import errands
+
+    with errands.walk_process(arguments.pid, arguments.debugger, words, sys.stdout.isatty()) as output:
+        return _print(output)
 
 
 def _about_installation(arguments: Namespace) -> list[str]:

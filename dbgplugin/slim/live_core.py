@@ -1,0 +1,102 @@
+"""Slim cores of a live JVM. Its snapshot is dressed as the core that the kernel would have written of it."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from dbgplugin.formats.elf.headers import Header, Note
+from dbgplugin.formats.files import File
+from dbgplugin.model.errors import JstackWalkError
+from dbgplugin.model.memory import PAGE_SIZE
+from dbgplugin.model.options import FileSearch, WalkOptions
+from dbgplugin.model.target import MemoryRange, OsThread
+from dbgplugin.process.process import Process
+from dbgplugin.slim.shrink import shrink
+from dbgplugin.slim.writer import write_core
+from dbgplugin.targets.core.elf_core import ElfCore
+from dbgplugin.targets.core.notes import NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, SIGNATURE_NOTE
+from dbgplugin.targets.live.running import RunningProcess
+from dbgplugin.targets.live.snapshot import Snapshot
+from dbgplugin.walk.live import LiveJvm
+
+_UNKNOWN = b"\xa5"  # as for memory that is left out: a pointer to nowhere
+
+
+def shrink_live(jvm: LiveJvm, file: BinaryIO, options: WalkOptions) -> list[str]:
+    """A slim core keeps more than a walk reads. That is copied as far as a rehearsal foresees it."""
+    glimpse = jvm.rehearse(lambda session: session.walk(options))
+    with suppress(JstackWalkError), _as_core(jvm.process, glimpse, jvm.search) as core:
+        shrink(core, io.BytesIO(), options)
+    reading = jvm.read(lambda session: session.walk(options), options)
+    with _as_core(jvm.process, reading.snapshot, jvm.search) as core:
+        core.warnings += reading.warnings
+        return shrink(core, file, options)
+
+
+class _LiveCore(ElfCore):
+    """Its file holds only the notes."""
+
+    def __init__(self, file: File, search: FileSearch, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        super().__init__(file, search)
+        self.pid = snapshot.pid  # by which its files are found
+
+    def read(self, address: int, size: int) -> bytes:
+        return self._snapshot.read(address, size)
+
+    def mappings(self) -> Sequence[MemoryRange]:
+        return self._snapshot.mappings()
+
+
+@contextmanager
+def _as_core(process: RunningProcess, snapshot: Snapshot, search: FileSearch) -> Iterator[ElfCore]:
+    """As in any core, ids are those of the process's own PID namespace, which its locks record too."""
+    with open(os.memfd_create("notes"), "wb") as file:
+        write_core(file, process.header, _notes(process, snapshot), [], Process(snapshot))
+        file.flush()
+        yield _LiveCore(File(f"/proc/self/fd/{file.fileno()}"), search, snapshot)
+
+
+def _notes(process: RunningProcess, snapshot: Snapshot) -> Iterator[Note]:
+    header = process.header
+    size = max(map(len, snapshot.register_sets.values()), default=0)
+    for thread in snapshot.threads():
+        if registers := snapshot.register_sets.get(thread.tid) or _sp_and_pc(header, snapshot, thread.tid, size):
+            yield Note(b"CORE", NT_PRSTATUS, _status(header, thread, registers))
+    yield Note(b"CORE", NT_PRPSINFO, _process_info(process, snapshot))
+    yield Note(b"CORE", NT_AUXV, process.auxv)
+    files = [mapping for mapping in snapshot.mappings() if (mapping.path or "").startswith("/")]
+    rows = (header.layout("PPP").pack(file.start, file.end, file.file_offset // PAGE_SIZE) for file in files)
+    names = (os.fsencode(file.path or "") + b"\0" for file in files)
+    yield Note(b"CORE", NT_FILE, b"".join([header.layout("PP").pack(len(files), PAGE_SIZE), *rows, *names]))
+    if process.signature_mask:
+        yield Note(*SIGNATURE_NOTE, process.signature_mask)
+
+
+def _sp_and_pc(header: Header, snapshot: Snapshot, tid: int, size: int) -> bytes | None:
+    """Of a thread that was not stopped. The format has no way to say that the other registers are unknown."""
+    if tid not in snapshot.resting or snapshot.arch.prstatus is None:
+        return None
+    known, word = snapshot.registers(tid), header.layout("P")
+    values = (None if number is None else known.get(number) for number in snapshot.arch.prstatus.numbers)
+    words = (_UNKNOWN * word.size if value is None else word.pack(value) for value in values)
+    return b"".join(words).ljust(size, _UNKNOWN)
+
+
+def _status(header: Header, thread: OsThread, registers: bytes) -> bytes:
+    """struct elf_prstatus: no signal, the id, and all of the CPU time as the user's."""
+    seconds, microseconds = divmod(round(1e6 * (thread.cpu_seconds or 0)), 1_000_000)
+    head = header.layout("16xPPi12x8P").pack(0, 0, thread.inner_tid or thread.tid, seconds, microseconds, *[0] * 6)
+    return head + registers + bytes(header.word_size)  # no floating-point registers follow
+
+
+def _process_info(process: RunningProcess, snapshot: Snapshot) -> bytes:
+    """struct elf_prpsinfo: the id, the name, and the program without its arguments."""
+    name = next((thread.name for thread in snapshot.threads() if thread.tid == process.pid), None) or ""
+    before_id = 24 if process.header.word_size == 8 else 12
+    fields = process.inner_pid or process.pid, name.encode()[:15], os.fsencode(process.program)[:79]
+    return process.header.layout(f"{before_id}xi12x16s80s").pack(*fields)

@@ -1,0 +1,190 @@
+"""A running Linux process, of which snapshots are taken."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from dbgplugin.formats.elf import headers as elf
+from dbgplugin.model.errors import InputError, TargetError
+from dbgplugin.model.memory import PAGE_SIZE
+from dbgplugin.model.target import OsThread
+from dbgplugin.targets.core.elf_core import arch_of
+from dbgplugin.targets.core.notes import SIGNATURE_NOTE, CoreNotes
+from dbgplugin.targets.live import access, tasks
+from dbgplugin.targets.live.pages import Pages, pages_between
+from dbgplugin.targets.live.proc import read_maps
+from dbgplugin.targets.live.ptrace import Pause
+from dbgplugin.targets.live.snapshot import Snapshot
+
+_RED_ZONE = 288  # the largest of any ABI
+_TOP_OF_STACK = 1 << 16  # bytes that are copied whether or not a walk has asked for them
+_QUIET_SECONDS = 0.0002  # of CPU time; being stopped and let go costs a thread less than this
+_SYSTEM_CALL_SIZE = 8  # some CPUs step back over the call that they will repeat
+_STUCK_NAMED = 10
+
+
+class Changes(NamedTuple):
+    """The threads whose stacks are not as they were in the snapshot before."""
+
+    ran: list[OsThread]
+    touched: list[OsThread]  # while they slept, as when the collector moves an object that they refer to
+
+    def without(self, tids: Collection[int]) -> Changes:
+        return Changes(*([thread for thread in threads if thread.tid not in tids] for threads in self))
+
+
+class RunningProcess:
+    def __init__(self, pid: int) -> None:
+        """Raises an InputError that says why it cannot be attached to."""
+        access.check_process(pid)
+        self.pid = pid
+        self._tid = tasks.living_thread(pid) or pid
+        try:
+            with open(f"/proc/{self._tid}/exe", "rb") as program:
+                self.header = elf.read_header(lambda offset, size: os.pread(program.fileno(), size, offset))
+            self.arch = arch_of(self.header)
+            self.program = os.readlink(f"/proc/{self._tid}/exe")
+            self._memory = os.open(f"/proc/{self._tid}/mem", os.O_RDONLY)  # needs the same right as attaching
+        except (OSError, TargetError) as error:
+            raise access.refusal(pid, getattr(error, "strerror", None) or str(error)) from None
+        self.auxv = tasks.read_entry(pid, self._tid, "auxv")
+        self.inner_pid = tasks.inner_id(pid, pid)
+        self.signature_mask = b""  # as in NT_ARM_PAC_MASK
+        self.timed_at = 0.0  # when the threads' CPU times were last read, by the monotonic clock
+        self._threads: dict[int, OsThread] = {}
+        self._stuck: list[int] = []
+        self._wanted: set[int] = set()  # pages that were read before, and so probably will be again
+
+    def close(self) -> None:
+        os.close(self._memory)
+
+    def memory_status(self) -> os.stat_result:
+        """Its owner and permissions, which a copy of its memory should have too."""
+        return os.fstat(self._memory)
+
+    def has_ended(self) -> bool:
+        with suppress(OSError):
+            if not os.pread(self._memory, 1, 0):  # its memory is gone, even if another process has its id by now
+                return True
+        self._tid = tasks.living_thread(self.pid) or 0
+        return not self._tid
+
+    def glimpse(self) -> Snapshot:
+        """For a rehearsal: it stops nothing. Only threads that are blocked have an sp and a pc."""
+        self._describe_threads()
+        resting = {tid: place for tid in self._threads if (place := tasks.resting_place(self.pid, tid))}
+        snapshot = Snapshot(self.arch, self.pid, self._memory, read_maps(self._tid), Pages(()), None)
+        snapshot.resting, snapshot.described = resting, list(self._threads.values())
+        snapshot.pages = Pages(self._stack_pages(snapshot))
+        snapshot.pages.copy(self._tid)
+        return snapshot
+
+    @contextmanager
+    def paused(self, earlier: Snapshot) -> Iterator[tuple[Snapshot, Changes]]:
+        """A snapshot that has what was read of earlier ones.
+
+        Whatever can be done before or after the pause is, and threads that have been idle are stopped first.
+        """
+        self._wanted = set(filter(earlier.can_change, self._wanted | earlier.used))
+        pages, stacks = Pages(self._wanted | self._stack_pages(earlier)), self._stack_contents(earlier)
+        idle, busy = self._describe_threads()
+        if self.has_ended():
+            raise access.died(self.pid)
+        with Pause(self.pid, (idle, busy), self._stuck) as pause:
+            tid = next(iter(pause.registers), self._tid)
+            failed = pages.copy(tid)
+            if pause.signature_mask != self.signature_mask:
+                self._learn_signature_mask(pause.signature_mask)
+            snapshot = Snapshot(self.arch, self.pid, self._memory, read_maps(tid), pages, pause)
+            for page in failed:
+                snapshot.copy(page)
+            if not tasks.is_alive(self.pid, tid) and self.has_ended():
+                raise access.died(self.pid)
+            if not snapshot.is_paused:
+                raise InputError(f"the memory of process {self.pid} takes too long to read", "is it swapped out?")
+            self._note_stuck(snapshot, pause.stuck)
+            known = self._threads
+            snapshot.described = [known.get(tid) or self._describe(tid) for tid in (*pause.registers, *pause.stuck)]
+            yield snapshot, self._changes(snapshot, stacks, set(busy))
+        order = {tid: index for index, tid in enumerate(known)}
+        snapshot.described.sort(key=lambda thread: order.get(thread.tid, len(order)))
+
+    def check(self, snapshot: Snapshot) -> None:
+        """After a walk, and before asking whether the snapshot missed anything."""
+        snapshot.check_late_reads(read_maps(self._tid))
+
+    def _describe_threads(self) -> tuple[list[int], list[int]]:
+        """Gives those that have been idle since it was last called, and the others."""
+        before = {tid: thread.cpu_seconds or 0 for tid, thread in self._threads.items()}
+        self.timed_at = time.monotonic()
+        self._threads = {tid: self._describe(tid) for tid in tasks.thread_ids(self.pid)}
+        batches: tuple[list[int], list[int]] = [], []
+        for tid, thread in self._threads.items():
+            batches[(thread.cpu_seconds or 0) - before.get(tid, -1) > _QUIET_SECONDS].append(tid)
+        return batches
+
+    def _describe(self, tid: int) -> OsThread:
+        known = self._threads.get(tid)
+        inner = known.inner_tid if known else tasks.inner_id(self.pid, tid) if self.inner_pid else None
+        name, seconds = tasks.name_of(self.pid, tid), tasks.cpu_seconds(self.pid, tid)
+        return OsThread(tid, name, cpu_seconds=seconds, inner_tid=inner)
+
+    @staticmethod
+    def _stack_tops(snapshot: Snapshot) -> Iterator[tuple[int, int, int, range]]:
+        """Each thread's id, sp, pc and the mapping of its stack."""
+        for thread in snapshot.threads():
+            if (place := snapshot.place(thread.tid)) and (mapping := snapshot.mapping_at(place[0])):
+                yield thread.tid, *place, range(mapping.start, mapping.end)
+
+    def _stack_pages(self, snapshot: Snapshot) -> set[int]:
+        pages: set[int] = set()
+        for _, sp, _, stack in self._stack_tops(snapshot):
+            pages.update(pages_between(max(sp - _RED_ZONE, stack.start), min(sp + _TOP_OF_STACK, stack.stop)))
+        return pages
+
+    def _stack_contents(self, snapshot: Snapshot) -> dict[int, tuple[int, int, bytes]]:
+        """The last page of a stack holds the thread's own data, in which the kernel notes each CPU that it runs on."""
+        return {
+            tid: (sp, pc, snapshot.held(sp, min(sp + _TOP_OF_STACK, stack.stop - PAGE_SIZE)))
+            for tid, sp, pc, stack in self._stack_tops(snapshot)
+        }
+
+    @staticmethod
+    def _changes(snapshot: Snapshot, stacks: dict[int, tuple[int, int, bytes]], busy: Collection[int]) -> Changes:
+        changes = Changes([], [])
+        for thread in snapshot.described:
+            sp, pc = snapshot.place(thread.tid) or (0, 0)
+            old_sp, old_pc, contents = stacks.get(thread.tid, (0, 0, b""))
+            if sp != old_sp or abs(pc - old_pc) > _SYSTEM_CALL_SIZE:
+                changes.ran.append(thread)
+                for page in pages_between(max(sp - _RED_ZONE, 0), sp + _TOP_OF_STACK):
+                    if not snapshot.copy(page) and page >= sp:
+                        break
+            elif not snapshot.pages.shows(sp, contents):
+                (changes.ran if thread.tid in busy else changes.touched).append(thread)
+        return changes
+
+    def _note_stuck(self, snapshot: Snapshot, stuck: Sequence[int]) -> None:
+        self._stuck = list(stuck)
+        snapshot.resting = {tid: place for tid in stuck if (place := tasks.resting_place(self.pid, tid))}
+        for tid in stuck[:_STUCK_NAMED]:
+            where = tasks.read_entry(self.pid, tid, "wchan").decode(errors="replace").strip("0")
+            snapshot.warnings.append(
+                f"thread {tid} did not stop: it waits in the kernel{f', in {where},' if where else ''} and cannot be "
+                "interrupted, so of its registers only sp and pc are known"
+                if tid in snapshot.resting
+                else f"thread {tid} did not stop: it is busy in the kernel or gets no CPU, so its registers are unknown"
+            )
+        if len(stuck) > _STUCK_NAMED:
+            snapshot.warnings.append(f"{len(stuck) - _STUCK_NAMED} more threads did not stop")
+
+    def _learn_signature_mask(self, note: bytes) -> None:
+        self.signature_mask = note
+        mask = CoreNotes(self.arch, [elf.Note(*SIGNATURE_NOTE, note)]).code_pointer_mask()
+        if mask != self.arch.code_pointer_mask:
+            self.arch = replace(self.arch, code_pointer_mask=mask)

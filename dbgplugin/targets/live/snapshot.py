@@ -1,0 +1,179 @@
+"""One moment of a running process, as a Target. It knows when it was asked for more than it copied at that moment."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from struct import Struct
+
+from dbgplugin.model.descriptor import Arch
+from dbgplugin.model.errors import CutOffError, ReadError, TargetError
+from dbgplugin.model.memory import PAGE_SIZE
+from dbgplugin.model.target import MemoryRange, OsThread
+from dbgplugin.targets.live.pages import Pages, pages_between, read_page
+from dbgplugin.targets.live.proc import parse_maps
+from dbgplugin.targets.live.ptrace import Pause
+
+NOT_COPIED = "it was not copied during the pause"
+
+
+class Snapshot:
+    """While its pause lasts, it copies whatever it is asked for. Afterwards, a page that it lacks is one of three:
+
+    - not mapped at that moment, and so an error, as in a core;
+    - a library's code or constants, which cannot have changed, and so read late;
+    - missed. It is read late too, so that a walk can go on and show what else it needs, but that walk is then only a
+      rehearsal. Once the snapshot is sealed, such a page is an error.
+    """
+
+    debug_info = kept_facts = None
+
+    def __init__(self, arch: Arch, pid: int, memory: int, maps: bytes, pages: Pages, pause: Pause | None) -> None:
+        """`memory` is the descriptor of /proc/PID/mem. With no pause it is of no one moment, and only for rehearsal."""
+        self.arch = arch
+        self.pid = pid
+        self.pages = pages
+        self.described: list[OsThread] = []
+        self.register_sets = pause.registers if pause else {}
+        self.resting: dict[int, tuple[int, int]] = {}  # the sp and pc of threads that were not stopped
+        self.warnings: list[str] = []
+        self.used: set[int] = set()  # pages
+        self.missed: set[int] = set()
+        self.is_sealed = False
+        self.reach = 0  # bytes to copy as well, on each side of a page that turns out to be needed
+        self._memory = memory
+        self._maps = maps
+        self._pause = pause
+        self._more: dict[int, bytes] = {}  # empty for a page that could not be read
+        self._read_late: set[MemoryRange] = set()
+        self._refused: set[int] = set()  # missed before it was sealed
+        assert arch.prstatus
+        self._numbers = arch.prstatus.numbers
+        self._layout = Struct(f"{arch.byte_order}{len(self._numbers)}{'Q' if arch.word_size == 8 else 'I'}")
+        self._sp_at, self._pc_at = self._numbers.index(arch.sp), self._numbers.index(arch.pc)
+
+    @property
+    def is_paused(self) -> bool:
+        return self._pause is not None and self._pause.is_holding
+
+    def allow(self, seconds: float) -> None:
+        """Ends the pause this long from now, at the latest."""
+        if self._pause:
+            self._pause.allow(seconds)
+
+    def threads(self) -> Sequence[OsThread]:
+        return self.described
+
+    def registers(self, tid: int) -> Mapping[int, int]:
+        if tid in self.register_sets:
+            values = zip(self._numbers, self._layout.unpack_from(self.register_sets[tid]))
+            return {number: value for number, value in values if number is not None}
+        if tid in self.resting:
+            return dict(zip((self.arch.sp, self.arch.pc), self.resting[tid]))
+        raise TargetError("the thread did not stop")
+
+    def place(self, tid: int) -> tuple[int, int] | None:
+        """Its sp and pc."""
+        if tid not in self.register_sets:
+            return self.resting.get(tid)
+        values = self._layout.unpack_from(self.register_sets[tid])
+        return values[self._sp_at], values[self._pc_at]
+
+    def mappings(self) -> Sequence[MemoryRange]:
+        return self._table
+
+    def read(self, address: int, size: int) -> bytes:
+        offset = address % PAGE_SIZE
+        if offset + size <= PAGE_SIZE:
+            return self._page(address - offset, address)[offset : offset + size]
+        pages = [self._page(page, max(page, address)) for page in pages_between(address, address + size)]
+        return b"".join(pages)[offset : offset + size]
+
+    def held(self, start: int, end: int) -> bytes:
+        """As much of this range as it has, without reading more."""
+        pieces = []
+        for page in pages_between(start, end):
+            if not (data := self.pages.get(page) or self._more.get(page)):
+                break
+            pieces.append(data)
+        return b"".join(pieces)[start % PAGE_SIZE :][: max(end - start, 0)]
+
+    def copy(self, page: int) -> bool:
+        """Adds a page while the pause lasts. False if it has the page already, or cannot have it."""
+        if self.pages.has(page) or page in self._more or not self.is_paused:
+            return False
+        data = read_page(self._memory, page)
+        if self.is_paused:
+            self._more[page] = data
+        return bool(self._more.get(page))
+
+    def mapping_at(self, address: int) -> MemoryRange | None:
+        ranges = self._table
+        index = bisect_right(self._starts, address) - 1
+        return ranges[index] if index >= 0 and address < ranges[index].end else None
+
+    def can_change(self, page: int) -> bool:
+        mapping = self._readable_at(page)
+        if mapping is None:
+            return False
+        return "w" in (mapping.permissions or "") or not (mapping.path or "").startswith(("/", "[vdso]"))
+
+    def check_late_reads(self, maps: bytes) -> None:
+        """A library that was read late must still be loaded. `maps` are today's; none are left once it has died."""
+        if maps and maps != self._maps:
+            for gone in self._read_late.difference(parse_maps(maps)):
+                self.missed.update(page for page in self._more if gone.start <= page < gone.end)
+
+    def seal(self) -> None:
+        self.is_sealed = True
+        for page in self.missed:
+            self._more.pop(page, None)
+        self._refused |= self.missed
+        self.missed = set()
+
+    def _page(self, page: int, address: int) -> bytes:
+        self.used.add(page)
+        if data := self.pages.get(page):
+            return data
+        if page not in self._more and self.reach and self.can_change(page):
+            self._copy_around(page)
+        self.copy(page)
+        if page not in self._more:
+            self._more[page] = self._late(page, address)
+        if data := self._more[page]:
+            return data
+        # What the process could read may differ from its file, which must then not stand in.
+        raise (CutOffError if self._readable_at(page) else ReadError).at(address)
+
+    def _copy_around(self, page: int) -> None:
+        """If it is too late for this pause, the next one copies them."""
+        mapping = self.mapping_at(page)
+        assert mapping
+        for near in range(max(page - self.reach, mapping.start), min(page + self.reach, mapping.end), PAGE_SIZE):
+            self.used.add(near)
+            self.copy(near)
+
+    def _readable_at(self, page: int) -> MemoryRange | None:
+        mapping = self.mapping_at(page)
+        return mapping if mapping and mapping.permissions != "---" else None
+
+    def _late(self, page: int, address: int) -> bytes:
+        mapping = self._readable_at(page)
+        if mapping is None:
+            return b""
+        if self.can_change(page) or page in self._refused:
+            self.missed.add(page)
+            if self.is_sealed:
+                raise CutOffError.at(address, NOT_COPIED)
+        else:
+            self._read_late.add(mapping)
+        return read_page(self._memory, page)
+
+    @cached_property
+    def _table(self) -> list[MemoryRange]:
+        return parse_maps(self._maps)
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [mapping.start for mapping in self._table]

@@ -1,0 +1,97 @@
+"""What Linux's /proc says of a process's threads. Any of them may end at any moment, and then has no answer."""
+
+from __future__ import annotations
+
+import os
+import signal
+from typing import NamedTuple
+
+_PF_EXITING, _PF_SIGNALED, _PF_KTHREAD = 0x4, 0x400, 0x200000
+
+
+class TaskState(NamedTuple):
+    letter: str  # R running, S sleeping, D waiting in the kernel, T stopped, and so on
+    is_ending: bool
+    is_kernels: bool
+    cpu_ticks: int
+
+
+def read_entry(pid: int, tid: int, name: str) -> bytes:
+    """A small file of a thread's. There may be tens of thousands to read, and `open` takes three times as long."""
+    try:
+        descriptor = os.open(f"/proc/{pid}/task/{tid}/{name}", os.O_RDONLY)
+        try:
+            return os.read(descriptor, 1 << 16)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return b""
+
+
+def thread_ids(pid: int) -> list[int]:
+    try:
+        return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
+    except OSError:
+        return []
+
+
+def thread_count(pid: int) -> int:
+    """Far quicker than listing them: each is a folder, and so a link to the folder above it."""
+    try:
+        return os.stat(f"/proc/{pid}/task").st_nlink - 2
+    except OSError:
+        return 0
+
+
+def state_of(pid: int, tid: int) -> TaskState | None:
+    fields = read_entry(pid, tid, "stat").rpartition(b")")[2].split()
+    if len(fields) < 29:
+        return None
+    letter, flags, pending = fields[0].decode(), int(fields[6]), int(fields[28])
+    is_ending = letter in "ZX" or flags & (_PF_EXITING | _PF_SIGNALED) or pending >> (signal.SIGKILL - 1) & 1
+    return TaskState(letter, bool(is_ending), bool(flags & _PF_KTHREAD), int(fields[11]) + int(fields[12]))
+
+
+def is_alive(pid: int, tid: int) -> bool:
+    state = state_of(pid, tid)
+    return state is not None and not state.is_ending
+
+
+def living_thread(pid: int) -> int | None:
+    """A process's first thread may end before the others, and takes /proc/PID/maps and its like with it."""
+    return pid if is_alive(pid, pid) else next((tid for tid in thread_ids(pid) if is_alive(pid, tid)), None)
+
+
+def is_stopped(pid: int) -> bool:
+    """As by SIGSTOP or Ctrl-Z."""
+    state = state_of(pid, living_thread(pid) or pid)
+    return state is not None and state.letter == "T"
+
+
+def status_of(pid: int, tid: int) -> dict[str, list[str]]:
+    lines = read_entry(pid, tid, "status").decode(errors="replace").split("\n")
+    return {key: value.split() for key, _, value in (line.partition(":") for line in lines) if key}
+
+
+def name_of(pid: int, tid: int) -> str | None:
+    return read_entry(pid, tid, "comm")[:-1].decode(errors="replace") or None
+
+
+def inner_id(pid: int, tid: int) -> int | None:
+    """Its id in its own PID namespace, if that is not ours."""
+    ids = status_of(pid, tid).get("NSpid", ())
+    return int(ids[-1]) if len(ids) > 1 else None
+
+
+def cpu_seconds(pid: int, tid: int) -> float | None:
+    """To the nanosecond where the kernel keeps that, and else to the clock tick."""
+    if nanoseconds := int(read_entry(pid, tid, "schedstat").partition(b" ")[0] or 0):
+        return nanoseconds / 1e9
+    state = state_of(pid, tid)
+    return state.cpu_ticks / os.sysconf("SC_CLK_TCK") if state else None
+
+
+def resting_place(pid: int, tid: int) -> tuple[int, int] | None:
+    """The sp and pc of a thread that is blocked. The kernel tells these without stopping it."""
+    fields = read_entry(pid, tid, "syscall").split()
+    return (int(fields[-2], 16), int(fields[-1], 16)) if len(fields) >= 3 and int(fields[-2], 16) else None
