@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import gdb
 
+from dbgplugin.arch import by_name
 from dbgplugin.commands import signals
 from dbgplugin.hotspot.code.signals import FAULTS, ROUTINE
 from dbgplugin.model.errors import JstackWalkError
@@ -26,13 +28,14 @@ class SignalFilter(gdb.Function):
     def __init__(self, debugger: GdbSessions) -> None:
         super().__init__(_CONDITION)
         self._debugger = debugger
-        self._catchpoint: int | None = None
+        self._catchpoints: list[int] = []
+        self._passes_trap = False
         self._earlier: dict[str, str] = {}
 
     def switch(self, on: bool) -> str:
-        if self._catchpoint is not None:
-            gdb.execute(f"delete {self._catchpoint}", to_string=True)
-            self._catchpoint = None
+        while self._catchpoints:
+            gdb.execute(f"delete {self._catchpoints.pop()}", to_string=True)
+        self._pass_trap(False)
         names = (*FAULTS, *ROUTINE)
         if on:
             for name, *answers in _HANDLING.findall(gdb.execute("info signals", to_string=True)):
@@ -40,14 +43,36 @@ class SignalFilter(gdb.Function):
                 if name in names:
                     self._earlier.setdefault(name, " ".join(actions))
             gdb.execute(f"handle {' '.join(names)} nostop noprint pass", to_string=True)
-            gdb.execute(f"catch signal {' '.join(FAULTS)}", to_string=True)
-            self._catchpoint = int(gdb.parse_and_eval("$bpnum"))
-            gdb.execute(f"condition {self._catchpoint} ${_CONDITION}()", to_string=True)
+            self._catch(" ".join(FAULTS), "")
+            with suppress(JstackWalkError):  # a CPU that is not supported
+                if signals.shares_sigtrap(by_name(gdb.selected_inferior().architecture().name())):
+                    self._catch("SIGTRAP", "1")
         while self._earlier and not on:
             gdb.execute("handle {} {}".format(*self._earlier.popitem()), to_string=True)
         return signals.confirmation(on)
 
-    def invoke(self, *_: gdb.Value) -> bool:
+    def _catch(self, names: str, argument: str) -> None:
+        gdb.execute(f"catch signal {names}", to_string=True)
+        self._catchpoints.append(int(gdb.parse_and_eval("$bpnum")))
+        gdb.execute(f"condition {self._catchpoints[-1]} ${_CONDITION}({argument})", to_string=True)
+
+    def _pass_trap(self, on: bool) -> None:
+        """Decided at each SIGTRAP, since gdb would also pass those of its own breakpoints and steps."""
+        if on != self._passes_trap:
+            gdb.execute(f"with confirm off -- handle SIGTRAP {'pass' if on else 'nopass'}", to_string=True)
+            self._passes_trap = on
+
+    def _at_trap(self) -> bool:
+        whose = signals.Trap.DEBUGGER
+        with suppress(JstackWalkError), self._debugger.unwinder.suspension():
+            session = self._debugger.session()
+            whose = signals.whose_trap(session, read_registers(session.process.arch, gdb.newest_frame()))
+        self._pass_trap(whose is signals.Trap.JVM)
+        return whose is signals.Trap.PROGRAM
+
+    def invoke(self, *is_trap: gdb.Value) -> bool:
+        if is_trap:
+            return self._at_trap()
         signal, frame = pending_signal(), gdb.newest_frame()
         if signal is None:
             return False

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _MACH_SETTING = "platform.plugin.darwin.ignored-exceptions"
 _TOO_LATE = "jwalk: lldb is keeping this fault from the JVM; detach, give 'jwalk signals', and attach again\n"
 _NO_REASON = (lldb.eStopReasonNone, lldb.eStopReasonInvalid)
+_SIGTRAP = 5
 _hooks: dict[int, str] = {}  # by debugger
 _sides: dict[int, LldbSessions] = {}  # lldb makes the hook, and gives it nothing of ours
 
@@ -44,6 +45,11 @@ def switch(side: LldbSessions, on: bool) -> str:
     return signals.confirmation(on)
 
 
+def _has_sigtrap(thread: lldb.SBThread) -> bool:
+    """One that lldb knows as its own has another reason."""
+    return bool(thread.GetStopReason() == lldb.eStopReasonSignal and thread.GetStopReasonDataAtIndex(0) == _SIGTRAP)
+
+
 class PassTheJvmsSignals:
     def __init__(self, target: lldb.SBTarget, arguments: lldb.SBStructuredData, _: object) -> None:
         pass
@@ -56,10 +62,17 @@ class PassTheJvmsSignals:
             target = target_of(process)
             for thread in stopped:
                 signal, tid = target.signal_of(thread), thread.GetThreadID()
-                if target.is_core or signal is None or signal.name not in (*FAULTS, *ROUTINE):
+                is_trap = signals.shares_sigtrap(target.arch) and _has_sigtrap(thread)
+                if target.is_core or not (is_trap or (signal and signal.name in (*FAULTS, *ROUTINE))):
                     return True
                 side = _sides[process.GetTarget().GetDebugger().GetID()]
                 side.turn_to(context)
+                if signal is None:
+                    is_jvms = signals.whose_trap(side.session(), target.registers(tid)) is signals.Trap.JVM
+                    process.GetUnixSignals().SetShouldSuppress(_SIGTRAP, not is_jvms)
+                    if is_jvms:
+                        continue
+                    return True
                 if signals.is_crash(side.session(), tid, signal, target.registers(tid)):
                     return True
                 if thread.GetStopReason() == lldb.eStopReasonException:
