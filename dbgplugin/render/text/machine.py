@@ -57,7 +57,7 @@ def fault_lines(crash: Crash, style: Style) -> Iterator[str]:
     """For a fault: after a signal that was sent, the registers are those of a system call."""
     if crash.registers is None or crash.pointees is None:
         return
-    yield f"{style.paint(Role.HEADING, 'Instruction:')} {printable(crash.instruction or 'cannot be read')}\n"
+    yield f"\n{style.paint(Role.HEADING, 'Instruction:')} {printable(crash.instruction or 'cannot be read')}\n"
     width = max(map(len, crash.registers), default=0)
     cells = {name: f"  {printable(name):{width}} {value:<#18x}" for name, value in crash.registers.items()}
     for name, pointee in crash.pointees.items():

@@ -1,0 +1,112 @@
+"""A method's bytecode as the JVM has rewritten it: its instructions, and the flow of control among them."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Collection, Sequence
+
+from dbgplugin.model.errors import CorruptError
+
+L2I, INVOKEVIRTUAL, INVOKEINTERFACE, INVOKEDYNAMIC = 136, 182, 185, 186
+USING_A_WHOLE_INT = frozenset({96, 100, 104, 128, 130, 133, 134, 135})  # iadd, isub, imul, ior, ixor, i2l, i2f, i2d
+NARROWING_AN_INT = frozenset({120, 126, 145, 146, 147})  # ishl, iand, i2b, i2c, i2s
+_ILOAD, _ALOAD_0, _LDC, _LDC_W, _IINC, _GOTO, _RET, _TABLESWITCH, _LOOKUPSWITCH = (
+    21,
+    42,
+    18,
+    19,
+    132,
+    167,
+    169,
+    170,
+    171,
+)
+RETURNS, _ATHROW, _WIDE, _GOTO_W, _JSR_W = range(172, 178), 191, 196, 200, 201
+_BRANCHES = frozenset({*range(153, 169), 198, 199})
+_LENGTHS = {
+    **dict.fromkeys([16, _LDC, *range(21, 26), *range(54, 59), _RET, 188], 2),
+    **dict.fromkeys([17, _LDC_W, 20, _IINC, *_BRANCHES, *range(178, INVOKEINTERFACE), 187, 189, 192, 193], 3),
+    197: 4,
+    INVOKEINTERFACE: 5,
+    INVOKEDYNAMIC: 5,
+    _GOTO_W: 5,
+    _JSR_W: 5,
+}
+# By part of the name of one of HotSpot's own bytecodes. One that fuses several overwrites only the first of them.
+_ORIGINALS = {
+    "getfield": 180,
+    "putfield": 181,
+    "aload_0": _ALOAD_0,
+    "access_0": _ALOAD_0,
+    "iload": _ILOAD,
+    "icaload": _ILOAD,
+    "invoke": INVOKEVIRTUAL,
+    "switch": _LOOKUPSWITCH,
+    "aldc_w": _LDC_W,
+    "aldc": _LDC,
+    "return": RETURNS[-1],
+}
+END = -1  # where a return leads
+
+
+class Bytecode:
+    """`names` are those of the JVM's bytecodes by number, which for its own differ between releases."""
+
+    def __init__(self, code: bytes, names: Sequence[str]) -> None:
+        self.opcodes: dict[int, int] = {}  # by bci, and as the class file had them
+        self._next: dict[int, list[int]] = {}
+        bci = 0
+        try:
+            while bci < len(code):
+                opcode = self.opcodes[bci] = _original(code[bci], names)
+                length, self._next[bci] = _flow(code, bci, opcode)
+                bci += length
+        except (IndexError, struct.error):
+            raise CorruptError(f"the bytecode at index {bci} is damaged") from None
+        self._handlers: set[int] = set()
+        # Only an exception leads to these, and any instruction may throw one.
+        self._handlers = self.opcodes.keys() - self.after(0) - {0}
+
+    def after(self, bci: int, avoiding: Collection[int] = ()) -> set[int]:
+        """What can run later, END included, by paths that go no further than any of `avoiding`."""
+        pending = [*self._next.get(bci, ()), *self._handlers]
+        seen = set(pending)
+        while pending:
+            at = pending.pop()
+            fresh = set() if at in avoiding else set(self._next.get(at, ())) - seen
+            seen |= fresh
+            pending += fresh
+        return seen
+
+    def from_entry(self, avoiding: Collection[int]) -> set[int]:
+        return {0} if 0 in avoiding else {0} | self.after(0, avoiding)
+
+
+def _original(opcode: int, names: Sequence[str]) -> int:
+    if opcode <= _JSR_W:
+        return opcode
+    name = names[opcode]
+    original = next((original for part, original in _ORIGINALS.items() if part in name), None)
+    if original is None:
+        raise CorruptError(f"the bytecode has a {name}, which hides an instruction")
+    return original
+
+
+def _flow(code: bytes, bci: int, opcode: int) -> tuple[int, list[int]]:
+    """The instruction's length, and where it may lead."""
+    if opcode in (_TABLESWITCH, _LOOKUPSWITCH):
+        table = bci + 4 & ~3
+        default, first = struct.unpack_from(">2i", code, table)
+        if opcode == _TABLESWITCH:
+            count = struct.unpack_from(">i", code, table + 8)[0] - first + 1
+            end, offsets = table + 12 + 4 * count, struct.unpack_from(f">{count}i", code, table + 12)
+        else:
+            end, offsets = table + 8 + 8 * first, struct.unpack_from(f">{2 * first}i", code, table + 8)[1::2]
+        return end - bci, [bci + offset for offset in (default, *offsets)]
+    length = (6 if code[bci + 1] == _IINC else 4) if opcode == _WIDE else _LENGTHS.get(opcode, 1)
+    if opcode in RETURNS:
+        return length, [END]
+    onward = [] if opcode in (_GOTO, _GOTO_W, _RET, _ATHROW) else [bci + length]
+    if opcode in _BRANCHES or opcode in (_GOTO_W, _JSR_W):
+        onward.append(bci + struct.unpack_from(">h" if length == 3 else ">i", code, bci + 1)[0])
+    return length, onward
