@@ -54,7 +54,8 @@ def inline_text(inline: Inline, style: Style) -> str:
 
 def inline_columns(frame: Frame, style: Style) -> list[str]:
     """The lines that go above a frame's own."""
-    start = f"{'':14}  {style.paint(Role.NATIVE, 'native inlined'.ljust(_KIND_WIDTH))}  "
+    label = "native inlined" if frame.method is None else "Kotlin inlined"
+    start = f"{'':14}  {style.paint(role(frame), label.ljust(_KIND_WIDTH))}  "
     return [start + inline_text(inline, style) for inline in frame.inlines]
 
 
