@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 
-PACKAGES = ("demangle", "elftools", "itanium_demangler", "tabulate")
+PACKAGES = ("elftools", "itanium_demangler", "tabulate")
 # How the `jstack-walk` program tells a debugger that it starts where they are.
 FOLDERS_VARIABLE = "JSTACK_WALK_DEPENDENCIES"
 # The checkout, or the site-packages that holds the installed package.

@@ -47,7 +47,7 @@ class Alignment:
     rows: list[Row]
 
     def counts(self) -> Counter[Outcome]:
-        return Counter(row.outcome for row in self.rows)
+        return Counter(row.outcome for row in self.rows if row.inline is None)
 
     @property
     def shared(self) -> int:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 
 from dbgplugin.model.comparison import Alignment, Backtrace, DebuggerFrame, Outcome, Row
 from dbgplugin.model.frames import Kind, StackFrame
+from dbgplugin.model.report import Inline
 from dbgplugin.model.stops import StopReason
 from dbgplugin.model.walk import Stack
 
 _UNBOUNDED = 1 << 64
+_BRACKETED = re.compile(r"<[^<>]*>|\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
 
 
 def compare(
@@ -36,9 +39,30 @@ def compare(
                 split -= 1
             rows[split:split] = [Row(Outcome.MISSED, at, None) for at in range(our_next, our_end)]
         if not last:
+            _add_inlines(rows, our_end, ours[our_end].site.inlines, theirs)
             rows.append(Row(_agreement(ours[our_end], theirs[their_end]), our_end, their_end))
         our_next, their_next = our_end + 1, their_end + 1
     return Alignment(debugger, backtrace, rows)
+
+
+def _add_inlines(rows: list[Row], holder: int, inlines: Sequence[Inline], theirs: Sequence[DebuggerFrame]) -> None:
+    """From the outermost, since a debugger hides the inner calls that start at the very pc."""
+    paired: list[Row] = []
+    for index in reversed(range(len(inlines))):
+        at = rows[-1].theirs if rows and rows[-1].ours is None else None
+        if at is not None and theirs[at].inlined and _bare(inlines[index].symbol) in (theirs[at].name or ""):
+            paired.append(Row(Outcome.AGREED, holder, rows.pop().theirs, index))
+        else:
+            paired.append(Row(Outcome.MISSED, holder, None, index))
+    rows += reversed(paired)
+
+
+def _bare(name: str | None) -> str:
+    """The last word outside any brackets: each demangler spells the rest in its own way."""
+    name, found = name or "", 1
+    while found:
+        name, found = _BRACKETED.subn("", name)
+    return "".join(re.findall(r"\w+", name)[-1:])
 
 
 def _doubts(stack: Stack, interleaved: bool) -> list[int]:

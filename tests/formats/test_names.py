@@ -6,7 +6,11 @@ import re
 import pytest
 
 from dbgplugin.formats.demangle import demangle
+from dbgplugin.model.registers import Registers
+from dbgplugin.native.unwind.naming import describe
+from tests.support import rust
 from tests.support.images import BASE, loaded, system_library
+from tests.support.matrix import wide
 from tests.support.programs import SPECIMENS
 from tests.support.tools import gdb, jdk, program, run
 
@@ -78,6 +82,27 @@ def test_the_jvms_names_are_demangled_as_by_cxxfilt(libjvm):
     assert len(differing) < 40
 
 
+@pytest.mark.parametrize("scheme", ["v0", *wide("legacy")])
+def test_rusts_names_are_demangled_as_by_llvm_and_gnu(scheme):
+    """Each scheme is held against the demangler that we do not use for it."""
+    library = rust.built(SPECIMENS / "inlined.rs", *rust.MANGLING[scheme])
+    prefix, oracle = ("_R", ["llvm-cxxfilt"]) if scheme == "v0" else ("_ZN", ["c++filt", "-i"])
+    names = sorted({name.partition(".llvm.")[0] for _, _, name in functions(library) if name.startswith(prefix)})
+    names = [name for name in names if "3lib" in name or "7inlined" in name] + names[::20]
+    expected = run(program(oracle[0]), *oracle[1:], input="\n".join(names)).stdout.splitlines()
+    assert any("inlined::tally" in name for name in expected)
+    assert [demangle(name) for name in names] == [re.sub(r" \(\..*\)$", "", name) for name in expected]
+
+
+def test_a_name_that_needs_a_missing_demangler_is_said_to_be_mangled(monkeypatch, tmp_path):
+    name = "_RNvCs1234_7unusual4name"
+    run("cc", "-shared", "-xc", "-", "-o", tmp_path / "lib.so", input=f"void {name}(void) {{}}")
+    monkeypatch.setattr("dbgplugin.formats.demangle._system_demangler", lambda: None)
+    process, module = loaded(tmp_path / "lib.so")
+    assert describe("native", module, Registers(module.address_of(name) + 1, 0, None, "cfi")).symbol == name
+    assert "some names in lib.so are left mangled; install binutils" in process.warnings[-1]
+
+
 @pytest.mark.portable
 @pytest.mark.parametrize(
     ("symbol", "name"),
@@ -87,6 +112,10 @@ def test_the_jvms_names_are_demangled_as_by_cxxfilt(libjvm):
         ("_ZN12_GLOBAL__N_15GuardD2Ev", "(anonymous namespace)::Guard::~Guard"),
         ("_ZNKSt6vectorIiSaIiEE4sizeEv", "std::vector<int, std::allocator<int>>::size"),
         ("_ZN4core3fmt9Formatter3pad17h9b2b3a0e5b4d1b31E", "core::fmt::Formatter::pad"),
+        (
+            "_ZN40_$LT$str$u20$as$u20$core..fmt..Debug$GT$3fmt28_$u7b$$u7b$closure$u7d$$u7d$17h9b2b3a0e5b4d1b31E.llvm.7",
+            "<str as core::fmt::Debug>::fmt::{{closure}}",
+        ),
         ("_Z", "_Z"),
         ("_ZN99shortE", "_ZN99shortE"),
         ("_Z1fI" + "P" * 5000 + "iEv", "_Z1fI" + "P" * 5000 + "iEv"),
@@ -112,3 +141,13 @@ def test_lines_are_addr2lines(flags, tmp_path):
     assert ["{}:{}".format(*module.line_at(BASE + address) or ("??", 0)) for address in addresses] == [
         line.split()[0] for line in answers.splitlines()
     ]
+
+
+def test_an_address_with_two_rows_is_not_taken_for_the_end_of_a_sequence(tmp_path):
+    """Together they are the same three bytes. gcc's assembler sets the address anew at aligned labels."""
+    header = r'.short 3; .long 2f-1f; 1: .byte 1,1,-5,14,13, 0,1,1,1,1,0,0,0,1,0,0,1, 0; .ascii "a.c\0\0\0\0\0"; 2:'
+    rows = "".join(f".byte 0,9,2; .quad .Lf+{n}; .byte 1,1;" for n in range(9))
+    source = f".globl f; f: .Lf: .zero 9; .section .debug_line; .long 3f-0f; 0: {header} .byte 3,6; {rows}"
+    run("cc", "-shared", "-xassembler", "-", "-o", tmp_path / "lib.so", input=f"{source} .byte 2,1, 0,1,1; 3:\n")
+    _, module = loaded(tmp_path / "lib.so")
+    assert {module.line_at(module.address_of("f") + n) for n in range(9)} == {("a.c", 7)}

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 
 from dbgplugin.formats.dwarf.cursor import Cursor
 from dbgplugin.formats.elf.file import ElfFile
@@ -20,7 +20,7 @@ from dbgplugin.model.errors import CorruptError
 MAX_LINE_UNIT = 64 << 20
 _CANDIDATES = 4  # sequences to try, nearest first
 _END_SEQUENCE = b"\0\1\1"
-_LONGEST_PREAMBLE = 16  # what a sequence may do before it sets its address
+_OVERLAP = 16  # of the pieces that are searched
 _PIECE = 1 << 19
 _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _SET_COLUMN, _NEGATE_STMT = range(1, 7)
 _CONST_ADD_PC, _FIXED_ADVANCE_PC = 8, 9
@@ -149,12 +149,20 @@ class _Unit:
     def sequence_start(self, set_address: bytes, at: int) -> int:
         """Of the sequence that holds the instruction at this offset, which need not be the first to set an address."""
         data = self._data.data
-        while at >= self.program_at:
-            ended = data.rfind(_END_SEQUENCE, max(self.program_at, at - _LONGEST_PREAMBLE), at)
-            if ended >= 0:
-                return ended + len(_END_SEQUENCE)
-            at = data.rfind(set_address, self.program_at, at)
+        while (earlier := data.rfind(set_address, self.program_at, at)) >= 0:
+            if data.find(_END_SEQUENCE, earlier, at) >= 0 and (ended := self._last_end(earlier, at)):
+                return ended
+            at = earlier
         return self.program_at
+
+    def _last_end(self, start: int, stop: int) -> int | None:
+        """Searching cannot tell the end of a sequence from an address's last byte with two `copy` after it."""
+        cursor, ended = Cursor(self._data.data, self._byte_order, self._data.word_size, start), None
+        while cursor.at < stop:
+            opcode = cursor.byte()
+            if opcode < self._opcode_base and self._run_rare(opcode, cursor, 0, 0, 0)[3]:
+                ended = cursor.at
+        return ended
 
 
 class LineFinder:
@@ -170,8 +178,10 @@ class LineFinder:
         self._unit_offsets = [0]  # and the end of the last
         self._starts: list[tuple[int, int]] = []  # each address that is set, and the offset of that instruction
         for offset in range(0, self._size, _PIECE):
-            self._index(offset, self._read(offset, min(_PIECE + _LONGEST_PREAMBLE, self._size - offset)))
+            self._index(offset, self._read(offset, min(_PIECE + _OVERLAP, self._size - offset)))
         self._starts.sort()
+        # An address is asked about for its line and then for its inlined calls, and its neighbours come next.
+        self._find, self._unit = lru_cache(1)(self._search), lru_cache(1)(self._read_unit)
 
     def _index(self, offset: int, piece: bytes) -> None:
         header, units = self._image.header, self._unit_offsets
@@ -197,18 +207,14 @@ class LineFinder:
         found = self._find(address)
         return (found[0], partial(self._source_line, found[1])) if found else None
 
-    def _find(self, address: int) -> tuple[int, _Unit, tuple[int, int]] | None:
+    def _search(self, address: int) -> tuple[int, _Unit, tuple[int, int]] | None:
         """A damaged unit is an error, unless another one covers the address."""
         last, damage = bisect_right(self._starts, (address + 1,)), None
         for _, offset in reversed(self._starts[max(last - _CANDIDATES, 0) : last]):
             index = bisect_right(self._unit_offsets, offset)
             start, end = self._unit_offsets[index - 1], (self._unit_offsets[index : index + 1] or [self._size])[0]
             try:
-                if end > self._size:
-                    raise CorruptError("a line table is cut short")
-                if end - start > MAX_LINE_UNIT:
-                    raise CorruptError(f"a line table is larger than {MAX_LINE_UNIT} bytes")
-                unit = _Unit(self._read(start, end - start), self._image.header)
+                unit = self._unit(start, end)
                 if row := unit.row_at(address, unit.sequence_start(self._set_address, offset - start)):
                     return start, unit, row
             except CorruptError as error:
@@ -216,6 +222,13 @@ class LineFinder:
         if damage:
             raise damage
         return None
+
+    def _read_unit(self, start: int, end: int) -> _Unit:
+        if end > self._size:
+            raise CorruptError("a line table is cut short")
+        if end - start > MAX_LINE_UNIT:
+            raise CorruptError(f"a line table is larger than {MAX_LINE_UNIT} bytes")
+        return _Unit(self._read(start, end - start), self._image.header)
 
     def _source_line(self, unit: _Unit, file: int, line: int) -> SourceLine | None:
         name = self._file_name(unit, file)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from functools import partial
 
-from dbgplugin.formats.demangle import demangle
 from dbgplugin.model.errors import UnwindError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.target import Signal
 from dbgplugin.native.unwind import signal_frames
+from dbgplugin.native.unwind.naming import describe
 from dbgplugin.native.unwind.rules import Step, compile_step
 from dbgplugin.native.unwind.tables import KINDS, ModuleTables
 from dbgplugin.native.unwind.thread_start import is_first_frame
@@ -43,7 +43,7 @@ class NativeUnwinder:
     def site(self, registers: Registers) -> Site:
         place = self._place(registers)
         if place.site is None:
-            place.site = _describe(place, registers)
+            place.site = describe(place.kind, place.module, registers)
         for text in place.module.warnings if place.module else ():  # they may date from an earlier stop
             self._process.warn(text)
         return place.site
@@ -101,22 +101,3 @@ def _failing(error: UnwindError) -> Step:
         raise UnwindError(cause, next_step)
 
     return step
-
-
-def _describe(place: Place, registers: Registers) -> Site:
-    pc, module = registers.pc, place.module
-    if module is None:
-        return Site(place.kind, pc)
-    is_call = place.kind == Kind.NATIVE  # nothing called a trampoline, so its pc is no return address
-    symbol = module.symbol_at(registers.lookup_pc if is_call else pc)
-    source = module.line_at(registers.lookup_pc) if is_call else None
-    return Site(
-        place.kind,
-        pc,
-        symbol=demangle(symbol.name) if symbol else None,
-        symbol_offset=pc - symbol.start if symbol else None,
-        module=module.name,
-        module_offset=pc - module.start,
-        file=source.file if source else None,
-        line=source.line if source else None,
-    )

@@ -1,0 +1,45 @@
+"""Chooses the native frames whose inlined functions are read, beyond those of small libraries, which always are."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container
+
+from dbgplugin.model.frames import Kind, Site
+from dbgplugin.model.options import WalkOptions
+from dbgplugin.model.walk import Stack, Walk
+from dbgplugin.native.unwind.naming import with_inlines
+from dbgplugin.process.module import Module
+from dbgplugin.process.process import Process
+
+_JVM = re.compile(r"libjvm\.")
+# Every thread starts and dies in these. Opening libc's .debug_info takes half as long as a small walk.
+_RUNTIME = re.compile(r"libjvm\.|lib(c|pthread)[.-]|ld-")
+
+
+def add_inlines(process: Process, walk: Walk, options: WalkOptions) -> None:
+    known: dict[tuple[Site, int], Site] = {}
+
+    def read(stack: Stack, skipped: Container[Module]) -> None:
+        for frame in stack.frames:
+            site = frame.site
+            if site.inlines_unread or (site.kind == Kind.NATIVE and site.file is None):
+                place = _, address = site, frame.registers.lookup_pc
+                if place not in known:
+                    module = process.modules.at(address)
+                    if module is None or module in skipped:
+                        continue
+                    known[place] = with_inlines(site, module, address)
+                frame.site = known[place]
+
+    whole = walk.unabridged or walk
+    for crash in filter(None, (whole.crash, *whole.other_crashes)):
+        stacks = [stack for one in (walk.unabridged, walk) if one for stack in one.threads if stack.tid == crash.tid]
+        faulting = stacks[0].frames[crash.frame].site.module if crash.frame is not None else None
+        bystanders = {module for module in process.modules if _RUNTIME.match(module.name) and module.name != faulting}
+        for stack in stacks:
+            read(stack, () if options.inlines or options.explains else bystanders)
+    if options.inlines or options.explains:
+        jvm = {module for module in process.modules if _JVM.match(module.name)}
+        for stack in walk.threads:
+            read(stack, () if options.inlines else jvm)
