@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Iterator
 from importlib import import_module
-from typing import BinaryIO, NamedTuple
+from typing import IO, NamedTuple
 
+from dbgplugin.formats.streams import PIECE, as_file, peek, pieces_of, take
 from dbgplugin.model.errors import InputError
 
-_PIECE = 1 << 18
 _LARGEST_ZSTD_WINDOW_BITS = 31
 
 
@@ -38,44 +37,39 @@ def compression_of(head: bytes) -> Compression | None:
 def read_expanded(path: str, limit: int) -> tuple[bytes, str | None]:
     """The start of a plain or compressed file, and what kept more of it from being read."""
     with open(path, "rb") as file:
-        compression = compression_of(file.peek())
-        if compression is None:
-            return file.read(min(limit, os.path.getsize(path))), None
-        stream = Expansion(file, compression)
-        return take(iter(stream), limit), stream.problem
+        expansion = Expansion(file)
+        return take(iter(expansion), limit), expansion.problem
 
 
 class Expansion:
-    def __init__(self, source: BinaryIO, compression: Compression) -> None:
-        self._source = source
-        self._compression = compression
+    """The bytes of a file or a pipe, compressed or not. They can be read once."""
+
+    def __init__(self, source: IO[bytes]) -> None:
+        head, self._pieces = peek(pieces_of(source), 1)
+        self.compression = compression_of(head)
         self.problem: str | None = None
 
     def __iter__(self) -> Iterator[bytes]:
+        return self._expanded(self.compression) if self.compression else self._pieces
+
+    def _expanded(self, compression: Compression) -> Iterator[bytes]:
         from zlib import error as zlib_error
 
-        name = self._compression.name
+        name = compression.name
         try:
-            codec = import_module(self._compression.module)
+            codec = import_module(compression.module)
         except ImportError as error:
-            raise InputError(f"this Python cannot expand {name}: {error}", f"expand the core with {name}") from error
+            raise InputError(f"this Python cannot expand {name}: {error}", f"expand the file with {name}") from error
         options = {}
         if name == "zstd":  # for `zstd --long`
             options["options"] = {codec.DecompressionParameter.window_log_max: _LARGEST_ZSTD_WINDOW_BITS}
         own_errors = [getattr(codec, error) for error in ("ZstdError", "LZMAError") if hasattr(codec, error)]
         damage = (OSError, RuntimeError, zlib_error, *own_errors)
         try:
-            with codec.open(self._source, "rb", **options) as expanded:
-                while piece := expanded.read1(_PIECE):
+            with codec.open(as_file(self._pieces), "rb", **options) as expanded:
+                while piece := expanded.read1(PIECE):
                     yield piece
         except EOFError:
             self.problem = f"is a truncated {name} file"
         except damage as error:
             self.problem = f"is a damaged {name} file ({error}), so any of its bytes may be wrong"
-
-
-def take(pieces: Iterator[bytes], size: int) -> bytes:
-    taken = bytearray()
-    while len(taken) < size and (piece := next(pieces, None)):
-        taken += piece
-    return bytes(taken)

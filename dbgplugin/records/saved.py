@@ -6,6 +6,7 @@ import json
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import MISSING
 from typing import Any, cast
 
@@ -15,6 +16,7 @@ from dbgplugin.model.report import SCHEMA, Report
 from dbgplugin.records.columns import Shape, columns, is_required
 
 MAX_REPORT_SIZE = 2 << 30
+MAX_PREAMBLE = 16 << 20
 _SAVE_ONE = "save one with `jstack-walk core CORE --json`"
 # A debugger prints lines of its own before the report.
 _START = re.compile(r'^\{\s*"', re.MULTILINE)
@@ -24,6 +26,13 @@ _OUR_START = re.compile(r'^\{\s*"schema"', re.MULTILINE)
 def looks_like_report(head: bytes) -> bool:
     text = _decoded(head)
     return bool(_START.match(text) or _OUR_START.search(text))
+
+
+def is_report(path: str) -> bool:
+    """Plain or compressed, and perhaps after a debugger's own output."""
+    with suppress(OSError, InputError):
+        return bool(_OUR_START.search(_decoded(read_expanded(path, MAX_PREAMBLE)[0])))
+    return False
 
 
 def read_report(path: str) -> Report:

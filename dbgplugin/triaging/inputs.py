@@ -1,23 +1,26 @@
-"""Finds the cores and saved reports among files and folders."""
+"""Finds the cores, crash logs and saved reports among files and folders."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from dbgplugin.formats.compression import compression_of, read_expanded
+from dbgplugin.crashlog.files import logs_at
+from dbgplugin.crashlog.log import CrashLog
+from dbgplugin.formats.compression import compression_of
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.report import Failure
-from dbgplugin.records.saved import looks_like_report
-from dbgplugin.targets.core.lookalikes import is_core
-
-MAX_PREAMBLE = 16 << 20
+from dbgplugin.process.locate import open_if_present
+from dbgplugin.records.saved import is_report, looks_like_report
+from dbgplugin.targets.core.bundles import head_of
+from dbgplugin.targets.core.lookalikes import HEAD_SIZE, is_archive, is_core, is_text
 
 _NAMED, _IN_FOLDER, _DEEPER = range(3)
-_HEAD_SIZE = 1 << 16
+_TEXT_NAME = re.compile(r"err|crash|\.(log|txt|out|json)\b", re.IGNORECASE)
 _CORE_NAME = re.compile(r"(^|[._-])core(dump)?([._-]|\d*$)|\.json$", re.IGNORECASE)
 _COMPANION_NAME = re.compile(r"\.(class|jar|jsa|jfr|hprof|log|txt|html|debug|[ch]|so[.\d]*)(\.[\d]+)?(\.gz)?$")
 
@@ -25,7 +28,7 @@ _COMPANION_NAME = re.compile(r"\.(class|jar|jsa|jfr|hprof|log|txt|html|debug|[ch
 @dataclass
 class Inputs:
     files: list[str] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)  # what lies beside cores: logs, libraries, classes
+    skipped: list[str] = field(default_factory=list)  # what lies beside cores: other logs, libraries, classes
     failed: list[Failure] = field(default_factory=list)
 
 
@@ -44,51 +47,54 @@ def find_inputs(paths: Iterable[str]) -> Inputs:
         for folder, _, names in os.walk(path, onerror=unreadable):
             for file in (os.path.join(folder, name) for name in names):
                 found.setdefault(os.path.abspath(file), (file, _IN_FOLDER if folder == path else _DEEPER))
+    full_logs, excerpts = set(), {}
     for path, distance in sorted(found.values()):
-        (inputs.files if distance == _NAMED or _may_be_input(path, distance) else inputs.skipped).append(path)
+        head = head_of(path)
+        logs = (
+            _logs_at(path)
+            if is_text(head) and (distance < _DEEPER or _TEXT_NAME.search(os.path.basename(path)))
+            else []
+        )
+        names = [f"{path}#{number + 1}" for number in range(len(logs))] if logs[1:] else [path]
+        for name, log in zip(names, logs):
+            keys = [(os.path.dirname(path), text) for text in (log.heading, log.message) if text]
+            full_logs.update([] if log.is_excerpt else keys)
+            excerpts.update({name: keys[0]} if log.is_excerpt and keys else {})
+        is_input = logs or distance == _NAMED or _may_be_input(path, head, distance)
+        (inputs.files if is_input else inputs.skipped).extend(names)
+    # The console gets the first lines of a log too.
+    repeats = {name for name, key in excerpts.items() if key in full_logs}
+    inputs.files = [name for name in inputs.files if name not in repeats]
+    inputs.skipped = sorted([*inputs.skipped, *repeats])
     return inputs
 
 
-def is_report(path: str) -> bool:
-    """Plain or compressed, and perhaps after a debugger's own output."""
-    if not os.path.isfile(path):
-        return False
-    try:
-        head, _ = read_expanded(path, _HEAD_SIZE)
-        if is_core(head):
-            return False
-        return looks_like_report(head) or (_is_text(head) and looks_like_report(read_expanded(path, MAX_PREAMBLE)[0]))
-    except (OSError, InputError):
-        return False
-
-
 def is_core_or_report(path: str) -> bool:
-    head = _head(path)
-    return is_core(head) or compression_of(head) is not None or is_report(path)
+    """Or anything else that may be a user's only record of a crash."""
+    head = head_of(path)
+    if is_text(head):
+        return looks_like_report(head) or is_report(path) or bool(_logs_at(path))
+    return is_core(head) or is_archive(head) or _is_compressed(path)
 
 
-def _may_be_input(path: str, distance: int) -> bool:
-    head, name = _head(path), os.path.basename(path)
-    if is_core(head) or looks_like_report(head) or (_is_text(head) and is_report(path)):
+def _logs_at(path: str) -> list[CrashLog]:
+    with suppress(InputError):
+        return [] if is_report(path) else [found.log for found in logs_at(path)]
+    return []
+
+
+def _may_be_input(path: str, head: bytes, distance: int) -> bool:
+    name = os.path.basename(path)
+    if is_core(head) or (is_text(head) and (looks_like_report(head) or name.startswith("hs_err") or is_report(path))):
         return True
     if _COMPANION_NAME.search(name):
         return False
-    if _CORE_NAME.search(name) or compression_of(head):
+    if _CORE_NAME.search(name) or _is_compressed(path):
         return True
     # Deeper down may lie a whole JDK or root file system.
-    return distance == _IN_FOLDER and not head.startswith(elf.MAGIC) and not _is_text(head)
+    return distance == _IN_FOLDER and not head.startswith(elf.MAGIC) and not is_text(head)
 
 
-def _is_text(head: bytes) -> bool:
-    return bool(head) and b"\0" not in head and "\ufffd" not in head.decode(errors="replace")[:-1]
-
-
-def _head(path: str) -> bytes:
-    """Empty for what cannot be read; trying it as a core then says why."""
-    if not os.path.isfile(path):
-        return b""
-    try:
-        with open(path, "rb") as file:
-            return file.read(_HEAD_SIZE)
-    except OSError:
-        return b""
+def _is_compressed(path: str) -> bool:
+    file = open_if_present(path)
+    return file is not None and compression_of(file.head(HEAD_SIZE)) is not None

@@ -2,23 +2,138 @@
 
 from __future__ import annotations
 
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING
+
 from dbgplugin.diagnose.diagnosis import diagnose, diagnosed_report
+from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.report import Report
-from dbgplugin.records.saved import read_report
-from dbgplugin.triaging.inputs import is_report
+from dbgplugin.targets.core.bundles import Bundle, head_of, open_bundle
+from dbgplugin.targets.core.lookalikes import identify, is_text
+
+if TYPE_CHECKING:
+    from dbgplugin.crashlog.files import LogFile
+    from dbgplugin.targets.core.elf_core import ElfCore
+
+MAX_NEIGHBOURS = 10_000  # files beside a cut core that are searched for its log
+_CHOICE = re.compile(r"(.+)#([1-9]\d{0,8})", re.DOTALL)
 
 
-def report_at(path: str, search: FileSearch, progress: bool = False) -> Report:
-    """It is diagnosed. `progress` allows a bar on a terminal."""
-    if is_report(path):
-        return diagnose(read_report(path))
-    return core_report(path, search, WalkOptions(), progress)
+def report_at(path: str, search: FileSearch, progress: bool = False, environment: bool = False) -> Report:
+    """It is diagnosed. `progress` allows a bar on a terminal, and `environment` a log's private parts."""
+    choice = None if os.path.exists(path) else _CHOICE.fullmatch(path)
+    path, number = (choice[1], int(choice[2])) if choice and os.path.isfile(choice[1]) else (path, None)
+    with open_bundle(path, search, progress) as bundle:
+        if bundle.cores or not bundle.texts:
+            try:
+                return _of_core(bundle, WalkOptions(), progress, environment)
+            except InputError as error:
+                if bundle.is_one_file or len(bundle.cores) != 1 or not _logs_in(bundle.texts):
+                    raise
+                bundle.warnings.append(f"only the log is used, because {error.cause}")
+        report = _of_text(bundle, number, environment)
+        return replace(report, warnings=tuple(map(bundle.shown, report.warnings)))
 
 
 def core_report(path: str, search: FileSearch, options: WalkOptions, progress: bool = False) -> Report:
-    from dbgplugin.targets.core.opening import open_core
+    with open_bundle(path, search, progress) as bundle:
+        return _of_core(bundle, options, progress)
+
+
+def _of_core(bundle: Bundle, options: WalkOptions, progress: bool, environment: bool = False) -> Report:
+    from dbgplugin.targets.core.opening import core_in
     from dbgplugin.walk.session import core_session
 
-    with open_core(path, search, progress) as core:
-        return diagnosed_report(core_session(core).walk(options))
+    with core_in(bundle, progress) as core:
+        return completion(bundle, core, options, environment)(diagnosed_report(core_session(core).walk(options)))
+
+
+def completion(
+    bundle: Bundle, core: ElfCore, options: WalkOptions, environment: bool = False
+) -> Callable[[Report], Report]:
+    """What adds the process's log to the core's report. It needs the files no longer."""
+    is_whole_walk = (options.mode, options.max_depth) == (WalkOptions.mode, WalkOptions.max_depth)
+    is_wanted = is_whole_walk and (environment or not bundle.is_one_file or _is_cut(core))
+    logs = _logs_in(_beside(bundle.core) if bundle.is_one_file else bundle.texts) if is_wanted else []
+    if not logs:
+        return lambda report: replace(report, warnings=tuple(map(bundle.shown, report.warnings)))
+    from dbgplugin.crashlog.merging import is_of_process, merged
+
+    own = next((found for found in logs if is_of_process(found.log, core)), None)
+    logged = own and _log_report(own, core.search, environment)
+    foreign = os.path.basename(logs[0].path) + (f" and {len(logs) - 1:,} more" if logs[1:] else "")
+
+    def complete(report: Report) -> Report:
+        if own and logged:
+            private = {name: getattr(logged, name) for name in ("host", "command_line", "environment")}
+            report = diagnose(replace(merged(report, logged, own.path), **private))
+        else:
+            report = replace(report, warnings=(*report.warnings, f"not used, being of another process: {foreign}"))
+        return replace(report, warnings=tuple(map(bundle.shown, report.warnings)))
+
+    return complete
+
+
+def _is_cut(core: ElfCore) -> bool:
+    return any(segment.offset + segment.file_size > core.file.size for segment in core.segments if segment.file_size)
+
+
+def _beside(path: str) -> Iterator[str]:
+    with suppress(OSError), os.scandir(os.path.dirname(path) or ".") as entries:
+        yield from (entry.path for entry in islice(entries, MAX_NEIGHBOURS) if is_text(head_of(entry.path)))
+
+
+def _logs_in(paths: Iterator[str] | list[str]) -> list[LogFile]:
+    from dbgplugin.crashlog.files import logs_among
+
+    return logs_among(sorted(paths))
+
+
+def _of_text(bundle: Bundle, number: int | None, environment: bool) -> Report:
+    from dbgplugin.crashlog.files import logs_at
+    from dbgplugin.records.saved import is_report, read_report
+
+    reports = list(filter(is_report, bundle.texts))
+    texts = [path for path in bundle.texts if path not in reports]
+    logs = logs_at(texts[0]) if texts and len(bundle.texts) == 1 else _logs_in(texts)
+    paths = list(dict.fromkeys(found.path for found in logs)) or reports
+    if len(paths) > 1:
+        raise bundle.too_many("crashes", paths)
+    if not paths:
+        raise _no_crash(bundle)
+    if not logs:
+        return diagnose(read_report(paths[0]))
+    if number and number > len(logs):
+        raise InputError(f"{bundle.name} holds only {len(logs):,} crash log(s)", "give a lower number after the #")
+    report = _log_report(logs[number - 1 if number else -1], bundle.search, environment)
+    warnings = [*bundle.warnings, *(f"not used: {path} {identify(head_of(path))[0]}" for path in bundle.others)]
+    if len(logs) > 1 and not number:
+        warnings.append(f"this is the last of {len(logs):,} crashes in {paths[0]}; FILE#1 names the first in a file")
+    return diagnose(replace(report, warnings=(*warnings, *report.warnings)))
+
+
+def _log_report(found: LogFile, search: FileSearch, environment: bool) -> Report:
+    from dbgplugin.crashlog.options import with_environment
+    from dbgplugin.crashlog.report import log_report
+
+    report = log_report(found.log, search)
+    report = replace(report, warnings=(*filter(None, [found.problem]), *report.warnings))
+    return with_environment(report, found.log) if environment else report
+
+
+def _no_crash(bundle: Bundle) -> InputError:
+    from dbgplugin.records.saved import looks_like_report, read_report
+
+    if bundle.others or bundle.is_one_file:
+        path = bundle.core
+        if looks_like_report(head_of(path)):
+            read_report(path)  # it says what is wrong with this JSON
+        what, next_step = identify(head_of(path), "a core, a crash log or a saved report")
+        return InputError(f"{path} {what}", next_step)
+    return InputError(f"{bundle.name} holds no core, crash log or saved report", "check the path")

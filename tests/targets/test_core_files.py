@@ -76,12 +76,12 @@ def test_the_things_that_lie_near_a_core(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     run("tar", "-czf", tmp_path / "logs.tgz", "-C", zoo.folder, "hs_err.log")
     assert "does not exist" in refusal(tmp_path / "core")
-    assert "is a folder" in refusal(zoo.folder)
+    assert "holds no core" in refusal(zoo.executable.parent)
     assert "is a program or a library" in refusal(zoo.executable)
     assert "hs_err crash log" in refusal(zoo.folder / "hs_err.log")
     assert "is a thread dump" in refusal(zoo.folder / "threads.txt")
     assert "is a pipe" in refusal(tmp_path / "pipe")
-    assert "is an archive" in refusal(tmp_path / "logs.tgz")
+    assert "holds no core; `jstack-walk explain` also reads" in refusal(tmp_path / "logs.tgz")
 
 
 def test_an_unsupported_cpu_is_named(small, tmp_path):

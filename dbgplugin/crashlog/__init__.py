@@ -1,0 +1,1 @@
+"""HotSpot's hs_err crash log, read into a report."""
