@@ -204,7 +204,8 @@ class Evidence:
     handler: str | None = None  # the library whose handler had replaced the JVM's
     ended_by: str | None = None  # a signal from outside that ended the process while it reported the crash
     jvm_use: str | None = None  # what the JVM causes such a fault for in normal running, as "to detect a ..."
-    pointer: Address | None = None  # the base register of the faulting access
+    pointer: Address | None = None  # the base register of the faulting access, or where a refused call would go
+    runtime_frames: int = 0  # how many frames, from the faulting one, are known to be a runtime's without their names
 
 
 @dataclass(frozen=True)
