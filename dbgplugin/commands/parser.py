@@ -27,7 +27,7 @@ _EXPLAIN_HELP = "say why the JVM died and which frame to blame, then show the st
 _SHELL_COMMANDS = {
     "explain": _EXPLAIN_HELP,
     "core": "walk the threads of a core, with no debugger and no JDK",
-    "pid": "walk the threads of a live JVM through a debugger, then let it go on",
+    "pid": "walk the threads of a live JVM, which is paused briefly and runs on",
     "pc": f"{_PC_HELP} in a core",
     "gdb": "start gdb with the plugin loaded; all further arguments are gdb's",
     "lldb": "start lldb with the plugin loaded; all further arguments are lldb's",
