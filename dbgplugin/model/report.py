@@ -68,6 +68,12 @@ class Frame:
     redefined: bool = False
     inlines: tuple[Inline, ...] = ()  # innermost first
     inlines_unread: bool = False  # then `file` and `line` may be those of a function that is inlined here
+    compiler: str | None = None  # Graal; the JVM's own two are told by `tier`
+
+    @property
+    def jit(self) -> str | None:
+        """C1, C2 or Graal, for compiled code."""
+        return self.compiler or (("C2" if self.tier == 4 else "C1") if self.tier else None)
 
     @property
     def name(self) -> str:
