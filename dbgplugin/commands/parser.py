@@ -145,6 +145,7 @@ def walk_options(arguments: argparse.Namespace, selected: int | None = None) -> 
         locals=arguments.locals,
         virtual=arguments.virtual,
         inlines=arguments.inlines or arguments.compare,
+        explains=arguments.query == "explain" and arguments.format != "json",
     )
 
 
