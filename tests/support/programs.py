@@ -21,6 +21,7 @@ class Program:
     sources: tuple
     arguments: tuple = ()
     cflags: tuple = ("-O2", "-g", "-fomit-frame-pointer")
+    javac_options: tuple = ()
 
     @property
     def main_class(self):
@@ -60,6 +61,7 @@ def build(program, version):
             home / "bin/javac",
             "-J-XX:TieredStopAtLevel=1",
             "-nowarn",
+            *program.javac_options,
             "-g",
             "-encoding",
             "UTF-8",
