@@ -1,6 +1,6 @@
 # Usage: sh foreign_core.sh END COMMAND...
 # Runs an emulated JVM in this folder, takes its thread dump, and ends it with a core: by sending the line END, or
-# SIGABRT for "abort". It also runs in the emulated machine, which has only busybox.
+# SIGABRT for "abort", or for "hung", which takes no dump. It also runs in the emulated machine, which has only busybox.
 # shellcheck shell=sh
 
 end=$1
@@ -31,9 +31,11 @@ wait_until_idle() {
 }
 
 wait_for READY
-wait_until_idle
-kill -QUIT $jvm
-wait_for ^Heap
-if [ "$end" = abort ]; then kill -ABRT $jvm; else echo "$end" >&3; fi
+if [ "$end" != hung ]; then
+  wait_until_idle
+  kill -QUIT $jvm
+  wait_for ^Heap
+fi
+if [ "$end" = abort ] || [ "$end" = hung ]; then kill -ABRT $jvm; else echo "$end" >&3; fi
 wait $jvm
 exit 0

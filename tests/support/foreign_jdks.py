@@ -154,7 +154,8 @@ class ForeignJdk:
                 os.link(path, folder / path.name)
             for source, library in specimen.libraries.items():
                 options = "-shared", "-fPIC", *jni_includes(jdk(self.version)), *specimen.cflags
-                run(program(f"{self.cpu.triplet}-gcc"), *options, source, "-o", folder / library)
+                compiler = "gcc" if source.suffix == ".c" else "g++"
+                run(program(f"{self.cpu.triplet}-{compiler}"), *options, source, "-o", folder / library)
 
         return cached(f"foreign/{self}-{classes.name}", compile_into)
 
