@@ -18,6 +18,7 @@ LINUX_AARCH64 = Arch(
     fp=FP,
     link=LR,
     callee_saved=frozenset(range(19, FP + 1)),
+    arguments=(0, 1, 2, 3),
     stack_alignment=16,
     code_pointer_mask=(1 << 48) - 1,  # the kernel maps nothing higher unless a program asks for it
     frame_link=FrameLink(saved_fp=0, return_address=8, caller_sp=None),

@@ -25,6 +25,7 @@ LINUX_ARM = Arch(
     fp=FP,
     link=LR,
     callee_saved=frozenset(range(4, FP + 1)),
+    arguments=(0, 1, 2, 3),
     stack_alignment=4,
     code_pointer_mask=(1 << 32) - 2,
     frame_link=None,  # it differs between compilers, and between the two instruction sets

@@ -21,6 +21,7 @@ LINUX_MIPS64EL = Arch(
     fp=FP,
     link=RA,
     callee_saved=frozenset({*range(16, 24), GP, FP}),
+    arguments=(4, 5, 6, 7),
     stack_alignment=16,
     code_pointer_mask=(1 << 64) - 1,
     frame_link=None,

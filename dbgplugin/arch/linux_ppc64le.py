@@ -35,6 +35,7 @@ LINUX_PPC64LE = Arch(
     fp=BACK_CHAIN,
     link=LR,
     callee_saved=frozenset(range(14, 32)),
+    arguments=(3, 4, 5, 6),
     stack_alignment=16,
     code_pointer_mask=(1 << 64) - 1,
     frame_link=BackChain(return_address=16),

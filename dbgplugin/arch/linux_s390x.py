@@ -22,6 +22,7 @@ LINUX_S390X = Arch(
     fp=BACK_CHAIN,
     link=LINK,
     callee_saved=frozenset(range(6, LINK)),
+    arguments=(2, 3, 4, 5),
     stack_alignment=8,
     code_pointer_mask=(1 << 64) - 1,
     frame_link=BackChain(return_address=112, is_required=False),

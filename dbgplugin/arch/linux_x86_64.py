@@ -18,6 +18,7 @@ LINUX_X86_64 = Arch(
     fp=RBP,
     link=None,
     callee_saved=frozenset({RBX, RBP, R12, R13, R14, R15}),
+    arguments=(RDI, RSI, RDX, RCX),
     stack_alignment=8,
     code_pointer_mask=(1 << 64) - 1,
     frame_link=FrameLink(saved_fp=0, return_address=8, caller_sp=16),

@@ -92,6 +92,7 @@ class Arch:
     stack_alignment: int  # what sp is a multiple of at every instruction
     code_pointer_mask: int  # clears the signature of a signed return address
     frame_link: FrameLink | BackChain | None  # None where saved registers have no fixed place
+    arguments: tuple[int, ...] = ()  # a C function's first four; with none, they follow its return address
     other_names: str = ""  # a pattern for what gdb and lldb call it
     signal_frame: SignalLayout | None = None
     thread_exits: tuple[bytes, ...] = ()  # the code that a thread's function returns to, where no table marks it
