@@ -46,6 +46,6 @@ def frames_in(places: Places, rules: FrameRules, chunk: Chunk) -> Iterator[Stack
                 raise CorruptError(f"a frozen frame's pc {registers.pc:#x} is not a call")
             for site in sites:
                 yield StackFrame(site, registers)
-            link_end, sp = registers.sp + place.blob.frame_size, None
+            link_end, sp = registers.sp + place.blob.frame_size_at(rules.memory, registers.sp), None
         if link_end <= before:
             raise CorruptError(f"the frozen frames at {before:#x} do not rise")

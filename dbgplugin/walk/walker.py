@@ -121,7 +121,7 @@ class Walker:
                     frames.append(StackFrame(site, registers))
                 elif place.role is compiled_role:
                     caller = fixed_frame_caller(registers, place.blob.frame_size)
-                    if not registers.sp < caller.sp <= top:
+                    if place.blob.size_slot or not registers.sp < caller.sp <= top:
                         break
                     for site in place.sites:
                         frames.append(StackFrame(site, registers))

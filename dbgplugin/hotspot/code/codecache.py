@@ -7,11 +7,14 @@ from typing import NamedTuple
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import CorruptError
+from dbgplugin.model.memory import Memory
 
 MAX_CODE_HEAPS = 64
 MAX_SEGMENT_HOPS = 100_000
 MAX_FRAME_WORDS = 1 << 24
 _FREE_SEGMENT = 0xFF
+_LINK_WORDS = 2
+_MAY_ENLARGE_FRAME = 0x10  # among an nmethod's flags, which follow its state and are not exported
 
 
 class Blob(NamedTuple):
@@ -20,6 +23,16 @@ class Blob(NamedTuple):
     code_start: int
     end: int
     frame_size: int  # in bytes, return address included; 0 for code that has no fixed frame
+    size_slot: int = 0  # where a frame that its method may enlarge says by how much, in bytes from its sp
+
+    def frame_size_at(self, memory: Memory, sp: int) -> int:
+        """A method makes room in its own frame for the fields of value objects that it is given by reference."""
+        if not self.size_slot:
+            return self.frame_size
+        size = memory.word(sp + self.size_slot) + _LINK_WORDS * memory.word_size
+        if not self.frame_size <= size <= MAX_FRAME_WORDS or size % memory.word_size:
+            raise CorruptError(f"the compiled frame at {sp:#x} gives its size as {size}")
+        return size
 
     @property
     def is_nmethod(self) -> bool:
@@ -85,7 +98,14 @@ class CodeCache:
         if not address < code_start <= end or frame_words > MAX_FRAME_WORDS:
             raise CorruptError(f"the code blob at {address:#x} is damaged")
         name = self._memory.c_string(self._name(address), 256)
-        return Blob(address, name, code_start, end, max(frame_words, 0) * self._memory.word_size)
+        word_size = self._memory.word_size
+        size_slot = frame_words - _LINK_WORDS - 1 if name == "nmethod" and self._may_enlarge(address) else 0
+        return Blob(address, name, code_start, end, max(frame_words, 0) * word_size, size_slot * word_size)
+
+    def _may_enlarge(self, nmethod: int) -> bool:
+        structs = self._structs
+        flags = self._memory.u8(nmethod + structs.offset(vm.NMETHOD_STATE) + 1) if structs.has(vm.VALUE_OBJECTS) else 0
+        return bool(flags & _MAY_ENLARGE_FRAME)
 
 
 def code_heaps(structs: VmStructs) -> list[CodeHeap]:

@@ -66,13 +66,23 @@ class Nmethod:
     @cached_property
     def stubs_start(self) -> int:
         """After the method's own code come its call stubs, exception handler and deoptimisation handlers."""
-        return self.blob.address + self._get(vm.NMETHOD_STUBS)
+        return min(self._stubs, default=self.blob.end)
+
+    @cached_property
+    def compiler(self) -> str | None:
+        """Graal, which alone puts the handlers before the call stubs; None for the JVM's own."""
+        is_graal = self.tier == 4 and self._deopt_handlers[0] < self.blob.address + self._get(vm.NMETHOD_STUBS)
+        return "Graal" if is_graal and self.blob.name == "nmethod" else None
 
     @cached_property
     def entry_points(self) -> tuple[int, ...]:
         entries = tuple(
             self._address(entry, self.blob.code_start) for entry in (vm.NMETHOD_ENTRY, vm.NMETHOD_VERIFIED_ENTRY)
         )
+        if self._structs.has(vm.VALUE_OBJECTS):
+            # Three more follow, not exported, for callers that pass value objects in another way than the method takes.
+            after = self.blob.address + self._structs.offset(vm.NMETHOD_VERIFIED_ENTRY) + 2
+            entries = (*(self.blob.code_start + self._memory.u16(after + 2 * at) for at in range(3)), *entries)
         return (self._get(vm.NMETHOD_OSR_ENTRY),) if self.is_osr else entries
 
     def is_deopt_handler(self, pc: int) -> bool:
@@ -81,9 +91,7 @@ class Nmethod:
 
     def stub_role(self, pc: int) -> str:
         """For a pc from `stubs_start` on."""
-        if self.is_deopt_handler(pc):
-            return "deopt handler"
-        return "exception handler" if pc >= self.blob.address + self._get(vm.NMETHOD_EXCEPTION_HANDLER) else "call stub"
+        return self._stubs[max(start for start in self._stubs if start <= pc)]
 
     def original_pc(self, sp: int) -> int:
         """Where a deoptimised frame would have returned to."""
@@ -142,6 +150,16 @@ class Nmethod:
 
     def _address(self, member: Member, base: int) -> int:
         return self._structs.address_in(member, self.blob.address, base)
+
+    @cached_property
+    def _stubs(self) -> dict[int, str]:
+        """By their start. A method may lack any of them."""
+        starts = {
+            self.blob.address + self._get(vm.NMETHOD_STUBS): "call stub",
+            self.blob.address + self._get(vm.NMETHOD_EXCEPTION_HANDLER): "exception handler",
+            **dict.fromkeys(self._deopt_handlers, "deopt handler"),
+        }
+        return {start: role for start, role in starts.items() if self.blob.code_start < start <= self.blob.end}
 
     @cached_property
     def _deopt_handlers(self) -> list[int]:

@@ -36,16 +36,16 @@ def interpreted_site(jvm: Jvm, pc: int, method_address: int, bcp: int, has_frame
     method = jvm.methods.at(method_address)
     origin = JavaOrigin(method_address) if has_frame else None
     if method.is_native:
-        return _java_site(jvm, Kind.JNI, pc, method, None, None, 0, origin)
+        return _java_site(jvm, Kind.JNI, pc, method, None, None, None, origin)
     # During a collection, JDK 8 keeps the index in place of the pointer.
     bci = bcp if 0 <= bcp < method.code_size else method.bci_of(bcp)
     line = jvm.methods.line(method, bci)
     if bci is not None:
-        return _java_site(jvm, Kind.INTERPRETED, pc, method, bci, line, 0, origin)
+        return _java_site(jvm, Kind.INTERPRETED, pc, method, bci, line, None, origin)
     # The interpreter may borrow the register, and save what it holds, but never across a call of Java code.
     if jvm.interpreter.codelet_at(pc).is_return_entry:
         raise CorruptError(f"an interpreted frame's bytecode pointer {bcp:#x} is not in its method")
-    return _java_site(jvm, Kind.INTERPRETED, pc, method, None, line, 0, None, approximate=True)
+    return _java_site(jvm, Kind.INTERPRETED, pc, method, None, line, None, None, approximate=True)
 
 
 def compiled_sites(
@@ -68,7 +68,7 @@ def compiled_sites(
         kind = Kind.INLINED if scope.caller else Kind.COMPILED
         line = None if method.is_native else jvm.methods.line(method, bci)
         osr = nmethod.is_osr and not scope.caller
-        sites.append(_java_site(jvm, kind, pc, method, bci, line, nmethod.tier, origin, osr, deoptimized, approximate))
+        sites.append(_java_site(jvm, kind, pc, method, bci, line, nmethod, origin, osr, deoptimized, approximate))
     return tuple(sites)
 
 
@@ -79,7 +79,7 @@ def assumed_sites(jvm: Jvm, nmethod: Nmethod, pc: int, position: Sequence[tuple[
     for address, bci in inlined:
         method = jvm.methods.at(address)
         line = jvm.methods.line(method, bci)
-        sites.append(_java_site(jvm, Kind.INLINED, pc, method, bci, line, nmethod.tier, None, approximate=True))
+        sites.append(_java_site(jvm, Kind.INLINED, pc, method, bci, line, nmethod, None, approximate=True))
     return tuple(reversed(sites))
 
 
@@ -88,9 +88,9 @@ def method_site(jvm: Jvm, nmethod: Nmethod, pc: int, bci: int | None = None, has
     method = jvm.methods.at(nmethod.method)
     if method.is_native:
         origin = JavaOrigin(nmethod.method, nmethod.blob.address) if has_frame else None
-        return _java_site(jvm, Kind.JNI, pc, method, None, None, nmethod.tier, origin)
+        return _java_site(jvm, Kind.JNI, pc, method, None, None, nmethod, origin)
     line = jvm.methods.line(method, bci)
-    return _java_site(jvm, Kind.COMPILED, pc, method, bci, line, nmethod.tier, None, nmethod.is_osr, approximate=True)
+    return _java_site(jvm, Kind.COMPILED, pc, method, bci, line, nmethod, None, nmethod.is_osr, approximate=True)
 
 
 def _java_site(
@@ -100,7 +100,7 @@ def _java_site(
     method: Method,
     bci: int | None,
     line: int | None,
-    tier: int,
+    nmethod: Nmethod | None,
     origin: JavaOrigin | None,
     osr: bool = False,
     deoptimized: bool = False,
@@ -118,7 +118,8 @@ def _java_site(
         file=file,
         line=own_line,
         bci=bci,
-        tier=tier,
+        tier=nmethod.tier if nmethod else 0,
+        compiler=nmethod.compiler if nmethod else None,
         osr=osr,
         deoptimized=deoptimized,
         redefined=jvm.methods.is_redefined(method),

@@ -176,7 +176,12 @@ class Objects:
             return False
         try:
             klass = self.klass_of(oop)
-            return self.mirrored(self.mirror(klass)) == klass
+            mirrored = self.mirrored(self.mirror(klass))
+            if mirrored == klass or not self.structs.has(vm.VALUE_OBJECTS):
+                return mirrored == klass
+            # An array type has a class for each way to lay it out, and they share a mirror.
+            name = self.structs.field(vm.KLASS_NAME)
+            return self._layout_helper(oop) < 0 and name(mirrored) == name(klass)
         except TargetError:
             return False
 

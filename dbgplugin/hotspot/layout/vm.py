@@ -105,6 +105,7 @@ NMETHOD_IMMUTABLE_DATA = _.field("nmethod::_immutable_data", since=25)
 NMETHOD_IMMUTABLE_SIZE = _.field("nmethod::_immutable_data_size")
 NMETHOD_MUTABLE_DATA = _.field("nmethod::_mutable_data", since=25)
 NMETHOD_RELOCATION_SIZE = _.field("nmethod::_relocation_size")
+NMETHOD_STATE = _.field("nmethod::_state")
 RECORD = _.type("PcDesc")
 RECORD_PC = _.field("PcDesc::_pc_offset")
 RECORD_SCOPE = _.field("PcDesc::_scope_decode_offset")
@@ -174,6 +175,7 @@ KLASS_FIELD_STREAM = _.field("InstanceKlass::_fieldinfo_stream", since=21)
 FIELD_STREAM_FLAGS = [
     _.constant(f"FieldInfo::FieldFlags::_ff_{flag}") for flag in ("injected", "initialized", "generic", "contended")
 ]
+FIELD_IS_FLAT, FIELD_HAS_NULL_MARKER = (_.constant(f"FieldInfo::FieldFlags::_ff_{f}") for f in ("flat", "null_marker"))
 KLASS_FIELD_ARRAY = _.field("InstanceKlass::_fields")
 SHORT_ARRAY_DATA = _.field("Array<u2>::_data")
 FIELD_SLOTS = _.constant("FieldInfo::field_slots")
@@ -255,6 +257,9 @@ LIGHTWEIGHT_LOCKING = _.constant("LM_LIGHTWEIGHT")
 MONITOR_OBJECT = _.field("ObjectMonitor::_object")
 MONITOR_OWNER = _.field("ObjectMonitor::_owner")
 MONITOR_STACK_LOCKER = _.field("ObjectMonitor::_stack_locker")
+MONITORS_IN_USE = _.field("ObjectSynchronizer::_in_use_list", since=17)
+FIRST_MONITOR = _.field("MonitorList::_head")
+NEXT_MONITOR = _.field("ObjectMonitor::_next_om")
 OS_THREAD_STATE = _.field("OSThread::_state", since=11)
 IN_OBJECT_WAIT = _.constant("OBJECT_WAIT")
 IN_CONDITION_WAIT = _.constant("CONDVAR_WAIT")
@@ -312,9 +317,10 @@ VARIABLE_COLUMNS = [
 _ = NeededFor("the evidence that a local's zero is real")
 METHOD_PROFILE = _.field("Method::_method_data")
 PROFILE_DECOMPILES, PROFILE_TRAPS = (
-    _.field(f"MethodData::_compiler_counters.{name}", f"MethodData::{name}")
+    _.field(f"MethodData::_compiler_counters.{name}", f"MethodData::{name}", since=8, until=26)
     for name in ("_nof_decompiles", "_trap_hist._array[0]")
 )
+PROFILE_METHOD = _.field("MethodData::_method")
 LAST_COUNTED_TRAP = _.constant("Deoptimization::Reason_unstable_if")
 
 _ = NeededFor("the JVM's version")
@@ -385,8 +391,10 @@ GENERATIONAL_ZGC = Z_LOAD_GOOD_MASK
 ZEROS_IN_STREAMS = _.field("nmethod::_stack_traversal_mark", since=8, until=17)
 VERSION_IS_THE_JDKS = _.field("Abstract_VM_Version::_vm_security_version", since=9)
 NO_HASH_IN_LAMBDA_NAMES = _.field("Klass::_class_loader_data", since=11)
-MONITORS_HOLD_HANDLES = _.field("ObjectSynchronizer::_in_use_list", since=17)
+MONITORS_HOLD_HANDLES = MONITORS_IN_USE
 OWNERS_ARE_THREAD_IDS = _.field("JavaThread::_monitor_owner_id", since=25)
+# Early builds of 28 have none, so no release can vouch for this; either of two fields does.
+VALUE_OBJECTS = _.field("ValueFieldLayoutInfo::_klass", "InstanceKlass::_value_field_layout_info_array")
 
 # All the static fields of this type are read, whatever their names: each is the entry of a routine.
 STUB_ROUTINES = "StubRoutines"

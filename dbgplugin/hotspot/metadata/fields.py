@@ -27,6 +27,7 @@ class JavaField(NamedTuple):
     offset: int  # in an instance, or for a static field in the class's mirror
     is_static: bool
     is_injected: bool = False  # by the JVM, so that Java code cannot see it
+    is_flat: bool = False  # a value object's own fields stand here, in place of a reference to it
 
 
 # By Klass and table, because a class can be unloaded and its memory reused. So it may outlive a stop.
@@ -39,6 +40,7 @@ class _Row(NamedTuple):
     offset: int
     access: int
     injected: bool
+    flat: bool = False
 
 
 class Fields:
@@ -92,7 +94,7 @@ class Fields:
                 for index in (row.name_index, row.signature_index)
             )
             is_static = bool(row.access & _ACC_STATIC)
-            fields.setdefault(name, JavaField(name, signature, row.offset, is_static, row.injected))
+            fields.setdefault(name, JavaField(name, signature, row.offset, is_static, row.injected, row.flat))
         return fields
 
     def _extent(self, table: int, data: Member, element_size: int) -> tuple[int, int]:
@@ -117,6 +119,10 @@ class Fields:
 
     def _stream_rows(self, table: int) -> Iterator[_Row]:
         injected, *optional = (1 << self._structs.constant(flag) for flag in vm.FIELD_STREAM_FLAGS)
+        flat = 0
+        if self._structs.has(vm.VALUE_OBJECTS):
+            flat = 1 << self._structs.constant(vm.FIELD_IS_FLAT)
+            optional += flat, 1 << self._structs.constant(vm.FIELD_HAS_NULL_MARKER)
         start, size = self._extent(table, vm.BYTE_ARRAY_DATA, 1)
         stream = CompressedStream(self._memory, start, start + size, bias=1)
         for _ in range(stream.unsigned() + stream.unsigned()):
@@ -124,4 +130,4 @@ class Fields:
             for flag in optional:
                 if flags & flag:
                     stream.unsigned()
-            yield _Row(name, signature, offset, access, bool(flags & injected))
+            yield _Row(name, signature, offset, access, bool(flags & injected), bool(flags & flat))

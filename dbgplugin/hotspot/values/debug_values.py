@@ -131,6 +131,8 @@ class ScopeValues:
             if stream.byte() > 1:
                 stream.position -= 1
             self._objects[identity] = ScalarReplaced(self._value(stream, depth))
+            if self._structs.has(vm.VALUE_OBJECTS):
+                self._value(stream, depth)  # whether a value object is null, or how an array is laid out
             for _ in range(stream.unsigned()):
                 self._value(stream, depth)
         return self._objects[identity]

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
-from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind, Site, StackFrame
 
 _INLINING_DEPTH = 20  # a little over the JIT's default
@@ -33,7 +32,8 @@ class Deoptimizations:
 
     def _signs_at(self, site: Site) -> tuple[bool, bool]:
         if site not in self._signs:
-            self._signs[site] = attempt(partial(self._read_signs, site)) or (True, True)
+            signs = self._jvm.memory.or_lose(vm.METHOD_PROFILE.lost, partial(self._read_signs, site))
+            self._signs[site] = signs or (True, True)
         return self._signs[site]
 
     def _read_signs(self, site: Site) -> tuple[bool, bool]:
@@ -47,6 +47,15 @@ class Deoptimizations:
         profile = jvm.structs.field(vm.METHOD_PROFILE)(site.origin.method)
         if not profile:
             return bool(jvm.structs.field(vm.METHOD_CODE)(site.origin.method)), False
-        discarded, traps = (profile + jvm.structs.offset(part) for part in (vm.PROFILE_DECOMPILES, vm.PROFILE_TRAPS))
+        discarded, traps = (profile + offset for offset in self._counters)
         reasons = jvm.structs.constant(vm.LAST_COUNTED_TRAP) + 1  # not every later one is counted
         return True, bool(jvm.memory.u32(discarded)) or any(jvm.memory.read(traps, reasons))
+
+    @cached_property
+    def _counters(self) -> tuple[int, int]:
+        """Newer JVMs don't export them. After the Method come two ints and a pointer, three counts, then the traps."""
+        structs, word = self._jvm.structs, self._jvm.memory.word_size
+        if structs.has(vm.PROFILE_DECOMPILES):
+            return structs.offset(vm.PROFILE_DECOMPILES), structs.offset(vm.PROFILE_TRAPS)
+        counts = structs.offset(vm.PROFILE_METHOD) + 2 * word + 8
+        return counts, (counts + 12 + word - 1) & -word

@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from array import array
 from collections.abc import Callable
+from functools import partial
 
 from dbgplugin.hotspot.heap.objects import PRIMITIVES, Objects
 from dbgplugin.hotspot.jvm import Jvm
@@ -40,10 +41,7 @@ class Locals:
         self._lossy = {id(frame) for frame in self._deoptimizations.suspects(frames)}
         for frame in frames:
             if origin := frame.site.origin:
-                try:
-                    frame.locals = self._of_frame(frame, origin, values)
-                except TargetError:
-                    continue  # not even the names can be read, so the frame has no `locals`
+                frame.locals = self._jvm.memory.or_lose("locals", partial(self._of_frame, frame, origin, values))
 
     def _of_frame(self, frame: StackFrame, origin: JavaOrigin, values: FrameValues) -> dict[str, LocalValue]:
         site = frame.site
