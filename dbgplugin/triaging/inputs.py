@@ -16,8 +16,9 @@ from dbgplugin.model.errors import InputError
 from dbgplugin.model.report import Failure
 from dbgplugin.process.locate import open_if_present
 from dbgplugin.records.saved import is_report, looks_like_report
-from dbgplugin.targets.core.bundles import head_of
+from dbgplugin.targets.core.bundles import STANDARD_INPUT, head_of
 from dbgplugin.targets.core.lookalikes import HEAD_SIZE, is_archive, is_core, is_text
+from dbgplugin.triaging.reading import chosen_log
 
 _NAMED, _IN_FOLDER, _DEEPER = range(3)
 _TEXT_NAME = re.compile(r"err|crash|\.(log|txt|out|json)\b", re.IGNORECASE)
@@ -30,6 +31,10 @@ class Inputs:
     files: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)  # what lies beside cores: other logs, libraries, classes
     failed: list[Failure] = field(default_factory=list)
+
+    @property
+    def has_any(self) -> bool:
+        return any(name == STANDARD_INPUT or os.path.exists(chosen_log(name)[0]) for name in self.files)
 
 
 def find_inputs(paths: Iterable[str]) -> Inputs:

@@ -22,13 +22,11 @@ if TYPE_CHECKING:
     from dbgplugin.targets.core.elf_core import ElfCore
 
 MAX_NEIGHBOURS = 10_000  # files beside a cut core that are searched for its log
-_CHOICE = re.compile(r"(.+)#([1-9]\d{0,8})", re.DOTALL)
 
 
 def report_at(path: str, search: FileSearch, progress: bool = False, environment: bool = False) -> Report:
     """It is diagnosed. `progress` allows a bar on a terminal, and `environment` a log's private parts."""
-    choice = None if os.path.exists(path) else _CHOICE.fullmatch(path)
-    path, number = (choice[1], int(choice[2])) if choice and os.path.isfile(choice[1]) else (path, None)
+    path, number = chosen_log(path)
     with open_bundle(path, search, progress) as bundle:
         if bundle.cores or not bundle.texts:
             try:
@@ -39,6 +37,12 @@ def report_at(path: str, search: FileSearch, progress: bool = False, environment
                 bundle.warnings.append(f"only the log is used, because {error.cause}")
         report = _of_text(bundle, number, environment)
         return replace(report, warnings=tuple(map(bundle.shown, report.warnings)))
+
+
+def chosen_log(name: str) -> tuple[str, int | None]:
+    """FILE#2 is the second crash log in a file."""
+    choice = None if os.path.exists(name) else re.fullmatch(r"(.+)#([1-9]\d{0,8})", name, re.DOTALL)
+    return (choice[1], int(choice[2])) if choice and os.path.isfile(choice[1]) else (name, None)
 
 
 def core_report(path: str, search: FileSearch, options: WalkOptions, progress: bool = False) -> Report:
