@@ -54,7 +54,7 @@ def _blamed(case: Case, cause: Cause) -> int | None:
         recursive = first(lambda frame: stable_name(frame) in case.recursion and is_own(frame))
         return first(lambda frame: stable_name(frame) in case.recursion) if recursive is None else recursive
     skipped = int(cause.kind == "bad-call" and bool(frames) and frames[0].pc == case.crash.address)
-    top = first(lambda frame: not is_machinery(frame), skipped)
+    top = first(lambda frame: not is_machinery(frame), max(skipped, len(case.machinery)))
     if top is None:
         return None
     own = first(is_own, top)

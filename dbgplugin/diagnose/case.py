@@ -49,7 +49,8 @@ class Case:
     @cached_property
     def machinery(self) -> list[Frame]:
         """The runtimes' frames between the signal and the code that brought it about."""
-        return list(takewhile(is_machinery, self.frames[:_INNERMOST]))
+        known = max(self.evidence.runtime_frames, 0)
+        return [*self.frames[:known], *takewhile(is_machinery, self.frames[known:_INNERMOST])]
 
     def passed_through(self, pattern: str) -> bool:
         """Whether a function of the machinery has such a name, leaving aside glibc's prefixes."""

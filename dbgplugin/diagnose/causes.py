@@ -8,6 +8,7 @@ from dataclasses import replace
 from dbgplugin.diagnose import aborts, faults, jvm_deaths
 from dbgplugin.diagnose.blame import blame
 from dbgplugin.diagnose.case import Case
+from dbgplugin.diagnose.frames import is_library
 from dbgplugin.model.report import Cause, Crash, Report
 
 # A rule may take it that those before it found nothing.
@@ -39,7 +40,12 @@ RULES: tuple[Callable[[Case], Cause | None], ...] = (
 def explained(report: Report, crash: Crash) -> Crash:
     case = Case(report, crash)
     cause = next(filter(None, (rule(case) for rule in RULES)), None) or _unknown(crash)
-    return replace(crash, cause=jvm_deaths.with_circumstances(case, cause), blame=blame(case, cause))
+    cause, index = jvm_deaths.with_circumstances(case, cause), blame(case, cause)
+    frame = case.thread.frames[index] if case.thread and index is not None else None
+    if frame and case.signal == "SIGABRT" and frame.symbol is None and is_library(frame):
+        doubt = f"{frame.module} has no symbols, so the blamed frame may still be in a runtime that is linked into it"
+        cause = replace(cause, notes=(*cause.notes, doubt))
+    return replace(crash, cause=cause, blame=index)
 
 
 def _unknown(crash: Crash) -> Cause:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import islice
+from dataclasses import replace
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from dbgplugin.formats.demangle import demangle
@@ -14,6 +14,7 @@ from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.report import Evidence
 from dbgplugin.native.runtime.dying import MAX_TEXT, index_of, saved_values
+from dbgplugin.native.runtime.unwinding import exceptions
 from dbgplugin.process.process import Process
 
 _THROWING = (
@@ -22,8 +23,11 @@ _THROWING = (
 )
 _TERMINATING = r"std::(terminate|__terminate)|__cxxabiv1::__terminate"
 _GNU, _LLVM = (int.from_bytes(name, "big") for name in (b"GNUCC++", b"CLNGC++"))
+_CLASSES = b"[\0\1]\\+\\+C(CUNG|GNLC)|(GNUC|CLNG)C\\+\\+[\0\1]"  # in either byte order
 _UNWIND_HEADER = 32  # the thrown object follows it
 _MAX_BASES = 64
+_FRAMES_TO_TERMINATE, _FRAMES_TO_THROW = 3, 8
+_NEAR = 256
 _WHAT = 2  # in the vtable, after the two destructors
 _LONGEST_GETTER = 32
 _FIRST_ARGUMENTS = {"x86_64": 5, "aarch64": 0}
@@ -37,40 +41,83 @@ class _Thrown(NamedTuple):
     value: int  # the thrown object
     start: int
     outer: int  # the `start` of the one that was being handled when this was caught
+    handlers: int
+    caught_at: int  # the code of its last catch
 
 
 def uncaught_exception(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
     """The runtime holds it in a register from the throw to std::terminate; the stack may hold earlier ones."""
     at = index_of(frames, _THROWING)
-    if at is None or index_of(frames[:at], f"abort|{_TERMINATING}") is None:
+    if at is None:
+        return _without_names(process, frames)
+    if index_of(frames[:at], f"abort|{_TERMINATING}") is None:
         return None
-    memory = process.memory
-    # A stripped runtime has unnamed helpers between the two.
-    inner = index_of(frames[:at], _TERMINATING)
+    # Clang's code catches it, and lets go of it, before it calls std::terminate.
+    is_let_go = frames[at].site.symbol == "__clang_call_terminate"
+    thrown = (None if is_let_go else _in_registers(process, frames, at)) or _in_heap(process, frames, at)
+    return _described(process, *thrown) if thrown else None
+
+
+def _in_registers(process: Process, frames: Sequence[StackFrame], at: int) -> tuple[int, int] | None:
+    inner = index_of(frames[:at], _TERMINATING)  # a stripped runtime has unnamed helpers between the two
     holders = range(at if inner is None else inner + 1, at + 1)
     for own in (True, False):
         values = {value for index in holders for value in saved_values(process, frames, index, own)}
-        found = {thrown for value in values for thrown in _exceptions_near(memory, value)}
-        innermost = {thrown[:2] for thrown in found if all(thrown.start != other.outer for other in found)}
-        if len(innermost) == 1:
-            return _described(process, *innermost.pop())
+        if thrown := _innermost({thrown for value in values for thrown in _exceptions_near(process.memory, value)}):
+            return thrown
+    return None
+
+
+def _in_heap(process: Process, frames: Sequence[StackFrame], at: int) -> tuple[int, int] | None:
+    """One that has been caught for good has no handler left, or one further out."""
+    found = (header for header, reached in exceptions(process, frames, _CLASSES) if (reached or 0) <= at + 1)
+    return _innermost({thrown for header in found if (thrown := _at(process.memory, header)) and thrown.handlers > 0})
+
+
+def _innermost(found: set[_Thrown]) -> tuple[int, int] | None:
+    innermost = {thrown[:2] for thrown in found if all(thrown.start != other.outer for other in found)}
+    return innermost.pop() if len(innermost) == 1 else None
+
+
+def _without_names(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
+    """libstdc++'s last handler catches the exception to print it, while a frame further out still holds it."""
+    handler = (index_of(frames, "abort") or len(frames)) + 1
+    unnamed = list(takewhile(lambda frame: frame.site.symbol is None, frames[handler : handler + _FRAMES_TO_THROW]))
+    for index in range(handler + _FRAMES_TO_TERMINATE, handler + len(unnamed)):
+        for value in saved_values(process, frames, index, own=True):
+            for thrown in _exceptions_near(process.memory, value):
+                catcher = min(unnamed, key=lambda frame: abs(frame.registers.pc - thrown.caught_at))
+                if catcher is unnamed[0] and abs(catcher.registers.pc - thrown.caught_at) < _NEAR:
+                    return replace(_described(process, *thrown[:2]), runtime_frames=index + 1)
     return None
 
 
 def _exceptions_near(memory: Memory, pointer: int) -> Iterator[_Thrown]:
     """The pointer may be to the unwinder's header, to the object, or to the start of the runtime's header."""
-    word = memory.word_size
-    before = 9 * word + 8  # from the type to the unwinder's header
-    for header in (pointer, pointer - _UNWIND_HEADER, pointer + before, pointer + before + 2 * word):
-        with suppress(TargetError):
-            vendor, is_dependent = divmod(memory.u64(header), 256)
-            if vendor not in (_GNU, _LLVM) or is_dependent > 1:
-                continue
-            start, value = header - before, header + _UNWIND_HEADER
-            if is_dependent:  # thrown again from an exception_ptr
-                value = memory.word(start - word * (vendor == _LLVM))
-            type_info = memory.word(value - _UNWIND_HEADER - before)
-            yield _Thrown(type_info, value, start - 2 * word * (vendor == _LLVM), memory.word(start + 4 * word))
+    word, before = memory.word_size, _runtime_header(memory)
+    headers = pointer, pointer - _UNWIND_HEADER, pointer + before, pointer + before + 2 * word
+    return filter(None, (_at(memory, header) for header in headers))
+
+
+def _runtime_header(memory: Memory) -> int:
+    """From the type to the unwinder's header."""
+    return 9 * memory.word_size + 8
+
+
+def _at(memory: Memory, header: int) -> _Thrown | None:
+    word, before = memory.word_size, _runtime_header(memory)
+    try:
+        vendor, is_dependent = divmod(memory.u64(header), 256)
+        if vendor not in (_GNU, _LLVM) or is_dependent > 1:
+            return None
+        start, value = header - before, header + _UNWIND_HEADER
+        if is_dependent:  # thrown again from an exception_ptr
+            value = memory.word(start - word * (vendor == _LLVM))
+        outer, handlers, _, _, _, caught_at = memory.unpack(memory.layout("PiiPPP"), start + 4 * word)
+        type_info = memory.word(value - _UNWIND_HEADER - before)
+    except TargetError:
+        return None
+    return _Thrown(type_info, value, start - 2 * word * (vendor == _LLVM), outer, handlers, caught_at)
 
 
 def _described(process: Process, type_info: int, value: int) -> Evidence:

@@ -42,17 +42,17 @@ def slots(process: Process, frames: Sequence[StackFrame], index: int) -> tuple[i
     return process.memory.words(start, max(min(size, _LARGEST_FRAME), 0) // process.arch.word_size)
 
 
-def glance(process: Process, start: int, end: int) -> Iterator[tuple[int, bytes]]:
+def glance(process: Process, start: int, end: int) -> Iterator[tuple[int, bytearray]]:
     """The parts of a range that are held, for a search. A slim core keeps only what is then read through `memory`."""
     target = process.target
     pages = ((page, page + PAGE_SIZE) for page in range(start - start % PAGE_SIZE, end, PAGE_SIZE))
-    at, joined = start, b""
+    at, joined = start, bytearray()
     for low, high in target.note.held if isinstance(target, SlimCore) else pages:
         low, high = max(low, start, 0), min(high, end)
         if low < high and (data := attempt(partial(target.read, low, high - low))):
             if low != at + len(joined):
                 yield at, joined
-                at, joined = low, b""
+                at, joined = low, bytearray()
             joined += data
     yield at, joined
 

@@ -10,12 +10,14 @@ from itertools import takewhile
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.report import Evidence
-from dbgplugin.native.runtime.dying import DEAD_STACK, MAX_TEXT, glance, index_of, is_text, slots
+from dbgplugin.native.runtime.dying import MAX_TEXT, index_of, is_text, slots
+from dbgplugin.native.runtime.unwinding import exceptions
 from dbgplugin.process.process import Process
 
 _PANICKING = r"(std|core)::panicking::.*|(__rustc::)?rust_(panic|begin_unwind)"
 _SECOND_PANIC = r"core::panicking::panic_(cannot_unwind|in_cleanup|no_unwind)"
-_EXCEPTION_CLASSES = (b"MOZ\0RUST", b"TSUR\0ZOM")
+_MESSAGE_HOLDER = r"std::panicking::\w+(::<.*>)?::\{\{?closure.*"
+_EXCEPTION_CLASSES = b"MOZ\0RUST|TSUR\0ZOM"
 _RUNTIME_FRAMES = 12
 _HOLDERS_WITHOUT_NAMES = 3  # the hook's caller, the panic handler and panic_fmt
 _LONGEST_PATH = 4096
@@ -27,32 +29,36 @@ def panic(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
     """Several of the runtime's frames point at the place, and one between those holds the message."""
     named = index_of(frames, _PANICKING)
     if named is None:
-        abort = index_of(frames, "abort")
-        start = 0 if abort is None else abort + 1
+        start = (index_of(frames, "abort") or -1) + 1
         count = len(list(takewhile(lambda frame: frame.site.symbol is None, frames[start : start + _RUNTIME_FRAMES])))
-        if count < _HOLDERS_WITHOUT_NAMES:
-            return None
         runtime = range(start, start + count)
-    elif index_of(frames, _SECOND_PANIC) is not None:  # whose own message and place say nothing
-        return Evidence("rust", _unwinding_message(process, frames))
     else:
         last = max(at for at in range(len(frames)) if index_of(frames[at : at + 1], _PANICKING) == 0)
         runtime = range(named, min(last + 1, named + _RUNTIME_FRAMES))
+    place, holders = _most_held_place(process, frames, runtime)
+    if named is None and len(holders) < _HOLDERS_WITHOUT_NAMES:
+        return None
+    # A panic that unwinds has moved its message into an exception.
+    message, reached = _unwinding(process, frames)
+    # One that may not unwind further starts a second, whose own message and place say nothing.
+    if not place or place[0].endswith("core/src/panicking.rs") or index_of(frames, _SECOND_PANIC) is not None:
+        return Evidence("rust", message, runtime_frames=reached or 0)
+    holder = index_of(frames, _MESSAGE_HOLDER) or holders[0] + 1
+    message = message or _only(_strings(process, frames, holder))
+    return Evidence("rust", message, file=place[0], line=place[1], runtime_frames=holders[-1] + 1)
+
+
+def _most_held_place(
+    process: Process, frames: Sequence[StackFrame], runtime: range
+) -> tuple[tuple[str, int] | None, list[int]]:
+    """With the frames that point at it. A frame may also hold what an earlier call left there."""
     holders: dict[tuple[str, int], list[int]] = defaultdict(list)
     for index in runtime:
-        for place in {_place(process, value) for value in set(slots(process, frames, index))}:
-            if place:
-                holders[place].append(index)
-    ranked = sorted(holders, key=lambda place: -len(holders[place]))
-    counts = [len(holders[place]) for place in ranked[:2]] + [0, 0]
-    if counts[0] < (_HOLDERS_WITHOUT_NAMES if named is None else 1) or counts[0] == counts[1]:
-        return None if named is None else Evidence("rust", _unwinding_message(process, frames))
-    file, line = ranked[0]
-    if file.endswith("core/src/panicking.rs"):
-        return Evidence("rust", _unwinding_message(process, frames))
-    # An unwinding panic has moved its message into an exception.
-    message = _unwinding_message(process, frames) or _only(_strings(process, frames, holders[file, line][0] + 1))
-    return Evidence("rust", message, file=file, line=line)
+        for place in filter(None, {_place(process, value) for value in set(slots(process, frames, index))}):
+            holders[place].append(index)
+    most = max(map(len, holders.values()), default=0)
+    best = [pair for pair in holders.items() if len(pair[1]) == most]
+    return best[0] if len(best) == 1 else (None, [])
 
 
 def _place(process: Process, address: int) -> tuple[str, int] | None:
@@ -74,9 +80,10 @@ def _permissions(process: Process, address: int) -> str:
 
 
 def _strings(process: Process, frames: Sequence[StackFrame], index: int) -> set[str]:
-    words = (0, *slots(process, frames, index), 0)
+    """A pointer beside a 1 is mostly a list of one thing, or code beside a flag."""
+    words = (0, *slots(process, frames, index), 0) if index < len(frames) else ()
     found = (_string(process, *words[at - 1 : at + 3]) for at in range(1, len(words) - 2))
-    return set(filter(None, found))
+    return {text for text in found if text and len(text) > 1}
 
 
 def _string(process: Process, before: int, pointer: int, length: int, after: int) -> str | None:
@@ -92,27 +99,11 @@ def _text(process: Process, address: int, length: int) -> str | None:
     return text if is_text(text) else None
 
 
-def _unwinding_message(process: Process, frames: Sequence[StackFrame]) -> str | None:
-    """The unwinder leaves pointers to its exception below sp. Freeing one that was caught overwrites its class."""
-    memory, sp = process.memory, frames[0].registers.sp
-    word = memory.layout("P")
-    holders: dict[int, int] = {}
-    for start, data in glance(process, sp - DEAD_STACK, min(frames[-1].registers.sp, sp + DEAD_STACK)):
-        for at in range(-start % word.size, len(data) - word.size + 1, word.size):
-            holders.setdefault(word.unpack_from(data, at)[0], start + at)
-    messages = set()
-    for value, holder in holders.items():
-        if value and value % word.size == 0 and _is_exception(process, value):
-            exception = memory.word(holder)
-            memory.u64(exception)  # so that a slim core keeps the way to it
-            messages |= _payloads(process, exception)
-    return _only(messages)
-
-
-def _is_exception(process: Process, address: int) -> bool:
-    if process.modules.at(address):
-        return False
-    return attempt(lambda: process.target.read(address, 8)) in _EXCEPTION_CLASSES
+def _unwinding(process: Process, frames: Sequence[StackFrame]) -> tuple[str | None, int | None]:
+    """The message of this thread's exception, and the frame that it reached."""
+    thrown = exceptions(process, frames, _EXCEPTION_CLASSES)
+    found = {(message, reached) for header, reached in thrown for message in _payloads(process, header)}
+    return found.pop() if len(found) == 1 else (None, None)
 
 
 def _payloads(process: Process, exception: int) -> set[str]:
