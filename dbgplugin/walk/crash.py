@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dbgplugin.hotspot.code.unsafe_calls import unsafe_call
 from dbgplugin.hotspot.jvm import Jvm
-from dbgplugin.model.frames import Kind
 from dbgplugin.model.report import Crash
-from dbgplugin.model.walk import Walk
+from dbgplugin.model.walk import Stack, Walk
 from dbgplugin.process.process import Process
 from dbgplugin.walk.evidence import gather
 from dbgplugin.walk.fault import Fault
+from dbgplugin.walk.machine_state import with_unsafe_sites
 
 MAX_CRASHES = 100
 
@@ -20,24 +19,22 @@ MAX_CRASHES = 100
 def add_crashes(walk: Walk, process: Process, jvm: Jvm | None, faults: Sequence[Fault]) -> None:
     """The walk may show their threads in another mode, cut short, or not at all."""
     faults = faults[:MAX_CRASHES]
-    crashes = [_crash(process, jvm, fault, fault is faults[0]) for fault in faults]
     shown = {stack.tid: stack for stack in walk.threads}
+    crashes = [_crash(process, jvm, fault, fault is faults[0], shown.get(fault.tid)) for fault in faults]
     if any(shown.get(fault.tid) is not fault.stack for fault in faults):
         walk.unabridged = Walk(walk.jvm, [fault.stack for fault in faults], crashes[0], other_crashes=crashes[1:])
         crashes = [replace(crash, frame=walk.shown_index(crash.tid, crash.frame)) for crash in crashes]
     walk.crash, *walk.other_crashes = crashes
 
 
-def _crash(process: Process, jvm: Jvm | None, fault: Fault, is_first: bool) -> Crash:
+def _crash(process: Process, jvm: Jvm | None, fault: Fault, is_first: bool, shown: Stack | None) -> Crash:
     signal = fault.signal
-    # Unsafe.copyMemory becomes the call of a stub.
-    code = next((frame.site for frame in fault.frames[:2] if frame.site.kind != Kind.STUB), None)
-    return Crash(
+    crash = Crash(
         fault.tid,
         signal.name if signal else None,
         signal.address if signal else None,
         fault.depth if fault.frames else None,
         signal.code if signal else None,
-        unsafe_call(jvm, code.pc) if jvm and code else None,
         evidence=gather(process, jvm, fault, is_first),
     )
+    return with_unsafe_sites(crash, fault, jvm, shown) if jvm else crash

@@ -11,7 +11,7 @@ from dbgplugin.model.report import Crash, Frame, PendingException, Report, Threa
 from dbgplugin.model.target import SI_KERNEL
 from dbgplugin.model.waits import FindingKind
 from dbgplugin.render.escape import printable
-from dbgplugin.render.text import frame_text
+from dbgplugin.render.text import frame_text, machine
 from dbgplugin.render.text import report as plain
 from dbgplugin.render.text.hangs import Hangs
 from dbgplugin.render.text.style import Role, Style
@@ -28,6 +28,8 @@ def render(report: Report, style: Style) -> Iterator[str]:
     yield "\n"
     shown = _stacks_that_matter(report, hangs)
     yield from plain.stacks(replace(report, deadlocks=()) if report.findings else report, style, shown=shown)
+    if report.crash:
+        yield from machine.fault_lines(report.crash, style)
     listed = {id(thread) for one in shown for thread in one.threads}
     if hidden := sum(id(thread) not in listed for thread in report.threads):
         yield f"\n{hidden:,} {'other ' if shown else ''}threads are not shown; a plain walk or --json has them all.\n"
@@ -66,8 +68,8 @@ def _crash(crash: Crash, thread: Thread | None, style: Style) -> Iterator[tuple[
     else:
         is_shown = thread is not None and thread.complete
         yield "Blame", "no frame" if is_shown or cause.kind == "killed" else "no frame that could be found"
-    if crash.unsafe_call:
-        yield "Unsafe", f"the faulting code calls {printable(crash.unsafe_call)}, for which the JIT leaves no frame"
+    if unsafe := machine.unsafe_words(crash):
+        yield "Unsafe", unsafe
     at = "" if crash.address is None or crash.code == SI_KERNEL else f" at address {crash.address:#x}"
     who = f'"{thread.name}" (tid {crash.tid})' if thread else f"tid {crash.tid}"
     yield "Thread", printable(f"{who}, with {crash.signal}{at}" if crash.signal else who)
