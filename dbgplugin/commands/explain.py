@@ -7,7 +7,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from dbgplugin.commands.output import Output
-from dbgplugin.commands.parser import add_file_options, file_search
+from dbgplugin.commands.parser import DEBUGGERS, add_file_options, file_search, positive
 from dbgplugin.diagnose.diagnosis import diagnose
 from dbgplugin.model.report import Report
 from dbgplugin.render.text.style import Style
@@ -15,7 +15,10 @@ from dbgplugin.triaging.reading import report_at
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("input", metavar="INPUT", help="a core, a slim core or a saved JSON report")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("input", metavar="INPUT", nargs="?", help="a core, a slim core or a saved JSON report")
+    source.add_argument("--pid", metavar="PID", type=positive, help="a live JVM, which is paused briefly and runs on")
+    parser.add_argument("--debugger", choices=DEBUGGERS, help="with --pid: read it through this one, and only once")
     parser.add_argument("--json", dest="format", action="store_const", const="json", help="print the full report")
     add_file_options(parser)
 
