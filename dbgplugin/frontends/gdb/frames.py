@@ -247,6 +247,11 @@ def _unwind_info(pending: gdb.PendingFrame, walk: _Walk, span: _Span) -> gdb.Unw
         saved = {number: caller.registers.value(arch, number) for number in arch.register_names}
     else:  # An unwinder cannot call a frame the last, but gdb stops at one that is its own caller.
         saved = dict(zip((arch.pc, arch.sp), _place(pending)))
+    if sets := arch.instruction_sets:  # gdb's own unwinders for ARM ask every frame for these
+        resumed = (caller or frame).registers
+        saved[sets.status] = sets.flag * resumed.mode
+        if arch.link and saved.get(arch.link) is None:
+            saved[arch.link] = resumed.code_pointer
     for number, value in saved.items():
         if value is not None:
             info.add_saved_register(arch.register_names[number], typed(value))
