@@ -109,7 +109,7 @@ def _blame(crash: Crash, frames: list[Frame], stack: Sequence[Frame]) -> tuple[s
     if top.kind == Kind.INTERPRETED:
         return Location.JVM, f"in the interpreter, running {top.name}{caller}", own
     if top.kind in (Kind.COMPILED, Kind.INLINED, Kind.STUB):
-        code = "the generated stub" if top.kind == Kind.STUB else "C2-compiled" if top.tier == 4 else "C1-compiled"
+        code = "the generated stub" if top.kind == Kind.STUB else f"{top.jit or 'JIT'}-compiled"
         evidence = f"in {code} {top.name}{caller}"
         if crash.unsafe_call:
             return Location.UNSAFE, f"{evidence}, whose bytecode calls {crash.unsafe_call}", own
