@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
+from dbgplugin.arch import ARCHES
 from dbgplugin.diagnose.case import Case, amount, base_name
 from dbgplugin.diagnose.frames import ALLOCATOR, stable_name
 from dbgplugin.model.frames import Kind
@@ -57,9 +58,11 @@ def _ran_out_of_stack(case: Case) -> bool:
 
 
 def _looks_like_overflow(case: Case) -> bool:
-    """For a report that lacks the stack's bounds."""
-    crash = case.crash
-    if not _is_memory_fault(case) or case.evidence.stack_left is not None or crash.code == _NOT_MAPPED:
+    """For a report that lacks the stack's bounds, or all of the signal but its name."""
+    crash, left = case.crash, case.evidence.stack_left
+    if case.signal == "SIGSEGV" and crash.code is None and crash.address is None and left is not None:
+        return left < _GUARD_PAGES
+    if not _is_memory_fault(case) or left is not None or crash.code == _NOT_MAPPED:
         return False
     may_be_guard = crash.code == SI_KERNEL or (crash.address or 0) >= NEVER_MAPPED
     return may_be_guard and bool(case.recursion) and _depth(case) >= _DEEP
@@ -112,7 +115,7 @@ def null_pointer(case: Case) -> Cause | None:
     return Cause(
         "null-pointer",
         f"{_access(case)} went through a null pointer" + (f", at offset {address} ({address:#x})" if address else ""),
-        ("A small number that is used as a pointer looks the same",) if address and pointer != 0 else (),
+        ("A small number that is used as a pointer looks the same",) if address and pointer != 0 else _rounding(case),
         "Find which pointer on the blamed line is null, and which caller should have set it",
     )
 
@@ -121,7 +124,7 @@ def bad_address(case: Case) -> Cause | None:
     address, code, pointer = case.crash.address, case.crash.code, case.evidence.pointer
     if not _is_memory_fault(case) or address is None or (case.signal == "SIGBUS" and code in _HARDWARE):
         return None
-    notes = []
+    notes = [*_rounding(case)]
     if case.passed_through(ALLOCATOR):
         notes.append("A fault in the allocator mostly means a bad pointer to free, or a heap corrupted earlier")
     if code == SI_KERNEL and pointer is not None:
@@ -137,6 +140,12 @@ def bad_address(case: Case) -> Cause | None:
             notes.append("So low an address is a small number used as a pointer, or a null one with a large offset")
     step = "Look for memory that was freed or unmapped, an index out of range, or a pointer that was never set"
     return Cause("bad-address", text, tuple(notes), step)
+
+
+def _rounding(case: Case) -> tuple[str, ...]:
+    cpu = case.report.jvm and case.report.jvm.arch
+    step = next((arch.fault_address_step for arch in ARCHES if arch.name == cpu), 1)
+    return (f"On {cpu} the system rounds a fault's address down to a multiple of {step:,}",) if step > 1 else ()
 
 
 def _access(case: Case) -> str:

@@ -45,6 +45,8 @@ def gather(process: Process, jvm: Jvm | None, fault: Fault, is_first: bool) -> E
         elif (destination := attempt(lambda: operands.wild_destination(process.memory, registers))) is not None:
             evidence = replace(evidence, access="execute", pointer=destination)
         evidence = _with_stack(process, jvm, fault, address, evidence)
+    elif signal.name == "SIGSEGV" and signal.code is None:  # qemu's cores give only the signal's number
+        evidence = _with_stack(process, jvm, fault, None, evidence)
     return evidence
 
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice, takewhile
 from typing import NamedTuple
 
 from dbgplugin.formats.demangle import demangle
-from dbgplugin.model.errors import TargetError, attempt
+from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.report import Evidence
@@ -24,13 +25,13 @@ _THROWING = (
 _TERMINATING = r"std::(terminate|__terminate)|__cxxabiv1::__terminate"
 _GNU, _LLVM = (int.from_bytes(name, "big") for name in (b"GNUCC++", b"CLNGC++"))
 _CLASSES = b"[\0\1]\\+\\+C(CUNG|GNLC)|(GNUC|CLNG)C\\+\\+[\0\1]"  # in either byte order
-_UNWIND_HEADER = 32  # the thrown object follows it
+# The bytes from the thrown type to the unwinder's header, and from there to the thrown object.
+_USUAL_SIZES, _SIZES = (80, 32), {"i386": (48, 32), "arm": (32, 88)}
 _MAX_BASES = 64
 _FRAMES_TO_TERMINATE, _FRAMES_TO_THROW = 3, 8
 _NEAR = 256
 _WHAT = 2  # in the vtable, after the two destructors
 _LONGEST_GETTER = 32
-_FIRST_ARGUMENTS = {"x86_64": 5, "aarch64": 0}
 _WITH_MESSAGE = {"St11logic_error", "St13runtime_error"}  # each holds a pointer to its text after its vtable's
 _STRINGS = ("NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE", "Ss", "PKc", "Pc")
 _INTEGERS = {"i": "i", "j": "I", "s": "h", "t": "H", "x": "q", "y": "Q"}
@@ -70,8 +71,9 @@ def _in_registers(process: Process, frames: Sequence[StackFrame], at: int) -> tu
 
 def _in_heap(process: Process, frames: Sequence[StackFrame], at: int) -> tuple[int, int] | None:
     """One that has been caught for good has no handler left, or one further out."""
-    found = (header for header, reached in exceptions(process, frames, _CLASSES) if (reached or 0) <= at + 1)
-    return _innermost({thrown for header in found if (thrown := _at(process.memory, header)) and thrown.handlers > 0})
+    headers = (header for header, reached in exceptions(process, frames, _CLASSES) if (reached or 0) <= at + 1)
+    found = (attempt(partial(_at, process.memory, header)) for header in headers)
+    return _innermost({thrown for thrown in found if thrown and thrown.handlers > 0})
 
 
 def _innermost(found: set[_Thrown]) -> tuple[int, int] | None:
@@ -94,29 +96,23 @@ def _without_names(process: Process, frames: Sequence[StackFrame]) -> Evidence |
 
 def _exceptions_near(memory: Memory, pointer: int) -> Iterator[_Thrown]:
     """The pointer may be to the unwinder's header, to the object, or to the start of the runtime's header."""
-    word, before = memory.word_size, _runtime_header(memory)
-    headers = pointer, pointer - _UNWIND_HEADER, pointer + before, pointer + before + 2 * word
-    return filter(None, (_at(memory, header) for header in headers))
-
-
-def _runtime_header(memory: Memory) -> int:
-    """From the type to the unwinder's header."""
-    return 9 * memory.word_size + 8
+    before, after = _SIZES.get(memory.arch.name, _USUAL_SIZES)
+    headers = pointer, pointer - after, pointer + before, pointer + before + 2 * memory.word_size
+    return filter(None, (attempt(partial(_at, memory, header)) for header in headers))
 
 
 def _at(memory: Memory, header: int) -> _Thrown | None:
-    word, before = memory.word_size, _runtime_header(memory)
-    try:
-        vendor, is_dependent = divmod(memory.u64(header), 256)
-        if vendor not in (_GNU, _LLVM) or is_dependent > 1:
-            return None
-        start, value = header - before, header + _UNWIND_HEADER
-        if is_dependent:  # thrown again from an exception_ptr
-            value = memory.word(start - word * (vendor == _LLVM))
-        outer, handlers, _, _, _, caught_at = memory.unpack(memory.layout("PiiPPP"), start + 4 * word)
-        type_info = memory.word(value - _UNWIND_HEADER - before)
-    except TargetError:
+    word, (before, after) = memory.word_size, _SIZES.get(memory.arch.name, _USUAL_SIZES)
+    # ARM's own ABI makes it text, and not a number.
+    kind = int.from_bytes(memory.read(header, 8), "big") if memory.arch.name == "arm" else memory.u64(header)
+    vendor, is_dependent = divmod(kind, 256)
+    if vendor not in ((_GNU, _LLVM) if word == 8 else (_GNU,)) or is_dependent > 1:
         return None
+    start, value = header - before, header + after
+    if is_dependent:  # thrown again from an exception_ptr
+        value = memory.word(start - word * (vendor == _LLVM))
+    outer, handlers, _, _, _, caught_at = memory.unpack(memory.layout("PiiPPP"), start + 4 * word)
+    type_info = memory.word(value - after - before)
     return _Thrown(type_info, value, start - 2 * word * (vendor == _LLVM), outer, handlers, caught_at)
 
 
@@ -161,11 +157,11 @@ def _result(memory: Memory, function: int, this: int) -> int | None:
     from dbgplugin.native.analysis.instruction import Flow
     from dbgplugin.native.analysis.paths import Explorer, Path
 
-    decoder, argument = decoder_for(memory.arch.name), _FIRST_ARGUMENTS.get(memory.arch.name)
-    if decoder is None or argument is None:
+    decoder, arguments = decoder_for(memory.arch.name), memory.arch.arguments
+    if decoder is None or not arguments:
         return None
     stack = 1 << 8 * memory.word_size - 1  # where nothing can be read but what the path itself has stored
-    explorer = Explorer(decoder, Path(memory, function, {argument: this, memory.arch.sp: stack}))
+    explorer = Explorer(decoder, Path(memory, function, {arguments[0]: this, memory.arch.sp: stack}))
     for path, instruction in islice(explorer, _LONGEST_GETTER):
         if instruction.flow is Flow.RETURN:
             return path.values.get(decoder.RESULT_REGISTER)
