@@ -46,12 +46,13 @@ def walk_core(
 def explain(
     path: str | os.PathLike[str],
     *,
+    environment: bool = False,
     exe: str | os.PathLike[str] | None = None,
     sysroot: str | os.PathLike[str] | None = None,
     lib_paths: Iterable[str | os.PathLike[str]] = (),
 ) -> Report:
     """What `jstack-walk explain --json` reports, of any input that it takes. Raises InputError where that exits 2."""
-    return reading.report_at(os.fspath(path), _search(exe, sysroot, lib_paths))
+    return reading.report_at(os.fspath(path), _search(exe, sysroot, lib_paths), environment=environment)
 
 
 def read_report(path: str | os.PathLike[str]) -> Report:
@@ -67,7 +68,7 @@ def triage(
     sysroot: str | os.PathLike[str] | None = None,
     lib_paths: Iterable[str | os.PathLike[str]] = (),
 ) -> Triage:
-    """Groups cores, saved reports and folders of them by crash: on the executor, or else one by one in this thread."""
+    """Groups cores, crash logs, saved reports and folders of them by crash: on the executor, or else in this thread."""
     inputs = find_inputs(_paths(paths))
     return Groups(inputs, examine_all(inputs.files, _search(exe, sysroot, lib_paths), executor)).triage
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from dbgplugin.render.text.style import Style
 
 if TYPE_CHECKING:
     from dbgplugin.model.comparison import Alignment
-    from dbgplugin.model.report import Thread
+    from dbgplugin.model.report import Report, Thread
     from dbgplugin.model.walk import Walk
 
 INCOMPLETE = 1
@@ -25,13 +25,24 @@ class Output(NamedTuple):
 
 
 def present(
-    walk: Walk, arguments: Namespace, style: Style, alignments: Mapping[int, Alignment] | None = None
+    walk: Walk,
+    arguments: Namespace,
+    style: Style,
+    alignments: Mapping[int, Alignment] | None = None,
+    complete: Callable[[Report], Report] = lambda report: report,
 ) -> Output:
+    """`complete` adds what is known from elsewhere, as from the crash log beside a cut core."""
     incomplete = arguments.strict and not all(stack.complete for stack in walk.threads)
-    return Output(_render(walk, arguments, style, alignments or {}), INCOMPLETE if incomplete else 0)
+    return Output(_render(walk, arguments, style, alignments or {}, complete), INCOMPLETE if incomplete else 0)
 
 
-def _render(walk: Walk, arguments: Namespace, style: Style, alignments: Mapping[int, Alignment]) -> Iterator[str]:
+def _render(
+    walk: Walk,
+    arguments: Namespace,
+    style: Style,
+    alignments: Mapping[int, Alignment],
+    complete: Callable[[Report], Report],
+) -> Iterator[str]:
     if arguments.format == "jstack":
         from dbgplugin.render.text import jstack
 
@@ -39,7 +50,7 @@ def _render(walk: Walk, arguments: Namespace, style: Style, alignments: Mapping[
         return
     from dbgplugin.diagnose.diagnosis import diagnosed_report
 
-    report = diagnosed_report(walk, alignments)
+    report = complete(diagnosed_report(walk, alignments))
     if arguments.format == "json":
         from dbgplugin.render.json import json_report
 
