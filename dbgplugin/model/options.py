@@ -20,6 +20,7 @@ class WalkOptions:
     virtual: bool = False
     inlines: bool = False  # of every native frame, whatever that costs
     explains: bool = False  # for the text of `explain`, which reads more of them than a plain walk
+    registers: bool = True  # a crash's, with what they point to, and its instruction
     states: tuple[str, ...] = ()  # only the threads in one of these
     thorough: bool = False  # look at what every unmounted virtual thread waits for, however many there are
 

@@ -18,6 +18,7 @@ from dbgplugin.model.registers import Registers
 from dbgplugin.model.stops import Stop, StopReason
 from dbgplugin.model.target import OsThread, Target
 from dbgplugin.model.walk import Stack, Walk
+from dbgplugin.native.analysis.disassembly import Disassembler, with_capstone
 from dbgplugin.process.process import Process
 from dbgplugin.targets.core.elf_core import ElfCore
 from dbgplugin.walk.choice import Choice
@@ -51,6 +52,7 @@ class Session:
     def __init__(self, target: Target, search: FileSearch | None = None, process: Process | None = None) -> None:
         self.target = target
         self.process = process or Process(target, search)
+        self.disassemble: Disassembler | None = None
         self._native = NativeStep(self.process)
         self._loaded: LoadedJvm | None = None
 
@@ -95,8 +97,11 @@ class Session:
         walk.threads = [stack for stack, _ in walked]
         if faults:
             from dbgplugin.walk.crash import add_crashes
+            from dbgplugin.walk.machine_state import with_registers
 
             add_crashes(walk, self.process, jvm, faults)
+            if walk.crash and options.registers:
+                walk.crash = with_registers(walk.crash, faults[0], self.process, jvm, self.stack, self.disassemble)
         self._add_waits(walk, walked, options, has_all=options.tid is None and not options.words and not options.states)
         no_jvm = self._now.no_jvm  # it comes first, and may quote another warning
         walk.warnings += filter(None, [no_jvm, *(text for text in self.process.warnings if text not in no_jvm)])
@@ -234,6 +239,7 @@ def _is_in_state(thread: JavaThread | VirtualThread | None, options: WalkOptions
 
 def core_session(core: ElfCore) -> Session:
     session = Session(core, core.search)
+    session.disassemble = with_capstone
     for warning in core.warnings:
         session.process.warn_always(warning)
     return session

@@ -13,6 +13,7 @@ from dbgplugin.render.escape import printable
 from dbgplugin.render.text import frame_text
 from dbgplugin.render.text.folding import Run, fold
 from dbgplugin.render.text.groups import grouped, names, quoted
+from dbgplugin.render.text.machine import unsafe_words
 from dbgplugin.render.text.style import Role, Style
 
 _NAMES_OF_A_GROUP = 5
@@ -103,8 +104,8 @@ def _crash(report: Report, style: Style) -> Iterator[str]:
     yield f"  Faulting frame:  #{crash.frame} {frame_text.describe(thread.frames[crash.frame], style)}"
     for inline in thread.frames[crash.frame].inlines[:1]:
         yield f"  In inlined code: {frame_text.inline_text(inline, style)}"
-    if crash.unsafe_call:
-        yield f"  It calls {printable(crash.unsafe_call)}, for which the JIT leaves no frame"
+    if unsafe := unsafe_words(crash):
+        yield f"  Unsafe: {unsafe}"
     java = next((at for at in range(crash.frame, len(thread.frames)) if thread.frames[at].method), crash.frame)
     if java != crash.frame:
         yield f"  Last Java frame: #{java} {frame_text.describe(thread.frames[java], style)}"
