@@ -14,6 +14,7 @@ from dbgplugin.hotspot.metadata.methods import Methods
 from dbgplugin.hotspot.threads.vm_threads import vm_thread_name
 from dbgplugin.model.errors import CorruptError, MissingFieldError, TargetError, attempt
 from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.report import PendingException
 from dbgplugin.model.walk import UNKNOWN_STATE, ThreadDetails
 
 MAX_THREADS = 1_000_000
@@ -157,7 +158,15 @@ class JavaThread:
             activity=activity_of(fields.status or 0),
             address=self.address,
             mounted_id=self._or_lose(_DETAILS, lambda: self._objects.get(mounted.oop, "tid")) if mounted else None,
+            pending_exception=self._or_lose("pending exceptions", self._pending_exception),
         )
+
+    def _pending_exception(self) -> PendingException | None:
+        pointer = self._structs.field(vm.THREAD_PENDING_EXCEPTION)(self.address)
+        oop = pointer and self._objects.from_frame(pointer, self.address)
+        if oop and not self._objects.is_instance(oop, "java.lang.Throwable"):
+            raise CorruptError(f"the pending exception at {oop:#x} is not a Throwable")
+        return PendingException(self._objects.class_name(oop), oop) if oop else None
 
     @cached_property
     def _fields(self) -> _ThreadFields:
