@@ -107,10 +107,10 @@ class Session:
         walk.warnings += filter(None, [no_jvm, *(text for text in self.process.warnings if text not in no_jvm)])
         return walk
 
-    def touch(self, threads: Sequence[OsThread], options: WalkOptions) -> None:
+    def touch(self, threads: Sequence[OsThread], options: WalkOptions, with_unmounted: bool = False) -> None:
         """Reads what a walk would read for these threads, and no more. A live JVM is paused meanwhile."""
         found = [self._find(thread) for thread in threads if options.tid in (None, thread.tid)]
-        self._add_waits(Walk(None), self._platform_stacks(found, options, ())[0], options, has_all=False)
+        self._add_waits(Walk(None), self._platform_stacks(found, options, ())[0], options, has_all=with_unmounted)
 
     def _add_waits(self, walk: Walk, walked: list[Walked], options: WalkOptions, has_all: bool) -> None:
         def locate(thread: OsThread) -> tuple[int | None, JavaThread | None]:
