@@ -23,6 +23,7 @@ from dbgplugin.process.process import Process
 from dbgplugin.targets.core.elf_core import ElfCore
 from dbgplugin.walk.choice import Choice
 from dbgplugin.walk.fault import Fault, FaultFinder
+from dbgplugin.walk.inlining import add_inlines
 from dbgplugin.walk.native_step import NativeStep
 from dbgplugin.walk.trail import Trail
 from dbgplugin.walk.waits import WaitFinder, Walked, Walkers
@@ -103,6 +104,7 @@ class Session:
             if walk.crash and options.registers:
                 walk.crash = with_registers(walk.crash, faults[0], self.process, jvm, self.stack, self.disassemble)
         self._add_waits(walk, walked, options, has_all=options.tid is None and not options.words and not options.states)
+        add_inlines(self.process, walk, options)
         no_jvm = self._now.no_jvm  # it comes first, and may quote another warning
         walk.warnings += filter(None, [no_jvm, *(text for text in self.process.warnings if text not in no_jvm)])
         return walk
