@@ -16,12 +16,13 @@ from dbgplugin.model.errors import CorruptError, TargetError, attempt
 from dbgplugin.model.memory import PAGE_SIZE
 
 MAX_LOCK_STACK = 256
+MAX_MONITORS = 10_000_000
 WAITS = "what threads wait for, lock owners and deadlocks"
 
 _FAST_LOCKED, _INFLATED = 0, 2
 _ANONYMOUS_OWNER = 1
 _MONITOR_IN_WAITER = 4  # ObjectWaiter is not exported: two links and two threads come first
-_INIT_LOCK_FIELDS = ("init_lock", "componentType")
+_INIT_LOCK_FIELDS = ("<init_lock>", "init_lock", "componentType")
 _FIRST_OWNER = 3  # smaller values in a monitor's owner field are markers
 
 
@@ -66,6 +67,7 @@ class Monitors:
             (thread.details.java_id or 0, thread.oop) for thread in self._unmounted(listed)
         )
         self._frozen_lock_stacks = _Gradual(self._frozen_locks(self._unmounted(listed)))
+        self._in_use = _Gradual(self._monitors_in_use())
         self._waits: dict[int, Wait | None] = {}
 
     def wait_of(self, thread: JavaThread | VirtualThread) -> Wait | None:
@@ -112,9 +114,21 @@ class Monitors:
         mark = self._memory.word(oop)
         if mark & LOCK_BITS == _FAST_LOCKED:
             return thread == (self._on_lock_stack(oop) if self._has_lock_stacks else self._stack_owner(mark))
-        if mark & LOCK_BITS != _INFLATED or self._objects.flags.is_on("UseObjectMonitorTable"):
+        if mark & LOCK_BITS != _INFLATED:
             return False
-        return thread == self.owner(mark & ~LOCK_BITS, oop)
+        # A JDK that has dropped this flag keeps its monitors in a table always, and none in a header.
+        in_table = self._objects.flags.is_on("UseObjectMonitorTable", self._structs.has(vm.OWNERS_ARE_THREAD_IDS))
+        monitor = self._in_use.get(oop) if in_table else mark & ~LOCK_BITS
+        return bool(monitor) and thread == self.owner(monitor, oop)
+
+    def _monitors_in_use(self) -> Iterator[tuple[int, int]]:
+        """Each one's object, and itself."""
+        structs, seen = self._structs, {0}
+        monitor = structs.field(vm.FIRST_MONITOR)(structs.offset(vm.MONITORS_IN_USE))
+        while monitor not in seen and len(seen) < MAX_MONITORS:
+            seen.add(monitor)
+            yield self._object_of(monitor), monitor
+            monitor = structs.field(vm.NEXT_MONITOR)(monitor)
 
     def _blocker_of(self, thread: int) -> int:
         """The thread that this one cannot go on without. An owner need not be among the threads that were walked."""
@@ -136,6 +150,9 @@ class Monitors:
             waiter = thread.waiter if thread.details.activity else 0
             monitor = self._memory.word(waiter + _MONITOR_IN_WAITER * self._memory.word_size) if waiter else 0
             relation = "waiting-to-lock" if thread.state == "BLOCKED" else "waiting-on"
+            chunk = self._objects.get(thread.continuation, "tail") if monitor else 0
+            if chunk and self._objects.get_optional(chunk, "atKlassInit") and (wait := self._class_locked_by(monitor)):
+                return wait
         elif initialization := self._class_awaited(thread):
             return initialization
         else:
@@ -163,10 +180,12 @@ class Monitors:
                 wait = attempt(partial(self._initialization, word))
                 if wait and wait.owner != identity(thread):
                     return wait
-        # Older ones show only the monitor, whose object the class's mirror holds.
-        monitor = structs.field(vm.THREAD_WAITING_MONITOR)(thread.address)
+        return self._class_locked_by(structs.field(vm.THREAD_WAITING_MONITOR)(thread.address))
+
+    def _class_locked_by(self, monitor: int) -> Wait | None:
+        """Older JVMs and unmounted virtual threads show only the monitor, whose object the class's mirror holds."""
         for wait in self._initializations if monitor else ():
-            if self._object_of(monitor) in (objects.get_optional(wait.oop, name) for name in _INIT_LOCK_FIELDS):
+            if self._object_of(monitor) in (self._objects.get_optional(wait.oop, name) for name in _INIT_LOCK_FIELDS):
                 return wait._replace(in_dump=False)
         return None
 
