@@ -108,7 +108,7 @@ def doing(thread: Thread) -> str:
     """What follows "is"."""
     frames = thread.frames[:_FRAMES_CONSIDERED]
     if thread.virtual and thread.state == "RUNNABLE":
-        return "ready to run, but has no carrier"
+        return "waiting for a carrier"
     above = list(takewhile(lambda frame: not is_application_java(frame), frames))
     in_jdk = "\n".join(frame.name for frame in above if is_java(frame))
     if thread.vm_state == "in_Java":

@@ -169,7 +169,8 @@ def _contention(graph: WaitGraph, deadlocks: list[list[int]]) -> Iterator[Findin
         is_starved = _pin_every_carrier(graph, waiters, culprit)
         if (len(waiters) >= MANY or is_starved) and (culprit is None or not _has_crashed(graph, culprit)):
             text = (
-                _queue_text(graph, waiters, edges, deadlocked) + ": those that wait have pinned them all" * is_starved
+                _queue_text(graph, waiters, edges, deadlocked)
+                + ". Those that wait for it have pinned every carrier" * is_starved
             )
             yield _finding(graph, FindingKind.CONTENTION, text, waiters, culprit)
 

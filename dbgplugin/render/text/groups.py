@@ -62,7 +62,7 @@ def _rest(thread: Thread) -> Hashable:
     ]
     wait = thread.wait and (thread.wait.kind, thread.wait.address, thread.wait.owner_tid, thread.wait.owner_id)
     facts = thread.tid is None, thread.state, thread.stop_detail, thread.compiling, thread.mounted, thread.holdup
-    return tuple(contents), wait, facts
+    return tuple(contents), wait, facts, thread.pending_exception and thread.pending_exception.class_name
 
 
 def names(threads: Iterable[Thread]) -> Iterator[str]:

@@ -166,7 +166,7 @@ def _heading(group: Sequence[Thread]) -> str:
         thread.vm_state and f"VM state {thread.vm_state}",
         f"using {thread.cpu_share:.0%} of a CPU" if len(group) == 1 and (thread.cpu_share or 0) >= 0.01 else None,
         thread.compiling and f"compiling {thread.compiling}",
-        thread.pending_exception and f"pending exception {thread.pending_exception.class_name}",
+        f"pending exception {thread.pending_exception.class_name}" if thread.pending_exception else None,
     ]
     if thread.mounted is not None:
         facts.append(f'carrying virtual thread "{thread.mounted}"')
