@@ -13,13 +13,18 @@ from dbgplugin.model.report import Report
 from dbgplugin.render.text.style import Style
 from dbgplugin.triaging.reading import report_at
 
+_INPUT_HELP = "a core, an hs_err crash log, a saved report, a folder or archive with one crash, or - for standard input"
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("input", metavar="INPUT", nargs="?", help="a core, a slim core or a saved JSON report")
+    source.add_argument("input", metavar="INPUT", nargs="?", help=_INPUT_HELP)
     source.add_argument("--pid", metavar="PID", type=positive, help="a live JVM, which is paused briefly and runs on")
     parser.add_argument("--debugger", choices=DEBUGGERS, help="with --pid: read it through this one, and only once")
     parser.add_argument("--json", dest="format", action="store_const", const="json", help="print the full report")
+    parser.add_argument(
+        "--environment", action="store_true", help="add a crash log's host, command line and environment variables"
+    )
     add_file_options(parser)
 
 
@@ -31,7 +36,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _report(arguments: Namespace) -> Report:
-    return report_at(arguments.input, file_search(arguments), progress=True)
+    return report_at(arguments.input, file_search(arguments), progress=True, environment=arguments.environment)
 
 
 def present(report: Report, arguments: Namespace, style: Style) -> Output:

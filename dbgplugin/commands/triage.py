@@ -20,7 +20,9 @@ from dbgplugin.triaging.inputs import Inputs, find_inputs, is_core_or_report
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("paths", metavar="PATH", nargs="+", help="a core, a saved JSON report, or a folder of them")
+    parser.add_argument(
+        "paths", metavar="PATH", nargs="+", help="a core, crash log, saved report or archive, or a folder of them"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
     parser.add_argument("--html", metavar="FILE", help="also write a page with groups, stacks and a flame graph")
     parser.add_argument("--jobs", metavar="N", type=positive, help="how many to read at once (default: one per CPU)")
@@ -31,8 +33,10 @@ def run(arguments: Namespace) -> int:
     if arguments.html and is_core_or_report(arguments.html):
         raise InputError(f"--html would overwrite {arguments.html}", "name the page to write, such as triage.html")
     inputs = find_inputs(arguments.paths)
-    if not any(map(os.path.exists, inputs.files)) and not inputs.failed:
-        raise InputError(f"there is no core or saved report at {', '.join(arguments.paths[:3])}", "check the path")
+    if not inputs.has_any and not inputs.failed:
+        raise InputError(
+            f"there is no core, crash log or saved report at {', '.join(arguments.paths[:3])}", "check the path"
+        )
     with ExitStack() as stack:
         html = stack.enter_context(new_file(arguments.html)) if arguments.html else None
         groups = _examine(inputs, arguments)
@@ -48,6 +52,6 @@ def run(arguments: Namespace) -> int:
 def _examine(inputs: Inputs, arguments: Namespace) -> Groups:
     jobs = min(arguments.jobs or os.cpu_count() or 1, len(inputs.files))
     with ExitStack() as stack:
-        pool = stack.enter_context(workers(jobs)) if jobs > 1 else None
+        pool = stack.enter_context(workers(jobs)) if jobs > 1 and "-" not in inputs.files else None
         outcomes = examine_all(inputs.files, file_search(arguments), pool, with_census=bool(arguments.html))
         return Groups(inputs, tqdm(outcomes, total=len(inputs.files), unit="core", leave=False, disable=None))

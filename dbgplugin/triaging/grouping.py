@@ -13,6 +13,7 @@ from dbgplugin.model.options import FileSearch
 from dbgplugin.model.report import Crash, Failure, Group, Triage
 from dbgplugin.triaging.census import Census
 from dbgplugin.triaging.inputs import Inputs
+from dbgplugin.triaging.processes import Identity, cores_of_logs
 from dbgplugin.triaging.reading import report_at
 from dbgplugin.triaging.signature import Diagnosis, Location, Place, diagnose
 
@@ -23,13 +24,15 @@ class Finding(NamedTuple):
     crash: Crash | None
     diagnosis: Diagnosis
     census: Census | None
+    identity: Identity | None = None
 
 
 def examine(path: str, search: FileSearch, with_census: bool) -> Finding | Failure:
     try:
         report = report_at(path, search)
         jdk = report.jvm.version if report.jvm else None
-        return Finding(path, jdk, report.crash, diagnose(report), Census.of(report) if with_census else None)
+        census = Census.of(report) if with_census else None
+        return Finding(path, jdk, report.crash, diagnose(report), census, Identity.of(report))
     except (JstackWalkError, OSError) as error:
         return Failure(path, str(error))
     except Exception as error:  # a bug of ours must not cost the other cores
@@ -77,14 +80,23 @@ class Groups:
 
     def __init__(self, inputs: Inputs, outcomes: Iterable[Finding | Failure]) -> None:
         self._members: dict[str, _Members] = {}
-        failed = list(inputs.failed)
+        failed, findings = list(inputs.failed), {}
         for outcome in outcomes:
             if isinstance(outcome, Failure):
                 failed.append(outcome)
             else:
-                self._add(outcome)
+                findings[outcome.path] = outcome
+        logs: dict[str, list[str]] = {}
+        for log, core in cores_of_logs({path: finding.identity for path, finding in findings.items()}).items():
+            logs.setdefault(core, []).append(log)
+            logged = findings.pop(log)
+            if findings[core].jdk is None:  # the core is cut
+                findings[core] = logged._replace(path=core)
+        for finding in findings.values():
+            self._add(finding)
         self._join_those_without_symbols()
-        groups = sorted(map(_group, self._members.values()), key=lambda group: (-len(group.cores), group.signature))
+        groups = [_group(members, logs) for members in self._members.values()]
+        groups.sort(key=lambda group: (-len(group.cores), group.signature))
         self.triage = Triage(tuple(groups), tuple(sorted(failed, key=lambda item: item.path)), tuple(inputs.skipped))
         self.censuses = {signature: members.census for signature, members in self._members.items()}
 
@@ -101,7 +113,7 @@ class Groups:
             members = self._members[signature]
             places = sorted(filter(None, members.places))
             home = next((homes[place] for place in places if place in homes), None)
-            if home and _unnamed(signature):
+            if home and (_unnamed(signature) or members.best.diagnosis.has_gap):
                 home.absorb(self._members.pop(signature))
             else:
                 for place in places:  # without the library's unwind tables, only the first offsets are known
@@ -109,20 +121,24 @@ class Groups:
                         homes.setdefault(place._replace(offsets=place.offsets[: count + 1]), members)
 
     def _best_known_first(self, signature: str) -> tuple[bool, int, int, str]:
-        depth = max(len(place.offsets) if place else 0 for place in self._members[signature].places)
-        return bool(_unnamed(signature)), -depth, _unnamed(signature), signature
+        members = self._members[signature]
+        depth = max(len(place.offsets) if place else 0 for place in members.places)
+        return bool(_unnamed(signature)) or members.best.diagnosis.has_gap, -depth, _unnamed(signature), signature
 
 
 def _unnamed(signature: str) -> int:
     return signature.count(" +0x")
 
 
-def _preference(finding: Finding) -> tuple[int, str, int, int, str]:
-    signature, location, _, stack, _ = finding.diagnosis
-    return _unnamed(signature), signature, Location.BEST_FIRST.index(location), -len(stack), finding.path
+def _preference(finding: Finding) -> tuple[int, bool, str, int, bool, int, str]:
+    signature, location, _, stack, _, has_gap = finding.diagnosis
+    is_log = bool(finding.identity and finding.identity.is_log)
+    rank = Location.BEST_FIRST.index(location)
+    return _unnamed(signature), has_gap, signature, rank, is_log, -len(stack), finding.path
 
 
-def _group(members: _Members) -> Group:
-    path, _, crash, (signature, location, evidence, stack, _), _ = members.best
+def _group(members: _Members, logs: dict[str, list[str]]) -> Group:
+    path, _, crash, (signature, location, evidence, stack, _, _), _, _ = members.best
     jdks = sorted(filter(None, members.jdks), key=lambda jdk: (list(map(int, re.findall(r"\d{1,9}", jdk))), jdk))
-    return Group(signature, tuple(sorted(members.paths)), tuple(jdks), location, evidence, path, crash, stack)
+    counted = tuple(sorted(log for core in members.paths for log in logs.get(core, ())))
+    return Group(signature, tuple(sorted(members.paths)), tuple(jdks), location, evidence, path, crash, stack, counted)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby, takewhile
 from typing import Final, NamedTuple
 
@@ -18,7 +19,7 @@ from dbgplugin.diagnose.frames import (
     without_machinery,
 )
 from dbgplugin.model.frames import Kind
-from dbgplugin.model.report import Crash, Frame, Report
+from dbgplugin.model.report import Crash, Evidence, Frame, Report
 from dbgplugin.model.target import SI_KERNEL, SI_QUEUE, SI_USER
 from dbgplugin.model.unsafe import is_unsafe_access
 
@@ -58,6 +59,7 @@ class Diagnosis(NamedTuple):
     evidence: str
     stack: tuple[Frame, ...] = ()
     place: Place | None = None
+    has_gap: bool = False  # among the frames that make the signature, as in a crash log without its library
 
 
 def diagnose(report: Report) -> Diagnosis:
@@ -65,21 +67,28 @@ def diagnose(report: Report) -> Diagnosis:
     if crash is None:
         deadlocks = f", with {len(report.deadlocks)} deadlock(s)" if report.deadlocks else ""
         return Diagnosis(NO_CRASH, None, f"the process was running{deadlocks}")
+    crash = replace(crash, signal=crash.signal or "SIGABRT")  # as the JVM ends once it has logged an error of its own
     first = max(crash.frame or 0, 0)
     stack = thread.frames[first : first + _FRAMES_CONSIDERED] if thread else ()
     if crash.code in _SENT_BY_KILL:
         return Diagnosis(f"{crash.signal} sent by kill", None, "the signal was sent, not caused by a fault", stack)
-    if any((frame.symbol or "").startswith("report_java_out_of_memory") for frame in stack):
-        # Which allocation is the last is a matter of chance.
+    # Which allocation is the last is a matter of chance.
+    evidence = crash.evidence or Evidence()
+    if evidence.origin == "jvm-memory" or any("_vm_out_of_memory" in (frame.symbol or "") for frame in stack):
+        return Diagnosis("out of native memory", None, "the system refused the JVM more memory", stack)
+    if crash.cause and crash.cause.kind == "out-of-memory":
         return Diagnosis("OutOfMemoryError", None, "the JVM was told to crash when it ran out of memory", stack)
     frames = without_machinery(stack) or list(stack)
+    if not frames and evidence.file:
+        return Diagnosis(f"{crash.signal} at {evidence.file}:{evidence.line}", Location.JVM, "the log has no stack")
     if not frames:
         return Diagnosis(f"{crash.signal} with no stack", None, "the crashed thread has no frames in the report")
-    location, evidence, culprits = _blame(crash, frames, stack)
+    location, where, culprits = _blame(crash, frames, stack)
     at = "" if crash.address is None else f" at {crash.address:#x}"
-    return Diagnosis(
-        _signature(crash, culprits), location, f"{crash.signal}{at} {evidence}", stack, _place(crash, culprits)
-    )
+    reach = first + next((at for at, frame in enumerate(stack) if frame is frames[0]), 0) + _SIGNATURE_FRAMES
+    has_gap = thread is not None and any(first < gap < reach for gap in thread.gaps)
+    signature = _signature(crash, culprits)
+    return Diagnosis(signature, location, f"{crash.signal}{at} {where}", stack, _place(crash, culprits), has_gap)
 
 
 def _blame(crash: Crash, frames: list[Frame], stack: Sequence[Frame]) -> tuple[str | None, str, list[Frame]]:

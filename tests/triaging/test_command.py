@@ -102,13 +102,13 @@ def test_a_bad_core_is_listed_and_stops_nothing(tmp_path):
     (tmp_path / "deeper").mkdir()
     (tmp_path / "deeper/loop").symlink_to(tmp_path)
     (tmp_path / "deeper/core").symlink_to(core(17).path)
-    others = [shutil.copy(path, tmp_path) for path in (core(17).folder / "hs_err.log", core(17).executable)]
+    log, *others = (shutil.copy(path, tmp_path) for path in (core(17).folder / "hs_err.log", core(17).executable))
     others.append(shutil.copy(tmp_path / "noise", tmp_path / "deeper"))
     result = triage(tmp_path, tmp_path / "absent")
     assert members(result) == {JNI: [str(tmp_path / "deeper/core")]}
     assert [failure["path"] for failure in result["failed"]] == sorted(map(str, bad))
     assert not any("please report" in failure["error"] for failure in result["failed"])
-    assert result["skipped"] == sorted(others)
+    assert (result["groups"][0]["logs"], result["skipped"]) == ([log], sorted(others))
 
 
 @pytest.mark.portable
@@ -135,7 +135,7 @@ def test_a_terminal_gets_a_progress_bar_and_a_pipe_gets_none(tmp_path):
 
 @pytest.mark.portable
 def test_bad_usage_is_refused(tmp_path):
-    assert "no core or saved report" in jstack_walk("triage", tmp_path, status=2).stderr
+    assert "no core, crash log or saved report" in jstack_walk("triage", tmp_path, status=2).stderr
     first, second = save(tmp_path, crash_report(), crash_report())
     assert "would overwrite" in jstack_walk("triage", "--html", first, second, status=2).stderr
     assert "cannot be written" in jstack_walk("triage", first, "--html", tmp_path / "no/page.html", status=2).stderr

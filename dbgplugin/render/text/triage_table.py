@@ -66,6 +66,8 @@ def _details(number: int, group: Group) -> Iterator[str]:
     yield from (f"  {core}" for core in others[: _CORES_SHOWN - 1])
     if len(group.cores) > _CORES_SHOWN:
         yield f"  and {len(group.cores) - _CORES_SHOWN} more, which --json lists"
+    if group.logs:
+        yield f"  with {_counted(len(group.logs), 'crash log')} of the same processes"
 
 
 def _counted(count: int, noun: str) -> str:
