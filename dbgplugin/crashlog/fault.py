@@ -51,6 +51,8 @@ def signal_of(machine: Machine) -> Signal | None:
     code: int | None = _CODES.get(found[2], int(found[1]))
     if log.os == "bsd" and found[1] == "0":  # macOS has no code for a pointer that is no address
         code = SI_KERNEL if machine.named_registers.get("trapno") == _PROTECTION_FAULT else None
+    elif log.os == "bsd" and found[2] == "BUS_ADRALN":  # on Apple's CPUs, it says this of every SIGBUS
+        code = None
     found = re.search(rf"si_addr[:=] ?{HEX}", info)
     address = int(found[1], 16) if found else None
     if code is None or code > 0:
@@ -94,6 +96,8 @@ def _own_error(log: CrashLog) -> Evidence:
 def _access(machine: Machine) -> str | None:
     if found := _WINDOWS_ACCESS.search(_siginfo(machine.log)):
         return _ACCESSES[found[1]]
+    if machine.is_bad_pc:
+        return "execute"
     error = machine.named_registers.get("err")
     if error is None or machine.named_registers.get("trapno") != _PAGE_FAULT:
         return None

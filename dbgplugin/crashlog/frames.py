@@ -59,7 +59,7 @@ def _frame_of(line: str) -> Frame | None:
             return Frame(Kind.NATIVE, int(pc, 16), VIA_LOG)
         frame = Frame(Kind.NATIVE, 0, VIA_LOG, module=base_name(module), module_offset=int(offset, 16))
         if named := _SYMBOL.fullmatch(rest or ""):
-            frame = replace(frame, symbol=_function_name(named[1]), symbol_offset=int(named[2], 16))
+            frame = replace(frame, symbol=function_name(named[1]), symbol_offset=int(named[2], 16))
             return replace(frame, file=base_name(named[3]), line=int(named[4])) if named[3] else frame
         return frame
     if found := _INTERPRETED.match(line):
@@ -68,6 +68,7 @@ def _frame_of(line: str) -> Frame | None:
         compiler = (found["compiler"] or "").lower()
         frame = _java(Kind.JNI if found["size"] == "0" else Kind.COMPILED, found)
         tier = 4 if compiler in ("c2", "jvmci") and frame.kind == Kind.COMPILED else None
+        frame = replace(frame, compiler="Graal") if compiler == "jvmci" else frame
         return replace(frame, pc=int(found["pc"] or "0", 16), tier=tier, osr=bool(found["osr"]))
     if found := _STUB.fullmatch(line):
         return Frame(Kind.STUB, int(found[2] or "0", 16), VIA_LOG, symbol=found[1] and found[1].strip())
@@ -84,7 +85,7 @@ def _class_name(written: str) -> str:
     return re.sub(r"[+.](?=0x[0-9a-f]+$)", "/", written)
 
 
-def _function_name(written: str) -> str:
+def function_name(written: str) -> str:
     """As our own symbols are spelled: without a return type or parameters."""
     name, clones = _CLONE.sub("", written), "".join(_CLONE.findall(written))
     bare, depth = _QUALIFIERS.sub("", name), 0
@@ -148,7 +149,7 @@ class Listings:
         *inlined, own = self._records[index].scopes
         if (own.class_name, own.method) != (frame.class_name, frame.method) or own.bci < 0:
             return [frame]
-        inner = Frame(Kind.INLINED, frame.pc, frame.via, frame.guess, tier=frame.tier)
+        inner = Frame(Kind.INLINED, frame.pc, frame.via, frame.guess, tier=frame.tier, compiler=frame.compiler)
         return [
             *(replace(inner, **scope._asdict()) for scope in inlined),
             replace(frame, bci=own.bci, line=own.line),

@@ -60,6 +60,18 @@ class Machine:
             return arches.by_name(self.log.cpu, system) if system and self.log.cpu else None
         return None
 
+    @cached_property
+    def cpu(self) -> Arch | None:
+        """For its registers and instructions, which are the same under any system."""
+        with suppress(InputError):
+            return self.arch or arches.by_name(self.log.cpu or "")
+        return None
+
+    def spelled(self, register: str) -> str:
+        """One name for each, of the several that JDKs and systems have."""
+        name = register.lower()
+        return _AARCH64_NAMES.get(name, name) if self.log.cpu == "aarch64" else name
+
     def whole_address(self, digits: str | None) -> int | None:
         """HotSpot pads an address with zeros, so one with fewer digits has been cut."""
         return int(digits, 16) if digits and len(digits) >= 2 * self.word_size else None
@@ -68,27 +80,23 @@ class Machine:
     def named_registers(self) -> dict[str, int]:
         found: dict[str, int] = {}
         for name, digits in _REGISTER.findall(self.log.section("Registers")):
-            name = _AARCH64_NAMES.get(name.lower(), name.lower()) if self.log.cpu == "aarch64" else name.lower()
             if (value := self.whole_address(digits)) is not None:
-                found.setdefault(name, value)
+                found.setdefault(self.spelled(name), value)
         return found
 
     @cached_property
     def registers(self) -> dict[int, int]:
         """By DWARF number; empty unless pc and sp are known."""
-        arch, named = self.arch, self.named_registers
+        arch, named = self.cpu, self.named_registers
         sp = self.stack.sp if self.stack else None
         top = re.match(rf" \(sp={HEX}\)", self.log.section("Top of Stack"))
         if arch is None or self.log.pc is None or (top is None and sp is None):
             return {}
-        values = {
-            number: named[key]
-            for number, name in arch.register_names.items()
-            if (key := name if name in named else _AARCH64_NAMES.get(name, name)) in named
-        }
+        names = {number: self.spelled(name) for number, name in arch.register_names.items()}
+        values = {number: named[name] for number, name in names.items() if name in named}
         return {**values, arch.pc: self.log.pc, arch.sp: int(top[1], 16) if top else sp or 0}
 
-    @property
+    @cached_property
     def is_bad_pc(self) -> bool:
         """Whether the fault was in fetching the instruction, so that nothing has run since the jump."""
         log = self.log
@@ -105,11 +113,17 @@ class Machine:
     def top_of_stack(self) -> dict[int, int]:
         return self._dump("Top of Stack", self.word_size)
 
-    @property
+    @cached_property
     def stack_words(self) -> list[int]:
         return [
             int(word, 16) for word in re.findall(r" ([0-9a-f]{8,16})\b", self.log.section("Top of Stack")[: 1 << 16])
         ]
+
+    @cached_property
+    def returns_from_top(self) -> bool:
+        """Whether the word at sp points into a library's code, as a return address that was just pushed does."""
+        top = self.stack_words[:1]
+        return any(m.executable and m.path and m.start <= word < m.end for word in top for m in self.mappings)
 
     @cached_property
     def instructions(self) -> dict[int, int]:
@@ -118,7 +132,7 @@ class Machine:
     def _dump(self, heading: str, unit: int | None) -> dict[int, int]:
         """Bytes by address. What the JVM could not read is question marks."""
         held: dict[int, int] = {}
-        is_big_endian = self.arch is not None and self.arch.byte_order == ">"
+        is_big_endian = self.cpu is not None and self.cpu.byte_order == ">"
         for start, row in _ROW.findall(self.log.section(heading)[: 1 << 16].rpartition("\n")[0]):
             words = row.split()
             unit = unit or len(row.partition(" ")[0]) // 2 or 1

@@ -12,13 +12,14 @@ from dbgplugin.crashlog.frames import VIA_LOG
 from dbgplugin.crashlog.libraries import Finder, Found, Match, is_return_address
 from dbgplugin.crashlog.machine import Library, Machine, base_name
 from dbgplugin.crashlog.target import LoggedProcess
-from dbgplugin.diagnose.frames import is_jvm
+from dbgplugin.diagnose.frames import is_jvm, is_system
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.report import Frame
 from dbgplugin.model.walk import Stack
+from dbgplugin.native.unwind.naming import with_inlines
 from dbgplugin.process.process import Process
 from dbgplugin.walk.native_step import NativeStep
 from dbgplugin.walk.trail import Trail
@@ -105,10 +106,19 @@ class NativeFrames:
             is_call = frame.pc != self._machine.log.pc
             if frame.guess and frame.via == VIA_LOG and not is_return_address(self._process, frame.pc):
                 return None
-            site = self._step.unwinder.site(Registers(frame.pc, 0, None, VIA_LOG, interrupted=not is_call))
-            ours = replace(site.found(VIA_LOG), via=frame.via, guess=frame.guess, module=name)
+            ours = self._described(Registers(frame.pc, 0, None, VIA_LOG, interrupted=not is_call))
+            ours = replace(ours, via=frame.via, guess=frame.guess, module=name)
             frame = self._better_named(replace(ours, module_offset=frame.module_offset), frame)
         return frame if name in self._placed else replace(frame, pc=0)
+
+    def _described(self, registers: Registers) -> Frame:
+        """As in a walk, the large debug files of the JVM and the system are opened only for a fault in them."""
+        assert self._process
+        site, module = self._step.unwinder.site(registers), self._process.modules.at(registers.lookup_pc)
+        is_bystander = (is_jvm(site) or is_system(site)) and self._image_at(site.pc) != self._logged[0].module
+        if module and site.kind == Kind.NATIVE and (site.inlines_unread or not site.file) and not is_bystander:
+            site = with_inlines(site, module, registers.lookup_pc)
+        return site.found(registers.via)
 
     def _better_named(self, ours: Frame, logged: Frame | None) -> Frame:
         """The JVM may have had symbols that our copy of the file lacks."""
@@ -134,7 +144,7 @@ class NativeFrames:
                 caller = self._step.step(registers, trail)
             except TargetError:
                 caller = None
-            frames += (self._as_logged(frame.record()) for frame in trail.frames[len(frames) :])
+            frames += [self._as_logged(self._described(frame.registers)) for frame in trail.frames[len(frames) :]]
             # A guess adds nothing, since HotSpot has made the same one.
             if caller is None or caller.via == Via.FRAME_POINTER or caller.sp < registers.sp:
                 break

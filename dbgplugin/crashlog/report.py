@@ -11,6 +11,7 @@ from dbgplugin.crashlog.log import CrashLog, LoggedThread
 from dbgplugin.crashlog.machine import Machine
 from dbgplugin.crashlog.notes import notes
 from dbgplugin.crashlog.options import jvm_of
+from dbgplugin.crashlog.registers import with_registers
 from dbgplugin.crashlog.stack import LoggedStack, crashed_stack, java_stack
 from dbgplugin.crashlog.text import OUT_OF_MEMORY
 from dbgplugin.model.frames import Kind
@@ -47,7 +48,7 @@ def log_report(log: CrashLog, search: FileSearch) -> Report:
     return Report(
         threads=(crashed, *others),
         jvm=jvm,
-        crash=crash_of(machine, stack.frames),
+        crash=with_registers(crash_of(machine, stack.frames), machine),
         warnings=(*_losses(log), *warnings),
         source=SOURCE,
         pid=log.pid,

@@ -103,7 +103,11 @@ def _leads_on(machine: Machine, frame: Frame | None) -> bool:
     log = machine.log
     if frame is None or (frame.kind == Kind.NATIVE and frame.module is None):
         return False
-    if frame.kind != Kind.NATIVE or is_jvm(frame) or (log.os == "windows" and log.cpu != "i386"):
+    if frame.kind != Kind.NATIVE or (log.os == "windows" and log.cpu != "i386"):
+        return True
+    if frame.pc == log.pc and (frame.symbol_offset in range(_INSTRUCTION_SIZE) or machine.returns_from_top):
+        return False  # it has not yet linked its frame, or never does
+    if is_jvm(frame):
         return True
     if log.os == "bsd":  # there, only a function that calls no other goes without a frame pointer
         return frame.pc != log.pc
