@@ -12,9 +12,9 @@ from dbgplugin.model.options import FileSearch
 from dbgplugin.model.standstill import MAX_WARNINGS
 from dbgplugin.model.target import MemoryRange, Target
 from dbgplugin.process.data_files import DataFiles
-from dbgplugin.process.elf_module import ElfModule, Surroundings
 from dbgplugin.process.locate import Locator
-from dbgplugin.process.modules import Modules, find_elf_modules
+from dbgplugin.process.modules import Modules, current_modules
+from dbgplugin.process.surroundings import Surroundings
 
 
 class Process:
@@ -31,11 +31,9 @@ class Process:
         self.memory = memory_class(self.arch, self._fetch)
         self._lasting: dict[str, None] = {}
         self._locator = Locator(search or FileSearch(), self.warn, target.pid)
-        self._module_class: type[ElfModule] = getattr(target, "module_class", ElfModule)  # a slim core has its own
         self._data_files = DataFiles(self._locator, self.warn_always)
         self._mappings: Sequence[MemoryRange] = ()
         self._starts: list[int] = []
-        self._files: list[MemoryRange] = []
         self._modules = Modules(())
         self._stale = True
 
@@ -63,7 +61,7 @@ class Process:
 
     @property
     def modules(self) -> Modules:
-        """The same object for as long as the same files are mapped, so caches can be tied to it."""
+        """The same object for as long as the same builds are loaded, so caches can be tied to it."""
         if self._stale:
             self._refresh()
         return self._modules
@@ -78,17 +76,8 @@ class Process:
         self._mappings = self.target.mappings()
         self._starts = [mapping.start for mapping in self._mappings]
         self._stale = False
-        files = [m for m in self._mappings if m.path and (m.path == "[vdso]" or not m.path.startswith("["))]
-        if files != self._files:
-            self._files = files
-            surroundings = Surroundings(self.target.read, self.memory, self._locator, self.warn)
-            if self.arch.os == "darwin":
-                from dbgplugin.process.macho_module import find_macho_modules
-
-                found = find_macho_modules(files, surroundings, self._modules, getattr(self.target, "debug_info", None))
-            else:
-                found = find_elf_modules(files, surroundings, self._modules, self._module_class)
-            self._modules = Modules(found)
+        surroundings = Surroundings(self.target.read, self.memory, self._locator, self.warn)
+        self._modules = current_modules(self.target, self._mappings, surroundings, self._modules)
 
     def _fetch(self, address: int, size: int) -> bytes:
         try:
