@@ -142,6 +142,7 @@ def walk_options(arguments: argparse.Namespace, selected: int | None = None) -> 
         thread=tuple(arguments.thread or ()),
         states=tuple(arguments.state or ()),
         thorough=arguments.query == "explain",
+        registers=arguments.query == "explain" or arguments.format == "json",
         locals=arguments.locals,
         virtual=arguments.virtual,
         inlines=arguments.inlines or arguments.compare,
