@@ -30,7 +30,7 @@ def report_at(path: str, search: FileSearch, progress: bool = False, environment
     with open_bundle(path, search, progress) as bundle:
         if bundle.cores or not bundle.texts:
             try:
-                return _of_core(bundle, WalkOptions(), progress, environment)
+                return _of_core(bundle, WalkOptions(thorough=True), progress, environment)
             except InputError as error:
                 if bundle.is_one_file or len(bundle.cores) != 1 or not _logs_in(bundle.texts):
                     raise
