@@ -64,6 +64,7 @@ class LoggedProcess:
     """A library's variables read as its file has them, not as the process had, so ask only for code and tables."""
 
     pid = None  # one that runs now under that number is another
+    debug_info = kept_facts = None
 
     def __init__(self, machine: Machine, arch: Arch, images: Sequence[Image]) -> None:
         self.arch = arch

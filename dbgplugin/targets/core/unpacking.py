@@ -65,6 +65,7 @@ class Unpacker:
 
     def _copy(self, head: bytes, pieces: Iterator[bytes], path: str, limit: int) -> None:
         with open(path, "wb") as sink:
+            os.fchmod(sink.fileno(), 0o600)  # a slim core takes its permissions from here
             if lookalikes.is_core(head):
                 copy_core(self._name, pieces, sink.fileno(), self._progress)
             elif any(size > limit for size in write_sparsely(pieces, sink.fileno())):
