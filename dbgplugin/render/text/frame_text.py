@@ -8,7 +8,6 @@ from dbgplugin.render.escape import printable
 from dbgplugin.render.text.style import Role, Style
 
 _KIND_WIDTH = len("Java interpreted")
-_COMPILERS = {1: "C1", 2: "C1", 3: "C1", 4: "C2"}
 _RELATIONS = {"parking": "parked on", "eliminated": "lock eliminated on"}
 
 
@@ -40,7 +39,7 @@ def describe(frame: Frame, style: Style) -> str:
         words.append(f"({where})")
     if frame.module is not None and _is_named_code(frame):
         words.append(style.paint(Role.FAINT, f"in {printable(frame.module)}{_offset(frame.module_offset)}"))
-    compiler = _COMPILERS.get(frame.tier or 0) if frame.kind == Kind.COMPILED else None
+    compiler = frame.jit if frame.kind == Kind.COMPILED else None
     marks = compiler, frame.osr and "OSR", frame.deoptimized and "deoptimised", frame.redefined and "old version"
     if facts := [fact for fact in (*marks, frame.inlines_unread and "line may be inlined") if fact]:
         words.append(style.paint(Role.FAINT, f"[{', '.join(facts)}]"))
