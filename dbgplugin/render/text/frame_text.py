@@ -27,6 +27,8 @@ def name(frame: Frame) -> str:
 def source(frame: Frame) -> str:
     if frame.kind == Kind.JNI:
         return "Native Method"
+    if frame.file is None and frame.line is not None:  # a crash log has no Java source files
+        return f"line {frame.line}"
     if frame.file is None:
         return "" if frame.bci is None else f"bci {frame.bci}"
     return printable(frame.file) + ("" if frame.line is None else f":{frame.line}")
@@ -69,7 +71,8 @@ def kind(frame: Frame) -> str:
 
 def columns(frame: Frame, style: Style) -> str:
     """A frame's line, without its number."""
-    pc = style.paint(Role.FAINT, f"{frame.pc:#014x}")
+    is_unknown = frame.pc == 0 and (frame.kind != Kind.NATIVE or frame.module is not None)  # as in a crash log
+    pc = style.paint(Role.FAINT, " " * 14 if is_unknown else f"{frame.pc:#014x}")
     return f"{pc}  {style.paint(role(frame), kind(frame).ljust(_KIND_WIDTH))}  {describe(frame, style)}"
 
 
