@@ -1,59 +1,74 @@
-"""A debuginfod client that shares its cache with gdb's."""
+"""Downloads through elfutils' own client, as gdb does: so its cache, settings and checks of signatures all apply."""
 
 from __future__ import annotations
 
+import ctypes
+import errno
 import os
-import tempfile
-from collections.abc import Callable, Sequence
-from http.client import HTTPException
-from pathlib import Path
-from urllib.error import HTTPError
-from urllib.request import urlopen
+import time
+from collections.abc import Callable
+from functools import cached_property
+from threading import Thread
 
-MAX_DOWNLOAD = 16 << 30
-_DEFAULT_TIMEOUT_SECONDS = 30
+_LIBRARY = "libdebuginfod.so.1"
+_CAME_WITH_SIGNATURES = "debuginfod_find_metadata"  # both in elfutils 0.192
+_SLOW_FAILURE_SECONDS = 3
 
 
 class Debuginfod:
-    """A server that fails is not asked again, so that it costs one timeout and not one for each library."""
+    """After a slow failure nothing more is asked, so that it costs one timeout and not one for each library."""
 
-    def __init__(self, servers: Sequence[str], warn: Callable[[str], None]) -> None:
-        self._servers = list(servers)
+    def __init__(self, warn: Callable[[str], None]) -> None:
         self._warn = warn
+        self._words = os.environ.get("DEBUGINFOD_URLS", "").split()
+        self._has_given_up = False
 
     def fetch(self, build_id: str, kind: str) -> str | None:
         """The path of the `executable` or the `debuginfo` of a build."""
-        path = _cache_folder() / build_id / kind
-        if os.path.isfile(path) and os.path.getsize(path):  # an empty file is another client's note of a miss
-            return str(path)
-        for server in list(self._servers):
-            try:
-                _download(f"{server.rstrip('/')}/buildid/{build_id}/{kind}", path)
-                return str(path)
-            except (OSError, HTTPException, ValueError) as error:
-                if not (isinstance(error, HTTPError) and error.code == 404):
-                    self._servers.remove(server)
-                    place = server.rpartition("@")[2]  # without any password
-                    self._warn(f"cannot download from debuginfod at {place}: {error}; check DEBUGINFOD_URLS")
+        library = self._library
+        if library is None or self._has_given_up:
+            return None
+        began = time.monotonic()
+        results: list[str | int] = []
+        # Python handles Ctrl-C and other signals only while its first thread is not in C.
+        download = Thread(target=lambda: results.append(_find(library, build_id, kind)), daemon=True)
+        download.start()
+        download.join()
+        if isinstance(results[0], str):
+            return results[0]
+        if results[0] != errno.ENOENT:
+            self._has_given_up = time.monotonic() - began > _SLOW_FAILURE_SECONDS
+            self._fail(os.strerror(results[0]), "check DEBUGINFOD_URLS, or set DEBUGINFOD_VERBOSE=1 to see why")
         return None
 
+    @cached_property
+    def _library(self) -> ctypes.CDLL | None:
+        try:
+            library = ctypes.CDLL(_LIBRARY)
+        except OSError:
+            self._fail(f"{_LIBRARY} was not found", "install libdebuginfod1 or elfutils-debuginfod-client")
+            return None
+        if "ima:enforcing" in self._words and not hasattr(library, _CAME_WITH_SIGNATURES):
+            self._fail(f"this {_LIBRARY} cannot check signatures, as ima:enforcing asks", "it needs elfutils 0.192")
+            return None
+        library.debuginfod_begin.restype = ctypes.c_void_p
+        return library
 
-def _cache_folder() -> Path:
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("DEBUGINFOD_CACHE_PATH") or f"{caches}/debuginfod_client")
+    def _fail(self, cause: str, next_step: str) -> None:
+        places = (word.rpartition("@")[2] for word in self._words if not word.startswith("ima:"))  # no passwords
+        self._warn(f"cannot download from debuginfod at {' or '.join(places)}: {cause}; {next_step}")
 
 
-def _download(url: str, path: Path) -> None:
-    timeout = float(os.environ.get("DEBUGINFOD_TIMEOUT") or _DEFAULT_TIMEOUT_SECONDS)
-    with urlopen(url, timeout=timeout if timeout > 0 else None) as response:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            partial = Path(scratch, path.name)
-            with partial.open("wb") as sink:
-                while piece := response.read(1 << 20):
-                    sink.write(piece)
-                    if sink.tell() > MAX_DOWNLOAD:
-                        raise ValueError(f"the file is larger than {MAX_DOWNLOAD} bytes")
-                if sink.tell() != int(response.headers.get("Content-Length", sink.tell())):
-                    raise ValueError("the file was cut short")
-            partial.replace(path)
+def _find(library: ctypes.CDLL, build_id: str, kind: str) -> str | int:
+    """The file's path in the cache, or an errno."""
+    client, path = ctypes.c_void_p(library.debuginfod_begin()), ctypes.c_char_p()
+    if not client:
+        return errno.ENOMEM
+    descriptor: int = library[f"debuginfod_find_{kind}"](client, build_id.encode(), 0, ctypes.byref(path))
+    library.debuginfod_end(client)
+    if descriptor < 0:
+        return -descriptor
+    os.close(descriptor)
+    found = os.fsdecode(path.value or b"")
+    library.free(path)
+    return found

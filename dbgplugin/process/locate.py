@@ -128,12 +128,11 @@ class Locator:
     @cached_property
     def _debuginfod(self) -> Debuginfod | None:
         # Fedora lists signature policies, such as ima:enforcing, among the servers.
-        servers = [word for word in os.environ.get("DEBUGINFOD_URLS", "").split() if not word.startswith("ima:")]
-        if not servers:
+        if all(word.startswith("ima:") for word in os.environ.get("DEBUGINFOD_URLS", "").split()):
             return None
         from dbgplugin.process.debuginfod import Debuginfod
 
-        return Debuginfod(servers, self._warn)
+        return Debuginfod(self._warn)
 
     def _paths(self, mapping: MemoryRange) -> Iterator[str]:
         recorded = (mapping.path or "").removesuffix(DELETED)

@@ -19,6 +19,17 @@ from tests.support.tools import program, run
 
 FAULT_LINE = next(n for n, line in enumerate((SPECIMENS / "odd.cpp").open(), 1) if "*wild = 1" in line)
 IN_FULL, NAME_ONLY, NOTHING = ("odd_fault", "odd.cpp", FAULT_LINE), ("odd_fault", None, None), (None, None, None)
+# debuginfod has no option for the address that it listens at.
+BIND_TO_LOOPBACK = r"""
+#include <arpa/inet.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int bind(int socket, const struct sockaddr *any, socklen_t size) {
+  if (any->sa_family == AF_INET) inet_pton(AF_INET, "127.0.0.1", &((struct sockaddr_in *)any)->sin_addr);
+  if (any->sa_family == AF_INET6) inet_pton(AF_INET6, "::ffff:127.0.0.1", &((struct sockaddr_in6 *)any)->sin6_addr);
+  return syscall(SYS_bind, socket, any, size);
+}
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -118,6 +129,8 @@ def debuginfod(unused_port, tmp_path):
     def serve(folder, wanted):
         command = [program("debuginfod"), "-p", str(unused_port), "-d", ":memory:", "-c", "1", "-F", folder]
         quiet = {**os.environ, "DEBUGINFOD_URLS": "", "DEBUGINFOD_CACHE_PATH": str(tmp_path / "server cache")}
+        quiet["LD_PRELOAD"] = str(tmp_path / "loopback.so")
+        run("cc", "-shared", "-fPIC", "-xc", "-", "-o", quiet["LD_PRELOAD"], input=BIND_TO_LOOPBACK)
         servers.append(subprocess.Popen(command, env=quiet, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
         url = f"http://127.0.0.1:{unused_port}"
         for _ in range(600):
@@ -138,6 +151,19 @@ def test_debuginfod_is_used_only_when_asked_for(moved, split, debuginfod, tmp_pa
     url, cache = debuginfod(folder, build_id(debug)), tmp_path / "cache"
     assert fault(moved, DEBUGINFOD_URLS="", DEBUGINFOD_CACHE_PATH=cache)[0] == NOTHING
     assert not cache.exists()
+
+    found, warnings = fault(moved, DEBUGINFOD_URLS=url, DEBUGINFOD_CACHE_PATH=cache, DEBUGINFOD_MAXSIZE="100")
+    assert found == NOTHING
+    assert f"cannot download from debuginfod at {url}: File too large" in warnings
+    # These files are not signed. Where elfutils was built without signatures, its own program takes them too.
+    enforcing = {"DEBUGINFOD_URLS": f"ima:enforcing {url}", "DEBUGINFOD_CACHE_PATH": tmp_path / "signed"}
+    found, warnings = fault(moved, **enforcing)
+    if "cannot check signatures" in warnings:
+        assert (found, list(tmp_path.glob("signed/*/*"))) == (NOTHING, [])
+    else:
+        theirs = run("debuginfod-find", "debuginfo", build_id(debug), env={**os.environ, **enforcing}, check=False)
+        assert found == (NOTHING if theirs.returncode else IN_FULL)
+
     assert fault(moved, DEBUGINFOD_URLS=url, DEBUGINFOD_CACHE_PATH=cache)[0] == IN_FULL
     assert (cache / build_id(debug) / "debuginfo").read_bytes() == debug.read_bytes()
 
@@ -157,3 +183,17 @@ def test_a_server_that_is_down_costs_one_warning(moved, tmp_path):
         found, warnings = fault(moved, DEBUGINFOD_URLS=url, DEBUGINFOD_CACHE_PATH=tmp_path)
     assert found == NOTHING
     assert warnings.count(f"cannot download from debuginfod at {url}") == 1
+
+
+def test_a_server_that_never_answers_is_asked_once_and_as_its_settings_say(moved, tmp_path):
+    settings = {"DEBUGINFOD_TIMEOUT": "900", "DEBUGINFOD_MAXTIME": "4", "DEBUGINFOD_RETRY_LIMIT": "0"}
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://user:secret@127.0.0.1:{silent.getsockname()[1]}"
+        found, warnings = fault(moved, DEBUGINFOD_URLS=url, DEBUGINFOD_CACHE_PATH=tmp_path, **settings)
+        silent.setblocking(False)
+        silent.accept()[0].close()
+        with pytest.raises(BlockingIOError):
+            silent.accept()
+    assert found == NOTHING
+    assert "Timer expired" in warnings
+    assert "secret" not in warnings
