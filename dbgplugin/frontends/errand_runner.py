@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 from dbgplugin.commands.debugger import Debugger, examine
 from dbgplugin.commands.parser import file_search, shell_parser
-from dbgplugin.frontends.shell.errands import ANSWER, FOLDER_VARIABLE, REQUEST, TEXT
+from dbgplugin.frontends.shell.errands import ANSWER, FOLDER_VARIABLE, REQUEST, TEXT, complete_options
 from dbgplugin.model.errors import InputError, JstackWalkError
 from dbgplugin.render.text.style import Style
 from dbgplugin.targets.live import access, tasks
@@ -54,6 +54,7 @@ def _backtraces(driver: Driver, request: dict[str, Any]) -> dict[str, object]:
 
 def _walk(driver: Driver, request: dict[str, Any], folder: Path) -> dict[str, object]:
     arguments = shell_parser(request["words"]).parse_args(request["words"])
+    complete_options(arguments)
     driver.debugger.attachment.rehearse(arguments.pid, file_search(arguments))
     death = access.died(arguments.pid)
     with _kept_stopped(arguments.pid), driver.attached(arguments.pid, with_symbols=arguments.compare):

@@ -7,25 +7,25 @@ asked for nothing else that can change; if it did, it was the next rehearsal.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.options import FileSearch, WalkOptions
-from dbgplugin.model.target import MemoryRange, OsThread
 from dbgplugin.model.walk import Walk
-from dbgplugin.targets.live.running import RunningProcess
+from dbgplugin.targets.live.running import Changes, RunningProcess
 from dbgplugin.targets.live.snapshot import Snapshot
-from dbgplugin.walk.scout import scout, threads_without_java
+from dbgplugin.walk.collector_watch import CollectorWatch
+from dbgplugin.walk.scout import Scout
 from dbgplugin.walk.session import Session
 
 _T = TypeVar("_T")
 # The most seconds that each pause may spend on threads that have moved. A last pause has the whole job inside it.
 ALLOWANCES = (0.005, 0.025, 0.025, 0.25, 1.0)
 LONGEST_PAUSE = 20
-_HURRIED = 0.1  # a pause with a smaller allowance scouts only Java threads
+_HURRIED = 0.1
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,9 @@ class LiveJvm:
 
     def __init__(self, pid: int, search: FileSearch) -> None:
         self.process = RunningProcess(pid)
-        self.has_died = False  # by the end of the last reading
         self.search = search
-        self._latest: tuple[Session, _View] | None = None
-        self._without_java: Collection[int] = ()
+        self.has_died = False  # by the end of the last reading
+        self._scout: Scout | None = None
 
     def __enter__(self) -> LiveJvm:
         return self
@@ -61,17 +60,30 @@ class LiveJvm:
 
     def read(self, job: Callable[[Session], _T], options: WalkOptions | None) -> Reading[_T]:
         """The job runs several times, and must change nothing. `options` are those of the walk in it, if it has one."""
-        if self._latest is None:
+        if self._scout is None:
             self.rehearse(job)
-        inexact = None
+        assert self._scout
+        watch = CollectorWatch(self._scout.session, self.process)
+        inexact, was_scouted_well = None, False
         try:
             for seconds in ALLOWANCES:
-                inexact = snapshot = self._pause(seconds, options)
-                if not snapshot.missed and (reading := self._try(job, snapshot)):
-                    return reading
-            return self._within_pause(job)
+                with self._paused(seconds, watch) as (snapshot, changes):
+                    if options:
+                        # Where the job needed what no platform thread did, virtual threads come and go.
+                        self._scout.explore(
+                            changes, options, seconds < _HURRIED, was_scouted_well and seconds > _HURRIED
+                        )
+                if not snapshot.missed:
+                    was_scouted_well = True
+                    if reading := self._try(job, snapshot):
+                        return reading
+                inexact = snapshot
+            with self._paused(LONGEST_PAUSE, watch) as (snapshot, _):
+                snapshot.seal()
+                result = self._run(job, snapshot)
+            return self._finished(result, snapshot, f"the JVM was let go after a pause of {LONGEST_PAUSE} seconds")
         except JstackWalkError:
-            if inexact is None or not inexact.missed or not self.process.has_ended():
+            if inexact is None or not self.process.has_ended():
                 raise
         inexact.seal()  # it is all that there will ever be
         return self._finished(self._run(job, inexact), inexact, "the process died before it could be copied whole")
@@ -83,16 +95,21 @@ class LiveJvm:
             self._run(job, snapshot)
         return snapshot
 
-    def _pause(self, seconds: float, options: WalkOptions | None) -> Snapshot:
-        assert self._latest
-        session, view = self._latest
-        with self.process.paused(view.snapshot) as (snapshot, changes):
-            snapshot.allow(seconds)
-            view.snapshot = snapshot
-            if options:
-                with suppress(JstackWalkError):
-                    scout(session, snapshot, changes.without(self._without_java if seconds < _HURRIED else ()), options)
-        return snapshot
+    def note_death(self) -> str:
+        """Gives the warning for its last reading."""
+        self.has_died = True
+        return f"process {self.process.pid} died after it was paused; this is how it was then"
+
+    @contextmanager
+    def _paused(self, seconds: float, watch: CollectorWatch) -> Iterator[tuple[Snapshot, Changes]]:
+        assert self._scout
+        while True:
+            with self.process.paused(self._scout.snapshot, watch.wait) as (snapshot, changes):
+                if not watch.spoils(snapshot):
+                    snapshot.allow(seconds)
+                    self._scout.snapshot = snapshot
+                    yield snapshot, changes
+                    return
 
     def _try(self, job: Callable[[Session], _T], snapshot: Snapshot) -> Reading[_T] | None:
         try:
@@ -104,52 +121,18 @@ class LiveJvm:
         self.process.check(snapshot)
         return None if snapshot.missed else self._finished(result, snapshot, "")
 
-    def _within_pause(self, job: Callable[[Session], _T]) -> Reading[_T]:
-        assert self._latest
-        with self.process.paused(self._latest[1].snapshot) as (snapshot, _):
-            snapshot.allow(LONGEST_PAUSE)
-            snapshot.seal()
-            result = self._run(job, snapshot)
-        return self._finished(result, snapshot, f"the JVM kept changing, and was let go after {LONGEST_PAUSE} seconds")
-
     def _run(self, job: Callable[[Session], _T], snapshot: Snapshot) -> _T:
         """In a new Session, so that nothing that an earlier one cached or complained of can reach the result."""
-        view = _View(snapshot)
-        session = Session(view, self.search)
-        self._latest = session, view
-        result = job(session)
-        self._without_java = threads_without_java(session)
+        self._scout = Scout(snapshot, self.search)
+        result = job(self._scout.session)
+        self._scout.note_threads()
         return result
 
     def _finished(self, result: _T, snapshot: Snapshot, why_missed: str) -> Reading[_T]:
         warnings = list(snapshot.warnings)
         if snapshot.missed:
             warnings.append(f"some frames, names or locks are missing, because {why_missed}")
-        self.has_died = self.process.has_ended()
-        if self.has_died:
-            warnings.append(f"process {self.process.pid} died after it was paused; this is how it was then")
+        if self.process.has_ended():
+            warnings.append(self.note_death())
         snapshot.seal()
         return Reading(result, snapshot, warnings)
-
-
-class _View:
-    """Lets a Session that has read one snapshot go on to the next."""
-
-    debug_info = kept_facts = None
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
-        self.arch = snapshot.arch
-        self.pid = snapshot.pid
-
-    def read(self, address: int, size: int) -> bytes:
-        return self.snapshot.read(address, size)
-
-    def threads(self) -> Sequence[OsThread]:
-        return self.snapshot.threads()
-
-    def registers(self, tid: int) -> Mapping[int, int]:
-        return self.snapshot.registers(tid)
-
-    def mappings(self) -> Sequence[MemoryRange]:
-        return self.snapshot.mappings()

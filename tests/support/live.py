@@ -17,6 +17,13 @@ PATIENCE_SECONDS = 180
 PR_SET_PTRACER = 0x59616D61
 
 
+def until(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
 def wait_for(log, text, process, start=0):
     """All of the log from `start`, once the process has written `text` to it."""
     deadline = time.monotonic() + PATIENCE_SECONDS
@@ -49,6 +56,12 @@ class LiveJvm:
 
     def order(self, line):
         print(line, file=self.process.stdin, flush=True)
+
+    def ask(self, line, ending):
+        """What it prints in answer, once that holds `ending`."""
+        start = self.log.stat().st_size
+        self.order(line)
+        return wait_for(self.log, ending, self.process, start)
 
 
 @contextmanager

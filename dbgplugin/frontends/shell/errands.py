@@ -8,12 +8,14 @@ import platform
 import re
 import subprocess
 import tempfile
+from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dbgplugin.commands.output import Output
+from dbgplugin.commands.parser import debugger_parser
 from dbgplugin.frontends.shell import launch
 from dbgplugin.model.comparison import Backtrace, DebuggerFrame
 from dbgplugin.model.errors import InputError
@@ -30,6 +32,12 @@ _OPTIONS = {
     "lldb": ["-x", "-b", "-o", "script from dbgplugin.frontends.lldb.errands import serve; serve(lldb.debugger)"],
 }
 _PIECE = 1 << 20
+
+
+def complete_options(arguments: Namespace) -> None:
+    """`explain --pid` is a debugger's `explain`, and takes from it the options of a walk."""
+    if arguments.command == "explain":
+        debugger_parser("jstack-walk").parse_args(["explain"], arguments)
 
 
 @contextmanager

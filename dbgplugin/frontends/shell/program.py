@@ -61,12 +61,12 @@ def _run(words: list[str]) -> int:
         return _print(Output([str(request)]))
     if [arguments.command] != words[:1]:  # it has a parser of its own only as the first word
         arguments.command = None
+    if arguments.command == "pid" or (arguments.command == "explain" and arguments.pid):
+        return _pid(arguments, words)
     if arguments.command in BATCH_COMMANDS:
         return int(import_module(f"dbgplugin.commands.{arguments.command}").run(arguments))
     if arguments.command in ("core", "pc"):
         return _print(_core(arguments))
-    if arguments.command == "pid":
-        return _pid(arguments, words)
     return _print(Output(f"{line}\n" for line in _about_installation(arguments)))
 
 
@@ -76,14 +76,15 @@ def _print(output: Output) -> int:
 
 
 def _pid(arguments: Namespace, words: list[str]) -> int:
+    from dbgplugin.frontends.shell import errands
+
+    errands.complete_options(arguments)
     walk_options(arguments)  # a mistake in them should not cost the process a pause
     if sys.platform == "linux" and not (arguments.debugger or arguments.compare):
         from dbgplugin.commands import live
 
         with live.reading(arguments) as jvm:
             return _print(live.examine(jvm, arguments, Style(sys.stdout.isatty())))
-    from dbgplugin.frontends.shell import errands
-
     with errands.walk_process(arguments.pid, arguments.debugger, words, sys.stdout.isatty()) as output:
         return _print(output)
 

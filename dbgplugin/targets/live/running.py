@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from dbgplugin.model.target import OsThread
 from dbgplugin.targets.core.elf_core import arch_of
 from dbgplugin.targets.core.notes import SIGNATURE_NOTE, CoreNotes
 from dbgplugin.targets.live import access, tasks
-from dbgplugin.targets.live.pages import Pages, pages_between
+from dbgplugin.targets.live.pages import Pages, pages_between, read_page
 from dbgplugin.targets.live.proc import read_maps
 from dbgplugin.targets.live.ptrace import Pause
 from dbgplugin.targets.live.snapshot import Snapshot
@@ -33,9 +33,6 @@ class Changes(NamedTuple):
 
     ran: list[OsThread]
     touched: list[OsThread]  # while they slept, as when the collector moves an object that they refer to
-
-    def without(self, tids: Collection[int]) -> Changes:
-        return Changes(*([thread for thread in threads if thread.tid not in tids] for threads in self))
 
 
 class RunningProcess:
@@ -74,6 +71,10 @@ class RunningProcess:
         self._tid = tasks.living_thread(self.pid) or 0
         return not self._tid
 
+    def is_set(self, address: int) -> bool:
+        """Whether this byte is other than 0 right now."""
+        return any(read_page(self._memory, address & -PAGE_SIZE)[address % PAGE_SIZE :][:1])
+
     def glimpse(self) -> Snapshot:
         """For a rehearsal: it stops nothing. Only threads that are blocked have an sp and a pc."""
         self._describe_threads()
@@ -85,14 +86,15 @@ class RunningProcess:
         return snapshot
 
     @contextmanager
-    def paused(self, earlier: Snapshot) -> Iterator[tuple[Snapshot, Changes]]:
-        """A snapshot that has what was read of earlier ones.
+    def paused(self, earlier: Snapshot, wait: Callable[[], None]) -> Iterator[tuple[Snapshot, Changes]]:
+        """A snapshot that has what was read of earlier ones. The pause begins as soon as `wait` returns.
 
         Whatever can be done before or after the pause is, and threads that have been idle are stopped first.
         """
         self._wanted = set(filter(earlier.can_change, self._wanted | earlier.used))
         pages, stacks = Pages(self._wanted | self._stack_pages(earlier)), self._stack_contents(earlier)
         idle, busy = self._describe_threads()
+        wait()
         if self.has_ended():
             raise access.died(self.pid)
         with Pause(self.pid, (idle, busy), self._stuck) as pause:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from struct import Struct
 
@@ -41,7 +42,7 @@ class Snapshot:
         self.used: set[int] = set()  # pages
         self.missed: set[int] = set()
         self.is_sealed = False
-        self.reach = 0  # bytes to copy as well, on each side of a page that turns out to be needed
+        self._reach = 0
         self._memory = memory
         self._maps = maps
         self._pause = pause
@@ -61,6 +62,15 @@ class Snapshot:
         """Ends the pause this long from now, at the latest."""
         if self._pause:
             self._pause.allow(seconds)
+
+    @contextmanager
+    def reaching(self, size: int) -> Iterator[None]:
+        """Copies this many bytes as well, on each side of a page that turns out to be needed."""
+        self._reach = size
+        try:
+            yield
+        finally:
+            self._reach = 0
 
     def threads(self) -> Sequence[OsThread]:
         return self.described
@@ -136,7 +146,7 @@ class Snapshot:
         self.used.add(page)
         if data := self.pages.get(page):
             return data
-        if page not in self._more and self.reach and self.can_change(page):
+        if page not in self._more and self._reach and self.can_change(page):
             self._copy_around(page)
         self.copy(page)
         if page not in self._more:
@@ -150,7 +160,7 @@ class Snapshot:
         """If it is too late for this pause, the next one copies them."""
         mapping = self.mapping_at(page)
         assert mapping
-        for near in range(max(page - self.reach, mapping.start), min(page + self.reach, mapping.end), PAGE_SIZE):
+        for near in range(max(page - self._reach, mapping.start), min(page + self._reach, mapping.end), PAGE_SIZE):
             self.used.add(near)
             self.copy(near)
 

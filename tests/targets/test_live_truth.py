@@ -1,0 +1,140 @@
+"""What is read of a running JVM, with no debugger, is of one moment and agrees with the JVM's own dump."""
+
+import sys
+
+import pytest
+
+from dbgplugin.model.options import FileSearch, WalkOptions
+from dbgplugin.targets.live import tasks
+from dbgplugin.walk import live
+from tests.support.cache import CHECKOUT
+from tests.support.cli import frame_names, jstack_walk, thread_named
+from tests.support.debuggers import in_gdb, report_in
+from tests.support.holdings import EXPERIMENTAL, dump_bodies, renumbered
+from tests.support.live import live_jvm, started
+from tests.support.matrix import wide
+from tests.support.oracles import ZOO_THREADS, wrong_threads
+from tests.support.programs import Program
+from tests.support.tools import gdb, jdk, run
+from tests.support.turmoil import NO_DEBUGGER, STILL, counts, live_report, turmoil
+
+BUSY = ("allocate", "collect", "compile", "spawn")
+# Stamps one page after another with a rising number, and then publishes the number.
+STAMPER = """
+import ctypes, mmap
+pages = mmap.mmap(-1, 4096 * 4097, mmap.MAP_PRIVATE)
+words = memoryview(pages).cast("Q")
+print(ctypes.addressof(ctypes.c_char.from_buffer(pages)), "READY", flush=True)
+for number in range(1 << 62):
+    words[512 * (1 + number % 4096)] = number
+    words[0] = number
+"""
+
+
+@pytest.fixture(scope="module")
+def zoo():
+    with live_jvm(21) as jvm:
+        yield jvm
+
+
+def stacks(report):
+    """Without the pc of the top frame, which a system call that is begun again steps back."""
+    return {
+        thread["name"]: (frame_names(thread), thread["frames"][1:], thread["state"], thread["complete"])
+        for thread in report["threads"]
+        if thread["name"].startswith(ZOO_THREADS)
+    }
+
+
+def test_pid_needs_no_debugger_and_gives_what_one_does(zoo):
+    report = live_report("pid", zoo.pid, "--strict", "--locals")
+    assert (report["source"], report["pid"], report["crash"], report["warnings"]) == ("live", zoo.pid, None, [])
+    (said,) = in_gdb("jstack-walk --all --json --locals", pid=zoo.pid)
+    assert stacks(report) == stacks(report_in(said))
+    assert wrong_threads(report, zoo.thread_dump()) == []
+
+
+def test_the_jvm_runs_while_we_walk(zoo):
+    def job(session):
+        walk = session.walk(WalkOptions())
+        return walk, {tasks.status_of(zoo.pid, tid).get("TracerPid", ["0"])[0] for tid in tasks.thread_ids(zoo.pid)}
+
+    with live.LiveJvm(zoo.pid, FileSearch()) as jvm:
+        walk, tracers = jvm.read(job, WalkOptions()).result
+    assert tracers == {"0"} and all(stack.complete for stack in walk.threads)
+
+
+def test_slim_pid_keeps_the_same_stacks_for_a_machine_with_no_other_file(zoo, tmp_path):
+    slim = tmp_path / "slim"
+    done = jstack_walk("slim", "--pid", zoo.pid, "-o", slim, env=NO_DEBUGGER)
+    assert (done.stderr, slim.stat().st_mode & 0o777) == ("", 0o600)
+    assert slim.stat().st_size < 5 << 20
+    report = report_in(run(sys.executable, "-m", "tests.support.no_files", "core", slim, "--json", cwd=CHECKOUT).stdout)
+    assert (report["crash"], report["warnings"]) == (None, [])
+    assert stacks(report) == stacks(live_report("pid", zoo.pid))
+    assert wrong_threads(report, zoo.thread_dump()) == []
+    in_a_debugger = run(gdb(), "-nx", "-batch", "-ex", "thread apply all -c bt 8", jdk(21) / "bin/java", slim).stdout
+    assert "Unsafe_Park" in in_a_debugger
+
+
+@pytest.mark.parametrize(
+    ("version", "collector", "readings"),
+    [
+        (25, "G1", 2),
+        *wide((25, "G1", 8), (8, "Parallel", 8), (11, "G1", 8), (17, "Serial", 8), (21, "Z", 8), (25, "Shenandoah", 8)),
+    ],
+)
+def test_frames_and_locks_are_right_while_the_collector_and_the_jit_are_busy(version, collector, readings):
+    with turmoil(version=version, flags=(EXPERIMENTAL, f"-XX:+Use{collector}GC")) as jvm:
+        expected = renumbered(dump_bodies(jvm.thread_dump(), STILL))
+        assert len(expected) == 40
+        for activity in BUSY:
+            counts(jvm, activity)
+        for _ in range(readings):
+            ours = jstack_walk("pid", jvm.pid, "--format", "jstack", env=NO_DEBUGGER).stdout
+            # On a loaded machine, every pause may fall in a collection. The report must then say so.
+            assert "the collector is moving objects" in ours or renumbered(dump_bodies(ours, STILL)) == expected
+
+
+@pytest.mark.wide
+def test_a_slim_core_of_a_busy_jvm_is_whole_and_keeps_no_secret(tmp_path):
+    with turmoil("allocate", "compile", "spawn", flags=["-Dkey=hunter2"]) as jvm:
+        for _ in range(4):
+            jstack_walk("slim", "--pid", jvm.pid, "-o", tmp_path / "slim")
+            report = live_report("core", tmp_path / "slim")
+            assert wrong_threads(report, jvm.thread_dump(), STILL) == []
+            assert "Turmoil.step" in frame_names(thread_named(report, "allocate"))
+            assert "not copied" not in str(report) and "leaves it out" not in str(report)
+            assert b"hunter2" not in (tmp_path / "slim").read_bytes()
+
+
+@pytest.mark.wide
+def test_a_jvm_that_compiles_java_is_walked_whole():
+    with live_jvm(21, Program(("Busy.java",)), ["-XX:+BackgroundCompilation"]) as jvm:
+        for _ in range(10):
+            report = live_report("pid", jvm.pid)
+            main = thread_named(report, "main")
+            assert main["complete"] and "Busy.main" in frame_names(main)
+            assert "not copied" not in str(report)
+
+
+def test_memory_that_no_rehearsal_can_foresee_is_still_of_one_moment(tmp_path):
+    def job(session):
+        number = session.process.memory.u64(start)
+        return number, session.process.memory.u64(start + 4096 * (1 + number % 4096))
+
+    with started([sys.executable, "-S", "-c", STAMPER], tmp_path) as stamper:
+        start = int(stamper.log.read_text().split()[0])
+        with live.LiveJvm(stamper.pid, FileSearch()) as process:
+            for _ in range(3):
+                reading = process.read(job, None)
+                assert reading.result[0] == reading.result[1] and reading.warnings == []
+
+
+def test_explain_looks_twice_and_finds_who_burns_the_cpu():
+    with turmoil("fault") as jvm:
+        report = live_report("explain", "--pid", jvm.pid)
+    burner, waiter = thread_named(report, "fault"), thread_named(report, "still-waiter-3")
+    assert report["interval"] >= 1
+    assert burner["cpu_share"] > waiter["cpu_share"] == 0 and burner["cpu_seconds"] > waiter["cpu_seconds"]
+    assert (waiter["wait"]["owner"], waiter["wait"]["lasted"]) == ("still-owner-3", True)
