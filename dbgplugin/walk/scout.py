@@ -8,6 +8,7 @@ from contextlib import suppress
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.target import MemoryRange, OsThread
+from dbgplugin.native.analysis.disassembly import with_capstone
 from dbgplugin.targets.live.running import Changes
 from dbgplugin.targets.live.snapshot import Snapshot
 from dbgplugin.walk.session import Session
@@ -26,6 +27,7 @@ class Scout:
         self.arch = snapshot.arch
         self.pid = snapshot.pid
         self.session = Session(self, search)
+        self.session.disassemble = with_capstone
         self._without_java: Collection[int] = ()
 
     def read(self, address: int, size: int) -> bytes:
