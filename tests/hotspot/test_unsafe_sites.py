@@ -55,7 +55,7 @@ def test_a_slim_core_keeps_what_narrows_the_sites(tmp_path):
 
 @pytest.mark.parametrize("version", wide(8, 17, 25))
 @pytest.mark.parametrize("compiler", COMPILERS)
-@pytest.mark.parametrize(("method", "least_alone"), [("decode", 8), ("disguised", 4), ("indirect", 3)])
+@pytest.mark.parametrize(("method", "least_alone"), [("decode", 8), ("disguised", 2), ("indirect", 3)])
 def test_every_site(version, compiler, method, least_alone, tmp_path):
     alone = 0
     for order in (f"{method} {number}" for number in range(8)):

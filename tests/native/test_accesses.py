@@ -31,6 +31,10 @@ def test_x86_64():
     assert sized > 2000
 
 
+def test_a_store_of_the_zero_register_may_be_of_a_float():
+    assert access_at(memory_of("x86_64", bytes.fromhex("448921").ljust(4096)), 0) == Access(False, True, 4, None)
+
+
 def memory_of(cpu, code):
     return Memory(arch.by_name(cpu), lambda address, size: code[address : address + size])
 

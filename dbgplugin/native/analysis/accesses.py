@@ -20,6 +20,7 @@ class Access(NamedTuple):
 
 
 UNKNOWN = Access(atomic=None)
+_X86_HEAP_BASE = 12  # r12, which C2 stores for a zero of any type when the heap starts at 0
 
 
 def access_at(memory: Memory, pc: int) -> Access | None:
@@ -69,7 +70,7 @@ def _x86_plain(code: Encoding, size: int) -> Access:
     if opcode in (0x86, 0x87):  # xchg, which is also a volatile store
         return update._replace(atomic=None)
     if opcode in (0x88, 0x89, 0xC6, 0xC7):
-        return _store(size, False if opcode < 0xC6 else None)
+        return _store(size, None if opcode >= 0xC6 or code.reg == _X86_HEAP_BASE else False)
     if opcode in (0xF6, 0xF7):
         return update if digit in (2, 3) else _load(size)
     is_shift = opcode in (0xC0, 0xC1, 0xD0, 0xD1, 0xD2, 0xD3)
