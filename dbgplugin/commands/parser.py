@@ -19,16 +19,18 @@ if TYPE_CHECKING:
 FORMATS = ("text", "jstack", "json")
 DEBUGGERS = ("gdb", "lldb")
 # Each is a module beside this one, with add_arguments(parser) and run(arguments); it is imported only when named.
-BATCH_COMMANDS = ("explain", "triage", "slim")
+BATCH_COMMANDS = ("explain", "triage", "slim", "print")
 
 _PURPOSE = "Show one stack with Java, JIT-inlined, stub and native frames in order."
 _PC_HELP = "say what is at an address"
+_PRINT_HELP = "show the Java object, class, method or field behind a JNI handle or an address"
 _EXPLAIN_HELP = "say why the JVM died and which frame to blame, then show the stacks that matter"
 _SHELL_COMMANDS = {
     "explain": _EXPLAIN_HELP,
     "core": "walk the threads of a core, with no debugger and no JDK",
     "pid": "walk the threads of a live JVM, which is paused briefly and runs on",
     "pc": f"{_PC_HELP} in a core",
+    "print": f"{_PRINT_HELP} in a core",
     "gdb": "start gdb with the plugin loaded; all further arguments are gdb's",
     "lldb": "start lldb with the plugin loaded; all further arguments are lldb's",
     "init": "print the line for ~/.gdbinit or ~/.lldbinit",
@@ -73,7 +75,7 @@ def _add_arguments(name: str, command: Parser) -> None:
     elif name == "init":
         command.add_argument("debugger", choices=DEBUGGERS)
     elif name == "pc":
-        command.add_argument("address", metavar="ADDRESS", type=_address, help="in hexadecimal")
+        command.add_argument("address", metavar="ADDRESS", type=address, help="in hexadecimal")
         command.add_argument("core", metavar="CORE")
         command.set_defaults(query="pc")
         add_file_options(command)
@@ -89,7 +91,7 @@ def _add_arguments(name: str, command: Parser) -> None:
         queries = command.add_subparsers(
             dest="query", metavar="pc ADDRESS", prog=prefix, help=f"{_PC_HELP}, in place of a walk"
         )
-        queries.add_parser("pc").add_argument("address", metavar="ADDRESS", type=_address, help="in hexadecimal")
+        queries.add_parser("pc").add_argument("address", metavar="ADDRESS", type=address, help="in hexadecimal")
 
 
 @cache
@@ -107,10 +109,44 @@ def debugger_parser(name: str) -> Parser:
     )
     signals = commands.add_parser("signals", help="pass the signals that the JVM handles itself, and stop at a crash")
     signals.add_argument("switch", nargs="?", choices=("on", "off"), default="on")
-    if name != "jwalk":  # lldb lets no script into its backtrace
-        bt = commands.add_parser("bt", help="turn Java frames in gdb's own backtrace on or off")
-        bt.add_argument("switch", nargs="?", choices=("on", "off"), help="left out, says which it is")
+    bt = commands.add_parser("bt", help="turn Java frames in the debugger's own backtrace on or off")
+    bt.add_argument("switch", nargs="?", choices=("on", "off"), help="left out, says which it is")
+    _add_java_commands(commands)
     return parser
+
+
+def _add_java_commands(commands: argparse._SubParsersAction[Parser]) -> None:
+    printing = commands.add_parser("print", help=_PRINT_HELP)
+    printing.add_argument("expression", metavar="EXPRESSION", nargs="+", help="any of the debugger's")
+    add_print_options(printing, argparse.SUPPRESS)
+    for name, purpose in (
+        ("frame", "choose a Java frame of the selected thread"),
+        ("list", "show the source around a Java frame's line"),
+        ("locals", "show a Java frame's variables"),
+    ):
+        command = commands.add_parser(name, help=purpose)
+        command.add_argument("frame", metavar="FRAME", nargs="?", help="its number in a walk, CLASS.METHOD, up or down")
+        if name == "locals":
+            _add_value_options(command, argparse.SUPPRESS)
+        else:
+            where = "a folder or a jar of Java sources; may be repeated"
+            command.add_argument("--source-path", metavar="PATH", type=_path, action="append", help=where)
+        if name == "list":
+            command.add_argument("--context", metavar="N", type=positive, default=5, help="lines to list on each side")
+    stopping = commands.add_parser("break", help="stop in the C function behind a native method")
+    stopping.add_argument("method", metavar="CLASS.METHOD", help="a signature such as (I) picks one overload")
+
+
+def add_print_options(parser: argparse.ArgumentParser, form: str = "text") -> None:
+    _add_value_options(parser, form)
+    parser.add_argument("--class", dest="holder", metavar="NAME", help="the class that a jfieldID is meant for")
+
+
+def _add_value_options(parser: argparse.ArgumentParser, form: str) -> None:
+    parser.add_argument("--json", dest="format", action="store_const", const="json", default=form, help="print JSON")
+    parser.add_argument("--depth", metavar="N", type=positive, default=4, help="levels of objects to show")
+    parser.add_argument("--length", metavar="N", type=positive, default=100, help="elements of each to show")
+    parser.add_argument("--raw", action="store_true", help="show collections and throwables by their fields")
 
 
 def add_file_options(parser: argparse.ArgumentParser) -> None:
@@ -196,7 +232,7 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def _address(text: str) -> int:
+def address(text: str) -> int:
     if not re.fullmatch("(0x)?[0-9a-f]{1,16}", text.lower()):
         raise argparse.ArgumentTypeError(f"'{text}' is not an address in hexadecimal")
     return int(text, 16)
@@ -207,6 +243,10 @@ def _file(text: str) -> str:
     if not os.path.isfile(path):
         raise argparse.ArgumentTypeError(f"'{text}' is not a file")
     return path
+
+
+def _path(text: str) -> str:
+    return _folder(text) if os.path.isdir(os.path.expanduser(text)) else _file(text)
 
 
 def _folder(text: str) -> str:
