@@ -95,6 +95,11 @@ def assertion(case: Case) -> Cause | None:
     )
 
 
+def failed_condition(case: Case) -> str | None:
+    found = _ASSERTION.fullmatch(case.message("libc") or "")
+    return found[3] if found else None
+
+
 def pure_virtual_call(case: Case) -> Cause | None:
     if not case.passed_through("cxa_(pure|deleted)_virtual"):
         return None

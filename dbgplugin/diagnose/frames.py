@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from functools import lru_cache
-from itertools import dropwhile
 
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.report import Frame
@@ -83,10 +81,6 @@ def is_machinery(frame: Frame) -> bool:
 
 def is_runtime(symbol: str | None) -> bool:
     return bool(symbol and _RUNTIME.match(_plain(symbol)))
-
-
-def without_machinery(frames: Sequence[Frame]) -> list[Frame]:
-    return list(dropwhile(is_machinery, frames))
 
 
 def stable_name(frame: Frame) -> str:

@@ -12,7 +12,7 @@ from dbgplugin.model.report import Cause
 
 _JAVA_MEMORY = re.compile(r"OutOfMemory encountered: (.*)")
 _JNI_FATAL = r"(checked_)?jni_FatalError|ReportJNIFatalError|NativeReportJNIFatalError"
-_REPORT_IT = "Try the newest update of this JDK, rule out native code and Unsafe, then report it with the hs_err log"
+REPORT_IT = "Try the newest update of this JDK, rule out native code and Unsafe, then report it with the hs_err log"
 _STEPS = {
     "heap": "Raise -Xmx, or find what holds the memory with -XX:+HeapDumpOnOutOfMemoryError",
     "metaspace": "Raise -XX:MaxMetaspaceSize or -XX:CompressedClassSpaceSize, or look for class loaders that leak",
@@ -86,7 +86,7 @@ def internal_error(case: Case) -> Cause | None:
     message = case.message("jvm")
     text = saying(f"The JVM stopped at an internal error{_place(case)}{_compiling(case)}", message)
     notes = () if message or case.place else ("Its message could not be read; the hs_err log or the output has it",)
-    return Cause("jvm-error", text, notes, _compiler_step(case) or _REPORT_IT)
+    return Cause("jvm-error", text, notes, _compiler_step(case) or REPORT_IT)
 
 
 def _aborted_in_jvm(case: Case) -> bool:

@@ -18,7 +18,7 @@ from dbgplugin.triaging.reading import report_at
 from dbgplugin.triaging.signature import Diagnosis, Location, Place, diagnose
 
 
-class Finding(NamedTuple):
+class Examined(NamedTuple):
     path: str
     jdk: str | None
     crash: Crash | None
@@ -27,12 +27,12 @@ class Finding(NamedTuple):
     identity: Identity | None = None
 
 
-def examine(path: str, search: FileSearch, with_census: bool) -> Finding | Failure:
+def examine(path: str, search: FileSearch, with_census: bool) -> Examined | Failure:
     try:
         report = report_at(path, search)
         jdk = report.jvm.version if report.jvm else None
         census = Census.of(report) if with_census else None
-        return Finding(path, jdk, report.crash, diagnose(report), census, Identity.of(report))
+        return Examined(path, jdk, report.crash, diagnose(report), census, Identity.of(report))
     except (JstackWalkError, OSError) as error:
         return Failure(path, str(error))
     except Exception as error:  # a bug of ours must not cost the other cores
@@ -41,7 +41,7 @@ def examine(path: str, search: FileSearch, with_census: bool) -> Finding | Failu
 
 def examine_all(
     paths: Sequence[str], search: FileSearch, executor: Executor | None, with_census: bool = False
-) -> Iterator[Finding | Failure]:
+) -> Iterator[Examined | Failure]:
     """In the order in which they finish."""
     if executor is None:
         yield from (examine(path, search, with_census) for path in paths)
@@ -61,7 +61,7 @@ def examine_all(
 
 @dataclass
 class _Members:
-    best: Finding
+    best: Examined
     paths: list[str]
     jdks: set[str | None]
     places: set[Place | None]
@@ -78,33 +78,44 @@ class _Members:
 class Groups:
     """The result does not depend on the order in which the outcomes arrive."""
 
-    def __init__(self, inputs: Inputs, outcomes: Iterable[Finding | Failure]) -> None:
+    def __init__(self, inputs: Inputs, outcomes: Iterable[Examined | Failure]) -> None:
         self._members: dict[str, _Members] = {}
-        failed, findings = list(inputs.failed), {}
+        failed, examined = list(inputs.failed), {}
         for outcome in outcomes:
             if isinstance(outcome, Failure):
                 failed.append(outcome)
             else:
-                findings[outcome.path] = outcome
+                examined[outcome.path] = outcome
         logs: dict[str, list[str]] = {}
-        for log, core in cores_of_logs({path: finding.identity for path, finding in findings.items()}).items():
+        for log, core in cores_of_logs({path: one.identity for path, one in examined.items()}).items():
             logs.setdefault(core, []).append(log)
-            logged = findings.pop(log)
-            if findings[core].jdk is None:  # the core is cut
-                findings[core] = logged._replace(path=core)
-        for finding in findings.values():
-            self._add(finding)
+            logged = examined.pop(log)
+            if examined[core].jdk is None:  # the core is cut
+                examined[core] = logged._replace(path=core)
+        for one in examined.values():
+            self._add(one)
+        self._join_those_without_messages()
         self._join_those_without_symbols()
         groups = [_group(members, logs) for members in self._members.values()]
         groups.sort(key=lambda group: (-len(group.cores), group.signature))
         self.triage = Triage(tuple(groups), tuple(sorted(failed, key=lambda item: item.path)), tuple(inputs.skipped))
         self.censuses = {signature: members.census for signature, members in self._members.items()}
 
-    def _add(self, finding: Finding) -> None:
-        diagnosis = finding.diagnosis
-        new = _Members(finding, [finding.path], {finding.jdk}, {diagnosis.place}, finding.census or Census())
+    def _add(self, one: Examined) -> None:
+        diagnosis = one.diagnosis
+        new = _Members(one, [one.path], {one.jdk}, {diagnosis.place}, one.census or Census())
         if (known := self._members.setdefault(diagnosis.signature, new)) is not new:
             known.absorb(new)
+
+    def _join_those_without_messages(self) -> None:
+        """A crash log, or a report of an earlier release, may lack what a core of the same crash has."""
+        detailed: dict[str | None, list[_Members]] = {}
+        for signature, members in self._members.items():
+            if members.best.diagnosis.general != signature:
+                detailed.setdefault(members.best.diagnosis.general, []).append(members)
+        for general, (home, *others) in detailed.items():
+            if general in self._members and not others:
+                home.absorb(self._members.pop(general))
 
     def _join_those_without_symbols(self) -> None:
         """A library may have been at hand for some cores of a crash, and deleted for others."""
@@ -130,15 +141,25 @@ def _unnamed(signature: str) -> int:
     return signature.count(" +0x")
 
 
-def _preference(finding: Finding) -> tuple[int, bool, str, int, bool, int, str]:
-    signature, location, _, stack, _, has_gap = finding.diagnosis
-    is_log = bool(finding.identity and finding.identity.is_log)
-    rank = Location.BEST_FIRST.index(location)
-    return _unnamed(signature), has_gap, signature, rank, is_log, -len(stack), finding.path
+def _preference(one: Examined) -> tuple[int, bool, bool, str, int, bool, int, str]:
+    diagnosis, is_log = one.diagnosis, bool(one.identity and one.identity.is_log)
+    signature, rank = diagnosis.signature, Location.BEST_FIRST.index(diagnosis.location)
+    lacks = _unnamed(signature), diagnosis.has_gap, signature == diagnosis.general
+    return *lacks, signature, rank, is_log, -len(diagnosis.stack), one.path
 
 
 def _group(members: _Members, logs: dict[str, list[str]]) -> Group:
-    path, _, crash, (signature, location, evidence, stack, _, _), _, _ = members.best
+    best, diagnosis = members.best, members.best.diagnosis
     jdks = sorted(filter(None, members.jdks), key=lambda jdk: (list(map(int, re.findall(r"\d{1,9}", jdk))), jdk))
-    counted = tuple(sorted(log for core in members.paths for log in logs.get(core, ())))
-    return Group(signature, tuple(sorted(members.paths)), tuple(jdks), location, evidence, path, crash, stack, counted)
+    return Group(
+        diagnosis.signature,
+        tuple(sorted(members.paths)),
+        tuple(jdks),
+        diagnosis.location,
+        diagnosis.evidence,
+        best.path,
+        best.crash,
+        diagnosis.stack,
+        tuple(sorted(log for core in members.paths for log in logs.get(core, ()))),
+        diagnosis.finding,
+    )

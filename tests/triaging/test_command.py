@@ -58,7 +58,8 @@ def test_the_tier_does_not_matter():
 
 def test_an_abort_is_blamed_on_its_caller():
     (group,) = dbgplugin.triage([odd_core("double-free").path]).groups
-    assert (group.signature, group.location) == ("SIGABRT in odd_double_free < Java_Odd_obey < Odd.obey", "jni-library")
+    assert group.signature == "heap-corruption in odd_double_free < Java_Odd_obey < Odd.obey"
+    assert group.location == "jni-library"
 
 
 def test_cores_and_saved_reports_merge_with_or_without_the_library(tmp_path):
@@ -119,9 +120,10 @@ def test_the_table_shows_each_group_and_keeps_names_as_text(tmp_path):
     lines = [" ".join(line.split()) for line in text.splitlines()]
     assert lines[0] == "3 cores in 2 groups; 1 failed"
     assert lines[4:6] == [
-        "1 2 JNI library 21.0.1 SIGSEGV in decode < App.main",
-        r"2 1 JIT code 21.0.1 SIGSEGV in App.\x1b[2J",
+        "1 2 null-pointer JNI library 21.0.1 SIGSEGV in decode < App.main",
+        r"2 1 null-pointer JIT code 21.0.1 SIGSEGV in App.\x1b[2J",
     ]
+    assert lines[8:10] == ["An access went through a null pointer", "> native decode in libapp.so"]
     assert "upgrade jstack-walk" in lines[-1]
     assert "\x1b" not in text
 

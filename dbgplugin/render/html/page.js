@@ -42,19 +42,21 @@ function folded(summary, makeBody, open) {
 }
 
 function groupBody(group) {
-  const frames = group.stack.map(([name, colour, kind, source]) =>
-    element("li", colour + mark(`${name} ${source}`), element("span", "kind faint", kind), name, " ", element("span", "faint", source)));
+  const frames = group.stack.map(([name, colour, kind, source], index) =>
+    element("li", colour + mark(`${name} ${source}`), element("span", "kind faint", kind), name, " ", element("span", "faint", source),
+      ...(index === group.blame ? [" ", element("span", "badge blame", "blamed")] : [])));
   const cores = group.cores.map((core) => element("li", mark(core), core, core === group.representative && frames.length ? " (shown)" : ""));
-  return element("div", "", element("p", "", group.evidence), filled(element("ol", ""), frames), filled(element("ul", ""), cores));
+  return element("div", "", element("p", "cause", group.cause[1]), element("p", "faint", group.evidence),
+    filled(element("ol", ""), frames), filled(element("ul", ""), cores));
 }
 
 function showGroups() {
   const found = data.groups.filter((group) => !query ||
-    [group.signature, group.location, group.evidence, group.jdks, ...group.cores].some(matches) ||
+    [group.signature, ...group.cause, group.location, group.evidence, group.jdks, ...group.cores].some(matches) ||
     group.stack.some(([name, , , source]) => matches(`${name} ${source}`)));
   const views = found.map((group) => folded([
     element("b", "", counted(group.cores.length, "core")),
-    element("span", "badge", group.location),
+    ...[group.cause[0], group.location].filter((word) => word !== "-").map((word) => element("span", "badge", word)),
     element("code", "", group.signature),
     element("span", "faint", `JDK ${group.jdks}`),
   ], () => groupBody(group), group === found[0]));

@@ -40,6 +40,8 @@ def render(triage: Triage, censuses: Mapping[str, Census]) -> str:
 def _group(group: Group, census: Census, numbers: dict[Call, int]) -> dict[str, Any]:
     return {
         "signature": printable(group.signature),
+        "cause": [printable(text) for text in table.cause(group)],
+        "blame": table.blamed(group),
         "location": Location.TITLES[group.location],
         "evidence": printable(group.evidence),
         "jdks": printable(table.jdks(group)),

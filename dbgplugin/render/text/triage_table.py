@@ -11,19 +11,17 @@ from dbgplugin.render.escape import printable
 from dbgplugin.triaging.signature import Location
 
 _FRAMES_SHOWN = 12
+_FRAMES_ABOVE_BLAME = 3
 _CORES_SHOWN = 5
 
 
 def render(triage: Triage) -> Iterator[str]:
     """Lines, without their ends."""
     yield summary(triage)
-    rows = [
-        (number, len(group.cores), Location.TITLES[group.location], *map(printable, (jdks(group), group.signature)))
-        for number, group in enumerate(triage.groups, 1)
-    ]
+    rows = [(number, len(group.cores), *map(printable, _cells(group))) for number, group in enumerate(triage.groups, 1)]
     if rows:
         yield ""
-        yield tabulate(rows, ("Group", "Cores", "Fault in", "JDKs", "Signature"), disable_numparse=True)
+        yield tabulate(rows, ("Group", "Cores", "Cause", "Fault in", "JDKs", "Signature"), disable_numparse=True)
     for number, group in enumerate(triage.groups, 1):
         yield ""
         yield from map(printable, _details(number, group))
@@ -43,6 +41,20 @@ def summary(triage: Triage) -> str:
     return "; ".join(str(part) for part in parts if part)
 
 
+def cause(group: Group) -> tuple[str, str]:
+    """Its kind, and the representative's own words for it. A hang's are in the group's evidence."""
+    if group.finding:
+        return group.finding.kind, ""
+    return (group.crash.cause.kind, group.crash.cause.text) if group.crash and group.crash.cause else ("-", "")
+
+
+def blamed(group: Group) -> int | None:
+    """An index into the group's stack."""
+    crash = None if group.finding else group.crash
+    index = crash.blame - (crash.frame or 0) if crash and crash.blame is not None else -1
+    return index if 0 <= index < len(group.stack) else None
+
+
 def jdks(group: Group) -> str:
     return ", ".join(group.jdks) or "-"
 
@@ -55,11 +67,21 @@ def source(frame: Frame) -> str:
     return " ".join(str(word) for word in words if word)
 
 
+def _cells(group: Group) -> tuple[str, ...]:
+    return cause(group)[0], Location.TITLES[group.location], jdks(group), group.signature
+
+
 def _details(number: int, group: Group) -> Iterator[str]:
     yield f"Group {number}: {group.evidence}"
-    for frame in group.stack[:_FRAMES_SHOWN]:
-        yield f"    {frame.kind:<11}  {frame.name} {source(frame)}".rstrip()
-    if len(group.stack) > _FRAMES_SHOWN:
+    if text := cause(group)[1]:
+        yield f"  {text}"
+    blame = blamed(group)
+    start = max((blame or 0) - _FRAMES_ABOVE_BLAME, 0)
+    if start:
+        yield "    ..."
+    for at, frame in enumerate(group.stack[start : start + _FRAMES_SHOWN], start):
+        yield f"  {'>' if at == blame else ' '} {frame.kind:<11}  {frame.name} {source(frame)}".rstrip()
+    if len(group.stack) > start + _FRAMES_SHOWN:
         yield "    ..."
     others = [core for core in group.cores if core != group.representative]
     yield f"  {group.representative}" + (" (shown)" if others and group.stack else "")
