@@ -71,7 +71,7 @@ class JavaStep:
         else:
             return self._unsettled(place, registers, trail)
         trail.add(sites, registers)
-        return rules.fixed_frame_caller(registers, place.blob.frame_size)
+        return rules.fixed_frame_caller(registers, place.blob.frame_size_at(rules.memory, registers.sp))
 
     def _stub(self, place: Place, registers: Registers) -> Sequence[Site]:
         return (stub_site(self.jvm, place.blob, registers.pc, registers.lookup_pc),)

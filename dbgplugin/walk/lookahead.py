@@ -172,7 +172,8 @@ class Lookahead:
         if sp is None or not blob.frame_size:
             return None
         frame = Registers(path.pc, sp, path.fp, Via.CODE_ANALYSIS)
-        caller = self._rules.reading(PathMemory(path)).fixed_frame_caller(frame, blob.frame_size)
+        rules = self._rules.reading(PathMemory(path))
+        caller = rules.fixed_frame_caller(frame, blob.frame_size_at(rules.memory, sp))
         return self._checked(Registers(caller.pc, caller.sp, caller.fp, Via.CODE_ANALYSIS))
 
     def _tail_call(self, path: Path, entry: int | None) -> Answer | None:
