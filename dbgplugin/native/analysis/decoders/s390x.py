@@ -10,7 +10,18 @@ from typing import NamedTuple
 
 from dbgplugin.arch.linux_s390x import BACK_CHAIN, F0_TO_F7, LINK, SP
 from dbgplugin.model.memory import Memory
-from dbgplugin.native.analysis.instruction import TEMP, Effect, Flow, Instruction, Op, Sum, clobbers, signed, with_bits
+from dbgplugin.native.analysis.instruction import (
+    TEMP,
+    Effect,
+    Flow,
+    Instruction,
+    Op,
+    Sum,
+    clobbers,
+    low_bits,
+    signed,
+    with_bits,
+)
 
 RESULT_REGISTER = 2
 CALL_SIZES: tuple[int, ...] = (6, 2, 4)
@@ -45,6 +56,7 @@ _RELATIVE_BRANCHES = frozenset({0x84, 0x85, 0xA706, 0xA707, *_codes(0xEC, "44 45
 # The registers that an instruction changes without naming them.
 _IMPLICIT = {0x0A: (2,), 0xD0: (1, 2), 0xDD: (1, 2), 0xDF: (1,), 0xB2B0: (0,)}
 _LOADS = {0xE304: Op.LOAD, 0xE302: Op.LOAD, 0xE324: Op.STORE, 0xE371: Op.SET, 0x41: Op.SET}  # lg, ltg, stg, lay, la
+_NARROW_LOADS = {0xE390: 8, 0xE391: 16, 0xE316: 32, 0xE315: -16, 0xE314: -32}  # bits; negative with a sign
 _SIGNS = {0xB908: 1, 0xB90A: 1, 0xB909: -1, 0xB90B: -1, 0xB9E8: 1, 0xB9E9: -1, 0xE308: 1, 0xE309: -1}
 
 
@@ -55,7 +67,8 @@ class _Parts(NamedTuple):
     second: int
 
     @classmethod
-    def of(cls, code: bytes) -> _Parts:
+    def at(cls, memory: Memory, pc: int) -> _Parts:
+        code = memory.read(pc, (2, 4, 4, 6)[memory.u8(pc) >> 6])
         if code[0] in (0xB2, 0xB3, 0xB9, 0xE5):
             return cls(code, code[0] << 8 | code[1], *divmod(code[3], 16))
         if code[0] in (0xA5, 0xA7, 0xC0, 0xC2, 0xC4, 0xC6, 0xC8, 0xCC):
@@ -75,20 +88,22 @@ class _Parts(NamedTuple):
 
 
 def decode(memory: Memory, pc: int) -> Instruction:
-    size = (2, 4, 4, 6)[memory.u8(pc) >> 6]
-    parts = _Parts.of(memory.read(pc, size))
+    parts = _Parts.at(memory, pc)
+    size = len(parts.code)
     if pc % 2 or parts.opcode == 0:
         return Instruction(size, flow=Flow.HALT)
     if transfer := _transfer(parts, pc):
         return transfer
     effects = _moves(parts, pc) or _arithmetic(parts) or _clobbered(parts)
-    # A frame is pushed first and linked after, or linked first and then made the current one.
-    for op, register, operand in effects:
-        if op is Op.STORE and operand == Sum(SP):
-            return Instruction(size, (*effects, Effect(Op.SET, BACK_CHAIN, Sum(register))))
-        if op is not Op.STORE and register == SP:
-            return Instruction(size, (*effects, Effect(Op.LOAD, BACK_CHAIN, Sum(SP))))
+    # A frame is linked and then made the current one, or the other way round. Between the two it has no chain.
+    moves_sp = any(op is not Op.STORE and register == SP for op, register, _ in effects)
+    if _may_link(parts) or (moves_sp and not _may_link(_Parts.at(memory, pc + size))):
+        effects += (Effect(Op.LOAD, BACK_CHAIN, Sum(SP)),)
     return Instruction(size, effects)
+
+
+def _may_link(parts: _Parts) -> bool:
+    return _LOADS.get(parts.opcode) is Op.STORE and not parts.address().displacement
 
 
 def _transfer(parts: _Parts, pc: int) -> Instruction | None:
@@ -121,6 +136,10 @@ def _moves(parts: _Parts, pc: int) -> _Effects:
     code, opcode, first, second = parts
     if opcode in _LOADS:
         return (Effect(_LOADS[opcode], first, parts.address(is_indexed=True)),)
+    if opcode in _NARROW_LOADS:  # as the low end of a word
+        address, bits = parts.address(is_indexed=True), _NARROW_LOADS[opcode]
+        word = address._replace(displacement=address.displacement - 8 + abs(bits) // 8)
+        return Effect(Op.LOAD, first, word), *low_bits(first, abs(bits), with_sign=bits < 0)
     if opcode in (0xB904, 0xB902):  # lgr and ltgr
         return (Effect(Op.SET, first, Sum(second)),) if first != second else clobbers(TEMP)
     if opcode in (0xEB04, 0xEB24):  # lmg and stmg
