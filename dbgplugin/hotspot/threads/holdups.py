@@ -54,16 +54,27 @@ def _safepoint(jvm: Jvm, stacks: Sequence[Stack], vm_thread: Stack) -> Stall:
     seconds = stall_times.since_safepoint_began(jvm, stacks)
     if seconds is None:
         seconds = stall_times.spent_synchronizing(jvm, vm_thread)
+    if seconds is None:
+        lasting = _seems_stuck(jvm, vm_thread, running)
+    else:
+        lasting = seconds >= LASTING_SECONDS
     holders = []
     for stack in running:
         evidence = f"the VM thread is stopping all threads, and this one is still {_vm_state(stack)}"
-        if seconds is not None:
-            lasting = seconds >= LASTING_SECONDS
-        elif lasting := stall_times.is_in_loop_without_poll(jvm, stack) or _is_asleep_for_good(stack):
-            evidence += ", where nothing polls for a safepoint"
+        evidence += ", where nothing polls for a safepoint" * (lasting and seconds is None)
         holders.append((stack, Holdup(WaitKind.SAFEPOINT, evidence, lasting, None, seconds, _loop_lines(jvm, stack))))
     others = [stack for stack in stacks if _vm_state(stack) not in (None, "in_Java", "in_vm")]
     return Stall(holders, _waiters(jvm, others, WaitKind.SAFEPOINT, _AT_SAFEPOINT, "the VM thread"))
+
+
+def _seems_stuck(jvm: Jvm, vm_thread: Stack, running: Sequence[Stack]) -> bool:
+    """Only for a JVM that never shows how long it has waited: a short loop looks just like a long one."""
+    if stall_times.can_be_timed(jvm):
+        return False
+    has_backed_off = jvm.structs.has(vm.SAFEPOINT_STATE_IS_ENUM) or _is_in(vm_thread, _NAPPING)
+    return bool(has_backed_off) and all(
+        stall_times.is_in_loop_without_poll(jvm, stack) or _is_asleep_for_good(stack) for stack in running
+    )
 
 
 def _critical(jvm: Jvm, stacks: Sequence[Stack], inside: list[Stack], is_synchronizing: bool) -> Stall:

@@ -39,6 +39,12 @@ _X86_INCREMENT = re.compile(
 _X86_REGISTERS = (0, 2, 1, 3, 7, 6, 4, 5, *range(8, 16))
 
 
+def can_be_timed(jvm: Jvm) -> bool:
+    """Whether a safepoint that has lasted all but always shows that it has."""
+    counts_naps = not jvm.structs.has(vm.SAFEPOINT_STATE_IS_ENUM) and jvm.memory.arch.name in ("x86_64", "aarch64")
+    return counts_naps or bool(attempt(lambda: _sampling_period(jvm) and _safepoint_began(jvm)))
+
+
 def since_safepoint_began(jvm: Jvm, stacks: Sequence[Stack]) -> float | None:
     """The JVM notes when the latest began. The thread that samples its counters sleeps until a moment just ahead."""
     return _believed(lambda: _since_safepoint_began(jvm, stacks))
@@ -73,20 +79,28 @@ def _believed(measure: Callable[[], float | None]) -> float | None:
     return round(max(seconds, 0), 3) if seconds is not None and abs(seconds) < _LONGEST_SECONDS else None
 
 
+def _sampling_period(jvm: Jvm) -> int | None:
+    """In milliseconds."""
+    flags = jvm.objects.flags
+    return flags.number("PerfDataSamplingInterval") if flags.is_on("UsePerfData") else None
+
+
+def _safepoint_began(jvm: Jvm) -> int | None:
+    """In nanoseconds of the monotonic clock. Older JVMs count from their own start."""
+    names = (_OLD_SAFEPOINT_BEGAN, _JVM_BEGAN) if jvm.structs.has(vm.SAFEPOINT_STATE_IS_ENUM) else (_SAFEPOINT_BEGAN,)
+    parts = [jvm.memory.u64(address) if (address := jvm.library.local_address_of(name)) else 0 for name in names]
+    return sum(parts) if all(parts) else None
+
+
 def _since_safepoint_began(jvm: Jvm, stacks: Sequence[Stack]) -> float | None:
-    memory, flags, address_of = jvm.memory, jvm.objects.flags, jvm.library.local_address_of
-    period = flags.number("PerfDataSamplingInterval") if flags.is_on("UsePerfData") else None
+    period = _sampling_period(jvm)
     sampler = next((stack for stack in stacks if stack.name == "VM Periodic Task Thread" and stack.frames), None)
-    call = system_call_arguments(memory, sampler.frames[0].registers) if sampler and period else None
+    call = system_call_arguments(jvm.memory, sampler.frames[0].registers) if sampler and period else None
     if not period or not call or call[1] & ~_PRIVATE != _MONOTONIC_DEADLINE or not call[3]:
         return None
-    seconds, nanoseconds = memory.words(call[3], 2)
-    names = (_OLD_SAFEPOINT_BEGAN, _JVM_BEGAN) if jvm.structs.has(vm.SAFEPOINT_STATE_IS_ENUM) else (_SAFEPOINT_BEGAN,)
-    addresses = [address for name in names if (address := address_of(name))]
-    began = [memory.u64(address) for address in addresses]
-    if len(began) < len(names) or not all(began):
-        return None
-    return seconds + (nanoseconds - sum(began)) * _NANO - period / 1000
+    seconds, nanoseconds = jvm.memory.words(call[3], 2)
+    began = _safepoint_began(jvm)
+    return began and seconds + (nanoseconds - began) * _NANO - period / 1000
 
 
 def _naps(jvm: Jvm, vm_thread: Stack) -> float | None:
