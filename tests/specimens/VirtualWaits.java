@@ -3,7 +3,7 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.locks.ReentrantLock;
 
-/** Virtual threads in deadlocks, in a queue for a lock, and in near misses. Usage: VirtualWaits LIBHANGS. */
+/** Virtual threads in deadlocks, in a queue for a lock, and in near misses. Usage: VirtualWaits LIBHANGS [starved]. */
 public class VirtualWaits {
     static Thread virtual(String name, Hangs.Body body) {
         return Thread.ofVirtual().name(name).start(() -> {
@@ -13,9 +13,27 @@ public class VirtualWaits {
 
     static void meet(CountDownLatch both) throws InterruptedException { both.countDown(); both.await(); }
 
+    static final ReentrantLock SHARED = new ReentrantLock();
+
+    // A thread that initialises a class is pinned in every release.
+    static class First { static { SHARED.lock(); } static void use() {} }
+    static class Second { static { SHARED.lock(); } static void use() {} }
+
+    /** The lock ends up free, but the thread that it wakes gets neither of the two carriers. */
+    static void starve() throws Exception {
+        SHARED.lock();
+        Thread first = virtual("first-in-line", SHARED::lock);
+        while (first.getState() != Thread.State.WAITING) Thread.sleep(1);
+        Thread[] pinned = {virtual("pinned-0", First::use), virtual("pinned-1", Second::use)};
+        for (Thread thread : pinned) while (thread.getState() != Thread.State.WAITING) Thread.sleep(1);
+        SHARED.unlock();
+        Hangs.announceWhenSettled();
+    }
+
     public static void main(String[] args) throws Exception {
-        System.setProperty("jdk.virtualThreadScheduler.parallelism", "8");
+        System.setProperty("jdk.virtualThreadScheduler.parallelism", args.length > 1 ? "2" : "8");
         System.load(args[0]);
+        if (args.length > 1) starve();
 
         ReentrantLock left = new ReentrantLock(), right = new ReentrantLock();
         CountDownLatch unmounted = new CountDownLatch(2);

@@ -1,0 +1,113 @@
+"""The rules, on reports built by hand."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+from dbgplugin.diagnose.diagnosis import diagnose
+from dbgplugin.diagnose.readings import compared
+from dbgplugin.model.report import Cause, Crash, Finding, Frame, Holdup, Jvm, Report, Thread, Wait
+from dbgplugin.render.text import explanation, report
+from dbgplugin.render.text.style import Style
+from dbgplugin.triaging.hangs import hang_in
+
+pytestmark = pytest.mark.portable
+HOSTILE = "a\x1b[2J\n{on}\u202ez"
+
+
+def thread(tid, owner=None, kind="mutex", timed=False, **more):
+    wait = owner and Wait(kind, "m", "", owner, owner="t", owner_tid=owner, timed=timed)
+    return Thread(tid, "t", True, (), wait=wait, **more)
+
+
+def report_of(*threads, **more):
+    return Report(threads, source="core", examined=("all-threads",), **more)
+
+
+def found(report):
+    return [(finding.kind, finding.culprit, sorted(finding.tids)) for finding in diagnose(report).findings]
+
+
+def test_any_graph_against_following_each_chain_by_itself():
+    dice = random.Random(1)
+    for _ in range(300):
+        size = dice.randint(1, 14)
+        owners = {tid: dice.randint(1, size) for tid in range(1, size + 1) if dice.random() < 0.85}
+        timed = {tid for tid in owners if dice.random() < 0.1}
+        chains = {}
+        for tid in owners:
+            chains[tid] = [tid]
+            while len(chains[tid]) <= size and chains[tid][-1] in owners:
+                chains[tid].append(owners[chains[tid][-1]])
+        turning = {tid for tid, chain in chains.items() if tid in chain[1:]}
+        ends = {
+            tid: next(at for at in chains[tid] if at in turning or at not in owners) for tid in owners.keys() - turning
+        }
+        expected = {("deadlock", None, *sorted(set(chains[tid]))) for tid in turning if not timed & set(chains[tid])}
+        queues = ((end, sorted(tid for tid in ends if ends[tid] == end)) for end in ends.values())
+        expected |= {("contention", end, *queue) for end, queue in queues if len(queue) >= 3}
+        threads = [thread(tid, owners.get(tid), timed=tid in timed) for tid in dice.sample(range(1, size + 1), size)]
+        findings = [(kind, culprit, *tids) for kind, culprit, tids in found(report_of(*threads))]
+        assert (set(findings), len(findings)) == (expected, len(expected))
+
+
+@pytest.mark.parametrize("last_owner", [None, 1])
+def test_a_very_long_chain_or_cycle_gets_a_short_explanation(last_owner):
+    threads = [thread(tid, tid + 1) for tid in range(1, 5000)]
+    diagnosed = diagnose(report_of(*threads, thread(5000, last_owner)))
+    (finding,) = diagnosed.findings
+    assert len(finding.tids) == 4999 + bool(last_owner) and len(finding.text) < 1500
+    assert len("".join(explanation.render(diagnosed, Style())).splitlines()) < 60
+
+
+def test_a_stall_needs_evidence_that_it_lasts():
+    def stalled(seconds=None, lasting=False, collections=1):
+        holder = thread(1, holdup=Holdup("safepoint", "", lasting, seconds=seconds))
+        return report_of(holder, thread(2, 1, "safepoint"), thread(3, 2), jvm=Jvm("", "", collections=collections))
+
+    stall = [("safepoint-stall", 1, [2, 3])]
+    assert found(stalled(0.3)) == found(stalled(lasting=True)) == found(compared(stalled(), stalled(), 1)) == stall
+    assert found(stalled(0.1)) == found(stalled()) == found(compared(stalled(0.01), stalled(0.01), 1)) == []
+    assert found(compared(stalled(), stalled(lasting=True, collections=2), 1)) == []
+    assert "Passing?:" in "".join(explanation.render(diagnose(stalled()), Style()))
+    assert "one moment cannot show" in diagnose(stalled(lasting=True)).findings[0].text
+
+
+def test_a_cycle_through_a_passing_safepoint_is_no_deadlock():
+    def crossed(seconds):
+        holder = thread(1, 2, "jvm-lock", holdup=Holdup("safepoint", "", seconds=seconds))
+        return found(report_of(holder, thread(2, 1, "safepoint")))
+
+    assert crossed(0.001) == [] and crossed(5)[0] == ("deadlock", None, [1, 2])
+
+
+def test_two_readings_drop_a_queue_that_moves_and_find_who_burns_cpu():
+    def queue(owner, seconds):
+        return report_of(
+            thread(1, cpu_seconds=seconds), thread(2, cpu_seconds=9), *(thread(t, owner) for t in (3, 4, 5))
+        )
+
+    assert found(compared(queue(1, 5), queue(2, 5.01), 1)) == []
+    assert found(compared(queue(1, 5), queue(1, 5.9), 1)) == [("contention", 1, [3, 4, 5]), ("busy", 1, [1])]
+
+
+def test_the_queue_behind_a_thread_that_reports_its_crash_is_no_hang():
+    queue = report_of(thread(1), *(thread(tid, 1) for tid in (2, 3, 4)))
+    assert found(replace(queue, crash=Crash(1, "SIGSEGV", cause=Cause("null-pointer", "")))) == []
+    assert len(found(replace(queue, crash=Crash(1, "SIGABRT", cause=Cause("killed", ""))))) == 1
+
+
+def test_a_saved_report_may_say_anything():
+    frames = (Frame("compiled", 1, class_name=HOSTILE, method=HOSTILE, file=HOSTILE),)
+    holdup = Holdup(HOSTILE, HOSTILE, seconds=float("inf"), loop_lines=(1,))
+    threads = [
+        Thread(tid, HOSTILE, True, frames, holdup=holdup, wait=Wait(kind, HOSTILE, HOSTILE, 1, -9, HOSTILE, owner))
+        for tid, kind, owner in ((1, "mutex", 2), (2, HOSTILE, 1), (3, "rwlock", 99), (4, "join", 1))
+    ]
+    made_up = tuple(Finding(kind, HOSTILE, (1, 3, 77), 88) for kind in ("deadlock", "contention", "busy", HOSTILE))
+    for findings in ((), made_up, made_up[1:], (Finding("contention", "", ()),)):
+        diagnosed = diagnose(report_of(*threads, findings=findings))
+        said = "".join([*explanation.render(diagnosed, Style()), *report.render(diagnosed, group=True)])
+        assert not {"\x1b", "\u202e"} & set(said) and "[2J\n" not in said
+        assert hang_in(diagnosed).signature.startswith(diagnosed.findings[0].kind)
