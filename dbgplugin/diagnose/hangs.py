@@ -39,7 +39,7 @@ def with_hangs(report: Report) -> Report:
 
 def is_stall(holdup: Holdup) -> bool:
     """A second reading settles what one moment only suggests."""
-    return (holdup.seconds or 0) >= LASTING_SECONDS or (holdup.lasting if holdup.lasted is None else holdup.lasted)
+    return holdup.lasting if holdup.lasted is None else holdup.lasted
 
 
 def affected(graph: WaitGraph, finding: Finding) -> list[int]:

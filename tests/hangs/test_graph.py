@@ -67,16 +67,16 @@ def test_a_stall_needs_evidence_that_it_lasts():
         return report_of(holder, thread(2, 1, "safepoint"), thread(3, 2), jvm=Jvm("", "", collections=collections))
 
     stall = [("safepoint-stall", 1, [2, 3])]
-    assert found(stalled(0.3)) == found(stalled(lasting=True)) == found(compared(stalled(), stalled(), 1)) == stall
+    assert found(stalled(0.3, True)) == found(stalled(lasting=True)) == found(compared(stalled(), stalled(), 1)) == stall
     assert found(stalled(0.1)) == found(stalled()) == found(compared(stalled(0.01), stalled(0.01), 1)) == []
     assert found(compared(stalled(), stalled(lasting=True, collections=2), 1)) == []
-    assert "Passing?:" in "".join(explanation.render(diagnose(stalled()), Style()))
+    assert "Maybe:" in "".join(explanation.render(diagnose(stalled()), Style()))
     assert "one moment cannot show" in diagnose(stalled(lasting=True)).findings[0].text
 
 
 def test_a_cycle_through_a_passing_safepoint_is_no_deadlock():
     def crossed(seconds):
-        holder = thread(1, 2, "jvm-lock", holdup=Holdup("safepoint", "", seconds=seconds))
+        holder = thread(1, 2, "jvm-lock", holdup=Holdup("safepoint", "", seconds > 1, seconds=seconds))
         return found(report_of(holder, thread(2, 1, "safepoint")))
 
     assert crossed(0.001) == [] and crossed(5)[0] == ("deadlock", None, [1, 2])

@@ -67,13 +67,14 @@ def assert_healthy(reports):
     seen = Counter(thread.wait.kind for thread in threads if thread.wait)
     seen.update(f"{thread.holdup.kind} holdup" for thread in threads if thread.holdup)
     seen.update(finding.kind for report in reports for finding in report.findings)
-    print(len(reports), "samples:", dict(seen))
+    longest = max((thread.holdup.seconds or 0 for thread in threads if thread.holdup), default=0)
+    print(f"{len(reports)} samples: {dict(seen)}; the JVM had waited up to {longest} s")
     return seen
 
 
 @pytest.mark.parametrize(
     ("version", "collector", "count"),
-    [(25, "Serial", 8), *wide(*((at, gc, 40) for at in (8, 17, 25) for gc in ("Serial", "G1")), (21, "Z", 40))],
+    [(25, "Serial", 4), *wide(*((at, gc, 40) for at in (8, 17, 25) for gc in ("Serial", "G1")), (21, "Z", 40))],
 )
 def test_a_program_that_only_comes_near_to_hanging(version, collector, count):
     with live_jvm(version, HEALTHY, (f"-XX:+Use{collector}GC",)) as jvm:

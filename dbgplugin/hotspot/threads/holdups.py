@@ -51,13 +51,10 @@ def _safepoint(jvm: Jvm, stacks: Sequence[Stack], vm_thread: Stack) -> Stall:
     running = [stack for stack in stacks if _vm_state(stack) in ("in_Java", "in_vm") and not _is_in(stack, _STOPPING)]
     if not running:
         return Stall([], [])
-    seconds = stall_times.since_safepoint_began(jvm, stacks)
+    seconds = stall_times.spent_synchronizing(jvm, vm_thread)  # unlike a clock, it stands still under a debugger
     if seconds is None:
-        seconds = stall_times.spent_synchronizing(jvm, vm_thread)
-    if seconds is None:
-        lasting = _seems_stuck(jvm, vm_thread, running)
-    else:
-        lasting = seconds >= LASTING_SECONDS
+        seconds = stall_times.since_safepoint_began(jvm, stacks)
+    lasting = _seems_stuck(jvm, vm_thread, running) if seconds is None else seconds >= LASTING_SECONDS
     holders = []
     for stack in running:
         evidence = f"the VM thread is stopping all threads, and this one is still {_vm_state(stack)}"

@@ -53,9 +53,10 @@ class Hangs:
         elif is_quiet and report.examined:
             readings = "at this moment" if report.interval is None else f"in two readings {report.interval:.1f} s apart"
             yield "No hang", f"no deadlock, stall or contention among {len(graph.threads):,} threads {readings}"
-        passing = [at for at, thread in enumerate(graph.threads) if thread.holdup and not is_stall(thread.holdup)]
-        for at in passing[:_GROUPS_OF_A_FINDING] if report.interval is None else ():
-            yield "Passing?", f"{printable(holdup_text(graph, at))}. A healthy JVM does this too: look again"
+        holdups = [(at, thread.holdup) for at, thread in enumerate(graph.threads) if thread.holdup]
+        passing = [at for at, holdup in holdups if not is_stall(holdup) and (holdup.lasting or holdup.lasted is None)]
+        for at in passing[:_GROUPS_OF_A_FINDING]:
+            yield "Maybe", f"{printable(holdup_text(graph, at))}. A healthy JVM does this too: look again"
         if is_quiet:
             waits = graph.waits.items()
             yield from self._steps(
