@@ -67,7 +67,9 @@ def test_a_stall_needs_evidence_that_it_lasts():
         return report_of(holder, thread(2, 1, "safepoint"), thread(3, 2), jvm=Jvm("", "", collections=collections))
 
     stall = [("safepoint-stall", 1, [2, 3])]
-    assert found(stalled(0.3, True)) == found(stalled(lasting=True)) == found(compared(stalled(), stalled(), 1)) == stall
+    assert (
+        found(stalled(0.3, True)) == found(stalled(lasting=True)) == found(compared(stalled(), stalled(), 1)) == stall
+    )
     assert found(stalled(0.1)) == found(stalled()) == found(compared(stalled(0.01), stalled(0.01), 1)) == []
     assert found(compared(stalled(), stalled(lasting=True, collections=2), 1)) == []
     assert "Maybe:" in "".join(explanation.render(diagnose(stalled()), Style()))

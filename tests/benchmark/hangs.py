@@ -1,0 +1,54 @@
+"""What the graph of waits costs."""
+
+import statistics
+import tempfile
+import time
+from pathlib import Path
+from unittest import mock
+
+from dbgplugin.diagnose.diagnosis import diagnose
+from dbgplugin.model.options import FileSearch, WalkOptions
+from dbgplugin.records.walked import report_of
+from dbgplugin.targets.core.opening import open_core
+from dbgplugin.walk.session import core_session
+from dbgplugin.walk.waits import WaitFinder
+from tests.support.hangs import HANGS, hung_core
+
+
+def hangs(settings):
+    """CPU time of the graph of waits, on a stuck pool in which two threads of three wait for one lock"""
+    for threads in (settings.workers, 10 * settings.workers):
+        waiting = threads * 2 // 3
+        with tempfile.TemporaryDirectory() as folder:
+            program = HANGS.with_arguments("pool", waiting)
+            path = hung_core(settings.jdks[0], program, ("-Xmx256m",), folder=Path(folder)).path
+            runs = [_seconds(str(path), waiting) for _ in range(settings.runs)]
+        whole, edges, findings = map(statistics.median, zip(*runs))
+        yield {
+            "Threads": f"{threads:,}",
+            "Whole walk": f"{whole:.2f} s",
+            "Edges": f"{edges * 1000:.0f} ms",
+            "Findings": f"{findings * 1000:.0f} ms",
+            "Both, for a thread": f"{(edges + findings) / threads * 1e6:.0f} µs",
+            "Share of the walk": f"{(edges + findings) / whole:.0%}",
+        }
+
+
+def _seconds(path, waiting):
+    """The edges include Java's lock owners, which a walk reads in any case."""
+    find, spent = WaitFinder.find, []
+
+    def timed_find(finder, has_all):
+        before = time.process_time()
+        examined = find(finder, has_all)
+        spent.append(time.process_time() - before)
+        return examined
+
+    start = time.process_time()
+    with mock.patch.object(WaitFinder, "find", timed_find), open_core(path, FileSearch(), False) as core:
+        report = report_of(core_session(core).walk(WalkOptions()))
+    walked = time.process_time()
+    (finding,) = diagnose(report).findings
+    end = time.process_time()
+    assert len(finding.tids) == waiting
+    return end - start, spent[0], end - walked
