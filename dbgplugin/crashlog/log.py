@@ -157,7 +157,7 @@ class CrashLog:
     @property
     def is_excerpt(self) -> bool:
         """Only the first lines, as the console gets them."""
-        return not self._sections
+        return self._sections.keys() <= {"Compiled method"}
 
     def is_part_of(self, other: CrashLog) -> bool:
         """Whether that is of the same crash, and has at least as much. In a container, every JVM may have one pid."""

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 
+from dbgplugin.crashlog.frames import VIA_LOG
 from dbgplugin.crashlog.log import CrashLog
 from dbgplugin.crashlog.machine import Machine, base_name
 from dbgplugin.crashlog.stack import is_native_method
 from dbgplugin.diagnose.frames import is_java
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.registers import Via
 from dbgplugin.model.report import Frame, Report, Thread
 from dbgplugin.model.target import Target
 
@@ -31,64 +33,91 @@ def is_of_process(log: CrashLog, core: Target) -> bool:
 
 def merged(report: Report, logged: Report, log_path: str) -> Report:
     """`logged` is the log's own report. Where it has given the crash, that is not yet diagnosed."""
-    name, ours, theirs = os.path.basename(log_path), logged.threads[0], report.crashed_thread
+    name, from_log = os.path.basename(log_path), logged.threads[0]
     report = replace(report, notes=logged.notes)
-    if report.crash is None or logged.crash is None or theirs is None or theirs.complete:
+    # Another thread may have taken the last signal.
+    from_core = next((thread for thread in report.threads if thread.tid == from_log.tid), report.crashed_thread)
+    if report.crash is None or logged.crash is None or from_core is None:
         return report
-    if report.jvm and sum(map(is_java, theirs.frames)) >= max(sum(map(is_java, ours.frames)), 1):
+    if report.jvm and (from_core.complete or _java_count(from_core) >= _java_count(from_log)):
         return report
-    if ours.tid != theirs.tid and any(thread.tid == ours.tid for thread in report.threads):
-        theirs = next(thread for thread in report.threads if thread.tid == ours.tid)  # another took the last signal
-    kept, taken, has_gap = _seam(theirs, ours)
-    frames = (*theirs.frames[:kept], *ours.frames[taken:])
-    gaps = [kept] * has_gap + [gap - taken + kept for gap in ours.gaps if gap > taken or not kept]
-    thread = replace(ours, tid=theirs.tid, frames=frames, gaps=tuple(gaps), cpu_seconds=theirs.cpu_seconds)
-    if has_gap:
-        thread = replace(thread, complete=False, stop=theirs.stop, stop_detail=theirs.stop_detail)
-    elif ours.gaps and not gaps:
-        thread = replace(thread, stop_detail="the log may not have the callers of the last frame")
-    crash = replace(logged.crash, tid=thread.tid or 0, frame=_index(frames, ours) if logged.crash.signal else 0)
+    thread, kept = _spliced(from_core, from_log)
+    crash = replace(logged.crash, tid=thread.tid or 0, frame=_index(thread.frames, logged))
     if crash.signal is None:
         crash = replace(crash, signal=report.crash.signal, code=report.crash.code)
     known = {other.tid: other for other in logged.threads}
-    others = [_named(other, known.get(other.tid)) for other in report.threads if other is not theirs]
-    parts = f"frames #0 to #{kept - 1} of the crashed thread are from the core, and the rest"
-    parts = parts if kept else "all of the crashed thread's frames are"
-    origin = f"the core is not enough, so the crash and the threads' names are from {name}; {parts} from the log"
+    others = [_named(other, known.get(other.tid)) for other in report.threads if other is not from_core]
+    if kept == len(thread.frames):
+        frames = "the crashed thread's frames are all from the core"
+    elif kept:
+        frames = f"the crashed thread's frames #0 to #{kept - 1} are from the core, and the rest from the log"
+    else:
+        frames = "so are all of the crashed thread's frames"
+    origin = f"the core is not enough, so the crash and the threads' names are from {name}; {frames}"
     return replace(
         report,
         threads=(thread, *others),
         jvm=report.jvm or logged.jvm,
-        crash=crash if frames else replace(crash, frame=None),
+        crash=crash,
         findings=(),
         other_crashes=report.other_crashes or logged.other_crashes,
         warnings=(origin, *report.warnings, *(f"{name}: {text}" for text in logged.warnings)),
     )
 
 
-def _is_sure_native(frame: Frame) -> bool:
-    return frame.kind in (Kind.NATIVE, Kind.SIGNAL) and (frame.via != "frame-pointer")
+def _java_count(thread: Thread) -> int:
+    return sum(map(is_java, thread.frames))
+
+
+def _spliced(core: Thread, log: Thread) -> tuple[Thread, int]:
+    """With how many of its frames are the core's."""
+    thread = replace(log, tid=core.tid, cpu_seconds=core.cpu_seconds)
+    if core.complete or not log.frames:
+        stack = {name: getattr(core, name) for name in ("frames", "gaps", "complete", "stop", "stop_detail")}
+        return replace(thread, **stack), len(core.frames)
+    kept, taken, has_gap = _seam(core, log)
+    gaps = [kept] * has_gap + [gap - taken + kept for gap in log.gaps if gap > taken or not kept]
+    thread = replace(thread, frames=(*core.frames[:kept], *log.frames[taken:]), gaps=tuple(gaps))
+    if has_gap:
+        thread = replace(thread, complete=False, stop=core.stop, stop_detail=core.stop_detail)
+    elif log.gaps and not gaps:
+        thread = replace(thread, stop_detail="the log may not have the callers of the last frame")
+    return thread, kept
+
+
+def _native_top(thread: Thread) -> list[int]:
+    """The pcs of the innermost frames that are sure to be native."""
+    frames = thread.frames[: min(thread.gaps, default=len(thread.frames))]
+    return [frame.pc for frame in takewhile(_is_native, frames)]
+
+
+def _is_native(frame: Frame) -> bool:
+    """Without the JVM's data, generated code looks like native code in no library. Only a faulting pc may be that."""
+    if frame.kind != Kind.NATIVE:
+        return frame.kind == Kind.SIGNAL
+    return frame.via != Via.FRAME_POINTER if frame.module else frame.via in (Via.SIGNAL, Via.REGISTERS, VIA_LOG)
 
 
 def _seam(core: Thread, log: Thread) -> tuple[int, int, bool]:
     """How many of the core's frames are kept, how many of the log's they stand for, and whether a gap follows."""
-    before_gap = core.frames[: min(core.gaps, default=len(core.frames))]
-    pcs = [frame.pc for frame in takewhile(_is_sure_native, before_gap)]
-    top = [frame.pc for frame in takewhile(_is_sure_native, log.frames)]
-    if not top or top[0] not in pcs:
+    ours, logged = _native_top(core), _native_top(log)
+    if log.frames[0].pc in ours and not logged:  # a fault in generated code
+        return ours.index(log.frames[0].pc), 0, False
+    if not set(ours).intersection(logged):
         return 0, 0, False
-    inside = pcs[pcs.index(top[0]) :]
-    if inside == top[: len(inside)]:
-        return len(pcs), len(inside), len(inside) in log.gaps
-    if pcs[-1] in top:
-        taken = top.index(pcs[-1]) + 1
-        return len(pcs), taken, taken in log.gaps
-    return len(pcs), len(top), not is_native_method(core.frames[len(pcs) - 1]) and bool(log.frames[len(top) :])
+    if ours[-1] in logged:
+        # In a recursion, only the count tells which call it is.
+        taken = len(ours) - ours.index(logged[0]) if logged[0] in ours else 0
+        taken = taken if logged[taken - 1 : taken] == ours[-1:] else logged.index(ours[-1]) + 1
+        return len(ours), taken, taken in log.gaps
+    taken = next((at for at, frame in enumerate(log.frames) if frame.kind != Kind.NATIVE), len(log.frames))
+    return len(ours), taken, taken < len(log.frames) and not is_native_method(core.frames[len(ours) - 1])
 
 
-def _index(frames: Sequence[Frame], log: Thread) -> int:
-    """Of the faulting frame, which follows the handler's."""
-    return next((at for at, frame in enumerate(frames) if frame.pc == log.frames[0].pc), 0)
+def _index(frames: Sequence[Frame], logged: Report) -> int | None:
+    """Of the faulting frame, which follows the handler's. With no fault, the stack counts from its top."""
+    first = logged.threads[0].frames[:1] if logged.crash and logged.crash.signal else ()
+    return next((at for at, frame in enumerate(frames) if first and frame.pc == first[0].pc), 0 if frames else None)
 
 
 def _named(thread: Thread, logged: Thread | None) -> Thread:
