@@ -132,10 +132,10 @@ THREAD_OBJECT = _.field("JavaThread::_threadObj")
 THREAD_VIRTUAL = _.field("JavaThread::_vthread", since=21)
 THREAD_VM_STATE = _.field("JavaThread::_thread_state")
 VM_STATES = {
-    state: _.constant(f"_thread_{state}")
+    state: _.constant(f"_thread_{state}", since=8, **last)
     for settled in ("new", "in_native", "in_vm", "in_Java", "blocked")
-    for state in (settled, f"{settled}_trans")
-} | {"uninitialized": _.constant("_thread_uninitialized")}
+    for state, last in ((settled, {}), (f"{settled}_trans", {"until": 27}))
+} | {"uninitialized": _.constant("_thread_uninitialized", since=8)}
 VM_THREAD_NAME = _.field("NamedThread::_name")
 
 _ = NeededFor("the method being compiled")
