@@ -344,6 +344,7 @@ NMETHOD_HANDLERS = _.field("nmethod::_handler_table_offset")
 
 _ = NeededFor("the Unsafe call behind a crash")
 NMETHOD_MUTABLE_SIZE = _.field("nmethod::_mutable_data_size")
+KLASS_INTERFACES = _.field("Klass::_secondary_supers")
 POOL_KLASSES = _.field("ConstantPool::_resolved_klasses", since=11)
 KLASS_ARRAY_DATA = _.field("Array<Klass*>::_data", "Array<Method*>::_data")
 POOL_CACHE = _.field("ConstantPool::_cache")
