@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import NamedTuple
 
 from dbgplugin.hotspot.heap.objects import Objects, Reader
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import VIRTUAL_THREAD
-from dbgplugin.model.errors import CorruptError, TargetError, attempt
+from dbgplugin.model.errors import CorruptError, TargetError
 from dbgplugin.model.walk import ThreadDetails
 
 MAX_VIRTUAL_THREADS = 10_000_000
@@ -110,7 +109,11 @@ class _Search:
         # A structured scope is known only to the thread that opened it.
         sources = [(thread.thread_object, "headStackableScopes") for thread in self._jvm.threads.all()]
         sources += [(entry, "referent") for entry in self._members(objects.static(registry, "CONTAINER_REGISTRY"))]
-        self._pending += (attempt(partial(objects.get, oop, field)) or 0 for oop, field in sources)
+        for oop, field in sources:
+            try:
+                self._pending.append(oop and objects.get(oop, field))
+            except TargetError as error:
+                self.failures.append(error)
         seen = {0}
         while self._pending:
             container = self._pending.pop()
