@@ -35,8 +35,10 @@ def _of_core(arguments: Namespace, options: WalkOptions) -> None:
     source, output = arguments.core, arguments.output
     if os.path.exists(source) and os.path.exists(output) and os.path.samefile(source, output):
         raise InputError(f"{output} is the original core, which is never overwritten", "name another file with -o")
-    with open_core(source, file_search(arguments, source)) as core, new_file(output, like=os.stat(source)) as file:
-        warnings, size = shrink(core, file, options), file.tell()
+    with open_core(source, file_search(arguments, source)) as core:
+        original = os.stat(source if os.path.isfile(source) else core.path)  # it may be in a folder or a pipe
+        with new_file(output, like=original) as file:
+            warnings, size = shrink(core, file, options), file.tell()
     _tell(output, warnings, size, f"{core.file.size / (1 << 20):,.1f} MiB")
 
 

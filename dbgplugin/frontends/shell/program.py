@@ -106,18 +106,20 @@ def _about_installation(arguments: Namespace) -> list[str]:
 
 def _core(arguments: Namespace) -> Output:
     gc.disable()  # a walk makes many objects and no garbage, and the process is about to end
-    from dbgplugin.targets.core.opening import open_core
+    from dbgplugin.targets.core.bundles import open_bundle
+    from dbgplugin.targets.core.opening import core_in
+    from dbgplugin.triaging.reading import completion
     from dbgplugin.walk.session import core_session
 
     options = None if arguments.query else walk_options(arguments)
-    with open_core(arguments.core, file_search(arguments)) as core:
+    with open_bundle(arguments.core, file_search(arguments), True) as bundle, core_in(bundle, True) as core:
         session = core_session(core)
         if options is None:
             from dbgplugin.commands.pc import describe
 
             return Output([describe(session, arguments.address) + "\n"])
         walk = session.walk(options)
-        compared = None
+        compared, complete = None, completion(bundle, core, options)
         if arguments.compare:
             from dbgplugin.commands import comparing
             from dbgplugin.frontends.shell import errands
@@ -126,7 +128,7 @@ def _core(arguments: Namespace) -> Output:
             debugger, backtraces = errands.core_backtraces(core, session.process, arguments.debugger, limits)
             compared = comparing.comparisons(session, walk, arguments.mode, debugger, backtraces)
     _never_free(session, walk)
-    return present(walk, arguments, Style(sys.stdout.isatty()), compared)
+    return present(walk, arguments, Style(sys.stdout.isatty()), compared, complete)
 
 
 def _never_free(*objects: object) -> None:
