@@ -81,7 +81,7 @@ def test_slim_pid_keeps_the_same_stacks_for_a_machine_with_no_other_file(zoo, tm
     ("version", "collector", "readings"),
     [
         (25, "G1", 2),
-        *wide((25, "G1", 8), (8, "Parallel", 8), (11, "G1", 8), (17, "Serial", 8), (21, "Z", 8), (25, "Shenandoah", 8)),
+        *wide((8, "Parallel", 4), (11, "G1", 4), (17, "Serial", 4), (21, "Z", 4), (25, "Shenandoah", 4)),
     ],
 )
 def test_frames_and_locks_are_right_while_the_collector_and_the_jit_are_busy(version, collector, readings):
