@@ -8,10 +8,11 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from tests.benchmark import parts
+from tests.benchmark import parts, pauses
 from tests.support.tools import jdk
 
-PARTS = {name: getattr(parts, name) for name in ("peers", "heap", "frames", "virtual", "debuggers", "pause")}
+PARTS = {name: getattr(parts, name) for name in ("peers", "heap", "frames", "virtual", "debuggers")}
+PARTS["pause"] = pauses.pause
 
 
 def system_jdks():

@@ -5,14 +5,12 @@ import os
 import re
 import statistics
 import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
 from tests.benchmark.measure import measure
-from tests.support.cli import COMMAND, core_report, jstack_walk
+from tests.support.cli import COMMAND, core_report
 from tests.support.cores import core, kernel_writes_cores_here
-from tests.support.live import live_jvm
 from tests.support.oracles import ZOO_THREADS, dumped_calls, wrong_threads
 from tests.support.programs import ZOO, Program
 from tests.support.tools import gdb, lldb, run
@@ -118,22 +116,6 @@ def debuggers(settings):
                 "--all again": round(all_again),
                 "Its own, of all threads": round(*_in_debugger(debugger, sample, [theirs], with_plugin=False)),
             }
-
-
-def pause(settings):
-    """`jstack-walk pid`: the longest pause that a thread of the JVM saw, in milliseconds"""
-    for name, program in settings.programs(MEASURED_ZOO).items():
-        with live_jvm(settings.jdks[0], program) as jvm:
-            for debugger in ("gdb", "lldb"):
-                pauses = [_pause(jvm, debugger) for _ in range(settings.runs)]
-                yield {"JVM": name, "Debugger": debugger, "Median": statistics.median(pauses), "Longest": max(pauses)}
-
-
-def _pause(jvm, debugger):
-    start = jvm.log.stat().st_size
-    assert "Zoo.recurse" in jstack_walk("pid", jvm.pid, "--debugger", debugger).stdout
-    time.sleep(0.2)
-    return max(map(int, re.findall(rb"PAUSE (\d+)", jvm.log.read_bytes()[start:])), default=0)
 
 
 def _in_debugger(debugger, sample, commands, with_plugin):

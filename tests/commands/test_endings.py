@@ -6,7 +6,6 @@ import os
 import signal
 import stat
 import subprocess
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,17 +13,10 @@ import pytest
 
 from tests.support.cli import COMMAND, jstack_walk
 from tests.support.cores import core
-from tests.support.live import PATIENCE_SECONDS, started
+from tests.support.live import PATIENCE_SECONDS, started, until
 from tests.support.programs import ZOO, java_command
 
 ENDINGS = [signal.SIGTERM, signal.SIGHUP]
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def in_group(group):

@@ -1,7 +1,7 @@
 import java.util.ArrayList;
 import java.util.List;
 
-/** Zoo for the benchmark. It prints each pause that it suffers, and can first grow its heap to -Dheap.gigabytes. */
+/** Zoo for the benchmark. It first grows its heap to -Dheap.gigabytes. */
 public class MeasuredZoo {
     static final List<byte[]> BALLAST = new ArrayList<>();
 
@@ -13,18 +13,8 @@ public class MeasuredZoo {
         }
     }
 
-    static void reportPauses() throws InterruptedException {
-        for (long before = System.nanoTime(); ; before = System.nanoTime()) {
-            Thread.sleep(1);
-            long milliseconds = (System.nanoTime() - before) / 1_000_000;
-            if (milliseconds > 2) System.out.println("PAUSE " + milliseconds);
-        }
-    }
-
     public static void main(String[] args) throws Exception {
-        long gigabytes = Long.getLong("heap.gigabytes", 0);
-        if (gigabytes > 0) growHeap(gigabytes * 1_000_000_000);
-        else Zoo.start("clock", MeasuredZoo::reportPauses);
+        growHeap(Long.getLong("heap.gigabytes") * 1_000_000_000);
         Zoo.main(args);
     }
 }
