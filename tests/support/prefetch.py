@@ -4,9 +4,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from tests.support import foreign_jdks, rust, tools
+from tests.support import foreign_jdks, new_jdks, rust, tools
 from tests.support.darwin import jdks as mac_jdks
 
+IS_WIDE = "--all" in sys.argv
 PORTABLE = [partial(tools.jdk, 21), tools.actionlint]
 LINUX = [
     *(partial(tools.jdk, version) for version in tools.LTS_JDKS),
@@ -14,7 +15,7 @@ LINUX = [
     tools.current_gdb,
     tools.gdb_with_python39,
 ]
-FOREIGN = foreign_jdks.downloads("--all" in sys.argv) if sys.platform == "linux" else []
+FOREIGN = [*foreign_jdks.downloads(IS_WIDE), *new_jdks.downloads(IS_WIDE)] if sys.platform == "linux" else []
 FOREIGN += [partial(mac_jdks.mac_jdk, cpu) for cpu in mac_jdks.CPUS]
 
 if __name__ == "__main__":
