@@ -98,6 +98,7 @@ class CodeCache:
         if not address < code_start <= end or frame_words > MAX_FRAME_WORDS:
             raise CorruptError(f"the code blob at {address:#x} is damaged")
         name = self._memory.c_string(self._name(address), 256)
+        name = "SafepointBlob" if name.startswith("polling_page_") else name  # as before JDK 27
         word_size = self._memory.word_size
         size_slot = frame_words - _LINK_WORDS - 1 if name == "nmethod" and self._may_enlarge(address) else 0
         return Blob(address, name, code_start, end, max(frame_words, 0) * word_size, size_slot * word_size)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,6 +15,13 @@ from dbgplugin.process.module import Module
 MAX_STUBS = 10_000
 _LIST_HEAD = "_ZN12StubCodeDesc5_listE"
 _SHARED_BLOBS = ("StubRoutines", "MethodHandles", "VM_Version", "get_cpu_info")
+_DECORATED = re.compile(r"Stub Generator (\w+)_stub|(\w+)_(?:stub|blob) \([\w ]+\)")
+
+
+def plain_stub_name(name: str) -> str:
+    """Without what JDKs from 26 on put around it, so that one crash has one name on all of them."""
+    decorated = _DECORATED.fullmatch(name)
+    return decorated[1] or decorated[2] if decorated else name
 
 
 class StubName(NamedTuple):
@@ -31,7 +39,7 @@ class Stubs:
         self._library = library
 
     def name_at(self, blob: Blob, pc: int) -> StubName:
-        whole = StubName(blob.name, blob.code_start)
+        whole = StubName(plain_stub_name(blob.name), blob.code_start)
         if not blob.name.startswith(_SHARED_BLOBS):
             return whole
         try:
@@ -55,7 +63,7 @@ class Stubs:
             # Older JVMs have a small serial number between the name and the range.
             start, end = rest[1:] if rest[0] & 0xFFFFFFFF < MAX_STUBS and rest[1] <= pc < rest[2] else rest[:2]
             if start <= pc < end and end - start < 1 << 24:
-                return StubName(memory.c_string(name, 128), start)
+                return StubName(plain_stub_name(memory.c_string(name, 128)), start)
             description = following
         return None
 
