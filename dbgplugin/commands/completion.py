@@ -1,4 +1,4 @@
-"""Completes the command inside a debugger, from what its parser accepts."""
+"""Completes the command inside a debugger, from what its parser accepts and what the process has."""
 
 from __future__ import annotations
 
@@ -6,42 +6,74 @@ import argparse
 import glob
 import os
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from dbgplugin.commands.parser import debugger_parser
-from dbgplugin.model.options import WalkOptions
+from dbgplugin.model.errors import JstackWalkError
+from dbgplugin.model.options import FileSearch, WalkOptions
 
 if TYPE_CHECKING:
-    from dbgplugin.walk.session import Session
+    from dbgplugin.commands.debugger import Debugger
+    from dbgplugin.hotspot.jvm import Jvm
 
 
-def complete(command: str, line: str, threads: Callable[[], Iterable[str]]) -> list[str] | None:
+def commands_of(name: str) -> Mapping[str, argparse.ArgumentParser]:
+    actions = debugger_parser(name)._actions
+    return next(action.choices for action in actions if isinstance(action, argparse._SubParsersAction))
+
+
+def complete(debugger: Debugger, line: str) -> list[str] | None:
     """The words that may stand in place of the line's last one; None for an expression, which is the debugger's."""
     before, _, last = line.rpartition(" ")
-    words = before.split()
-    actions = debugger_parser(command)._actions
-    options = {spelling: action for action in actions for spelling in action.option_strings}
-    commands = next(action.choices for action in actions if isinstance(action, argparse._SubParsersAction))
-    option = options.get(words[-1]) if words else None
+    words, commands = before.split(), commands_of(debugger.command)
+    command = commands.get(words[0]) if words else None
+    actions = (command or debugger_parser(debugger.command))._actions
+    options = {spelling: action for action in actions for spelling in action.option_strings if spelling[1] == "-"}
+    action = options.get(words[-1]) if words else None
+    if action is None or action.nargs == 0:
+        action = next((action for action in actions if not action.option_strings), None) if command else None
+        action = None if last.startswith("-") else action
     candidates: Iterable[str]
-    if words[:1] == ["pc"]:
+    if action is None:
+        candidates = [*options, *(() if words else commands)]
+    elif action.dest == "expression":
         return None
-    if words and words[0] in commands:
-        candidates = ("on", "off") if len(words) == 1 else ()
-    elif option is None or option.nargs == 0:
-        candidates = [*(spelling for spelling in options if spelling.startswith("--")), *(() if words else commands)]
-    elif option.metavar in ("FILE", "DIR"):
+    elif action.metavar in ("FILE", "DIR", "PATH"):
         paths = glob.glob(glob.escape(last) + "*")
         candidates = [
-            path + "/" * os.path.isdir(path) for path in paths if option.metavar == "FILE" or os.path.isdir(path)
+            path + "/" * os.path.isdir(path) for path in paths if action.metavar != "DIR" or os.path.isdir(path)
         ]
-    elif option.dest == "thread":
-        return sorted({shlex.quote(name) for name in threads() if name.isprintable() and name.startswith(last)})
+    elif action.dest in ("thread", "frame", "method", "holder"):
+        names = {name for name in _names(debugger, action.dest, last) if name.isprintable() and name.startswith(last)}
+        return sorted(map(shlex.quote, names) if action.dest == "thread" else names)
     else:
-        candidates = option.choices or ()
+        candidates = action.choices or ()
     return sorted(candidate for candidate in candidates if candidate.startswith(last))
 
 
-def thread_names(session: Session) -> list[str]:
-    return [stack.name for stack in session.walk(WalkOptions(max_depth=1)).threads]
+def _names(debugger: Debugger, what: str, typed: str) -> list[str]:
+    try:
+        with debugger.visit(FileSearch()) as session:
+            if what == "thread":
+                return [stack.name for stack in session.walk(WalkOptions(max_depth=1)).threads]
+            if what == "frame":
+                names = [frame.site.name for frame in session.stack(debugger.selected_tid()).frames if frame.is_java]
+                return ["up", "down", *names, *(".".join(name.split(".")[-2:]) for name in names if typed)]
+            return list(_loaded(session.jvm, typed, methods=what == "method")) if session.jvm else []
+    except JstackWalkError:
+        return []
+
+
+def _loaded(jvm: Jvm, typed: str, methods: bool) -> Iterator[str]:
+    """Classes, or their native methods. Nothing typed would mean reading every method that there is."""
+    from dbgplugin.hotspot.jni.ids import instance_classes
+
+    for klass in instance_classes(jvm) if typed else ():
+        name = jvm.names.klass(klass)
+        if not methods:
+            yield name
+            continue
+        for spelling in {name, name.rpartition(".")[2]}:
+            if spelling.startswith(typed) or spelling == typed.rpartition(".")[0]:
+                yield from (f"{spelling}.{method.name}" for method in jvm.methods.of(klass) if method.is_native)

@@ -9,14 +9,17 @@ from typing import TYPE_CHECKING
 
 import gdb
 
-from dbgplugin.frontends.gdb.hooks import CAN_UNWIND, Unwinder
+from dbgplugin.commands.debugger import Evaluated
+from dbgplugin.frontends.gdb.hooks import CAN_UNWIND, Unwinder, jni_type
 from dbgplugin.frontends.gdb.sessions import GdbSessions
 from dbgplugin.model.comparison import Backtrace, DebuggerFrame
 from dbgplugin.model.errors import InputError, TargetError
 from dbgplugin.model.options import FileSearch
-from dbgplugin.targets.gdb.target import GdbTarget, connection_type, pending_signal, tid_of
+from dbgplugin.targets.gdb.target import GdbTarget, connection_type, pending_signal, read_registers, tid_of
 
 if TYPE_CHECKING:
+    from dbgplugin.commands.breaking import NativeBreaks
+    from dbgplugin.commands.java_frames import JavaView, Selection
     from dbgplugin.frontends.gdb.frames import JavaFrames
     from dbgplugin.frontends.gdb.signals import SignalFilter
     from dbgplugin.walk.session import Session
@@ -43,6 +46,19 @@ class Gdb(GdbSessions):
         from dbgplugin.frontends.gdb.signals import SignalFilter
 
         return SignalFilter(self)
+
+    @cached_property
+    def view(self) -> JavaView:
+        from dbgplugin.commands.java_frames import JavaView
+
+        return JavaView(self.command, self.sources)
+
+    @cached_property
+    def _breaks(self) -> NativeBreaks:
+        from dbgplugin.commands.breaking import NativeBreaks
+        from dbgplugin.frontends.gdb.breakpoints import GdbBreakpoints
+
+        return NativeBreaks(GdbBreakpoints(self))
 
     def forget_process(self) -> None:
         super().forget_process()
@@ -94,11 +110,34 @@ class Gdb(GdbSessions):
                     found[tid] = _backtrace(target.select(tid), limit)
         return found
 
-    def evaluate(self, expression: str) -> int:
+    def has_process(self) -> bool:
+        return bool(gdb.selected_inferior().pid)
+
+    def selection(self) -> Selection:
+        from dbgplugin.commands.java_frames import Selection
+
         try:
-            value = gdb.parse_and_eval(expression)
+            frame = gdb.selected_frame()
+        except gdb.error:
+            return Selection(self.selected_tid() if gdb.selected_thread() else 0, None)
+        return Selection(self.selected_tid(), _sp(frame), self.frames.index_of(frame))
+
+    def native_breaks(self) -> NativeBreaks:
+        return self._breaks
+
+    def summary(self, value: int, c_type: str) -> str:
+        from dbgplugin.commands.print import summarise
+
+        session = self.session()
+        registers = read_registers(session.process.arch, gdb.newest_frame())
+        return summarise(session, value, c_type, self.selected_tid(), registers)
+
+    def evaluate(self, expression: str) -> Evaluated:
+        try:
+            with _no_calls():
+                value = gdb.parse_and_eval(expression)
             by_address = value.type.strip_typedefs().code in (gdb.TYPE_CODE_FUNC, gdb.TYPE_CODE_ARRAY)
-            return int(value.address if by_address and value.address is not None else value)
+            return Evaluated(int(value.address if by_address and value.address is not None else value), jni_type(value))
         except gdb.error as error:
             raise InputError(f"gdb cannot make an address of '{expression}': {error}") from None
 
@@ -113,14 +152,15 @@ class Gdb(GdbSessions):
             gdb.invalidate_cached_frames()
         return f"Java frames in gdb's own backtrace are {'on' if unwinder.enabled else 'off'}."
 
-    def thread_names(self) -> list[str]:
-        from dbgplugin.commands.completion import thread_names
 
-        try:
-            with self.visit(FileSearch()) as session:
-                return thread_names(session)
-        except (InputError, TargetError):
-            return []
+@contextmanager
+def _no_calls() -> Iterator[None]:
+    allowed = gdb.parameter("may-call-functions")
+    gdb.execute("set may-call-functions off")
+    try:
+        yield
+    finally:
+        gdb.execute(f"set may-call-functions {'on' if allowed else 'off'}")
 
 
 def _backtrace(frame: gdb.Frame | None, limit: int) -> Backtrace:

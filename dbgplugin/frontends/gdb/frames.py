@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gdb
@@ -12,11 +14,11 @@ from gdb.FrameDecorator import FrameDecorator
 
 from dbgplugin.frontends.gdb.hooks import writable
 from dbgplugin.model.errors import JstackWalkError, UnwindError
-from dbgplugin.model.frames import Kind, StackFrame
+from dbgplugin.model.frames import Kind, Site, StackFrame
 from dbgplugin.model.registers import Via
 from dbgplugin.native.unwind.tables import ModuleTables
 from dbgplugin.render.escape import printable
-from dbgplugin.render.text import frame_text
+from dbgplugin.render.text import backtrace, frame_text
 from dbgplugin.render.text.style import Style
 from dbgplugin.targets.gdb.target import read_registers
 
@@ -44,8 +46,9 @@ class _Span(NamedTuple):
 
 
 class _Walk:
-    def __init__(self, process: Process, stack: Stack) -> None:
+    def __init__(self, process: Process, stack: Stack, path_of: Callable[[Site], str | None]) -> None:
         self.process = process
+        self.path_of = path_of
         self.stack = stack
         self.reached = 0  # gdb has met none of the frames from this one on
         self.spans: dict[Place, _Span] = {}
@@ -128,7 +131,7 @@ class JavaFrames:
                 # Where gdb must stop, the frames that the walk found further on are still shown.
                 walk, span = found
                 end = span.end if walk.caller(span) else len(walk.stack.frames)
-                yield _Walked(decorator, walk.stack, span.start, _listed(decorator, walk.stack, span.start + 1, end))
+                yield _Walked(decorator, walk, span.start, _listed(decorator, walk, span.start + 1, end))
             else:
                 name = writable(frame_text.name(found[0].stack.frames[found[1].start].site)) if found else frame.name()
                 yield _Native(decorator, name, self._beyond_reach(decorator))
@@ -150,9 +153,9 @@ class JavaFrames:
             return []
         with suppress(gdb.error):
             if span := walk.spans.get(_place(last)):
-                return _listed(decorator, walk.stack, span.end, len(frames))
-        after_gap = _Walked(decorator, walk.stack, java, after_gap=True)
-        return [after_gap, *_listed(decorator, walk.stack, java + 1, len(frames))]
+                return _listed(decorator, walk, span.end, len(frames))
+        after_gap = _Walked(decorator, walk, java, after_gap=True)
+        return [after_gap, *_listed(decorator, walk, java + 1, len(frames))]
 
     def announce_selected(self) -> None:
         """`up`, `frame` and `finish` print without frame filters, so a Java frame that they reach is named here."""
@@ -165,6 +168,11 @@ class JavaFrames:
                     line = f"    {frame_text.kind(ours.site)}: {frame_text.describe(ours.record(), Style())}\n"
                     gdb.write(writable(line))
             self._announced = place
+
+    def index_of(self, frame: gdb.Frame) -> int | None:
+        """Among the walk's frames, of the innermost that this one stands for, if gdb has no name for it."""
+        found = self._ours(frame)
+        return found[1].start if found else None
 
     def _ours(self, frame: gdb.Frame) -> tuple[_Walk, _Span] | None:
         """What we know of a frame that gdb cannot name."""
@@ -186,7 +194,8 @@ class JavaFrames:
         values = read_registers(arch, innermost)
         if arch.pc not in values or arch.sp not in values:
             raise JstackWalkError("gdb cannot read the thread's registers")
-        return _Walk(session.process, session.stack(self._debugger.selected_tid(), values))
+        path_of = partial(self._debugger.sources.full_path, session.jvm, unpack=_serves_an_ide())
+        return _Walk(session.process, session.stack(self._debugger.selected_tid(), values), cache(path_of))
 
     def _gdb_has_file(self, pc: int) -> bool:
         space = gdb.selected_inferior().progspace
@@ -215,6 +224,14 @@ class JavaFrames:
         return self._walk.process if self._walk else self._debugger.session().process
 
 
+@cache
+def _serves_an_ide() -> bool:
+    """gdb does not tell a script which interpreter it runs."""
+    with suppress(OSError), open("/proc/self/cmdline", "rb") as words:
+        return bool(re.search(rb"\0--?i(nterp\w*)?[=\0](mi|dap)", words.read()))
+    return False
+
+
 def _covers(tables: ModuleTables, address: int) -> bool:
     try:
         tables.rule_at(address)
@@ -223,8 +240,8 @@ def _covers(tables: ModuleTables, address: int) -> bool:
     return True
 
 
-def _listed(base: FrameDecorator, stack: Stack, start: int, end: int) -> list[_Walked]:
-    return [_Walked(base, stack, at) for at in range(start, end)]
+def _listed(base: FrameDecorator, walk: _Walk, start: int, end: int) -> list[_Walked]:
+    return [_Walked(base, walk, at) for at in range(start, end)]
 
 
 def _place(frame: gdb.Frame | gdb.PendingFrame) -> Place:
@@ -319,26 +336,21 @@ class _Native(_Decorator):
 
 class _Walked(_Decorator):
     def __init__(
-        self, base: FrameDecorator, stack: Stack, index: int, within: Sequence[_Walked] = (), after_gap: bool = False
+        self, base: FrameDecorator, walk: _Walk, index: int, within: Sequence[_Walked] = (), after_gap: bool = False
     ) -> None:
         super().__init__(base, within)
-        self._frame = stack.frames[index]
-        self._notes = ["[after missing frames]"] if after_gap or index in stack.gaps else []
-        if stack.stop and index == len(stack.frames) - 1:
-            self._notes.append(f"[incomplete: {stack.stop.reason.value}]")
+        self._walk, self._index, self._after_gap = walk, index, after_gap
+        self._frame = walk.stack.frames[index]
 
     def function(self) -> str:
-        site = self._frame.site
-        kind = [] if site.kind in (Kind.NATIVE, Kind.SIGNAL) else [f"[{site.kind}]"]
-        return writable(
-            " ".join([frame_text.name(site), *kind, *frame_text.doubts(self._frame.record()), *self._notes])
-        )
+        return writable(backtrace.label(self._walk.stack, self._index, self._after_gap))
 
     def address(self) -> int:
         return self._frame.site.pc
 
     def filename(self) -> str | None:
-        file = self._frame.site.file if self._frame.site.line is not None else self._frame.site.module
+        site = self._frame.site
+        file = site.module if site.line is None else self._walk.path_of(site) or site.file
         return file and writable(printable(file))
 
     def line(self) -> int | None:

@@ -1,4 +1,4 @@
-"""What gdb has from the start and the rest of the plugin needs too. It imports nothing else of ours."""
+"""What gdb has from the start and the rest of the plugin needs too. It imports none of that rest."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 import gdb
 import gdb.unwinder
+
+from dbgplugin.frontends.jni_types import POINTEES
 
 NAME = "jstack-walk"
 CAN_UNWIND = hasattr(gdb.PendingFrame, "level")  # from gdb 11
@@ -18,6 +20,13 @@ def writable(text: str) -> str:
         return text
     charset = gdb.host_charset() if hasattr(gdb, "host_charset") else "utf-8"  # from gdb 12
     return text.encode(charset, "backslashreplace").decode(charset)
+
+
+def jni_type(value: gdb.Value) -> str | None:
+    kind, stars = value.type.strip_typedefs(), ""
+    while kind.code == gdb.TYPE_CODE_PTR:
+        kind, stars = kind.target().strip_typedefs(), f"{stars} *"
+    return POINTEES.get(f"{kind.tag}{stars[2:]}") if stars else None
 
 
 class Unwinder(gdb.unwinder.Unwinder):

@@ -8,9 +8,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import gdb
+import gdb.printing
 import gdb.unwinder
 
-from dbgplugin.frontends.gdb.hooks import NAME, Unwinder, writable
+from dbgplugin.frontends.gdb.hooks import NAME, Unwinder, jni_type, writable
 
 if TYPE_CHECKING:
     from dbgplugin.frontends.gdb.debugger import Gdb
@@ -18,6 +19,12 @@ if TYPE_CHECKING:
 _HELP = """\
 Show one stack with Java, JIT-inlined, stub and native frames in order.
 Usage: jstack-walk [OPTIONS]
+       jstack-walk explain
+       jstack-walk print [--depth N] [--length N] [--raw] [--class NAME] [--json] EXPRESSION
+       jstack-walk frame [N|CLASS.METHOD|up|down]
+       jstack-walk list [--source-path PATH] [--context N] [FRAME]
+       jstack-walk locals [--depth N] [--length N] [--raw] [--json] [FRAME]
+       jstack-walk break CLASS.METHOD
        jstack-walk pc ADDRESS
        jstack-walk signals [on|off]
        jstack-walk bt [on|off]
@@ -35,6 +42,10 @@ With no command, it walks the selected thread.
   --exe FILE, --sysroot DIR, --lib-path DIR
                        where the process's files are, if they have moved
 
+"explain" says why the JVM died or hangs.
+"print" shows the Java object, method or field behind a JNI handle.
+"frame" chooses a Java frame, "list" shows its source and "locals" its variables.
+"break" stops in the C function behind a native method.
 "pc" says what is at an address, which may be an expression such as $pc.
 "signals" passes the signals that the JVM handles itself, and stops at a crash.
 "bt" turns Java frames in gdb's own backtrace on or off."""
@@ -56,6 +67,7 @@ class Plugin:
         _Command(self)
         gdb.unwinder.register_unwinder(None, self.unwinder, replace=True)
         gdb.frame_filters[NAME] = _FrameFilter(self)
+        gdb.printing.register_pretty_printer(None, _Printers(self), replace=True)
         gdb.events.new_objfile.connect(self._on_files_changed)
         gdb.events.new_objfile.connect(self._prepare_remote)
         gdb.events.clear_objfiles.connect(self._on_files_changed)
@@ -76,8 +88,10 @@ class Plugin:
     @property
     def aids_gdb(self) -> bool:
         """Whether Java frames belong in gdb's own stack now."""
-        if not self.unwinder.enabled or self.unwinder.suspended:
-            return False
+        return self.unwinder.enabled and not self.unwinder.suspended and self.has_jvm
+
+    @property
+    def has_jvm(self) -> bool:
         inferior = gdb.selected_inferior()
         if inferior.num not in self._has_jvm:
             self._has_jvm[inferior.num] = _has_jvm(inferior)
@@ -164,12 +178,39 @@ class _Command(gdb.Command):
     def complete(self, text: str, word: str | None) -> Any:
         from dbgplugin.commands.completion import complete
 
-        found = complete(NAME, text, self._plugin.debugger.thread_names)
+        found = complete(self._plugin.debugger, text)
         if found is None:
             return gdb.COMPLETE_EXPRESSION
         # gdb breaks words at characters of its own choice, and wants only what replaces its last piece.
         typed = len(text.rpartition(" ")[2]) - len(word or "")
         return [candidate[max(typed, 0) :] for candidate in found]
+
+
+class _Printers(gdb.printing.PrettyPrinter):
+    """gdb asks about every value that it prints."""
+
+    def __init__(self, plugin: Plugin) -> None:
+        super().__init__(NAME)
+        self._plugin = plugin
+
+    def __call__(self, value: gdb.Value) -> Any:
+        c_type = jni_type(value)
+        if c_type is None or not self._plugin.has_jvm:
+            return None
+        from dbgplugin.model.errors import JstackWalkError
+
+        with suppress(JstackWalkError, ModuleNotFoundError, gdb.error):  # `jstack-walk print` says why
+            if pointer := int(value):
+                return _Printer(f"{pointer:#x} {self._plugin.debugger.summary(pointer, c_type)}")
+        return None
+
+
+class _Printer:
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def to_string(self) -> str:
+        return writable(self._text)
 
 
 class _FrameFilter:

@@ -18,6 +18,7 @@ from dbgplugin.targets.gdb.target import GdbTarget, connection_type, tid_of
 
 if TYPE_CHECKING:
     from dbgplugin.commands.attachment import Attachment
+    from dbgplugin.commands.sources import Sources
     from dbgplugin.walk.session import Session
 
 
@@ -32,6 +33,12 @@ class GdbSessions:
         from dbgplugin.commands.attachment import Attachment
 
         return Attachment()
+
+    @cached_property
+    def sources(self) -> Sources:
+        from dbgplugin.commands.sources import Sources
+
+        return Sources(_source_path)
 
     def forget_process(self) -> None:
         self.attachment.close()
@@ -60,6 +67,11 @@ class GdbSessions:
 
     def selected_tid(self) -> int:
         return tid_of(gdb.selected_thread())
+
+
+def _source_path() -> list[str]:
+    places = str(gdb.parameter("directories")).split(os.pathsep)
+    return [os.curdir if place == "$cwd" else place for place in places if place != "$cdir"]
 
 
 def _core_path(inferior: gdb.Inferior) -> str | None:

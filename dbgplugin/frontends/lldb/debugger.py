@@ -4,15 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import islice
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 import lldb
 
+from dbgplugin.commands.debugger import Evaluated
+from dbgplugin.commands.java_frames import JavaView, Selection
+from dbgplugin.frontends.lldb import hooks
+from dbgplugin.frontends.lldb.backtrace import FrameNotes, unaided_frames
 from dbgplugin.frontends.lldb.sessions import LldbSessions
-from dbgplugin.model.comparison import Backtrace, DebuggerFrame
+from dbgplugin.model.comparison import Backtrace
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.targets.lldb.target import target_of
 from dbgplugin.walk.session import Session
+
+if TYPE_CHECKING:
+    from dbgplugin.commands.breaking import NativeBreaks
+    from dbgplugin.frontends.lldb.provider import ProvidedFrames
 
 _STOPPED = (lldb.eStateStopped, lldb.eStateCrashed, lldb.eStateSuspended)
 _RUNNING = (lldb.eStateRunning, lldb.eStateStepping, lldb.eStateLaunching, lldb.eStateAttaching)
@@ -21,6 +32,15 @@ _RUNNING = (lldb.eStateRunning, lldb.eStateStepping, lldb.eStateLaunching, lldb.
 class Lldb(LldbSessions):
     name = "lldb"
     command = "jwalk"
+
+    def __init__(self, debugger: lldb.SBDebugger) -> None:
+        super().__init__(debugger)
+        self.view = JavaView(self.command, self.sources)
+        self.notes = FrameNotes(self)
+        self.provided: WeakValueDictionary[tuple[int, int], ProvidedFrames] = (
+            WeakValueDictionary()
+        )  # by process and thread
+        self._breaks: list[tuple[lldb.SBTarget, NativeBreaks]] = []
 
     @contextmanager
     def visit(self, search: FileSearch) -> Iterator[Session]:
@@ -39,43 +59,68 @@ class Lldb(LldbSessions):
     def selected_tid(self) -> int:
         return int(self.context.GetThread().GetThreadID())
 
-    def backtraces(self, limits: Mapping[int, int]) -> dict[int, Backtrace]:
-        threads = {tid: self.context.GetProcess().GetThreadByID(tid) for tid in limits}
-        return {tid: _backtrace(thread, limits[tid]) for tid, thread in threads.items() if thread.IsValid()}
+    def selection(self) -> Selection:
+        frame, provided = self.context.GetFrame(), self._provided_for(self.context.GetThread())
+        ours = provided.ours.get(frame.GetFrameID()) if provided else self.notes.index_of(frame)
+        return Selection(self.selected_tid(), frame.GetSP(), ours)
 
-    def evaluate(self, expression: str) -> int:
+    def backtraces(self, limits: Mapping[int, int]) -> dict[int, Backtrace]:
+        found = {}
+        for tid, limit in limits.items():
+            if (thread := self.context.GetProcess().GetThreadByID(tid)).IsValid():
+                provided = self._provided_for(thread)
+                frames = (
+                    provided.unaided(limit + 1)
+                    if provided
+                    else [*islice(unaided_frames(thread.GetFrameAtIndex), limit + 1)]
+                )
+                found[tid] = Backtrace(frames[:limit], cut=len(frames) > limit)
+        return found
+
+    def _provided_for(self, thread: lldb.SBThread) -> ProvidedFrames | None:
+        process = thread.GetProcess()
+        if not hooks.has_provider(process.GetTarget()) or not thread.GetFrameAtIndex(0).IsValid():
+            return None
+        return self.provided.get((process.GetUniqueID(), thread.GetThreadID()))
+
+    def evaluate(self, expression: str) -> Evaluated:
         options = lldb.SBExpressionOptions()
         options.SetAllowJIT(False)  # we run no code in the target
         options.SetSuppressPersistentResult(True)
         frame = self.context.GetFrame()
+        if frame.IsValid() and frame.GetSP() == lldb.LLDB_INVALID_ADDRESS:
+            frame = self.context.GetThread().GetFrameAtIndex(0) if not expression.startswith("$") else frame
+        scope = frame if frame.IsValid() else self.context.GetTarget()
         value = frame.FindRegister(expression[1:]) if expression.startswith("$") else lldb.SBValue()
         if not value.IsValid():
-            scope = frame if frame.IsValid() else self.context.GetTarget()
-            value = scope.EvaluateExpression(f"(unsigned long long)({expression})", options)
+            value = scope.EvaluateExpression(expression, options)
+            if not value.GetError().Success() or not value.GetType().GetCanonicalType().IsPointerType():
+                value = scope.EvaluateExpression(f"(unsigned long long)({expression})", options)
         if not value.GetError().Success():
             lines = (value.GetError().GetCString() or "there is no process").splitlines()
             why = next((line for line in lines if "error:" in line), lines[0]).rpartition("error: ")[2]
             raise InputError(f"lldb cannot make an address of '{expression}': {why}")
-        return int(value.GetValueAsUnsigned())
+        return Evaluated(int(value.GetValueAsUnsigned()), hooks.jni_type(value))
+
+    def native_breaks(self) -> NativeBreaks:
+        from dbgplugin.commands.breaking import NativeBreaks
+        from dbgplugin.frontends.lldb.breakpoints import LldbBreakpoints
+
+        target = self.debugger.GetSelectedTarget()
+        if not any(target == known for known, _ in self._breaks):
+            self._breaks.append((target, NativeBreaks(LldbBreakpoints(self, target))))
+        return next(breaks for known, breaks in self._breaks if known == target)
+
+    def has_process(self) -> bool:
+        return self.context.GetProcess().GetState() in (*_STOPPED, *_RUNNING)
 
     def switch(self, feature: str, on: bool | None) -> str:
+        if feature == "bt":
+            if on is not None:
+                hooks.show_java_frames(self.debugger, on)
+            return (
+                f"Java frames in lldb's own backtrace are {'on' if hooks.shows_java_frames(self.debugger) else 'off'}."
+            )
         from dbgplugin.frontends.lldb import signals as lldb_signals
 
         return lldb_signals.switch(self, bool(on))
-
-
-def _backtrace(thread: lldb.SBThread, limit: int) -> Backtrace:
-    frames: list[DebuggerFrame] = []
-    held = None  # lldb gives the frame that holds an inlined call the pc at which that call starts
-    for index in range(limit):
-        frame = thread.GetFrameAtIndex(index)
-        if not frame.IsValid():
-            return Backtrace(frames)
-        name = frame.GetFunctionName()
-        if name and name.startswith("___lldb_unnamed_symbol"):
-            name = None
-        sp = None if frame.GetSP() == lldb.LLDB_INVALID_ADDRESS else frame.GetSP()
-        pc = frame.GetPC() if held is None else held
-        held = pc if frame.IsInlined() else None
-        frames.append(DebuggerFrame(pc, sp, name, frame.IsInlined() or frame.IsArtificial()))
-    return Backtrace(frames, cut=thread.GetFrameAtIndex(limit).IsValid())

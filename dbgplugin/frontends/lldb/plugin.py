@@ -3,20 +3,31 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import lldb
 
+from dbgplugin.frontends.lldb import hooks
+
 if TYPE_CHECKING:
     from dbgplugin.frontends.lldb.debugger import Lldb
+    from dbgplugin.frontends.lldb.provider import ScriptedFrame
 
 NAME = "jwalk"
 _LONGEST_WORD = 4096
 _COMMANDS_HELP = """
 With no command, it walks the selected thread. The commands are:
 
-    pc ADDRESS        Say what is at an address, such as $pc.
-    signals [on|off]  Pass the JVM's own signals, and stop at a crash.
+    explain             Say why the JVM died or hangs.
+    print EXPRESSION    Show the Java object, method or field behind a JNI handle.
+    frame [FRAME]       Choose a Java frame: N, CLASS.METHOD, up or down.
+    list [FRAME]        Show its source.
+    locals [FRAME]      Show its variables.
+    break CLASS.METHOD  Stop in the C function behind a native method.
+    pc ADDRESS          Say what is at an address, such as $pc.
+    signals [on|off]    Pass the JVM's own signals, and stop at a crash.
+    bt [on|off]         Turn Java frames in lldb's own backtrace on or off.
 """
 _debuggers: dict[int, Lldb] = {}
 
@@ -24,6 +35,7 @@ _debuggers: dict[int, Lldb] = {}
 def load(debugger: lldb.SBDebugger) -> None:
     # lldb looks a class up by its dotted name, starting among the globals of its `script` command.
     debugger.HandleCommand(f"script import {__name__}")
+    hooks.install(debugger)
     interpreter = debugger.GetCommandInterpreter()
     # From version 19, lldb completes and describes the options of a command that declares them.
     for command in (
@@ -39,13 +51,87 @@ def load(debugger: lldb.SBDebugger) -> None:
 
 def side_of(debugger: lldb.SBDebugger, context: lldb.SBExecutionContext) -> Lldb:
     """Ours for this debugger, turned to the process and the thread of this context."""
+    side = _side(debugger)
+    side.turn_to(context)
+    return side
+
+
+def _side(debugger: lldb.SBDebugger) -> Lldb:
     from dbgplugin.frontends.lldb.debugger import Lldb
 
     if debugger.GetID() not in _debuggers:
         _debuggers[debugger.GetID()] = Lldb(lldb.SBDebugger.FindDebuggerWithID(debugger.GetID()))
-    side = _debuggers[debugger.GetID()]
-    side.turn_to(context)
-    return side
+    return _debuggers[debugger.GetID()]
+
+
+def summary(value: lldb.SBValue, _: object) -> str:
+    target, pointer, c_type = value.GetTarget(), value.GetValueAsUnsigned(), hooks.jni_type(value)
+    if not pointer or c_type is None or not hooks.has_jvm(target):
+        return ""
+    from dbgplugin.commands.print import summarise
+    from dbgplugin.frontends.lldb.sessions import registers_of
+    from dbgplugin.model.errors import JstackWalkError
+
+    thread = value.GetThread() if value.GetThread().IsValid() else target.GetProcess().GetSelectedThread()
+    with suppress(JstackWalkError):  # `jwalk print` says why
+        if thread.IsValid():
+            session = _side(target.GetDebugger()).session_of(target.GetProcess())
+            registers = registers_of(session.process.arch, thread.GetFrameAtIndex(0))
+            return summarise(session, pointer, c_type, thread.GetThreadID(), registers)
+    return ""
+
+
+def frame_notes(frame: lldb.SBFrame, _: object) -> str:
+    """For frame-format."""
+    own, *following = _notes(frame) or [""]
+    indent = "\n" + " " * len(f"    frame #{frame.GetFrameID()}: 0x{'':16} ")
+    return (own and f" {own}") + "".join(indent + line for line in following)
+
+
+def frame_label(frame: lldb.SBFrame, _: object) -> str:
+    """For lldb-dap's customFrameFormat, which has one line for a frame."""
+    return "".join(f" < {line}" if at else line for at, line in enumerate(_notes(frame)))
+
+
+def _notes(frame: lldb.SBFrame) -> list[str]:
+    target = frame.GetThread().GetProcess().GetTarget()
+    return (
+        _side(target.GetDebugger()).notes.of(frame) if hooks.has_jvm(target) and not hooks.has_provider(target) else []
+    )
+
+
+class FirstStop:
+    def __init__(self, target: lldb.SBTarget, arguments: lldb.SBStructuredData, _: object) -> None:
+        pass
+
+    def handle_stop(self, context: lldb.SBExecutionContext, stream: lldb.SBStream) -> bool:
+        hooks.at_first_stop(context.GetTarget())
+        return True
+
+
+class FrameProvider:
+    @staticmethod
+    def applies_to_thread(thread: lldb.SBThread) -> bool:
+        return hooks.has_jvm(thread.GetProcess().GetTarget())
+
+    @staticmethod
+    def get_description() -> str:
+        return "Java frames from jstack-walk"
+
+    @staticmethod
+    def get_priority() -> None:
+        return None
+
+    def __init__(self, frames: lldb.SBFrameList, _: object) -> None:
+        from dbgplugin.frontends.lldb.provider import ProvidedFrames
+
+        thread = frames.GetThread()
+        side = _side(thread.GetProcess().GetTarget().GetDebugger())
+        self._frames = ProvidedFrames(side, frames)
+        side.provided[thread.GetProcess().GetUniqueID(), thread.GetThreadID()] = self._frames
+
+    def get_frame_at_index(self, level: int) -> int | ScriptedFrame | None:
+        return self._frames.at(level)
 
 
 class Command:
@@ -91,6 +177,7 @@ class DeclaredCommand(Command):
     """lldb splits the options off, and they are handed on to the parser that the other front ends use."""
 
     def __init__(self, debugger: lldb.SBDebugger, _: object) -> None:
+        self._debugger = lldb.SBDebugger.FindDebuggerWithID(debugger.GetID())
         self._words: list[str] = []
         self._options = _declared_options()
 
@@ -115,20 +202,42 @@ class DeclaredCommand(Command):
         self, debugger: lldb.SBDebugger, line: Any, context: lldb.SBExecutionContext, result: lldb.SBCommandReturnObject
     ) -> None:
         rest = [line.GetItemAtIndex(at).GetStringValue(_LONGEST_WORD) for at in range(line.GetSize())]
-        super().__call__(debugger, [*self._words, *rest], context, result)
+        # The options of a command must follow its name, and those of a walk come before any.
+        words = self._words
+        own = [word for word in words if word[2:].partition("=")[0] in _options_of(rest[0] if rest else "")]
+        ordered = [*(word for word in words if word not in own), *rest[:1], *own, *rest[1:]]
+        super().__call__(debugger, ordered, context, result)
+
+    def handle_argument_completion(self, words: list[str], index: int, cursor: int) -> dict[str, Any]:
+        """From version 20."""
+        from dbgplugin.commands.completion import complete
+
+        side = side_of(self._debugger, lldb.SBExecutionContext())
+        line = " ".join([*words[:index], words[index][:cursor]])
+        return {"values": complete(side, line) or []}
+
+
+def _options_of(command: str) -> set[str]:
+    from dbgplugin.commands.completion import commands_of
+
+    parser = commands_of(NAME).get(command)
+    return {spelling[2:] for action in parser._actions for spelling in action.option_strings} if parser else set()
 
 
 def _declared_options() -> dict[str, dict[str, Any]]:
+    from dbgplugin.commands.completion import commands_of
     from dbgplugin.commands.parser import debugger_parser
 
     kinds = {
         "N": {"value_type": lldb.eArgTypeCount},
         "FILE": {"value_type": lldb.eArgTypeFilename, "completion_type": lldb.eDiskFileCompletion},
+        "PATH": {"value_type": lldb.eArgTypeFilename, "completion_type": lldb.eDiskFileCompletion},
         "DIR": {"value_type": lldb.eArgTypeDirectoryName, "completion_type": lldb.eDiskDirectoryCompletion},
     }
     options: dict[str, dict[str, Any]] = {}
-    for action in debugger_parser(NAME)._actions:
-        if action.option_strings:
+    parsers = debugger_parser(NAME), *commands_of(NAME).values()
+    for action in (action for parser in parsers for action in parser._actions):
+        if action.option_strings and action.option_strings[-1][2:] not in options:
             # lldb shows no short form that is unprintable, and ignores the first option that has none at all.
             short = "h" if action.dest == "help" else chr(2 + len(options))
             option: dict[str, Any] = {"help": action.help, "short_option": short}

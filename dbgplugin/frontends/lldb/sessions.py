@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import replace
 
 import lldb
 
 from dbgplugin.commands.attachment import Attachment
+from dbgplugin.commands.sources import Sources
+from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.targets.lldb.target import LldbTarget, target_of
@@ -20,9 +23,14 @@ class LldbSessions:
         self.context = lldb.SBExecutionContext()
         self.attachment: Attachment[LldbTarget] = Attachment()
         self._search = FileSearch()  # the last that the user gave
+        self.sources = Sources(self._source_path)
 
     def session(self) -> Session:
-        process, search = self.context.GetProcess(), self._search
+        return self.session_of(self.context.GetProcess())
+
+    def session_of(self, process: lldb.SBProcess) -> Session:
+        """It asks for no thread or frame, so lldb's callbacks may use it."""
+        search = self._search
         # Before version 19 lldb does not say which core it has open.
         core = process.GetCoreFile().fullpath if hasattr(process, "GetCoreFile") else None
         exe = process.GetTarget().GetExecutable().fullpath
@@ -30,6 +38,11 @@ class LldbSessions:
             search = replace(search, exe=exe)
         identity = process.GetUniqueID(), exe
         return self.attachment.session(identity, search, core, process.GetProcessID(), lambda: target_of(process))
+
+    def _source_path(self) -> list[str]:
+        """Where target.source-map leads, and the current folder."""
+        pairs = lldb.SBDebugger.GetInternalVariableValue("target.source-map", self.debugger.GetInstanceName())
+        return [*re.findall(r'-> "(.*)"$', "\n".join(pairs), re.MULTILINE), os.curdir]
 
     def turn_to(self, context: lldb.SBExecutionContext) -> None:
         # A command run from a script is given the context in which that script began, perhaps before the process did.
@@ -45,3 +58,8 @@ class LldbSessions:
         if not result.Succeeded():
             raise InputError((result.GetError() or f"'{command}' failed").strip().removeprefix("error: "))
         return str(result.GetOutput() or "")
+
+
+def registers_of(arch: Arch, frame: lldb.SBFrame) -> dict[int, int]:
+    registers = {number: frame.FindRegister(name) for number, name in arch.register_names.items()}
+    return {number: value.GetValueAsUnsigned() for number, value in registers.items() if value.GetError().Success()}

@@ -1,0 +1,142 @@
+"""`frame`, `list` and `locals`: one Java frame of the selected thread."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dbgplugin.commands.print import limits_of, needed_jvm
+from dbgplugin.commands.sources import Sources
+from dbgplugin.formats.smap import Place
+from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.metadata.kotlin import kotlin_lines
+from dbgplugin.hotspot.values.whole_locals import variables_of
+from dbgplugin.model.errors import InputError
+from dbgplugin.model.frames import Kind, Site
+from dbgplugin.model.walk import Stack
+from dbgplugin.render.json import objects as json_objects
+from dbgplugin.render.text import listing, objects
+from dbgplugin.render.text.style import Style
+from dbgplugin.walk.session import Session
+
+
+class Selection(NamedTuple):
+    """The debugger's own frame."""
+
+    tid: int
+    sp: int | None
+    ours: int | None = None  # its index among our frames, where the debugger has it from us
+
+
+class _Choice(NamedTuple):
+    selection: Selection
+    frames: list[tuple[int, str | None]]  # the pc and method of each, up to the chosen one
+
+
+class JavaView:
+    """Lives as long as the debugger. A choice holds until that selects another frame, or the stack changes."""
+
+    def __init__(self, command: str, sources: Sources) -> None:
+        self._sources = sources
+        self._command = command
+        self._choice: _Choice | None = None
+
+    def run(self, session: Session, selection: Selection, arguments: Namespace, style: Style) -> list[str]:
+        jvm, stack = needed_jvm(session), session.stack(selection.tid)
+        self._sources.given = getattr(arguments, "source_path", None) or self._sources.given
+        index = self._choose(stack, selection, arguments.frame)
+        frame = stack.frames[index]
+        heading = listing.heading(index, frame.record(), style)
+        if arguments.query == "list":
+            return [heading, *self._list(jvm, frame.site, arguments.context, style)]
+        if arguments.query == "frame":
+            try:
+                return [heading, *self._list(jvm, frame.site, 0, style)]
+            except InputError:
+                return [heading]  # `list` says why there is no more
+        variables = variables_of(jvm, stack.frames, index, limits_of(arguments))
+        if arguments.format == "json":
+            return [json_objects.render_variables(index, frame.record(), variables)]
+        return [heading, *objects.render_variables(variables)]
+
+    def _choose(self, stack: Stack, selection: Selection, wanted: str | None) -> int:
+        def choice_of(count: int) -> _Choice:
+            return _Choice(selection, [(frame.site.pc, frame.site.method) for frame in stack.frames[:count]])
+
+        if self._choice and self._choice == choice_of(len(self._choice.frames)):
+            current = len(self._choice.frames) - 1
+        else:
+            current, self._choice = _nearest(stack, selection), None
+        if wanted is not None:
+            current = self._named(stack, wanted, current)
+            self._choice = choice_of(current + 1)
+        return current
+
+    def _named(self, stack: Stack, wanted: str, current: int) -> int:
+        java = [at for at, frame in enumerate(stack.frames) if frame.is_java]
+        walk = f"'{self._command}' lists the frames with their numbers"
+        if wanted in ("up", "down"):
+            at = java.index(current) + (1 if wanted == "up" else -1)
+            if not 0 <= at < len(java):
+                raise InputError(f"#{current} is the {'outer' if at > 0 else 'inner'}most Java frame")
+            return java[at]
+        if wanted.removeprefix("#").isdecimal():
+            index = int(wanted.removeprefix("#")[:20])
+            if index >= len(stack.frames):
+                raise InputError(f"the thread has {len(stack.frames):,} frames, so there is no #{index}", walk)
+            if index not in java:
+                raise InputError(f"#{index} is {stack.frames[index].site.name}, which is not a Java frame", walk)
+            return index
+        for at in java:
+            if _dotted(stack.frames[at].site.name).endswith(_dotted(wanted)):
+                return at
+        raise InputError(f'thread "{stack.name}" has no frame of {wanted}', walk)
+
+    def _list(self, jvm: Jvm, site: Site, context: int, style: Style) -> Iterator[str]:
+        if site.kind == Kind.JNI:
+            raise InputError(f"{site.name} is a native method", f"'{self._command} frame up' chooses its caller")
+        if site.file is None or site.line is None:
+            raise InputError(f"no source line is known for {site.name}", "compile its class with -g")
+        own, inlined = Place(site.file, site.line, site.class_name or ""), None
+        if site.unmapped and site.origin:
+            method = jvm.methods.at(site.origin.method)
+            if mapped := kotlin_lines(jvm, method, site.bci, jvm.methods.line(method, site.bci)):
+                own, inlined = mapped.own or own, mapped.inlined
+        yield from self._excerpt(jvm, site, own, context, style)
+        if inlined:
+            yield f"\n{listing.note(f'Inlined there: {site.inlines[0].symbol}', style)}"
+            try:
+                yield from self._excerpt(jvm, site, inlined, context, style)
+            except InputError as error:
+                yield listing.note(str(error), style)
+
+    def _excerpt(self, jvm: Jvm, site: Site, place: Place, context: int, style: Style) -> Iterator[str]:
+        owner, problems = place.owner.replace("/", "."), list[str]()
+        source = self._sources.find(jvm, site, owner, place.file, problems)
+        if source is None:
+            where = f"{', '.join(self._sources.search_path)}, near its class or in the JDK"
+            raise InputError(
+                "; ".join([f"the source of {owner}, {place.file}, is not in {where}", *problems]),
+                "give its folder or sources jar with --source-path",
+            )
+        lines = source.lines()
+        if not 0 < place.line <= len(lines):
+            raise InputError(f"{source} has no line {place.line}", "give the sources that the class was compiled from")
+        return listing.excerpt(str(source), lines, place.line, context, style)
+
+
+def _dotted(name: str) -> str:
+    return "." + name.replace("$", ".")
+
+
+def _nearest(stack: Stack, selection: Selection) -> int:
+    """From the debugger's own frame outwards, the first that runs bytecode; failing that, the nearest Java frame."""
+    java = [at for at, frame in enumerate(stack.frames) if frame.is_java]
+    if not java:
+        raise InputError(f'thread "{stack.name}" has no Java frames', "select a thread that has")
+    start = selection.ours
+    if start is None:
+        start = next((at for at, frame in enumerate(stack.frames) if frame.registers.sp == selection.sp), 0)
+    outwards = [at for at in java if at >= start] or java[-1:]
+    return next((at for at in outwards if stack.frames[at].site.kind != Kind.JNI), outwards[0])

@@ -1,0 +1,90 @@
+"""Where a Java frame's source is: where the user said, near its class, or in the JDK."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import PurePath
+from urllib.parse import unquote
+
+from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.model.errors import JstackWalkError, attempt
+from dbgplugin.model.frames import Site
+from dbgplugin.process.elf_module import ElfModule
+from dbgplugin.process.java_sources import JavaSources, SourceFile, with_archives
+
+_PROJECT_DEPTH = 4  # from build/classes/java/main to the project
+_HOME_DEPTH = 5  # from jre/lib/amd64/server/libjvm.so to the JDK
+_JDK_PACKAGES = ("java.", "javax.", "jdk.", "sun.", "com.sun.", "org.w3c.", "org.xml.", "org.ietf.")
+
+
+class Sources:
+    """Lives as long as the debugger."""
+
+    def __init__(self, debuggers_path: Callable[[], list[str]]) -> None:
+        self.given: list[str] = []  # with --source-path
+        self._debuggers_path = debuggers_path
+        self._files = JavaSources()
+        self._paths: dict[object, str | None] = {}
+
+    @property
+    def search_path(self) -> list[str]:
+        return list(dict.fromkeys(os.path.abspath(place) for place in (*self.given, *self._debuggers_path())))
+
+    def find(self, jvm: Jvm, site: Site, owner: str, file: str, problems: list[str]) -> SourceFile | None:
+        """`owner` is a class that was compiled from the file."""
+        places = [*with_archives(self.search_path), *_near_class(jvm, site), *_in_jdk(jvm, owner)]
+        return self._files.find(places, owner.rpartition(".")[0], file, problems)
+
+    def full_path(self, jvm: Jvm | None, site: Site, unpack: bool) -> str | None:
+        """For a debugger's own stack, which asks about every frame. Without `unpack`, archives are left closed."""
+        if jvm is None or site.class_name is None or site.file is None:
+            return None
+        path = self.search_path
+        key = jvm.loaded, site.class_name, site.file, unpack, *path
+        if key not in self._paths:
+            self._paths[key] = None
+            with suppress(JstackWalkError, OSError):  # `list` says why
+                if unpack:
+                    found = self.find(jvm, site, site.class_name, site.file, [])
+                else:
+                    folders = filter(os.path.isdir, (*path, *_near_class(jvm, site)))
+                    found = self._files.find(folders, site.class_name.rpartition(".")[0], site.file, [])
+                self._paths[key] = found.on_disk() if found else None
+        return self._paths[key]
+
+
+def _near_class(jvm: Jvm, site: Site) -> list[str]:
+    """The sources jar beside its jar, then the project that it was built in."""
+    location = attempt(lambda: _location(jvm, site))
+    if not location or not os.path.isabs(location) or "\0" in location:
+        return []
+    folders = [str(folder) for folder in PurePath(location).parents][:_PROJECT_DEPTH]
+    return [f"{location[:-4]}-sources.jar" if location.endswith(".jar") else location, *folders]
+
+
+def _location(jvm: Jvm, site: Site) -> str | None:
+    """The folder or the jar that a frame's class was loaded from."""
+    objects = jvm.objects
+    if site.origin is None:
+        return None
+    mirror = objects.mirror(jvm.methods.at(site.origin.method).holder)
+    held = objects.get_optional(mirror, "protectionDomain") or objects.get_optional(mirror, "protection_domain")
+    for name in ("codesource", "location", "path"):
+        held = held and objects.get(held, name)
+    return unquote(objects.string(held)) if held else None
+
+
+def _in_jdk(jvm: Jvm, owner: str) -> list[str]:
+    """Only that of the very JVM: another build's lines differ."""
+    library, path = jvm.library, jvm.library.path
+    if not owner.startswith(_JDK_PACKAGES):
+        return []
+    if isinstance(library, ElfModule):
+        if library.file is None:
+            return []
+        path = library.file.path
+        with suppress(OSError):
+            path = library.path if os.path.samefile(path, library.path) else path
+    return [str(folder / "src.zip") for folder in list(PurePath(path).parents)[1:_HOME_DEPTH]]

@@ -1,0 +1,62 @@
+"""gdb's breakpoints, as `jstack-walk break` needs them."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+import gdb
+
+from dbgplugin.commands.breaking import Hook
+from dbgplugin.frontends.gdb.sessions import GdbSessions
+from dbgplugin.model.errors import JstackWalkError
+from dbgplugin.targets.gdb.target import read_registers
+
+
+class GdbBreakpoints:
+    def __init__(self, debugger: GdbSessions) -> None:
+        self._debugger = debugger
+        self._hooks: dict[str, _Hooked] = {}
+        gdb.events.exited.connect(self._drop_addresses)
+
+    def at_name(self, name: str) -> int:
+        return gdb.Breakpoint(name).number
+
+    def at_function(self, address: int) -> int:
+        """By its name where that is safe, since gdb then skips the prologue and finds it again in the next run."""
+        block = gdb.block_for_pc(address)
+        while block and block.superblock and block.superblock != block.static_block:
+            block = block.superblock  # out of what is inlined at the entry
+        function = block.function if block else None
+        if block and function and function.symtab and block.start == address:
+            return gdb.Breakpoint(source=function.symtab.filename, function=function.name).number
+        return gdb.Breakpoint(f"*{address:#x}").number
+
+    def exists(self, number: int) -> bool:
+        return any(breakpoint.number == number for breakpoint in gdb.breakpoints())
+
+    def hook(self, key: str, address: int | None, hook: Hook) -> None:
+        if key not in self._hooks:
+            self._hooks[key] = _Hooked(key if address is None else f"*{address:#x}", self._debugger, hook)
+
+    def _drop_addresses(self, _: object) -> None:
+        """gdb would refuse to start the program again with them."""
+        for key, hooked in list(self._hooks.items()):
+            if hooked.location != key:
+                self._hooks.pop(key).delete()
+
+
+class _Hooked(gdb.Breakpoint):
+    def __init__(self, place: str, debugger: GdbSessions, hook: Hook) -> None:
+        super().__init__(place, internal=True)
+        self._debugger = debugger
+        self._hook = hook
+
+    def stop(self) -> bool:
+        frame = gdb.newest_frame()
+        with suppress(gdb.error), self._debugger.unwinder.suspension():
+            try:
+                session = self._debugger.session()
+                self._hook(session, read_registers(session.process.arch, frame))
+            except JstackWalkError as error:
+                gdb.write(f"jstack-walk: 'break' may miss a native method: {error!a}\n")
+        return False

@@ -1,0 +1,109 @@
+"""lldb's own backtrace, and Java frames in it as text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from itertools import count, islice
+
+import lldb
+
+from dbgplugin.commands.comparing import comparisons
+from dbgplugin.frontends.lldb.sessions import LldbSessions, registers_of
+from dbgplugin.model.comparison import Backtrace, DebuggerFrame, Outcome, Row
+from dbgplugin.model.errors import JstackWalkError
+from dbgplugin.model.frames import Kind
+from dbgplugin.model.walk import Stack, Walk
+from dbgplugin.render.text import backtrace
+from dbgplugin.walk.session import Session
+
+MAX_FRAMES = 100_000  # of lldb's own, which may be lost and take every word for one
+MAX_LISTED = 1000  # frames that lldb has missed at one place
+
+_INVENTED = "[not a real frame]"
+
+
+def unaided_frames(frame_at: Callable[[int], lldb.SBFrame]) -> Iterator[DebuggerFrame]:
+    held = None  # lldb gives the frame that holds an inlined call the pc at which that call starts
+    for frame in map(frame_at, count()):
+        if not frame.IsValid():
+            return
+        name = frame.GetFunctionName()
+        if name and name.startswith("___lldb_unnamed_symbol"):
+            name = None
+        sp = None if frame.GetSP() == lldb.LLDB_INVALID_ADDRESS else frame.GetSP()
+        pc = frame.GetPC() if held is None else held
+        held = pc if frame.IsInlined() else None
+        yield DebuggerFrame(pc, sp, name, frame.IsInlined() or frame.IsArtificial())
+
+
+def aligned(
+    session: Session, tid: int, registers: Mapping[int, int], theirs: list[DebuggerFrame]
+) -> tuple[Stack, list[Row]]:
+    stack = session.stack(tid, registers)
+    alignment = comparisons(session, Walk(None, [stack]), "vmx", "lldb", {tid: Backtrace(theirs)})[tid]
+    # lldb's own rows for inlined native functions are kept, and ours are not added.
+    rows = [row if row.inline is None else Row(Outcome.DEBUGGER_ONLY, None, row.theirs) for row in alignment.rows]
+    return stack, [row for row in rows if row.ours is not None or row.theirs is not None]
+
+
+class FrameNotes:
+    """What `frame-format` adds to each of lldb's frames: its Java name, and the frames after it that lldb misses."""
+
+    def __init__(self, side: LldbSessions) -> None:
+        self._side = side
+        self._stop: object = None
+        self._notes: dict[int, list[str]] = {}
+        self._indexes: dict[int, int] = {}
+
+    def of(self, frame: lldb.SBFrame) -> list[str]:
+        """The first belongs on the frame's own line, and may be empty."""
+        thread, index = frame.GetThread(), frame.GetFrameID()
+        caller = thread.GetFrameAtIndex(index + 1)
+        # Every stop prints the innermost frame, which should not take a walk.
+        if frame.GetModule().IsValid() and (caller.GetModule().IsValid() or (caller.IsValid() and not index)):
+            return []
+        self._turn_to(thread)
+        return self._notes.get(index, [])
+
+    def index_of(self, frame: lldb.SBFrame) -> int | None:
+        """Among the walk's frames, of the innermost that this one stands for. lldb's sp in Java code is only near."""
+        if not frame.IsValid() or frame.GetModule().IsValid():
+            return None
+        self._turn_to(frame.GetThread())
+        return self._indexes.get(frame.GetFrameID())
+
+    def _turn_to(self, thread: lldb.SBThread) -> None:
+        process = thread.GetProcess()
+        stop = process.GetUniqueID(), process.GetStopID(True), thread.GetThreadID(), thread.GetFrameAtIndex(0).GetPC()
+        if stop != self._stop:
+            self._stop, self._notes, self._indexes = stop, {}, {}
+            with suppress(JstackWalkError):  # `jwalk` says what is wrong
+                self._notes = self._read(thread)
+
+    def _read(self, thread: lldb.SBThread) -> dict[int, list[str]]:
+        session = self._side.session_of(thread.GetProcess())
+        registers = registers_of(session.process.arch, thread.GetFrameAtIndex(0))
+        theirs = list(islice(unaided_frames(thread.GetFrameAtIndex), MAX_FRAMES))
+        stack, rows = aligned(session, thread.GetThreadID(), registers, theirs)
+        notes: dict[int, list[str]] = {}
+        lines: list[str] = []
+        inlined: list[str] = []  # they wait for the frame that holds them
+        for outcome, ours, at, _ in rows:
+            text = "" if ours is None else backtrace.with_line(stack, ours)
+            site = None if ours is None else stack.frames[ours].site
+            if site and site.kind == Kind.INLINED:
+                inlined.append(text)
+                continue
+            if at is None:
+                lines += [*inlined, text]
+            elif site and site.module is None and theirs[at].name is None:
+                self._indexes[at] = (ours or 0) - len(inlined)
+                lines = notes[at] = [*inlined, text]
+            else:
+                lines = notes[at] = [_INVENTED if outcome is Outcome.INVENTED and theirs[at].name is None else ""]
+            inlined = inlined if site is None else []
+        for lines in notes.values():
+            if len(lines) > MAX_LISTED:
+                lines[MAX_LISTED:] = [f"... and {len(lines) - MAX_LISTED:,} more, which jwalk shows"]
+        return notes

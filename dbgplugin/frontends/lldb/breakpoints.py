@@ -1,0 +1,63 @@
+"""lldb's breakpoints, as `jwalk break` needs them."""
+
+from __future__ import annotations
+
+import lldb
+
+from dbgplugin.commands.breaking import Hook
+from dbgplugin.frontends.lldb.sessions import LldbSessions, registers_of
+from dbgplugin.model.errors import InputError, JstackWalkError
+from dbgplugin.render.escape import printable
+
+_HIDDEN = "jwalk_hook"
+_hooks: dict[tuple[int, int], tuple[LldbSessions, Hook]] = {}  # by debugger and breakpoint; lldb gives nothing of ours
+
+
+class LldbBreakpoints:
+    """Of one target."""
+
+    def __init__(self, side: LldbSessions, target: lldb.SBTarget) -> None:
+        if not target.IsValid():
+            raise InputError("there is no target", "make one with 'target create java', or attach to a process")
+        self.target = target
+        self._side = side
+        self._keys: set[str] = set()
+        side.execute(f"script import {__name__}")
+
+    def at_name(self, name: str) -> int:
+        return int(self.target.BreakpointCreateByName(name).GetID())
+
+    def at_function(self, address: int) -> int:
+        place = self.target.ResolveLoadAddress(address)
+        function = place.GetFunction()
+        if function.IsValid() and function.GetStartAddress() == place:
+            place.OffsetAddress(function.GetPrologueByteSize())
+        return int(self.target.BreakpointCreateBySBAddress(place).GetID())
+
+    def exists(self, number: int) -> bool:
+        return bool(self.target.FindBreakpointByID(number).IsValid())
+
+    def hook(self, key: str, address: int | None, hook: Hook) -> None:
+        """lldb keeps an address as a place in its library, so a hook lasts from run to run."""
+        if key in self._keys:
+            return
+        self._keys.add(key)
+        target = self.target
+        made = target.BreakpointCreateByName(key) if address is None else target.BreakpointCreateByAddress(address)
+        _hooks[target.GetDebugger().GetID(), made.GetID()] = self._side, hook
+        made.SetScriptCallbackFunction(f"{__name__}.call_hook")
+        name = lldb.SBBreakpointName(made, _HIDDEN)
+        for forbid in (name.SetAllowList, name.SetAllowDelete, name.SetAllowDisable):
+            forbid(False)
+        made.AddName(_HIDDEN)
+
+
+def call_hook(frame: lldb.SBFrame, location: lldb.SBBreakpointLocation, _: object) -> bool:
+    process = frame.GetThread().GetProcess()
+    side, hook = _hooks[process.GetTarget().GetDebugger().GetID(), location.GetBreakpoint().GetID()]
+    try:
+        session = side.session_of(process)
+        hook(session, registers_of(session.process.arch, frame))
+    except JstackWalkError as error:
+        print(f"jwalk: 'break' may miss a native method: {printable(str(error))}")
+    return False

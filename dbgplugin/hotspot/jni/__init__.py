@@ -1,0 +1,1 @@
+"""What C code holds of Java: references, ids of methods and fields, and native methods."""

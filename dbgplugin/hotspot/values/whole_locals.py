@@ -1,0 +1,38 @@
+"""One frame's variables, with all that they refer to."""
+
+from __future__ import annotations
+
+from dbgplugin.hotspot.heap.objects import PRIMITIVES
+from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.metadata.variables import variables_at
+from dbgplugin.hotspot.values.contents import ValueReader
+from dbgplugin.hotspot.values.frame_values import FrameValues
+from dbgplugin.hotspot.values.locals import UNREADABLE, Locals
+from dbgplugin.model.errors import InputError
+from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.objects import JavaValue, Limits
+
+_KOTLIN_MARKER = "$i$"  # of the extent of an inlined function
+
+
+class _Oop(int):
+    """Tells a reference from a number."""
+
+
+def variables_of(jvm: Jvm, frames: list[StackFrame], index: int, limits: Limits) -> dict[str, JavaValue]:
+    frame = frames[index]
+    thread = next(filter(None, (jvm.threads.holding(outer.registers.sp) for outer in frames[index:])), None)
+    if frame.site.origin is None or thread is None:
+        raise InputError(f"{frame.site.name} is stopped where the JVM does not know its variables", "choose its caller")
+    continuation = jvm.objects.get_optional(thread.thread_object, "cont") if thread.mounted else 0
+    Locals(jvm, _Oop).fill(frames, FrameValues(jvm, frames, thread.address, continuation or 0))
+    values, frame.locals, found = frame.locals or {}, None, {}
+    for _, name, signature in variables_at(jvm, jvm.methods.at(frame.site.origin.method), frame.site.bci):
+        value = values.get(name, UNREADABLE)
+        if isinstance(value, _Oop):
+            found[name] = ValueReader(jvm, limits).object(int(value))
+        elif type(value) is str:
+            found[name] = JavaValue("unknown", problem=value.strip("<>"))
+        else:
+            found[name] = JavaValue("primitive", PRIMITIVES.get(signature), value=value)
+    return {name: value for name, value in found.items() if not name.startswith(_KOTLIN_MARKER)}

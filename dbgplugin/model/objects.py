@@ -1,0 +1,74 @@
+"""What `print` and `locals` find. A field's name is its JSON key, and one that has its default is left out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from dbgplugin.model.report import Frame, LocalValue
+
+MAX_DEPTH = 100
+MAX_LENGTH = 1_000_000
+
+
+class Limits(NamedTuple):
+    depth: int  # objects within objects
+    length: int  # elements of one array or collection, and frames of one throwable
+    raw: bool = False  # collections and throwables by their fields
+
+    @property
+    def characters(self) -> int:
+        return 20 * self.length
+
+    @property
+    def values(self) -> int:
+        """In all, since the other two multiply."""
+        return 10 * self.depth * self.length
+
+
+SUMMARY = Limits(depth=2, length=10)
+
+
+@dataclass
+class JavaValue:
+    kind: str  # null, primitive, string, box, enum, class, array, list, set, map, throwable, object or unknown
+    type: str | None = None  # as Java source spells it
+    address: int | None = None
+    value: LocalValue = None  # also an enum constant's name, the name that a Class has, and a throwable's message
+    length: int | None = None  # of the whole, however much of it is here
+    elements: list[JavaValue] | None = None
+    entries: list[tuple[JavaValue, JavaValue]] | None = None
+    fields: dict[str, JavaValue] | None = None
+    stack: list[Frame] | None = None
+    cause: JavaValue | None = None
+    suppressed: list[JavaValue] | None = None
+    omitted: str | None = None  # why some or all of its contents are not here: cycle, depth or length
+    problem: str | None = None
+
+
+@dataclass
+class Member:
+    """A method or a field."""
+
+    class_name: str
+    name: str
+    signature: str
+    static: bool
+
+
+@dataclass
+class Meaning:
+    """What a word of C code's stands for."""
+
+    address: int
+    kind: str  # null, local, global, weak, oop, compressed-oop, jmethodID, jfieldID, JNIEnv or invalid
+    problem: str | None = None  # deleted, cleared, stale, wild or unreadable; then there is no object
+    detail: str | None = None  # the same in words
+    thread: str | None = None
+    tid: int | None = None
+    object: JavaValue | None = None  # also a static field's value
+    member: Member | None = None
+    offset: int | None = None  # of an instance field, whose id holds nothing else
+    candidates: list[Member] | None = None  # a guess at that field
+    pending_exception: JavaValue | None = None  # of a JNIEnv's thread
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,199 @@
+"""Java objects and JNI handles for people. All of it is safe to print."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+
+from dbgplugin.model.objects import JavaValue, Meaning, Member
+from dbgplugin.model.report import JavaText, LocalValue
+from dbgplugin.render.escape import printable
+from dbgplugin.render.text import frame_text
+
+_WIDTH = 100
+_SUMMARY_WIDTH = 300
+_INDENT = "  "
+_BRACKETS = {"array": "{}", "list": "[]", "set": "[]", "map": "{}", "object": "{}"}
+_KINDS = {
+    "local": "a local reference",
+    "global": "a global reference",
+    "weak": "a weak global reference",
+    "oop": "the address of",
+    "compressed-oop": "a compressed reference",
+}
+_PRIMITIVES = dict(zip("ZBCSIJFDV", ("boolean", "byte", "char", "short", "int", "long", "float", "double", "void")))
+_TYPE = re.compile(r"(\[*)(?:L([^;]*);|(.))")
+_ESCAPES = {"\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
+_MORE = {"depth": "--depth N", "length": "--length N"}
+
+
+def render(meaning: Meaning) -> Iterator[str]:
+    """A line that says what it is, then the object."""
+    yield f"{meaning.address:#x} is {printable(_what(meaning))}\n"
+    value = meaning.object or meaning.pending_exception
+    if value:
+        yield f"{'Pending exception: ' if meaning.pending_exception else ''}{_text(value, '')}\n"
+        yield from _advice([value])
+    for warning in meaning.warnings:
+        yield f"Warning: {printable(warning)}\n"
+
+
+def render_variables(variables: Mapping[str, JavaValue]) -> Iterator[str]:
+    if not variables:
+        yield "It has no variables here.\n"
+    for name, value in variables.items():
+        yield f"{printable(name)} = {_text(value, '')}\n"
+    yield from _advice(list(variables.values()))
+
+
+def summary(meaning: Meaning) -> str:
+    """One short line, for a debugger to show beside the pointer."""
+    if meaning.problem == "stale":
+        text = "<not a live local reference>"
+    elif meaning.kind == "invalid":
+        text = f"<{meaning.detail}>"
+    elif meaning.problem:
+        text = f"<{meaning.problem} {_KINDS[meaning.kind][2:]}>"
+    elif meaning.kind == "JNIEnv":
+        pending = meaning.pending_exception
+        text = f'JNIEnv of "{meaning.thread}"' + (f", pending {_headline(pending)}" if pending else "")
+    elif meaning.member:
+        text = _declaration(meaning.member)
+    elif meaning.offset is not None:
+        text = f"field at offset {meaning.offset}{_guess(meaning)}"
+    elif meaning.object:
+        note = {"weak": "weak ", "oop": "<an object's address, not a JNI reference> "}.get(meaning.kind, "")
+        text = note + _line(meaning.object)
+    else:
+        text = "null"
+    return printable(text if len(text) <= _SUMMARY_WIDTH else f"{text[:_SUMMARY_WIDTH]}...")
+
+
+def _what(meaning: Meaning) -> str:
+    thread = f'thread "{meaning.thread}" (tid {meaning.tid})'
+    if meaning.kind in ("null", "invalid"):
+        return meaning.detail or "null"
+    if meaning.kind == "JNIEnv":
+        return f"the JNIEnv of {thread}"
+    if meaning.member:
+        return f"the {meaning.kind} of {_declaration(meaning.member)}"
+    if meaning.offset is not None:
+        return f"the jfieldID of an instance field at offset {meaning.offset}{_guess(meaning)}; --class NAME says which"
+    what = _KINDS[meaning.kind] + (f" of {thread}" if meaning.kind == "local" else "")
+    if meaning.object is None:
+        return (
+            f"no longer {what}: {meaning.detail}"
+            if meaning.problem != "cleared"
+            else f"{what}, but cleared: {meaning.detail}"
+        )
+    target = meaning.object.type or "object"
+    return f"{what} a {target}" if meaning.kind == "oop" else f"{what} to the {target} at {meaning.object.address:#x}"
+
+
+def _guess(meaning: Meaning) -> str:
+    return f" [guess: {' or '.join(map(_declaration, meaning.candidates))}]" if meaning.candidates else ""
+
+
+def _declaration(member: Member) -> str:
+    *arguments, result = [
+        (_PRIMITIVES.get(letter) or name.replace("/", ".")) + "[]" * len(brackets)
+        for brackets, name, letter in _TYPE.findall(member.signature.replace("(", "").replace(")", ""))
+    ] or ["?"]
+    call = f"({', '.join(arguments)})" if member.signature.startswith("(") else ""
+    return f"{'static ' if member.static else ''}{result} {member.class_name}.{member.name}{call}"
+
+
+def _advice(values: list[JavaValue]) -> Iterator[str]:
+    reasons = set()
+    while values:
+        value = values.pop()
+        reasons.add(value.omitted)
+        values += [*(value.elements or ()), *(value.fields or {}).values(), *(value.suppressed or ())]
+        values += [*(part for entry in value.entries or () for part in entry), *filter(None, [value.cause])]
+    if options := [option for reason, option in _MORE.items() if reason in reasons]:
+        yield f"(... marks what is left out; {' and '.join(options)} {'shows' if len(options) == 1 else 'show'} more)\n"
+
+
+def _text(value: JavaValue, indent: str) -> str:
+    """On one line where that fits."""
+    if value.kind == "throwable" and value.omitted not in ("cycle", "depth"):
+        return f"\n{indent}".join(_trace(value, indent))
+    line = _line(value)
+    parts = _parts(value)
+    if len(indent) + len(line) <= _WIDTH or not parts:
+        return line
+    inner = indent + _INDENT
+    texts = [label + _text(part, inner) for label, part in parts] + _rest(value)
+    rows = [texts[0]]
+    for text in texts[1:]:
+        fits = value.elements and "\n" not in rows[-1] + text and len(inner + rows[-1] + text) < _WIDTH
+        rows[-1:] = [f"{rows[-1]}, {text}"] if fits else [f"{rows[-1]},", text]
+    return _enclosed(value, "".join(f"\n{inner}{row}" for row in rows) + f"\n{indent}")
+
+
+def _line(value: JavaValue) -> str:
+    if value.kind == "null":
+        return "null"
+    if value.kind == "unknown":
+        return printable(f"<{value.problem}>")
+    if value.omitted == "cycle":
+        return printable(f"<cycle: the {value.type} at {value.address:#x}>")
+    if value.kind == "throwable":
+        return _headline(value) + (f", caused by {_line(value.cause)}" if value.cause else "")
+    if value.omitted == "depth":
+        return printable(f"{value.type}@{value.address:#x} ") + "...".join(_BRACKETS[value.kind])
+    if value.kind in _BRACKETS:
+        return _enclosed(value, ", ".join([label + _line(part) for label, part in _parts(value)] + _rest(value)))
+    if value.kind == "class":
+        return printable(f"class {value.value}")
+    if value.kind == "string":
+        return _quoted(str(value.value), '"') + (f"... ({value.length:,} characters)" if value.omitted else "")
+    return _scalar(value.value)
+
+
+def _parts(value: JavaValue) -> list[tuple[str, JavaValue]]:
+    return [
+        *(("", element) for element in value.elements or ()),
+        *((f"{_line(key)}: ", held) for key, held in value.entries or ()),
+        *((f"{printable(name)} = ", held) for name, held in (value.fields or {}).items()),
+    ]
+
+
+def _rest(value: JavaValue) -> list[str]:
+    cut = ["..." if value.length is None else f"... ({value.length:,} in all)"] if value.omitted else []
+    return cut + ([printable(f"<{value.problem}>")] if value.problem else [])
+
+
+def _enclosed(value: JavaValue, inside: str) -> str:
+    return (printable(f"{value.type} ") if value.kind == "object" else "") + inside.join(_BRACKETS[value.kind])
+
+
+def _headline(throwable: JavaValue) -> str:
+    return printable(f"{throwable.type}" + ("" if throwable.value is None else f": {throwable.value}"))
+
+
+def _trace(throwable: JavaValue, indent: str) -> Iterator[str]:
+    yield _headline(throwable)
+    inner = indent + 2 * _INDENT
+    for label, field in _parts(throwable):
+        yield f"{2 * _INDENT}{label}{_text(field, inner)}"
+    for frame in throwable.stack or ():
+        yield f"{2 * _INDENT}at {frame_text.name(frame)}({frame_text.source(frame) or 'Unknown Source'})"
+    yield from (2 * _INDENT + note for note in _rest(throwable))
+    for other in throwable.suppressed or ():
+        yield f"{2 * _INDENT}Suppressed: {_text(other, inner)}"
+    if throwable.cause:
+        yield f"Caused by: {_text(throwable.cause, indent)}{' ...' if throwable.cause.omitted == 'depth' else ''}"
+
+
+def _scalar(value: LocalValue) -> str:
+    if isinstance(value, JavaText):
+        return _quoted(value, "'")
+    if isinstance(value, float) and not math.isfinite(value):
+        return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    return str(value).lower() if isinstance(value, bool) else printable(str(value))
+
+
+def _quoted(text: str, quote: str) -> str:
+    return quote + printable(text.translate(str.maketrans({**_ESCAPES, quote: f"\\{quote}"}))) + quote
