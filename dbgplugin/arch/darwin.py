@@ -34,6 +34,8 @@ DARWIN_AARCH64 = replace(
 ARCHES = (DARWIN_X86_64, DARWIN_AARCH64)
 
 MACH_CPU_TYPES = MappingProxyType({"x86_64": 0x01000007, "aarch64": 0x0100000C})
+# In a core, the kind of state that has the general registers, and the kind that it may be wrapped in.
+THREAD_STATE_FLAVORS = MappingProxyType({"x86_64": (4, 7), "aarch64": (6, 1)})
 # In an mcontext, the thread state follows the exception state.
 CONTEXT_REGISTERS = MappingProxyType(
     {

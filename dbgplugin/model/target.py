@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from dbgplugin.model.debug_info import DebugInfo, KeptFacts
 from dbgplugin.model.descriptor import Arch
 
 FAULT_SIGNALS = frozenset({"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP"})  # those that come with an address
@@ -43,6 +44,12 @@ class Target(Protocol):
 
     @property
     def pid(self) -> int | None: ...
+
+    @property
+    def debug_info(self) -> DebugInfo | None: ...
+
+    @property
+    def kept_facts(self) -> KeptFacts | None: ...
 
     def read(self, address: int, size: int) -> bytes:
         """Every byte asked for, or a ReadError; never zeros in place of what is missing."""

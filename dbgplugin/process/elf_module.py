@@ -13,7 +13,7 @@ from dbgplugin.formats.elf.file import ElfFile
 from dbgplugin.formats.elf.symbols import SymbolTable, find_value, string_at
 from dbgplugin.formats.files import File, FileVersion, Read, file_version
 from dbgplugin.formats.structures import Section
-from dbgplugin.model.debug_info import InlinedCall, SourceLine, Symbol
+from dbgplugin.model.debug_info import Symbol
 from dbgplugin.model.errors import CorruptError, ReadError, TargetError, attempt
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.target import MemoryRange
@@ -24,8 +24,6 @@ from dbgplugin.process.surroundings import Surroundings
 
 if TYPE_CHECKING:
     from dbgplugin.process.sources import Sources
-
-__all__ = ["ElfModule", "Headers", "Surroundings", "read_loaded_headers"]
 
 MAX_MODULE_SEGMENTS = 256
 _LINKERS = ("ld-linux", "ld-musl", "ld-2.", "ld64.so", "ld.so")
@@ -317,28 +315,13 @@ class ElfModule(Module):
     @cached_property
     def _sources(self) -> Sources | None:
         for image in filter(None, (self.file, self.debug_file)):
-            if ".debug_line" in image.sections:
-                from dbgplugin.process.sources import Sources
+            with self._reporting("source lines"):
+                if table := image.section(".debug_line"):
+                    from dbgplugin.process.sources import Sources
 
-                with self._reporting("source lines"):
-                    return Sources(
-                        image, partial(find_shared_file, image, self.first_mapping, self._locator, self.warn)
-                    )
+                    shared = partial(find_shared_file, image, self.first_mapping, self._locator, self.warn)
+                    return Sources(image, table, shared)
         return None
-
-    def line_at(self, address: int) -> SourceLine | None:
-        with self._reporting("source lines"):
-            return self._sources.lines.at(address - self.bias) if self._sources else None
-        return None
-
-    def inlines_at(self, address: int) -> tuple[InlinedCall, ...] | None:
-        with self._reporting("inlined functions"):
-            return self._sources.inlines_at(address - self.bias) if self._sources else None
-        return None
-
-    @property
-    def inlines_are_cheap(self) -> bool:
-        return bool(attempt(lambda: self._sources and self._sources.is_small))
 
     def unwind_section(self, kind: str) -> Section | None:
         if self.headers is None:
@@ -349,10 +332,8 @@ class ElfModule(Module):
             return self._loaded(segment.address, segment.file_size) if segment and segment.file_size else None
         for image in filter(None, (self.file, self.debug_file if kind == "debug_frame" else None)):
             if section := image.sections.get(f".{kind}"):
-                if kind != "debug_frame":
-                    return self._loaded(section.address, section.size)
-                read, size = image.reader(section)
-                return Section(0, size, read)
+                is_loaded = kind != "debug_frame"
+                return self._loaded(section.address, section.size) if is_loaded else image.section(f".{kind}")
         return None
 
     def _loaded(self, linked: int, size: int) -> Section:

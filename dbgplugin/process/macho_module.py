@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
-from dbgplugin.arch.darwin import MACH_CPU_TYPES
 from dbgplugin.formats.files import Read
-from dbgplugin.formats.macho.headers import Extent, Image, reader_from, slices
+from dbgplugin.formats.macho.dsym import Dsym
+from dbgplugin.formats.macho.headers import Extent, Image, Segment, reader_from
 from dbgplugin.formats.macho.symbols import LinkEdit
 from dbgplugin.formats.structures import Section
 from dbgplugin.model.debug_info import DebugInfo, InlinedCall, SourceLine, Symbol
 from dbgplugin.model.errors import CorruptError, ReadError, TargetError, attempt
 from dbgplugin.model.target import MemoryRange
 from dbgplugin.process.locate import HOW_TO_SUPPLY
+from dbgplugin.process.macho_files import dsyms_for, images_in
 from dbgplugin.process.module import Module
+from dbgplugin.process.sources import Sources
 from dbgplugin.process.surroundings import Surroundings
 
 
 class MachOModule(Module):
     """In the shared cache an image's segments lie far apart, among those of others. Its range is then its __TEXT."""
 
-    def __init__(self, text: MemoryRange, end: int, surroundings: Surroundings, debug_info: DebugInfo | None) -> None:
+    def __init__(
+        self, text: MemoryRange, end: int, surroundings: Surroundings, debug_info: DebugInfo | None = None
+    ) -> None:
         super().__init__(text.path or "", text.start, end, surroundings.warn)
         self._text_mapping = text
         self._surroundings = surroundings
@@ -38,6 +41,10 @@ class MachOModule(Module):
             except CorruptError as error:
                 raise CorruptError(f"{self.name} cannot be used: {error}") from None
         return self._image
+
+    @property
+    def is_in_use(self) -> bool:
+        return self._image is not None
 
     @property
     def bias(self) -> int:
@@ -86,18 +93,38 @@ class MachOModule(Module):
         with self._reporting("some function names"):
             if function and (name := self._link_edit.name_of(function.start - self.bias)):
                 return Symbol(name, function.start)
+            if function and self._dsym and (name := self._dsym.symbols.name_of(function.start - self.bias)):
+                return Symbol(name, function.start)
         symbol = self._debug_info.symbol_at(address) if self._debug_info else None
         return symbol if symbol and (function is None or function.holds(symbol.start)) else None
 
     def line_at(self, address: int) -> SourceLine | None:
-        return self._debug_info.line_at(address) if self._debug_info else None
+        return self._debug_info.line_at(address) if self._debug_info else super().line_at(address)
 
     def inlines_at(self, address: int) -> tuple[InlinedCall, ...] | None:
-        return self._debug_info.inlines_at(address) if self._debug_info else None
+        return self._debug_info.inlines_at(address) if self._debug_info else super().inlines_at(address)
 
     @property
     def inlines_are_cheap(self) -> bool:
-        return True  # the debugger has opened the unit for its lines
+        return bool(self._debug_info) or super().inlines_are_cheap  # a debugger has opened the unit for its lines
+
+    @cached_property
+    def _dsym(self) -> Dsym | None:
+        """A debugger finds its own."""
+        if self._debug_info or self.build_id is None or self.image.in_shared_cache:
+            return None
+        found = list(dsyms_for(self._text_mapping, self._surroundings.locator, self._surroundings.memory.arch))
+        own = next((dsym for dsym in found if dsym.uuid == self.build_id), None)
+        if found and own is None:
+            self.warn(f"{found[0].path} is not used: it is the debug information of a different build")
+        return own
+
+    @cached_property
+    def _sources(self) -> Sources | None:
+        with self._reporting("source lines"):
+            if self._dsym and (table := self._dsym.section(".debug_line")):
+                return Sources(self._dsym, table, lambda: None)
+        return None
 
     def unwind_section(self, kind: str) -> Section | None:
         section = self.image.text_sections.get(f"__{kind}")
@@ -106,28 +133,30 @@ class MachOModule(Module):
         address = section.start + self.bias
         return Section(address, section.size, reader_from(self._surroundings.memory.read, address))
 
+    def constant_segment_at(self, address: int) -> Segment | None:
+        """One that cannot have changed: dyld rewrites the pointers in the others as it loads them."""
+        segments = (segment for segment in self.image.segments.values() if "w" not in segment.permissions)
+        return next((one for one in segments if 0 <= address - self.bias - one.address < one.file_size), None)
+
     def read_from_file(self, address: int, size: int, maybe_changed: bool) -> bytes | None:
-        """Only for pages that cannot have changed: dyld rewrites the pointers in the others as it loads them."""
-        for segment in self.image.segments.values():
-            offset = address - self.bias - segment.address
-            if segment.writable or not 0 <= offset < segment.file_size:
-                continue
-            if self._file is None:
-                raise ReadError.at(address, f"this build of {self.path} is needed, but was not found", HOW_TO_SUPPLY)
-            # The last page of __LINKEDIT goes past the end of the file.
-            return self._file(segment.offset + offset, min(size, segment.file_size - offset)).ljust(size, b"\0")
-        return None
+        segment = self.constant_segment_at(address)
+        if segment is None:
+            return None
+        if self._file is None:
+            raise ReadError.at(address, f"this build of {self.path} is needed, but was not found", HOW_TO_SUPPLY)
+        offset = address - self.bias - segment.address
+        # The last page of __LINKEDIT goes past the end of the file.
+        return self._file(segment.offset + offset, min(size, segment.file_size - offset)).ljust(size, b"\0")
 
     @cached_property
     def _file(self) -> Read | None:
         """The load commands hold the UUID, and the place of every table, which `strip` changes."""
         if self.image.in_shared_cache:
             return None
-        for file in self._surroundings.locator.candidates(self._text_mapping):
-            with suppress(TargetError):
-                for read in slices(file.read, MACH_CPU_TYPES[self._surroundings.memory.arch.name]):
-                    if Image(read).commands == self.image.commands:
-                        return read
+        files = self._surroundings.locator.candidates(self._text_mapping)
+        for _, read, image in images_in(files, self._surroundings.memory.arch):
+            if image.commands == self.image.commands:
+                return read
         self.warn(f"this build of {self.path} is needed, but was not found; {HOW_TO_SUPPLY}")
         return None
 
@@ -141,7 +170,10 @@ class MachOModule(Module):
 
 
 def find_macho_modules(
-    segments: Sequence[MemoryRange], surroundings: Surroundings, known: Iterable[Module], debug_info: DebugInfo | None
+    segments: Sequence[MemoryRange],
+    surroundings: Surroundings,
+    known: Iterable[Module],
+    module_class: Callable[[MemoryRange, int, Surroundings], MachOModule],
 ) -> Iterator[Module]:
     """`segments` are sorted, and the one that begins with an image's header has offset 0."""
     earlier = {module.start: module for module in known if isinstance(module, MachOModule)}
@@ -151,5 +183,5 @@ def find_macho_modules(
             end = text.end
             while following.get((text.path, end), end) > end:
                 end = following[text.path, end]
-            module, old = MachOModule(text, end, surroundings, debug_info), earlier.get(text.start)
+            module, old = module_class(text, end, surroundings), earlier.get(text.start)
             yield old if old and (old.path, old.end) == (module.path, end) else module

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from dbgplugin.formats.structures import Section
 from dbgplugin.model.debug_info import InlinedCall, SourceLine, Symbol
 from dbgplugin.model.errors import TargetError
+
+if TYPE_CHECKING:
+    from dbgplugin.process.sources import Sources
 
 DELETED = " (deleted)"
 MAX_MODULE_WARNINGS = 20
@@ -49,9 +53,9 @@ class Module(ABC):
     def address_of(self, name: str) -> int | None:
         """Where an exported symbol is. A TargetError means that the tables could not be read, and says why."""
 
-    @abstractmethod
     def symbol_at(self, address: int) -> Symbol | None:
         """The function or variable that covers this address; never one that merely comes before it."""
+        return None
 
     @abstractmethod
     def unwind_section(self, kind: str) -> Section | None:
@@ -70,17 +74,27 @@ class Module(ABC):
         """Part of a page that the target lacks, if the module's file can stand in for it."""
         return None
 
+    @property
+    def _sources(self) -> Sources | None:
+        return None
+
     def line_at(self, address: int) -> SourceLine | None:
         """In the innermost function, where some are inlined."""
+        with self._reporting("source lines"):
+            return self._sources.lines.at(address - self.bias) if self._sources else None
         return None
 
     def inlines_at(self, address: int) -> tuple[InlinedCall, ...] | None:
         """Innermost first; None where that cannot be told."""
+        with self._reporting("inlined functions"):
+            return self._sources.inlines_at(address - self.bias) if self._sources else None
         return None
 
     @property
     def inlines_are_cheap(self) -> bool:
         """Whether `inlines_at` may be asked about every frame of every thread."""
+        with self._reporting("inlined functions"):
+            return bool(self._sources and self._sources.is_small)
         return False
 
     def __repr__(self) -> str:

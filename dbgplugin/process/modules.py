@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.model.errors import TargetError
@@ -46,11 +47,24 @@ def current_modules(
         return known
     surroundings.locator.forget_folders()
     if target.arch.os == "darwin":
-        from dbgplugin.process.macho_module import find_macho_modules
+        return Modules(_find_macho_modules(target, files, surroundings, unchanged), files)
+    module_class: Callable[[MemoryRange, int, Surroundings], ElfModule] = ElfModule
+    if target.kept_facts:
+        from dbgplugin.process.remembering import RememberingElfModule
 
-        return Modules(find_macho_modules(files, surroundings, unchanged, getattr(target, "debug_info", None)), files)
-    module_class: Callable[..., ElfModule] = getattr(target, "module_class", ElfModule)
+        module_class = partial(RememberingElfModule, target.kept_facts)
     return Modules(find_elf_modules(files, surroundings, unchanged, module_class), files)
+
+
+def _find_macho_modules(
+    target: Target, files: Sequence[MemoryRange], surroundings: Surroundings, known: Iterable[Module]
+) -> Iterator[Module]:
+    from dbgplugin.process.macho_module import MachOModule, find_macho_modules
+    from dbgplugin.process.remembering import RememberingMachOModule
+
+    if target.kept_facts:
+        return find_macho_modules(files, surroundings, known, partial(RememberingMachOModule, target.kept_facts))
+    return find_macho_modules(files, surroundings, known, partial(MachOModule, debug_info=target.debug_info))
 
 
 def find_elf_modules(

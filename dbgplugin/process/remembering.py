@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 from dbgplugin.formats.structures import Section
 from dbgplugin.model.debug_info import FileFacts, InlinedCall, KeptFacts, SourceLine, Symbol, UnwindTable
 from dbgplugin.model.errors import ReadError
-from dbgplugin.model.target import MemoryRange
 from dbgplugin.process.elf_module import ElfModule
-from dbgplugin.process.surroundings import Surroundings
+from dbgplugin.process.macho_module import MachOModule
+from dbgplugin.process.module import Module
 
 _PIECE = 4096
 
 
-class RememberingModule(ElfModule):
+class _Remembering(Module):
     """Notes what its files say, and asks them only what it has no note of: it both fills and reads a slim core."""
 
-    def __init__(self, kept: KeptFacts, first: MemoryRange, end: int, surroundings: Surroundings) -> None:
-        super().__init__(first, end, surroundings)
+    def __init__(self, kept: KeptFacts, *arguments: Any) -> None:
+        super().__init__(*arguments)
         self._needs_files = kept.needs_files
         self._facts = kept.modules.setdefault(self.start, FileFacts())
 
@@ -52,6 +53,12 @@ class RememberingModule(ElfModule):
             self._facts.addresses[name] = address
         return self._facts.addresses.get(name)
 
+
+class RememberingMachOModule(_Remembering, MachOModule):
+    pass
+
+
+class RememberingElfModule(_Remembering, ElfModule):
     def unwind_section(self, kind: str) -> Section | None:
         section, table = super().unwind_section(kind), self._facts.tables.get(kind)
         if section:

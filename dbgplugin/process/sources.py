@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from dbgplugin.formats.dwarf.lines import LineFinder
-from dbgplugin.formats.elf.file import ElfFile
+from dbgplugin.formats.structures import DebugFile, Section
 from dbgplugin.model.debug_info import InlinedCall
 from dbgplugin.model.errors import ReadError
 
@@ -22,15 +22,15 @@ _MAY_DEFINE_INLINED_CALL = re.compile(rb"\x1d[\0\1]")  # in .debug_abbrev: the t
 class Sources:
     """Addresses are the linker's."""
 
-    def __init__(self, image: ElfFile, find_shared: Callable[[], ElfFile | None]) -> None:
+    def __init__(self, image: DebugFile, table: Section, find_shared: Callable[[], DebugFile | None]) -> None:
         self._image = image
         self._find_shared = find_shared
-        self.lines = LineFinder(image)
+        self.lines = LineFinder(image, table)
 
     @cached_property
     def is_small(self) -> bool:
-        section = self._image.sections.get(".debug_info")
-        return section is not None and self._image.reader(section)[1] <= CHEAP_DEBUG_INFO
+        section = self._image.section(".debug_info")
+        return section is not None and section.size <= CHEAP_DEBUG_INFO
 
     def inlines_at(self, address: int) -> tuple[InlinedCall, ...]:
         return self._inlines.at(address) if self._inlines else ()
@@ -38,11 +38,11 @@ class Sources:
     @cached_property
     def _inlines(self) -> InlineFinder | None:
         """Importing pyelftools takes a third as long as a whole walk, so not for a library that inlines nothing."""
-        image = self._image
-        if ".debug_info" not in image.sections:
+        image, kinds = self._image, self._image.section(".debug_abbrev")
+        if kinds is None or image.section(".debug_info") is None:
             raise ReadError(f"{image.path} has no .debug_info")
-        is_whole = self.is_small and ".debug_addr" not in image.sections  # which the skeleton of split DWARF has
-        if is_whole and not _MAY_DEFINE_INLINED_CALL.search(image.contents(".debug_abbrev") or b""):
+        is_whole = self.is_small and not image.section(".debug_addr")  # which the skeleton of split DWARF has
+        if is_whole and not _MAY_DEFINE_INLINED_CALL.search(kinds.read(0, min(kinds.size, CHEAP_DEBUG_INFO))):
             return None
         try:
             from dbgplugin.formats.dwarf.inlines import InlineFinder

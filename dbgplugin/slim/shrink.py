@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 from dbgplugin.formats.elf.headers import Note
 from dbgplugin.model.debug_info import KeptFacts
 from dbgplugin.model.options import MODES, WalkOptions
 from dbgplugin.process.process import Process
-from dbgplugin.process.remembering import RememberingModule
-from dbgplugin.slim import extras
+from dbgplugin.slim import extras, macho_writer
 from dbgplugin.slim.recording import RecordingMemory, merged
 from dbgplugin.slim.stacks import live_ranges
 from dbgplugin.slim.writer import write_core
+from dbgplugin.targets.core.core_file import Core
 from dbgplugin.targets.core.elf_core import ElfCore
+from dbgplugin.targets.core.macho_core import MachOCore
 from dbgplugin.targets.core.notes import NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, NT_SIGINFO, SLIM_NOTE
 from dbgplugin.targets.core.slim_core import SlimCore
 from dbgplugin.targets.core.slim_note import SlimNote
@@ -28,13 +28,15 @@ _KEPT_NOTES = (NT_PRSTATUS, NT_PRPSINFO, NT_SIGINFO, NT_AUXV, NT_FILE, _NT_ARM_T
 _ARGUMENTS_SIZE = 80
 
 
-def shrink(core: ElfCore, file: BinaryIO, options: WalkOptions) -> list[str]:
+def shrink(core: Core, file: BinaryIO, options: WalkOptions) -> list[str]:
     """Writes a core that walks the same with these options, in any mode. Gives the warnings of the walk."""
     modules = core.note.modules if isinstance(core, SlimCore) else {}
-    core.module_class = partial(RememberingModule, KeptFacts(modules, needs_files=not modules))
+    core.kept_facts = KeptFacts(modules, needs_files=not modules)
     process = Process(core, core.search, RecordingMemory)
-    memory = cast(RecordingMemory, process.memory)
-    session = Session(core, core.search, process)
+    memory = process.memory
+    assert isinstance(memory, RecordingMemory)
+    session, auxv = Session(core, core.search, process), core.notes.auxv if isinstance(core, ElfCore) else {}
+    options = replace(options, inlines=True)
     walk = session.walk(options)
     warnings = list(dict.fromkeys([*core.warnings, *walk.warnings]))
     for mode in MODES:
@@ -42,16 +44,23 @@ def shrink(core: ElfCore, file: BinaryIO, options: WalkOptions) -> list[str]:
             session.walk(replace(options, mode=mode))
 
     for stack in walk.threads:
-        for start, end in merged(live_ranges(session, stack, core.notes.auxv)) if stack.tid is not None else ():
+        for start, end in merged(live_ranges(session, stack, auxv)) if stack.tid is not None else ():
             memory.keep(start, end)
     if session.jvm:
         extras.keep_jvm_metadata(memory, session.jvm, {frame.site for s in walk.threads for frame in s.frames})
-    extras.keep_modules(memory, process, core.notes.auxv)
-    extras.keep_constant_pages(memory, process)
+    if isinstance(core, ElfCore):
+        extras.keep_modules(memory, process, auxv)
+        extras.keep_constant_pages(memory, process)
+    else:
+        macho_writer.keep_images(memory, process)
 
     held = memory.ranges()
-    note = SlimNote(held, list(core.mappings()), modules, warnings)
-    write_core(file, core.header, [*_kept_notes(core), Note(*SLIM_NOTE, note.encode())], held, process)
+    note = SlimNote(held, list(core.mappings()), modules, warnings).encode()
+    if isinstance(core, ElfCore):
+        write_core(file, core.header, [*_kept_notes(core), Note(*SLIM_NOTE, note)], held, process)
+    else:
+        assert isinstance(core, MachOCore)
+        macho_writer.write_core(file, core, note, held, process)
     return warnings
 
 

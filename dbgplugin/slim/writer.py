@@ -28,17 +28,21 @@ class _Load:
 def write_core(
     file: BinaryIO, header: elf.Header, notes: Iterable[elf.Note], held: Sequence[tuple[int, int]], process: Process
 ) -> None:
-    loads = _loads(held, process)
+    loads = loads_for(held, process)
     packed_notes = b"".join(_note(header, note) for note in notes)
     head = _file_header(header, 1 + len(loads))
     notes_at = len(head) + (1 + len(loads)) * len(_segment(header, 0, 0, 0, 0, 0))
     file.write(head)
     file.write(_segment(header, elf.PT_NOTE, elf.PF_R, notes_at, 0, len(packed_notes)))
-    offset = loads_at = _aligned(notes_at + len(packed_notes))
+    offset = loads_at = aligned(notes_at + len(packed_notes))
     for load in loads:
         file.write(_segment(header, elf.PT_LOAD, load.flags, offset, load.start, load.end - load.start))
         offset += load.end - load.start
     file.write(packed_notes.ljust(loads_at - notes_at, b"\0"))
+    write_loads(file, loads, process)
+
+
+def write_loads(file: BinaryIO, loads: Iterable[_Load], process: Process) -> None:
     for load in loads:
         at = load.start
         for start, end in load.held:
@@ -48,22 +52,22 @@ def write_core(
         file.write(_FILLER * (load.end - at))
 
 
-def _aligned(value: int) -> int:
+def aligned(value: int) -> int:
     return -(-value & -_BLOCK)
 
 
-def _loads(held: Sequence[tuple[int, int]], process: Process) -> list[_Load]:
+def loads_for(held: Sequence[tuple[int, int]], process: Process) -> list[_Load]:
     """No segment spans two mappings, so that each has its own permissions."""
     loads: list[_Load] = []
     for start, end in held:
         while start < end:
             mapping = process.mapping_at(start)
-            stop = min(end, _aligned(mapping.end)) if mapping else end
+            stop = min(end, aligned(mapping.end)) if mapping else end
             is_new_mapping = mapping is not None and bool(loads) and loads[-1].end <= mapping.start
             if not loads or start & -_BLOCK > loads[-1].end or is_new_mapping:
                 flags = elf.PF_R | (elf.PF_X if mapping and mapping.executable else elf.PF_W)
                 loads.append(_Load(start & -_BLOCK, 0, flags))
-            loads[-1].end = _aligned(stop)
+            loads[-1].end = aligned(stop)
             loads[-1].held.append((start, stop))
             start = stop
     return loads

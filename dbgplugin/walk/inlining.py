@@ -35,7 +35,9 @@ def add_inlines(process: Process, walk: Walk, options: WalkOptions) -> None:
     whole = walk.unabridged or walk
     for crash in filter(None, (whole.crash, *whole.other_crashes)):
         stacks = [stack for one in (walk.unabridged, walk) if one for stack in one.threads if stack.tid == crash.tid]
-        faulting = stacks[0].frames[crash.frame].site.module if crash.frame is not None else None
+        # A signal that was sent only ever stops a thread in a system call.
+        has_fault = crash.frame is not None and crash.address is not None
+        faulting = stacks[0].frames[crash.frame or 0].site.module if has_fault else None
         bystanders = {module for module in process.modules if _RUNTIME.match(module.name) and module.name != faulting}
         for stack in stacks:
             read(stack, () if options.inlines or options.explains else bystanders)

@@ -9,8 +9,8 @@ from dbgplugin.formats.demangle import demangle
 from dbgplugin.formats.dwarf.lines import LineFinder
 from dbgplugin.formats.dwarf.outline import Code
 from dbgplugin.formats.dwarf.units import Units
-from dbgplugin.formats.elf.file import ElfFile
 from dbgplugin.formats.elf.symbols import MAX_SYMBOL_NAME
+from dbgplugin.formats.structures import DebugFile
 from dbgplugin.model.debug_info import InlinedCall
 from dbgplugin.model.errors import CorruptError, ReadError, TargetError
 
@@ -21,7 +21,7 @@ _SPLIT = ("DW_AT_dwo_name", "DW_AT_GNU_dwo_name")
 
 
 class InlineFinder:
-    def __init__(self, image: ElfFile, shared: ElfFile | None, lines: LineFinder) -> None:
+    def __init__(self, image: DebugFile, shared: DebugFile | None, lines: LineFinder) -> None:
         self._units = Units(image, Units(shared) if shared else None)
         self._lines = lines
         self._ranges: dict[int, list[tuple[int, int]]] = {}

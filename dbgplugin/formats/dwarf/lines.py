@@ -9,11 +9,11 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
+from struct import Struct
 
 from dbgplugin.formats.dwarf.cursor import Cursor
-from dbgplugin.formats.elf.file import ElfFile
-from dbgplugin.formats.elf.headers import Header
 from dbgplugin.formats.elf.symbols import string_at
+from dbgplugin.formats.structures import DebugFile, Section
 from dbgplugin.model.debug_info import SourceLine
 from dbgplugin.model.errors import CorruptError
 
@@ -33,9 +33,9 @@ _FORM_SIZES = {0x0B: 1, 0x05: 2, 0x06: 4, 0x07: 8, 0x1E: 16}
 class _Unit:
     """One compilation's header, and its program."""
 
-    def __init__(self, data: bytes, header: Header) -> None:
-        self._byte_order = header.byte_order
-        self._data = cursor = Cursor(data, header.byte_order, header.word_size)
+    def __init__(self, data: bytes, image: DebugFile) -> None:
+        self._byte_order = image.byte_order
+        self._data = cursor = Cursor(data, image.byte_order, image.word_size)
         _, self._offset_size = cursor.unit_length()
         self._version = cursor.unsigned(2)
         if self._version >= 5:
@@ -166,15 +166,11 @@ class _Unit:
 
 
 class LineFinder:
-    def __init__(self, image: ElfFile) -> None:
+    def __init__(self, image: DebugFile, table: Section) -> None:
         self._image = image
-        self._read, self._size = image.reader(image.sections[".debug_line"])
-        self._set_address = bytes([0, image.header.word_size + 1]) + _SET_ADDRESS
-        self._strings = {
-            name: image.reader(image.sections[name])
-            for name in (".debug_str", ".debug_line_str")
-            if name in image.sections
-        }
+        _, self._size, self._read = table
+        self._set_address = bytes([0, image.word_size + 1]) + _SET_ADDRESS
+        self._strings = {name: image.section(name) for name in (".debug_str", ".debug_line_str")}
         self._unit_offsets = [0]  # and the end of the last
         self._starts: list[tuple[int, int]] = []  # each address that is set, and the offset of that instruction
         for offset in range(0, self._size, _PIECE):
@@ -184,8 +180,8 @@ class LineFinder:
         self._find, self._unit = lru_cache(1)(self._search), lru_cache(1)(self._read_unit)
 
     def _index(self, offset: int, piece: bytes) -> None:
-        header, units = self._image.header, self._unit_offsets
-        short, long, word = header.layout("I"), header.layout("4xQ"), header.layout("3xP")
+        units, address_code = self._unit_offsets, "3xQ" if self._image.word_size == 8 else "3xI"
+        short, long, word = (Struct(self._image.byte_order + codes) for codes in ("I", "4xQ", address_code))
         while 0 <= (at := units[-1] - offset) <= len(piece) - long.size:
             (length,) = short.unpack_from(piece, at)
             size = short.size + length if length != 0xFFFFFFFF else long.size + long.unpack_from(piece, at)[0]
@@ -228,7 +224,7 @@ class LineFinder:
             raise CorruptError("a line table is cut short")
         if end - start > MAX_LINE_UNIT:
             raise CorruptError(f"a line table is larger than {MAX_LINE_UNIT} bytes")
-        return _Unit(self._read(start, end - start), self._image.header)
+        return _Unit(self._read(start, end - start), self._image)
 
     def _source_line(self, unit: _Unit, file: int, line: int) -> SourceLine | None:
         name = self._file_name(unit, file)
@@ -240,5 +236,5 @@ class LineFinder:
         name = unit.files[index]
         if isinstance(name, bytes):
             return name.decode(errors="replace").rpartition("/")[2]
-        section, offset = name
-        return string_at(*self._strings[section], offset).rpartition("/")[2] if section in self._strings else ""
+        section, offset = self._strings[name[0]], name[1]
+        return string_at(section.read, section.size, offset).rpartition("/")[2] if section else ""

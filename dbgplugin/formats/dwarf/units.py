@@ -12,8 +12,8 @@ from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFI
 
 from dbgplugin.formats.dwarf.cursor import Cursor
 from dbgplugin.formats.dwarf.outline import Outline, outline, read_shapes
-from dbgplugin.formats.elf.file import ElfFile
 from dbgplugin.formats.files import Read
+from dbgplugin.formats.structures import DebugFile
 from dbgplugin.model.errors import CorruptError
 
 MAX_UNIT = 256 << 20
@@ -50,17 +50,17 @@ class _Stream(io.RawIOBase):
 
 
 class Units:
-    def __init__(self, image: ElfFile, shared: Units | None = None) -> None:
+    def __init__(self, image: DebugFile, shared: Units | None = None) -> None:
         """`shared` is the file into which dwz has moved entries and strings."""
         self.shared = shared
-        self._header = header = image.header
-        found = {name: image.sections.get(f".debug_{name}") for name in _READ}
-        self._sections = {name: image.reader(section) for name, section in found.items() if section}
+        self._image = image
+        found = {name: image.section(f".debug_{name}") for name in _READ}
+        self._sections = {name: (section.read, section.size) for name, section in found.items() if section}
         sections: dict[str, Any] = {f"debug_{name}_sec": None for name in (*_READ, *_UNREAD)}
         for name, (read, size) in self._sections.items():
             stream = io.BufferedReader(_Stream(read, size))
             sections[f"debug_{name}_sec"] = DebugSectionDescriptor(stream, name, 0, size, 0)
-        config = DwarfConfig(header.byte_order == "<", "", header.word_size)
+        config = DwarfConfig(image.byte_order == "<", "", image.word_size)
         make: Callable[..., Any] = DWARFInfo
         self.dwarf = make(config, eh_frame_sec=None, gnu_debugaltlink_sec=None, **sections)
         self.dwarf.supplementary_dwarfinfo = shared and shared.dwarf
@@ -119,4 +119,4 @@ class Units:
 
     def _cursor(self, section: str, start: int, most: int) -> Cursor:
         read, size = self._sections[section]
-        return Cursor(read(start, min(most, size - start)), self._header.byte_order, self._header.word_size)
+        return Cursor(read(start, min(most, size - start)), self._image.byte_order, self._image.word_size)

@@ -7,6 +7,7 @@ from struct import Struct
 
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.files import Read
+from dbgplugin.formats.structures import Section
 from dbgplugin.model.errors import CorruptError, TargetError, attempt
 
 MAX_SECTION_SIZE = 1 << 30
@@ -63,6 +64,21 @@ class ElfFile:
             if section.type != _SHT_NOBITS and section.size:
                 sections[name] = section
         return sections
+
+    @property
+    def byte_order(self) -> str:
+        return self.header.byte_order
+
+    @property
+    def word_size(self) -> int:
+        return self.header.word_size
+
+    def section(self, name: str) -> Section | None:
+        """Expanded, and with no address: for those that are not loaded."""
+        if name not in self.sections:
+            return None
+        read, size = self.reader(self.sections[name])
+        return Section(0, size, read)
 
     def contents(self, name: str) -> bytes | None:
         section = self.sections.get(name)

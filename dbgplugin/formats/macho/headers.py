@@ -11,12 +11,13 @@ from dbgplugin.formats.files import Read
 from dbgplugin.model.errors import CorruptError
 
 MAGIC = b"\xcf\xfa\xed\xfe"
+MH_CORE, MH_DYLINKER, _MH_DSYM = 4, 7, 10
 MAX_COMMANDS_SIZE = 1 << 20
 MAX_SLICES = 64
-_HEADER = Struct("<4sI8xIII4x")
+_HEADER = Struct("<4sI4xIIII4x")
 _COMMAND = Struct("<II")
 _SEGMENT = Struct("<8x16sQQQQ4xII4x")
-_SECTION = Struct("<16s16xQQ32x")
+_SECTION = Struct("<16s16xQQI28x")
 _TWO_TABLES = Struct("<8xIIII")
 _TABLE = Struct("<8xII")
 _LAST_TABLE_OF_DYLD_INFO = Struct("<40xII")
@@ -25,7 +26,7 @@ _LC_SYMTAB, _LC_SEGMENT_64, _LC_UUID, _LC_DYLD_INFO = 0x2, 0x19, 0x1B, 0x22
 _LC_FUNCTION_STARTS, _LC_DYLD_EXPORTS_TRIE = 0x26, 0x33
 _LC_REQ_DYLD = 0x80000000
 _MH_DYLIB_IN_CACHE = 0x80000000
-_VM_PROT_WRITE = 2
+_LC_ID_DYLIB = 0xD
 SYMBOL_SIZE = 16
 
 
@@ -34,7 +35,7 @@ class Segment(NamedTuple):
     size: int
     offset: int
     file_size: int
-    writable: bool
+    permissions: str  # as it is loaded, such as r-x
 
 
 class Extent(NamedTuple):
@@ -48,14 +49,20 @@ class Extent(NamedTuple):
 class Image:
     """Addresses are the linker's. Tables are given by file offset, and lie in the segment __LINKEDIT."""
 
+    HEADER_SIZE = _HEADER.size
+
     def __init__(self, read: Read) -> None:
-        magic, self.cpu_type, count, size, flags = _HEADER.unpack(read(0, _HEADER.size))
+        magic, self.cpu_type, kind, count, size, flags = _HEADER.unpack(read(0, _HEADER.size))
         if magic != MAGIC:
             raise CorruptError("its header is not that of a 64-bit Mach-O image")
         if size > MAX_COMMANDS_SIZE:
             raise CorruptError(f"its load commands are longer than {MAX_COMMANDS_SIZE} bytes")
         self.in_shared_cache = bool(flags & _MH_DYLIB_IN_CACHE)
+        self.has_code = kind != _MH_DSYM
         self.uuid: str | None = None
+        self.install_name: str | None = None
+        self.image_list: int | None = None  # dyld's record of what it has loaded
+        self.debug_sections: dict[str, Extent] = {}  # by file offset
         self.segments: dict[str, Segment] = {}
         self.text_sections: dict[str, Extent] = {}
         self.symbols = self.strings = self.exports = self.function_starts = Extent()
@@ -72,10 +79,17 @@ class Image:
     def _take(self, kind: int, command: bytes) -> None:
         if kind == _LC_SEGMENT_64:
             name, address, size, offset, file_size, protection, count = _SEGMENT.unpack_from(command)
-            self.segments[_text(name)] = Segment(address, size, offset, file_size, bool(protection & _VM_PROT_WRITE))
-            for index in range(count if _text(name) == "__TEXT" else 0):
-                section, address, size = _SECTION.unpack_from(command, _SEGMENT.size + index * _SECTION.size)
-                self.text_sections[_text(section)] = Extent(address, size)
+            self.segments[_text(name)] = Segment(address, size, offset, file_size, permissions(protection))
+            for index in range(count):
+                section, address, size, offset = _SECTION.unpack_from(command, _SEGMENT.size + index * _SECTION.size)
+                if _text(name) == "__TEXT":
+                    self.text_sections[_text(section)] = Extent(address, size)
+                elif _text(name) == "__DWARF":
+                    self.debug_sections[_text(section)] = Extent(offset, size)
+                elif section == b"__all_image_info":
+                    self.image_list = address
+        elif kind == _LC_ID_DYLIB:
+            self.install_name = _text(command[_TABLE.unpack_from(command)[0] :])
         elif kind == _LC_SYMTAB:
             symbols, count, strings, size = _TWO_TABLES.unpack_from(command)
             self.symbols, self.strings = Extent(symbols, count * SYMBOL_SIZE), Extent(strings, size)
@@ -87,6 +101,15 @@ class Image:
             self.exports = Extent(*_TABLE.unpack_from(command))
         elif kind == _LC_FUNCTION_STARTS:
             self.function_starts = Extent(*_TABLE.unpack_from(command))
+
+
+def kind_of(head: bytes) -> int | None:
+    """The type of file, if these bytes begin a 64-bit Mach-O one."""
+    return int.from_bytes(head[12:16], "little") if head.startswith(MAGIC) else None
+
+
+def permissions(protection: int) -> str:
+    return ("---", "r--", "-w-", "rw-", "--x", "r-x", "-wx", "rwx")[protection & 7]
 
 
 def slices(read: Read, cpu_type: int) -> Iterator[Read]:

@@ -42,9 +42,9 @@ def core_in(bundle: Bundle, progress: bool) -> Iterator[ElfCore]:
         refuse_unless_core(path, file.head(HEAD_SIZE))
         core = ElfCore(file, search)
         if SLIM_NOTE in core.notes.others:
-            from dbgplugin.targets.core.slim_core import SlimCore
+            from dbgplugin.targets.core.slim_core import SlimElfCore
 
-            core = SlimCore(file, search)
+            core = SlimElfCore(file, search)
         core.warnings[:0] = [
             f"{bundle.shown(cause)}; what could be read is used, but {_GET_SOUND_COPY}" for cause in harm
         ]

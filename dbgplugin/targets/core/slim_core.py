@@ -4,28 +4,26 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from functools import partial
 
 from dbgplugin.formats.files import File
 from dbgplugin.model.debug_info import KeptFacts
 from dbgplugin.model.errors import CutOffError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.target import MemoryRange
-from dbgplugin.process.remembering import RememberingModule
+from dbgplugin.targets.core.core_file import Core
 from dbgplugin.targets.core.elf_core import ElfCore
-from dbgplugin.targets.core.notes import SLIM_NOTE
+from dbgplugin.targets.core.macho_core import MachOCore
 from dbgplugin.targets.core.slim_note import SlimNote
 
 _LEFT_OUT = "the slim core leaves it out"
 
 
-class SlimCore(ElfCore):
+class SlimCore(Core):
     def __init__(self, file: File, search: FileSearch) -> None:
         super().__init__(file, search)
-        self.note = SlimNote.decode(self.notes.others[SLIM_NOTE], file.path)
+        self.note = SlimNote.decode(self.slim_note or b"", file.path)
         self.warnings += self.note.warnings
         self.kept_facts = KeptFacts(self.note.modules, needs_files=False)
-        self.module_class = partial(RememberingModule, self.kept_facts)
         self._held_starts = [start for start, _ in self.note.held]
 
     def read(self, address: int, size: int) -> bytes:
@@ -37,3 +35,11 @@ class SlimCore(ElfCore):
 
     def mappings(self) -> Sequence[MemoryRange]:
         return self.note.mappings
+
+
+class SlimElfCore(SlimCore, ElfCore):
+    pass
+
+
+class SlimMachOCore(SlimCore, MachOCore):
+    pass

@@ -34,6 +34,7 @@ def save(machine, stem):
         "ranges": ranges,
         "threads": [(thread.id, machine.registers(thread)) for thread in machine.threads],
         "stopped": machine.current.id,
+        "dyld": next(str(image.file) for image in images if image.file.name == "dyld"),
         "images": [
             {"path": i.path, "uuid": jdks.uuid(i.file), "start": i.start, "slide": i.slide, "segments": i.segments}
             for i in images
@@ -46,8 +47,9 @@ class Snapshot:
     def __init__(self, stem):
         state = json.loads(stem.with_suffix(".json").read_text())
         self.cpu, self.ranges, self.images, self.stopped = map(state.get, ("cpu", "ranges", "images", "stopped"))
+        self.dyld_file = state["dyld"]
         self.threads = dict(state["threads"])
-        self._memory = stem.with_suffix(".memory")
+        self.memory_file = stem.with_suffix(".memory")
         self._starts = [part["address"] for part in self.ranges]
 
     def read(self, address, size):
@@ -55,13 +57,13 @@ class Snapshot:
         part = self.ranges[bisect_right(self._starts, address) - 1]
         if not 0 <= address - part["address"] < part["size"]:
             return b""
-        with self._memory.open("rb") as file:
+        with self.memory_file.open("rb") as file:
             file.seek(part["offset"] + address - part["address"])
             return file.read(min(size, part["address"] + part["size"] - address))
 
     def write_core(self, path, kept=lambda part: part["size"], rename=lambda path: path, thread_ids=True):
         """With the notes of lldb's `process save-core`. `kept` says how much of each range it holds."""
-        run("cp", "--sparse=always", self._memory, path)
+        run("cp", "--sparse=always", self.memory_file, path)
         commands = [self._thread(values.values()) for values in self.threads.values()]
         for part in filter(kept, self.ranges):
             layout = part["address"], kept(part), part["offset"], kept(part), part["rights"], part["rights"]

@@ -43,7 +43,7 @@ def crashed_zoo(cpu, version, order="jni", flags=()):
     sources = [
         path
         for path in (*here.glob("*.py"), *build.SOURCES.iterdir())
-        if path.stem not in ("debugserver", "stepping", "targets")
+        if path.stem not in ("debugserver", "kernel_core", "stepping", "targets")
     ]
     folder = cached(f"darwin/zoo-{cpu}-{digest(version, order, flags, *ZOO.paths, *sorted(sources))}", make)
     texts = ((folder / name).read_text() for name in ("threads.txt", "hs_err.log"))

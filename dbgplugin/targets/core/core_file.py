@@ -1,0 +1,108 @@
+"""What cores of every format share: memory in segments, some of which may be left out or cut off."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from dbgplugin.formats.files import File
+from dbgplugin.formats.structures import Load
+from dbgplugin.model.debug_info import KeptFacts
+from dbgplugin.model.descriptor import Arch
+from dbgplugin.model.errors import CutOffError, InputError, ReadError, TargetError
+from dbgplugin.model.options import FileSearch
+from dbgplugin.model.target import MemoryRange, OsThread
+
+
+class Core(ABC):
+    """A Target."""
+
+    arch: Arch
+    pid: int | None = None
+    debug_info = None
+    kept_facts: KeptFacts | None = None
+    slim_note: bytes | None = None
+    _threads: Sequence[OsThread]
+    _get_whole_core = "check `ulimit -c`, the free disk space and systemd-coredump's size limits, or copy it again"
+
+    def __init__(self, file: File, search: FileSearch) -> None:
+        self.file = file
+        self.path = file.path  # of the plain core, for a debugger to open
+        self.search = search
+        self.warnings: list[str] = []
+        self.is_cut = False
+
+    def threads(self) -> Sequence[OsThread]:
+        return self._threads
+
+    @abstractmethod
+    def registers(self, tid: int) -> Mapping[int, int]: ...
+
+    @abstractmethod
+    def mappings(self) -> Sequence[MemoryRange]: ...
+
+    def read(self, address: int, size: int) -> bytes:
+        data = self._read_in_segment(address, size)
+        if len(data) == size:
+            return data
+        pieces, done = [data], len(data)
+        while done < size:
+            pieces.append(self._read_in_segment(address + done, size - done))
+            done += len(pieces[-1])
+        return b"".join(pieces)
+
+    def _read_in_segment(self, address: int, size: int) -> bytes:
+        load = self._load_at(address)
+        if load is None:
+            raise ReadError.at(address)
+        held = min(load.file_size, load.memory_size) - (address - load.address)
+        if held <= 0:
+            raise ReadError.at(address, "the core leaves it out")
+        offset, size = load.offset + address - load.address, min(size, held)
+        if offset + size > self.file.size:
+            raise CutOffError.at(address, "the core is truncated")
+        try:
+            return self.file.read(offset, size)
+        except ReadError as error:
+            raise CutOffError.at(address, error.cause) from error
+
+    def _hold(self, loads: Iterable[Load]) -> None:
+        self._loads = sorted(load for load in loads if load.memory_size)
+        self._starts = [load.address for load in self._loads]
+
+    def _load_at(self, address: int) -> Load | None:
+        index = bisect_right(self._starts, address) - 1
+        if index >= 0 and address - self._starts[index] < self._loads[index].memory_size:
+            return self._loads[index]
+        return None
+
+    def _outside(self, files: Sequence[MemoryRange]) -> Iterator[tuple[int, int, Load]]:
+        """The start and end of each part of a segment that none of these sorted mappings covers."""
+        index = 0
+        for load in self._loads:
+            start, end = load.address, load.address + load.memory_size
+            while index < len(files) and files[index].start < end:
+                if start < files[index].start:
+                    yield start, files[index].start, load
+                start = max(start, files[index].end)
+                if start > end:
+                    break
+                index += 1
+            if start < end:
+                yield start, end, load
+
+    def _unreadable(self, error: TargetError) -> InputError:
+        cause = "is truncated within its headers" if isinstance(error, ReadError) else f"is damaged: {error}"
+        return InputError(f"{self.file.path} {cause}", self._get_whole_core)
+
+    def _check_size(self, whole: int, where_threads_are: str) -> None:
+        missing, path = whole - self.file.size, self.file.path
+        self.is_cut = missing > 0
+        truncation = f"truncated: {missing:,} of its {whole:,} bytes ({100 * missing / max(whole, 1):.1f}%) are missing"
+        if not self._threads and self.is_cut:
+            raise InputError(f"{path} is {truncation}, every thread's registers among them", self._get_whole_core)
+        if not self._threads:
+            raise InputError(f"{path} is damaged: its {where_threads_are} describe no thread", "take another core")
+        if self.is_cut:
+            self.warnings.append(f"the core is {truncation}; {self._get_whole_core}")
