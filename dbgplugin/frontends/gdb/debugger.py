@@ -13,6 +13,7 @@ from dbgplugin.commands.debugger import Evaluated
 from dbgplugin.frontends.gdb.hooks import CAN_UNWIND, Unwinder, jni_type
 from dbgplugin.frontends.gdb.sessions import GdbSessions
 from dbgplugin.model.comparison import Backtrace, DebuggerFrame
+from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import InputError, TargetError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.targets.gdb.target import GdbTarget, connection_type, pending_signal, read_registers, tid_of
@@ -109,6 +110,11 @@ class Gdb(GdbSessions):
                 with suppress(TargetError):  # the walk has said why
                     found[tid] = _backtrace(target.select(tid), limit)
         return found
+
+    def disassemble(self, arch: Arch, code: bytes, pc: int) -> str | None:
+        with suppress(gdb.error):
+            return " ".join(str(gdb.selected_inferior().architecture().disassemble(pc)[0]["asm"]).split())
+        return None
 
     def has_process(self) -> bool:
         return bool(gdb.selected_inferior().pid)

@@ -16,6 +16,7 @@ from dbgplugin.frontends.lldb import hooks
 from dbgplugin.frontends.lldb.backtrace import FrameNotes, unaided_frames
 from dbgplugin.frontends.lldb.sessions import LldbSessions
 from dbgplugin.model.comparison import Backtrace
+from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.targets.lldb.target import target_of
@@ -63,6 +64,11 @@ class Lldb(LldbSessions):
         frame, provided = self.context.GetFrame(), self._provided_for(self.context.GetThread())
         ours = provided.ours.get(frame.GetFrameID()) if provided else self.notes.index_of(frame)
         return Selection(self.selected_tid(), frame.GetSP(), ours)
+
+    def disassemble(self, arch: Arch, code: bytes, pc: int) -> str | None:
+        target = self.context.GetTarget()
+        first = target.GetInstructions(target.ResolveLoadAddress(pc), code).GetInstructionAtIndex(0)
+        return f"{first.GetMnemonic(target)} {first.GetOperands(target)}".strip() if first.IsValid() else None
 
     def backtraces(self, limits: Mapping[int, int]) -> dict[int, Backtrace]:
         found = {}
