@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dbgplugin.model.descriptor import Arch, FrameLink, RegisterBlock, SignalLayout
+from dbgplugin.model.descriptor import Arch, FrameLink, RegisterBlock, SignalLayout, SystemCall
 
 FP, LR, SP, PC = 29, 30, 31, 32
 _X0_TO_PC = tuple(range(PC + 1))
@@ -23,6 +23,7 @@ LINUX_AARCH64 = Arch(
     code_pointer_mask=(1 << 48) - 1,  # the kernel maps nothing higher unless a program asks for it
     frame_link=FrameLink(saved_fp=0, return_address=8, caller_sp=None),
     other_names="arm64e?",
+    capstone=("ARM64", "ARM"),
     signal_frame=SignalLayout(
         trampolines=(bytes.fromhex("681180d2 010000d4"),),  # mov x8, #139; svc #0
         system_call_size=4,
@@ -30,6 +31,7 @@ LINUX_AARCH64 = Arch(
         info_offset=0,
     ),
     thread_exits=(bytes.fromhex("a80b80d2 010000d4"),),  # mov x8, #93; svc #0
+    system_call=SystemCall((bytes.fromhex("010000d4"),), (0, 1, 2, 3)),
     elf_machine=183,
     prstatus=RegisterBlock(112, _X0_TO_PC),
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dbgplugin.model.descriptor import Arch, CloneCall, InstructionSets, RegisterBlock, SignalLayout
+from dbgplugin.model.descriptor import Arch, CloneCall, InstructionSets, RegisterBlock, SignalLayout, SystemCall
 
 FP, SP, LR, PC, CPSR = 11, 13, 14, 15, 134
 _R0_TO_CPSR = (*range(PC + 1), CPSR)
@@ -30,6 +30,7 @@ LINUX_ARM = Arch(
     code_pointer_mask=(1 << 32) - 2,
     frame_link=None,  # it differs between compilers, and between the two instruction sets
     other_names="(arm|thumb)v[5-9].*",
+    capstone=("ARM", "ARM"),
     signal_frame=SignalLayout(
         trampolines=_trampolines("ad"),
         system_call_size=4,
@@ -39,6 +40,7 @@ LINUX_ARM = Arch(
     ),
     thread_exits=(bytes.fromhex("4ff00107 00df"), bytes.fromhex("0170a0e3 000000ef")),  # mov r7, #1; svc 0
     clone=CloneCall((bytes.fromhex("4ff07807 00df"), bytes.fromhex("7870a0e3 000000ef")), 0),  # mov r7, #120; svc 0
+    system_call=SystemCall((bytes.fromhex("00df"), bytes.fromhex("000000ef")), (0, 1, 2, 3)),
     elf_machine=40,
     prstatus=RegisterBlock(72, _R0_TO_CPSR),
     frame_registers=(7, FP),

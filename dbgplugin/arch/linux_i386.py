@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dbgplugin.model.descriptor import Arch, CloneCall, FaultRecord, FrameLink, RegisterBlock, SignalLayout
+from dbgplugin.model.descriptor import Arch, CloneCall, FaultRecord, FrameLink, RegisterBlock, SignalLayout, SystemCall
 
 EAX, ECX, EDX, EBX, ESP, EBP, ESI, EDI, EIP = range(9)
 _CONTEXT = (None, None, None, None, EDI, ESI, EBP, ESP, EBX, EDX, ECX, EAX, None, None, EIP)
@@ -42,9 +42,11 @@ LINUX_I386 = Arch(
     frame_link=FrameLink(saved_fp=0, return_address=4, caller_sp=8),
     # mov $173, %eax; int $0x80, and pop %eax; mov $119, %eax; int $0x80
     other_names="i[3-6]86(:intel)?",
+    capstone=("X86", "32"),
     signal_frame=_signal_frame("b8ad000000 cd80", 160, 12, _signal_frame("58 b877000000 cd80", 4, None)),
     # mov $120 or $435, %eax; int $0x80
     clone=CloneCall((bytes.fromhex("b878000000 cd80"), bytes.fromhex("b8b3010000 cd80")), EAX),
+    system_call=SystemCall((bytes.fromhex("cd80"),), (EBX, ECX, EDX, ESI)),
     elf_machine=3,
     prstatus=RegisterBlock(72, (EBX, ECX, EDX, ESI, EDI, EBP, EAX, *[None] * 5, EIP, None, None, ESP)),
 )

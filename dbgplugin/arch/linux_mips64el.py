@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dbgplugin.model.descriptor import Arch, CloneCall, RegisterBlock, SignalLayout
+from dbgplugin.model.descriptor import Arch, CloneCall, RegisterBlock, SignalLayout, SystemCall
 
 GP, SP, FP, RA, PC = 28, 29, 30, 31, 67
 _NAMES = (
@@ -26,6 +26,7 @@ LINUX_MIPS64EL = Arch(
     code_pointer_mask=(1 << 64) - 1,
     frame_link=None,
     other_names="mips:(isa64(r[235])?|octeon.*|loongson.*|gs[24]64e?|4000)",
+    capstone=("MIPS", "MIPS64"),
     signal_frame=SignalLayout(
         trampolines=(bytes.fromhex("5b140224 0c000000"),),  # li v0, 5211; syscall
         system_call_size=4,
@@ -34,6 +35,7 @@ LINUX_MIPS64EL = Arch(
     ),
     thread_exits=(bytes.fromhex("25204000 c2130224 0c000000"),),  # move a0, v0; li v0, 5058; syscall
     clone=CloneCall((bytes.fromhex("bf130224 0c000000"),), 2),  # li v0, 5055; syscall
+    system_call=SystemCall((bytes.fromhex("0c000000"),), (4, 5, 6, 7)),
     elf_machine=8,
     prstatus=RegisterBlock(112, (*range(32), None, None, PC)),
     signal_names=(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from dbgplugin.model.descriptor import Arch, BackChain, RegisterBlock, SignalLayout, Traps
+from dbgplugin.model.descriptor import Arch, BackChain, RegisterBlock, SignalLayout, SystemCall, Traps
 
 SP, LR, CTR, PC = 1, 65, 66, 67
 BACK_CHAIN = 68  # the word at sp, which does the work of a frame pointer
@@ -40,6 +40,7 @@ LINUX_PPC64LE = Arch(
     code_pointer_mask=(1 << 64) - 1,
     frame_link=BackChain(return_address=16),
     other_names="powerpc:common64|powerpc64le",
+    capstone=("PPC", "64"),
     signal_frame=SignalLayout(
         trampolines=(bytes.fromhex("80002138 ac000038 02000044"),),  # addi r1, r1, 128; li r0, 172; sc
         system_call_size=0,  # sp has moved by then, so the offsets hold only at the first instruction
@@ -54,6 +55,7 @@ LINUX_PPC64LE = Arch(
         ),
     ),
     thread_exits=(bytes.fromhex("180041e8 01000038 02000044"),),  # ld r2, 24(r1); li r0, 1; sc
+    system_call=SystemCall((bytes.fromhex("02000044"), bytes.fromhex("01000044")), (3, 4, 5, 6)),
     elf_machine=21,
     prstatus=RegisterBlock(112, _PT_REGS),
     traps=Traps("SIGTRAP", _takes_trap),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dbgplugin.model.descriptor import Arch, BackChain, CloneCall, RegisterBlock, SignalLayout, Traps
+from dbgplugin.model.descriptor import Arch, BackChain, CloneCall, RegisterBlock, SignalLayout, SystemCall, Traps
 
 LINK, SP, PC = 14, 15, 65
 BACK_CHAIN = 100  # the word at sp, which does the work of a frame pointer in Java frames
@@ -27,6 +27,7 @@ LINUX_S390X = Arch(
     code_pointer_mask=(1 << 64) - 1,
     frame_link=BackChain(return_address=112, is_required=False),
     other_names="s390:64-bit",
+    capstone=("SYSZ", "BIG_ENDIAN"),
     signal_frame=SignalLayout(
         trampolines=(bytes.fromhex("0aad"),),  # svc 173
         system_call_size=0,
@@ -36,6 +37,7 @@ LINUX_S390X = Arch(
     ),
     thread_exits=(bytes.fromhex("0a01"),),  # svc 1
     clone=CloneCall((bytes.fromhex("0a78"),), 2),  # svc 120
+    system_call=SystemCall((bytes.fromhex("0a00"), bytes.fromhex("0aee")), (2, 3, 4, 5)),
     elf_machine=22,
     prstatus=RegisterBlock(112, _STATE),
     frame_registers=(11,),

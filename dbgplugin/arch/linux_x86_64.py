@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dbgplugin.model.descriptor import Arch, CloneCall, FaultRecord, FrameLink, RegisterBlock, SignalLayout
+from dbgplugin.model.descriptor import Arch, CloneCall, FaultRecord, FrameLink, RegisterBlock, SignalLayout, SystemCall
 
 RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15, RIP = range(17)
 _NAMES = ("rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", *(f"r{n}" for n in range(8, 16)), "rip")
@@ -23,6 +23,7 @@ LINUX_X86_64 = Arch(
     code_pointer_mask=(1 << 64) - 1,
     frame_link=FrameLink(saved_fp=0, return_address=8, caller_sp=16),
     other_names="i386:x86-64(:intel)?|x86_64h",
+    capstone=("X86", "64"),
     signal_frame=SignalLayout(
         # mov $15, %rax (or %eax); syscall
         trampolines=(bytes.fromhex("48c7c00f000000 0f05"), bytes.fromhex("b80f000000 0f05")),
@@ -44,6 +45,7 @@ LINUX_X86_64 = Arch(
     thread_exits=(bytes.fromhex("89c7 31c0 b03c 0f05"),),
     # mov $56 or $435, %eax; syscall
     clone=CloneCall((bytes.fromhex("b838000000 0f05"), bytes.fromhex("b8b3010000 0f05")), RAX),
+    system_call=SystemCall((bytes.fromhex("0f05"),), (RDI, RSI, RDX, R10)),
     elf_machine=62,
     prstatus=RegisterBlock(
         112, (R15, R14, R13, R12, RBP, RBX, R11, R10, R9, R8, RAX, RCX, RDX, RSI, RDI, None, RIP, None, None, RSP)

@@ -38,6 +38,12 @@ class SignalLayout(NamedTuple):
     plain: SignalLayout | None = None  # for a handler that asks for no siginfo, where that gets a frame without one
 
 
+class SystemCall(NamedTuple):
+    instructions: tuple[bytes, ...]
+    # The registers of the first four. POWER and s390x leave an interrupted call's error in place of the first.
+    arguments: tuple[int, int, int, int]
+
+
 class CloneCall(NamedTuple):
     """The system call that makes a thread."""
 
@@ -94,8 +100,10 @@ class Arch:
     frame_link: FrameLink | BackChain | None  # None where saved registers have no fixed place
     arguments: tuple[int, ...] = ()  # a C function's first four; with none, they follow its return address
     other_names: str = ""  # a pattern for what gdb and lldb call it
+    capstone: tuple[str, str] | None = None  # its names for the family and the mode, without CS_ARCH_ and CS_MODE_
     signal_frame: SignalLayout | None = None
     thread_exits: tuple[bytes, ...] = ()  # the code that a thread's function returns to, where no table marks it
+    system_call: SystemCall | None = None
     clone: CloneCall | None = None
     elf_machine: int | None = None
     prstatus: RegisterBlock | None = None  # in a core's NT_PRSTATUS note
