@@ -1,4 +1,4 @@
-"""Cores of real AArch64 and ppc64le JVMs, read on this machine, against each JVM's thread dump and crash log."""
+"""Cores of real JVMs of other CPUs, read on this machine, against each JVM's thread dump and crash log."""
 
 import shutil
 from functools import cache
@@ -9,8 +9,8 @@ from elftools.elf.elffile import ELFFile
 from dbgplugin.targets.core.opening import open_core
 from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
 from tests.support.debuggers import in_debugger, report_in
-from tests.support.foreign_cores import Run, kernel_cores, user_core
-from tests.support.foreign_jdks import AARCH64_17, AARCH64_25, PPC64LE_17, USUAL
+from tests.support.foreign_cores import Run, host_core, kernel_cores, user_core
+from tests.support.foreign_jdks import AARCH64_17, AARCH64_25, ARM_17, I386_17, I386_21, PPC64LE_17, S390X_17, USUAL
 from tests.support.holdings import dump_bodies, frames_of, our_dump
 from tests.support.matrix import wide
 from tests.support.oracles import hs_err_fault, hs_err_frames, wrong_threads
@@ -27,6 +27,16 @@ CORES = {
     "ppc64le-17-jni": (PPC64LE_17, "kernel", "jni"),
     "ppc64le-17-jni-qemu": (PPC64LE_17, "qemu", "jni"),
     "ppc64le-17-unsafe-qemu": (PPC64LE_17, "qemu", "unsafe"),
+    "s390x-17-jni-qemu": (S390X_17, "qemu", "jni"),
+    "s390x-17-jni": (S390X_17, "kernel", "jni"),
+    "s390x-17-unsafe": (S390X_17, "kernel", "unsafe"),
+    "arm-17-jni-qemu": (ARM_17, "qemu", "jni"),
+    "arm-17-jni": (ARM_17, "kernel", "jni"),
+    "arm-17-unsafe": (ARM_17, "kernel", "unsafe"),
+    "i386-17-jni-qemu": (I386_17, "qemu", "jni"),
+    "i386-17-jni": (I386_17, "host", "jni"),
+    "i386-17-unsafe": (I386_17, "host", "unsafe"),
+    "i386-21-jni": (I386_21, "host", "jni"),
 }
 KERNEL_CORES = [name for name, (_, writer, _) in CORES.items() if writer == "kernel"]
 USUAL_CORES = [name for name, (foreign, *how) in CORES.items() if foreign in USUAL and how == ["qemu", "jni"]]
@@ -42,9 +52,9 @@ jni_crashes = for_cores(*(name for name in CORES if "jni" in name))
 
 def made(name):
     foreign, writer, end = CORES[name]
-    if writer == "qemu":
-        return user_core(foreign, Run(end))
-    return booted(foreign)[end]
+    if writer == "kernel":
+        return booted(foreign)[end]
+    return (user_core if writer == "qemu" else host_core)(foreign, Run(end))
 
 
 def booted(foreign):
@@ -79,6 +89,7 @@ def test_the_crash_is_the_original_fault_in_the_crash_log(name):
     crash, frames = report["crash"], report["threads"][0]["frames"][report["crash"]["frame"] :]
     fault = hs_err_fault(log)
     assert (crash["signal"], crash["address"], frames[0]["pc"]) == (fault["signal"], fault["address"], fault["pc"])
+    assert crash["cause"]["kind"] == "null-pointer"
     logged = hs_err_frames(log, "Java frames" if "jni" in name else "Native frames")
     walked = [frame["method"] for frame in frames if frame.get("method") and frame["kind"] != "inlined"]
     assert walked == [frame["method"] for frame in logged if "method" in frame]
@@ -107,7 +118,7 @@ def test_locks_and_locals(name):
 
 
 @pytest.mark.parametrize("mode", ["vm", "dwarf", "fp"])
-@for_cores("aarch64-25-jni", "ppc64le-17-jni")
+@for_cores("aarch64-25-jni", "ppc64le-17-jni", "s390x-17-jni", "arm-17-jni", "i386-17-jni")
 def test_the_other_modes_give_the_same_java_frames(name, mode):
     report = core_report(made(name).path, *files_of(name), "--mode", mode)
     assert [line for line in wrong_threads(report, made(name).dump) if "unverified-guess" not in line] == []
@@ -118,14 +129,18 @@ def test_a_kernel_core_needs_no_files(name):
     assert places(core_report(made(name).path)) == places(report_of(name))
 
 
-@for_cores(*USUAL_CORES, "aarch64-25-jni", "ppc64le-17-jni", "ppc64le-17-jni-qemu")
+@for_cores(
+    *USUAL_CORES, "aarch64-25-jni", "ppc64le-17-jni", "ppc64le-17-jni-qemu", "s390x-17-jni", "arm-17-jni", "i386-17-jni"
+)
 def test_a_slim_core_walks_the_same(name, tmp_path):
     jstack_walk("slim", made(name).path, *files_of(name), "-o", tmp_path / "slim")
-    assert places(core_report(tmp_path / "slim")) == places(report_of(name))
+    slim, whole = core_report(tmp_path / "slim"), report_of(name)
+    assert places(slim) == places(whole)
+    assert (slim["deadlocks"], slim["crash"]["cause"]) == (whole["deadlocks"], whole["crash"]["cause"])
 
 
 @pytest.mark.parametrize("debugger", ["gdb", "lldb"])
-@for_cores("aarch64-17-unsafe", "aarch64-25-jni", "ppc64le-17-jni")
+@for_cores("aarch64-17-unsafe", "aarch64-25-jni", "ppc64le-17-jni", "s390x-17-jni", "arm-17-jni", "i386-17-jni")
 def test_debuggers_give_the_frames_that_the_shell_does(name, debugger):
     options = {"gdb": program("gdb-multiarch")} if debugger == "gdb" else {}
     command = f"WALK --all --json --sysroot {CORES[name][0].sysroot}"
@@ -134,7 +149,7 @@ def test_debuggers_give_the_frames_that_the_shell_does(name, debugger):
     assert report["crash"] == report_of(name)["crash"]
 
 
-@for_cores("aarch64-25-jni", "ppc64le-17-jni")
+@for_cores("aarch64-25-jni", "ppc64le-17-jni", "s390x-17-jni", "arm-17-jni", "i386-17-jni")
 def test_gdbs_own_backtrace_crosses_java_frames(name):
     commands = f"set sysroot {CORES[name][0].sysroot}", "bt"
     backtrace = in_debugger("gdb", *commands, core=made(name), gdb=program("gdb-multiarch"))[1]
@@ -142,10 +157,10 @@ def test_gdbs_own_backtrace_crosses_java_frames(name):
     assert sorted(wanted, key=backtrace.index) == wanted
 
 
-@pytest.mark.parametrize("foreign", wide(AARCH64_17, AARCH64_25, PPC64LE_17), ids=str)
+@pytest.mark.parametrize("foreign", wide(AARCH64_17, AARCH64_25, PPC64LE_17, S390X_17, ARM_17), ids=str)
 def test_a_crash_in_the_vdso_is_walked_through_functions_without_tables(foreign):
     (thread,) = core_report(booted(foreign)["vdso"].path, "--sysroot", foreign.sysroot)["threads"]
-    assert thread["frames"][0]["module"] == "[vdso]"
+    assert thread["frames"][0]["module"] == ("libc.so.6" if foreign is ARM_17 else "[vdso]")  # ARM's only gets a copy
     own = [frame["symbol"] for frame in thread["frames"] if frame["module"] == "clock_fault"]
     assert own[:3] == ["ask", "with_room", "main"]
     assert thread["complete"]

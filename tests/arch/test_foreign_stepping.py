@@ -1,8 +1,8 @@
-"""Short forms of `python -m tests.other_cpus`: live AArch64 and ppc64le JVMs, stopped at each instruction."""
+"""Short forms of `python -m tests.other_cpus`: live JVMs of other CPUs, stopped at each instruction."""
 
 import pytest
 
-from tests.support.foreign_jdks import AARCH64_17, AARCH64_25, PPC64LE_17
+from tests.support.foreign_jdks import AARCH64_17, AARCH64_25, ARM_17, I386_17, PPC64LE_17, S390X_17
 from tests.support.foreign_stepping import step_through
 from tests.support.stepping import MODES
 
@@ -10,7 +10,9 @@ pytestmark = pytest.mark.wide
 
 
 @pytest.mark.parametrize(
-    ("foreign", "mode"), [(AARCH64_17, "tiered"), (AARCH64_25, "mixed"), (PPC64LE_17, "mixed")], ids=str
+    ("foreign", "mode"),
+    [(AARCH64_17, "tiered"), *((foreign, "mixed") for foreign in (AARCH64_25, PPC64LE_17, S390X_17, ARM_17, I386_17))],
+    ids=str,
 )
 def test_churn_is_right_at_every_step(foreign, mode):
     totals = step_through(foreign, MODES[mode], steps=300, native_steps=3)

@@ -1,5 +1,7 @@
 """Debian's JDKs and kernels for other CPUs, unpacked into the cache. The machine's own apt state is left alone."""
 
+from __future__ import annotations
+
 import os
 import re
 import subprocess
@@ -39,7 +41,7 @@ class Cpu:
     debian: str
     triplet: str
     qemu: tuple  # qemu-user's name for it, and options
-    machine: Machine
+    machine: Machine | None  # None for i386, which this machine's kernel runs
 
 
 _POWER9, _SIGNING = ("-cpu", "power9"), ("-cpu", "max,pauth-impdef=on,sve=off")
@@ -57,13 +59,7 @@ PPC64LE = Cpu(
     ("ppc64le", *_POWER9),
     Machine("linux-image-powerpc64le", ("qemu-system-ppc64", "-M", "pseries,x-vof=on", *_POWER9, "-m", "4G"), "hvc0"),
 )
-I386 = Cpu(
-    "i386",
-    "i386",
-    "i686-linux-gnu",
-    ("i386", "-cpu", "Nehalem"),
-    Machine("linux-image-686-pae", ("qemu-system-i386", "-cpu", "Nehalem", "-m", "3G"), "ttyS0"),
-)
+I386 = Cpu("i386", "i386", "i686-linux-gnu", ("i386", "-cpu", "Nehalem"), None)
 ARM = Cpu(
     "arm",
     "armhf",
@@ -168,18 +164,18 @@ class ForeignJdk:
 
 
 AARCH64_17, PPC64LE_17, I386_17, ARM_17, S390X_17, MIPS64EL_17 = (ForeignJdk(cpu, 17) for cpu in CPUS.values())
-AARCH64_25 = ForeignJdk(AARCH64, 25)
+AARCH64_25, I386_21 = ForeignJdk(AARCH64, 25), ForeignJdk(I386, 21)
 # Every run has these, under qemu-user. The rest, and all kernels, are for tests marked wide.
 USUAL = AARCH64_17, ARM_17, S390X_17
-TESTED = *USUAL, AARCH64_25, PPC64LE_17, I386_17, MIPS64EL_17
+TESTED = *USUAL, AARCH64_25, PPC64LE_17, I386_17, I386_21, MIPS64EL_17
 
 
 def downloads(is_wide):
     """Off Debian, what these need may still be being installed, and then the tests fetch for themselves."""
     if "ID=debian" not in Path("/etc/os-release").read_text().splitlines():
         return []
-    parts = ("sysroot", "kernel") if is_wide else ("sysroot",)
-    return [partial(getattr, foreign, part) for part in parts for foreign in (TESTED if is_wide else USUAL)]
+    kernels = [partial(getattr, foreign, "kernel") for foreign in TESTED if is_wide and foreign.cpu.machine]
+    return [*(partial(prefetch, foreign) for foreign in (TESTED if is_wide else USUAL)), *kernels]
 
 
 def prefetch(foreign):

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.foreign_jdks import ARM, I386
@@ -17,7 +18,6 @@ from tests.support.tools import gdb, program
 
 DIRECT_READS = Path(__file__).with_name("direct_reads_in_gdb.py")
 WARM_UP_SECONDS = 0.7
-GUEST_BASE = 1 << 40  # where qemu is to keep the memory of a 32-bit guest
 # A step from a trap would only meet it again.
 NO_TRAPS = ("-XX:+IgnoreUnrecognizedVMOptions", "-XX:-UseSIGTRAP")
 
@@ -28,29 +28,37 @@ def step_through(foreign, flags=(), steps=3000, specimen=CHURN, direct_reads=Tru
     if foreign.cpu is I386:
         with tempfile.TemporaryDirectory() as folder, started([*foreign.unemulated, *arguments], Path(folder)) as jvm:
             return judge_in_gdb((gdb(), "-p", jvm.pid), steps=steps, **settings)
-    base = GUEST_BASE if foreign.cpu is ARM else 0
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as pool:
-        socket, log = Path(folder, "stub"), Path(folder, "threads.txt")
-        with log.open("w") as sink:
-            command = (
-                *foreign.emulator,
-                *(("-B", str(base)) if base else ()),
-                "-g",
-                socket,
-                foreign.executable,
-                *arguments,
-            )
-            jvm = subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stdout=sink, stderr=sink)
-        with jvm:
-            try:
-                _wait_for_socket(socket, jvm)
-                pool.submit(_interrupt_when_ready, jvm, log)
-                direct = "-ex", f"python emulator, guest_base = {jvm.pid}, {base}", "-x", DIRECT_READS
-                return judge_in_gdb(
-                    (*_attach(foreign, specimen, socket), *(direct if direct_reads else ())), steps=steps, **settings
-                )
-            finally:
-                jvm.kill()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ThreadPoolExecutor(1) as pool,
+        under_stub(foreign, arguments, Path(folder)) as (jvm, socket, log),
+    ):
+        pool.submit(_interrupt_when_ready, jvm, log)
+        commands = [*connecting(foreign, specimen, socket)]
+        if direct_reads:
+            commands += f"python emulator, guest_base = {jvm.pid}, {_guest_base(foreign)}", f"source {DIRECT_READS}"
+        options = (word for command in commands for word in ("-ex", command))
+        return judge_in_gdb((program("gdb-multiarch"), foreign.executable, *options), steps=steps, **settings)
+
+
+@contextmanager
+def under_stub(foreign, arguments, folder):
+    """An emulated JVM that waits for a debugger: its process, the stub's socket, and its output."""
+    socket, log, base = folder / "stub", folder / "threads.txt", _guest_base(foreign)
+    command = *foreign.emulator, *(("-B", str(base)) if base else ()), "-g", socket, foreign.executable, *arguments
+    with log.open("w") as sink:
+        jvm = subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stdout=sink, stderr=sink, text=True)
+    with jvm:
+        try:
+            _wait_for_socket(socket, jvm)
+            yield jvm, socket, log
+        finally:
+            jvm.kill()
+
+
+def _guest_base(foreign):
+    """Where qemu is to keep the guest's memory. A 32-bit guest's cannot lie at its own addresses."""
+    return 1 << 40 if foreign.cpu is ARM else 0
 
 
 def step_through_hazard(foreign, hazard, flags=(), **settings):
@@ -59,17 +67,16 @@ def step_through_hazard(foreign, hazard, flags=(), **settings):
     return step_through(foreign, (*own_flags, *flags), specimen=specimen, until=until, native_steps=3, **settings)
 
 
-def _attach(foreign, specimen, socket):
+def connecting(foreign, specimen, socket):
+    """gdb's commands that start it."""
     libraries = sorted({str(path.parent) for path in foreign.executable.parents[1].rglob("lib*.so")})
-    commands = (
+    return (
         f"set sysroot {foreign.sysroot}",
         f"set solib-search-path {foreign.build(specimen)}:{':'.join(libraries)}",
         f"target remote {socket}",
         "handle SIGSEGV SIGILL SIGFPE SIGUSR2 nostop noprint pass",
         "continue",
     )
-    options = (word for command in commands for word in ("-ex", command))
-    return program("gdb-multiarch"), foreign.executable, *options
 
 
 def _wait_for_socket(socket, jvm):
