@@ -52,8 +52,9 @@ def examine(jvm: LiveJvm, arguments: Namespace, style: Style) -> Output:
 def _seen_twice(jvm: LiveJvm, options: WalkOptions) -> Report:
     """A second reading tells a hang from a passing wait, unless the JVM cannot have run in between."""
     process = jvm.process
+    was_stopped = tasks.is_stopped(process.pid)
     first, first_at = jvm.walk(options), process.timed_at
-    if tasks.is_stopped(process.pid):
+    if was_stopped:
         first.warnings.append(f"the process is stopped, so no thread runs; 'kill -CONT {process.pid}' lets it go on")
     elif not first.crash and not jvm.has_died:
         earlier = report_of(first)

@@ -23,9 +23,9 @@ from dbgplugin.walk.session import Session
 
 _T = TypeVar("_T")
 # The most seconds that each pause may spend on threads that have moved. A last pause has the whole job inside it.
-ALLOWANCES = (0.005, 0.025, 0.025, 0.25, 1.0)
+ALLOWANCES = (0.005, 0.025, 2.0, 2.0)
 LONGEST_PAUSE = 20
-_HURRIED = 0.1
+_HURRIED = 0.1  # a pause with a smaller allowance leaves out what is seldom needed
 
 
 @dataclass(frozen=True)

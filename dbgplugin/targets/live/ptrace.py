@@ -105,7 +105,10 @@ class Pause:
         for _ in range(MAX_LISTINGS):
             if not self.stuck and tasks.thread_count(self._pid) == len(self.registers):
                 break
-            if not (new := [tid for tid in tasks.thread_ids(self._pid) if tid not in self._seen]):
+            listed = tasks.thread_ids(self._pid)
+            for tid in self.registers.keys() - listed:  # it had ended, and another process has its id by now
+                del self.registers[tid]
+            if not (new := [tid for tid in listed if tid not in self._seen]):
                 break
             self._stop(new)
         else:
