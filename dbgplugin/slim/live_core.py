@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
@@ -55,7 +56,7 @@ class _LiveCore(ElfCore):
 @contextmanager
 def _as_core(process: RunningProcess, snapshot: Snapshot, search: FileSearch) -> Iterator[ElfCore]:
     """As in any core, ids are those of the process's own PID namespace, which its locks record too."""
-    with open(os.memfd_create("notes"), "wb") as file:
+    with tempfile.TemporaryFile() as file:
         write_core(file, process.header, _notes(process, snapshot), [], Process(snapshot))
         file.flush()
         yield _LiveCore(File(f"/proc/self/fd/{file.fileno()}"), search, snapshot)

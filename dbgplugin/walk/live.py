@@ -64,17 +64,14 @@ class LiveJvm:
             self.rehearse(job)
         assert self._scout
         watch = CollectorWatch(self._scout.session, self.process)
-        inexact, was_scouted_well = None, False
+        inexact, has_tried = None, False
         try:
             for seconds in ALLOWANCES:
                 with self._paused(seconds, watch) as (snapshot, changes):
                     if options:
-                        # Where the job needed what no platform thread did, virtual threads come and go.
-                        self._scout.explore(
-                            changes, options, seconds < _HURRIED, was_scouted_well and seconds > _HURRIED
-                        )
+                        self._scout.explore(changes, options, seconds < _HURRIED, has_tried)
                 if not snapshot.missed:
-                    was_scouted_well = True
+                    has_tried = True
                     if reading := self._try(job, snapshot):
                         return reading
                 inexact = snapshot

@@ -49,7 +49,7 @@ class Scout:
             jvm.threads.hints.last_found if jvm else ()
         )
 
-    def explore(self, changes: Changes, options: WalkOptions, is_hurried: bool, with_unmounted: bool) -> None:
+    def explore(self, changes: Changes, options: WalkOptions, is_hurried: bool, fell_short: bool) -> None:
         """The snapshot is a new one by now. The likeliest needs come first, as its pause may end at any moment."""
         skipped = self._without_java if is_hurried else ()
         ran, touched = ([thread for thread in threads if thread.tid not in skipped] for threads in changes)
@@ -61,5 +61,5 @@ class Scout:
                 # One collection may touch thousands. It packs what it moves, so a few show where that went.
                 with self.snapshot.reaching(_REACH):
                     self.session.touch(touched[:: -(len(touched) // _SAMPLE_SIZE + 1)], options)
-            if with_unmounted:
+            if fell_short and not is_hurried:  # the job needed more than these threads did: virtual ones come and go
                 self.session.touch((), options, with_unmounted=True)
