@@ -122,9 +122,8 @@ class Inlining:
             receivers += self._subclasses(callee.klass)
         if opcode == bytecode.INVOKEINTERFACE or (is_virtual and (is_library or len(receivers) > MAX_SUBCLASSES)):
             receivers += (*self._classes_checked, *self._constants_of(caller.holder))
-        if opcode == bytecode.INVOKEVIRTUAL:
-            receivers = [klass for klass in receivers if callee.klass in self.jvm.objects.fields.lineage(klass)]
-        found = (self._implementation(klass, callee) for klass in dict.fromkeys(receivers))
+        possible = (klass for klass in dict.fromkeys(receivers) if callee.klass in self._supertypes(klass))
+        found = (self._implementation(klass, callee) for klass in possible)
         targets = list(dict.fromkeys(method for method in found if method and method.code_size))
         if len(targets) == 1 and opcode != bytecode.INVOKEINTERFACE and not is_library:
             if position in self._really_called:
@@ -144,6 +143,13 @@ class Inlining:
             declared = (method for ancestor in classes for method in self.jvm.methods.of(ancestor))
             self._implementations[key] = next((m for m in declared if (m.name, m.signature) == key[1:]), None)
         return self._implementations[key]
+
+    def _supertypes(self, klass: int) -> tuple[int, ...]:
+        structs = self.jvm.structs
+        interfaces = structs.field(vm.KLASS_INTERFACES)(klass)
+        count = structs.field(vm.ARRAY_LENGTH)(interfaces) & 0xFFFF
+        implemented = self.jvm.memory.words(interfaces + structs.offset(vm.KLASS_ARRAY_DATA), count) if count else ()
+        return *self.jvm.objects.fields.lineage(klass), *implemented
 
     def _subclasses(self, klass: int) -> list[int]:
         child, sibling = (self.jvm.structs.field(link) for link in (vm.KLASS_SUBCLASS, vm.KLASS_SIBLING))
