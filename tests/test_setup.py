@@ -21,7 +21,7 @@ def test_the_demo_shows_one_stack_through_both_crossings():
     order = "read_balance Java_Ledger_balanceOf Ledger.balanceOf Ledger.lookUp Ledger.post Ledger.onEntry"
     order += " Java_Ledger_forEachEntry Ledger.forEachEntry Ledger.audit Ledger.main"
     assert re.search(".*".join(map(re.escape, order.split())), text, re.DOTALL), text
-    assert "inlined" in text
+    assert re.search(r"Cause: .*null pointer.*\nBlame: .*read_balance.*inlined", text, re.DOTALL), text
     assert ("lldb" if sys.platform == "darwin" else "gdb") in text
 
 

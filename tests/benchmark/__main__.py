@@ -11,7 +11,7 @@ from tabulate import tabulate
 from tests.benchmark import parts, pauses
 from tests.support.tools import jdk
 
-PARTS = {name: getattr(parts, name) for name in ("peers", "heap", "frames", "virtual", "debuggers")}
+PARTS = {name: getattr(parts, name) for name in ("peers", "explain", "heap", "frames", "virtual", "debuggers")}
 PARTS["pause"] = pauses.pause
 
 

@@ -65,6 +65,26 @@ def peers(settings):
                 yield {**row, "Command": title, **_figures(theirs), "We are faster by": ratio, "Check": check}
 
 
+def explain(settings):
+    """`jstack-walk explain` on the big core, of a JVM that was killed and of one that crashed"""
+    for home in settings.jdks:
+        for end, answer in (("abort", "zoo-deadlock-a"), ("jni", "zoo_fault")):
+            sample = core(home, end, program=ZOO.with_arguments(settings.workers, settings.depth))
+            measure((COMMAND, "explain", sample.path), 1)  # brings the core into the page cache
+            ours = measure((COMMAND, "explain", sample.path), settings.runs)
+            assert answer in "".join(ours.output.splitlines()[:10]), ours.output[:2000]
+            jhsdb = home / "bin/jhsdb", "jstack", "--exe", sample.executable, "--core", sample.path
+            theirs = measure(jhsdb, settings.runs)
+            succeeded, check = _judge("jhsdb jstack", theirs, sample)
+            yield {
+                "JDK": _version(home),
+                "End": end,
+                **_figures(ours),
+                "jhsdb jstack": f"{theirs.seconds:.1f} s",
+                "We are faster by": f"{theirs.seconds / ours.seconds:.1f}x" if succeeded else check,
+            }
+
+
 def heap(settings):
     """The same threads, with a small heap and with a huge sparse one"""
     assert kernel_writes_cores_here(), "gcore would write the whole heap out: this part needs the core pattern 'core'"
