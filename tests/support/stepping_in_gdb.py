@@ -155,7 +155,8 @@ def stop_at_random(stops, seed):
 
 
 let_run()
-quietly("jstack-walk bt off")
+if not gdb.selected_inferior().architecture().name().startswith("s390"):  # there gdb cannot step in Java code unaided
+    quietly("jstack-walk bt off")
 settings = json.loads(os.environ["STEPPING"])
 (stop_at_random if "stops" in settings else step)(**settings)
 print("TOTALS", json.dumps(totals))
