@@ -1,24 +1,27 @@
-"""Damage aimed at the very bytes that threads, locks and locals are read from costs details, never frames."""
+"""Damage to the Java heap costs threads' details, locks and locals, never their frames, and is not passed over."""
 
 import random
 from unittest.mock import patch
 
 import pytest
 
-from dbgplugin.hotspot.context import describe_jvm
-from dbgplugin.hotspot.threads.virtual_threads import unmounted
-from dbgplugin.hotspot.values.annotate import annotate
+from dbgplugin.diagnose.diagnosis import diagnosed_report
+from dbgplugin.model.errors import ReadError
 from dbgplugin.model.options import WalkOptions
-from dbgplugin.records.walked import report_of
 from dbgplugin.render.json import json_report
 from dbgplugin.render.text import jstack
 from dbgplugin.render.text import report as text
 from dbgplugin.targets.core.opening import open_core
 from dbgplugin.walk.session import Session
+from tests.support.cores import core
+from tests.support.debuggers import in_gdb, report_in
 from tests.support.holdings import ZGC, fibers, holdings
+from tests.support.live import live_jvm
+from tests.support.matrix import wide
+from tests.support.programs import Program
 
-ROUNDS = 25
-READS_DAMAGED = 0.004
+ROUNDS = 10
+READS_DAMAGED = 0.01
 CORES = {
     "8": lambda: holdings(8, (), "dump"),
     "17-zgc": lambda: holdings(17, ZGC, "move"),
@@ -27,38 +30,80 @@ CORES = {
 }
 
 
-@pytest.mark.parametrize("name", CORES)
+def walk_with(session, spoil, **options):
+    """At a new stop, where whatever is read from the heap passes through `spoil`."""
+    session.resumed()
+    read, in_heap = session.process.memory.read, session.jvm.objects.in_heap
+    in_heap(0)  # learns the heap's range from sound memory
+
+    def damaged(address, size):
+        return spoil(read(address, size)) if size and in_heap(address) else read(address, size)
+
+    with patch.object(session.process.memory, "read", damaged):
+        return session.walk(WalkOptions(**options))
+
+
+def stacks(walk):
+    """Those that lie wholly outside the heap."""
+    return {
+        stack.tid: [(frame.registers.pc, frame.site.method, frame.site.line) for frame in stack.frames]
+        for stack in walk.threads
+        if stack.tid and stack.carrier_start is None
+    }
+
+
+@pytest.mark.parametrize("name", ["8", *wide("17-zgc", "25-zgc", "25-virtual")])
 def test_any_bytes_give_a_report(name):
+    chance = random.Random(name)
+
+    def spoil(data):
+        if chance.random() > READS_DAMAGED:
+            return data
+        size = len(data)
+        flipped = int.from_bytes(data, "little") ^ 1 << chance.randrange(8 * size)
+        return chance.choice([bytes(size), b"\xff" * size, chance.randbytes(size), flipped.to_bytes(size, "little")])
+
     with open_core(str(CORES[name]().path)) as target:
         session = Session(target, target.search)
-        report = session.walk(WalkOptions(virtual=True, locals=True))
-        jvm, intact = session.jvm, "".join(json_report.render(report_of(report)))
-        read, chance = jvm.memory.read, random.Random(name)
-        virtual = {thread.name: thread for thread in unmounted(jvm)[0]}
-        stacks = [stack for stack in report.threads if not stack.name.startswith("#")]
-
-        def damaged(address, size):
-            data = read(address, size)
-            if chance.random() > READS_DAMAGED or not size:
-                return data
-            flipped = int.from_bytes(data, "little") ^ 1 << chance.randrange(8 * size)
-            return chance.choice(
-                [bytes(size), b"\xff" * size, chance.randbytes(size), flipped.to_bytes(size, "little")]
-            )
-
-        outputs = set()
+        intact, again = (walk_with(session, bytes, virtual=True, locals=True) for _ in range(2))
+        assert diagnosed_report(intact) == diagnosed_report(again)
+        changed = 0
         for _ in range(ROUNDS):
-            session.resumed()
-            jvm = session.jvm
-            jvm.threads.addresses()
-            with patch.object(jvm.memory, "read", damaged):
-                report.jvm = describe_jvm(jvm)
-                walked = [(s, jvm.threads.find(s.tid, None) if s.tid else virtual[s.name]) for s in stacks]
-                cycles = annotate(jvm, walked, with_locals=True)
-            report.deadlocks = [[member.name for member in cycle] for cycle in cycles]
-            report.deadlock_ids = [[member.java_id for member in cycle] for cycle in cycles]
-            report.threads = stacks
-            assert "".join(jstack.render(report)).count("\tat ") > 100
-            assert "".join(text.render(report_of(report))).encode()
-            outputs.add("".join(json_report.render(report_of(report))))
-        assert len(outputs - {intact}) > ROUNDS // 2
+            walk = walk_with(session, spoil, virtual=True, locals=True)
+            assert stacks(intact).items() <= stacks(walk).items()
+            report = diagnosed_report(walk)
+            assert "".join([*jstack.render(walk), *text.render(report), *json_report.render(report)]).encode()
+            changed += report != diagnosed_report(intact)
+    assert changed > ROUNDS // 2
+
+
+def test_an_unreadable_heap_is_reported_at_that_stop_only():
+    def refuse(data):
+        raise ReadError("the heap is gone")
+
+    with open_core(str(core(25).path)) as target:
+        session = Session(target, target.search)
+        before, walk, after = (walk_with(session, spoil) for spoil in (bytes, refuse, bytes))
+    assert stacks(walk) == stacks(before)
+    assert [stack.state for stack in walk.threads] == [stack.state and "UNKNOWN" for stack in before.threads]
+    assert walk.deadlocks == [] != before.deadlocks
+    for loss in ("threads' names and states", "deadlocks", "the locks that frames hold"):
+        assert any(loss in warning and "may be missing: " in warning for warning in walk.warnings), walk.warnings
+    assert diagnosed_report(after) == diagnosed_report(before)
+    assert after.warnings == []
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("version", [17, 25])
+def test_a_state_is_right_or_unknown_while_a_full_collection_compacts(version):
+    program = Program(("Compacting.java",))
+    with live_jvm(version, program, ("-XX:+UseG1GC",)) as jvm:
+        stop = "handle SIGSEGV nostop noprint pass", "break G1FullGCCompactTask::work"
+        *_, output = in_gdb(
+            *stop, "shell touch go", "continue", "jstack-walk --all --json", pid=jvm.pid, cwd=jvm.folder
+        )
+    report = report_in(output)
+    sleepers = [t for t in report["threads"] if any(frame.get("method") == "doze" for frame in t["frames"])]
+    assert len(sleepers) == 20
+    assert "UNKNOWN" in {thread["state"] for thread in sleepers} <= {"UNKNOWN", "TIMED_WAITING"}
+    assert any("the collector is moving objects" in warning for warning in report["warnings"])

@@ -8,6 +8,7 @@ import pytest
 from tests.support.cli import core_report, thread_named
 from tests.support.cores import core
 from tests.support.holdings import ZGC, dump_bodies, fibers, frames_of, full_report, our_dump, waits
+from tests.support.matrix import wide
 from tests.support.programs import MODERN
 
 CORES = {
@@ -17,6 +18,7 @@ CORES = {
     "25-zgc": (25, ZGC),
     "25-compact-shifted": (25, ("-XX:+UseCompactObjectHeaders", "-XX:HeapBaseMinAddress=8g")),
 }
+CASES = ["21", "25", *wide("21-zgc", "25-zgc", "25-compact-shifted")]
 
 
 def listed_by_jvm(made):
@@ -30,7 +32,7 @@ def virtual_names(report):
     return sorted(t["mounted"] if t["tid"] else t["name"] for t in threads if not t["tid"] or t.get("mounted"))
 
 
-@pytest.mark.parametrize("name", CORES)
+@pytest.mark.parametrize("name", CASES)
 def test_every_container_is_searched(name):
     made = fibers(*CORES[name])
     report, expected = full_report(made), listed_by_jvm(made)
@@ -46,7 +48,7 @@ def test_states_equal_the_jvms():
     assert set(ours.values()) == {"WAITING", "TIMED_WAITING", "BLOCKED"}
 
 
-@pytest.mark.parametrize("name", CORES)
+@pytest.mark.parametrize("name", CASES)
 def test_virtual_threads_own_locks_and_deadlock(name):
     report = full_report(fibers(*CORES[name]))
     assert waits(report)["platform-blocked"] == ("waiting-to-lock", "Fibers$Held", "fiber-holder")
@@ -70,7 +72,7 @@ def test_an_unmounted_owner_is_named_without_listing_virtual_threads():
     assert waits(report) == {"platform-blocked": ("waiting-to-lock", "Fibers$Held", "fiber-holder")}
 
 
-@pytest.mark.parametrize("name", CORES)
+@pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize(("thread", "text", "nanos"), [("interpreted", "cold", 1 << 50), ("compiled", "hot", 1 << 51)])
 def test_locals_of_frozen_frames(name, thread, text, nanos):
     frames = frames_of(thread_named(full_report(fibers(*CORES[name])), f"fiber-{thread}"), "keep")

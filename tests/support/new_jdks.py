@@ -4,6 +4,7 @@ from functools import partial
 
 from tests.support.cache import cached
 from tests.support.foreign_jdks import LIBRARIES, unpack
+from tests.support.foreign_jdks import downloads as foreign_downloads
 from tests.support.tools import conda_environment, program, run
 
 NEWEST = 27
@@ -30,8 +31,12 @@ def graalvm():
     return conda_environment("jdks/graalvm", "graalpy-graalvm=23.0.0") / "lib/jvm"
 
 
+def home_of(name):
+    """For a test's parameter, which must not start a download: "graalvm", or a version."""
+    return graalvm() if name == "graalvm" else new_jdk(name)
+
+
 def downloads(is_wide):
-    return [
-        partial(new_jdk, NEWEST),
-        *([*(partial(new_jdk, version) for version in OTHERS), graalvm] if is_wide else []),
-    ]
+    """As `foreign_jdks.downloads`, none off Debian."""
+    names = (NEWEST, *OTHERS, "graalvm") if is_wide else (NEWEST,)
+    return [partial(home_of, name) for name in names if foreign_downloads(is_wide)]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.matrix import wide
 from tests.support.stepping import (
     HAZARD_RUNS,
     MODES,
@@ -18,8 +19,7 @@ def assert_all_right(totals):
     assert totals["wrong"] == []
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("version", [17, 25])
+@pytest.mark.parametrize(("version", "mode"), [*((25, mode) for mode in MODES), *wide(*((17, mode) for mode in MODES))])
 def test_churn_is_right_at_every_step(version, mode):
     totals = step_through(version, MODES[mode], steps=300, native_steps=3)
     assert_all_right(totals)
@@ -33,7 +33,7 @@ def test_churn_is_right_at_every_step(version, mode):
         (8, "faults", None),
         (25, "deoptimization", "DeoptimizationBlob"),
         (17, "uncommon-trap", "UncommonTrapBlob"),
-        (11, "polls", "SafepointBlob"),
+        *wide((11, "polls", "SafepointBlob")),
         (17, "polls", "SafepointBlob"),
         (21, "overflow", None),
         (17, "callback", "call_stub"),
@@ -51,7 +51,7 @@ def test_a_method_stays_on_the_stack_while_its_loop_moves_to_compiled_code():
     assert min(totals["levels"]) == 2
 
 
-@pytest.mark.parametrize("version", [21, 25])
+@pytest.mark.parametrize("version", [*wide(21), 25])
 def test_a_virtual_thread_is_whole_or_says_that_it_is_moving(version):
     totals = step_through_yields(version, steps=250)
     assert_all_right(totals)

@@ -1,0 +1,67 @@
+"""The loops that skip the plain step, and the sharing of frozen frames, change nothing, even on a damaged stack."""
+
+import random
+from unittest.mock import patch
+
+import pytest
+
+from dbgplugin.model.options import WalkOptions
+from dbgplugin.records.walked import report_of
+from dbgplugin.targets.core.opening import open_core
+from dbgplugin.walk.session import Session
+from dbgplugin.walk.unmounted import UnmountedWalker
+from dbgplugin.walk.walker import Walker
+from tests.support.cores import core
+from tests.support.holdings import fibers
+from tests.support.matrix import wide
+
+CORES = {"zoo": lambda: core(25), "zoo-8": lambda: core(8), "virtual": lambda: fibers(25)}
+
+
+def both_ways(session, **options):
+    def walked():
+        session.process.memory.forget()
+        return report_of(session.walk(WalkOptions(virtual=True, **options))).threads
+
+    fast = walked()
+    with (
+        patch.object(Walker, "_run_of_native_frames", lambda self, registers, trail: registers),
+        patch.object(Walker, "_run_of_java_frames", lambda self, java, registers, trail: registers),
+        patch.object(UnmountedWalker, "_alike", lambda self, chunk: None),
+    ):
+        return fast, walked()
+
+
+def damage(walk, chance):
+    """New values for words by which frames are linked: in each stack, a few just under some frame's sp."""
+    words = {}
+    for stack in walk.threads:
+        for frame in chance.sample(stack.frames, min(len(stack.frames), chance.randrange(3))):
+            other = chance.choice(stack.frames).registers
+            value = chance.choice([0, other.pc, other.sp, other.sp + 1, other.fp or 0, chance.getrandbits(47)])
+            words[(frame.registers.sp & -8) - 8 * chance.randrange(1, 4)] = value.to_bytes(8, "little")
+    return words
+
+
+@pytest.mark.parametrize(("name", "rounds"), [("zoo", 3), *wide(("zoo", 40), ("zoo-8", 20), ("virtual", 10))])
+def test_the_fast_paths_equal_the_plain_step(name, rounds):
+    with open_core(str(CORES[name]().path)) as target:
+        session, chance, read, words = Session(target, target.search), random.Random(name), target.read, {}
+        walk = session.walk(WalkOptions(virtual=True))
+        for depth in ({}, {"max_depth": 12}):
+            fast, plain = both_ways(session, **depth)
+            assert fast == plain
+
+        def damaged(address, size):
+            data = bytearray(read(address, size))
+            for at, word in words.items():
+                if address <= at <= address + size - 8:
+                    data[at - address : at - address + 8] = word
+            return bytes(data)
+
+        for _ in range(rounds):
+            words = damage(walk, chance)
+            with patch.object(target, "read", damaged):
+                fast, plain = both_ways(session)
+            assert fast == plain
+            assert not all(thread.complete for thread in fast)
