@@ -26,6 +26,8 @@ MAX_ARRAY_LENGTH = 1 << 24
 MAX_CLASSES = 2_000_000
 
 LOCK_BITS = 3
+FLAT = "the JVM has flattened this value, and jstack-walk does not read those"
+_FLAT_ARRAY = 1 << 29  # in a layout helper
 _FORWARDED = 3
 _INTEGER_CODES = {"Z": "B", "B": "b", "C": "H", "S": "h", "I": "i", "J": "q", "F": "I", "D": "Q"}
 
@@ -299,6 +301,8 @@ class Objects:
         return self._value(self.mirror(klass), found) if found and found.is_static else None
 
     def _value(self, holder: int, field: JavaField) -> int:
+        if field.is_flat:
+            raise TargetError(FLAT)
         return self.value_at(holder + field.offset, field.signature)
 
     def value_at(self, address: int, signature: str) -> int:
@@ -322,6 +326,8 @@ class Objects:
         helper = self._layout_helper(array)
         if helper >= 0:
             raise CorruptError(f"the Java object at {array:#x} is not an array")
+        if helper & _FLAT_ARRAY:
+            raise TargetError(FLAT)
         return array + (helper >> 16 & 0xFF), 1 << (helper & 3)
 
     def elements(self, array: int) -> list[int]:
