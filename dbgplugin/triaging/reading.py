@@ -19,18 +19,20 @@ from dbgplugin.targets.core.lookalikes import identify, is_text
 
 if TYPE_CHECKING:
     from dbgplugin.crashlog.files import LogFile
-    from dbgplugin.targets.core.elf_core import ElfCore
+    from dbgplugin.targets.core.core_file import Core
 
 MAX_NEIGHBOURS = 10_000  # files beside a cut core that are searched for its log
 
 
-def report_at(path: str, search: FileSearch, progress: bool = False, environment: bool = False) -> Report:
-    """It is diagnosed. `progress` allows a bar on a terminal, and `environment` a log's private parts."""
+def report_at(
+    path: str, search: FileSearch, progress: bool = False, environment: bool = False, explains: bool = False
+) -> Report:
+    """It is diagnosed. `progress` allows a bar, `environment` a log's private parts; `explains` is WalkOptions's."""
     path, number = chosen_log(path)
     with open_bundle(path, search, progress) as bundle:
         if bundle.cores or not bundle.texts:
             try:
-                return _of_core(bundle, WalkOptions(thorough=True), progress, environment)
+                return _of_core(bundle, WalkOptions(thorough=True, explains=explains), progress, environment)
             except InputError as error:
                 if bundle.is_one_file or len(bundle.cores) != 1 or not _logs_in(bundle.texts):
                     raise
@@ -59,11 +61,11 @@ def _of_core(bundle: Bundle, options: WalkOptions, progress: bool, environment: 
 
 
 def completion(
-    bundle: Bundle, core: ElfCore, options: WalkOptions, environment: bool = False
+    bundle: Bundle, core: Core, options: WalkOptions, environment: bool = False
 ) -> Callable[[Report], Report]:
     """What adds the process's log to the core's report. It needs the files no longer."""
     is_whole_walk = (options.mode, options.max_depth) == (WalkOptions.mode, WalkOptions.max_depth)
-    is_wanted = is_whole_walk and (environment or not bundle.is_one_file or _is_cut(core))
+    is_wanted = is_whole_walk and (environment or not bundle.is_one_file or core.is_cut)
     logs = _logs_in(_beside(bundle.core) if bundle.is_one_file else bundle.texts) if is_wanted else []
     if not logs:
         return lambda report: replace(report, warnings=tuple(map(bundle.shown, report.warnings)))
@@ -82,10 +84,6 @@ def completion(
         return replace(report, warnings=tuple(map(bundle.shown, report.warnings)))
 
     return complete
-
-
-def _is_cut(core: ElfCore) -> bool:
-    return any(segment.offset + segment.file_size > core.file.size for segment in core.segments if segment.file_size)
 
 
 def _beside(path: str) -> Iterator[str]:

@@ -23,7 +23,7 @@ from dbgplugin.targets.live.access import check_process
 
 if TYPE_CHECKING:
     from dbgplugin.process.process import Process
-    from dbgplugin.targets.core.elf_core import ElfCore
+    from dbgplugin.targets.core.core_file import Core
 
 FOLDER_VARIABLE = "JSTACK_WALK_ERRAND"
 REQUEST, ANSWER, TEXT = "request.json", "answer.json", "text"
@@ -54,9 +54,10 @@ def walk_process(pid: int, wanted: str | None, words: Sequence[str], terminal: b
 
 
 def core_backtraces(
-    core: ElfCore, process: Process, wanted: str | None, limits: Mapping[int, int]
+    core: Core, process: Process, wanted: str | None, limits: Mapping[int, int]
 ) -> tuple[str, dict[int, Backtrace]]:
     """The debugger's name, and its own backtraces."""
+    wanted = wanted or ("lldb" if core.arch.os == "darwin" else None)
     name, path = launch.choose(wanted, any_cpu=core.arch.name != platform.machine())
     request = {
         "core": core.path,
@@ -71,7 +72,7 @@ def core_backtraces(
         }
 
 
-def _executable(core: ElfCore, process: Process) -> str | None:
+def _executable(core: Core, process: Process) -> str | None:
     """A debugger finds the libraries only through the program."""
     program = next((module.path for module in process.modules if not re.search(r"\.so\b|^\[", module.name)), "")
     folders = filter(None, (*core.search.lib_paths, core.search.core_folder))
