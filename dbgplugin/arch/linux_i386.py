@@ -19,7 +19,9 @@ _TRAPS = {
 
 
 def _signal_frame(trampoline: str, context: int, info: int | None, plain: SignalLayout | None = None) -> SignalLayout:
-    fault = FaultRecord(context + 64, 1 << 16, context + 48, _TRAPS, context + 84, address_trap=14)
+    fault = FaultRecord(
+        context + 64, 1 << 16, context + 48, _TRAPS, context + 84, address_trap=14, error_offset=context + 52
+    )
     # The plain trampoline pops a word, so its offsets hold only at the first instruction.
     system_call_size = 2 if plain else 0
     registers = RegisterBlock(context, _CONTEXT)

@@ -39,6 +39,7 @@ LINUX_X86_64 = Arch(
             signals={0: "SIGFPE", 6: "SIGILL", 12: "SIGBUS", 13: "SIGSEGV", 14: "SIGSEGV", 17: "SIGBUS", 19: "SIGFPE"},
             address_offset=216,
             address_trap=14,
+            error_offset=192,
         ),
     ),
     # mov %eax, %edi; xor %eax, %eax; mov $60, %al; syscall, as in musl

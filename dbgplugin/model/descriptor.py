@@ -23,6 +23,7 @@ class FaultRecord(NamedTuple):
     signals: Mapping[int, str]  # by trap number
     address_offset: int
     address_trap: int  # the trap that sets the address
+    error_offset: int  # of that trap's error code
 
 
 class SignalLayout(NamedTuple):
