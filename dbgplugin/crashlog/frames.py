@@ -10,6 +10,7 @@ from typing import NamedTuple
 from dbgplugin.crashlog.log import HEX, CrashLog
 from dbgplugin.crashlog.machine import base_name
 from dbgplugin.formats.demangle import demangle
+from dbgplugin.hotspot.code.stubs import plain_stub_name
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.report import Frame
 
@@ -25,7 +26,7 @@ _COMPILED = re.compile(
     rf"[JA] +(?:\d+(?P<osr>%)? +)?(?:(?P<compiler>[cC][12]|jvmci|JVMCI|aot|shark) +)?{_METHOD}"
     r"(?: \S+)??(?: \((?P<size>\d+) bytes\) @ 0x(?P<pc>[0-9a-f]{1,16}) \[|$)"
 )
-_STUB = re.compile(rf"v +(?:~(?:\w+::)?(.+?)(?:_(?:stub|blob) \(\w+ \w+\))?|blob)(?: {HEX})?")
+_STUB = re.compile(rf"v +(?:~(?:\w+::)?(.+?)|blob)(?: {HEX})?")
 _LIKE_A_FRAME = re.compile(r"[CVjJvA] {1,2}(?!\s|[a-z]+ )|\.\.\.<more frames>|\[(error|timeout) occurred")
 _CLONE = re.compile(r" \[clone (\.[\w.]+)\]")
 _QUALIFIERS = re.compile(r"( const| volatile| &&?){0,3}$")
@@ -71,7 +72,7 @@ def _frame_of(line: str) -> Frame | None:
         frame = replace(frame, compiler="Graal") if compiler == "jvmci" else frame
         return replace(frame, pc=int(found["pc"] or "0", 16), tier=tier, osr=bool(found["osr"]))
     if found := _STUB.fullmatch(line):
-        return Frame(Kind.STUB, int(found[2] or "0", 16), VIA_LOG, symbol=found[1])
+        return Frame(Kind.STUB, int(found[2] or "0", 16), VIA_LOG, symbol=found[1] and plain_stub_name(found[1]))
     return None
 
 

@@ -20,7 +20,7 @@ _HEADING = re.compile(
     r"^(Native frames:|Java frames:|JavaThread(?= 0x\w+ \(nid)|Registers:|Register to memory mapping:|Top of Stack:"
     r"|Instructions:|Stack slot to memory mapping:|Stack:|siginfo:|Current CompileTask:|Java Threads:|Other Threads:"
     r"|Threads with active compile tasks:|VM state:|Heap:|Dynamic libraries:|JVMTI agents:|VM Arguments:|Logging:"
-    r"|\[Global flags\]|Environment Variables:|Active Locale:|Signal Handlers:|Lock stack of|Compiled method|END\.$"
+    r"|\[Global flags\]|Environment Variables:|Active Locale:|Signal Handlers:|Lock stack of|END\.$"
     r"|-{5,} +[A-Z] [A-Z] [A-Z])",
     re.MULTILINE,
 )
@@ -157,7 +157,7 @@ class CrashLog:
     @property
     def is_excerpt(self) -> bool:
         """Only the first lines, as the console gets them."""
-        return self._sections.keys() <= {"Compiled method"}
+        return not self._sections
 
     def is_part_of(self, other: CrashLog) -> bool:
         """Whether that is of the same crash, and has at least as much. In a container, every JVM may have one pid."""

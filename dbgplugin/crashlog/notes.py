@@ -15,7 +15,11 @@ from dbgplugin.model.report import Jvm
 _NO_LIMIT = 1 << 60
 _NEARLY = 0.9
 _NAMES_SHOWN = 10
-_HANDLER = re.compile(r"^(?:(SIG\w+)|chained to): (?:\[([^\]+]+)\+|(?:\S+ in )([^,]+),|(SIG_DFL|SIG_IGN|0x\w+))", re.M)
+_HANDLER = re.compile(
+    r"^(?:(SIG\w+)|chained to): (?:\[([^\]+\n]+)\+|\S+ in ([^,\n]+),|(SIG_DFL|SIG_IGN|0x\w+))"
+    r"(?:.*, sa_flags=(none|SA_[A-Z_|]+))?.*(\n\*+ Handler was modified)?",
+    re.MULTILINE,
+)
 _FAULTS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL")
 _RISKS = {
     r"-noverify|-Xverify:none|-XX:-BytecodeVerificationRemote": "an invalid class can crash the JVM",
@@ -97,18 +101,23 @@ def _system(machine: Machine, is_out_of_memory: bool) -> Iterator[str]:
 
 
 def _handlers(log: CrashLog) -> Iterator[str]:
-    """By the time of writing, newer JDKs have put their own back for the faults."""
-    replaced: dict[tuple[str, bool], list[str]] = {}
+    """To write the log, the JVM takes the faults back. JDK 8 and 11 still show the flags that their handler had."""
+    own_flags = {"SA_RESTART", "SA_SIGINFO"}
+    changes: dict[str, list[str]] = {}
     signal = ""
-    for name, library, other, plain in _HANDLER.findall(log.section("Signal Handlers")[: 1 << 14]):
-        signal, owner = name or signal, library or other
-        is_unusual = name in _FAULTS or (plain.startswith("0x") and name)
-        if (owner and not owner.startswith("libjvm")) or (plain and is_unusual):
-            who = f"one in {owner}" if owner else "code in no library" if plain.startswith("0x") else plain
-            replaced.setdefault((who, not name), []).append(signal)
-    for (who, is_chained), signals in replaced.items():
-        how = "is chained to" if is_chained else "had been replaced by"
-        yield f"The JVM's signal handler for {', '.join(signals)} {how} {who}"
+    for name, old, new, plain, flags, is_modified in _HANDLER.findall(log.section("Signal Handlers")[: 1 << 14]):
+        signal, library = name or signal, old or new
+        if library and not library.startswith("libjvm"):
+            change = f"{'had been replaced by' if name else 'is chained to'} one in {library}"
+        elif plain and name and (is_modified or name in _FAULTS or plain.startswith("0x")):
+            change = f"had been replaced by {'code in no library' if plain.startswith('0x') else plain}"
+        elif flags and name in _FAULTS and set(flags.split("|")) - {"SA_ONSTACK" * (log.os == "bsd")} != own_flags:
+            change = f"had been replaced or changed by other code, which set the flags {flags}"
+        else:
+            continue
+        changes.setdefault(change, []).append(signal)
+    for change, signals in changes.items():
+        yield f"The JVM's signal handler for {', '.join(signals)} {change}"
 
 
 def _state(log: CrashLog) -> Iterator[str]:

@@ -11,6 +11,7 @@ from itertools import count, islice, takewhile
 
 from dbgplugin.crashlog.frames import VIA_LOG, function_name
 from dbgplugin.crashlog.machine import Machine, base_name
+from dbgplugin.hotspot.code.stubs import plain_stub_name
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Crash, Frame, Pointee
@@ -26,7 +27,7 @@ _METHOD = re.compile(r"\{method\} (?:\{\w+\} )?'([^']+)' '[^']+' in '([^']+)'")
 _STACK = re.compile(r" is pointing into the stack for thread: 0x([0-9a-f]{1,16})\n")
 _LIBRARY = re.compile(r": (?:<offset \w+>|(\S+)\+(0x[0-9a-f]{1,16}|0)) in (/.+) at 0x([0-9a-f]{1,16})\n")
 _COMPILED = re.compile(r" is at entry_point\+(\d{1,9}) in \(nmethod\*\)\w+\nCompiled method .* (\S+)::(\S+)(.*)")
-_STUB = re.compile(r" is at (?:code_)?begin\+\d+ in a stub\n(?:\w+::)?(\w+) ")
+_STUB = re.compile(r" is at (?:code_)?begin\+\d+ in a stub\n(?:\w+::)?([^\[\n]+) \[")
 
 
 def with_registers(crash: Crash, machine: Machine) -> Crash:
@@ -72,5 +73,5 @@ def _pointee(machine: Machine, value: int, text: str) -> Pointee | None:
         frame = Frame(kind, value, VIA_LOG, class_name=found[2], method=found[3])
         return Pointee("wrapper" if kind == Kind.JNI else "compiled", offset=int(found[1]), frames=(frame,))
     if found := _STUB.match(text):
-        return Pointee("stub", frames=(Frame(Kind.STUB, value, VIA_LOG, symbol=found[1]),))
+        return Pointee("stub", frames=(Frame(Kind.STUB, value, VIA_LOG, symbol=plain_stub_name(found[1])),))
     return None

@@ -3,6 +3,7 @@
 pip install atheris; python -m tests.fuzz.parsers NAME [LIBFUZZER-OPTIONS], such as: cfi -max_total_time=60
 """
 
+import shutil
 import struct
 import sys
 import tempfile
@@ -18,6 +19,8 @@ with (
 ):
     import itanium_demangler  # noqa: F401 - imported here to be instrumented
 
+    import dbgplugin.crashlog.files
+    import dbgplugin.crashlog.report  # noqa: F401 - likewise
     from dbgplugin.arch import ARCHES
     from dbgplugin.formats.demangle import demangle
     from dbgplugin.formats.dwarf.lines import LineFinder
@@ -29,6 +32,7 @@ with (
     from dbgplugin.hotspot.layout.compressed import CompressedStream
     from dbgplugin.model.errors import JstackWalkError, ReadError
     from dbgplugin.model.memory import Memory
+    from dbgplugin.model.options import FileSearch
     from dbgplugin.model.registers import Registers, Via
     from dbgplugin.model.target import MemoryRange
     from dbgplugin.native.unwind.dwarf_tables import FrameSection
@@ -36,8 +40,12 @@ with (
     from dbgplugin.native.unwind.native import NativeUnwinder
     from dbgplugin.native.unwind.rules import compile_step
     from dbgplugin.process.process import Process
+    from dbgplugin.render.text import explanation
+    from dbgplugin.render.text.style import Style
+    from dbgplugin.targets.core import unpacking  # noqa: F401 - likewise
     from dbgplugin.targets.core.notes import CoreNotes
     from dbgplugin.targets.core.opening import open_core
+    from dbgplugin.triaging.reading import report_at
 
 X86_64 = ARCHES[0]
 BASE = 0x10000
@@ -132,8 +140,17 @@ def core_file(data):
                 core.read(mapping.start, 16)
 
 
+def crash_log(data):
+    """Plain, compressed or in an archive."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "log").write_bytes(data)
+        report = report_at(f"{folder}/log", FileSearch(), environment=True)
+    assert "".join(explanation.render(report, Style()))
+
+
 PARSERS = {
-    p.__name__: p for p in (cfi, expression, notes, lines, zlib_section, scope_stream, symbol_name, library, core_file)
+    p.__name__: p
+    for p in (crash_log, cfi, expression, notes, lines, zlib_section, scope_stream, symbol_name, library, core_file)
 }
 
 
@@ -148,6 +165,8 @@ def feed(name, data):
 
 def samples(folder):
     """Sound inputs for each parser, to be mutated."""
+    from tests.support.crash_logs import MADE_UP
+    from tests.support.crash_logs import crash_log as real_log
     from tests.support.programs import SPECIMENS
     from tests.support.tools import program, run
 
@@ -168,7 +187,11 @@ def samples(folder):
     (folder / "core").write_bytes(core)
     for tool in ("zstd", "lz4", "xz", "gzip"):
         run("sh", "-c", '"$0" < core > "core.$1"', program(tool), tool, cwd=folder)
+    logs = [text.encode() for text in (*MADE_UP, real_log(25, "null").read_text()[:12_000])]
+    (folder / "hs_err.log").write_bytes(logs[0])
+    packed = [Path(shutil.make_archive(folder / kind, kind, folder, "hs_err.log")) for kind in ("tar", "gztar", "zip")]
     return {
+        "crash_log": [*logs, *map(Path.read_bytes, packed)],
         "cfi": [image.contents(".eh_frame")],
         "expression": [
             bytes.fromhex("7708 8000 3f1a 3b2a 3324 22"),
