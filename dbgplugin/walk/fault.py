@@ -52,7 +52,7 @@ class FaultFinder:
         """The first one first. `whole` are the stacks that need no second walk."""
         last = next((thread for thread in threads if thread.was_killed or _is_fatal(thread.signal)), None)
         if last is None:
-            return self._in_handlers(whole, is_dying=False)
+            return self._in_handlers(whole, is_dying=False) or self._on_a_mac(whole, len(whole) >= len(threads))
         stacks = {stack.tid: stack for stack in whole}
         stacks[last.tid] = stacks.get(last.tid) or self._whole_stack(last)
         ending = self._ending(last, stacks[last.tid])
@@ -70,6 +70,21 @@ class FaultFinder:
         aborting = (Fault(s.tid, Signal("SIGABRT"), s) for s in stacks.values() if s.tid and _calls(s, "abort"))
         others = {fault.tid: fault for fault in (*aborting, *handled) if fault.tid != ending.tid}
         return [ending, *others.values()]
+
+    def _on_a_mac(self, stacks: Sequence[Stack], are_all: bool) -> list[Fault]:
+        """Its cores record no signal, but a thread that `abort` has taken into the kernel has had one."""
+        if self._process.arch.os != "darwin":
+            return []
+        for stack in stacks:
+            if (
+                stack.tid is not None
+                and _calls(stack, "abort")
+                and "pthread_kill" in (stack.frames[0].site.symbol or "")
+            ):
+                return [Fault(stack.tid, Signal("SIGABRT"), stack)]
+        if are_all and self._process.target.pid is None:
+            self._process.warn("a macOS core records no signal, so a crash shows only in the JVM's handler or in abort")
+        return []
 
     def _may_be_reporting(self) -> bool:
         from dbgplugin.hotspot.fatal_errors import has_begun_report
