@@ -60,8 +60,24 @@ public class Endings {
         for (;;) compileMe(never);
     }
 
+    static int dive(int depth) { return dive(depth + 1) + 1; }
+
+    static void repeat(String name, Runnable body) {
+        new Thread(null, () -> { for (;;) try { body.run(); } catch (Throwable expected) { sink++; } }, name, 1 << 18).start();
+    }
+
+    /** No way to die: each thread keeps causing a signal that the JVM handles, or an exception that is caught. */
+    static void stayHealthy() {
+        repeat("nulls", () -> sizeOf(null));
+        repeat("zeros", () -> sink = 1 / (never ? 1 : 0));
+        repeat("overflows", () -> dive(0));
+        repeat("catches", () -> end("catch-all"));
+        repeat("collects", System::gc);
+    }
+
     public static void main(String[] args) throws Exception {
         System.load(args[0]);
+        if (args.length > 1) stayHealthy();
         System.out.println("READY");
         String way = new BufferedReader(new InputStreamReader(System.in)).readLine();
         if (way.startsWith("handler-")) checkNull(way);

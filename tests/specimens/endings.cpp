@@ -93,6 +93,7 @@ WAY(delete_twice, char *block = new char[5000]; sink = (long) malloc(5000); dele
 WAY(fortified, char name[16]; __builtin___memset_chk(name, 'A', many, sizeof name); sink = strlen(name))
 WAY(long_assert, assert(many < 3 && "first: second: Assertion"))
 WAY(fatal_built, env->FatalError(("segment " + std::to_string(many) + " is missing from the index").c_str()))
+WAY(jni_misuse, env->GetStaticMethodID((jclass) env->NewStringUTF("no class"), "victim", "()V"))
 WAY(jni_null, sink = (long) env->GetObjectClass(nullptr))
 
 // Faults
@@ -144,6 +145,7 @@ extern "C" FRAME void chaining_handler(int number, siginfo_t *info, void *contex
     earlier.sa_sigaction(number, info, context);
     sink = 0;
 }
+WAY(catch_all, try { fail("caught"); } catch (...) {})
 WAY(handler_default, signal(SIGSEGV, SIG_DFL))
 WAY(handler_aborts, signal(SIGSEGV, aborting_handler))
 WAY(handler_raises, signal(SIGSEGV, raising_handler))
@@ -158,7 +160,9 @@ WAY(damage_victim, (*(long **) env->GetStaticMethodID(type, "victim", "()V"))[1]
 
 extern "C" JNIEXPORT void JNICALL Java_Endings_end(JNIEnv *env, jclass type, jstring way) {
     char name[64];
-    snprintf(name, sizeof name, "%s", env->GetStringUTFChars(way, nullptr));
+    const char *text = env->GetStringUTFChars(way, nullptr);
+    snprintf(name, sizeof name, "%s", text);
+    env->ReleaseStringUTFChars(way, text);
     std::replace(name, name + strlen(name), '-', '_');
     Dl_info self;
     dladdr((void *) Java_Endings_end, &self);

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from dbgplugin.diagnose.frames import is_application_java, is_java
+from dbgplugin.diagnose.frames import is_application_java, is_java, is_runtime
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.report import Crash, Frame, PendingException, Report, Thread
 from dbgplugin.model.target import SI_KERNEL
@@ -17,6 +17,7 @@ from dbgplugin.render.text.hangs import Hangs
 from dbgplugin.render.text.style import Role, Style
 
 _FINDINGS_SHOWN = 10
+_INLINES_SHOWN = 3
 _LABEL_WIDTH = len("Called by: ")
 
 
@@ -62,7 +63,9 @@ def _crash(crash: Crash, thread: Thread | None, style: Style) -> Iterator[tuple[
     assert cause
     yield "Cause", f"{style.paint(Role.BAD, printable(cause.text))} [{printable(cause.kind)}]"
     if crash.blame is not None and 0 <= crash.blame < len(frames):
-        yield "Blame", _blamed(crash.blame, frames[crash.blame], style)
+        yield "Blame", f"#{crash.blame} {frame_text.describe(frames[crash.blame], style)}"
+        if own := [inline for inline in frames[crash.blame].inlines if not is_runtime(inline.symbol)]:
+            yield "Inlined", ", from ".join(frame_text.inline_text(inline, style) for inline in own[:_INLINES_SHOWN])
         if callers := _java_callers(frames, crash.blame):
             yield "Called by", ", from ".join(f"#{at} {frame_text.describe(frames[at], style)}" for at in callers)
     else:
@@ -86,10 +89,6 @@ def _pending(exception: PendingException, in_jni: bool) -> str:
     if in_jni:
         text += "; after a JNI call that throws, its result is no good and C code must check with ExceptionCheck"
     return text if exception.address is None else f"{text}. 'print {exception.address:#x}' shows it"
-
-
-def _blamed(index: int, frame: Frame, style: Style) -> str:
-    return f"#{index} {frame_text.describe(frame, style)}"
 
 
 def _java_callers(frames: tuple[Frame, ...], blame: int) -> list[int]:
