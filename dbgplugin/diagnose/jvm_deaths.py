@@ -13,6 +13,7 @@ from dbgplugin.model.report import Cause
 _JAVA_MEMORY = re.compile(r"OutOfMemory encountered: (.*)")
 _JNI_FATAL = r"(checked_)?jni_FatalError|ReportJNIFatalError|NativeReportJNIFatalError"
 REPORT_IT = "Try the newest update of this JDK, rule out native code and Unsafe, then report it with the hs_err log"
+_READ_THE_LOG = "Give explain the hs_err log, or else read the process's output"
 _STEPS = {
     "heap": "Raise -Xmx, or find what holds the memory with -XX:+HeapDumpOnOutOfMemoryError",
     "metaspace": "Raise -XX:MaxMetaspaceSize or -XX:CompressedClassSpaceSize, or look for class loaders that leak",
@@ -84,9 +85,15 @@ def internal_error(case: Case) -> Cause | None:
     if case.evidence.origin != "jvm" and case.crash.signal != "Internal Error" and not _aborted_in_jvm(case):
         return None
     message = case.message("jvm")
+    if case.evidence.origin is None and case.signal == "SIGABRT" and _is_nameless(case):
+        return Cause("abort", "The JVM called abort()", ("It has no symbols, so why cannot be read",), _READ_THE_LOG)
     text = saying(f"The JVM stopped at an internal error{_place(case)}{_compiling(case)}", message)
     notes = () if message or case.place else ("Its message could not be read; the hs_err log or the output has it",)
     return Cause("jvm-error", text, notes, _compiler_step(case) or REPORT_IT)
+
+
+def _is_nameless(case: Case) -> bool:
+    return any(is_jvm(frame) and frame.symbol is None for frame in case.frames[len(case.machinery) :][:1])
 
 
 def _aborted_in_jvm(case: Case) -> bool:

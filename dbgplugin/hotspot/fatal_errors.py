@@ -1,9 +1,11 @@
-"""What the JVM said as it gave up. None of it is in VMStructs, so this needs libjvm's own symbols."""
+"""What the JVM said as it gave up. None of it is in VMStructs, so most of it needs libjvm's own symbols."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from functools import partial
+from itertools import takewhile
 
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import StackFrame
@@ -12,11 +14,14 @@ from dbgplugin.native.runtime.dying import DEAD_STACK, MAX_TEXT, glance, index_o
 from dbgplugin.process.module import Module
 from dbgplugin.process.process import Process
 
-REPORTING = r"VMError::report_and_die\w*"
+_REPORTING = r"VMError::report_and_die\w*"
 _FIRST_ERROR_ID = 0xE000_0000  # a signal has its number for an id
 _ALLOCATORS = {1: "malloc", 2: "mmap", 3: "mprotect"}  # by id, from that one
 _STATICS = ("id", "message", "detail_msg", "filename", "lineno", "size")
 _JNI_BANNER = b"FATAL ERROR in native method: "
+_OUT_OF_MEMORY = re.compile(b"OutOfMemory encountered: [^%]")
+_VARIABLES = 2 << 20  # around the end of libjvm
+_FRAMES_OF_FATAL_ERROR = 2  # itself and os::abort; any error that is reported takes more
 
 
 def has_begun_report(process: Process, library: Module) -> bool | None:
@@ -27,7 +32,7 @@ def has_begun_report(process: Process, library: Module) -> bool | None:
 
 
 def internal_error(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
-    at = index_of(frames, REPORTING)
+    at = index_of(frames, _REPORTING)
     library = None if at is None else process.modules.at(frames[at].registers.lookup_pc)
     fields = library and (_from_statics(process, library) or _from_object(process, library))
     if not fields or fields[0] < _FIRST_ERROR_ID:
@@ -64,8 +69,28 @@ def _from_object(process: Process, library: Module) -> tuple[int, ...] | None:
 def jni_fatal_error(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
     """The text is an argument, which is still in a register unless the compiler found another use for that."""
     at = index_of(frames, r"jni_FatalError|ReportJNIFatalError")
-    if at is None:
+    return None if at is None else _jni_text(process, frames, at)
+
+
+def error_without_names(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
+    """A stripped JVM's two deaths that are not its own fault are known by their depth and by their text."""
+    start = (index_of(frames, "abort") or len(frames)) + 1
+    inside = list(takewhile(lambda frame: (frame.site.module or "").startswith("libjvm."), frames[start:]))
+    library = process.modules.at(inside[0].registers.pc) if inside and inside[0].site.symbol is None else None
+    if library is None:
         return None
+    sp = frames[0].registers.sp
+    if len(inside) <= _FRAMES_OF_FATAL_ERROR and start + len(inside) < len(frames):
+        return _jni_text(process, frames, start + len(inside) - 1)
+    on_stack = sp, min(inside[-1].registers.sp, sp + DEAD_STACK)
+    for place in on_stack, (max(library.end - _VARIABLES, library.start), library.end + _VARIABLES):
+        for at, data in glance(process, *place):
+            if found := _OUT_OF_MEMORY.search(data):
+                return Evidence("jvm", process.memory.c_string(at + found.start(), MAX_TEXT))
+    return None
+
+
+def _jni_text(process: Process, frames: Sequence[StackFrame], at: int) -> Evidence:
     own, every = (_texts(process, saved_values(process, frames, at, own)) for own in (True, False))
     printed = _last_printed(process, frames[0].registers.sp)
     # What was printed may have been partly overwritten since, so it only chooses.

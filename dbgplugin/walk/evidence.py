@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from dbgplugin.hotspot.code.signals import FAULTS, Verdict, judge
-from dbgplugin.hotspot.fatal_errors import internal_error, jni_fatal_error
+from dbgplugin.hotspot.fatal_errors import error_without_names, internal_error, jni_fatal_error
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.frames import Kind, StackFrame
@@ -18,7 +18,14 @@ from dbgplugin.process.process import Process
 from dbgplugin.walk.fault import Fault
 from dbgplugin.walk.regions import region_of
 
-_LAST_WORDS = (libc.abort_message, cxx.uncaught_exception, jni_fatal_error, internal_error, rust.panic)
+_LAST_WORDS = (
+    libc.abort_message,
+    cxx.uncaught_exception,
+    jni_fatal_error,
+    internal_error,
+    error_without_names,
+    rust.panic,
+)
 _FRAMES_READ = 40
 _GUARD_REACH = 1 << 18  # the JVM's guard pages, at the largest page size
 _RED_ZONE = 512

@@ -11,8 +11,10 @@ import pytest
 import dbgplugin
 from tests.support.cache import CHECKOUT
 from tests.support.cli import core_report, jstack_walk
+from tests.support.cores import write_core
 from tests.support.deaths import DEATHS, FLAGS, blamed, death, line_of
 from tests.support.debuggers import in_debugger, report_in
+from tests.support.hangs import stripped_jdk
 from tests.support.matrix import wide
 from tests.support.programs import java_command
 from tests.support.release import released
@@ -70,6 +72,15 @@ def test_the_first_ten_lines_have_the_answer_and_only_one_stack_follows(version,
     assert ("store::size_of (deaths.cpp:23)" in top) == (way == "null")
     assert re.findall(r'^Thread "(.*)"', text, re.MULTILINE) == ["main"]
     assert words in jstack_walk("core", path, "--thread", "Finalizer").stdout.splitlines()[1]
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("version", [8, 25])
+@pytest.mark.parametrize("way", ["fatal", "heap", "null"])
+def test_a_stripped_jvm_changes_nothing(folder, version, way):
+    command = [stripped_jdk(version) / "bin/java", *java_command(DEATHS, version, FLAGS)[1:]]
+    report = dbgplugin.explain(write_core(command, folder, way, thread_dump=False).path)
+    assert (report.crash.cause, blamed(report).name) == (explained(version, way).crash.cause, WAYS[way][2])
 
 
 def test_a_walk_that_shows_less_has_the_same_cause():
