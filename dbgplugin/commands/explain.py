@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _report(arguments: Namespace) -> Report:
-    return report_at(arguments.input, file_search(arguments), progress=True, environment=arguments.environment)
+    return report_at(arguments.input, file_search(arguments), True, arguments.environment, arguments.format != "json")
 
 
 def present(report: Report, arguments: Namespace, style: Style) -> Output:
