@@ -92,13 +92,13 @@ def _with_handler(process: Process, jvm: Jvm, fault: Fault, evidence: Evidence) 
 
 
 def _access(process: Process, fault: Fault) -> str | None:
-    """x86 saves a page fault's error code just before the trap's number."""
+    """x86 saves a page fault's error code."""
     memory, layout = process.memory, process.arch.signal_frame
     record = layout.fault if layout else None
     if not fault.depth or record is None or fault.signal is None:
         return None
     context = fault.stack.frames[fault.depth - 1].registers.sp
-    error, trap = memory.words(context + record.trap_offset - memory.word_size, 2)
+    error, trap = memory.word(context + record.error_offset), memory.word(context + record.trap_offset)
     if trap != record.address_trap or memory.word(context + record.address_offset) != fault.signal.address:
         return None
     return "execute" if error & _PAGE_FAULT_FETCH else "write" if error & _PAGE_FAULT_WRITE else "read"
