@@ -12,7 +12,7 @@ from dbgplugin.model.frames import Kind
 from dbgplugin.model.report import Frame, Thread, Wait
 from dbgplugin.model.waits import NoOwner, WaitKind
 
-_FRAMES_CONSIDERED = 100
+FRAMES_CONSIDERED = 100
 # The first that matches any of the JDK's frames on top wins, so a purpose comes before its means.
 _IN_THE_JDK = {
     r"(Socket(Impl|InputStream|ChannelImpl|Dispatcher)|DatagramChannelImpl)\.(\w*[rR]ead|receive)": "reading a socket",
@@ -106,7 +106,7 @@ def awaited(wait: Wait, owner: str | None) -> str:
 
 def doing(thread: Thread) -> str:
     """What follows "is"."""
-    frames = thread.frames[:_FRAMES_CONSIDERED]
+    frames = thread.frames[:FRAMES_CONSIDERED]
     if thread.virtual and thread.state == "RUNNABLE":
         return "waiting for a carrier"
     above = list(takewhile(lambda frame: not is_application_java(frame), frames))
@@ -126,7 +126,7 @@ def doing(thread: Thread) -> str:
 
 def asking_frame(frames: Sequence[Frame]) -> int | None:
     """The innermost of the program's own, or else the innermost Java frame."""
-    top = frames[:_FRAMES_CONSIDERED]
+    top = frames[:FRAMES_CONSIDERED]
     is_the_jdks = next((not is_application_java(frame) for frame in top if is_java(frame)), False)
     for at, frame in enumerate(top):
         if is_application_java(frame) or (is_library(frame) and not is_machinery(frame) and not is_the_jdks):
@@ -146,7 +146,7 @@ def where(thread: Thread) -> str:
         text = f" in {frame.name} (which loops at {frame.file or 'line'}:{lines})"
     if is_java(frame) and frame.line is not None:
         return text
-    callers = islice(thread.frames, first + 1, first + _FRAMES_CONSIDERED)
+    callers = islice(thread.frames, first + 1, first + FRAMES_CONSIDERED)
     lined = [caller for caller in callers if is_java(caller) and caller.kind != Kind.JNI and caller.line is not None]
     caller = next(filter(is_application_java, lined), None) or next(iter(lined), None)
     return f"{text}, from {_placed(caller)}" if caller else text

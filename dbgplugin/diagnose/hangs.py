@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
-from dbgplugin.diagnose.activity import asking_frame, awaited, doing, where, who
+from dbgplugin.diagnose.activity import FRAMES_CONSIDERED, asking_frame, awaited, doing, where, who
 from dbgplugin.diagnose.wait_graph import WaitGraph, id_of, name_of, pool_of, virtual_id
-from dbgplugin.model.report import Finding, Holdup, Report, Thread
-from dbgplugin.model.waits import LASTING_SECONDS, Examined, FindingKind, NoOwner, WaitKind
+from dbgplugin.model.report import Finding, Holdup, Report, Thread, Wait
+from dbgplugin.model.waits import Examined, FindingKind, NoOwner, WaitKind
 
 MANY = 3  # threads behind one owner
 BUSY_SHARE = 0.2  # of one CPU
@@ -30,8 +30,8 @@ def with_hangs(report: Report) -> Report:
     members = [[graph.threads[at] for at in cycle] for cycle in deadlocks]
     return replace(
         report,
-        threads=_with_frames(report.threads),
-        unlisted=_with_frames(report.unlisted),
+        threads=tuple(_with_frames(report.threads)),
+        unlisted=tuple(_with_frames(report.unlisted)),
         deadlocks=tuple(tuple(map(name_of, cycle)) for cycle in members),
         deadlock_ids=tuple(tuple(map(id_of, cycle)) for cycle in members),
     )
@@ -62,10 +62,15 @@ def _link(graph: WaitGraph, at: int) -> str:
     return awaited(graph.waits[at], None if owner is None else "itself" if owner == at else who(graph.threads[owner]))
 
 
-def _with_frames(threads: Sequence[Thread]) -> tuple[Thread, ...]:
-    return tuple(
-        [replace(one, wait=replace(one.wait, frame=asking_frame(one.frames))) if one.wait else one for one in threads]
-    )
+def _with_frames(threads: Sequence[Thread]) -> Iterator[Thread]:
+    """Most of those that wait do so alike."""
+    known: dict[Hashable, Wait] = {}
+    for thread in threads:
+        if thread.wait:
+            key = thread.wait, *[(one.class_name, one.method, one.symbol) for one in thread.frames[:FRAMES_CONSIDERED]]
+            wait = known.get(key) or known.setdefault(key, replace(thread.wait, frame=asking_frame(thread.frames)))
+            thread = replace(thread, wait=wait)
+        yield thread
 
 
 def _finding(graph: WaitGraph, kind: str, text: str, members: Sequence[int], culprit: int | None) -> Finding:
@@ -131,12 +136,12 @@ def holdup_text(graph: WaitGraph, at: int) -> str:
     holdup = thread.holdup
     assert holdup
     seconds = max(holdup.seconds or 0, (holdup.lasted and graph.report.interval) or 0)
-    waits = f"has waited {_at_least(seconds)}" if seconds >= LASTING_SECONDS else "is waiting"
+    waits = f"has waited {_at_least(seconds)}" if seconds >= 0.1 else "is waiting"
     if holdup.kind == WaitKind.SAFEPOINT:
         text = f"The JVM {waits} for {who(thread)} to reach a safepoint"
     else:
         text = f"A collection {waits} for {who(thread)} to leave a JNI critical region"
-    doubt = "" if seconds >= LASTING_SECONDS else " (one moment cannot show for how long)"
+    doubt = "" if seconds or holdup.seconds is not None else " (one moment cannot show for how long)"
     return f"{text}{doubt}; it {_state(graph, at)}"
 
 

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from typing import Final
 
-# A healthy JVM on a crowded machine waits some tens of milliseconds for a thread that has lost its CPU.
-LASTING_SECONDS = 0.25
-
 
 class WaitKind:
     MONITOR: Final = "monitor"

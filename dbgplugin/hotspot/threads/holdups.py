@@ -15,11 +15,14 @@ from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind, StackFrame
 from dbgplugin.model.report import Holdup, Wait
-from dbgplugin.model.waits import LASTING_SECONDS, WaitKind
+from dbgplugin.model.waits import WaitKind
 from dbgplugin.model.walk import Stack
 
+# A healthy JVM on a crowded machine waits a while for a thread that has lost its CPU. A clock, unlike the VM thread's
+# naps, also runs while the whole process is paused or throttled.
+LASTING_NAPS, LASTING_SECONDS = 0.25, 0.4
 _TOP_FRAMES = 24
-_MOST_NESTED_REGIONS = 1 << 20
+_MOST_REGIONS = 1 << 20
 _SYNCHRONIZING = re.compile(r"SafepointSynchronize::(begin|synchronize_threads)\b")
 _PAST_SYNCHRONIZING = re.compile(r"[cC]leanup")
 _NAPPING = re.compile(r"nanosleep|sched_yield")
@@ -43,7 +46,8 @@ def find_stalls(jvm: Jvm, platform: Sequence[tuple[Stack, JavaThread | None]]) -
     is_synchronizing = vm_thread is not None and _is_synchronizing(jvm, vm_thread)
     if vm_thread and is_synchronizing:
         yield _safepoint(jvm, stacks, vm_thread)
-    if inside := [stack for stack, java in platform if java and _is_in_critical_region(jvm, java)]:
+    offset, count = _offset_of_critical_regions(jvm), jvm.memory.u32
+    if inside := [stack for stack, java in platform if java and 0 < count(java.address + offset) < _MOST_REGIONS]:
         yield _critical(jvm, stacks, inside, is_synchronizing)
 
 
@@ -51,10 +55,10 @@ def _safepoint(jvm: Jvm, stacks: Sequence[Stack], vm_thread: Stack) -> Stall:
     running = [stack for stack in stacks if _vm_state(stack) in ("in_Java", "in_vm") and not _is_in(stack, _STOPPING)]
     if not running:
         return Stall([], [])
-    seconds = stall_times.spent_synchronizing(jvm, vm_thread)  # unlike a clock, it stands still under a debugger
+    seconds, enough = stall_times.spent_synchronizing(jvm, vm_thread), LASTING_NAPS
     if seconds is None:
-        seconds = stall_times.since_safepoint_began(jvm, stacks)
-    lasting = _seems_stuck(jvm, vm_thread, running) if seconds is None else seconds >= LASTING_SECONDS
+        seconds, enough = stall_times.since_safepoint_began(jvm, stacks), LASTING_SECONDS
+    lasting = _seems_stuck(jvm, vm_thread, running) if seconds is None else seconds >= enough
     holders = []
     for stack in running:
         evidence = f"the VM thread is stopping all threads, and this one is still {_vm_state(stack)}"
@@ -111,14 +115,11 @@ def _is_synchronizing(jvm: Jvm, vm_thread: Stack) -> bool:
     return bool(_is_in(vm_thread, _SYNCHRONIZING)) and not _is_in(vm_thread, _PAST_SYNCHRONIZING)
 
 
-def _is_in_critical_region(jvm: Jvm, thread: JavaThread) -> bool:
-    """Its count of regions is not exported. It follows the two addresses and the flag of an exception in flight."""
-    structs, memory = jvm.structs, jvm.memory
-    if structs.has(vm.THREAD_HANDLE_RETURN):
-        offset = structs.offset(vm.THREAD_HANDLE_RETURN) + 4
-    else:
-        offset = structs.offset(vm.THREAD_EXCEPTION_PC) + 2 * memory.word_size
-    return 0 < memory.u32(thread.address + offset) < _MOST_NESTED_REGIONS
+def _offset_of_critical_regions(jvm: Jvm) -> int:
+    """A thread's count of them is not exported. It follows the two addresses and the flag of an exception in flight."""
+    if jvm.structs.has(vm.THREAD_HANDLE_RETURN):
+        return jvm.structs.offset(vm.THREAD_HANDLE_RETURN) + 4
+    return jvm.structs.offset(vm.THREAD_EXCEPTION_PC) + 2 * jvm.memory.word_size
 
 
 def _loop_lines(jvm: Jvm, stack: Stack) -> tuple[int, ...]:

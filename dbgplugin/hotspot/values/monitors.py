@@ -68,6 +68,7 @@ class Monitors:
         )
         self._frozen_lock_stacks = _Gradual(self._frozen_locks(self._unmounted(listed)))
         self._in_use = _Gradual(self._monitors_in_use())
+        self._labels: dict[int, ThreadLabel] = {}
         self._waits: dict[int, Wait | None] = {}
 
     def wait_of(self, thread: JavaThread | VirtualThread) -> Wait | None:
@@ -85,6 +86,11 @@ class Monitors:
         return owner < _FIRST_OWNER and owner != _ANONYMOUS_OWNER
 
     def label(self, thread: int) -> ThreadLabel:
+        if thread not in self._labels:
+            self._labels[thread] = self._label(thread)
+        return self._labels[thread]
+
+    def _label(self, thread: int) -> ThreadLabel:
         name = self._or_lose(WAITS, lambda: thread_name(self._objects, thread)) or f"thread at {thread:#x}"
         running = self.running.get(thread)
         tid = self._tids.get(running.address, running.tid if self._one_namespace else None) if running else None
