@@ -90,7 +90,7 @@ class Session:
 
     def walk(self, options: WalkOptions) -> Walk:
         jvm, threads = self.jvm, self.target.threads()
-        walk = Walk(describe_jvm(jvm) if jvm else None)
+        walk = Walk(describe_jvm(jvm) if jvm else None, pid=self.target.pid)
         walked = self._chosen(threads, options, walk.warnings)
         platform = [stack for stack, _ in walked if stack.tid is not None]
         faults = self._faults(threads, platform if options.mode == "vmx" else [])
