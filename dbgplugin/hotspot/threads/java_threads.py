@@ -107,8 +107,8 @@ class JavaThread:
 
     @cached_property
     def vm_state(self) -> str | None:
-        value = self._or_lose(_DETAILS, lambda: self._structs.field(vm.THREAD_VM_STATE)(self.address))
-        return None if value is None else self._threads.hints.vm_states.get(value)
+        hints, field = self._threads.hints, self._structs.field
+        return self._or_lose(_DETAILS, lambda: hints.vm_states.get(field(vm.THREAD_VM_STATE)(self.address)))
 
     @property
     def is_waiting_in_vm(self) -> bool:
@@ -205,10 +205,14 @@ class ThreadHints:
     """What outlives a stop."""
 
     def __init__(self, structs: VmStructs) -> None:
-        self.vm_states = {structs.constant(state): name for name, state in vm.VM_STATES.items() if structs.has(state)}
+        self._structs = structs
         self.last_found: dict[int, int] = {}  # JavaThread* by system id
         # While a full collection compacts the heap, no name can be read. Those of earlier stops stand in.
         self.last_names: dict[tuple[int, int | None], str] = {}
+
+    @cached_property
+    def vm_states(self) -> dict[int, str]:
+        return {self._structs.constant(state): name for name, state in vm.VM_STATES.items() if self._structs.has(state)}
 
 
 class Threads:
