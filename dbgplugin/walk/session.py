@@ -26,7 +26,7 @@ from dbgplugin.walk.fault import Fault, FaultFinder
 from dbgplugin.walk.inlining import add_inlines
 from dbgplugin.walk.native_step import NativeStep
 from dbgplugin.walk.trail import Trail
-from dbgplugin.walk.waits import WaitFinder, Walked, Walkers
+from dbgplugin.walk.waits import PUT_OFF, WaitFinder, Walked, Walkers
 from dbgplugin.walk.walker import Walker
 
 if TYPE_CHECKING:
@@ -123,7 +123,13 @@ class Session:
             found = self._find(thread)
             return self._stack(found, options), found.java
 
-        walkers = Walkers(locate, platform, self._virtual_walker(options))
+        def catch_up(stack: Stack) -> None:
+            if stack.stop is PUT_OFF and stack.tid is not None:
+                _, start, java = self._find(OsThread(stack.tid))
+                stack.stop = None
+                self._now.walker.walk(start, Trail(stack, java, options))
+
+        walkers = Walkers(locate, platform, self._virtual_walker(options), catch_up)
         finder = WaitFinder(self.process, self.jvm, walked, walkers, options)
         walk.examined = finder.find(has_all)
         walk.unlisted = [stack for stack, _ in finder.unlisted]
@@ -222,7 +228,10 @@ class Session:
     def _stack(self, found: _Found, options: WalkOptions) -> Stack:
         thread, start, java = found
         stack = Stack(thread.tid, thread.name or "", cpu_seconds=thread.cpu_seconds)
-        self._now.walker.walk(start, Trail(stack, java, options))
+        if options.explains and java and not thread.signal and _is_asleep(java):
+            stack.stop = PUT_OFF
+        else:
+            self._now.walker.walk(start, Trail(stack, java, options))
         if self.jvm and java:
             if java.mounted and stack.complete and stack.carrier_start is None:
                 self.jvm.threads.outside_continuations.add(java.address)
@@ -233,6 +242,11 @@ class Session:
             stack.name = self.jvm.threads.vm_thread_name(stack.frames) or stack.name
         stack.name = stack.name or f"thread {thread.tid}"
         return stack
+
+
+def _is_asleep(java: JavaThread) -> bool:
+    """As most threads of a large JVM are. `explain` needs the frames of one only if it is part of a chain of waits."""
+    return java.state in ("WAITING", "TIMED_WAITING") and java.vm_state == "blocked" and not java.mounted
 
 
 def _is_in_state(thread: JavaThread | VirtualThread | None, options: WalkOptions) -> bool:

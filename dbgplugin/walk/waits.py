@@ -17,6 +17,7 @@ from dbgplugin.hotspot.values.monitors import Monitors, identity
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.model.report import Wait
+from dbgplugin.model.stops import Stop, StopReason
 from dbgplugin.model.target import OsThread
 from dbgplugin.model.waits import Examined, NoOwner
 from dbgplugin.model.walk import Stack
@@ -27,6 +28,7 @@ from dbgplugin.process.process import Process
 
 # So many unmounted virtual threads cost a plain walk about a tenth of a second.
 MAX_GLANCED_AT = 2000
+PUT_OFF = Stop(StopReason.MAX_DEPTH, "the thread is idle, so it was not walked")
 
 Walked = tuple[Stack, Union[JavaThread, VirtualThread, None]]
 
@@ -37,6 +39,7 @@ class Walkers(NamedTuple):
     locate: Callable[[OsThread], tuple[int | None, JavaThread | None]]  # its sp, and what the JVM knows of it
     platform: Callable[[OsThread], Walked]
     virtual: Callable[[VirtualThread], Walked]
+    catch_up: Callable[[Stack], None]  # walks a thread whose walk was put off
 
 
 class WaitFinder:
@@ -76,6 +79,9 @@ class WaitFinder:
                 if virtual.oop not in self._by_object and java.may_wait(virtual):
                     self._add(self._walkers.virtual(virtual))
         for stack, thread in self._walked:
+            if stack.stop is PUT_OFF and java and thread and not java.may_wait(thread):
+                continue
+            self._walkers.catch_up(stack)
             stack.wait = self._wait(stack, thread)
         sees_frames = options.max_depth >= TOP_FRAMES and options.mode != "fp"
         covered = {
@@ -101,12 +107,16 @@ class WaitFinder:
     def _owned(self, wait: Wait, owner: Stack | str) -> Wait:
         if isinstance(owner, str):
             return replace(wait, no_owner=owner, queued=False)
+        self._walkers.catch_up(owner)
         name = owner.name if owner.mounted is None else owner.mounted
         return replace(wait, owner=name, owner_tid=owner.tid, owner_id=owner.lock_id)
 
     def _add_stalls(self) -> bool:
         assert self._jvm
         platform = [(stack, thread) for stack, thread in self._walked if not isinstance(thread, VirtualThread)]
+        if self._options.explains and any(stall.holders for stall in find_stalls(self._jvm, platform)):
+            for stack, _ in platform:  # any of them may have woken, only to be held up
+                self._walkers.catch_up(stack)
         for holders, waiters in find_stalls(self._jvm, platform):
             for stack, holdup in holders:
                 stack.holdup = stack.holdup or holdup

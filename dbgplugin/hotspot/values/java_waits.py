@@ -49,7 +49,7 @@ class JavaWaits:
         self.has_all_virtual = not problems
         return threads
 
-    def may_wait(self, thread: VirtualThread) -> bool:
+    def may_wait(self, thread: AnyThread) -> bool:
         """False for most of those that are idle, which then need not be walked."""
         found = self._monitors.wait_of(thread)
         if found is None or found.relation != "parking":
