@@ -19,6 +19,7 @@ from tests.support.holdings import (
     waits,
 )
 from tests.support.live import live_jvm
+from tests.support.matrix import wide
 from tests.support.tools import LTS_JDKS
 
 LAYOUTS = {
@@ -43,6 +44,8 @@ CORES = {
     **{name: (*layout, "crash") for name, layout in LAYOUTS.items()},
     **{name: (*mover, "move") for name, mover in MOVERS.items()},
 }
+USUAL = (*map(str, LTS_JDKS), "8-biased-wide", "25-compact-headers", "17-zgc", "25-zgc")
+CASES = [*USUAL, *wide(*(name for name in CORES if name not in USUAL))]
 WAITS = {
     "held-compiled-blocked": ("waiting-to-lock", "Holdings$Left", "held-compiled-nested"),
     "held-blocked-method": ("waiting-to-lock", "Holdings", "held-static-native"),
@@ -57,7 +60,7 @@ WAITS = {
 }
 
 
-@pytest.mark.parametrize("name", CORES)
+@pytest.mark.parametrize("name", CASES)
 def test_frame_and_lock_lines_equal_the_jvms(name):
     made = holdings(*CORES[name])
     ours, theirs = (dump_bodies(dump, "held-") for dump in (our_dump(made), made.dump))
@@ -67,7 +70,7 @@ def test_frame_and_lock_lines_equal_the_jvms(name):
     assert ours == theirs
 
 
-@pytest.mark.parametrize("name", CORES)
+@pytest.mark.parametrize("name", CASES)
 def test_each_wait_names_its_owner_and_cycles_are_found(name):
     report = full_report(holdings(*CORES[name]))
     assert {thread: wait for thread, wait in waits(report).items() if thread.startswith("held-")} == WAITS
