@@ -20,7 +20,7 @@ from dbgplugin.model.target import OsThread, Target
 from dbgplugin.model.walk import Stack, Walk
 from dbgplugin.native.analysis.disassembly import Disassembler, with_capstone
 from dbgplugin.process.process import Process
-from dbgplugin.targets.core.elf_core import ElfCore
+from dbgplugin.targets.core.core_file import Core
 from dbgplugin.walk.choice import Choice
 from dbgplugin.walk.fault import Fault, FaultFinder
 from dbgplugin.walk.inlining import add_inlines
@@ -253,7 +253,7 @@ def _is_in_state(thread: JavaThread | VirtualThread | None, options: WalkOptions
     return not options.states or (thread is not None and thread.state in options.states)
 
 
-def core_session(core: ElfCore) -> Session:
+def core_session(core: Core) -> Session:
     session = Session(core, core.search)
     session.disassemble = with_capstone
     for warning in core.warnings:
