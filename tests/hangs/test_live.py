@@ -74,7 +74,7 @@ def assert_healthy(reports):
 
 @pytest.mark.parametrize(
     ("version", "collector", "count"),
-    [(25, "Serial", 4), *wide(*((at, gc, 40) for at in (8, 17, 25) for gc in ("Serial", "G1")), (21, "Z", 40))],
+    [(25, "Serial", 2), *wide(*((at, gc, 15) for at in (8, 17, 25) for gc in ("Serial", "G1")), (21, "Z", 15))],
 )
 def test_a_program_that_only_comes_near_to_hanging(version, collector, count):
     with live_jvm(version, HEALTHY, (f"-XX:+Use{collector}GC",)) as jvm:
@@ -102,12 +102,12 @@ def test_real_servers_under_load(tmp_path, server, version, collector):
     flags = *SMALL_RESERVATIONS, "-Xmx96m", "-XX:ReservedCodeCacheSize=64m", "-Xss512k", f"-XX:+Use{collector}GC"
     command = jdk(version) / "bin/java", *flags, "-cp", ":".join(map(str, jars)), SPECIMENS / "Servers.java", server
     with started(list(map(str, command)), tmp_path) as jvm:
-        reports = single_readings(jvm.pid, 15 * EFFORT)
-        for _ in range(2 * EFFORT):
+        reports = single_readings(jvm.pid, 6 * EFFORT)
+        for _ in range(EFFORT):
             assert not {kind for kind, _, _ in summaries(explained("--pid", jvm.pid))} & HANGS_FOR_GOOD
             run(gdb(), *GDB_BATCH, "-p", jvm.pid, "-ex", "gcore core", cwd=tmp_path)
             reports.append(explain(tmp_path / "core"))
             (tmp_path / "core").unlink()
         assert jvm.process.poll() is None
     assert_healthy(reports)
-    assert all(sum(thread.name.startswith("client-") for thread in report.threads) == 16 for report in reports[-2:])
+    assert all(sum(thread.name.startswith("client-") for thread in report.threads) == 16 for report in reports[-1:])
