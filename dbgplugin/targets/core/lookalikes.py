@@ -19,12 +19,12 @@ _NAME_THE_CORE = "name the core itself; the program is not needed"
 
 
 def is_core(head: bytes) -> bool:
-    return head[:4] == elf.MAGIC and _elf_type(head) == elf.ET_CORE
+    return (head[:4] == elf.MAGIC and _elf_type(head) == elf.ET_CORE) or _is_mach_core(head)
 
 
 def is_any_core(head: bytes) -> bool:
     """Those that we cannot read too."""
-    return is_core(head) or _is_mach_core(head) or head.startswith((b"MDMP", b"ProblemType:"))
+    return is_core(head) or head.startswith((b"MDMP", b"ProblemType:"))
 
 
 def is_archive(head: bytes) -> bool:
@@ -72,8 +72,6 @@ def identify(head: bytes, wanted: str = "a core") -> tuple[str, str]:
         return "is empty", "check `ulimit -c` and the free disk space where the JVM ran"
     if head[:4] == elf.MAGIC and len(head) < 18:
         return "is truncated within its headers", "copy it again"
-    if _is_mach_core(head):
-        return "is a macOS core, which only lldb can open", "run `jstack-walk lldb -c CORE`, then `jwalk --all`"
     if head[:4] in (elf.MAGIC, *_MACH_O):
         return "is a program or a library, not a core", _NAME_THE_CORE
     if is_archive(head):

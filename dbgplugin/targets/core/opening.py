@@ -7,22 +7,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dbgplugin.formats.compression import compression_of
+from dbgplugin.formats.elf.headers import MAGIC
 from dbgplugin.formats.files import File
 from dbgplugin.model.errors import InputError, TargetError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.targets.core.bundles import Bundle, open_bundle
+from dbgplugin.targets.core.core_file import Core
 from dbgplugin.targets.core.elf_core import ElfCore
 from dbgplugin.targets.core.expanding import expand
 from dbgplugin.targets.core.lookalikes import HEAD_SIZE, refuse_unless_core
-from dbgplugin.targets.core.notes import SLIM_NOTE
 
 _GET_SOUND_COPY = "get a sound copy if you can"
 
 
 @contextmanager
-def open_core(
-    path: str | os.PathLike[str], search: FileSearch | None = None, progress: bool = True
-) -> Iterator[ElfCore]:
+def open_core(path: str | os.PathLike[str], search: FileSearch | None = None, progress: bool = True) -> Iterator[Core]:
     """The core's `search` is the one given, with the places filled in that came with the core: pass that on.
 
     `progress` allows a bar on standard error, if that is a terminal, while a compressed core is expanded.
@@ -32,7 +31,7 @@ def open_core(
 
 
 @contextmanager
-def core_in(bundle: Bundle, progress: bool) -> Iterator[ElfCore]:
+def core_in(bundle: Bundle, progress: bool) -> Iterator[Core]:
     path, search, harm = bundle.core, bundle.search, [*bundle.warnings]
     file = File(path)
     try:
@@ -40,11 +39,7 @@ def core_in(bundle: Bundle, progress: bool) -> Iterator[ElfCore]:
             packed, file = file, expand(path, harm.append, progress)
             packed.close()
         refuse_unless_core(path, file.head(HEAD_SIZE))
-        core = ElfCore(file, search)
-        if SLIM_NOTE in core.notes.others:
-            from dbgplugin.targets.core.slim_core import SlimElfCore
-
-            core = SlimElfCore(file, search)
+        core = _of_its_kind(file, search)
         core.warnings[:0] = [
             f"{bundle.shown(cause)}; what could be read is used, but {_GET_SOUND_COPY}" for cause in harm
         ]
@@ -62,3 +57,18 @@ def core_in(bundle: Bundle, progress: bool) -> Iterator[ElfCore]:
         yield core
     finally:
         file.close()
+
+
+def _of_its_kind(file: File, search: FileSearch) -> Core:
+    core: Core
+    if file.head(len(MAGIC)) == MAGIC:
+        core = ElfCore(file, search)
+    else:
+        from dbgplugin.targets.core.macho_core import MachOCore
+
+        core = MachOCore(file, search)
+    if core.slim_note is None:
+        return core
+    from dbgplugin.targets.core.slim_core import SlimElfCore, SlimMachOCore
+
+    return SlimElfCore(file, search) if isinstance(core, ElfCore) else SlimMachOCore(file, search)
