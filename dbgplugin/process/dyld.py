@@ -50,9 +50,10 @@ def _dylds(read: Read, starts: Iterable[int]) -> Iterator[int]:
 
 def _list_of(read: Read, header: int) -> list[ListedImage]:
     dyld = Image(reader_from(read, header))
-    if dyld.image_list is None:
+    infos = dyld.data_sections.get("__all_image_info")
+    if infos is None:
         return []
-    count, array = _ALL_IMAGE_INFOS.unpack(read(dyld.image_list + header - dyld.text.address, _ALL_IMAGE_INFOS.size))
+    count, array = _ALL_IMAGE_INFOS.unpack(read(infos + header - dyld.text.address, _ALL_IMAGE_INFOS.size))
     if count > MAX_IMAGES:
         raise CorruptError("dyld's list of images is not believable")
     rows = _IMAGE_INFO.iter_unpack(read(array, count * _IMAGE_INFO.size))

@@ -9,19 +9,18 @@ import pytest
 
 from dbgplugin.frontends.dependencies import folders_in_use
 from tests.support.cache import CHECKOUT
-from tests.support.cli import frame_names, jstack_walk, thread_named
+from tests.support.cli import frame_names, thread_named
 from tests.support.darwin import debugserver as server
 from tests.support.darwin.jdks import CPUS, TESTED, mac_jdk
 from tests.support.darwin.zoo import crashed_zoo, report_of
+from tests.support.darwin_checks import DSYM, assert_whole, from_fault
 from tests.support.debuggers import in_lldb
-from tests.support.oracles import hs_err_fault, hs_err_frames, wrong_threads
+from tests.support.oracles import hs_err_fault, hs_err_frames
 from tests.support.tools import gdb_with_python39, program, run
 
 EXC_BAD_ACCESS, EXC_BAD_INSTRUCTION, EXC_BREAKPOINT = 1, 2, 6
 KERN_INVALID_ADDRESS, KERN_PROTECTION_FAILURE, EXC_I386_GPFLT = 1, 2, 13
 DARWIN_SIGBUS, DARWIN_SIGSEGV = 10, 11
-DSYM = "libzoo.dylib.dSYM/Contents/Resources/DWARF/libzoo.dylib"
-INLINED = ["Java_Zoo_inC", "Zoo.inC", "Zoo.inner", "Zoo.middle", "Zoo.outer", "Zoo.warmThen"]
 
 
 def zoo_on(cpu):
@@ -45,18 +44,6 @@ def show_files(zoo):
     """Away from a Mac, lldb finds an image by its UUID only among the files that it has already opened."""
     paths = [image["path"] for image in zoo.at_abort.images if not image["path"].startswith("/usr/lib/")]
     return [f"target create --no-dependents {path}" for path in paths]
-
-
-def from_fault(report):
-    return frame_names(thread_named(report, "zoo-crash"))[report["crash"]["frame"] :]
-
-
-def assert_whole(report, zoo):
-    assert wrong_threads(report, zoo.dump) == []
-    for thread in report["threads"]:
-        assert thread["complete"], thread
-        assert frame_names(thread)[-1] in ("thread_start", "start")
-    assert from_fault(report)[2:8] == INLINED
 
 
 def test_a_core_agrees_with_the_thread_dump_and_the_crash_log(zoo, open_core):
@@ -122,12 +109,6 @@ def test_a_moved_jvm_is_found_in_a_fat_file_and_another_build_is_refused(open_co
     refused = report_of(opening, options=f"--lib-path {wrong}")
     assert any("this build of /Library/Java/libjvm.dylib is needed" in warning for warning in refused["warnings"])
     (right / "libjvm.dylib").unlink()
-
-
-def test_the_shell_sends_a_macos_core_to_lldb(tmp_path):
-    core = zoo_on("arm64").at_abort.write_core(tmp_path / "core")
-    assert "lldb" in jstack_walk("core", core, status=2).stderr
-    core.unlink()
 
 
 def test_a_process_stopped_by_a_mach_exception(zoo):

@@ -61,7 +61,7 @@ class Image:
         self.has_code = kind != _MH_DSYM
         self.uuid: str | None = None
         self.install_name: str | None = None
-        self.image_list: int | None = None  # dyld's record of what it has loaded
+        self.data_sections: dict[str, int] = {}  # where each starts
         self.debug_sections: dict[str, Extent] = {}  # by file offset
         self.segments: dict[str, Segment] = {}
         self.text_sections: dict[str, Extent] = {}
@@ -86,8 +86,8 @@ class Image:
                     self.text_sections[_text(section)] = Extent(address, size)
                 elif _text(name) == "__DWARF":
                     self.debug_sections[_text(section)] = Extent(offset, size)
-                elif section == b"__all_image_info":
-                    self.image_list = address
+                else:
+                    self.data_sections[_text(section)] = address
         elif kind == _LC_ID_DYLIB:
             self.install_name = _text(command[_TABLE.unpack_from(command)[0] :])
         elif kind == _LC_SYMTAB:

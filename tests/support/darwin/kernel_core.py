@@ -6,7 +6,7 @@ from tests.support.darwin import jdks
 from tests.support.darwin.snapshot import CPU_TYPES
 from tests.support.tools import run
 
-_MH_CORE, _MH_DYLINKER, _LC_THREAD, _LC_SEGMENT_64, _LC_NOTE = 4, 7, 0x4, 0x19, 0x31
+_MH_CORE, _MH_DYLINKER, _LC_THREAD, _LC_ID_DYLINKER, _LC_SEGMENT_64, _LC_NOTE = 4, 7, 0x4, 0xF, 0x19, 0x31
 _HEAP, _PAGE, _CACHE_SLIDE = 0x6000_0000_0000, 1 << 14, 0x4C_0000
 
 
@@ -33,7 +33,11 @@ def write_kernel_core(snapshot, path, dyld_in_cache=False, has_list=True):
         append(_HEAP, (rows + names).ljust(_PAGE, b"\0"), 3)
         infos = jdks.sections(snapshot.dyld_file)["__all_image_info"][0] + dyld["slide"]
         write(infos, struct.pack("<IIQ16xQ64xQ", 15, len(images), _HEAP * has_list, dyld["start"], infos))
+        # LLVM's linker cannot make a dynamic linker, so the stand-in was linked as a library.
+        name = dyld["start"] + snapshot.read(dyld["start"], 4096).index(snapshot.dyld_file.encode())
         write(dyld["start"] + 12, struct.pack("<I", _MH_DYLINKER))
+        write(name - 24, struct.pack("<I", _LC_ID_DYLINKER))
+        write(name, b"/usr/lib/dyld\0")
         if dyld_in_cache:  # then it begins no mapping: the cache's own header does
             text = next(load for load in loads if load[0] == dyld["start"])
             loads.remove(text)
