@@ -8,11 +8,12 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from tests.benchmark import parts, pauses
+from tests.benchmark import hangs, parts, pauses
 from tests.support.tools import jdk
 
 PARTS = {name: getattr(parts, name) for name in ("peers", "explain", "heap", "frames", "virtual", "debuggers")}
 PARTS["pause"] = pauses.pause
+PARTS["hangs"] = hangs.hangs
 
 
 def system_jdks():
