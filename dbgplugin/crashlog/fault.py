@@ -37,7 +37,7 @@ def signal_of(machine: Machine) -> Signal | None:
     log = machine.log
     if log.error == INTERNAL_ERROR and log.where.startswith("0x") and log.has("siginfo"):
         return Signal(_EXCEPTIONS.get(log.where, f"exception {log.where}"))
-    if log.pc is None:
+    if log.error in (INTERNAL_ERROR, OUT_OF_MEMORY):
         return None
     name, info = _EXCEPTIONS.get(log.where, log.error), _siginfo(log)
     if found := _WINDOWS_ACCESS.search(info):

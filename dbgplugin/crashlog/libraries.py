@@ -114,7 +114,8 @@ class Finder:
             max((part.start + part.size for part in image.parts if part.executable), default=0),
             max(part.start + part.size for part in image.parts),
         ]
-        return any([end + -end % page for end in ends] == [code_end, mapped[-1].end] for page in _PAGE_SIZES)
+        rounded = ([end + -end % page for end in ends] for page in _PAGE_SIZES)
+        return any(code_end in (code, 0) and whole == mapped[-1].end for code, whole in rounded)
 
     def _has_logged_places(self, process: Process, image: Image, frames: Sequence[Frame], is_vouched: bool) -> bool:
         """Whether functions start, and calls end, where the log has them."""
@@ -122,7 +123,7 @@ class Finder:
         for start in filter(image.part_at, chain(named, self._machine.symbol_starts[:_WITNESSES])):
             module = process.modules.at(start)
             symbol = module.symbol_at(start) if module else None
-            if symbol and symbol.start != start:
+            if symbol and symbol.start != start & self._arch.code_pointer_mask:
                 return False
         # A guess may be some other word than a return address, and the JVM's own first frame is none.
         calls = [is_return_address(process, frame.pc) for frame in frames if frame.pc != self._machine.log.pc]

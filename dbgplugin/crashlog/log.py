@@ -21,7 +21,7 @@ _HEADING = re.compile(
     r"|Instructions:|Stack slot to memory mapping:|Stack:|siginfo:|Current CompileTask:|Java Threads:|Other Threads:"
     r"|Threads with active compile tasks:|VM state:|Heap:|Dynamic libraries:|JVMTI agents:|VM Arguments:|Logging:"
     r"|\[Global flags\]|Environment Variables:|Active Locale:|Signal Handlers:|Lock stack of|END\.$"
-    r"|-{5,} +[A-Z] [A-Z] [A-Z])",
+    r"|General Purpose Registers:|-{5,} +[A-Z] [A-Z] [A-Z])",
     re.MULTILINE,
 )
 _SECOND_TRY = "Retrying call stack printing without source information...\n"
@@ -74,6 +74,8 @@ class CrashLog:
         self.pc = int(error["pc"], 16) if error and error["pc"] and self.where not in OWN_ERRORS else None
         self.sent = error["sent"] if error else None
         self.pid = int(error["pid"]) if error else None
+        if self.pc == 0 and " Zero VM " in self._header:  # it has no way to read a pc
+            self.pc = None
         platform = _PLATFORM.search(self.line("#? ?Java VM:") or self.line("vm_info:") or "")
         self.os = platform[1] if platform else "windows" if self.error.startswith("EXCEPTION_") else None
         self.cpu = _CPUS.get(platform[2], platform[2]) if platform else None

@@ -14,7 +14,7 @@ from dbgplugin.model.errors import InputError
 from dbgplugin.model.target import MemoryRange
 from dbgplugin.process.module import DELETED
 
-_REGISTER = re.compile(rf"\b([A-Za-z][A-Za-z0-9]{{0,6}}) ?= ?{HEX}\b")
+_REGISTER = re.compile(rf"\b([A-Za-z][A-Za-z0-9]{{0,6}}) {{0,3}}= ?{HEX}\b")
 _ROW = re.compile(rf"^(?:=>)?{HEX}: +(.*)", re.MULTILINE)
 _ROW_SIZE = 16  # what follows is the same bytes as text, which may look like digits
 _UNIT = re.compile("(?:[0-9a-f]{2}){1,8}")
@@ -28,7 +28,10 @@ _DESCRIBED_ADDRESS = re.compile(
 _BOUNDS = re.compile(rf" ?\[{HEX}, ?{HEX}\](?:, +sp={HEX}[, \n])?")
 _IN_ONE_METHOD = 1 << 8
 _FIRST_PAGE = 1 << 12
-_AARCH64_NAMES = {"fp": "x29", "lr": "x30", **{f"r{number}": f"x{number}" for number in range(31)}}
+_OTHER_NAMES = {
+    "aarch64": {"fp": "x29", "lr": "x30", **{f"r{number}": f"x{number}" for number in range(31)}},
+    "arm": {"fp": "r11"},
+}
 
 
 class Library(NamedTuple):
@@ -70,7 +73,7 @@ class Machine:
     def spelled(self, register: str) -> str:
         """One name for each, of the several that JDKs and systems have."""
         name = register.lower()
-        return _AARCH64_NAMES.get(name, name) if self.log.cpu == "aarch64" else name
+        return _OTHER_NAMES.get(self.log.cpu or "", {}).get(name, name)
 
     def whole_address(self, digits: str | None) -> int | None:
         """HotSpot pads an address with zeros, so one with fewer digits has been cut."""
@@ -79,7 +82,8 @@ class Machine:
     @cached_property
     def named_registers(self) -> dict[str, int]:
         found: dict[str, int] = {}
-        for name, digits in _REGISTER.findall(self.log.section("Registers")):
+        section = self.log.section("Registers") or self.log.section("General Purpose Registers")
+        for name, digits in _REGISTER.findall(section[: 1 << 14]):
             if (value := self.whole_address(digits)) is not None:
                 found.setdefault(self.spelled(name), value)
         return found
@@ -170,7 +174,7 @@ class Machine:
                     found[-1] = found[-1]._replace(end=mapping.end)
                 else:
                     found.append(Library(mapping.path, mapping.start - mapping.file_offset, mapping.end))
-                if mapping.executable:
+                if mapping.executable or ".so" in mapping.path:  # under qemu-user, no mapping is executable
                     runnable.add(found[-1].start)
         found = [library for library in found if library.start in runnable]
         for start, end, path in _LISTED_LIBRARY.findall(self._map):

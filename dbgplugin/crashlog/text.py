@@ -26,7 +26,8 @@ OWN_ERRORS = {"0xe0000000": INTERNAL_ERROR, **{f"0xe000000{kind}": OUT_OF_MEMORY
 NO_MEMORY = "There is insufficient memory for the Java Runtime Environment to continue."
 _FATAL = "A fatal error has been detected by the Java Runtime Environment"
 _ERROR = re.compile(ERROR_LINE)
-_LANDMARK = re.compile(rf"\), pid=\d| at pc=0x[0-9a-f]+[^\n]{{0,50}}, pid=\d|{re.escape(NO_MEMORY)}")
+_LANDMARK = re.compile(rf", pid=\d{{1,10}}, tid=|{re.escape(NO_MEMORY)}")
+_BEFORE_PID = re.compile(r"(pc=0x[0-9a-f]+|:\d+\)|\(0x[0-9a-f]+\)|kill\)|handler\))$")
 _ALLOCATION = re.compile(r"# |Native memory allocation")
 _PART_OF_LOG = re.compile(rf"{_FATAL}|Native frames: \(J=|# JRE version: |vm_info: |jvm_args: |Top of Stack: \(sp=")
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[mK]")
@@ -62,7 +63,8 @@ def logs_in(text: str, name: str) -> list[str]:
 def _in_one_piece(text: str) -> str:
     """Unwraps lines of JSON, as Docker and log collectors keep them, and moves interruptions to the end."""
     if first := _LANDMARK.search(text):
-        line = text[text.rfind("\n", 0, first.start()) + 1 :].partition("\n")[0]
+        start = text.rfind("\n", 0, first.start()) + 1
+        line = text[start : max(text.find("\n", start), 0) or None]
         if key := next((key for key, value in _strings(line).items() if _LANDMARK.search(value)), None):
             lines = (_strings(line).get(key, "").rstrip("\r\n") + "\n" for line in text.split("\n"))
             text = _COLOUR.sub("", "".join(lines).replace("\r", ""))
@@ -80,6 +82,8 @@ def _starts(text: str) -> Iterator[tuple[int, str]]:
     """Where each log's first telling line starts, and what stands before the JVM's own text on that line."""
     lacks_error_line = False
     for landmark in _LANDMARK.finditer(text):
+        if landmark[0] != NO_MEMORY and not _BEFORE_PID.search(text, max(landmark.start() - 30, 0), landmark.start()):
+            continue  # the application's own lines may have a pid and a tid
         near = max(landmark.start() - 1000, 0)
         start = max(text.rfind("\n", near, landmark.start()) + 1, near)
         line = text[start : landmark.end() + 100].partition("\n")[0]

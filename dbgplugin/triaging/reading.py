@@ -80,7 +80,10 @@ def completion(
             private = {name: getattr(logged, name) for name in ("host", "command_line", "environment")}
             report = diagnose(replace(merged(report, logged, own.path), **private))
         else:
-            report = replace(report, warnings=(*report.warnings, f"not used, being of another process: {foreign}"))
+            report = replace(
+                report,
+                warnings=(*report.warnings, f"not used, being of another process as far as the core shows: {foreign}"),
+            )
         return replace(report, warnings=tuple(map(bundle.shown, report.warnings)))
 
     return complete

@@ -178,7 +178,7 @@ def test_a_log_of_another_process_is_never_merged_or_counted_with_the_core(tmp_p
         for given in (path, tmp_path):
             report = dbgplugin.explain(given)
             assert replace(report, warnings=report.warnings[:-1]) == alone
-            assert report.warnings[-1] == "not used, being of another process: hs_err.log"
+            assert report.warnings[-1] == "not used, being of another process as far as the core shows: hs_err.log"
     (tmp_path / "hs_err.log").write_text(twin)
     (group,) = dbgplugin.triage([sample.path, tmp_path / "hs_err.log"]).groups
     assert (len(group.cores), group.logs) == (2, ())
