@@ -19,8 +19,7 @@ public class Things {
         Order self = this;
     }
 
-    static boolean armed;
-
+    /** Does nothing until relay has been called. */
     static native void inspect(String label, Order order, int[] sizes);
 
     /** Keeps a global reference, and gives its value. */
@@ -28,6 +27,9 @@ public class Things {
 
     /** Keeps handles that will be no good later. */
     static native void spoil(Object argument, Object doomed);
+
+    /** Calls dispatch. */
+    static native void relay(Order order);
 
     static native int weigh(int grams);
 
@@ -43,7 +45,7 @@ public class Things {
 
     static void ship(Order order, int attempt) {
         String label = "blue widget";
-        if (armed) inspect(label, order, new int[] {3, 5, 8}); // the call into C
+        inspect(label, order, new int[] {3, 5, 8}); // the call into C
         Order.made += label.length() + attempt + order.items.size();
     }
 
@@ -61,7 +63,7 @@ public class Things {
         System.gc();
         for (int round = 0; round < 1000; round++) dispatch(order);
         System.out.println("READY");
-        armed = new BufferedReader(new InputStreamReader(System.in)).readLine() != "";
-        dispatch(order); // the call of dispatch
+        new BufferedReader(new InputStreamReader(System.in)).readLine();
+        relay(order); // the call of relay
     }
 }

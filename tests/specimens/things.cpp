@@ -8,10 +8,9 @@ jclass things;
 jmethodID reject;
 jfieldID id;
 
-jobject local_order, nothing;
+jobject local_order, outer_argument, outer_local, nothing;
 jfieldID made;
 JNIEnv *environment;
-JavaVM *machine;
 
 jobject deleted_local, deleted_global, deleted_weak, cleared_weak, popped_local, stale_local, stale_argument;
 jobject wild = reinterpret_cast<jobject>(0x12345678);
@@ -24,7 +23,6 @@ extern "C" {
 
 JNIEXPORT jint JNI_OnLoad(JavaVM *vm, void *) {
     JNIEnv *env;
-    machine = vm;
     vm->GetEnv(reinterpret_cast<void **>(&env), JNI_VERSION_1_6);
     JNINativeMethod method = {const_cast<char *>("registered"), const_cast<char *>("()I"), (void *)on_the_scale};
     env->RegisterNatives(env->FindClass("Things$Scale"), &method, 1);
@@ -41,14 +39,21 @@ JNIEXPORT jlong JNICALL Java_Things_keep(JNIEnv *env, jclass, jobject object) {
     return reinterpret_cast<jlong>(env->NewGlobalRef(object));
 }
 
+JNIEXPORT void JNICALL Java_Things_relay(JNIEnv *env, jclass owner, jobject argument) {
+    outer_argument = argument, outer_local = env->NewLocalRef(argument);
+    env->PushLocalFrame(1);
+    env->CallStaticVoidMethod(owner, env->GetStaticMethodID(owner, "dispatch", "(LThings$Order;)V"), argument);
+}
+
 JNIEXPORT void JNICALL Java_Things_spoil(JNIEnv *env, jclass, jobject argument, jobject doomed) {
-    stale_argument = argument;
+    stale_argument = doomed;
     env->EnsureLocalCapacity(30);
     for (int count = 0; count < 20; count++) stale_local = env->NewLocalRef(argument);
     cleared_weak = env->NewWeakGlobalRef(doomed);
 }
 
 JNIEXPORT void JNICALL Java_Things_inspect(JNIEnv *env, jclass owner, jstring text, jobject item, jintArray array) {
+    if (!outer_local) return;
     label = text, order = item, sizes = array, things = owner, environment = env;
     global_order = env->NewGlobalRef(item);
     weak_order = env->NewWeakGlobalRef(item);

@@ -23,6 +23,11 @@ class LldbBreakpoints:
         self._side = side
         self._keys: set[str] = set()
         side.execute(f"script import {__name__}")
+        # Hooks get their callback from this name, since lldb cannot set one while another runs.
+        name = lldb.SBBreakpointName(target, _HIDDEN)
+        name.SetScriptCallbackFunction(f"{__name__}.call_hook")
+        for allow in (name.SetAllowList, name.SetAllowDelete, name.SetAllowDisable):
+            allow(False)
 
     def at_name(self, name: str) -> int:
         return int(self.target.BreakpointCreateByName(name).GetID())
@@ -45,10 +50,6 @@ class LldbBreakpoints:
         target = self.target
         made = target.BreakpointCreateByName(key) if address is None else target.BreakpointCreateByAddress(address)
         _hooks[target.GetDebugger().GetID(), made.GetID()] = self._side, hook
-        made.SetScriptCallbackFunction(f"{__name__}.call_hook")
-        name = lldb.SBBreakpointName(made, _HIDDEN)
-        for forbid in (name.SetAllowList, name.SetAllowDelete, name.SetAllowDisable):
-            forbid(False)
         made.AddName(_HIDDEN)
 
 
