@@ -9,7 +9,7 @@ from itertools import islice
 from typing import TypeVar
 
 from dbgplugin.hotspot.heap.containers import Containers, Contents
-from dbgplugin.hotspot.heap.objects import PRIMITIVES
+from dbgplugin.hotspot.heap.objects import FLAT, PRIMITIVES
 from dbgplugin.hotspot.heap.throwables import recorded_stack
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.values.locals import primitive
@@ -184,8 +184,8 @@ class ValueReader:
         ]
         visible = {field.name: name for name, field in declared}
         found.fields = {
-            field.name if visible[field.name] == name else f"{name}.{field.name}": self.at(
-                oop + field.offset, field.signature
+            field.name if visible[field.name] == name else f"{name}.{field.name}": (
+                JavaValue("unknown", problem=FLAT) if field.is_flat else self.at(oop + field.offset, field.signature)
             )
             for name, field in self._take(found, declared, len(declared))
         }
