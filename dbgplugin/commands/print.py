@@ -11,9 +11,9 @@ from dbgplugin.commands.parser import add_file_options, add_print_options, addre
 from dbgplugin.hotspot.jni.meanings import Meanings
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
-from dbgplugin.model.errors import InputError, attempt
+from dbgplugin.model.errors import InputError, TargetError, attempt
 from dbgplugin.model.frames import StackFrame
-from dbgplugin.model.objects import MAX_DEPTH, MAX_LENGTH, SUMMARY, Limits
+from dbgplugin.model.objects import MAX_DEPTH, MAX_LENGTH, SUMMARY, Limits, Meaning
 from dbgplugin.render.json import objects as json_objects
 from dbgplugin.render.text import objects
 from dbgplugin.targets.core.opening import open_core
@@ -41,7 +41,7 @@ def describe(session: Session, value: int, c_type: str | None, tid: int | None, 
     value %= 1 << 8 * jvm.memory.word_size
     registers = {} if tid is None else attempt(lambda: session.target.registers(tid)) or {}
     meanings = _meanings(session, tid, registers, limits_of(arguments), may_switch=True)
-    meaning = meanings.of(value, c_type, arguments.holder)
+    meaning = _excused(session, meanings.of(value, c_type, arguments.holder))
     if meaning.problem == "wild" and not arguments.holder:
         from dbgplugin.commands import pc
 
@@ -53,7 +53,8 @@ def describe(session: Session, value: int, c_type: str | None, tid: int | None, 
 
 def summarise(session: Session, value: int, c_type: str, tid: int, registers: Mapping[int, int]) -> str:
     """For a debugger that is in the midst of printing, so it is asked for nothing but memory."""
-    return objects.summary(_meanings(session, tid, registers, SUMMARY, may_switch=False).of(value, c_type))
+    meanings = _meanings(session, tid, registers, SUMMARY, may_switch=False)
+    return objects.summary(_excused(session, meanings.of(value, c_type)))
 
 
 def needed_jvm(session: Session) -> Jvm:
@@ -67,6 +68,16 @@ def limits_of(arguments: Namespace) -> Limits:
     if arguments.depth > MAX_DEPTH or arguments.length > MAX_LENGTH:
         raise InputError(f"--depth is at most {MAX_DEPTH}, and --length at most {MAX_LENGTH}")
     return Limits(arguments.depth, arguments.length, arguments.raw)
+
+
+def _excused(session: Session, meaning: Meaning) -> Meaning:
+    """A pointer to what a slim or cut core leaves out may be a good one."""
+    if meaning.problem == "wild" and session.process.mapping_at(meaning.address):
+        try:
+            session.process.memory.read(meaning.address, 1)
+        except TargetError as error:
+            meaning.problem, meaning.detail = "unreadable", f"not anything that can be told here: {error}"
+    return meaning
 
 
 def _meanings(

@@ -20,11 +20,18 @@ from tests.support.things import INLINING, THINGS, things_core
 UNLOCK = "-XX:+UnlockExperimentalVMOptions"
 GOOD = {
     **dict.fromkeys(("order", "local_order", "outer_argument", "outer_local"), "local"),
-    **{"global_order": "global", "weak_order": "weak"},
+    "global_order": "global",
+    "weak_order": "weak",
 }
 BAD = {
-    **{"deleted_local": "deleted", "deleted_global": "deleted", "deleted_weak": "deleted", "cleared_weak": "cleared"},
-    **{"popped_local": "stale", "stale_local": "stale", "wild": "wild", "copied_slot": "wild"},
+    "deleted_local": "deleted",
+    "deleted_global": "deleted",
+    "deleted_weak": "deleted",
+    "cleared_weak": "cleared",
+    "popped_local": "stale",
+    "stale_local": "stale",
+    "wild": "wild",
+    "copied_slot": "wild",
 }
 
 
@@ -153,13 +160,13 @@ def test_text(printer):
     def body(name, **options):
         return printer.text(printer.named[name], **options).partition("\n")[2]
 
-    assert body("fields").split() == [
-        *"Exhibits$Primitives { Exhibits$Base.shadowed = 1, z = true, b = -2, c = 'é', s = -300,".split(),
-        *"shadowed = -2147483648, j = 9223372036854775807, f = 0.1, d = -2.5, none = null }".split(),
-    ]
+    assert " ".join(body("fields").split()) == (
+        "Exhibits$Primitives { Exhibits$Base.shadowed = 1, z = true, b = -2, c = 'é', s = -300, "
+        "shadowed = -2147483648, j = 9223372036854775807, f = 0.1, d = -2.5, none = null }"
+    )
     assert (body("primitive-class"), body("array-class")) == ("class int\n", "class java.lang.String[][]\n")
     assert re.fullmatch(r"\[<cycle: the java.util.ArrayList at 0x\w+>]\n", body("itself"))
-    assert body("view").startswith("[-8, 3]") or body("view").startswith("java.util.TreeSet {")
+    assert body("view").startswith("java.util.TreeSet {")  # and not all that the set behind it holds
     assert "elementData = " in body("itself", raw=True)
     assert "Caused by: java.io.IOException: inner\n    at Exhibits.deep(Exhibits.java:" in body("throwable")
     latin = re.search(r"^EXHIBIT latin (\w+)", printer.dump, re.M)[1]

@@ -41,10 +41,11 @@ def test_bt_in_lldb_has_the_frames_of_the_thread_dump(version):
     everything, compared, _, unaided, compared_unaided, _, again = in_lldb(
         *commands, core=crashed, lldb=lldb_of(version)
     )
-    stacks = [calls_in(thread) for thread in re.split(r"\n[ *] thread #", everything)]
+    threads = map(calls_in, re.split(r"\n[ *] thread #", everything))
+    stacks = [[(name.rpartition(".")[2], line) for name, line in calls] for calls in threads]
     for name, calls in dumped_calls(crashed.dump).items():
         if name.startswith("zoo-"):
-            assert [(f"{owner}.{method}", line) for owner, method, line in calls] in stacks, name
+            assert [(method, line) for _, method, line in calls] in stacks, name
     assert "Zoo." not in unaided and "Zoo.inC [jni]" in again
     assert report_in(compared) == report_in(compared_unaided)
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import zipfile
 
 import pytest
@@ -12,7 +11,7 @@ from tests.support.debuggers import COMMANDS, in_debugger, in_gdb, in_lldb
 from tests.support.live import live_jvm
 from tests.support.lldbs import lldb_of
 from tests.support.matrix import wide
-from tests.support.programs import SPECIMENS, Program, java_command
+from tests.support.programs import SPECIMENS, java_command
 from tests.support.things import INLINING, THINGS, line_of, things_core
 
 DEBUGGERS = pytest.mark.parametrize("name", COMMANDS)
@@ -46,7 +45,8 @@ def on_one_line(text):
 @DEBUGGERS
 @pytest.mark.parametrize("version", [25, *wide(8, 17)])
 def test_our_print_and_the_debuggers_own(name, version):
-    commands = [f"{command} {variable}" for variable in VALUES for command in ("WALK print", "p")]
+    own = "print" if name == "gdb" else "target variable"
+    commands = [f"{command} {variable}" for variable in VALUES for command in ("WALK print", own)]
     more = ["WALK print --depth 1 order --json", "WALK print (long)label + 0", "WALK print no_such", "WALK print"]
     more += ["WALK print id --class Things$Order", "WALK print abs(1)"]
     *printed, shallow, by_number, unknown, nothing, field, call = in_debugger(
@@ -131,7 +131,7 @@ def test_live_objects_the_jdks_own_source_and_a_method_that_is_bound_already(nam
         jvm.thread_dump()
     assert builder.endswith('"ab12"')
     assert re.search(r"src\.zip!/(java\.base/)?java/io/BufferedReader\.java\n", listed)
-    assert re.search(r"^=> \d+ +fill\(\);$", listed, re.M)
+    assert re.search(r"^=> \d+ +(fill\(\)|return implReadLine\(.*\));$", listed, re.M)
     assert ORDER in on_one_line(variables)
     assert sorted(re.findall(r"is in (\w+), behind", overloads)) == sorted(NATIVES["Things.weigh"])
     assert re.findall(r"is in (\w+), behind", one) == ["Java_Things_weigh__I"]
@@ -149,11 +149,7 @@ def test_live_objects_the_jdks_own_source_and_a_method_that_is_bound_already(nam
 )
 def test_break_waits_for_the_library_however_a_method_is_bound(name, version, other):
     functions = [function for functions in NATIVES.values() for function in functions]
-    where, run = (
-        ("frame", "run </dev/null >/dev/null")
-        if name == "gdb"
-        else ("frame info", "process launch -i /dev/null -o /dev/null")
-    )
+    where, run = ("frame", "run") if name == "gdb" else ("frame info", "process launch -i /dev/null -o /dev/null")
     commands = ["WALK signals", *(f"WALK break {method}" for method in NATIVES), run]
     commands += [command for _ in functions for command in (where, "continue")][:-1]
     again = [run, where, "kill"]

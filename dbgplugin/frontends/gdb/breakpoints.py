@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import suppress
 
 import gdb
@@ -9,6 +10,7 @@ import gdb
 from dbgplugin.commands.breaking import Hook
 from dbgplugin.frontends.gdb.sessions import GdbSessions
 from dbgplugin.model.errors import JstackWalkError
+from dbgplugin.render.escape import printable
 from dbgplugin.targets.gdb.target import read_registers
 
 
@@ -16,6 +18,8 @@ class GdbBreakpoints:
     def __init__(self, debugger: GdbSessions) -> None:
         self._debugger = debugger
         self._hooks: dict[str, _Hooked] = {}
+        self._awaited: dict[str, Hook] = {}
+        gdb.events.new_objfile.connect(self._on_load)
         gdb.events.exited.connect(self._drop_addresses)
 
     def at_name(self, name: str) -> int:
@@ -35,14 +39,29 @@ class GdbBreakpoints:
         return any(breakpoint.number == number for breakpoint in gdb.breakpoints())
 
     def hook(self, key: str, address: int | None, hook: Hook) -> None:
-        if key not in self._hooks:
+        if key in self._hooks:
+            return
+        if address is None and not _is_defined(key):
+            self._awaited[key] = hook  # gdb would announce a pending breakpoint, even a hidden one
+        else:
             self._hooks[key] = _Hooked(key if address is None else f"*{address:#x}", self._debugger, hook)
+
+    def _on_load(self, event: gdb.NewObjFileEvent) -> None:
+        if "jvm" in os.path.basename(event.new_objfile.filename or ""):
+            for key, hook in self._awaited.copy().items():
+                self.hook(key, None, hook)
 
     def _drop_addresses(self, _: object) -> None:
         """gdb would refuse to start the program again with them."""
         for key, hooked in list(self._hooks.items()):
             if hooked.location != key:
                 self._hooks.pop(key).delete()
+
+
+def _is_defined(function: str) -> bool:
+    with suppress(gdb.error):
+        return bool(gdb.decode_line(function)[1])
+    return False
 
 
 class _Hooked(gdb.Breakpoint):
@@ -58,5 +77,5 @@ class _Hooked(gdb.Breakpoint):
                 session = self._debugger.session()
                 self._hook(session, read_registers(session.process.arch, frame))
             except JstackWalkError as error:
-                gdb.write(f"jstack-walk: 'break' may miss a native method: {error!a}\n")
+                gdb.write(f"jstack-walk: 'break' may miss a native method: {printable(str(error))}\n")
         return False

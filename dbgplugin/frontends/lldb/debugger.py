@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from dbgplugin.commands.breaking import NativeBreaks
     from dbgplugin.frontends.lldb.provider import ProvidedFrames
 
+_NAMESAKES = 100
 _STOPPED = (lldb.eStateStopped, lldb.eStateCrashed, lldb.eStateSuspended)
 _RUNNING = (lldb.eStateRunning, lldb.eStateStepping, lldb.eStateLaunching, lldb.eStateAttaching)
 
@@ -93,12 +94,17 @@ class Lldb(LldbSessions):
         options = lldb.SBExpressionOptions()
         options.SetAllowJIT(False)  # we run no code in the target
         options.SetSuppressPersistentResult(True)
-        frame = self.context.GetFrame()
-        if frame.IsValid() and frame.GetSP() == lldb.LLDB_INVALID_ADDRESS:
-            frame = self.context.GetThread().GetFrameAtIndex(0) if not expression.startswith("$") else frame
-        scope = frame if frame.IsValid() else self.context.GetTarget()
+        frame, target = self.context.GetFrame(), self.context.GetTarget()
+        if expression == "$pc" and frame.IsValid() and not frame.FindRegister("pc").IsValid():
+            return Evaluated(frame.GetPC())  # of a provided frame, which has no registers
         value = frame.FindRegister(expression[1:]) if expression.startswith("$") else lldb.SBValue()
+        if expression.isidentifier():
+            # To lldb's compiler, a name such as id or weak_order may be a keyword or the C++ library's.
+            local = frame.FindVariable(expression)
+            variables = [local] if local.IsValid() else target.FindGlobalVariables(expression, _NAMESAKES)
+            value = next(filter(hooks.jni_type, variables), value)
         if not value.IsValid():
+            scope = frame if frame.IsValid() else target
             value = scope.EvaluateExpression(expression, options)
             if not value.GetError().Success() or not value.GetType().GetCanonicalType().IsPointerType():
                 value = scope.EvaluateExpression(f"(unsigned long long)({expression})", options)
