@@ -81,7 +81,7 @@ def _add_arguments(name: str, command: Parser) -> None:
         add_file_options(command)
     elif name in ("core", "pid"):
         if name == "core":
-            command.add_argument("core", metavar="CORE", help="an ELF core, plain or compressed")
+            command.add_argument("core", metavar="CORE", help="a core, plain or compressed")
         else:
             command.add_argument("pid", metavar="PID", type=positive, help="the id of the process")
         _add_walk_options(command)
