@@ -14,6 +14,7 @@ _HEAP_DAMAGE = re.compile(
     r"(free|malloc|realloc|munmap_chunk|mremap_chunk|malloc_consolidate|int_mallinfo|_int_\w+) ?\(\)?:|double free"
     r"|corrupted (size|double-linked)|invalid fastbin|break adjusted|\*\*\* (Error in|glibc detected)"
     r"|malloc\.c:\d+|malloc assertion failure"
+    r"|\*\*\* error for object|Incorrect checksum for freed object|Heap corruption detected"  # macOS
 )
 _RAISING = r"raise|gsignal|(pthread_|tg)?kill\w*|abort|syscall|sigqueue"
 _THROWING = (

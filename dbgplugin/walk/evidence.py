@@ -13,12 +13,13 @@ from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.frames import Kind, StackFrame
 from dbgplugin.model.report import Evidence, Region
 from dbgplugin.model.target import SI_KERNEL
-from dbgplugin.native.runtime import cxx, libc, operands, rust
+from dbgplugin.native.runtime import cxx, darwin, libc, operands, rust
 from dbgplugin.process.process import Process
 from dbgplugin.walk.fault import Fault
 from dbgplugin.walk.regions import region_of
 
 _LAST_WORDS = (
+    darwin.crash_message,
     libc.abort_message,
     cxx.uncaught_exception,
     jni_fatal_error,

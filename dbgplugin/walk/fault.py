@@ -81,7 +81,7 @@ class FaultFinder:
                 and _calls(stack, "abort")
                 and "pthread_kill" in (stack.frames[0].site.symbol or "")
             ):
-                return [Fault(stack.tid, Signal("SIGABRT"), stack)]
+                return [self._handled(stack) or Fault(stack.tid, Signal("SIGABRT"), stack)]
         if are_all and self._process.target.pid is None:
             self._process.warn("a macOS core records no signal, so a crash shows only in the JVM's handler or in abort")
         return []
