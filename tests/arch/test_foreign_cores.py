@@ -10,7 +10,18 @@ from dbgplugin.targets.core.opening import open_core
 from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
 from tests.support.debuggers import in_debugger, report_in
 from tests.support.foreign_cores import Run, host_core, kernel_cores, user_core
-from tests.support.foreign_jdks import AARCH64_17, AARCH64_25, ARM_17, I386_17, I386_21, PPC64LE_17, S390X_17, USUAL
+from tests.support.foreign_jdks import (
+    AARCH64_17,
+    AARCH64_25,
+    ARM_17,
+    ARM_21,
+    I386_17,
+    I386_21,
+    PPC64LE_17,
+    S390X_17,
+    S390X_25,
+    USUAL,
+)
 from tests.support.holdings import dump_bodies, frames_of, our_dump
 from tests.support.matrix import wide
 from tests.support.oracles import hs_err_fault, hs_err_frames, wrong_threads
@@ -33,6 +44,8 @@ CORES = {
     "arm-17-jni-qemu": (ARM_17, "qemu", "jni"),
     "arm-17-jni": (ARM_17, "kernel", "jni"),
     "arm-17-unsafe": (ARM_17, "kernel", "unsafe"),
+    "arm-21-jni-qemu": (ARM_21, "qemu", "jni"),
+    "s390x-25-jni-qemu": (S390X_25, "qemu", "jni"),
     "i386-17-jni-qemu": (I386_17, "qemu", "jni"),
     "i386-17-jni": (I386_17, "host", "jni"),
     "i386-17-unsafe": (I386_17, "host", "unsafe"),
@@ -90,6 +103,7 @@ def test_the_crash_is_the_original_fault_in_the_crash_log(name):
     fault = hs_err_fault(log)
     assert (crash["signal"], crash["address"], frames[0]["pc"]) == (fault["signal"], fault["address"], fault["pc"])
     assert crash["cause"]["kind"] == "null-pointer"
+    assert crash["cause"]["text"].startswith(("An access", "A write" if "jni" in name else "A read"))
     logged = hs_err_frames(log, "Java frames" if "jni" in name else "Native frames")
     walked = [frame["method"] for frame in frames if frame.get("method") and frame["kind"] != "inlined"]
     assert walked == [frame["method"] for frame in logged if "method" in frame]

@@ -19,7 +19,7 @@ from tests.support.tools import jdk, program, run
 
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 LIBRARIES = ("libc6", "libstdc++6", "libgcc-s1", "zlib1g")
-OWN_LIBRARIES = {"mips64el": ("libffi8",)}
+OWN_LIBRARIES = {"mips64el-17": ("libffi8",), "arm-21": ("libatomic1",)}
 SMALL_JVM = (
     *("-Xmx32m", "-XX:+UseSerialGC", "-XX:ReservedCodeCacheSize=16m", "-XX:CompressedClassSpaceSize=16m"),
     *("-XX:-UsePerfData", "-Xbatch", "-XX:ErrorFile=hs_err.log"),
@@ -89,17 +89,18 @@ SUITES = {8: "sid", 11: "bullseye", 17: "bookworm", 21: "trixie", 25: "trixie"}
 class ForeignJdk:
     cpu: Cpu
     version: int
+    suite: str | None = None  # where it is not the usual one for that version
 
     def __str__(self):
         return f"{self.cpu.name}-{self.version}"
 
     @property
     def archive(self):
-        return self.cpu.debian, SUITES[self.version]
+        return self.cpu.debian, self.suite or SUITES[self.version]
 
     @property
     def sysroot(self):
-        packages = f"openjdk-{self.version}-jre-headless", *LIBRARIES, *OWN_LIBRARIES.get(self.cpu.name, ())
+        packages = f"openjdk-{self.version}-jre-headless", *LIBRARIES, *OWN_LIBRARIES.get(str(self), ())
         return cached(f"foreign/{self}-{digest(packages)}", partial(unpack, self.archive, packages))
 
     @property
@@ -165,9 +166,10 @@ class ForeignJdk:
 
 AARCH64_17, PPC64LE_17, I386_17, ARM_17, S390X_17, MIPS64EL_17 = (ForeignJdk(cpu, 17) for cpu in CPUS.values())
 AARCH64_25, I386_21 = ForeignJdk(AARCH64, 25), ForeignJdk(I386, 21)
+ARM_21, S390X_25 = ForeignJdk(ARM, 21), ForeignJdk(S390X, 25, "sid")
 # Every run has these, under qemu-user. The rest, and all kernels, are for tests marked wide.
 USUAL = AARCH64_17, ARM_17, S390X_17
-TESTED = *USUAL, AARCH64_25, PPC64LE_17, I386_17, I386_21, MIPS64EL_17
+TESTED = *USUAL, AARCH64_25, PPC64LE_17, I386_17, MIPS64EL_17  # the others are fetched when needed
 
 
 def downloads(is_wide):
