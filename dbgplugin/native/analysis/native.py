@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, partial
@@ -15,6 +16,7 @@ from dbgplugin.native.analysis.instruction import Decoder, Effect, Flow, Instruc
 from dbgplugin.native.analysis.paths import Explorer, Path, follows_call
 from dbgplugin.native.unwind.signal_frames import layout_at
 
+_TRIES = 3
 _MAX_FRAME_SIZE = 1 << 26
 _LONGEST_FUNCTION = 8192  # of those with no symbol
 _LONGEST_GAP = 12  # between the pushes of one prologue
@@ -35,13 +37,18 @@ class NativeAnalysis:
         self._kept = {*arch.callee_saved, arch.fp, *(() if arch.link is None else (arch.link,))} - {arch.sp}
         self._arrivals: dict[int, _Arrival] = {}
         self._prologues: dict[int, Path | None] = {}
+        self._failures: Counter[int] = Counter()  # in a row, by pc
         self._never_return: set[int] = set()
         self.follows_call = cache(partial(follows_call, decoder, memory))
 
     def caller_of(self, registers: Registers, function: int | None) -> Registers | None:
         """`function` is where the function starts, if that is known."""
+        if not registers.interrupted and self._failures[registers.pc] >= _TRIES:
+            return None  # as in the interpreter of a JVM that cannot be read, where a deep stack would take minutes
         proposals = self._proposals(registers, function and function | registers.mode)
-        return next((caller for caller in proposals if caller and self._is_real(caller)), None)
+        found = next((caller for caller in proposals if caller and self._is_real(caller)), None)
+        self._failures[registers.pc] = 0 if found else self._failures[registers.pc] + 1
+        return found
 
     def _is_real(self, caller: Registers) -> bool:
         return self.follows_call(caller.code_pointer) or layout_at(self._memory, caller) is not None
