@@ -93,7 +93,10 @@ class NativeStep:
         symbol = module.symbol_at(registers.lookup_pc) if module else None
         # The cold part of a function is entered with the frame already built.
         start = symbol.start if symbol and ".cold" not in symbol.name else None
-        return analysis.caller_of(registers, start) or thread_start.step(process, registers, analysis.follows_call)
+        caller = analysis.caller_of(registers, start)
+        if caller and module is None and caller.pc == registers.pc:
+            return None  # the code of a JVM that cannot be read: it sets its own return address, which has no end
+        return caller or thread_start.step(process, registers, analysis.follows_call)
 
     def _guess(self, registers: Registers, trail: Trail, no_rule: UnwindError) -> Registers:
         try:
