@@ -135,7 +135,8 @@ def test_locks_and_locals(name):
 @for_cores("aarch64-25-jni", "ppc64le-17-jni", "s390x-17-jni", "arm-17-jni", "i386-17-jni")
 def test_the_other_modes_give_the_same_java_frames(name, mode):
     report = core_report(made(name).path, *files_of(name), "--mode", mode)
-    assert [line for line in wrong_threads(report, made(name).dump) if "unverified-guess" not in line] == []
+    lacking = "unverified-guess", "no-unwind-rule"  # between native frames that this mode has no means to walk
+    assert [line for line in wrong_threads(report, made(name).dump) if not line.endswith(lacking)] == []
 
 
 @for_cores(*KERNEL_CORES)
@@ -160,7 +161,9 @@ def test_debuggers_give_the_frames_that_the_shell_does(name, debugger):
     command = f"WALK --all --json --sysroot {CORES[name][0].sysroot}"
     report = report_in(in_debugger(debugger, command, core=made(name), **options)[0])
     assert places(report) == places(report_of(name))
-    assert report["crash"] == report_of(name)["crash"]
+    spelled_alike = {"instruction": report_of(name)["crash"]["instruction"]}  # a debugger brings its own disassembler
+    assert report["crash"]["instruction"]
+    assert report["crash"] | spelled_alike == report_of(name)["crash"]
 
 
 @for_cores("aarch64-25-jni", "ppc64le-17-jni", "s390x-17-jni", "arm-17-jni", "i386-17-jni")
@@ -175,7 +178,7 @@ def test_gdbs_own_backtrace_crosses_java_frames(name):
 def test_a_crash_in_the_vdso_is_walked_through_functions_without_tables(foreign):
     (thread,) = core_report(booted(foreign)["vdso"].path, "--sysroot", foreign.sysroot)["threads"]
     assert thread["frames"][0]["module"] == ("libc.so.6" if foreign is ARM_17 else "[vdso]")  # ARM's only gets a copy
-    own = [frame["symbol"] for frame in thread["frames"] if frame["module"] == "clock_fault"]
+    own = [frame.get("symbol") for frame in thread["frames"] if frame["module"] == "clock_fault"]
     assert own[:3] == ["ask", "with_room", "main"]
     assert thread["complete"]
 

@@ -6,10 +6,10 @@ import pytest
 
 from tests.hotspot.test_locals import VARIABLES, without_addresses
 from tests.support.cli import core_report, jstack_walk, thread_named
-from tests.support.deaths import DEATHS, blamed, explained
+from tests.support.deaths import DEATHS, blamed
 from tests.support.foreign_cores import Run, host_core, user_core
 from tests.support.foreign_jdks import ARM_17, I386_17, S390X_17
-from tests.support.hangs import HANGS
+from tests.support.hangs import HANGS, explained
 from tests.support.holdings import HOLDINGS, dump_bodies, frames_of, our_dump
 
 pytestmark = [pytest.mark.wide, pytest.mark.parametrize("foreign", [I386_17, ARM_17, S390X_17], ids=str)]

@@ -115,7 +115,7 @@ def is_right(syntax, instruction, line, size, is_thumb):
     if syntax is SYNTAXES["mips64el"]:
         must -= {0}
     written = {register for op, register, _ in instruction.effects if op is not Op.STORE}
-    is_idle = re.fullmatch(r"lt?gr (%r\d+),\1", line)
+    is_idle = re.fullmatch(rf"lt?gr (%r\d+),\1|mov{CONDITION} r13, r11", line)
     return instruction.size == size and bool(must <= written or is_idle)
 
 

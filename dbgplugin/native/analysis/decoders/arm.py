@@ -5,7 +5,7 @@ Word moves, loads, stores and pointer arithmetic are followed exactly. Any other
 
 from __future__ import annotations
 
-from dbgplugin.arch.linux_arm import PC, SP
+from dbgplugin.arch.linux_arm import FP, PC, SP
 from dbgplugin.model.memory import Memory
 from dbgplugin.native.analysis.decoders import thumb
 from dbgplugin.native.analysis.decoders.arm_operations import (
@@ -53,6 +53,8 @@ def decode(memory: Memory, pc: int) -> Instruction:
     instruction = _as_if_taken(word, pc)
     if word >> 28 >= _ALWAYS:
         return instruction
+    if instruction.effects == (Effect(Op.SET, SP, Sum(FP)),):
+        return Instruction(_SIZE)  # the JVM's, after a call of a method handle, around which it keeps the two equal
     if instruction.flow is Flow.NEXT and any(register == SP for _, register, _ in instruction.effects):
         following = memory.u32(pc + _SIZE)
         _, effects, flow, target, _ = _as_if_taken(following, pc + _SIZE)
