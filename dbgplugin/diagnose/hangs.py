@@ -153,17 +153,18 @@ def _state(graph: WaitGraph, at: int) -> str:
 
 
 def _contention(graph: WaitGraph, deadlocks: list[list[int]]) -> Iterator[Finding]:
-    """A chain ends where the JVM's own waits begin, and at the first thread of a cycle that it meets."""
+    """A chain ends at a wait that is the JVM's own or has not lasted, and where it meets a cycle."""
     in_cycles = {at for cycle in graph.cycles for at in cycle}
-    queued = {at: wait for at, wait in graph.waits.items() if wait.kind not in WaitKind.OF_THE_JVM}
+    lasting = ((at, wait) for at, wait in graph.waits.items() if wait.lasted is not False)
+    queued = {at: wait for at, wait in lasting if wait.kind not in WaitKind.OF_THE_JVM}
     edges = {at: graph.owners[at] for at in queued if at in graph.owners and at not in in_cycles}
     ends = graph.ends(edges)
     # What threads queue behind: a thread, or the address of a lock that has no known owner.
     queues: dict[tuple[int | None, int | None], list[int]] = defaultdict(list)
-    for at, wait in queued.items():
+    for at in queued:
         end = ends.get(at, at)
         last = queued.get(end)
-        if at in in_cycles or wait.lasted is False:
+        if at in in_cycles:
             continue
         if last is None or end in graph.owners or last.address is None:
             queues[end, None] += [at] * (end != at)
@@ -174,7 +175,7 @@ def _contention(graph: WaitGraph, deadlocks: list[list[int]]) -> Iterator[Findin
         is_starved = _pin_every_carrier(graph, waiters, culprit)
         if (len(waiters) >= MANY or is_starved) and (culprit is None or not _has_crashed(graph, culprit)):
             text = (
-                _queue_text(graph, waiters, edges, deadlocked)
+                _queue_text(graph, waiters, deadlocked)
                 + ". Those that wait for it have pinned every carrier" * is_starved
             )
             yield _finding(graph, FindingKind.CONTENTION, text, waiters, culprit)
@@ -190,22 +191,23 @@ def _pin_every_carrier(graph: WaitGraph, waiters: list[int], end: int | None) ->
 
 
 def chain(graph: WaitGraph, waiters: Sequence[int]) -> list[int]:
-    """One of those that wait for the most wanted thing, then its owner, and so on until the chain ends or turns."""
-    wanted = Counter((graph.waits[at].address, graph.owners.get(at)) for at in waiters).most_common(1)[0][0]
-    at = next(at for at in waiters if (graph.waits[at].address, graph.owners.get(at)) == wanted)
-    path = {at: None}
-    while at in graph.owners and (at := graph.owners[at]) not in path:
-        path[at] = None
-    return list(path)
+    """One of those that wait for the most wanted thing, then its owner, and so on to the first that is none of them."""
+    wanted = Counter(_wanted(graph, at) for at in waiters).most_common(1)[0][0]
+    path, left = [next(at for at in waiters if _wanted(graph, at) == wanted)], set(waiters)
+    while path[-1] in left and path[-1] in graph.owners:
+        left.remove(path[-1])
+        path.append(graph.owners[path[-1]])
+    return path
 
 
-def _queue_text(graph: WaitGraph, waiters: list[int], edges: dict[int, int], deadlocked: set[int]) -> str:
+def _wanted(graph: WaitGraph, at: int) -> tuple[int | None, int | None]:
+    return graph.waits[at].address, graph.owners.get(at)
+
+
+def _queue_text(graph: WaitGraph, waiters: list[int], deadlocked: set[int]) -> str:
     path = chain(graph, waiters)
-    path = path[: next((number for number, at in enumerate(path) if at not in edges), len(path)) + 1]
-    first, last = graph.waits[path[0]], path[-1]
-    direct = sum(
-        (graph.waits[at].address, graph.owners.get(at)) == (first.address, edges.get(path[0])) for at in waiters
-    )
+    last = path[-1]
+    direct = sum(_wanted(graph, at) == _wanted(graph, path[0]) for at in waiters)
     interval = graph.report.interval
     is_part = graph.report.examined and Examined.ALL_THREADS not in graph.report.examined
     text = f"{'At least ' if is_part else ''}{len(waiters):,} threads " + (

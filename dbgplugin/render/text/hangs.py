@@ -47,7 +47,7 @@ class Hangs:
     def doubts(self) -> Iterator[tuple[str, str]]:
         """What was seen but is no finding, and what was not looked at."""
         report, graph = self._report, self._graph
-        is_quiet = not any(finding.kind in FindingKind.HANGS for finding in report.findings)
+        is_quiet = {finding.kind for finding in report.findings}.intersection(FindingKind.HANGS) <= {FindingKind.BUSY}
         if is_quiet and report.deadlocks:
             yield "Deadlock", "some threads are deadlocked, as the end of this report shows"
         elif is_quiet and report.examined:
