@@ -17,7 +17,7 @@ from dbgplugin.targets.core.opening import open_core
 
 def add_arguments(parser: ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("core", metavar="CORE", nargs="?", help="an ELF core, plain or compressed")
+    source.add_argument("core", metavar="CORE", nargs="?", help="a core, plain or compressed")
     source.add_argument("--pid", metavar="PID", type=positive, help="a live JVM, which is paused briefly and runs on")
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the slim core to write")
     parser.add_argument("--locals", action="store_true", help="also keep what --locals shows, which may hold secrets")
