@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from functools import partial
 
-from dbgplugin.model.errors import ReadError, UnwindError
+from dbgplugin.model.errors import ReadError, UnwindError, attempt
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.target import Signal
@@ -46,7 +46,7 @@ class DarwinUnwinder(NativeUnwinder):
         if not isinstance(module, MachOModule):
             return super()._examine(registers)
         symbol = module.symbol_at(registers.lookup_pc)
-        if symbol and symbol.name == "_sigtramp":
+        if symbol.name == "_sigtramp" if symbol else self._is_unnamed_trampoline(module, registers):
             return Place(Kind.SIGNAL, module, partial(darwin_signal_frames.step, self._process.memory))
         if symbol and symbol.name in _THREAD_STARTS.get(module.name, ()):
             return Place(Kind.NATIVE, module, lambda registers: None)
@@ -58,6 +58,11 @@ class DarwinUnwinder(NativeUnwinder):
         if symbol is None and module.name in _THREAD_STARTS:
             step = partial(self._unless_first, step)
         return Place(Kind.NATIVE, module, step)
+
+    def _is_unnamed_trampoline(self, module: MachOModule, registers: Registers) -> bool:
+        """For a core without the system's code, as lldb saves by default. Little else in its library calls out."""
+        is_possible = module.name == "libsystem_platform.dylib" and not registers.interrupted
+        return is_possible and bool(attempt(lambda: darwin_signal_frames.signal_at(self._process.memory, registers.sp)))
 
     def _keeps_frame_link(self, module: MachOModule, address: int) -> bool:
         """The arm64 ABI asks it of every function that calls another, but -fomit-frame-pointer is still obeyed."""
@@ -81,6 +86,8 @@ class DarwinUnwinder(NativeUnwinder):
 
     def _from_any_instruction(self, module: MachOModule, in_body: Step, registers: Registers) -> Registers | None:
         pc, decoder = registers.pc, decoder_for(self._process.arch.name)
+        if module.build_id is None and attempt(lambda: self._process.memory.read(pc, 1)) is None:
+            raise UnwindError(f"the core leaves out the code of {module.name}")
         function = module.function_at(pc)
         start = pc if module.is_stub(pc) else function.start if function else None
         if decoder and (caller := NativeAnalysis(decoder, self._process.memory).caller_of(registers, start)):
