@@ -8,10 +8,11 @@ from dbgplugin.hotspot.threads.java_threads import activity_of, state_of
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.targets.core.opening import open_core
 from dbgplugin.walk.session import Session
-from tests.hotspot.test_locks import CORES, WAITS
+from tests.hotspot.test_locks import CASES, CORES, USUAL, WAITS
 from tests.support.cli import core_report, jstack_walk, thread_named
 from tests.support.cores import core
 from tests.support.holdings import full_report, holdings, waits
+from tests.support.matrix import wide
 from tests.support.tools import LTS_JDKS
 
 LONG_NAME = "held-\xe9\u4e16\U0001f600 with a name that is too long for the system"
@@ -24,7 +25,7 @@ COLLECTORS = {
 }
 
 
-@pytest.mark.parametrize("name", CORES)
+@pytest.mark.parametrize("name", CASES)
 def test_every_thread_in_the_dump_has_its_name_and_state(name):
     made = holdings(*CORES[name])
     ours = {thread["tid"]: (thread["name"], thread["state"]) for thread in full_report(made)["threads"]}
@@ -44,7 +45,7 @@ def test_version_and_name_are_those_of_the_crash_log(version):
     assert (jvm["at_safepoint"], jvm["in_gc"]) == (False, False)
 
 
-@pytest.mark.parametrize("name", COLLECTORS)
+@pytest.mark.parametrize("name", [name if name in USUAL else wide(name)[0] for name in COLLECTORS])
 def test_collector_and_flags(name):
     version, flags, end = CORES[name]
     jvm = full_report(holdings(version, flags, end))["jvm"]
@@ -61,7 +62,7 @@ def test_text_from_the_command_line_is_withheld():
     assert "hs_err.log" not in output
 
 
-@pytest.mark.parametrize(("version", "flags"), [(8, ()), (25, ("-XX:+UseCompactObjectHeaders",))])
+@pytest.mark.parametrize(("version", "flags"), [*wide((8, ())), (25, ("-XX:+UseCompactObjectHeaders",))])
 def test_a_crash_half_way_through_a_collection(version, flags):
     made = holdings(version, ("-XX:+UseSerialGC", *flags), "corrupt")
     report = full_report(made)
@@ -72,7 +73,7 @@ def test_a_crash_half_way_through_a_collection(version, flags):
     assert len(report["deadlocks"]) == 2
 
 
-@pytest.mark.parametrize("version", [8, 17, 25])
+@pytest.mark.parametrize("version", [8, 25, *wide(17)])
 def test_a_safepoint_that_is_no_collection(version):
     """The JVM's thread dump runs at a safepoint, and here faults as it reads a smashed object."""
     made = holdings(version, (), "dump")

@@ -7,11 +7,12 @@ import struct
 import pytest
 
 from dbgplugin.hotspot.values.locals import primitive
-from tests.hotspot.test_locks import CORES
+from tests.hotspot.test_locks import CASES, CORES
 from tests.support.cache import cached, digest
 from tests.support.cli import core_report, thread_named
 from tests.support.cores import core, core_of_command
 from tests.support.holdings import HOLDINGS, frames_of, full_report, holdings
+from tests.support.matrix import wide
 from tests.support.programs import build
 from tests.support.tools import LTS_JDKS, jdk, run
 
@@ -39,7 +40,7 @@ def without_addresses(frame):
     }
 
 
-@pytest.mark.parametrize("name", CORES)
+@pytest.mark.parametrize("name", CASES)
 def test_every_type_in_interpreted_and_compiled_frames(name):
     report = full_report(holdings(*CORES[name]))
     (interpreted,) = frames_of(thread_named(report, "held-values"), "values")
@@ -58,7 +59,7 @@ def test_a_value_that_deoptimisation_dropped_is_not_shown_as_zero(version):
     assert (frame["locals"]["dropped"], frame["locals"]["kept"]) == ("<0 or optimised out>", 9)
 
 
-@pytest.mark.parametrize("version", [8, 17, 25])
+@pytest.mark.parametrize("version", [8, 25, *wide(17)])
 def test_values_in_registers_at_a_safepoint(version):
     (frame,) = frames_of(thread_named(full_report(holdings(version, (), "dump")), "held-spinning"), "spin")
     assert frame["tier"] == 4
