@@ -118,7 +118,7 @@ class MachOCore(Core):
             names = ", ".join(others[:5]) + (f" and {len(others) - 5:,} more" if others[5:] else "")
             self.warnings.append(f"the core leaves out {names}, and this build was not found; {HOW_TO_SUPPLY}")
         if len(others) < len(paths):
-            effect = "so their frames have no names, and a crash may go unseen"
+            effect = "so their frames have no names and are found by guessing"
             self.warnings.append(f"the core leaves out the system's libraries, {effect}; {_SAVE_ALL}")
 
 
