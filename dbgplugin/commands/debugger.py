@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from dbgplugin.commands import comparing, signals
 from dbgplugin.commands.output import Output, present
 from dbgplugin.commands.parser import HelpRequested, debugger_parser, file_search, walk_options
-from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import InputError
 from dbgplugin.render.text.style import Style
 
@@ -65,9 +64,6 @@ class Debugger(Protocol):
 
     def native_breaks(self) -> NativeBreaks: ...
 
-    def disassemble(self, arch: Arch, code: bytes, pc: int) -> str | None:
-        """One instruction, in the syntax that the user has chosen."""
-
     def switch(self, feature: str, on: bool | None) -> str:
         """Turns `signals` or `bt` on or off, or with None leaves it, and says how it now is."""
 
@@ -97,7 +93,6 @@ def examine(debugger: Debugger, arguments: Namespace, style: Style, interactive:
             from dbgplugin.commands.pc import describe
 
             return Output([describe(session, arguments.address) + "\n"])
-        session.disassemble = debugger.disassemble
         walk = session.walk(walk_options(arguments, debugger.selected_tid() if interactive else None))
         if debugger.is_live():
             walk.source = "live"

@@ -72,7 +72,8 @@ def limits_of(arguments: Namespace) -> Limits:
 
 def _excused(session: Session, meaning: Meaning) -> Meaning:
     """A pointer to what a slim or cut core leaves out may be a good one."""
-    if meaning.problem == "wild" and session.process.mapping_at(meaning.address):
+    mapping = session.process.mapping_at(meaning.address)
+    if meaning.problem == "wild" and mapping and (mapping.permissions or "r").startswith("r"):
         try:
             session.process.memory.read(meaning.address, 1)
         except TargetError as error:

@@ -75,7 +75,10 @@ def test_up_mi_and_the_locals_of_c_frames_below_java_frames(gdb, tmp_path):
         gdb=gdb(),
         cwd=tmp_path,
     )
-    assert re.findall(r"zoo_call_java \(env=0x\w+, zoo=0x\w+, depth=(\d)\)", backtrace) == ["0", "1"]
+    assert re.findall(r"zoo_call_java \(env=0x\w+ JNIEnv of .*, zoo=0x\w+ class Zoo, depth=(\d)\)", backtrace) == [
+        "0",
+        "1",
+    ]
     assert "<not saved>" not in registers
     assert 'level="3",addr="0x' in frames and 'func="Zoo.fromC [interpreted]",file="Zoo.java"' in frames
     assert 'func="start_thread"' in frames

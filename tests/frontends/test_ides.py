@@ -26,7 +26,7 @@ CALLS = [
     ("Things.relay", None),
     ("Things.main", line_of("Things.java", "// the call of relay")),
 ]
-JAVA_LINE = re.compile(r"([^\s`]+) \[(?:jni|inlined|compiled|interpreted)\](?: at \S+:(\d+))?")
+JAVA_LINE = re.compile(r"([^\s`]+\.[^\s`]+) \[(?:jni|inlined|compiled|interpreted)\](?: at \S+:(\d+))?")
 LLDBS = pytest.mark.parametrize("version", [None, *wide(14, 16, 21, 22)])
 
 

@@ -13,7 +13,7 @@ jfieldID made;
 JNIEnv *environment;
 
 jobject deleted_local, deleted_global, deleted_weak, cleared_weak, popped_local, stale_local, stale_argument;
-jobject wild = reinterpret_cast<jobject>(0x12345678);
+jobject wild = reinterpret_cast<jobject>(0x5678);
 jobject copied_slot, copy; // what looks like a handle, since it points at a reference, but that the JVM never made
 static int *volatile nowhere;
 

@@ -28,11 +28,14 @@ class GdbBreakpoints:
     def at_function(self, address: int) -> int:
         """By its name where that is safe, since gdb then skips the prologue and finds it again in the next run."""
         block = gdb.block_for_pc(address)
-        while block and block.superblock and block.superblock != block.static_block:
+        while block and block.superblock and not (block.superblock.is_static or block.superblock.is_global):
             block = block.superblock  # out of what is inlined at the entry
         function = block.function if block else None
-        if block and function and function.symtab and block.start == address:
-            return gdb.Breakpoint(source=function.symtab.filename, function=function.name).number
+        if function and function.symtab:
+            name = function.name.replace("(anonymous namespace)::", "").partition("(")[0]
+            place = f"'{function.symtab.filename}':{name}"
+            if _addresses_of(place) == [address]:
+                return gdb.Breakpoint(place).number
         return gdb.Breakpoint(f"*{address:#x}").number
 
     def exists(self, number: int) -> bool:
@@ -41,7 +44,7 @@ class GdbBreakpoints:
     def hook(self, key: str, address: int | None, hook: Hook) -> None:
         if key in self._hooks:
             return
-        if address is None and not _is_defined(key):
+        if address is None and not _addresses_of(key):
             self._awaited[key] = hook  # gdb would announce a pending breakpoint, even a hidden one
         else:
             self._hooks[key] = _Hooked(key if address is None else f"*{address:#x}", self._debugger, hook)
@@ -58,10 +61,10 @@ class GdbBreakpoints:
                 self._hooks.pop(key).delete()
 
 
-def _is_defined(function: str) -> bool:
+def _addresses_of(place: str) -> list[int]:
     with suppress(gdb.error):
-        return bool(gdb.decode_line(function)[1])
-    return False
+        return [line.pc for line in gdb.decode_line(place)[1] or ()]
+    return []
 
 
 class _Hooked(gdb.Breakpoint):

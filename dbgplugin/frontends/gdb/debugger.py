@@ -81,7 +81,9 @@ class Gdb(GdbSessions):
                     suspect.switch()
                     if signal := pending_signal():
                         signals[tid_of(suspect)] = signal
-            yield self.prepared_session(signals)
+            session = self.prepared_session(signals)
+            session.disassemble = self.disassemble
+            yield session
 
     @contextmanager
     def _selection_kept(self) -> Iterator[None]:

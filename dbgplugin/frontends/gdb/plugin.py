@@ -31,11 +31,14 @@ Usage: jstack-walk [OPTIONS]
 
 With no command, it walks the selected thread.
   --all                every thread
-  --thread TID|NAME    the thread with this system id or name
+  --thread TID|NAME    the threads with this system id, name or pattern; may be repeated
+  --state STATE        only the Java threads in this state
   --virtual            add unmounted virtual threads
   --mode MODE          vmx (default), vm, dwarf or fp
   --max-depth N        cut each stack after N frames
   --format FORMAT      text (default), jstack or json; --json is short for the last
+  --group              print threads with the same stack once
+  --inlines            read inlined native functions in every frame
   --locals             add arguments and locals
   --compare            set gdb's own backtrace beside the walk
   --strict             fail when a stack is incomplete

@@ -53,7 +53,9 @@ class Lldb(LldbSessions):
             raise InputError("there is no process", "'run' or 'attach PID' one, or 'target create --core FILE'")
         if search != FileSearch():
             self._search = search
-        yield self.session()
+        session = self.session()
+        session.disassemble = self.disassemble
+        yield session
 
     def is_live(self) -> bool:
         return not target_of(self.context.GetProcess()).is_core

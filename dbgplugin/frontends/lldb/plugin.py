@@ -242,7 +242,7 @@ def _declared_options() -> dict[str, dict[str, Any]]:
             short = "h" if action.dest == "help" else chr(2 + len(options))
             option: dict[str, Any] = {"help": action.help, "short_option": short}
             if action.nargs != 0:
-                option |= kinds.get(str(action.metavar), {"value_type": lldb.eArgTypeName})
+                option |= kinds.get(str(action.metavar), {"value_type": lldb.eArgTypeValue})
             if action.choices:
                 option["enum_values"] = [[choice, choice] for choice in action.choices]
             options[action.option_strings[-1].removeprefix("--")] = option
