@@ -12,6 +12,7 @@ from dbgplugin.model.errors import InputError
 
 MAX_LOGS_IN_TEXT = 10_000
 _LONGEST_PREFIX = 300
+_LINES_OF_HEADER = 3
 
 # The line that says what happened. Markdown takes the "#" before it for a heading, so a copy may lack that.
 ERROR_LINE = (
@@ -106,8 +107,13 @@ def _bare(text: str, prefix: str) -> str:
     """The last line keeps its lack of an end, which is the sign of a cut."""
     lines = text[len(prefix) :].split("\n")
     if 0 < len(prefix.strip()) <= _LONGEST_PREFIX:
-        pattern = re.compile(r"\s*(?!\s)" + _VARYING.sub(_any_like, prefix.strip()))
-        lines[1:] = (line[found.end() :] if (found := pattern.match(line)) else line for line in lines[1:])
+        of_its_shape, of_its_width = r"\s*(?!\s)" + _VARYING.sub(_any_like, prefix.strip()), f".{{{len(prefix)}}}"
+        for pattern in map(re.compile, (of_its_shape, of_its_width)):
+            # Lines without it are from other writers, unless something just happened to stand before the first line.
+            own = [line[found.end() :] for line in lines[1:] if (found := pattern.match(line))]
+            if any(line.lstrip().startswith(("#", "JRE version")) for line in own[:_LINES_OF_HEADER]):
+                lines[1:] = own if pattern.match(lines[-1]) else [*own, ""]
+                break
     return "\n".join([*filter(None, map(str.strip, lines[:-1])), lines[-1].strip()])
 
 

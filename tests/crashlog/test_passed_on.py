@@ -43,6 +43,8 @@ FORMS = {
     "docker": behind(lambda n: f"2026-03-01T10:15:{n // 100:02}.{n * 7919:09}Z "),
     "kubernetes": behind(lambda n: f"2026-03-01T10:15:30.{n * 31}+01:00 std{'err' if n % 9 else 'out'} F "),
     "journal": behind(lambda n: f"Mar 01 10:15:{n // 100:02} web-3 java[812]: "),
+    "traced": behind(lambda n: f"[{n * 2654435761 % (1 << 32):08x}] "),
+    "mid-line": lambda text: text.replace("#  SIGSEGV", "Progress: 40%#  SIGSEGV") + "Progress: 41%\n",
     "coloured": behind(lambda n: "\x1b[36mshop_1 |\x1b[0m "),
     "json": as_docker_keeps_it,
     "one-json-string": lambda text: json.dumps({"level": "error", "message": text}) + "\n",

@@ -81,7 +81,7 @@ def lines(data):
     image.sections = {
         name: elf.SectionHeader(0, 1, 0, 0, 64, len(data), 0, 0) for name in (".debug_line", ".debug_line_str")
     }
-    finder = LineFinder(image)
+    finder = LineFinder(image, image.section(".debug_line"))
     for start, _ in finder._starts[:4]:
         finder.at(start + 40)
 
@@ -105,7 +105,8 @@ def symbol_name(data):
 class _Library:
     """Loaded at BASE, with no file."""
 
-    arch, pid = X86_64, None
+    arch = X86_64
+    pid = debug_info = kept_facts = None
 
     def __init__(self, data):
         self._data = data

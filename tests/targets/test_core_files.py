@@ -58,7 +58,7 @@ def with_bytes(data, offset, layout, *values):
         (b"hello\n", "is not a core"),
         (b"\x7fELF", "is truncated"),
         (b"JAVA PROFILE 1.0.2\0", "is a Java heap dump"),
-        (struct.pack("<8I", 0xFEEDFACF, 0x100000C, 0, 4, 0, 0, 0, 0), "is a macOS core, which only lldb can open"),
+        (struct.pack("<8I", 0xFEEDFACF, 0x100000C, 0, 4, 0, 0, 0, 0), "its load commands describe no thread"),
         (gzip.compress(b"hello\n" * 100), "is not a core"),
         (gzip.compress(gzip.compress(b"hello\n")), "is compressed twice"),
         (b"\x1f\x8b nonsense", "is a damaged gzip file"),
