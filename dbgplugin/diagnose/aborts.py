@@ -21,7 +21,9 @@ _THROWING = (
     r"cxa_(throw|rethrow|call_terminate|call_unexpected)|gxx_personality_\w+|clang_call_terminate"
     r"|std::(__1::)?rethrow_exception"
 )
-_PANICKING = r"(__rustc::)?(rust_(panic\w*|begin_unwind)|__rust_start_panic)|(std|core)::panicking::.*"
+_PANICKING = (
+    r"(__rustc::)?(rust_(panic\w*|begin_unwind)|__rust_start_panic)|(std|core)::panicking::(?!try|catch_unwind).*"
+)
 _READ_OUTPUT = "Read the process's standard error: code that aborts mostly says why first"
 _SANITIZER = "Run it with AddressSanitizer or Valgrind, which stop at the bad write itself"
 

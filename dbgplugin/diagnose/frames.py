@@ -14,7 +14,7 @@ ALLOCATOR = (
 )
 JNI_FUNCTION = re.compile(r"(checked_)?jni_[A-Z]")
 _SYSTEM_LIBRARY = re.compile(
-    r"(lib(c|m|dl|rt|pthread|stdc\+\+|c\+\+(abi)?|gcc_s|unwind|jsig|jemalloc|tcmalloc\w*|mimalloc|std-[0-9a-f]+)"
+    r"(lib(c|m|dl|rt|pthread|stdc\+\+|c\+\+(abi)?|gcc_s|unwind|jsig|jemalloc|tcmalloc\w*|mimalloc|[at]san|ubsan|std-[0-9a-f]+)"
     r"([-.][\d.]+|\.musl-\w+)?\.(so|dylib)|ld-(linux|musl|\d)|ld64\.so|\[vdso]|linux-vdso|libsystem_"
     r"|(?i:(ntdll|kernel32|kernelbase|ucrtbased?|msvc[rp]\w+|vcruntime\w+)\.dll))"
 )
@@ -24,7 +24,11 @@ _RUNTIME = re.compile(
     r"(__GI_)?_*(abort|raise|gsignal|pthread_kill\w*|assert_(fail\w*|rtn)|stack_chk_fail\w*|fortify_fail|libc_message\w*"
     r"|malloc_printerr|cxa_\w+|gxx_personality_\w+|Unwind_\w+|clang_call_terminate|(gnu_cxx|cxxabiv1|JNIEnv_)::.*"
     r"|(mem(cpy|move|set|cmp|chr)|strn?(len|cpy|cmp|cat))(_(avx|sse|evex|erms|chk)\w*)?"
-    r"|<?(std|core|alloc|panic_abort|panic_unwind|rustc)::.*|<.* as (std|core|alloc)::(ops::function|panic)::.*"
+    r"|<?(std|panic_abort|panic_unwind|rustc|[at]san|ubsan|sanitizer)::.*|(asan|ubsan|interceptor)_\w+"
+    # C++ programs have namespaces named core and alloc too.
+    r"|<?core::(panic\w*|ptr|ops|result|option|slice|str|fmt|cell|iter|num|mem|intrinsics|array|char|ub_checks)::.*"
+    r"|<?alloc::(alloc|raw_vec|vec|string|boxed|collections|sync|rc|fmt|slice|str)::.*"
+    r"|<.* as (std|core|alloc)::(ops::function|panic|slice::index)::.*"
     r"|rust_(panic|begin_unwind|start_panic|abort)\w*)$"
 )
 _JVM_MACHINERY = re.compile(

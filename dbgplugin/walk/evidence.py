@@ -30,7 +30,7 @@ _LAST_WORDS = (
 _FRAMES_READ = 40
 _GUARD_REACH = 1 << 18  # the JVM's guard pages, at the largest page size
 _RED_ZONE = 512
-_LARGEST_FRAME = 1 << 32
+_LARGEST_FRAME, _FRAMES_PAST_GUARD = 1 << 30, 4
 _PAGE_FAULT_WRITE, _PAGE_FAULT_FETCH = 2, 16
 
 
@@ -106,19 +106,18 @@ def _access(process: Process, fault: Fault) -> str | None:
 
 
 def _with_stack(process: Process, jvm: Jvm | None, fault: Fault, address: int | None, evidence: Evidence) -> Evidence:
-    sp = fault.frames[0].registers.sp
-    stack = _stack_bounds(process, jvm, fault)
+    sp, stack = fault.frames[0].registers.sp, _stack_bounds(process, jvm, fault)
     if stack is None or sp >= stack.stop:
         return evidence
+    # One large frame may take sp far past the guard pages. A coroutine has a stack of its own making.
+    has_jumped = any(frame.registers.sp in stack for frame in fault.frames[:_FRAMES_PAST_GUARD])
+    if stack.start - sp > (_LARGEST_FRAME if has_jumped else _GUARD_REACH):
+        return evidence
     region = evidence.region
-    # The JVM's handler opens the guard pages to get room, and a large frame may take sp past them.
+    # Their permissions say nothing: the JVM's handler opens them to get room.
     guarded = range(min(sp - _RED_ZONE, stack.start), min(stack.start + _GUARD_REACH, stack.stop))
     if region and address is not None and address in guarded and address != fault.frames[0].registers.pc:
         region = Region("stack-guard", region.start, region.end, region.permissions)
-    # The kernel gives no address when it has no room for a handler's frame.
-    has_no_room = address is None and fault.depth == 0 and stack.start - sp < _LARGEST_FRAME
-    if sp < stack.start - _GUARD_REACH and not has_no_room and not (region and region.kind == "stack-guard"):
-        return evidence  # the thread may be on a stack of its own making
     return replace(evidence, region=region, stack_size=len(stack), stack_left=sp - stack.start)
 
 

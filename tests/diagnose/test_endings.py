@@ -32,6 +32,7 @@ CAUSES = {
     "null-far": ("null-pointer", "at offset 20000"),
     "null-copy": ("null-pointer", "A read"),
     "null-when-deep": ("null-pointer", "A read"),
+    "on-coroutine": ("bad-address", "read .* in a guard page", "core::Engine::run"),
     "unmapped": ("bad-address", "read .* unmapped, 4 bytes past the end of"),
     "read-only": ("bad-address", "write .* in read-only memory"),
     "guard-page": ("bad-address", "read .* in a guard page"),
@@ -181,7 +182,7 @@ def test_a_panic_is_the_one_that_rust_printed(folder, way, flags):
 
 @pytest.mark.wide
 def test_an_abort_after_a_panic_was_caught_is_no_panic(folder):
-    assert crash_of(panic(folder, "caught-abort", UNWINDS))[1].kind == "abort"
+    assert crash_of(panic(folder, "caught-abort", UNWINDS, "-Copt-level=0"))[1].kind == "abort"
 
 
 @pytest.mark.parametrize("version", one_then_wide(25, 11, 17))

@@ -17,6 +17,7 @@
 #include <sys/resource.h>
 #include <system_error>
 #include <thread>
+#include <ucontext.h>
 #include <unistd.h>
 #include <vector>
 
@@ -103,6 +104,7 @@ FRAME static long odd(long depth);
 FRAME static long even(long depth) { volatile long kept = depth; return odd(depth + 1) + kept; }
 FRAME static long odd(long depth) { volatile long kept = depth; return even(depth + 2) - kept; }
 static void *recursing_thread(void *) { return (void *) even(0); }
+namespace core { struct Engine { FRAME static void run() { sink = *hidden(page(PROT_NONE)); } }; }
 static std::atomic<int> arrived;
 
 WAY(null_write, *hidden((volatile int *) nullptr) = 1)
@@ -124,6 +126,8 @@ WAY(large_frame, volatile char room[1 << 21]; for (long at = sizeof room - 1; at
 WAY(mutual, sink = even(0))
 WAY(overflow_in_thread, in_thread(recursing_thread))
 WAY(null_when_deep, static int depth; if (++depth < 300) null_when_deep(env, type); else sink = *hidden((int *) nullptr))
+WAY(on_coroutine, static ucontext_t own; static char room[1 << 18]; getcontext(&own); own.uc_stack = {room, 0, sizeof room};
+    makecontext(&own, core::Engine::run, 0); setcontext(&own))
 WAY(together, for (arrived++; arrived < 3;) {} *hidden((volatile int *) nullptr) = 1)
 
 // Signals from another process, which has the id that it prints

@@ -39,7 +39,7 @@ pub extern "system" fn Java_Deaths_die(_env: usize, _class: usize, _way: usize) 
         "indexed" => drop(black_box(indexed(black_box(&[1, 2, 3]), black_box(5)))),
         "unwrapped" => drop(black_box(unwrapped(black_box("x")))),
         "dropping" => dropping(),
-        _ => std::process::abort(),
+        _ => drop(black_box(std::panic::catch_unwind(|| std::process::abort()))),
     }
     black_box(0);
 }

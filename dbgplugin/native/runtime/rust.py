@@ -14,7 +14,7 @@ from dbgplugin.native.runtime.dying import MAX_TEXT, index_of, is_text, slots
 from dbgplugin.native.runtime.unwinding import exceptions
 from dbgplugin.process.process import Process
 
-_PANICKING = r"(std|core)::panicking::.*|(__rustc::)?rust_(panic|begin_unwind)"
+_PANICKING = r"(std|core)::panicking::(?!try|catch_unwind).*|(__rustc::)?rust_(panic|begin_unwind)"
 _SECOND_PANIC = r"core::panicking::panic_(cannot_unwind|in_cleanup|no_unwind)"
 _MESSAGE_HOLDER = r"std::panicking::\w+(::<.*>)?::\{\{?closure.*"
 _EXCEPTION_CLASSES = b"MOZ\0RUST|TSUR\0ZOM"
