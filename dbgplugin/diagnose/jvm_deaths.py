@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from itertools import takewhile
 
 from dbgplugin.diagnose.case import Case, amount, base_name, saying
 from dbgplugin.diagnose.faults import FIRST_PAGE
-from dbgplugin.diagnose.frames import is_jvm, is_system, stable_name
+from dbgplugin.diagnose.frames import is_jvm, is_library, is_system, stable_name
 from dbgplugin.model.report import Cause
 
 _JAVA_MEMORY = re.compile(r"OutOfMemory encountered: (.*)")
 _JNI_FATAL = r"(checked_)?jni_FatalError|ReportJNIFatalError|NativeReportJNIFatalError"
+_JNI_CHECK = re.compile("ReportJNIFatalError|checked_jni_")
+_JVM_FRAMES = 20
 REPORT_IT = "Try the newest update of this JDK, rule out native code and Unsafe, then report it with the hs_err log"
 _READ_THE_LOG = "Give explain the hs_err log, or else read the process's output"
 _STEPS = {
@@ -53,7 +56,8 @@ def jni_fatal_error(case: Case) -> Cause | None:
     if case.evidence.origin != "jni" and not (case.passed_through(_JNI_FATAL) and case.signal == "SIGABRT"):
         return None
     message = case.message("jni")
-    is_check = case.passed_through(r"\w*ReportJNIFatalError")
+    names = [frame.symbol or "" for frame in takewhile(lambda frame: not is_library(frame), case.frames[:_JVM_FRAMES])]
+    is_check = any(map(_JNI_CHECK.search, names)) and not case.passed_through("jni_FatalError")
     return Cause(
         "jni-fatal-error",
         saying("-Xcheck:jni found a misuse of JNI" if is_check else "Native code called JNI's FatalError", message),

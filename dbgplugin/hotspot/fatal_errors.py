@@ -69,6 +69,10 @@ def _from_object(process: Process, library: Module) -> tuple[int, ...] | None:
 def jni_fatal_error(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
     """The text is an argument, which is still in a register unless the compiler found another use for that."""
     at = index_of(frames, r"jni_FatalError|ReportJNIFatalError")
+    if at is None and index_of(frames, _REPORTING) is None:  # -Xcheck:jni mostly has its report inlined
+        aborting, checking = index_of(frames, "os::abort"), index_of(frames, r"checked_jni_\w+")
+        if aborting is not None and checking is not None and aborting < checking:
+            return Evidence("jni", _printed_whole(process, frames[0].registers.sp))
     return None if at is None else _jni_text(process, frames, at)
 
 
@@ -94,9 +98,9 @@ def _jni_text(process: Process, frames: Sequence[StackFrame], at: int) -> Eviden
     own, every = (_texts(process, saved_values(process, frames, at, own)) for own in (True, False))
     printed = _last_printed(process, frames[0].registers.sp)
     # What was printed may have been partly overwritten since, so it only chooses.
-    confirmed = {text for text in every if printed and text.encode()[:8] == printed[:8].partition(b"\n")[0]}
-    texts = confirmed or (set() if printed and is_text(printed[:8].decode(errors="replace")) else own)
-    return Evidence("jni", texts.pop() if len(texts) == 1 else None)
+    confirmed = {text for text in every if printed and text[:8] == printed[:8].partition("\n")[0]}
+    texts = confirmed or (set() if printed and is_text(printed[:8]) else own)
+    return Evidence("jni", texts.pop() if len(texts) == 1 else _printed_whole(process, frames[0].registers.sp))
 
 
 def _texts(process: Process, values: set[int]) -> set[str]:
@@ -110,11 +114,15 @@ def _texts(process: Process, values: set[int]) -> set[str]:
     return texts
 
 
-def _last_printed(process: Process, sp: int) -> bytes | None:
-    """The start of the text, from the buffer below sp in which the JVM put it together."""
+def _last_printed(process: Process, sp: int) -> str | None:
+    """What is left of the text, in the buffer below sp in which the JVM put it together."""
     for start, data in glance(process, sp - DEAD_STACK, sp):
-        at = data.rfind(_JNI_BANNER)
-        if at >= 0:
-            kept = attempt(partial(process.memory.read, start + at, len(_JNI_BANNER) + 8))
-            return kept and kept[len(_JNI_BANNER) :].partition(b"\0")[0]
+        if (at := data.rfind(_JNI_BANNER)) >= 0:
+            kept = attempt(partial(process.memory.c_string, start + at, MAX_TEXT))
+            return kept and kept[len(_JNI_BANNER) :]
     return None
+
+
+def _printed_whole(process: Process, sp: int) -> str | None:
+    printed = _last_printed(process, sp) or ""
+    return printed[:-1] if printed.endswith("\n") and is_text(printed) else None

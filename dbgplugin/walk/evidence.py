@@ -110,7 +110,8 @@ def _with_stack(process: Process, jvm: Jvm | None, fault: Fault, address: int | 
     if stack is None or sp >= stack.stop:
         return evidence
     # One large frame may take sp far past the guard pages. A coroutine has a stack of its own making.
-    has_jumped = any(frame.registers.sp in stack for frame in fault.frames[:_FRAMES_PAST_GUARD])
+    reach = min([_FRAMES_PAST_GUARD, *(gap - fault.depth for gap in fault.stack.gaps if gap > fault.depth)])
+    has_jumped = any(frame.registers.sp in stack for frame in fault.frames[:reach])
     if stack.start - sp > (_LARGEST_FRAME if has_jumped else _GUARD_REACH):
         return evidence
     region = evidence.region

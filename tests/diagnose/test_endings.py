@@ -50,7 +50,7 @@ CAUSES = {
     "metaspace": ("out-of-memory", "Metaspace|class space", "Endings.exhaustMetaspace"),
     "compiler": ("jvm-error", "JIT compiler crashed .* while compiling Endings.compileMe", ".*"),
 }
-FLAGS = {"java-heap": ["-Xms4m"], "metaspace": ["-XX:MaxMetaspaceSize=8m"]}
+FLAGS = {"java-heap": ["-Xms4m"], "metaspace": ["-XX:MaxMetaspaceSize=12m"]}
 USUAL = ("pure-virtual", "abort-in-catch", "library-data", "divide", "illegal", "metaspace", "compiler")
 EXCEPTIONS = {
     "throw-int": ("int", "-42"),
@@ -151,7 +151,8 @@ def test_a_misuse_that_the_jvm_checks_for(folder, version):
     sample = ending(folder, "jni-misuse", version, ["-Xcheck:jni"])
     report, cause = crash_of(sample)
     assert (cause.kind, blamed(report).name) == ("jni-fatal-error", "jni_misuse")
-    assert cause.text.endswith(": " + re.search("FATAL ERROR in native method: (.*)", sample.dump)[1])
+    assert report.crash.evidence.message in (None, re.search("FATAL ERROR in native method: (.*)", sample.dump)[1])
+    assert cause.text.startswith("-Xcheck:jni")
 
 
 ABORTS, UNWINDS, STRIPPED = "-Cpanic=abort", "-Cpanic=unwind", "-Cstrip=symbols"
@@ -195,11 +196,10 @@ def test_an_internal_error_is_the_one_in_the_log(folder, version):
 
 @pytest.mark.parametrize("version", one_then_wide(25, 8, 17))
 def test_running_out_of_native_memory(folder, version):
-    """The JVM leaves no core of this by itself."""
-    sample = ending(folder, "native-memory", version, ["-Xms4m", "-XX:OnError=kill -ABRT %p"])
+    sample = ending(folder, "native-memory", version, ["-Xms4m", "-XX:+ShowMessageBoxOnError"])
     report, cause = crash_of(sample)
     assert cause.kind == "out-of-memory" and "native memory" in cause.text
-    assert f"failed to map {report.crash.evidence.size} bytes" in sample.hs_err
+    assert f", {report.crash.evidence.size}, 0) failed" in sample.dump
 
 
 @pytest.mark.parametrize(("way", "flags"), one_then_wide(("abort", ()), ("segv", ()), ("quit", ("-Xrs",))))

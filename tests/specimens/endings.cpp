@@ -8,7 +8,6 @@
 #include <cstring>
 #include <dlfcn.h>
 #include <exception>
-#include <fstream>
 #include <jni.h>
 #include <pthread.h>
 #include <stdexcept>
@@ -156,9 +155,9 @@ WAY(handler_raises, signal(SIGSEGV, raising_handler))
 WAY(handler_returns, signal(SIGSEGV, returning_handler))
 WAY(handler_chains, struct sigaction ours = {}; ours.sa_sigaction = chaining_handler; ours.sa_flags = SA_SIGINFO;
     sigaction(SIGSEGV, &ours, &earlier))
-WAY(limit_memory, std::ifstream status("/proc/self/status"); std::string word; while (status >> word && word != "VmData:") {}
-    rlimit limit; status >> limit.rlim_cur; limit.rlim_max = limit.rlim_cur = (limit.rlim_cur + 6000) << 10;
-    setrlimit(RLIMIT_DATA, &limit))
+// The JVM leaves no core when memory runs out, and could start no process by then, so this one waits for it.
+WAY(limit_memory, sink = system("until grep -q 'Do you want' threads.txt; do kill -0 $PPID || exit; sleep 0.1; done && kill -ABRT $PPID &");
+    rlimit limit; limit.rlim_cur = limit.rlim_max = 1 << 20; setrlimit(RLIMIT_DATA, &limit))
 // A method's id points at its Method, whose second word points at its bytecodes.
 WAY(damage_victim, (*(long **) env->GetStaticMethodID(type, "victim", "()V"))[1] = 64)
 
