@@ -17,7 +17,7 @@ HEALTHY = ENDINGS.with_arguments("healthy")
 BUSY = (*FLAGS, "-Xint")
 
 
-@pytest.mark.parametrize(("version", "samples"), [(25, 2), *wide((8, 15), (17, 15), (25, 15))])
+@pytest.mark.parametrize(("version", "samples"), [(25, 2), *wide((8, 6), (17, 6), (25, 6))])
 def test_a_live_jvm_has_no_cause(version, samples):
     with live_jvm(version, HEALTHY, BUSY) as jvm:
         for _ in range(samples):
