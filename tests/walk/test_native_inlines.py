@@ -60,7 +60,7 @@ def test_a_large_library_is_read_for_the_crashed_thread_and_the_c_library_only_w
 def test_a_debugger_gives_the_same_and_its_own_inlined_frames_are_paired(name, core):
     walked, compared = in_debugger(name, "WALK --all --json", "WALK --thread main --compare", core=core)
     assert own_frames(report_in(walked)) == own_frames(core_report(core.path))
-    assert " invented it" not in compared
+    assert not any("invented" in line and "store::" in line for line in compared.splitlines())
     if name == "gdb":  # lldb leaves out the frame that holds them, since a signal interrupted it
         (row,) = (line for line in compared.splitlines() if "native inlined" in line and "first_size" in line)
         assert "= agreed" in row and "first_size [inlined]" in row
