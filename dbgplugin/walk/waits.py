@@ -13,7 +13,7 @@ from dbgplugin.hotspot.threads.holdups import find_stalls
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.threads.virtual_threads import MAX_VIRTUAL_THREADS, VirtualThread
 from dbgplugin.hotspot.values.java_waits import TOP_FRAMES, JavaWaits
-from dbgplugin.hotspot.values.monitors import Monitors, identity
+from dbgplugin.hotspot.values.monitors import WAITS, Monitors, identity
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.model.report import Wait
@@ -22,7 +22,7 @@ from dbgplugin.model.target import OsThread
 from dbgplugin.model.waits import Examined, NoOwner
 from dbgplugin.model.walk import Stack
 from dbgplugin.native.runtime import system_calls
-from dbgplugin.native.runtime.locks import NativeLocks
+from dbgplugin.native.runtime.locks import NATIVE_WAITS, NativeLocks
 from dbgplugin.native.runtime.thread_ids import thread_descriptors
 from dbgplugin.process.process import Process
 
@@ -84,12 +84,14 @@ class WaitFinder:
             self._walkers.catch_up(stack)
             stack.wait = self._wait(stack, thread)
         sees_frames = options.max_depth >= TOP_FRAMES and options.mode != "fp"
+        memory = self._process.memory
+        lost = " ".join(memory.now.warnings)
         covered = {
             Examined.ALL_THREADS: has_all,
-            Examined.JAVA_LOCKS: jvm,
-            Examined.NATIVE_LOCKS: sees_frames and system_calls.are_readable(self._process.memory),
+            Examined.JAVA_LOCKS: jvm and WAITS not in lost,
+            Examined.NATIVE_LOCKS: sees_frames and system_calls.are_readable(memory) and NATIVE_WAITS not in lost,
             Examined.VIRTUAL_THREADS: has_all and java and java.has_all_virtual,
-            Examined.JVM_STALLS: has_all and sees_frames and jvm and jvm.memory.or_lose("stalls", self._add_stalls),
+            Examined.JVM_STALLS: has_all and sees_frames and jvm and memory.or_lose("stalls", self._add_stalls),
         }
         return [name for name, is_covered in covered.items() if is_covered]
 

@@ -19,6 +19,8 @@ from dbgplugin.model.waits import NoOwner, WaitKind
 from dbgplugin.native.runtime.system_calls import system_call_arguments
 from dbgplugin.process.process import Process
 
+NATIVE_WAITS = "waits for native locks"
+
 _TOP_FRAMES = 5
 _C_LIBRARY = re.compile(r"lib(c|pthread)[-.]|ld-|ld64\.|\[vdso]")
 _LOADER = re.compile(r"ld-(linux|\d)|ld(64)?\.so")
@@ -72,7 +74,7 @@ class NativeLocks:
         if role is None:
             return None
         registers = frames[0].registers
-        arguments = self._memory.or_lose("native locks", lambda: system_call_arguments(self._memory, registers))
+        arguments = self._memory.or_lose(NATIVE_WAITS, lambda: system_call_arguments(self._memory, registers))
         if not arguments:
             return None
         address, operation, expected, timeout = arguments

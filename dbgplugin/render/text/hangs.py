@@ -17,6 +17,7 @@ from dbgplugin.render.text.style import Role, Style
 _STEPS_SHOWN = 10
 _GROUPS_OF_A_FINDING = 3
 _CALLERS_OF_A_WAIT = 5
+_EXAMINED_BY_FIRST_RELEASE = (Examined.ALL_THREADS, Examined.JAVA_LOCKS)
 _UNEXAMINED = {
     Examined.ALL_THREADS: "the threads that the report leaves out",
     Examined.JAVA_LOCKS: "Java's locks",
@@ -36,11 +37,8 @@ class Hangs:
         members = [at for at in affected(self._graph, finding) if at in self._graph.waits]
         is_spelled = finding.kind == FindingKind.DEADLOCK and members
         text = finding.text.partition(": ")[0] if is_spelled else finding.text
-        is_grave = finding.kind not in (FindingKind.CONTENTION, FindingKind.BUSY)
-        yield (
-            "Finding",
-            f"{style.paint(Role.BAD, printable(text)) if is_grave else printable(text)} [{printable(finding.kind)}]",
-        )
+        role = Role.DOUBT if finding.kind in (FindingKind.CONTENTION, FindingKind.BUSY) else Role.BAD
+        yield "Finding", f"{style.paint(role, printable(text))} [{printable(finding.kind)}]"
         if is_spelled:
             yield from self._steps("", members)
 
@@ -63,10 +61,9 @@ class Hangs:
                 "Waiting",
                 [at for at, wait in waits if wait.kind not in WaitKind.OF_THE_JVM and wait.no_owner != NoOwner.FREE],
             )
-        examined = report.examined or (Examined.ALL_THREADS, Examined.JAVA_LOCKS)
-        if report.source != "crash-log" and (
-            missed := [text for name, text in _UNEXAMINED.items() if name not in examined]
-        ):
+        examined = report.examined if report.source else _EXAMINED_BY_FIRST_RELEASE
+        missed = [text for name, text in _UNEXAMINED.items() if name not in examined]
+        if missed and report.source != "crash-log":
             yield "Unseen", f"the search for hangs did not cover {', '.join(missed)}"
 
     def stacks(self, findings: Sequence[Finding]) -> Iterator[Shown]:
