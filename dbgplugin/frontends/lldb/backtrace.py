@@ -24,7 +24,8 @@ _INVENTED = "[not a real frame]"
 
 
 def unaided_frames(frame_at: Callable[[int], lldb.SBFrame]) -> Iterator[DebuggerFrame]:
-    held = None  # lldb gives the frame that holds an inlined call the pc at which that call starts
+    # lldb gives the frame that holds an inlined call the pc at which that call starts.
+    held: tuple[int, int | None] | None = None
     for frame in map(frame_at, count()):
         if not frame.IsValid():
             return
@@ -32,8 +33,8 @@ def unaided_frames(frame_at: Callable[[int], lldb.SBFrame]) -> Iterator[Debugger
         if name and name.startswith("___lldb_unnamed_symbol"):
             name = None
         sp = None if frame.GetSP() == lldb.LLDB_INVALID_ADDRESS else frame.GetSP()
-        pc = frame.GetPC() if held is None else held
-        held = pc if frame.IsInlined() else None
+        pc = held[0] if held and held[1] == sp else frame.GetPC()  # under a signal, lldb may leave the holder out
+        held = (pc, sp) if frame.IsInlined() else None
         yield DebuggerFrame(pc, sp, name, frame.IsInlined() or frame.IsArtificial())
 
 
