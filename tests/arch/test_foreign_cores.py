@@ -1,5 +1,6 @@
 """Cores of real JVMs of other CPUs, read on this machine, against each JVM's thread dump and crash log."""
 
+import json
 import shutil
 from functools import cache
 
@@ -23,9 +24,10 @@ from tests.support.foreign_jdks import (
     USUAL,
 )
 from tests.support.holdings import dump_bodies, frames_of, our_dump
+from tests.support.live import started
 from tests.support.matrix import wide
 from tests.support.oracles import hs_err_fault, hs_err_frames, wrong_threads
-from tests.support.programs import MODERN
+from tests.support.programs import MODERN, ZOO
 from tests.support.tools import program
 
 # The JDK, what wrote the core, and how the program ended.
@@ -181,6 +183,14 @@ def test_a_crash_in_the_vdso_is_walked_through_functions_without_tables(foreign)
     own = [frame.get("symbol") for frame in thread["frames"] if frame["module"] == "clock_fault"]
     assert own[:3] == ["ask", "with_room", "main"]
     assert thread["complete"]
+
+
+@pytest.mark.wide
+def test_a_live_32_bit_jvm_is_walked_from_a_64_bit_python(tmp_path):
+    with started([*I386_17.unemulated, *I386_17.arguments(ZOO)], tmp_path) as jvm:
+        report = json.loads(jstack_walk("pid", jvm.pid, "--json").stdout)
+        assert wrong_threads(report, jvm.thread_dump()) == []
+    assert (report["jvm"]["arch"], report["warnings"]) == ("i386", [])
 
 
 @pytest.mark.wide

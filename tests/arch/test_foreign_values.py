@@ -6,7 +6,7 @@ import pytest
 
 from tests.hotspot.test_locals import VARIABLES, without_addresses
 from tests.support.cli import core_report, jstack_walk, thread_named
-from tests.support.deaths import DEATHS, blamed
+from tests.support.deaths import DEATHS
 from tests.support.foreign_cores import Run, host_core, user_core
 from tests.support.foreign_jdks import ARM_17, I386_17, S390X_17
 from tests.support.hangs import HANGS, explained
@@ -48,8 +48,9 @@ def test_locks_and_locals_of_every_type(foreign):
 )
 def test_causes(foreign, way, kind, words, function):
     report = explained(made(foreign, Run(way, specimen=DEATHS)).path, "--sysroot", foreign.sysroot)
-    assert (report["crash"]["cause"]["kind"], blamed(report)["symbol"]) == (kind, function)
-    assert words in report["crash"]["cause"]["text"]
+    cause, blamed = report["crash"]["cause"], report["threads"][0]["frames"][report["crash"]["blame"]]
+    assert (cause["kind"], blamed["symbol"]) == (kind, function)
+    assert words in cause["text"]
 
 
 def test_a_deadlock_through_a_native_mutex(foreign):
