@@ -10,12 +10,16 @@ from dbgplugin.commands.print import describe
 from dbgplugin.model.options import FileSearch
 from dbgplugin.targets.core.opening import open_core
 from dbgplugin.walk.session import core_session
+from tests.support.cache import cached, digest
 from tests.support.cli import core_report, jstack_walk, thread_named
 from tests.support.cores import write_core
+from tests.support.foreign_cores import Run, user_core
+from tests.support.foreign_jdks import AARCH64_17, ARM_17, I386_17, PPC64LE_17, S390X_17
 from tests.support.matrix import wide
 from tests.support.new_jdks import new_jdk
-from tests.support.programs import java_command
+from tests.support.programs import Program, java_command, jni_includes
 from tests.support.things import INLINING, THINGS, things_core
+from tests.support.tools import jdk, program, run
 
 UNLOCK = "-XX:+UnlockExperimentalVMOptions"
 GOOD = {
@@ -154,6 +158,21 @@ def test_under_each_collector_and_layout(version, flags, tmp_path):
             check_handles(printer)
     finally:
         crashed.path.unlink()
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("foreign", [ARM_17, I386_17, S390X_17, AARCH64_17, PPC64LE_17], ids=str)
+def test_on_other_cpus(foreign):
+    def compile_into(folder):
+        options = f"--target={foreign.cpu.triplet}", "-shared", "-fPIC", "-fno-exceptions", "-nostdlib++"
+        run(program("clang"), *options, *jni_includes(jdk(17)), THINGS.paths[-1], "-o", folder / "libthings.so")
+
+    library = cached(f"foreign/{foreign}-things-{digest(THINGS.paths[-1])}", compile_into) / "libthings.so"
+    crashed = user_core(foreign, Run("crash", specimen=Program(THINGS.sources[:-1]).with_arguments(library)))
+    with open_core(str(crashed.path), FileSearch(exe=str(crashed.executable), sysroot=str(foreign.sysroot))) as core:
+        printer = Printer(core, crashed.dump)
+        check_exhibits(printer)
+        check_handles(printer)
 
 
 def test_text(printer):

@@ -24,7 +24,7 @@ def writable(text: str) -> str:
 
 def jni_type(value: gdb.Value) -> str | None:
     kind, stars = value.type.strip_typedefs(), ""
-    while kind.code == gdb.TYPE_CODE_PTR:
+    while kind.code == gdb.TYPE_CODE_PTR and stars != " * *":
         kind, stars = kind.target().strip_typedefs(), f"{stars} *"
     return POINTEES.get(f"{kind.tag}{stars[2:]}") if stars else None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
@@ -11,7 +12,6 @@ from weakref import WeakValueDictionary
 import lldb
 
 from dbgplugin.commands.debugger import Evaluated
-from dbgplugin.commands.java_frames import JavaView, Selection
 from dbgplugin.frontends.lldb import hooks
 from dbgplugin.frontends.lldb.backtrace import FrameNotes, unaided_frames
 from dbgplugin.frontends.lldb.sessions import LldbSessions
@@ -24,6 +24,7 @@ from dbgplugin.walk.session import Session
 
 if TYPE_CHECKING:
     from dbgplugin.commands.breaking import NativeBreaks
+    from dbgplugin.commands.java_frames import JavaView, Selection
     from dbgplugin.frontends.lldb.provider import ProvidedFrames
 
 _NAMESAKES = 100
@@ -37,12 +38,17 @@ class Lldb(LldbSessions):
 
     def __init__(self, debugger: lldb.SBDebugger) -> None:
         super().__init__(debugger)
-        self.view = JavaView(self.command, self.sources)
         self.notes = FrameNotes(self)
         self.provided: WeakValueDictionary[tuple[int, int], ProvidedFrames] = (
             WeakValueDictionary()
         )  # by process and thread
         self._breaks: list[tuple[lldb.SBTarget, NativeBreaks]] = []
+
+    @cached_property
+    def view(self) -> JavaView:
+        from dbgplugin.commands.java_frames import JavaView
+
+        return JavaView(self.command, self.sources)
 
     @contextmanager
     def visit(self, search: FileSearch) -> Iterator[Session]:
@@ -64,6 +70,8 @@ class Lldb(LldbSessions):
         return int(self.context.GetThread().GetThreadID())
 
     def selection(self) -> Selection:
+        from dbgplugin.commands.java_frames import Selection
+
         frame, provided = self.context.GetFrame(), self._provided_for(self.context.GetThread())
         ours = provided.ours.get(frame.GetFrameID()) if provided else self.notes.index_of(frame)
         return Selection(self.selected_tid(), frame.GetSP(), ours)
