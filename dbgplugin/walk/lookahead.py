@@ -126,6 +126,11 @@ class Lookahead:
             repeats = target is not None and codelet.start <= target < codelet.end and not codelet.is_method_entry
             if source is Source.TABLE or codelet.is_invoke or repeats:
                 return self._interpreted(path, path.fp)
+        elif jump.target is None and jump.flow is Flow.JUMP and self._is_own(path.pc) and self._is_graals():
+            # A switch. A leaf may not have saved fp, so go on to a return, if need be by way of the default case.
+            if target is not None and self._is_own(target):
+                self._explorer.follow(path, target)
+            return None
         elif source is Source.TABLE and self._blob.name == "nmethod" and self._is_own(path.pc):
             return self._whole_frame(path, path.sp, self._blob)  # a switch
         if target is None:
@@ -246,6 +251,9 @@ class Lookahead:
         if place and place.role in JAVA_RETURNS:
             return caller
         return caller if follows_call(self._decoder, self._jvm.memory, caller.code_pointer) else None
+
+    def _is_graals(self) -> bool:
+        return self._blob.is_nmethod and self._jvm.nmethod(self._blob).compiler is not None
 
     def _is_own(self, pc: int) -> bool:
         return self._blob.code_start <= pc < self._blob.end

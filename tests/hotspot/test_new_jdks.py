@@ -166,6 +166,13 @@ def test_unusual_code_is_right_at_every_step(name, hazard):
 
 
 @pytest.mark.wide
+def test_a_leaf_of_graals_that_switches_under_an_interpreted_caller():
+    flags = *TOP_TIER, "-XX:CompileCommand=exclude,*::step0", "-XX:CompileCommand=exclude,*::step1"
+    totals = step_through(graalvm(), flags, 400, Program(("Leaf.java",)))
+    assert (totals["wrong"], totals["levels"]) == ([], [0, 1, 2])
+
+
+@pytest.mark.wide
 def test_a_virtual_thread_is_right_at_every_step():
     totals = step_through_yields(new_jdk(28), steps=250)
     assert totals["wrong"] == [] and totals["via"]["continuation"]
