@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import tempfile
@@ -31,8 +32,9 @@ def shrink_live(jvm: LiveJvm, file: BinaryIO, options: WalkOptions) -> list[str]
     """A slim core keeps more than a walk reads. That is copied as far as a rehearsal foresees it."""
     glimpse = jvm.rehearse(lambda session: session.walk(options))
     with suppress(JstackWalkError), _as_core(jvm.process, glimpse, jvm.search) as core:
-        shrink(core, io.BytesIO(), options)
+        shrink(core, io.BytesIO(), options, modes=())
     reading = jvm.read(lambda session: session.walk(options), options)
+    gc.enable()  # the pauses are over, and each mode's walk is garbage once it is done
     with _as_core(jvm.process, reading.snapshot, jvm.search) as core:
         core.warnings += reading.warnings
         return shrink(core, file, options)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import BinaryIO
 
@@ -28,8 +28,8 @@ _KEPT_NOTES = (NT_PRSTATUS, NT_PRPSINFO, NT_SIGINFO, NT_AUXV, NT_FILE, _NT_ARM_T
 _ARGUMENTS_SIZE = 80
 
 
-def shrink(core: Core, file: BinaryIO, options: WalkOptions) -> list[str]:
-    """Writes a core that walks the same with these options, in any mode. Gives the warnings of the walk."""
+def shrink(core: Core, file: BinaryIO, options: WalkOptions, modes: Iterable[str] = MODES) -> list[str]:
+    """Writes a core that walks the same with these options, in these modes too. Gives the warnings of the walk."""
     modules = core.note.modules if isinstance(core, SlimCore) else {}
     core.kept_facts = KeptFacts(modules, needs_files=not modules)
     process = Process(core, core.search, RecordingMemory)
@@ -39,7 +39,7 @@ def shrink(core: Core, file: BinaryIO, options: WalkOptions) -> list[str]:
     options = replace(options, inlines=True)
     walk = session.walk(options)
     warnings = list(dict.fromkeys([*core.warnings, *walk.warnings]))
-    for mode in MODES:
+    for mode in modes:
         if mode != options.mode:
             session.walk(replace(options, mode=mode))
 

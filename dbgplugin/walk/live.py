@@ -7,6 +7,7 @@ asked for nothing else that can change; if it did, it was the next rehearsal.
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -121,6 +122,8 @@ class LiveJvm:
     def _run(self, job: Callable[[Session], _T], snapshot: Snapshot) -> _T:
         """In a new Session, so that nothing that an earlier one cached or complained of can reach the result."""
         self._scout = Scout(snapshot, self.search)
+        if not snapshot.is_paused:
+            gc.collect()  # the last one's frames: we may share a memory limit with the JVM
         result = job(self._scout.session)
         self._scout.note_threads()
         return result

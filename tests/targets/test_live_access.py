@@ -98,9 +98,12 @@ def test_a_native_deadlock_in_other_pid_and_mount_namespaces(tmp_path):
         assert report["warnings"] == []
 
 
-@pytest.mark.parametrize("version", [25, *wide(8, 17)])
-def test_a_crashing_jvm_explains_itself_through_on_error(version):
-    hook = f"-XX:OnError={shlex.quote(str(COMMAND))} explain --pid %p --json > report.json"
+EXPLAINING, SLIMMING = "WALK explain --pid %p", "WALK slim --pid %p -o slim && WALK explain slim"
+
+
+@pytest.mark.parametrize(("version", "command"), [(25, EXPLAINING), *wide((8, EXPLAINING), (17, SLIMMING))])
+def test_a_crashing_jvm_explains_itself_through_on_error(version, command):
+    hook = f"-XX:OnError={command.replace('WALK', shlex.quote(str(COMMAND)))} --json > report.json"
     with live_jvm(version, flags=[hook], env={"PATH": os.devnull}) as jvm:
         jvm.order("jni")
         jvm.process.wait(PATIENCE_SECONDS)
