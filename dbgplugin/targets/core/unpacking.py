@@ -142,12 +142,10 @@ class Unpacker:
 class _BoundedHeader(tarfile.TarInfo):
     """tarfile would read an extended header of any size into memory."""
 
-    @classmethod
-    def frombuf(cls, *arguments: Any, **options: Any) -> _BoundedHeader:
-        header = super().frombuf(*arguments, **options)
-        if header.size < 0 or (header.type in b"LKxXg" and header.size > _MAX_HEADER):
-            raise tarfile.ReadError(f"a header has a size of {header.size:,}")
-        return header
+    def _proc_member(self, archive: tarfile.TarFile) -> Any:  # tarfile's hook for subclasses
+        if self.size < 0 or (self.type in b"LKxXg" and self.size > _MAX_HEADER):
+            raise tarfile.ReadError(f"a header has a size of {self.size:,}")
+        return super()._proc_member(archive)  # type: ignore[misc]
 
 
 def _up_to_damage(file: IO[bytes], size: int) -> Iterator[bytes]:
