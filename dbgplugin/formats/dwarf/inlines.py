@@ -40,7 +40,7 @@ class InlineFinder:
         if found is None:
             return
         table, source_line = found
-        for unit in self._units.with_line_table(table):
+        for unit in self._units.with_line_table(table, self._lines.table_offsets):
             if any(name in unit.get_top_DIE().attributes for name in _SPLIT):
                 raise ReadError("they are in a .dwo file, which is not read", "build without -gsplit-dwarf")
             code = self._covering(unit, self._units.outline(unit).functions, address)

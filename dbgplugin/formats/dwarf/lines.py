@@ -171,7 +171,7 @@ class LineFinder:
         _, self._size, self._read = table
         self._set_address = bytes([0, image.word_size + 1]) + _SET_ADDRESS
         self._strings = {name: image.section(name) for name in (".debug_str", ".debug_line_str")}
-        self._unit_offsets = [0]  # and the end of the last
+        self.table_offsets = [0]  # and the end of the last
         self._starts: list[tuple[int, int]] = []  # each address that is set, and the offset of that instruction
         for offset in range(0, self._size, _PIECE):
             self._index(offset, self._read(offset, min(_PIECE + _OVERLAP, self._size - offset)))
@@ -180,7 +180,7 @@ class LineFinder:
         self._find, self._unit = lru_cache(1)(self._search), lru_cache(1)(self._read_unit)
 
     def _index(self, offset: int, piece: bytes) -> None:
-        units, address_code = self._unit_offsets, "3xQ" if self._image.word_size == 8 else "3xI"
+        units, address_code = self.table_offsets, "3xQ" if self._image.word_size == 8 else "3xI"
         short, long, word = (Struct(self._image.byte_order + codes) for codes in ("I", "4xQ", address_code))
         while 0 <= (at := units[-1] - offset) <= len(piece) - long.size:
             (length,) = short.unpack_from(piece, at)
@@ -207,8 +207,8 @@ class LineFinder:
         """A damaged unit is an error, unless another one covers the address."""
         last, damage = bisect_right(self._starts, (address + 1,)), None
         for _, offset in reversed(self._starts[max(last - _CANDIDATES, 0) : last]):
-            index = bisect_right(self._unit_offsets, offset)
-            start, end = self._unit_offsets[index - 1], (self._unit_offsets[index : index + 1] or [self._size])[0]
+            index = bisect_right(self.table_offsets, offset)
+            start, end = self.table_offsets[index - 1], (self.table_offsets[index : index + 1] or [self._size])[0]
             try:
                 unit = self._unit(start, end)
                 if row := unit.row_at(address, unit.sequence_start(self._set_address, offset - start)):

@@ -69,9 +69,14 @@ class Units:
     def holding(self, offset: int) -> Any:
         return self.dwarf.get_CU_at(self._starts[0][bisect_right(self._starts[0], offset) - 1])
 
-    def with_line_table(self, table: int) -> Iterator[Any]:
+    def with_line_table(self, table: int, tables: list[int]) -> Iterator[Any]:
         """Linkers keep units and line tables in one order. .debug_aranges would say, but clang writes none."""
         starts = self._starts[1]
+        # Each probe costs pyelftools milliseconds. Mostly there is one unit to a table, and then none is needed.
+        alike = bisect_right(tables, table) - 1
+        if len(starts) == len(tables) - 1 > alike and self._line_table(starts[alike]) == table:
+            yield self.dwarf.get_CU_at(starts[alike])
+            return
         low, high = 0, len(starts)
         while low < high:
             middle = (low + high) // 2
