@@ -1,1 +1,1 @@
-"""Shrinks a core to what a walk reads. `targets.slim_core` reads the result."""
+"""Shrinks a core to what a walk reads. `targets.core.slim_core` reads the result."""

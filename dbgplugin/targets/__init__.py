@@ -1,1 +1,1 @@
-"""Implementations of Target: cores and debuggers."""
+"""Implementations of Target: cores, live processes and debuggers."""
