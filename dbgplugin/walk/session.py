@@ -142,8 +142,10 @@ class Session:
         found = [self._find(thread) for thread in threads if options.tid in (None, thread.tid)]
         if options.tid is None:
             found += self._without_registers(found)
-        virtual = self._unmounted(warnings) if options.virtual else []
+        virtual = self._unmounted(warnings) if options.virtual and options.words else []
         walked, choice = self._platform_stacks(found, options, virtual)
+        if options.virtual and not options.words:  # only its walk shows that a carrier has left its virtual thread
+            virtual = self._unmounted(warnings)
         unmatched = list(choice.unmatched)
         if unmatched and not options.virtual:
             virtual = self._unmounted(warnings)
