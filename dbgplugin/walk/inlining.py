@@ -12,7 +12,6 @@ from dbgplugin.native.unwind.naming import with_inlines
 from dbgplugin.process.module import Module
 from dbgplugin.process.process import Process
 
-_JVM = re.compile(r"libjvm\.")
 # Every thread starts and dies in these. Opening libc's .debug_info takes half as long as a small walk.
 _RUNTIME = re.compile(r"libjvm\.|lib(c|pthread)[.-]|ld-")
 
@@ -32,16 +31,15 @@ def add_inlines(process: Process, walk: Walk, options: WalkOptions) -> None:
                     known[place] = with_inlines(site, module, address)
                 frame.site = known[place]
 
+    runtime = {module for module in process.modules if _RUNTIME.match(module.name) and not options.inlines}
     whole = walk.unabridged or walk
     for crash in filter(None, (whole.crash, *whole.other_crashes)):
         stacks = [stack for one in (walk.unabridged, walk) if one for stack in one.threads if stack.tid == crash.tid]
         # A signal that was sent only ever stops a thread in a system call.
         has_fault = crash.frame is not None and crash.address is not None
         faulting = stacks[0].frames[crash.frame or 0].site.module if has_fault else None
-        bystanders = {module for module in process.modules if _RUNTIME.match(module.name) and module.name != faulting}
         for stack in stacks:
-            read(stack, () if options.inlines or options.explains else bystanders)
+            read(stack, {module for module in runtime if module.name != faulting})
     if options.inlines or options.explains:
-        jvm = {module for module in process.modules if _JVM.match(module.name)}
         for stack in walk.threads:
-            read(stack, () if options.inlines else jvm)
+            read(stack, runtime)
