@@ -14,6 +14,7 @@ from dbgplugin.model.memory import PAGE_SIZE, Memory
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Crash
 from dbgplugin.model.target import FAULT_SIGNALS, SI_KERNEL
+from dbgplugin.model.unsafe import is_unsafe_access
 from dbgplugin.model.walk import Stack
 from dbgplugin.native.analysis.disassembly import LONGEST_INSTRUCTION, Disassembler
 from dbgplugin.process.process import Process
@@ -77,6 +78,13 @@ def with_unsafe_sites(crash: Crash, fault: Fault, jvm: Jvm, shown: Stack | None)
     return replace(crash, unsafe_call=found.call, unsafe_sites=found.sites)
 
 
+def _go_on_into_unsafe(recorded: Sequence[Site], sites: Sequence[Site]) -> bool:
+    """Whether the nearest record has the same frames as the sites, and the method that they call too."""
+    inner, outer = recorded[: -len(sites)], recorded[-len(sites) :]
+    places = [[(site.class_name, site.method, site.bci) for site in chain] for chain in (outer, sites)]
+    return bool(inner) and places[0] == places[1] and is_unsafe_access(inner[-1].class_name, inner[-1].method)
+
+
 def _replace_frames(stack: Stack, registers: Registers, sites: Sequence[Site]) -> None:
     def is_there(frame: StackFrame) -> bool:
         return (frame.registers.pc, frame.registers.sp) == (registers.pc, registers.sp) and frame.site.approximate
@@ -84,6 +92,8 @@ def _replace_frames(stack: Stack, registers: Registers, sites: Sequence[Site]) -
     start = next((at for at, frame in enumerate(stack.frames) if is_there(frame)), len(stack.frames))
     old = list(takewhile(is_there, stack.frames[start:]))
     if not old or old[-1].site.kind != Kind.COMPILED:  # the stack was cut short here
+        return
+    if _go_on_into_unsafe([frame.site for frame in old], sites):
         return
     stack.frames[start : start + len(old)] = [StackFrame(site, old[0].registers) for site in sites]
     growth = len(sites) - len(old)
