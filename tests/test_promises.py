@@ -87,6 +87,8 @@ def test_triages_json_has_the_keys_that_it_had(tmp_path):
         for key in ("signature", "evidence"):  # these may improve, as the manual has always said
             assert type(group.pop(key)) is type(new["groups"][path][key])
         as_corrected({"threads": [{"frames": group["stack"]}], "crash": None})
+        if group["crash"] is None:  # a hang had no stack, and has its culprit's
+            assert group.pop("stack") == [] and new["groups"][path]["stack"]
     assert lost(old, new) == []
 
 

@@ -69,7 +69,8 @@ def test_the_first_ten_lines_have_the_answer_and_only_one_stack_follows(version,
     top, line = "\n".join(text.splitlines()[:10]), blamed(explained(version, way)).line
     assert re.match(f"Cause: .*{re.escape(words)}.* \\[{kind}]\nBlame: .*{function}.*:{line}\\)", top)
     assert f"Deaths.handle (Deaths.java:{line_of('Deaths.java', 'void handle')})" in top and "\nNext: " in top
-    assert ("store::size_of (deaths.cpp:23)" in top) == (way == "null")
+    # gcc's own record, as addr2line and gdb show it, ends size_of one instruction before the fault.
+    assert bool(re.search(r"\nInlined: .*store::first_size \(deaths.cpp:24\)", top)) == (way == "null")
     assert re.findall(r'^Thread "(.*)"', text, re.MULTILINE) == ["main"]
     assert words in jstack_walk("core", path, "--thread", "Finalizer").stdout.splitlines()[1]
 

@@ -69,7 +69,11 @@ def test_a_core_agrees_with_the_thread_dump_and_the_crash_log(zoo, open_core):
 
 def test_a_stripped_function_borrows_no_name_and_threads_need_no_ids(open_core):
     zoo = zoo_on("x86_64")
-    report = report_of(open_core(zoo.at_abort, thread_ids=False))
+
+    def away_from_its_dsym(path):
+        return path.replace(str(zoo.folder), "/gone")
+
+    report = report_of(open_core(zoo.at_abort, rename=away_from_its_dsym, thread_ids=False))
     assert_whole(report, zoo)
     assert from_fault(report)[:2] == ["<native>", "<native>"]
     assert sorted(thread["tid"] for thread in report["threads"]) == list(range(len(zoo.at_abort.threads)))
@@ -115,13 +119,9 @@ def test_a_process_stopped_by_a_mach_exception(zoo):
     with server.debugserver(zoo.at_fault, server.exception(EXC_BAD_ACCESS, KERN_INVALID_ADDRESS, 0)) as (connect, sent):
         report = report_of(connect)
     assert_whole(report, zoo)
-    assert report["crash"] == {
-        "tid": zoo.at_fault.stopped,
-        "signal": "SIGSEGV",
-        "address": "0x0",
-        "frame": 0,
-        "code": 1,
-    }
+    expected = {"tid": zoo.at_fault.stopped, "signal": "SIGSEGV", "address": "0x0", "frame": 0, "code": 1, "blame": 0}
+    assert {key: report["crash"][key] for key in expected} == expected
+    assert report["crash"]["cause"]["kind"] == "null-pointer"
     assert [packet for packet in sent if re.match("[PGXMcsCS]|vCont;|_M", packet)] == []
 
 

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
+from tests.support.cli import core_report, frame_names, jstack_walk, thread_named, with_mnemonic_alone
 from tests.support.cores import Core, core
 from tests.support.debuggers import COMMANDS, in_debugger, in_gdb, in_lldb, report_in
 from tests.support.live import live_jvm
@@ -32,7 +32,7 @@ def zoo_frames(report):
 def test_a_core_gives_the_same_report_as_from_the_shell(name, version):
     crashed = core(version)
     everything, selected = map(report_in, in_debugger(name, "WALK --all --json", "WALK --json", core=crashed))
-    assert everything == core_report(crashed.path)
+    assert with_mnemonic_alone(everything) == with_mnemonic_alone(core_report(crashed.path))
     assert wrong_threads(everything, crashed.dump) == []
     assert [thread["name"] for thread in selected["threads"]] == ["zoo-crash"]
 

@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from tests.support.cli import COMMAND, core_report, frame_names, jstack_walk, thread_named
+from tests.support.cli import COMMAND, core_report, frame_names, jstack_walk, thread_named, with_mnemonic_alone
 from tests.support.cores import core
 from tests.support.debuggers import COMMANDS, in_debugger, in_gdb, report_in
 from tests.support.live import live_jvm
@@ -63,7 +63,8 @@ def test_compare_on_a_core_is_what_the_debugger_gives(name, tmp_path):
     awkward.mkdir()
     (awkward / "the core").symlink_to(crashed.path)
     (inside,) = in_debugger(name, "WALK --all --compare --json", core=crashed)
-    assert core_report(awkward / "the core", "--compare", "--debugger", name) == report_in(inside)
+    outside = core_report(awkward / "the core", "--compare", "--debugger", name)
+    assert with_mnemonic_alone(outside) == with_mnemonic_alone(report_in(inside))
 
 
 def test_both_spellings_of_pc():
