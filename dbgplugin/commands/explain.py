@@ -32,6 +32,7 @@ def run(arguments: Namespace) -> int:
     gc.disable()  # a walk makes many objects and no garbage, and the process is about to end
     output = present(_report(arguments), arguments, Style(sys.stdout.isatty()))
     sys.stdout.writelines(output.text)
+    gc.freeze()  # or Python would still collect as it exits
     return output.status
 
 
