@@ -1,11 +1,12 @@
 """Measures how often the walk is right on live JVMs, and prints Markdown tables. It takes about ten minutes.
 
-python -m tests.accuracy [churn] [hazards] [modern] [busy] [--jdk N ...] [--steps N] [--stops N]
+python -m tests.accuracy [churn] [hazards] [modern] [busy] [--jdk N|graalvm ...] [--steps N] [--stops N]
 """
 
 import argparse
 import sys
 
+from tests.support.new_jdks import home_of
 from tests.support.stepping import (
     HAZARD_RUNS,
     MODES,
@@ -19,24 +20,25 @@ from tests.support.stepping import (
 
 def churn(version, arguments):
     settings = {"native_steps": 50, "try_gdb": True}
-    return {mode: step_through(version, flags, arguments.steps, **settings) for mode, flags in MODES.items()}
+    return {mode: step_through(home_of(version), flags, arguments.steps, **settings) for mode, flags in MODES.items()}
 
 
 def hazards(version, _):
-    return {name: step_through_hazard(version, name, steps=run.enough_steps) for name, run in HAZARD_RUNS.items()}
+    home = home_of(version)
+    return {name: step_through_hazard(home, name, steps=run.enough_steps) for name, run in HAZARD_RUNS.items()}
 
 
 def modern(version, arguments):
-    if version < 22:
+    if version == "graalvm" or version < 22:
         return {}
     return {
-        "foreign calls": step_through_upcalls(version, steps=arguments.steps),
-        "virtual thread": step_through_yields(version, steps=arguments.steps),
+        "foreign calls": step_through_upcalls(home_of(version), steps=arguments.steps),
+        "virtual thread": step_through_yields(home_of(version), steps=arguments.steps),
     }
 
 
 def busy(version, arguments):
-    return {"random stops": stop_at_random(version, stops=arguments.stops)}
+    return {"random stops": stop_at_random(home_of(version), stops=arguments.stops)}
 
 
 def cell(totals):
@@ -49,7 +51,9 @@ def main():
     parts = {part.__name__: part for part in (churn, hazards, modern, busy)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", default=list(parts))
-    parser.add_argument("--jdk", type=int, nargs="+", default=[8, 17, 25])
+    parser.add_argument(
+        "--jdk", type=lambda name: name if name == "graalvm" else int(name), nargs="+", default=[8, 17, 25]
+    )
     parser.add_argument("--steps", type=int, default=3000)
     parser.add_argument("--stops", type=int, default=300)
     arguments = parser.parse_args()

@@ -33,7 +33,9 @@ def graalvm():
 
 def home_of(name):
     """For a test's parameter, which must not start a download: "graalvm", or a version."""
-    return graalvm() if name == "graalvm" else new_jdk(name)
+    if name == "graalvm":
+        return graalvm()
+    return new_jdk(name) if name in (NEWEST, *OTHERS) else name
 
 
 def downloads(is_wide):
