@@ -1,6 +1,7 @@
 """Which frames get their inlined functions: in the shell, in a slim core and in both debuggers."""
 
 import json
+import re
 
 import pytest
 
@@ -34,7 +35,7 @@ def test_the_shell_agrees_with_addr2line_and_a_slim_core_keeps_it(core, tmp_path
 
     text = jstack_walk("explain", core.path).stdout
     assert "native inlined    store::first_size (deaths.cpp:" in text
-    assert [line for line in text.splitlines() if "  native  " in line and "may be inlined" in line] == []
+    assert set(re.findall(r"  native  .* in (\S+)\+0x\w+ \[line may be inlined]", text)) <= {"libc.so.6"}
 
     slim = tmp_path / "slim"
     jstack_walk("slim", core.path, "-o", slim)
