@@ -164,6 +164,9 @@ def abort(case: Case) -> Cause | None:
         return Cause("abort", f"The process sent itself {case.crash.signal}", (note,), _READ_OUTPUT)
     else:
         text = f"The process sent itself {case.crash.signal}"
+    if case.thread and not case.thread.complete and len(case.machinery) == len(case.frames):
+        note = "What led to it could not be read; the JVM also ends like this after it has reported another fault"
+        return Cause("abort", text, (note,), "Look for this process's hs_err log, and read its standard error")
     return Cause("abort", text, (), _READ_OUTPUT)
 
 

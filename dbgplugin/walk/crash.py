@@ -18,6 +18,8 @@ MAX_CRASHES = 100
 
 def add_crashes(walk: Walk, process: Process, jvm: Jvm | None, faults: Sequence[Fault]) -> None:
     """The walk may show their threads in another mode, cut short, or not at all."""
+    if len(faults) > MAX_CRASHES:
+        process.warn(f"{len(faults):,} threads crashed, and only the first {MAX_CRASHES} are listed as crashes")
     faults = faults[:MAX_CRASHES]
     shown = {stack.tid: stack for stack in walk.threads}
     crashes = [_crash(process, jvm, fault, fault is faults[0], shown.get(fault.tid)) for fault in faults]

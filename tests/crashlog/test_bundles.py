@@ -166,6 +166,11 @@ def test_a_cut_core_gets_its_crash_and_java_frames_from_the_log(version, tmp_pat
     assert (report.source, "only the log is used" in report.warnings[0]) == ("crash-log", True)
 
 
+def test_a_cut_core_alone_says_that_its_abort_may_hide_a_fault(tmp_path):
+    cause = dbgplugin.explain(cut_copy(core(17).path, tmp_path / "core", 4 << 20)).crash.cause
+    assert (cause.kind, "another fault" in cause.notes[0], "hs_err" in cause.next_step) == ("abort", True, True)
+
+
 def test_a_log_of_another_process_is_never_merged_or_counted_with_the_core(tmp_path):
     sample, other = core(17), core(17, "jni", ["-XX:+UseSerialGC"]).hs_err
     path = cut_copy(sample.path, tmp_path / "core", 4 << 20)

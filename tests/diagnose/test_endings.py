@@ -247,7 +247,7 @@ def test_a_missed_safepoint_is_no_illegal_instruction(folder, version):
 
 
 @pytest.mark.parametrize("version", one_then_wide(25, 8, 17))
-def test_threads_that_fault_at_once_are_all_reported(folder, version):
+def test_threads_that_fault_at_once_are_all_reported(folder, version, monkeypatch):
     until_all_have = "until [ $(grep -o 'also h[a]d' threads.txt | wc -l) -ge 2 ]\ndo sleep 0.1\ndone"
     sample = ending(folder, "together", version, [f"-XX:OnError={until_all_have}"])
     report, cause = crash_of(sample)
@@ -258,6 +258,8 @@ def test_threads_that_fault_at_once_are_all_reported(folder, version):
     others = {thread.tid for thread in report.threads if thread.name.startswith("faulter")} - {report.crash.tid}
     assert sorted((one.kind, *one.tids) for one in report.findings) == [("also-crashed", tid) for tid in sorted(others)]
     assert len(others) == 2 and all("in together: A write" in one.text for one in report.findings)
+    monkeypatch.setattr("dbgplugin.walk.crash.MAX_CRASHES", 2)
+    assert "3 threads crashed, and only the first 2 are listed as crashes" in crash_of(sample)[0].warnings
 
 
 @pytest.mark.parametrize("version", one_then_wide(25, 8, 17))
