@@ -8,9 +8,13 @@ from dataclasses import replace
 
 from dbgplugin.crashlog.log import HEX, CrashLog
 from dbgplugin.crashlog.machine import Machine
+from dbgplugin.crashlog.target import LoggedProcess
 from dbgplugin.crashlog.text import INTERNAL_ERROR, OUT_OF_MEMORY
+from dbgplugin.model.memory import Memory
+from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Crash, Evidence, Frame, Region
 from dbgplugin.model.target import SI_KERNEL, SI_USER, MemoryRange, Signal
+from dbgplugin.native.runtime.operands import with_pointer
 
 _SI_TKILL = -6
 # The rules know Linux's numbers, and macOS has others for these.
@@ -70,6 +74,9 @@ def crash_of(machine: Machine, frames: Sequence[Frame]) -> Crash:
     evidence = Evidence(sender=signal.sender)
     if signal.address is not None and signal.name not in ("SIGILL", "SIGFPE", "SIGTRAP"):
         address = None if signal.code == SI_KERNEL else signal.address
+        if machine.cpu and machine.registers:
+            memory = Memory(machine.cpu, LoggedProcess(machine, machine.cpu, ()).read)
+            evidence = with_pointer(evidence, memory, Registers.of_interrupted(machine.cpu, machine.registers), address)
         if address is not None:
             evidence = replace(evidence, access=_access(machine), region=_region(machine, signal, address))
         evidence = _with_stack(machine, address, evidence)

@@ -93,7 +93,8 @@ class Finder:
                 return False
             telling = sum(map(bool, held.values()))
         elif frames and frames[0].pc == log.pc and not image.part_at(frames[0].pc):
-            return False
+            if not self._machine.is_bad_pc:  # which may lie in its zeroed variables, past all that the file holds
+                return False
         if base_name(library.path).startswith("libjvm.") and log.build.release:
             # The log's last line is a constant of the JVM, with the time of its build.
             banner = (log.line("vm_info:") or "").encode()

@@ -89,8 +89,12 @@ class LoggedProcess:
         return self._machine.registers
 
     def mappings(self) -> Sequence[MemoryRange]:
-        return sorted(
+        ranges = [
             MemoryRange(part.start, part.start + part.size, image.path, part.offset, part.executable)
             for image in self._images
             for part in image.parts
-        )
+        ]
+        pc = self._machine.log.pc
+        if pc and self._machine.is_bad_pc and not any(image.part_at(pc) for image in self._images):
+            ranges.append(MemoryRange(pc - 1, pc + 1, None, executable=False))  # it may be in a library's .bss
+        return sorted(ranges, key=lambda mapping: mapping.start)

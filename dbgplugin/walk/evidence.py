@@ -46,12 +46,10 @@ def gather(process: Process, jvm: Jvm | None, fault: Fault, is_first: bool) -> E
         evidence = _with_handler(process, jvm, fault, evidence)
     if signal.name in ("SIGSEGV", "SIGBUS") and signal.address is not None:
         registers, address = fault.frames[0].registers, None if signal.code == SI_KERNEL else signal.address
-        evidence = replace(evidence, pointer=attempt(lambda: operands.base_pointer(process.memory, registers, address)))
+        evidence = operands.with_pointer(evidence, process.memory, registers, address)
         if address is not None:
             access, region = attempt(lambda: _access(process, fault)), region_of(process, jvm, address)
             evidence = replace(evidence, access=access, region=region)
-        elif (destination := attempt(lambda: operands.wild_destination(process.memory, registers))) is not None:
-            evidence = replace(evidence, access="execute", pointer=destination)
         evidence = _with_stack(process, jvm, fault, address, evidence)
     elif signal.name == "SIGSEGV" and signal.code is None:  # qemu's cores give only the signal's number
         evidence = _with_stack(process, jvm, fault, None, evidence)

@@ -100,6 +100,17 @@ def test_the_cause_and_the_blamed_function(folder, way, version):
         assert blamed(report).line - line_of("endings.cpp", f"WAY({way.replace('-', '_')},") in (0, 1)
 
 
+@pytest.mark.parametrize("way", ["null-far", "call-data", *wide("no-address", "call-no-address", "call-wild")])
+def test_a_log_has_the_cause_the_blame_and_the_signature_of_its_core(folder, way):
+    def verdict(path):
+        report, (group,) = dbgplugin.explain(path), dbgplugin.triage([path]).groups
+        frame = blamed(report)
+        return report.crash.cause.kind, report.crash.evidence.pointer, frame.name, frame.guess, group.signature
+
+    sample = ending(folder, way)
+    assert verdict(sample.folder / "hs_err.log") == verdict(sample.path)
+
+
 @pytest.mark.parametrize("way", one_then_wide(*EXCEPTIONS))
 def test_whatever_is_thrown_has_its_type_and_no_text_is_made_up(folder, way):
     evidence = dbgplugin.explain(ending(folder, way).path).crash.evidence

@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+from dbgplugin.model.errors import attempt
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.registers import Registers
+from dbgplugin.model.report import Evidence
 
 _ADDRESS_BITS = 47
 
 
-def base_pointer(memory: Memory, registers: Registers, address: int | None) -> int | None:
+def with_pointer(evidence: Evidence, memory: Memory, registers: Registers, address: int | None) -> Evidence:
+    """`address` is the signal's, if it has one."""
+    if address is None and (destination := attempt(lambda: _wild_destination(memory, registers))) is not None:
+        return replace(evidence, access="execute", pointer=destination)
+    return replace(evidence, pointer=attempt(lambda: _base_pointer(memory, registers, address)))
+
+
+def _base_pointer(memory: Memory, registers: Registers, address: int | None) -> int | None:
     """The base register of the instruction's operand, if that operand is what faulted."""
     if memory.arch.name != "x86_64" or registers.pc == address:
         return None
@@ -28,7 +39,7 @@ def base_pointer(memory: Memory, registers: Registers, address: int | None) -> i
     return base if used == address or (address is None and _is_wild(base) and _is_wild(used)) else None
 
 
-def wild_destination(memory: Memory, registers: Registers) -> int | None:
+def _wild_destination(memory: Memory, registers: Registers) -> int | None:
     """Where a call, jump or return would go, if the CPU refuses that before it goes."""
     if memory.arch.name != "x86_64":
         return None
