@@ -93,8 +93,7 @@ class Finder:
                 return False
             telling = sum(map(bool, held.values()))
         elif frames and frames[0].pc == log.pc and not image.part_at(frames[0].pc):
-            if not self._machine.is_bad_pc:  # which may lie in its zeroed variables, past all that the file holds
-                return False
+            return None if self._machine.is_bad_pc else False  # a bad one may lie in its .bss, which no file holds
         if base_name(library.path).startswith("libjvm.") and log.build.release:
             # The log's last line is a constant of the JVM, with the time of its build.
             banner = (log.line("vm_info:") or "").encode()
