@@ -13,7 +13,7 @@ from typing import NamedTuple, Union
 from dbgplugin.hotspot.code.codecache import Blob
 from dbgplugin.hotspot.code.sites import interpreted_site
 from dbgplugin.hotspot.layout import vm
-from dbgplugin.model.errors import TargetError, UnwindError
+from dbgplugin.model.errors import TargetError, UnwindError, attempt
 from dbgplugin.model.frames import Site
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.native.analysis.instruction import TEMP, Decoder, Flow, Instruction
@@ -213,6 +213,8 @@ class Lookahead:
         place = self._places.at(caller.pc) if caller else None
         if caller is None or place is None:
             return None
+        if place.role is Role.DEOPTIMIZED and not attempt(lambda: self._places.deoptimized_sites(place, caller.sp)):
+            return None  # C1's stubs leave in that register whatever the JVM's own code last put there
         if place.role is not Role.IN_INTERPRETER:
             return caller if place.role in JAVA_RETURNS else None
         if self._codelet:
