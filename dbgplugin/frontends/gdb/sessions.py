@@ -14,7 +14,7 @@ import gdb
 from dbgplugin.frontends.gdb.hooks import Unwinder
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.target import Signal
-from dbgplugin.targets.gdb.target import GdbTarget, connection_type, tid_of
+from dbgplugin.targets.gdb.target import GdbTarget, connection_type, output_of, tid_of
 
 if TYPE_CHECKING:
     from dbgplugin.commands.attachment import Attachment
@@ -77,7 +77,7 @@ def _source_path() -> list[str]:
 def _core_path(inferior: gdb.Inferior) -> str | None:
     if connection_type(inferior) not in ("core", None):
         return None
-    found = re.search(r"Local core dump file:\s+[`'](.*)',\s+file type", gdb.execute("info target", to_string=True))
+    found = re.search(r"Local core dump file:\s+[`'](.*)',\s+file type", output_of("info target"))
     return found[1] if found else None
 
 

@@ -12,7 +12,7 @@ from dbgplugin.arch import by_name
 from dbgplugin.commands import signals
 from dbgplugin.hotspot.code.signals import FAULTS, ROUTINE
 from dbgplugin.model.errors import JstackWalkError
-from dbgplugin.targets.gdb.target import pending_signal, read_registers
+from dbgplugin.targets.gdb.target import output_of, pending_signal, read_registers
 
 if TYPE_CHECKING:
     from dbgplugin.frontends.gdb.sessions import GdbSessions
@@ -38,7 +38,7 @@ class SignalFilter(gdb.Function):
         self._pass_trap(False)
         names = (*FAULTS, *ROUTINE)
         if on:
-            for name, *answers in _HANDLING.findall(gdb.execute("info signals", to_string=True)):
+            for name, *answers in _HANDLING.findall(output_of("info signals")):
                 actions = [action if answer == "Yes" else f"no{action}" for action, answer in zip(_ACTIONS, answers)]
                 if name in names:
                     self._earlier.setdefault(name, " ".join(actions))

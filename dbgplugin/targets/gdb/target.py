@@ -132,9 +132,10 @@ def _name(thread: gdb.InferiorThread) -> str | None:
         return error.object.decode(errors="replace")
 
 
-def _output(command: str) -> str:
+def output_of(command: str) -> str:
+    """Empty if it fails. Under an IDE, gdb 18 would give it as MI's records."""
     try:
-        return gdb.execute(command, to_string=True)
+        return gdb.execute(f'interpreter-exec console "{command}"', to_string=True)
     except gdb.error:
         return ""
 
@@ -142,7 +143,7 @@ def _output(command: str) -> str:
 def _listed_mappings() -> list[MemoryRange]:
     return [
         MemoryRange(int(start, 16), int(end, 16), path or None, int(offset, 16), "x" in modes if modes else None)
-        for start, end, offset, modes, path in _MAPPING.findall(_output("info proc mappings"))
+        for start, end, offset, modes, path in _MAPPING.findall(output_of("info proc mappings"))
     ]
 
 
@@ -150,7 +151,7 @@ def _loaded_files() -> Iterator[MemoryRange]:
     """For a stub that offers no /proc: one range a file, whose first section lies in the page of its header."""
     spans: dict[str, tuple[int, int]] = {}
     program = gdb.selected_inferior().progspace.filename or ""
-    for first, last, section, path in _SECTION.findall(_output("info target")):
+    for first, last, section, path in _SECTION.findall(output_of("info target")):
         if not section.startswith(("load", ".tbss")):
             start, end = int(first, 16), int(last, 16)
             path = "[vdso]" if path.startswith("system-supplied") else path or program
