@@ -64,8 +64,8 @@ class Debugger(Protocol):
 
     def native_breaks(self) -> NativeBreaks: ...
 
-    def switch(self, feature: str, on: bool | None) -> str:
-        """Turns `signals` or `bt` on or off, or with None leaves it, and says how it now is."""
+    def switch(self, feature: str, setting: str | None) -> str:
+        """Sets `signals` or `bt`, or with None leaves it, and says how it now is."""
 
 
 def run(debugger: Debugger, line: str | list[str], style: Style) -> Output:
@@ -81,8 +81,7 @@ def run(debugger: Debugger, line: str | list[str], style: Style) -> Output:
     elif arguments.query == "explain":
         arguments.all = True
     elif arguments.query is not None:
-        on = None if arguments.switch is None else arguments.switch == "on"
-        return Output([debugger.switch(arguments.query, on) + "\n"])
+        return Output([debugger.switch(arguments.query, arguments.switch) + "\n"])
     return examine(debugger, arguments, style, interactive=True)
 
 

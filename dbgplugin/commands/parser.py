@@ -110,7 +110,8 @@ def debugger_parser(name: str) -> Parser:
     signals = commands.add_parser("signals", help="pass the signals that the JVM handles itself, and stop at a crash")
     signals.add_argument("switch", nargs="?", choices=("on", "off"), default="on")
     bt = commands.add_parser("bt", help="turn Java frames in the debugger's own backtrace on or off")
-    bt.add_argument("switch", nargs="?", choices=("on", "off"), help="left out, says which it is")
+    settings = ("on", "off", "frames") if name == "jwalk" else ("on", "off")
+    bt.add_argument("switch", nargs="?", choices=settings, help="left out, says which it is")
     _add_java_commands(commands)
     return parser
 

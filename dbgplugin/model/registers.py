@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import Final
 
 from dbgplugin.model.descriptor import Arch
+from dbgplugin.model.errors import ReadError
 
 NO_REGISTERS: Mapping[int, int] = MappingProxyType({})
 
@@ -58,6 +59,8 @@ class Registers:
     @classmethod
     def of_interrupted(cls, arch: Arch, values: Mapping[int, int], via: str = Via.REGISTERS) -> Registers:
         """The registers of a stopped thread or of a signal context, from values by DWARF number."""
+        if arch.pc not in values or arch.sp not in values:
+            raise ReadError("the thread's pc and sp cannot be read")
         sets, pc = arch.instruction_sets, values[arch.pc] & arch.code_pointer_mask
         mode = 1 if sets and values.get(sets.status, 0) & sets.flag else 0
         return cls(pc, values[arch.sp], values.get(arch.fp), via, values, True, mode)

@@ -27,7 +27,7 @@ CALLS = [
     ("Things.main", line_of("Things.java", "// the call of relay")),
 ]
 JAVA_LINE = re.compile(r"([^\s`]+\.[^\s`]+) \[(?:jni|inlined|compiled|interpreted)\](?: at \S+:(\d+))?")
-LLDBS = pytest.mark.parametrize("version", [None, *wide(14, 16, 21, 22)])
+LLDBS = pytest.mark.parametrize("version", [None, *wide(14, 16, 21), 22])
 
 
 def calls_in(text):
@@ -69,7 +69,16 @@ def test_lldb_steps_and_evaluates_among_java_frames(version, tmp_path):
     assert "Things.main" in of("jwalk frame")[0] and "Things.ship" in of("jwalk frame")[1]
 
 
-@pytest.mark.parametrize("gdb", [tools.gdb, *wide(tools.current_gdb)])
+def test_lldb_22_takes_java_frames_as_its_own_only_when_asked():
+    commands = "bt", "jwalk bt frames", "bt", "jwalk bt on", "bt"
+    before, said, provided, _, after = in_lldb(*commands, core=things_core(25, *INLINING), lldb=lldb_of(22))
+    assert calls_in(before) == calls_in(provided) == calls_in(after) == CALLS
+    assert "Java`Things.ship [inlined]" in provided and "Java`" not in before + after
+    assert "'thread return' crashes" in said
+    assert "only lldb 22 and later" in in_lldb("jwalk bt frames", lldb=lldb_of(None))[0]
+
+
+@pytest.mark.parametrize("gdb", [tools.gdb, tools.current_gdb])
 def test_gdbs_machine_interface(gdb, tmp_path):
     crashed = things_core(25, *INLINING)
     commands = ["enable-pretty-printing", "enable-frame-filters", f"environment-directory {SPECIMENS}"]
@@ -99,7 +108,7 @@ def test_the_systems_lldb_dap_names_java_frames():
     assert variables["text"].endswith('"blue widget"')
 
 
-@pytest.mark.parametrize("request_name", ["launch", *wide("attach")])
+@pytest.mark.parametrize("request_name", ["launch", "attach"])
 def test_lldb_dap_22_has_java_frames_with_their_sources(request_name, tmp_path):
     if request_name == "attach":
         crashed = things_core(25, *INLINING)
@@ -109,7 +118,9 @@ def test_lldb_dap_22_has_java_frames_with_their_sources(request_name, tmp_path):
         target = {"program": program, "args": arguments, "cwd": str(tmp_path), "stdio": [os.devnull] * 3}
         target |= {"preRunCommands": ["jwalk signals"], "breakpoints": ["Java_Things_relay"]}
     with adapter(lldb_of(22, "lldb-dap"), env={**os.environ, "XDG_CACHE_HOME": str(tmp_path)}) as ide:
-        thread = ide.start(request_name, **target, initCommands=[LOAD], sourceMap=[["/build", str(SPECIMENS)]])
+        thread = ide.start(
+            request_name, **target, initCommands=[LOAD, "jwalk bt frames"], sourceMap=[["/build", str(SPECIMENS)]]
+        )
         if request_name == "launch":
             ide.ask("setFunctionBreakpoints", breakpoints=[{"name": "Java_Things_inspect"}])
             for step in ("continue", "next"):

@@ -18,7 +18,7 @@ def lldb_of(version, program="lldb"):
 
     def unpack(folder):
         names = [f"{name}{version}" for name in ("lldb-", "liblldb-", "python3-lldb-", "libllvm", "libclang-cpp")]
-        run("apt-get", "download", *names, "libipt2", cwd=folder, timeout=900)
+        run("apt-get", "download", *names, "libipt2", "python3-six", cwd=folder, timeout=900)
         for package in folder.glob("*.deb"):
             run("dpkg", "-x", package, folder)
             package.unlink()
@@ -28,7 +28,7 @@ def lldb_of(version, program="lldb"):
         (home / "lib/liblldb.so").symlink_to(library)  # the package of version 14 lacks it
         settings = {
             "LD_LIBRARY_PATH": os.pathsep.join(map(str, (library.parent, home / "lib"))),
-            "PYTHONPATH": module.parents[1],
+            "PYTHONPATH": f"{module.parents[1]}{os.pathsep}{folder}/usr/lib/python3/dist-packages",
             "LLDB_DEBUGSERVER_PATH": home / "bin/lldb-server",
         }
         for name in ("lldb", "lldb-dap"):

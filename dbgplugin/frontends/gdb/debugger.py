@@ -149,13 +149,14 @@ class Gdb(GdbSessions):
         except gdb.error as error:
             raise InputError(f"gdb cannot make an address of '{expression}': {error}") from None
 
-    def switch(self, feature: str, on: bool | None) -> str:
+    def switch(self, feature: str, setting: str | None) -> str:
+        on = setting == "on"
         if feature == "signals":
-            return self._signal_filter.switch(bool(on))
+            return self._signal_filter.switch(on)
         unwinder = self.unwinder
         if on and not CAN_UNWIND:
             raise InputError("Java frames in gdb's own backtrace need gdb 11 or later", "use 'jstack-walk' alone")
-        if on is not None and on != unwinder.enabled:
+        if setting is not None and on != unwinder.enabled:
             unwinder.enabled = on
             gdb.invalidate_cached_frames()
         return f"Java frames in gdb's own backtrace are {'on' if unwinder.enabled else 'off'}."

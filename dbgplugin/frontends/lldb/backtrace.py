@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import count, islice
+from typing import NamedTuple
 
 import lldb
 
@@ -48,46 +49,54 @@ def aligned(
     return stack, [row for row in rows if row.ours is not None or row.theirs is not None]
 
 
+class _Noted(NamedTuple):
+    """Both go by lldb's number for a frame."""
+
+    lines: dict[int, list[str]]
+    indexes: dict[int, int]
+
+
 class FrameNotes:
     """What `frame-format` adds to each of lldb's frames: its Java name, and the frames after it that lldb misses."""
 
     def __init__(self, side: LldbSessions) -> None:
         self._side = side
-        self._stop: object = None
-        self._notes: dict[int, list[str]] = {}
-        self._indexes: dict[int, int] = {}
+        self._last: tuple[object, _Noted] = None, _Noted({}, {})
 
     def of(self, frame: lldb.SBFrame) -> list[str]:
         """The first belongs on the frame's own line, and may be empty."""
         thread, index = frame.GetThread(), frame.GetFrameID()
+        if index == lldb.UINT32_MAX:  # lldb prints a stop on a thread of its own, and the process has gone on
+            return []
         caller = thread.GetFrameAtIndex(index + 1)
         # Every stop prints the innermost frame, which should not take a walk.
         if frame.GetModule().IsValid() and (caller.GetModule().IsValid() or (caller.IsValid() and not index)):
             return []
-        self._turn_to(thread)
-        return self._notes.get(index, [])
+        return self._noted(thread).lines.get(index, [])
 
     def index_of(self, frame: lldb.SBFrame) -> int | None:
         """Among the walk's frames, of the innermost that this one stands for. lldb's sp in Java code is only near."""
         if not frame.IsValid() or frame.GetModule().IsValid():
             return None
-        self._turn_to(frame.GetThread())
-        return self._indexes.get(frame.GetFrameID())
+        return self._noted(frame.GetThread()).indexes.get(frame.GetFrameID())
 
-    def _turn_to(self, thread: lldb.SBThread) -> None:
-        process = thread.GetProcess()
-        stop = process.GetUniqueID(), process.GetStopID(True), thread.GetThreadID(), thread.GetFrameAtIndex(0).GetPC()
-        if stop != self._stop:
-            self._stop, self._notes, self._indexes = stop, {}, {}
+    def _noted(self, thread: lldb.SBThread) -> _Noted:
+        """A command may ask while lldb's other thread is in here, so only a whole answer is ever kept."""
+        stop, (last_stop, noted) = _stop_of(thread), self._last
+        if stop != last_stop:
+            noted = _Noted({}, {})
             with suppress(JstackWalkError):  # `jwalk` says what is wrong
-                self._notes = self._read(thread)
+                noted = self._read(thread)
+            if stop == _stop_of(thread):
+                self._last = stop, noted
+        return noted
 
-    def _read(self, thread: lldb.SBThread) -> dict[int, list[str]]:
+    def _read(self, thread: lldb.SBThread) -> _Noted:
         session = self._side.session_of(thread.GetProcess())
         registers = registers_of(session.process.arch, thread.GetFrameAtIndex(0))
         theirs = list(islice(unaided_frames(thread.GetFrameAtIndex), MAX_FRAMES))
         stack, rows = aligned(session, thread.GetThreadID(), registers, theirs)
-        notes: dict[int, list[str]] = {}
+        notes, indexes = noted = _Noted({}, {})
         lines: list[str] = []
         inlined: list[str] = []  # they wait for the frame that holds them
         for outcome, ours, at, _ in rows:
@@ -99,7 +108,7 @@ class FrameNotes:
             if at is None:
                 lines += [*inlined, text]
             elif site and site.module is None and theirs[at].name is None:
-                self._indexes[at] = (ours or 0) - len(inlined)
+                indexes[at] = (ours or 0) - len(inlined)
                 lines = notes[at] = [*inlined, text]
             else:
                 lines = notes[at] = [_INVENTED if outcome is Outcome.INVENTED and theirs[at].name is None else ""]
@@ -107,4 +116,9 @@ class FrameNotes:
         for lines in notes.values():
             if len(lines) > MAX_LISTED:
                 lines[MAX_LISTED:] = [f"... and {len(lines) - MAX_LISTED:,} more, which jwalk shows"]
-        return notes
+        return noted
+
+
+def _stop_of(thread: lldb.SBThread) -> object:
+    process = thread.GetProcess()
+    return process.GetUniqueID(), process.GetStopID(True), thread.GetThreadID(), thread.GetFrameAtIndex(0).GetPC()

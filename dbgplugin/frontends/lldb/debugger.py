@@ -28,6 +28,11 @@ if TYPE_CHECKING:
     from dbgplugin.frontends.lldb.provider import ProvidedFrames
 
 _NAMESAKES = 100
+_BT_STATES = {
+    "on": "on",
+    "off": "off",
+    "frames": "frames of lldb's. So 'thread return' crashes lldb, and a script's commands can hang it at a stop",
+}
 _STOPPED = (lldb.eStateStopped, lldb.eStateCrashed, lldb.eStateSuspended)
 _RUNNING = (lldb.eStateRunning, lldb.eStateStepping, lldb.eStateLaunching, lldb.eStateAttaching)
 
@@ -136,13 +141,13 @@ class Lldb(LldbSessions):
     def has_process(self) -> bool:
         return self.context.GetProcess().GetState() in (*_STOPPED, *_RUNNING)
 
-    def switch(self, feature: str, on: bool | None) -> str:
+    def switch(self, feature: str, setting: str | None) -> str:
         if feature == "bt":
-            if on is not None:
-                hooks.show_java_frames(self.debugger, on)
-            return (
-                f"Java frames in lldb's own backtrace are {'on' if hooks.shows_java_frames(self.debugger) else 'off'}."
-            )
+            if setting == "frames" and not hooks.HAS_PROVIDERS:
+                raise InputError("only lldb 22 and later take frames from a script", "use 'jwalk bt on'")
+            if setting is not None:
+                hooks.show_java_frames(self.debugger, setting)
+            return f"Java frames in lldb's own backtrace are {_BT_STATES[hooks.setting_of(self.debugger)]}."
         from dbgplugin.frontends.lldb import signals as lldb_signals
 
-        return lldb_signals.switch(self, bool(on))
+        return lldb_signals.switch(self, setting == "on")

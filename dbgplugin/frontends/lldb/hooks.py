@@ -17,6 +17,7 @@ _TYPES = rf"^(const )?(j({_NAMES}|weak|methodID|fieldID)|(JNIEnv_?|_j({_NAMES}))
 _NOTES = f"${{script.frame:{_PLUGIN}.frame_notes}}"
 _providers: list[tuple[lldb.SBTarget, int]] = []
 _first_stop_hooks: dict[int, str] = {}  # by debugger
+_wanting_frames: set[int] = set()
 
 
 def install(debugger: lldb.SBDebugger) -> None:
@@ -27,32 +28,38 @@ def install(debugger: lldb.SBDebugger) -> None:
     )
     category.AddTypeSummary(lldb.SBTypeNameSpecifier(_TYPES, True), summary)
     category.SetEnabled(True)
-    show_java_frames(debugger, True)
-    # A provider belongs to a target, and a new target inherits only stop hooks. Its first stop is in its first thread.
-    if HAS_PROVIDERS and not debugger.GetNumTargets() and debugger.GetID() not in _first_stop_hooks:
-        # lldb heeds the thread only together with a place.
-        added = _execute(debugger, f"target stop-hook add -x 1 -l 0 --script-class {_PLUGIN}.FirstStop")
-        _first_stop_hooks[debugger.GetID()] = re.sub(r"\D", "", added)
+    show_java_frames(debugger, "on")
 
 
 def at_first_stop(target: lldb.SBTarget) -> None:
     debugger = target.GetDebugger()
     if target == debugger.GetSelectedTarget():
         _execute(debugger, f"target stop-hook disable {_first_stop_hooks[debugger.GetID()]}")
-    _provide(target, shows_java_frames(debugger))
+    _provide(target, setting_of(debugger) == "frames")
 
 
-def shows_java_frames(debugger: lldb.SBDebugger) -> bool:
-    return _NOTES in _frame_format(debugger) or any(has_provider(target) for target in debugger)
+def setting_of(debugger: lldb.SBDebugger) -> str:
+    return "frames" if debugger.GetID() in _wanting_frames else "on" if _NOTES in _frame_format(debugger) else "off"
 
 
-def show_java_frames(debugger: lldb.SBDebugger, on: bool) -> None:
-    """The user's own frame-format stays, with one item added before its line ends."""
+def show_java_frames(debugger: lldb.SBDebugger, setting: str) -> None:
+    """The user's own frame-format stays, with one item added before its line ends.
+
+    A provider is never the default: lldb 22 asks it for frames under one lock, and answers its questions under another,
+    which a command takes first.
+    """
     plain = _frame_format(debugger).replace(_NOTES, "")
-    wanted = re.sub(r"(\\n)?$", lambda end: _NOTES + end[0], plain, count=1) if on else plain
+    wanted = plain if setting == "off" else re.sub(r"(\\n)?$", lambda end: _NOTES + end[0], plain, count=1)
     lldb.SBDebugger.SetInternalVariable("frame-format", wanted, debugger.GetInstanceName())
-    for target in debugger if HAS_PROVIDERS else ():
-        _provide(target, on)
+    as_frames = setting == "frames"
+    (_wanting_frames.add if as_frames else _wanting_frames.discard)(debugger.GetID())
+    for target in debugger:
+        _provide(target, as_frames)
+    # A provider belongs to a target, and a new target inherits only stop hooks. Its first stop is in its first thread.
+    if as_frames and not debugger.GetNumTargets() and debugger.GetID() not in _first_stop_hooks:
+        # lldb heeds the thread only together with a place.
+        added = _execute(debugger, f"target stop-hook add -x 1 -l 0 --script-class {_PLUGIN}.FirstStop")
+        _first_stop_hooks[debugger.GetID()] = re.sub(r"\D", "", added)
 
 
 def has_provider(target: lldb.SBTarget) -> bool:

@@ -27,7 +27,7 @@ With no command, it walks the selected thread. The commands are:
     break CLASS.METHOD  Stop in the C function behind a native method.
     pc ADDRESS          Say what is at an address, such as $pc.
     signals [on|off]    Pass the JVM's own signals, and stop at a crash.
-    bt [on|off]         Turn Java frames in lldb's own backtrace on or off.
+    bt [on|off|frames]  Turn Java frames in lldb's own backtrace on or off.
 """
 _debuggers: dict[int, Lldb] = {}
 
@@ -105,6 +105,7 @@ class FirstStop:
         pass
 
     def handle_stop(self, context: lldb.SBExecutionContext, stream: lldb.SBStream) -> bool:
+        _side(context.GetTarget().GetDebugger()).read_source_map()
         hooks.at_first_stop(context.GetTarget())
         return True
 

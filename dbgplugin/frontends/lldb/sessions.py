@@ -23,7 +23,8 @@ class LldbSessions:
         self.context = lldb.SBExecutionContext()
         self.attachment: Attachment[LldbTarget] = Attachment()
         self._search = FileSearch()  # the last that the user gave
-        self.sources = Sources(self._source_path)
+        self._mapped: list[str] = []
+        self.sources = Sources(lambda: [*self._mapped, os.curdir])
 
     def session(self) -> Session:
         return self.session_of(self.context.GetProcess())
@@ -39,10 +40,10 @@ class LldbSessions:
         identity = process.GetUniqueID(), exe
         return self.attachment.session(identity, search, core, process.GetProcessID(), lambda: target_of(process))
 
-    def _source_path(self) -> list[str]:
-        """Where target.source-map leads, and the current folder."""
+    def read_source_map(self) -> None:
+        """Ahead of need, since lldb aborts if its provider of frames reads a setting."""
         pairs = lldb.SBDebugger.GetInternalVariableValue("target.source-map", self.debugger.GetInstanceName())
-        return [*re.findall(r'-> "(.*)"$', "\n".join(pairs), re.MULTILINE), os.curdir]
+        self._mapped = re.findall(r'-> "(.*)"$', "\n".join(pairs), re.MULTILINE)
 
     def turn_to(self, context: lldb.SBExecutionContext) -> None:
         # A command run from a script is given the context in which that script began, perhaps before the process did.
@@ -50,6 +51,7 @@ class LldbSessions:
             frame = process.GetSelectedThread().GetSelectedFrame()
             context = lldb.SBExecutionContext(frame if frame.IsValid() else process)
         self.context = context
+        self.read_source_map()
 
     def execute(self, command: str) -> str:
         """The output of one of lldb's commands, or an InputError."""
