@@ -29,6 +29,7 @@ _NAPPING = re.compile(r"nanosleep|sched_yield")
 _STOPPING = re.compile(r"SafepointSynchronize::block|SafepointMechanism::(process|block)")
 _AT_SAFEPOINT = re.compile(f"{_STOPPING.pattern}|VMThread::execute")
 _AT_LOCKER = re.compile(r"GC_?[lL]ocker::(stall_until_clear|jni_lock|block|enter_slow)|ZJNICritical::(block|enter)")
+_DRIVING = re.compile(r"[XZ]Driver::(gc|pause)|[XZ]RendezvousPort::wait")
 _OUT_OF_PAGES = re.compile(r"[XZ]PageAllocator::alloc_page_stall|[XZ]PageAllocation::wait")
 _ASLEEP_FOR_GOOD = re.compile(r"(^|_)(pause|sigsuspend|read|recv\w*|accept4?|wait(pid|4)|cond_wait|sem_wait\w*)$")
 _BACKWARD_BRANCH = re.compile(rb"[\x99-\xa7\xc6\xc7](?=([\xf0-\xff].))", re.DOTALL)
@@ -80,6 +81,8 @@ def _seems_stuck(jvm: Jvm, vm_thread: Stack, running: Sequence[Stack]) -> bool:
 
 def _critical(jvm: Jvm, stacks: Sequence[Stack], inside: list[Stack], is_synchronizing: bool) -> Stall:
     waiters = _waiters(jvm, stacks, WaitKind.JNI_CRITICAL, _AT_LOCKER, "the collector")
+    if driver := next(filter(_is_refused_driver, stacks), None):
+        waiters = [(driver, Wait(WaitKind.JNI_CRITICAL, "the collector", "its pause was refused")), *waiters]
     if waiters and not waiters[0][1].guess:
         waiters += _waiters(jvm, stacks, WaitKind.JNI_CRITICAL, _OUT_OF_PAGES, "the collector")
     elif is_synchronizing or jvm.objects.in_stopping_gc:
@@ -91,7 +94,7 @@ def _critical(jvm: Jvm, stacks: Sequence[Stack], inside: list[Stack], is_synchro
         seconds = stall_times.since_safepoint_began(jvm, stacks)  # a refused collection is a safepoint
     evidence = "it is inside a JNI critical region, and a collection is due"
     holdup = Holdup(WaitKind.JNI_CRITICAL, evidence, (seconds or 0) >= LASTING_SECONDS, None, seconds)
-    holders = [(stack, replace(holdup, lasting=True) if _is_asleep_for_good(stack) else holdup) for stack in inside]
+    holders = [(stack, replace(holdup, lasting=True) if _sleeps_by_itself(stack) else holdup) for stack in inside]
     return Stall(holders, waiters)
 
 
@@ -107,6 +110,12 @@ def _waiters(jvm: Jvm, stacks: Sequence[Stack], kind: str, at: re.Pattern[str], 
             if is_plausible and _lacks_names(jvm, stack):
                 found.append((stack, Wait(kind, on, "the JVM has stopped it in the midst of Java code", guess=True)))
     return found
+
+
+def _is_refused_driver(stack: Stack) -> bool:
+    """ZGC without generations makes only this thread wait for the regions to end, on a monitor, inside a collection."""
+    names = [frame.site.symbol or "" for frame in _native_top(stack)] if stack.state is None else []
+    return any(name.startswith("Monitor::wait") and _DRIVING.match(caller) for name, caller in zip(names, names[1:]))
 
 
 def _is_synchronizing(jvm: Jvm, vm_thread: Stack) -> bool:
@@ -132,6 +141,11 @@ def _loop_lines(jvm: Jvm, stack: Stack) -> tuple[int, ...]:
     code = attempt(lambda: jvm.memory.read(method.code_start, method.code_size)) or b""
     heads = (found.start() + int.from_bytes(found[1], "big", signed=True) for found in _BACKWARD_BRANCH.finditer(code))
     return tuple(sorted({line for head in heads if head >= 0 and (line := jvm.methods.line(method, head))}))
+
+
+def _sleeps_by_itself(stack: Stack) -> bool:
+    """The JVM holds a running thread for a moment, as at a safepoint, in the same calls."""
+    return (_vm_state(stack) == "in_native" or stack.state != "RUNNABLE") and _is_asleep_for_good(stack)
 
 
 def _is_asleep_for_good(stack: Stack) -> bool:
