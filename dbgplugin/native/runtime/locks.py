@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from dbgplugin.formats.demangle import demangle
 from dbgplugin.model.errors import TargetError, attempt
-from dbgplugin.model.frames import Site, StackFrame
+from dbgplugin.model.frames import Site, StackFrame, is_in_musl
 from dbgplugin.model.report import Wait
 from dbgplugin.model.waits import NoOwner, WaitKind
 from dbgplugin.native.runtime.system_calls import system_call_arguments
@@ -94,7 +94,7 @@ class NativeLocks:
 
     def _found(self, role: str, futex: _Futex, top: Sequence[Site]) -> NativeWait | None:
         caller = next((site.module or "" for site in top if not _C_LIBRARY.match(site.module or "")), "")
-        if "musl" in (top[0].module or ""):
+        if is_in_musl(top[0]):
             return self._in_musl(role, futex)
         if role in (_READ, _WRITE):
             return self._rwlock(role, futex)
