@@ -31,12 +31,18 @@ class LldbTarget:
 
     def read(self, address: int, size: int) -> bytes:
         # A short read reports success, and only the target serves the file pages that a core leaves out.
-        data = self._process.ReadMemory(address, size, lldb.SBError())
-        if (data is None or len(data) < size) and self.is_core:
-            data = self._target.ReadMemory(self._target.ResolveLoadAddress(address), size, lldb.SBError())
-        if data is None or len(data) < size:
+        data = self._held(address, size)
+        if len(data) < size and self.is_core:
+            data = self._target.ReadMemory(self._target.ResolveLoadAddress(address), size, lldb.SBError()) or b""
+        if len(data) < size:
             raise ReadError.at(address)
         return bytes(data)
+
+    def _held(self, address: int, size: int) -> bytes:
+        """A live process's own ReadMemory, called as lldb prints a stop, deadlocks with a command that resumes it."""
+        if self.is_core:
+            return self._process.ReadMemory(address, size, lldb.SBError()) or b""
+        return self._target.ReadMemory(lldb.SBAddress(address, self._target), size, lldb.SBError()) or b""
 
     def threads(self) -> Sequence[OsThread]:
         return [OsThread(thread.GetThreadID(), thread.GetName(), self.signal_of(thread)) for thread in self._process]

@@ -24,7 +24,7 @@ class DarwinTarget(LldbTarget):
         self._segments_by_image: dict[tuple[int, str], list[MemoryRange]] = {}
 
     def read(self, address: int, size: int) -> bytes:
-        data = self._process.ReadMemory(address, size, lldb.SBError()) or b""
+        data = self._held(address, size)
         if len(data) < size and self.is_core:
             data += self._left_out(address + len(data), size - len(data))
         if len(data) < size:  # a short read reports success
