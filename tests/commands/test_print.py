@@ -13,7 +13,7 @@ from dbgplugin.walk.session import core_session
 from tests.support.cache import cached, digest
 from tests.support.cli import core_report, jstack_walk, thread_named
 from tests.support.cores import write_core
-from tests.support.foreign_cores import Run, user_core
+from tests.support.foreign_cores import Run, host_core, user_core
 from tests.support.foreign_jdks import AARCH64_17, ARM_17, I386_17, PPC64LE_17, S390X_17
 from tests.support.matrix import wide
 from tests.support.new_jdks import new_jdk
@@ -109,7 +109,8 @@ def check_handles(printer):
         for c_type in (None, "jobject"):
             found = printer.json(printer.variable(name), c_type)
             assert (found.get("problem"), "object" in found) == (problem, False), (name, found)
-    assert "object" not in printer.json(printer.variable("stale_argument"))
+    # Its slot may since have become another native method's argument.
+    assert '"doomed"' not in printer.text(printer.variable("stale_argument"))
     assert printer.json(printer.variable("copy"))["kind"] == "oop"
     assert printer.text(printer.variable("things")).endswith("\nclass Things\n")
     assert printer.text(printer.variable("reject"), "jmethodID").endswith("jmethodID of static void Things.reject()\n")
@@ -168,7 +169,8 @@ def test_on_other_cpus(foreign):
         run(program("clang"), *options, *jni_includes(jdk(17)), THINGS.paths[-1], "-o", folder / "libthings.so")
 
     library = cached(f"foreign/{foreign}-things-{digest(THINGS.paths[-1])}", compile_into) / "libthings.so"
-    crashed = user_core(foreign, Run("crash", specimen=Program(THINGS.sources[:-1]).with_arguments(library)))
+    make_core = host_core if foreign is I386_17 else user_core  # qemu-i386 does not get through this program
+    crashed = make_core(foreign, Run("crash", specimen=Program(THINGS.sources[:-1]).with_arguments(library)))
     with open_core(str(crashed.path), FileSearch(exe=str(crashed.executable), sysroot=str(foreign.sysroot))) as core:
         printer = Printer(core, crashed.dump)
         check_exhibits(printer)

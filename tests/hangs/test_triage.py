@@ -38,4 +38,4 @@ def test_one_hang_on_three_jdks_is_one_group_on_the_page(show, tmp_path):  # noq
     page = show(reports)
     page.locator("#search").fill("hang-owner")
     shown = page.locator("#groups").inner_text()
-    assert "Queue" in shown and "200 threads wait for" in shown and "deadlock" not in shown
+    assert "contention" in shown and "200 threads wait for" in shown and "deadlock" not in shown

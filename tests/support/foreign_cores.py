@@ -22,6 +22,7 @@ export PATH=/tools
 mkdir -p /proc /sys /dev /tmp /out
 mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
 for module in /modules/* /modules/*; do insmod $module 2>/dev/null; done
+ip link set lo up
 {runs}
 tar -C /out -cf /dev/vda . && sync
 poweroff -f
@@ -70,7 +71,9 @@ def kernel_cores(foreign, runs):
             disk = _boot(foreign, init, builds, Path(scratch))
             console = (disk.parent / "console.txt").read_text(errors="replace")[-4000:]
             run("tar", "-xf", disk, "-C", folder, check=False)
-        assert all((folder / name / "core").exists() for name in runs), console
+        for name in runs:
+            said = (log.read_text(errors="replace")[-2000:] for log in folder.glob(f"{name}/threads.txt"))
+            assert (folder / name / "core").exists(), "\n".join([name, *said, console])
 
     folder = cached(f"cores/{foreign}-kernel-{digest(init, DRIVER, foreign.cpu.machine)}", make)
     return {"vdso": Core(folder / "vdso", plain), **{name: Core(folder / name, foreign.executable) for name in runs}}
