@@ -21,7 +21,7 @@ _STATICS = ("id", "message", "detail_msg", "filename", "lineno", "size")
 _JNI_BANNER = b"FATAL ERROR in native method: "
 _OUT_OF_MEMORY = re.compile(b"OutOfMemory encountered: [^%]")
 _VARIABLES = 2 << 20  # around the end of libjvm
-_FRAMES_OF_FATAL_ERROR = 2  # itself and os::abort; any error that is reported takes more
+_FRAMES_OF_FATAL_ERROR = 2  # itself and os::abort, unless a cold part is split off; a reported error takes more
 
 
 def has_begun_report(process: Process, library: Module) -> bool | None:
@@ -84,7 +84,8 @@ def error_without_names(process: Process, frames: Sequence[StackFrame]) -> Evide
     if library is None:
         return None
     sp = frames[0].registers.sp
-    if len(inside) <= _FRAMES_OF_FATAL_ERROR and start + len(inside) < len(frames):
+    is_from_jni = len(inside) <= _FRAMES_OF_FATAL_ERROR or _last_printed(process, sp) is not None
+    if is_from_jni and start + len(inside) < len(frames):
         return _jni_text(process, frames, start + len(inside) - 1)
     on_stack = sp, min(inside[-1].registers.sp, sp + DEAD_STACK)
     for place in on_stack, (max(library.end - _VARIABLES, library.start), library.end + _VARIABLES):
