@@ -158,7 +158,7 @@ def test_an_internal_error_has_its_place_and_message():
     assert f"{place}: fatal error: Saw java.lang.IllegalMonitorStateException" in report.crash.cause.text
 
 
-@pytest.mark.parametrize("version", [21, *wide(8, 25)])
+@pytest.mark.parametrize("version", [21, *wide(11, 25)])
 def test_a_failed_allocation_has_its_size_in_the_log_and_on_the_console(version):
     log = crash_log(version, "native-memory", ENDINGS, ["-Xms4m"])
     size = int(re.search(r"failed to \w+ (\d+) bytes", log.read_text())[1])

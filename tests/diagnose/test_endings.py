@@ -205,8 +205,9 @@ def test_an_internal_error_is_the_one_in_the_log(folder, version):
     assert (cause.kind, cause.text) == ("jvm-error", f"The JVM stopped at an internal error at {place}: {message}")
 
 
-@pytest.mark.parametrize("version", one_then_wide(25, 8, 17))
+@pytest.mark.parametrize("version", one_then_wide(25, 11, 17))
 def test_running_out_of_native_memory(folder, version):
+    """With no memory at all, JDK 8 often hangs before it has said so."""
     sample = ending(folder, "native-memory", version, ["-Xms4m", "-XX:+ShowMessageBoxOnError"])
     report, cause = crash_of(sample)
     assert cause.kind == "out-of-memory" and "native memory" in cause.text
