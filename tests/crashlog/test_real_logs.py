@@ -9,7 +9,7 @@ import dbgplugin
 from tests.support.cli import frame_names, jstack_walk
 from tests.support.cores import core
 from tests.support.crash_logs import crash_log, explained, names
-from tests.support.deaths import ENDINGS, line_of
+from tests.support.deaths import ENDINGS, ROOMY_MALLOC, line_of
 from tests.support.matrix import wide
 from tests.support.new_jdks import NEWEST, new_jdk
 from tests.support.oracles import hs_err_fault, hs_err_frames
@@ -160,7 +160,7 @@ def test_an_internal_error_has_its_place_and_message():
 
 @pytest.mark.parametrize("version", [21, *wide(11, 25)])
 def test_a_failed_allocation_has_its_size_in_the_log_and_on_the_console(version):
-    log = crash_log(version, "native-memory", ENDINGS, ["-Xms4m"])
+    log = crash_log(version, "native-memory", ENDINGS, ["-Xms4m"], ROOMY_MALLOC)
     size = int(re.search(r"failed to \w+ (\d+) bytes", log.read_text())[1])
     for path in (log, log.with_name("threads.txt"), log.parent):
         crash = dbgplugin.explain(path).crash

@@ -7,7 +7,7 @@ import pytest
 import dbgplugin
 from tests.support.cache import cached, digest
 from tests.support.cli import jstack_walk
-from tests.support.deaths import blamed, ending, line_of, panic
+from tests.support.deaths import ROOMY_MALLOC, blamed, ending, line_of, panic
 from tests.support.matrix import wide
 from tests.support.oracles import hs_err_fault
 from tests.support.programs import SPECIMENS, jni_includes
@@ -208,7 +208,7 @@ def test_an_internal_error_is_the_one_in_the_log(folder, version):
 @pytest.mark.parametrize("version", one_then_wide(25, 11, 17))
 def test_running_out_of_native_memory(folder, version):
     """With no memory at all, JDK 8 often hangs before it has said so."""
-    sample = ending(folder, "native-memory", version, ["-Xms4m", "-XX:+ShowMessageBoxOnError"])
+    sample = ending(folder, "native-memory", version, ["-Xms4m", "-XX:+ShowMessageBoxOnError"], env=ROOMY_MALLOC)
     report, cause = crash_of(sample)
     assert cause.kind == "out-of-memory" and "native memory" in cause.text
     assert f", {report.crash.evidence.size}, 0) failed" in sample.dump

@@ -12,6 +12,8 @@ ENDINGS = Program(("Endings.java", "endings.cpp"), cflags=_CFLAGS)
 FLAGS = (*SMALL_RESERVATIONS, "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:+CrashOnOutOfMemoryError")
 # Without the JDK's own mapped files, a core is a third of the size.
 _LEAN = ("-XX:+IgnoreUnrecognizedVMOptions", "-XX:+UnlockDiagnosticVMOptions", "-XX:-DumpSharedMappingsInCore")
+# With room to spare in each of malloc's arenas, it is always the Java heap whose growth is refused.
+ROOMY_MALLOC = {"MALLOC_TOP_PAD_": str(16 << 20)}
 
 
 def death(version, way):
@@ -19,10 +21,10 @@ def death(version, way):
     return core_of_command(f"Deaths-{version}", java_command(DEATHS, version, FLAGS), way, thread_dump=False)
 
 
-def ending(folder, way, version=25, flags=(), cflags=(), library=None):
+def ending(folder, way, version=25, flags=(), cflags=(), library=None, env=None):
     """One of those in Endings.java, perhaps with another build of its library."""
     command = java_command(replace(ENDINGS, cflags=(*_CFLAGS, *cflags)), version, (*FLAGS, *_LEAN, *flags))
-    return write_core([*command[:-1], library or command[-1]], folder, way, thread_dump=False)
+    return write_core([*command[:-1], library or command[-1]], folder, way, env=env, thread_dump=False)
 
 
 def panic(folder, way, *rust_flags):
