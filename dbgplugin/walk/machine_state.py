@@ -71,7 +71,8 @@ def with_unsafe_sites(crash: Crash, fault: Fault, jvm: Jvm, shown: Stack | None)
     found = jvm.memory.or_lose("the calls of Unsafe that fit the fault", lambda: unsafe_candidates(jvm, pc, is_in_stub))
     if found is None:
         return crash
-    if found.frames:
+    recorded = [frame.site for frame in fault.frames if frame.registers is code.registers]
+    if found.frames and not (is_in_stub and _go_on_into_unsafe(recorded, found.frames)):
         _replace_frames(fault.stack, code.registers, found.frames)
         if shown and shown is not fault.stack:
             _replace_frames(shown, code.registers, found.frames)
@@ -79,7 +80,7 @@ def with_unsafe_sites(crash: Crash, fault: Fault, jvm: Jvm, shown: Stack | None)
 
 
 def _go_on_into_unsafe(recorded: Sequence[Site], sites: Sequence[Site]) -> bool:
-    """Whether the nearest record has the same frames as the sites, and the method that they call too."""
+    """Whether a call's nearest record has the same frames as the sites, and the method that they call too."""
     inner, outer = recorded[: -len(sites)], recorded[-len(sites) :]
     places = [[(site.class_name, site.method, site.bci) for site in chain] for chain in (outer, sites)]
     return bool(inner) and places[0] == places[1] and is_unsafe_access(inner[-1].class_name, inner[-1].method)
@@ -92,8 +93,6 @@ def _replace_frames(stack: Stack, registers: Registers, sites: Sequence[Site]) -
     start = next((at for at, frame in enumerate(stack.frames) if is_there(frame)), len(stack.frames))
     old = list(takewhile(is_there, stack.frames[start:]))
     if not old or old[-1].site.kind != Kind.COMPILED:  # the stack was cut short here
-        return
-    if _go_on_into_unsafe([frame.site for frame in old], sites):
         return
     stack.frames[start : start + len(old)] = [StackFrame(site, old[0].registers) for site in sites]
     growth = len(sites) - len(old)

@@ -37,6 +37,7 @@ def test_the_site_is_found_and_blamed(version, compiler, order):
     made = core(version, order, COMPILERS[compiler], SITES)
     report = dbgplugin.explain(made.path)
     assert is_alone(report, order)
+    assert report.crash.cause.kind == "bad-address"  # although C1 adds the address to a null object
     (site,) = report.crash.unsafe_sites
     assert [caller.name for caller in site.callers] == ["Sites.decode"]
     assert f"{site.method}(at[{order[-1]}])" in LINES[site.callers[0].line - 1]

@@ -35,6 +35,8 @@ def _base_pointer(memory: Memory, registers: Registers, address: int | None) -> 
     index = 0 if operand.scaled is None else registers.value(memory.arch, operand.scaled)
     if base is None or index is None:
         return None
+    if not base and index and operand.scale == 1:
+        return None  # the index may be the pointer, as it is for an address that Java code gives to Unsafe
     used = (base + index * operand.scale + operand.displacement) % (1 << 64)
     return base if used == address or (address is None and _is_wild(base) and _is_wild(used)) else None
 
