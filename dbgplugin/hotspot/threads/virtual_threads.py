@@ -39,13 +39,17 @@ class VirtualThread(NamedTuple):
 
 def unmounted(jvm: Jvm, limit: int = MAX_VIRTUAL_THREADS) -> tuple[list[VirtualThread], list[str]]:
     """The virtual threads that no carrier is running, oldest first, and warnings about any that may be missing."""
+    threads, warnings = jvm.memory.now.keep((_every_one, limit), lambda: _every_one(jvm, limit))
+    mounted = {carrier.mounted.oop for carrier in jvm.threads.all() if carrier.mounted}
+    return [thread for thread in threads if thread.oop not in mounted], list(warnings)
+
+
+def _every_one(jvm: Jvm, limit: int) -> tuple[list[VirtualThread], list[str]]:
     search = _Search(jvm, limit)
     try:
         search.run()
     except TargetError as error:
         search.failures.append(error)
-    for carrier in jvm.threads.all():
-        search.found.pop(carrier.mounted.oop if carrier.mounted else 0, None)
     if search.failures:
         search.warnings.append(f"some virtual threads cannot be read: {search.failures[0]}")
     return sorted(search.found.values(), key=lambda thread: thread.details.java_id or 0), search.warnings
