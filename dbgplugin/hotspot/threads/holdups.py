@@ -26,6 +26,7 @@ _MOST_REGIONS = 1 << 20
 _SYNCHRONIZING = re.compile(r"SafepointSynchronize::(begin|synchronize_threads)\b")
 _PAST_SYNCHRONIZING = re.compile(r"[cC]leanup")
 _NAPPING = re.compile(r"nanosleep|sched_yield")
+_COUNTED_NAP = re.compile("os::naked_short_sleep")
 _STOPPING = re.compile(r"SafepointSynchronize::block|SafepointMechanism::(process|block)")
 _AT_SAFEPOINT = re.compile(f"{_STOPPING.pattern}|VMThread::execute")
 _AT_LOCKER = re.compile(r"GC_?[lL]ocker::(stall_until_clear|jni_lock|block|enter_slow)|ZJNICritical::(block|enter)")
@@ -71,9 +72,11 @@ def _safepoint(jvm: Jvm, stacks: Sequence[Stack], vm_thread: Stack) -> Stall:
 
 def _seems_stuck(jvm: Jvm, vm_thread: Stack, running: Sequence[Stack]) -> bool:
     """Only for a JVM that never shows how long it has waited: a short loop looks just like a long one."""
-    if stall_times.can_be_timed(jvm):
+    is_old = jvm.structs.has(vm.SAFEPOINT_STATE_IS_ENUM)
+    hides_its_count = not is_old and _is_in(vm_thread, _COUNTED_NAP)  # this build's compiler has moved it
+    if stall_times.can_be_timed(jvm) and not hides_its_count:
         return False
-    has_backed_off = jvm.structs.has(vm.SAFEPOINT_STATE_IS_ENUM) or _is_in(vm_thread, _NAPPING)
+    has_backed_off = is_old or _is_in(vm_thread, _NAPPING)
     return bool(has_backed_off) and all(
         stall_times.is_in_loop_without_poll(jvm, stack) or _is_asleep_for_good(stack) for stack in running
     )
