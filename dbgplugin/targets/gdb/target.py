@@ -133,9 +133,10 @@ def _name(thread: gdb.InferiorThread) -> str | None:
 
 
 def output_of(command: str) -> str:
-    """Empty if it fails. Under an IDE, gdb 18 would give it as MI's records."""
+    """Empty if it fails. Under an IDE, gdb 18 gives MI's records; elsewhere a change of interpreter upsets scripts."""
     try:
-        return gdb.execute(f'interpreter-exec console "{command}"', to_string=True)
+        is_plain = gdb.execute("echo plain", to_string=True) == "plain"
+        return gdb.execute(command if is_plain else f'interpreter-exec console "{command}"', to_string=True)
     except gdb.error:
         return ""
 
