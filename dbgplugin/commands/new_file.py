@@ -1,43 +1,80 @@
-"""Writes a file whole or not at all."""
+"""The one rule for every file that a command writes.
+
+It appears whole or not at all. It replaces only an empty file or an earlier output of its kind, anything else only by
+force, and an input never. It is no more readable than what it came from.
+"""
 
 from __future__ import annotations
 
 import os
+import sys
 import tempfile
-from collections.abc import Iterator
+from argparse import ArgumentParser
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
-from dbgplugin.formats.compression import compression_of
+from dbgplugin.commands.permissions import PRIVATE, Permissions, restrict
 from dbgplugin.model.errors import InputError
-from dbgplugin.targets.core.lookalikes import HEAD_SIZE, is_any_core, is_archive
+from dbgplugin.targets.core.bundles import STANDARD_INPUT, head_of
+from dbgplugin.targets.core.lookalikes import HEAD_SIZE, is_core, is_library
 from dbgplugin.targets.core.opening import open_core
 from dbgplugin.targets.core.slim_core import SlimCore
+from dbgplugin.triaging.inputs import is_core_or_report
 
-_NAME_ANOTHER = "name another file, or delete this one first"
+
+class OutputKind(NamedTuple):
+    name: str  # as in "is not a slim core"
+    matches: Callable[[str, bytes], bool]  # whether the file at this path, with these first bytes, is one
+
+
+def _is_slim_core(path: str, head: bytes) -> bool:
+    with suppress(InputError):
+        if is_core(head):
+            with open_core(path) as core:
+                return isinstance(core, SlimCore)
+    return False
+
+
+def page_kind(name: str, title: str) -> OutputKind:
+    """The kind of our HTML pages that have this title."""
+    tag = f"<title>{title}</title>".encode()
+    return OutputKind(name, lambda _, head: head.startswith(b"<!doctype html>") and tag in head)
+
+
+SLIM_CORE = OutputKind("a slim core", _is_slim_core)
+TRIAGE_PAGE = page_kind("a triage page", "Crash triage")
+
+
+def add_force_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="replace a file of another kind, unless it is an input")
 
 
 @contextmanager
-def new_file(path: str, like: os.stat_result | None = None) -> Iterator[BinaryIO]:
-    """Opened before the work starts, so that a bad path is refused at once.
+def new_file(path: str, kind: OutputKind, inputs: Sequence[str] = (), force: bool = False) -> Iterator[Output]:
+    """Opens an output, and puts it in place if the block ends well.
 
-    It gets the permissions of the file that it replaces, or else of `like`, and never more than either has.
+    Enter it before any input is read: a bad path is then refused at once, and it sees which files are opened.
     """
     if os.path.exists(path) and not os.path.isfile(path):
         raise InputError(f"{path} is a folder, a pipe or a device", "name a file to write")
     destination = os.path.realpath(path)
-    _refuse_to_replace_a_core(path)
+    output = Output(path, kind, force)
+    for source in inputs:
+        output.comes_from(source)
+    output.check()
     try:
         descriptor, temporary = tempfile.mkstemp(prefix=".jstack-walk-", dir=os.path.dirname(destination))
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}", "choose another folder") from None
     try:
-        with open(descriptor, "wb") as file:
-            _permit(descriptor, os.stat(path) if os.path.exists(path) else like, like)
-            yield file
-            file.flush()
+        with open(descriptor, "wb") as output.file:
+            yield output
+            output.file.flush()
             os.fsync(descriptor)
-        _refuse_to_replace_a_core(path)  # one may have come while we worked
+            output.check()  # a file may have come while we worked
+            replaced = [Permissions.of(destination)] if os.path.exists(destination) else []
+            restrict(descriptor, [*(output.sources or [PRIVATE]), *replaced])
         os.replace(temporary, destination)
     except OSError as error:
         raise InputError(f"{path} was not written: {error.strerror}", "check the free space there") from None
@@ -46,36 +83,65 @@ def new_file(path: str, like: os.stat_result | None = None) -> Iterator[BinaryIO
             os.unlink(temporary)
 
 
-def _refuse_to_replace_a_core(path: str) -> None:
-    """A full core may be the only evidence of a crash. We compress nothing, so a packed file is never our output."""
-    try:
-        with open(path, "rb") as file:
-            head = file.read(HEAD_SIZE)
-    except FileNotFoundError:
-        return
-    except OSError as error:
-        raise InputError(f"{path} is not replaced, as it cannot be read: {error.strerror}", _NAME_ANOTHER) from None
-    if compression_of(head) or is_archive(head):
-        raise InputError(f"{path} is packed and may hold a core, so it is never overwritten", _NAME_ANOTHER)
-    if is_any_core(head) and not _is_slim(path):
-        raise InputError(f"{path} is a full core, which is never overwritten", _NAME_ANOTHER)
+class Output:
+    """A file that is being written. With no source named, such as for a live process, only its owner may read it."""
+
+    file: BinaryIO
+
+    def __init__(self, path: str, kind: OutputKind, force: bool) -> None:
+        self.sources: list[Permissions] = []
+        self._path = path
+        self._kind = kind
+        self._force = force
+        self._was_opened = False
+        # Such a file may be found and read at any depth of the work, which must therefore stay in this process.
+        self.is_watched = force and self._is_of_another_kind() and _could_be_input(path)
+        if self.is_watched:
+            sys.addaudithook(self._watch)
+
+    def comes_from(self, source: str) -> None:
+        """Names an input, which is then never replaced, and limits who may read the output."""
+        self.protect(source)
+        if os.path.isfile(source):
+            self.sources.append(Permissions.of(source))
+        elif source == STANDARD_INPUT or (os.path.exists(source) and not os.path.isdir(source)):
+            self.sources.append(PRIVATE)
+
+    def protect(self, source: str | None) -> None:
+        """Names an input that says nothing of who may read the output, such as the program."""
+        if source and _is_same_file(0 if source == STANDARD_INPUT else source, self._path):
+            raise self._is_input()
+
+    def check(self) -> None:
+        """Raises unless what is now at the path may be replaced."""
+        if self._was_opened:
+            raise self._is_input()
+        if not self._force and self._is_of_another_kind():
+            step = "name another file, or add --force to replace it"
+            raise InputError(f"{self._path} exists and is not {self._kind.name}", step)
+
+    def _is_of_another_kind(self) -> bool:
+        try:
+            with open(self._path, "rb") as file:
+                head = file.read(HEAD_SIZE)
+        except OSError:
+            return os.path.exists(self._path)
+        return bool(head) and not self._kind.matches(self._path, head)
+
+    def _watch(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and _is_same_file(arguments[0], self._path):
+            self._was_opened = True
+
+    def _is_input(self) -> InputError:
+        return InputError(f"{self._path} is an input, which is never overwritten", "name another file")
 
 
-def _is_slim(path: str) -> bool:
-    with suppress(InputError), open_core(path) as core:
-        return isinstance(core, SlimCore)
+def _could_be_input(path: str) -> bool:
+    """Tells what a search would use from what it only looks at and passes over."""
+    return is_library(head_of(path)) or is_core_or_report(path)
+
+
+def _is_same_file(first: str | int, second: str) -> bool:
+    with suppress(OSError, ValueError):
+        return os.path.samestat(os.stat(first), os.stat(second))
     return False
-
-
-def _permit(descriptor: int, model: os.stat_result | None, limit: os.stat_result | None) -> None:
-    if model is None:
-        umask = os.umask(0o077)
-        os.umask(umask)
-        mode = 0o666 & ~umask
-    else:
-        mode = model.st_mode & (limit or model).st_mode & 0o777
-        with suppress(OSError):
-            os.fchown(descriptor, model.st_uid if os.geteuid() == 0 else -1, model.st_gid)
-        if {model.st_gid, (limit or model).st_gid} != {os.fstat(descriptor).st_gid}:
-            mode &= ~0o070  # these were meant for another group
-    os.fchmod(descriptor, mode)

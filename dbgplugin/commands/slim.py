@@ -6,13 +6,15 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 
-from dbgplugin.commands.new_file import new_file
+from dbgplugin.commands.new_file import SLIM_CORE, add_force_option, new_file
 from dbgplugin.commands.parser import add_file_options, file_search, positive
+from dbgplugin.commands.permissions import Permissions
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.render.escape import printable
 from dbgplugin.slim.shrink import shrink
-from dbgplugin.targets.core.opening import open_core
+from dbgplugin.targets.core.bundles import open_bundle
+from dbgplugin.targets.core.opening import core_in
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,6 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the slim core to write")
     parser.add_argument("--locals", action="store_true", help="also keep what --locals shows, which may hold secrets")
     parser.add_argument("--virtual", action="store_true", help="also keep unmounted virtual threads")
+    add_force_option(parser)
     add_file_options(parser)
 
 
@@ -33,12 +36,13 @@ def run(arguments: Namespace) -> int:
 
 def _of_core(arguments: Namespace, options: WalkOptions) -> None:
     source, output = arguments.core, arguments.output
-    if os.path.exists(source) and os.path.exists(output) and os.path.samefile(source, output):
-        raise InputError(f"{output} is the original core, which is never overwritten", "name another file with -o")
-    with open_core(source, file_search(arguments, source)) as core:
-        original = os.stat(source if os.path.isfile(source) else core.path)  # it may be in a folder or a pipe
-        with new_file(output, like=original) as file:
-            warnings, size = shrink(core, file, options), file.tell()
+    search = file_search(arguments, source)
+    with new_file(output, SLIM_CORE, [source], arguments.force) as new, open_bundle(source, search, True) as bundle:
+        new.protect(search.exe)
+        if os.path.isdir(source):
+            new.comes_from(bundle.core)
+        with core_in(bundle, progress=True) as core:
+            warnings, size = shrink(core, new.file, options), new.file.tell()
     _tell(output, warnings, size, f"{core.file.size / (1 << 20):,.1f} MiB")
 
 
@@ -48,10 +52,11 @@ def _of_process(arguments: Namespace, options: WalkOptions) -> None:
     from dbgplugin.commands import live
     from dbgplugin.slim.live_core import shrink_live
 
-    with live.reading(arguments) as jvm:
-        with new_file(arguments.output, like=jvm.process.memory_status()) as file:
-            warnings, size = shrink_live(jvm, file, options), file.tell()
-        _tell(arguments.output, warnings, size, f"process {arguments.pid}")
+    with new_file(arguments.output, SLIM_CORE, force=arguments.force) as new, live.reading(arguments) as jvm:
+        memory = jvm.process.memory_status()
+        new.sources.append(Permissions(memory.st_mode, memory.st_uid, memory.st_gid))
+        warnings, size = shrink_live(jvm, new.file, options), new.file.tell()
+    _tell(arguments.output, warnings, size, f"process {arguments.pid}")
 
 
 def _tell(output: str, warnings: list[str], size: int, origin: str) -> None:

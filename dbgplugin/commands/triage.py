@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 from tqdm import tqdm
 
-from dbgplugin.commands.new_file import new_file
+from dbgplugin.commands.new_file import TRIAGE_PAGE, add_force_option, new_file
 from dbgplugin.commands.parser import add_file_options, file_search, positive
 from dbgplugin.commands.workers import workers
 from dbgplugin.model.errors import InputError
@@ -16,7 +16,8 @@ from dbgplugin.render.html import page
 from dbgplugin.render.json.json_report import render_triage
 from dbgplugin.render.text import triage_table as table
 from dbgplugin.triaging.grouping import Groups, examine_all
-from dbgplugin.triaging.inputs import Inputs, find_inputs, is_core_or_report
+from dbgplugin.triaging.inputs import Inputs, find_inputs
+from dbgplugin.triaging.reading import chosen_log
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,22 +27,24 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
     parser.add_argument("--html", metavar="FILE", help="also write a page with groups, stacks and a flame graph")
     parser.add_argument("--jobs", metavar="N", type=positive, help="how many to read at once (default: one per CPU)")
+    add_force_option(parser)
     add_file_options(parser)
 
 
 def run(arguments: Namespace) -> int:
-    if arguments.html and is_core_or_report(arguments.html):
-        raise InputError(f"--html would overwrite {arguments.html}", "name the page to write, such as triage.html")
     inputs = find_inputs(arguments.paths)
     if not inputs.has_any and not inputs.failed:
         raise InputError(
             f"there is no core, crash log or saved report at {', '.join(arguments.paths[:3])}", "check the path"
         )
     with ExitStack() as stack:
-        html = stack.enter_context(new_file(arguments.html)) if arguments.html else None
-        groups = _examine(inputs, arguments)
+        sources = [chosen_log(name)[0] for name in inputs.files]
+        html = arguments.html and stack.enter_context(new_file(arguments.html, TRIAGE_PAGE, sources, arguments.force))
         if html:
-            html.write(page.render(groups.triage, groups.censuses).encode())
+            html.protect(arguments.exe)
+        groups = _examine(inputs, arguments, 1 if html and html.is_watched else arguments.jobs)
+        if html:
+            html.file.write(page.render(groups.triage, groups.censuses).encode())
     if arguments.json:
         print(render_triage(groups.triage))
     else:
@@ -49,8 +52,8 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _examine(inputs: Inputs, arguments: Namespace) -> Groups:
-    jobs = min(arguments.jobs or os.cpu_count() or 1, len(inputs.files))
+def _examine(inputs: Inputs, arguments: Namespace, jobs: int | None) -> Groups:
+    jobs = min(jobs or os.cpu_count() or 1, len(inputs.files))
     with ExitStack() as stack:
         pool = stack.enter_context(workers(jobs)) if jobs > 1 and "-" not in inputs.files else None
         outcomes = examine_all(inputs.files, file_search(arguments), pool, with_census=bool(arguments.html))

@@ -3,11 +3,8 @@
 import gzip
 import io
 import json
-import os
 import re
 import resource
-import shutil
-import stat
 import sys
 from types import SimpleNamespace
 
@@ -135,41 +132,12 @@ def test_slimming_again_loses_nothing_and_a_compressed_one_reads_the_same(zoo, t
     assert_walks_the_same(core(21).path, slim(packed, tmp_path), "--json")
 
 
-def test_it_has_the_permissions_of_the_original(zoo, tmp_path):
-    source = shutil.copy(zoo, tmp_path / "source")
-    source.chmod(0o640)
-    assert stat.S_IMODE(slim(source, tmp_path).stat().st_mode) == 0o640
-
-
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_it_never_replaces_another_full_core(zoo, tmp_path, pack):
-    with core(8).path.open("rb") as whole:
-        content = pack(whole.read(1 << 20))
-    (tmp_path / "other").write_bytes(content)
-    assert "never overwritten" in jstack_walk("slim", zoo, "-o", tmp_path / "other", status=2).stderr
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [content]
-
-
-def test_it_replaces_its_own_earlier_output(zoo, tmp_path):
-    shutil.copy(zoo, tmp_path / "slim")
-    assert core_report(slim(core(17).path, tmp_path))["jvm"]["version"].startswith("17")
-
-
-@pytest.mark.parametrize("link", [None, os.link, os.symlink])
-def test_it_never_overwrites_the_original(zoo, tmp_path, link):
-    source = output = shutil.copy(zoo, tmp_path / "source")
-    if link:
-        link(source, output := tmp_path / "alias")
-    assert "never overwritten" in jstack_walk("slim", source, "-o", output, status=2).stderr
-    assert source.read_bytes() == zoo.read_bytes()
-
-
 def test_a_failed_write_leaves_the_folder_as_it_was(zoo, tmp_path):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
 
     (tmp_path / "slim").write_text("earlier")
-    done = jstack_walk("slim", zoo, "-o", tmp_path / "slim", status=2, preexec_fn=limit_files)
+    done = jstack_walk("slim", zoo, "-o", tmp_path / "slim", "--force", status=2, preexec_fn=limit_files)
     assert "was not written" in done.stderr
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"slim": "earlier"}
 

@@ -90,7 +90,7 @@ def test_explain_triage_and_slim_need_no_other_file(zoo, path):
     path.with_name("slim.gz").write_bytes(gzip.compress(path.with_name("slim").read_bytes(), 1))
     cause, blame, caller = jstack_walk("explain", path.with_name("slim.gz")).stdout.splitlines()[:3]
     assert "[null-pointer]" in cause and "zoo_fault" in blame and "(zoo.c:10)" in blame and "Zoo.inC" in caller
-    assert "is a full core" in jstack_walk("slim", path.with_name("slim"), "-o", path, status=2).stderr
+    assert "is not a slim core" in jstack_walk("slim", path.with_name("slim"), "-o", path, status=2).stderr
 
     write_kernel_core(zoo.at_abort, path, dyld_in_cache=True)
     (group,) = json.loads(jstack_walk("triage", path.parent, "--json").stdout)["groups"]

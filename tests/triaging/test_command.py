@@ -139,7 +139,7 @@ def test_a_terminal_gets_a_progress_bar_and_a_pipe_gets_none(tmp_path):
 def test_bad_usage_is_refused(tmp_path):
     assert "no core, crash log or saved report" in jstack_walk("triage", tmp_path, status=2).stderr
     first, second = save(tmp_path, crash_report(), crash_report())
-    assert "would overwrite" in jstack_walk("triage", "--html", first, second, status=2).stderr
+    assert "is not a triage page" in jstack_walk("triage", "--html", first, second, status=2).stderr
     assert "cannot be written" in jstack_walk("triage", first, "--html", tmp_path / "no/page.html", status=2).stderr
 
 
