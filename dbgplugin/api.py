@@ -9,7 +9,7 @@ from concurrent.futures import Executor
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import DEFAULT_MAX_DEPTH, MODES, STATES, FileSearch, WalkOptions
 from dbgplugin.model.report import Report, Triage
-from dbgplugin.records import saved
+from dbgplugin.readers.saved import report as saved
 from dbgplugin.triaging import reading
 from dbgplugin.triaging.grouping import Groups, examine_all
 from dbgplugin.triaging.inputs import find_inputs

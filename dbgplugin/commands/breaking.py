@@ -14,7 +14,7 @@ from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.metadata.methods import Method
 from dbgplugin.model.errors import InputError, attempt
 from dbgplugin.render.escape import printable
-from dbgplugin.walk.session import Session
+from dbgplugin.survey.session import Session
 
 # Both are exported, so a stripped JVM has them too. The first is called as the JVM starts, before any user's code.
 _STARTED, _LOOKUP = "JVM_RegisterSignal", "JVM_FindLibraryEntry"

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dbgplugin.model.comparison import Alignment, Backtrace
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.walk import Walk
-from dbgplugin.walk.align import compare
-from dbgplugin.walk.session import Session
+from dbgplugin.survey.comparison import compare
+from dbgplugin.survey.session import Session
 
 # A debugger that has lost its way takes every word of the stack for a frame, so it may have many more than we do.
 MAX_EXTRA_FRAMES = 10_000

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from dbgplugin.commands.java_frames import JavaView, Selection
     from dbgplugin.model.comparison import Backtrace
     from dbgplugin.model.options import FileSearch
-    from dbgplugin.walk.session import Session
+    from dbgplugin.survey.session import Session
 
 # A verdict comes unasked, so it must not keep the user waiting for a debugger that is lost in a deep stack.
 MAX_VERDICT_FRAMES = 1000

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dbgplugin.commands.print import limits_of, needed_jvm
 from dbgplugin.commands.sources import Sources
-from dbgplugin.formats.smap import Place
+from dbgplugin.formats.smap import SourcePosition
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.metadata.kotlin import kotlin_lines
 from dbgplugin.hotspot.values.whole_locals import variables_of
@@ -18,7 +18,7 @@ from dbgplugin.model.walk import Stack
 from dbgplugin.render.json import objects as json_objects
 from dbgplugin.render.text import listing, objects
 from dbgplugin.render.text.style import Style
-from dbgplugin.walk.session import Session
+from dbgplugin.survey.session import Session
 
 
 class Selection(NamedTuple):
@@ -98,7 +98,7 @@ class JavaView:
             raise InputError(f"{site.name} is a native method", f"'{self._command} frame up' chooses its caller")
         if site.file is None or site.line is None:
             raise InputError(f"no source line is known for {site.name}", "compile its class with -g")
-        own, inlined = Place(site.file, site.line, site.class_name or ""), None
+        own, inlined = SourcePosition(site.file, site.line, site.class_name or ""), None
         if site.unmapped and site.origin:
             method = jvm.methods.at(site.origin.method)
             if mapped := kotlin_lines(jvm, method, site.bci, jvm.methods.line(method, site.bci)):
@@ -111,7 +111,7 @@ class JavaView:
             except InputError as error:
                 yield listing.note(str(error), style)
 
-    def _excerpt(self, jvm: Jvm, site: Site, place: Place, context: int, style: Style) -> Iterator[str]:
+    def _excerpt(self, jvm: Jvm, site: Site, place: SourcePosition, context: int, style: Style) -> Iterator[str]:
         owner, problems = place.owner.replace("/", "."), list[str]()
         source = self._sources.find(jvm, site, owner, place.file, problems)
         if source is None:

@@ -18,11 +18,11 @@ from dbgplugin.diagnose.readings import compared
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.model.report import Report
-from dbgplugin.records.walked import report_of
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text.style import Style
+from dbgplugin.survey.live import LiveJvm
+from dbgplugin.survey.report import report_of
 from dbgplugin.targets.live import access, tasks
-from dbgplugin.walk.live import LiveJvm
 
 SECONDS_BETWEEN_READINGS = 1.0
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from dbgplugin.render.text.machine import pointee_words
-from dbgplugin.walk.addresses import pointee
-from dbgplugin.walk.session import Session
+from dbgplugin.survey.addresses import pointee
+from dbgplugin.survey.session import Session
 
 
 def describe(session: Session, address: int) -> str:

@@ -16,8 +16,8 @@ from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.objects import MAX_DEPTH, MAX_LENGTH, SUMMARY, Limits, Meaning
 from dbgplugin.render.json import objects as json_objects
 from dbgplugin.render.text import objects
+from dbgplugin.survey.session import Session, core_session
 from dbgplugin.targets.core.opening import open_core
-from dbgplugin.walk.session import Session, core_session
 
 _IN_COLLECTION = "the JVM is collecting garbage, so objects may be half moved"
 

@@ -11,7 +11,7 @@ from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.target import Signal
 from dbgplugin.model.walk import Walk
-from dbgplugin.walk.session import Session
+from dbgplugin.survey.session import Session
 
 
 def is_crash(session: Session, tid: int, signal: Signal, values: Mapping[int, int]) -> bool:

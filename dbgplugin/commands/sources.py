@@ -11,12 +11,14 @@ from urllib.parse import unquote
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import JstackWalkError, attempt
 from dbgplugin.model.frames import Site
+from dbgplugin.model.owners import is_jdk_class
 from dbgplugin.process.elf_module import ElfModule
 from dbgplugin.process.java_sources import JavaSources, SourceFile, with_archives
 
 _PROJECT_DEPTH = 4  # from build/classes/java/main to the project
 _HOME_DEPTH = 5  # from jre/lib/amd64/server/libjvm.so to the JDK
-_JDK_PACKAGES = ("java.", "javax.", "jdk.", "sun.", "com.sun.", "org.w3c.", "org.xml.", "org.ietf.")
+# Other libraries have classes in these packages too, so a frame of one is not taken for the JDK's.
+_ALSO_IN_THE_JDK = ("javax.", "com.sun.", "org.w3c.", "org.xml.", "org.ietf.")
 
 
 class Sources:
@@ -79,7 +81,7 @@ def _location(jvm: Jvm, site: Site) -> str | None:
 def _in_jdk(jvm: Jvm, owner: str) -> list[str]:
     """Only that of the very JVM: another build's lines differ."""
     library, path = jvm.library, jvm.library.path
-    if not owner.startswith(_JDK_PACKAGES):
+    if not is_jdk_class(owner) and not owner.startswith(_ALSO_IN_THE_JDK):
         return []
     if isinstance(library, ElfModule):
         if library.file is None:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from multiprocessing import active_children, get_context, parent_process
 from typing import Any, TypeVar
 
-from dbgplugin.commands.endings import Ended, ending_cleanly
+from dbgplugin.commands.termination import Ended, ending_cleanly
 
 _SECONDS_TO_CLEAN_UP = 2
 _T = TypeVar("_T")

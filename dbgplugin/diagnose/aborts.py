@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import re
 
-from dbgplugin.diagnose.case import Case, base_name, saying
-from dbgplugin.diagnose.frames import ALLOCATOR, is_system, stable_name
-from dbgplugin.model.frames import is_in_musl
+from dbgplugin.diagnose.case import Case, saying
+from dbgplugin.model.names import base_name, stable_name
+from dbgplugin.model.owners import (
+    ALLOCATOR,
+    is_musl,
+    is_system,
+)
 from dbgplugin.model.report import Cause
 from dbgplugin.model.target import SI_KERNEL, SI_QUEUE, SI_USER
 
@@ -62,7 +66,7 @@ def heap_corruption(case: Case) -> Cause | None:
     if message and not _HEAP_DAMAGE.search(message):
         return None
     # musl stops with an instruction that it may not run; glibc and macOS abort.
-    in_musl = any(map(is_in_musl, case.frames[:1])) and case.crash.code == SI_KERNEL
+    in_musl = any(is_musl(frame.module) for frame in case.frames[:1]) and case.crash.code == SI_KERNEL
     gave_up = in_musl or case.passed_through("abort")
     is_windows = case.crash.signal == "EXCEPTION_HEAP_CORRUPTION"
     if not (message or is_windows or (gave_up and _called_by_name(case, ALLOCATOR))):

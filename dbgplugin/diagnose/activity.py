@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from itertools import islice, takewhile
 
-from dbgplugin.diagnose.frames import is_application_java, is_java, is_library, is_machinery, is_system
 from dbgplugin.diagnose.wait_graph import name_of
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.owners import is_application_java, is_java, is_library, is_machinery, is_system
 from dbgplugin.model.report import Frame, Thread, Wait
 from dbgplugin.model.waits import NoOwner, WaitKind
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import takewhile
 
-from dbgplugin.diagnose.frames import is_java
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.owners import is_java
 from dbgplugin.model.report import Crash, Finding, Report
 
 

@@ -7,19 +7,19 @@ from collections.abc import Callable
 
 from dbgplugin.diagnose.aborts import is_bystander
 from dbgplugin.diagnose.case import Case
-from dbgplugin.diagnose.frames import (
+from dbgplugin.diagnose.jvm_deaths import exhausted_memory, is_unhandled_check
+from dbgplugin.model.frames import Kind
+from dbgplugin.model.names import stable_name
+from dbgplugin.model.owners import (
     JNI_FUNCTION,
-    is_application_java,
     is_java,
     is_jdk_library,
     is_jvm,
     is_library,
     is_machinery,
+    is_own,
     is_system,
-    stable_name,
 )
-from dbgplugin.diagnose.jvm_deaths import exhausted_memory, is_unhandled_check
-from dbgplugin.model.frames import Kind
 from dbgplugin.model.report import Cause, Frame
 from dbgplugin.model.unsafe import is_unsafe_access
 
@@ -46,9 +46,6 @@ def _blamed(case: Case, cause: Cause) -> int | None:
 
     def first(wanted: Callable[[Frame], bool], start: int = 0) -> int | None:
         return next((at for at in range(start, len(frames)) if wanted(frames[at])), None)
-
-    def is_own(frame: Frame) -> bool:
-        return is_application_java(frame) or (is_library(frame) and not is_machinery(frame))
 
     if cause.kind == "stack-overflow" and case.recursion:
         recursive = first(lambda frame: stable_name(frame) in case.recursion and is_own(frame))

@@ -7,7 +7,8 @@ from collections import Counter
 from functools import cached_property
 from itertools import takewhile
 
-from dbgplugin.diagnose.frames import is_machinery, stable_name
+from dbgplugin.model.names import stable_name
+from dbgplugin.model.owners import is_machinery
 from dbgplugin.model.report import Crash, Evidence, Frame, Report
 
 MAX_MESSAGE = 400
@@ -78,14 +79,3 @@ class Case:
 
 def saying(text: str, message: str | None) -> str:
     return f"{text}: {message}" if message else text
-
-
-def base_name(path: str) -> str:
-    return re.split(r"[/\\]", path)[-1]
-
-
-def amount(size: int) -> str:
-    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
-        if size >= 1 << shift:
-            return f"{min(size, 1 << 64) / (1 << shift):,.1f}".removesuffix(".0") + f" {unit}"
-    return f"{size} bytes"

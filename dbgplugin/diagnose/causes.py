@@ -8,7 +8,7 @@ from dataclasses import replace
 from dbgplugin.diagnose import aborts, faults, jvm_deaths
 from dbgplugin.diagnose.blame import blame
 from dbgplugin.diagnose.case import Case
-from dbgplugin.diagnose.frames import is_java, is_jvm, is_library, is_system
+from dbgplugin.model.owners import is_java, is_jvm, is_library, is_system
 from dbgplugin.model.report import Cause, Crash, Frame, Report
 from dbgplugin.model.unsafe import is_unsafe_access
 

@@ -36,7 +36,7 @@ def diagnose(report: Report) -> Report:
 
 def diagnosed_report(walk: Walk, alignments: Mapping[int, Alignment] | None = None) -> Report:
     """The cause is drawn from the crashed thread's whole stack, however little of it the walk was asked to show."""
-    from dbgplugin.records.walked import report_of
+    from dbgplugin.survey.report import report_of
 
     report = report_of(walk, alignments)
     if walk.crash and walk.unabridged:

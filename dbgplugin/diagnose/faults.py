@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter
 
 from dbgplugin.arch import ARCHES
-from dbgplugin.diagnose.case import Case, amount, base_name
-from dbgplugin.diagnose.frames import ALLOCATOR, stable_name
+from dbgplugin.diagnose.case import Case
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.names import amount, base_name, stable_name
+from dbgplugin.model.owners import ALLOCATOR
 from dbgplugin.model.report import Cause, Region
 from dbgplugin.model.target import SI_KERNEL
 

@@ -6,9 +6,10 @@ import re
 from dataclasses import replace
 from itertools import takewhile
 
-from dbgplugin.diagnose.case import Case, amount, base_name, saying
+from dbgplugin.diagnose.case import Case, saying
 from dbgplugin.diagnose.faults import FIRST_PAGE
-from dbgplugin.diagnose.frames import is_jvm, is_library, is_system, stable_name
+from dbgplugin.model.names import amount, base_name, stable_name
+from dbgplugin.model.owners import is_jvm, is_library, is_system
 from dbgplugin.model.report import Cause
 
 _JAVA_MEMORY = re.compile(r"OutOfMemory encountered: (.*)")

@@ -10,14 +10,14 @@ _FILE = re.compile(r"(\+ )?(\d{1,9}) (.+)")
 _LINES = re.compile(r"(\d{1,9})(?:#(\d{1,9}))?(?:,(\d{1,9}))?:(\d{1,9})(?:,(\d{1,9}))?")
 
 
-class Place(NamedTuple):
+class SourcePosition(NamedTuple):
     file: str
     line: int
     owner: str  # a class that was compiled from the file, as in kotlin/collections/MapsKt
 
 
 class _Run(NamedTuple):
-    first: Place
+    first: SourcePosition
     output: range
     step: int  # output lines to each input line
 
@@ -41,14 +41,16 @@ class SourceMap:
                 count, start, step = int(found[3] or 1), int(found[4]), int(found[5] or 1)
                 if number in files:
                     file, owner = files[number]
-                    runs.append(_Run(Place(file, int(found[1]), owner), range(start, start + count * step), step))
+                    runs.append(
+                        _Run(SourcePosition(file, int(found[1]), owner), range(start, start + count * step), step)
+                    )
 
-    def written_at(self, line: int) -> Place | None:
+    def written_at(self, line: int) -> SourcePosition | None:
         """Where the code is that the class file gives this line."""
         run = self._run("Kotlin", line)
         return run and run.first._replace(line=run.first.line + (line - run.output.start) // run.step)
 
-    def called_at(self, line: int) -> Place | None:
+    def called_at(self, line: int) -> SourcePosition | None:
         """If that code was inlined, where the outermost call is. A run is one call, however a compiler spells it."""
         run = self._run("KotlinDebug", line)
         return run and run.first

@@ -9,6 +9,7 @@ from itertools import takewhile
 
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.owners import is_jvm
 from dbgplugin.model.report import Evidence
 from dbgplugin.native.runtime.dying import DEAD_STACK, MAX_TEXT, glance, index_of, is_text, saved_values
 from dbgplugin.process.module import Module
@@ -79,7 +80,7 @@ def jni_fatal_error(process: Process, frames: Sequence[StackFrame]) -> Evidence 
 def error_without_names(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
     """A stripped JVM's two deaths that are not its own fault are known by their depth and by their text."""
     start = (index_of(frames, "abort") or len(frames)) + 1
-    inside = list(takewhile(lambda frame: (frame.site.module or "").startswith("libjvm."), frames[start:]))
+    inside = list(takewhile(lambda frame: is_jvm(frame.site), frames[start:]))
     library = process.modules.at(inside[0].registers.pc) if inside and inside[0].site.symbol is None else None
     if library is None:
         return None

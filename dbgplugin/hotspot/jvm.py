@@ -15,6 +15,7 @@ from dbgplugin.hotspot.metadata.methods import Methods
 from dbgplugin.hotspot.metadata.names import Names
 from dbgplugin.hotspot.threads.java_threads import ThreadHints, Threads
 from dbgplugin.model.errors import MissingFieldError, TargetError
+from dbgplugin.model.owners import Owner, owner_of
 from dbgplugin.process.module import Module
 from dbgplugin.process.process import Process
 
@@ -87,7 +88,7 @@ def _find_library(process: Process) -> Module:
     if any(module.name.startswith("libj9vm") for module in modules):
         raise NoJvmError("this JVM is OpenJ9, not HotSpot", "use OpenJ9's jdmpview for its Java frames")
     for module in modules:
-        if module.name.startswith("libjvm.") and module.address_of(_FIRST_TABLE):
+        if owner_of(module.name) is Owner.JVM and module.address_of(_FIRST_TABLE):
             return module
     # It may be renamed, or linked into the program.
     for module in modules:
@@ -98,6 +99,6 @@ def _find_library(process: Process) -> Module:
             continue
     if any(module.name == "libjvm.dylib" for module in modules):
         raise NoJvmError("libjvm.dylib has been stripped of its local symbols", "run the program on an unstripped JDK")
-    if any(module.name.startswith("libjli.") for module in modules):
+    if any(owner_of(module.name) is Owner.LAUNCHER for module in modules):
         raise NoJvmError("the JVM is not yet initialised", "let the launcher run until it has loaded libjvm")
     raise NoJvmError("no HotSpot JVM is loaded in this process", "check that it is the process that runs Java")

@@ -88,8 +88,3 @@ class StackFrame:
 
 def _values(record: type[Frame] | type[Lock], extended: object) -> dict[str, Any]:
     return {name: getattr(extended, name) for name in record.__dataclass_fields__}
-
-
-def is_in_musl(frame: Frame) -> bool:
-    """Its one file is ld-musl-CPU.so.1 on Alpine, and elsewhere libc.so, to which that name is a link."""
-    return frame.module == "libc.so" or "musl" in (frame.module or "")

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import CorruptError, ReadError, TargetError
-from dbgplugin.model.standstill import Standstill
+from dbgplugin.model.stop_cache import StopCache
 
 PAGE_SIZE = 4096
 MAX_CACHED_PAGES = 4096
@@ -27,7 +27,7 @@ class Memory:
         self.arch = arch
         self.word_size = arch.word_size
         self._fetch = fetch
-        self.now = Standstill()
+        self.now = StopCache()
         self._limit = 1 << 8 * arch.word_size
         self._word_code = "Q" if arch.word_size == 8 else "I"
         self._word = self.layout(self._word_code)
@@ -39,7 +39,7 @@ class Memory:
 
     def forget(self) -> None:
         """The process has run, so all that was read or worked out at the last stop is stale."""
-        self.now = Standstill()
+        self.now = StopCache()
 
     def lose(self, what: str, error: TargetError) -> None:
         """Has the report say once that `what` may be missing, and why."""

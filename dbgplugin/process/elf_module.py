@@ -16,17 +16,17 @@ from dbgplugin.formats.structures import Section
 from dbgplugin.model.debug_info import Symbol
 from dbgplugin.model.errors import CorruptError, ReadError, TargetError, attempt
 from dbgplugin.model.memory import PAGE_SIZE
+from dbgplugin.model.owners import is_loader
 from dbgplugin.model.target import MemoryRange
 from dbgplugin.process.debug_files import embedded_symbols, find_debug_file, find_shared_file
 from dbgplugin.process.locate import HOW_TO_SUPPLY, open_if_present
 from dbgplugin.process.module import Module
-from dbgplugin.process.surroundings import Surroundings
+from dbgplugin.process.module_context import ModuleContext
 
 if TYPE_CHECKING:
     from dbgplugin.process.sources import Sources
 
 MAX_MODULE_SEGMENTS = 256
-_LINKERS = ("ld-linux", "ld-musl", "ld-2.", "ld64.so", "ld.so")
 _TABLE_SEGMENTS = {"eh_frame_hdr": elf.PT_GNU_EH_FRAME, "ARM.exidx": elf.PT_ARM_EXIDX}
 _PAGE_SIZES = (1 << 12, 1 << 14, 1 << 16)
 _HEADER_SIZE = 64
@@ -67,10 +67,10 @@ def read_loaded_headers(read_memory: Read, start: int) -> Headers | None:
 
 
 class ElfModule(Module):
-    def __init__(self, first: MemoryRange, end: int, surroundings: Surroundings) -> None:
-        super().__init__(first.path or "", first.start, end, surroundings.warn)
+    def __init__(self, first: MemoryRange, end: int, context: ModuleContext) -> None:
+        super().__init__(first.path or "", first.start, end, context.warn)
         self.first_mapping = first
-        self._read_target, self._memory, self._locator, _ = surroundings
+        self._read_target, self._memory, self._locator, _ = context
         self._other_build: str | None = None
         self._need: str | None = None
         self.held_headers = read_loaded_headers(self._read_target, self.start)
@@ -113,7 +113,7 @@ class ElfModule(Module):
         if self.headers is None:
             return None
         is_program = self.headers.header.type == elf.ET_EXEC or self.headers.segment(elf.PT_INTERP)
-        return self.headers.header.entry + self.bias if is_program or self.name.startswith(_LINKERS) else None
+        return self.headers.header.entry + self.bias if is_program or is_loader(self.name) else None
 
     @property
     def build_id(self) -> str | None:

@@ -16,19 +16,19 @@ from dbgplugin.model.target import MemoryRange
 from dbgplugin.process.locate import HOW_TO_SUPPLY
 from dbgplugin.process.macho_files import dsyms_for, images_in
 from dbgplugin.process.module import Module
+from dbgplugin.process.module_context import ModuleContext
 from dbgplugin.process.sources import Sources
-from dbgplugin.process.surroundings import Surroundings
 
 
 class MachOModule(Module):
     """In the shared cache an image's segments lie far apart, among those of others. Its range is then its __TEXT."""
 
     def __init__(
-        self, text: MemoryRange, end: int, surroundings: Surroundings, debug_info: DebugInfo | None = None
+        self, text: MemoryRange, end: int, context: ModuleContext, debug_info: DebugInfo | None = None
     ) -> None:
-        super().__init__(text.path or "", text.start, end, surroundings.warn)
+        super().__init__(text.path or "", text.start, end, context.warn)
         self._text_mapping = text
-        self._surroundings = surroundings
+        self._context = context
         self._debug_info = debug_info
         self._image: Image | None = None
 
@@ -37,7 +37,7 @@ class MachOModule(Module):
         """A process has hundreds of images, so a header is read only when a walk needs it."""
         if self._image is None:
             try:
-                self._image = Image(reader_from(self._surroundings.read_target, self.start))
+                self._image = Image(reader_from(self._context.read_target, self.start))
             except CorruptError as error:
                 raise CorruptError(f"{self.name} cannot be used: {error}") from None
         return self._image
@@ -61,7 +61,7 @@ class MachOModule(Module):
         """The load commands hold the UUID, and the size of every table."""
         if self._image is None or self._image.in_shared_cache:
             return True
-        now = attempt(lambda: Image(reader_from(self._surroundings.read_target, self.start)))
+        now = attempt(lambda: Image(reader_from(self._context.read_target, self.start)))
         return now is not None and now.commands == self._image.commands
 
     def address_of(self, name: str) -> int | None:
@@ -113,7 +113,7 @@ class MachOModule(Module):
         """A debugger finds its own."""
         if self._debug_info or self.build_id is None or self.image.in_shared_cache:
             return None
-        found = list(dsyms_for(self._text_mapping, self._surroundings.locator, self._surroundings.memory.arch))
+        found = list(dsyms_for(self._text_mapping, self._context.locator, self._context.memory.arch))
         own = next((dsym for dsym in found if dsym.uuid == self.build_id), None)
         if found and own is None:
             self.warn(f"{found[0].path} is not used: it is the debug information of a different build")
@@ -131,7 +131,7 @@ class MachOModule(Module):
         if section is None:
             return None
         address = section.start + self.bias
-        return Section(address, section.size, reader_from(self._surroundings.memory.read, address))
+        return Section(address, section.size, reader_from(self._context.memory.read, address))
 
     def constant_segment_at(self, address: int) -> Segment | None:
         """One that cannot have changed: dyld rewrites the pointers in the others as it loads them."""
@@ -153,8 +153,8 @@ class MachOModule(Module):
         """The load commands hold the UUID, and the place of every table, which `strip` changes."""
         if self.image.in_shared_cache:
             return None
-        files = self._surroundings.locator.candidates(self._text_mapping)
-        for _, read, image in images_in(files, self._surroundings.memory.arch):
+        files = self._context.locator.candidates(self._text_mapping)
+        for _, read, image in images_in(files, self._context.memory.arch):
             if image.commands == self.image.commands:
                 return read
         self.warn(f"this build of {self.path} is needed, but was not found; {HOW_TO_SUPPLY}")
@@ -166,14 +166,14 @@ class MachOModule(Module):
         if segment is None:
             raise CorruptError(f"{self.name} has no __LINKEDIT segment")
         origin = self.bias + segment.address - segment.offset
-        return LinkEdit(self.image, reader_from(self._surroundings.memory.read, origin))
+        return LinkEdit(self.image, reader_from(self._context.memory.read, origin))
 
 
 def find_macho_modules(
     segments: Sequence[MemoryRange],
-    surroundings: Surroundings,
+    context: ModuleContext,
     known: Iterable[Module],
-    module_class: Callable[[MemoryRange, int, Surroundings], MachOModule],
+    module_class: Callable[[MemoryRange, int, ModuleContext], MachOModule],
 ) -> Iterator[Module]:
     """`segments` are sorted, and the one that begins with an image's header has offset 0."""
     earlier = {module.start: module for module in known if isinstance(module, MachOModule)}
@@ -183,5 +183,5 @@ def find_macho_modules(
             end = text.end
             while following.get((text.path, end), end) > end:
                 end = following[text.path, end]
-            module, old = module_class(text, end, surroundings), earlier.get(text.start)
+            module, old = module_class(text, end, context), earlier.get(text.start)
             yield old if old and (old.path, old.end) == (module.path, end) else module

@@ -12,7 +12,7 @@ from dbgplugin.model.errors import TargetError
 from dbgplugin.model.target import MemoryRange, Target
 from dbgplugin.process.elf_module import ElfModule
 from dbgplugin.process.module import Module
-from dbgplugin.process.surroundings import Surroundings
+from dbgplugin.process.module_context import ModuleContext
 
 _LIBRARY_NAME = re.compile(r"\.so(\.[\d.]+)?( \(deleted\))?$")
 _LARGEST_PAGE = 1 << 16
@@ -37,49 +37,47 @@ class Modules:
         return next((module for module in self._modules if module.name == name), None)
 
 
-def current_modules(
-    target: Target, mappings: Sequence[MemoryRange], surroundings: Surroundings, known: Modules
-) -> Modules:
+def current_modules(target: Target, mappings: Sequence[MemoryRange], context: ModuleContext, known: Modules) -> Modules:
     """`known` itself for as long as the same builds are loaded in the same places, so that caches can be tied to it."""
     files = [m for m in mappings if m.path and (m.path == "[vdso]" or not m.path.startswith("["))]
     unchanged = [module for module in known if module.is_still_loaded()]
     if files == known.files and unchanged == list(known):
         return known
-    surroundings.locator.forget_folders()
+    context.locator.forget_folders()
     if target.arch.os == "darwin":
-        return Modules(_find_macho_modules(target, files, surroundings, unchanged), files)
-    module_class: Callable[[MemoryRange, int, Surroundings], ElfModule] = ElfModule
+        return Modules(_find_macho_modules(target, files, context, unchanged), files)
+    module_class: Callable[[MemoryRange, int, ModuleContext], ElfModule] = ElfModule
     if target.kept_facts:
         from dbgplugin.process.remembering import RememberingElfModule
 
         module_class = partial(RememberingElfModule, target.kept_facts)
-    return Modules(find_elf_modules(files, surroundings, unchanged, module_class), files)
+    return Modules(find_elf_modules(files, context, unchanged, module_class), files)
 
 
 def _find_macho_modules(
-    target: Target, files: Sequence[MemoryRange], surroundings: Surroundings, known: Iterable[Module]
+    target: Target, files: Sequence[MemoryRange], context: ModuleContext, known: Iterable[Module]
 ) -> Iterator[Module]:
     from dbgplugin.process.macho_module import MachOModule, find_macho_modules
     from dbgplugin.process.remembering import RememberingMachOModule
 
     if target.kept_facts:
-        return find_macho_modules(files, surroundings, known, partial(RememberingMachOModule, target.kept_facts))
-    return find_macho_modules(files, surroundings, known, partial(MachOModule, debug_info=target.debug_info))
+        return find_macho_modules(files, context, known, partial(RememberingMachOModule, target.kept_facts))
+    return find_macho_modules(files, context, known, partial(MachOModule, debug_info=target.debug_info))
 
 
 def find_elf_modules(
     files: Sequence[MemoryRange],
-    surroundings: Surroundings,
+    context: ModuleContext,
     known: Iterable[Module],
-    module_class: Callable[[MemoryRange, int, Surroundings], ElfModule],
+    module_class: Callable[[MemoryRange, int, ModuleContext], ElfModule],
 ) -> Iterator[Module]:
     """A module that is already known, and still loaded, is kept with all that it has cached."""
     earlier = {module.start: module for module in known if isinstance(module, ElfModule)}
     index = 0
     while index < len(files):
         first, following = files[index], index + 1
-        if first.file_offset == 0 and _starts_elf(files, index, surroundings):
-            module = module_class(first, first.end, surroundings)
+        if first.file_offset == 0 and _starts_elf(files, index, context):
+            module = module_class(first, first.end, context)
             while following < len(files) and _continues(module, files[following]):
                 module.end = files[following].end
                 following += 1
@@ -94,13 +92,13 @@ def find_elf_modules(
         index = following
 
 
-def _starts_elf(files: Sequence[MemoryRange], index: int, surroundings: Surroundings) -> bool:
+def _starts_elf(files: Sequence[MemoryRange], index: int, context: ModuleContext) -> bool:
     first = files[index]
     try:
-        if surroundings.read_target(first.start, len(elf.MAGIC)) == elf.MAGIC:
+        if context.read_target(first.start, len(elf.MAGIC)) == elf.MAGIC:
             return True
     except TargetError:
-        if first.path == surroundings.locator.search.exe:
+        if first.path == context.locator.search.exe:
             return True
     # The header may be left out, cut off or overwritten.
     has_code = any(other.executable and other.path == first.path for other in files[index : index + 3])

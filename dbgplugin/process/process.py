@@ -9,12 +9,12 @@ from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import CutOffError, ReadError
 from dbgplugin.model.memory import PAGE_SIZE, Memory
 from dbgplugin.model.options import FileSearch
-from dbgplugin.model.standstill import MAX_WARNINGS
+from dbgplugin.model.stop_cache import MAX_WARNINGS
 from dbgplugin.model.target import MemoryRange, Target
 from dbgplugin.process.data_files import DataFiles
 from dbgplugin.process.locate import Locator
+from dbgplugin.process.module_context import ModuleContext
 from dbgplugin.process.modules import Modules, current_modules
-from dbgplugin.process.surroundings import Surroundings
 
 
 class Process:
@@ -76,8 +76,8 @@ class Process:
         self._mappings = self.target.mappings()
         self._starts = [mapping.start for mapping in self._mappings]
         self._stale = False
-        surroundings = Surroundings(self.target.read, self.memory, self._locator, self.warn)
-        self._modules = current_modules(self.target, self._mappings, surroundings, self._modules)
+        context = ModuleContext(self.target.read, self.memory, self._locator, self.warn)
+        self._modules = current_modules(self.target, self._mappings, context, self._modules)
 
     def _fetch(self, address: int, size: int) -> bytes:
         try:

@@ -19,11 +19,11 @@ from dbgplugin.model.target import MemoryRange, OsThread
 from dbgplugin.process.process import Process
 from dbgplugin.slim.shrink import shrink
 from dbgplugin.slim.writer import write_core
+from dbgplugin.survey.live import LiveJvm
 from dbgplugin.targets.core.elf_core import ElfCore
 from dbgplugin.targets.core.notes import NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, SIGNATURE_NOTE
 from dbgplugin.targets.live.running import RunningProcess
 from dbgplugin.targets.live.snapshot import Snapshot
-from dbgplugin.walk.live import LiveJvm
 
 _UNKNOWN = b"\xa5"  # as for memory that is left out: a pointer to nowhere
 

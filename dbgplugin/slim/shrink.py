@@ -14,13 +14,13 @@ from dbgplugin.slim import extras, macho_writer
 from dbgplugin.slim.recording import RecordingMemory, merged
 from dbgplugin.slim.stacks import live_ranges
 from dbgplugin.slim.writer import write_core
+from dbgplugin.survey.session import Session
 from dbgplugin.targets.core.core_file import Core
 from dbgplugin.targets.core.elf_core import ElfCore
 from dbgplugin.targets.core.macho_core import MachOCore
 from dbgplugin.targets.core.notes import NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, NT_SIGINFO, SLIM_NOTE
 from dbgplugin.targets.core.slim_core import SlimCore
 from dbgplugin.targets.core.slim_note import SlimNote
-from dbgplugin.walk.session import Session
 
 _NT_ARM_TLS, _NT_ARM_PAC_MASK, _NT_GDB_TDESC = 0x401, 0x406, 0xFF000000
 # Not the vector registers: they hold whatever was last copied.

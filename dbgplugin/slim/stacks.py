@@ -8,7 +8,7 @@ from itertools import zip_longest
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.walk import Stack
-from dbgplugin.walk.session import Session
+from dbgplugin.survey.session import Session
 
 MAX_UNWALKED_STACK = 8 << 20
 _RED_ZONE = 288  # the largest of any ABI

@@ -6,8 +6,9 @@ from collections import Counter
 from itertools import groupby
 from typing import NamedTuple
 
-from dbgplugin.diagnose.frames import is_java, stable_name
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.names import stable_name
+from dbgplugin.model.owners import is_java
 from dbgplugin.model.report import Frame, Report
 
 MAX_CENSUS_DEPTH = 400

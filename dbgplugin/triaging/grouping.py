@@ -15,7 +15,7 @@ from dbgplugin.triaging.census import Census
 from dbgplugin.triaging.inputs import Inputs
 from dbgplugin.triaging.processes import Identity, cores_of_logs
 from dbgplugin.triaging.reading import report_at
-from dbgplugin.triaging.signature import Diagnosis, Location, Place, diagnose
+from dbgplugin.triaging.signature import Diagnosis, FaultOffsets, Location, diagnose
 
 
 class Examined(NamedTuple):
@@ -64,7 +64,7 @@ class _Members:
     best: Examined
     paths: list[str]
     jdks: set[str | None]
-    places: set[Place | None]
+    places: set[FaultOffsets | None]
     census: Census
 
     def absorb(self, other: _Members) -> None:
@@ -119,7 +119,7 @@ class Groups:
 
     def _join_those_without_symbols(self) -> None:
         """A library may have been at hand for some cores of a crash, and deleted for others."""
-        homes: dict[Place, _Members] = {}
+        homes: dict[FaultOffsets, _Members] = {}
         for signature in sorted(self._members, key=self._best_known_first):
             members = self._members[signature]
             places = sorted(filter(None, members.places))

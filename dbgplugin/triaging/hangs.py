@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from dbgplugin.diagnose.frames import is_application_java, is_java, is_library, stable_name
 from dbgplugin.diagnose.hangs import affected, chain
 from dbgplugin.diagnose.wait_graph import WaitGraph
+from dbgplugin.model.names import stable_name
+from dbgplugin.model.owners import is_application_java, is_java, is_library
 from dbgplugin.model.report import Finding, Frame, Report, Thread
 from dbgplugin.model.waits import FindingKind
 

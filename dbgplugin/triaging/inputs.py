@@ -8,14 +8,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from dbgplugin.crashlog.files import logs_at
-from dbgplugin.crashlog.log import CrashLog
 from dbgplugin.formats.compression import compression_of
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.report import Failure
 from dbgplugin.process.locate import open_if_present
-from dbgplugin.records.saved import is_report, looks_like_report
+from dbgplugin.readers.crashlog.files import logs_at
+from dbgplugin.readers.crashlog.log import CrashLog
+from dbgplugin.readers.saved.report import is_report, looks_like_report
 from dbgplugin.targets.core.bundles import STANDARD_INPUT, head_of
 from dbgplugin.targets.core.lookalikes import HEAD_SIZE, is_archive, is_core, is_text
 from dbgplugin.triaging.reading import chosen_log

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from dbgplugin.crashlog.log import MAX_TID
-from dbgplugin.crashlog.report import SOURCE
 from dbgplugin.model.report import Report
+from dbgplugin.readers.crashlog.log import MAX_TID
+from dbgplugin.readers.crashlog.report import SOURCE
 
 _FRAMES_CONSIDERED = 200
 

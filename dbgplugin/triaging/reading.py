@@ -18,7 +18,7 @@ from dbgplugin.targets.core.bundles import Bundle, head_of, open_bundle
 from dbgplugin.targets.core.lookalikes import identify, is_text
 
 if TYPE_CHECKING:
-    from dbgplugin.crashlog.files import LogFile
+    from dbgplugin.readers.crashlog.files import LogFile
     from dbgplugin.targets.core.core_file import Core
 
 MAX_NEIGHBOURS = 10_000  # files beside a cut core that are searched for its log
@@ -53,8 +53,8 @@ def core_report(path: str, search: FileSearch, options: WalkOptions, progress: b
 
 
 def _of_core(bundle: Bundle, options: WalkOptions, progress: bool, environment: bool = False) -> Report:
+    from dbgplugin.survey.session import core_session
     from dbgplugin.targets.core.opening import core_in
-    from dbgplugin.walk.session import core_session
 
     with core_in(bundle, progress) as core:
         return completion(bundle, core, options, environment)(diagnosed_report(core_session(core).walk(options)))
@@ -69,7 +69,7 @@ def completion(
     logs = _logs_in(_beside(bundle.core) if bundle.is_one_file else bundle.texts) if is_wanted else []
     if not logs:
         return lambda report: replace(report, warnings=tuple(map(bundle.shown, report.warnings)))
-    from dbgplugin.crashlog.merging import is_of_process, merged
+    from dbgplugin.readers.crashlog.merging import is_of_process, merged
 
     own = next((found for found in logs if is_of_process(found.log, core)), None)
     logged = own and _log_report(own, core.search, environment)
@@ -95,14 +95,14 @@ def _beside(path: str) -> Iterator[str]:
 
 
 def _logs_in(paths: Iterator[str] | list[str]) -> list[LogFile]:
-    from dbgplugin.crashlog.files import logs_among
+    from dbgplugin.readers.crashlog.files import logs_among
 
     return logs_among(sorted(paths))
 
 
 def _of_text(bundle: Bundle, number: int | None, environment: bool) -> Report:
-    from dbgplugin.crashlog.files import logs_at
-    from dbgplugin.records.saved import is_report, read_report
+    from dbgplugin.readers.crashlog.files import logs_at
+    from dbgplugin.readers.saved.report import is_report, read_report
 
     reports = list(filter(is_report, bundle.texts))
     texts = [path for path in bundle.texts if path not in reports]
@@ -124,8 +124,8 @@ def _of_text(bundle: Bundle, number: int | None, environment: bool) -> Report:
 
 
 def _log_report(found: LogFile, search: FileSearch, environment: bool) -> Report:
-    from dbgplugin.crashlog.options import with_environment
-    from dbgplugin.crashlog.report import log_report
+    from dbgplugin.readers.crashlog.options import with_environment
+    from dbgplugin.readers.crashlog.report import log_report
 
     report = log_report(found.log, search)
     report = replace(report, warnings=(*filter(None, [found.problem]), *report.warnings))
@@ -133,7 +133,7 @@ def _log_report(found: LogFile, search: FileSearch, environment: bool) -> Report
 
 
 def _no_crash(bundle: Bundle) -> InputError:
-    from dbgplugin.records.saved import looks_like_report, read_report
+    from dbgplugin.readers.saved.report import looks_like_report, read_report
 
     if bundle.others or bundle.is_one_file:
         path = bundle.core

@@ -8,8 +8,10 @@ from itertools import groupby, takewhile
 from typing import Final, NamedTuple
 
 from dbgplugin.diagnose import aborts, jvm_deaths
-from dbgplugin.diagnose.case import Case, base_name
-from dbgplugin.diagnose.frames import (
+from dbgplugin.diagnose.case import Case
+from dbgplugin.model.frames import Kind
+from dbgplugin.model.names import base_name, stable_name
+from dbgplugin.model.owners import (
     JNI_FUNCTION,
     is_application_java,
     is_java,
@@ -18,9 +20,7 @@ from dbgplugin.diagnose.frames import (
     is_library,
     is_machinery,
     is_system,
-    stable_name,
 )
-from dbgplugin.model.frames import Kind
 from dbgplugin.model.report import Crash, Finding, Frame, Report
 from dbgplugin.model.unsafe import is_unsafe_access
 from dbgplugin.triaging.hangs import hang_in
@@ -47,7 +47,7 @@ class Location:
     TITLES: Final = {UNSAFE: "Unsafe", JNI_LIBRARY: "JNI library", JVM: "JVM", JIT_CODE: "JIT code", None: "-"}
 
 
-class Place(NamedTuple):
+class FaultOffsets(NamedTuple):
     """Of a fault in a library: the same with and without its symbols."""
 
     signal: str
@@ -60,7 +60,7 @@ class Diagnosis(NamedTuple):
     location: str | None
     evidence: str
     stack: tuple[Frame, ...] = ()
-    place: Place | None = None
+    place: FaultOffsets | None = None
     has_gap: bool = False  # among the frames that make the signature, as in a crash log without its library
     general: str | None = None  # the signature of a report that lacks the crash's own message
     finding: Finding | None = None
@@ -191,7 +191,7 @@ def _calls(frames: Sequence[Frame]) -> str:
     return " < ".join(top)
 
 
-def _place(signal: str, frames: Sequence[Frame]) -> Place | None:
+def _place(signal: str, frames: Sequence[Frame]) -> FaultOffsets | None:
     offsets = tuple(frame.module_offset or 0 for frame in takewhile(is_library, frames[:_SIGNATURE_FRAMES]))
     caller = next((stable_name(frame) for frame in frames if is_java(frame)), "")
-    return Place(signal, caller, offsets) if offsets else None
+    return FaultOffsets(signal, caller, offsets) if offsets else None

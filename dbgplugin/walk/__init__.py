@@ -1,1 +1,1 @@
-"""The one walker that every front end shares."""
+"""The one loop that walks a stack: step, check, and recover from the anchor."""

@@ -9,67 +9,67 @@ from dbgplugin.model.errors import CorruptError, TargetError, UnwindError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.stops import Stop, StopReason
+from dbgplugin.walk.code_points import CodePoints
 from dbgplugin.walk.frozen import frozen_frames
-from dbgplugin.walk.places import Places
-from dbgplugin.walk.trail import DepthError, Trail
+from dbgplugin.walk.state import DepthError, WalkState
 
 _MOVING = Stop(StopReason.FRAMES_IN_MOTION, "the JVM is moving a virtual thread's frames between stack and heap")
 
 
-def entry_frame(jvm: Jvm, entry_field: int, trail: Trail) -> Registers:
+def entry_frame(jvm: Jvm, entry_field: int, state: WalkState) -> Registers:
     """The carrier's frame above which the continuation runs. `entry_field` is where the thread points to it."""
-    continuation = _continuation(jvm, trail)
-    if not continuation or trail.thread is None:
+    continuation = _continuation(jvm, state)
+    if not continuation or state.thread is None:
         raise CorruptError("a frame returns into a continuation, but its thread runs none")
-    entry = jvm.memory.word(trail.thread.address + entry_field)
-    for _ in range(min(trail.continuations_passed, continuations.MAX_NESTING)):
+    entry = jvm.memory.word(state.thread.address + entry_field)
+    for _ in range(min(state.continuations_passed, continuations.MAX_NESTING)):
         entry = jvm.memory.word(entry)  # an entry starts with its parent
     blob = continuations.entry_blob(jvm, continuation)
     return Registers(blob.code_start, entry, None, Via.CONTINUATION)
 
 
-def entry_frame_while_thawing(jvm: Jvm, blob: Blob, trail: Trail) -> Registers | None:
+def entry_frame_while_thawing(jvm: Jvm, blob: Blob, state: WalkState) -> Registers | None:
     """The stubs that thaw frames have no caller until they have done so. None for any other code."""
     entry_field = continuations.entry_field_in(jvm, blob)
     if entry_field is None:
         return None
-    if len(trail.frames) > 1:  # the JVM's C++ code, above the stub, may have taken some out of their chunk
-        trail.gap(_MOVING)
-    return entry_frame(jvm, entry_field, trail)
+    if len(state.frames) > 1:  # the JVM's C++ code, above the stub, may have taken some out of their chunk
+        state.gap(_MOVING)
+    return entry_frame(jvm, entry_field, state)
 
 
-def check_yield(places: Places, site: Site, caller: Registers, trail: Trail) -> None:
+def check_yield(points: CodePoints, site: Site, caller: Registers, state: WalkState) -> None:
     """After the freeze, only a register tells whether the frames have left the stack or the thread was pinned."""
-    if _is_yield(site) and (place := places.at(caller.pc)):
-        is_yield0 = any(site.method == "yield0" for site in place.sites)
-        if places.jvm.interpreter.contains(caller.pc):
-            is_yield0 = places.jvm.methods.at(places.jvm.frames.interpreted(caller)[0]).name == "yield0"
+    if _is_yield(site) and (point := points.at(caller.pc)):
+        is_yield0 = any(site.method == "yield0" for site in point.sites)
+        if points.jvm.interpreter.contains(caller.pc):
+            is_yield0 = points.jvm.methods.at(points.jvm.frames.interpreted(caller)[0]).name == "yield0"
         if not is_yield0:
-            trail.gap(_MOVING)
+            state.gap(_MOVING)
 
 
-def add_frozen_frames(places: Places, trail: Trail) -> None:
+def add_frozen_frames(points: CodePoints, state: WalkState) -> None:
     """Those of the continuation whose entry the walk has come to."""
-    top = next((frame for frame in trail.frames if frame.is_java), None)
-    is_freezing = top is not None and _is_yield(top.site) and top is not trail.frames[0]
+    top = next((frame for frame in state.frames if frame.is_java), None)
+    is_freezing = top is not None and _is_yield(top.site) and top is not state.frames[0]
     # A thread that waits for a collection has not begun to copy.
-    if is_freezing and trail.thread and trail.thread.vm_state != "blocked":
-        trail.gap(_MOVING)
+    if is_freezing and state.thread and state.thread.vm_state != "blocked":
+        state.gap(_MOVING)
         return
     try:
-        if continuation := _continuation(places.jvm, trail):
-            trail.extend(frozen_frames(places, continuation))
+        if continuation := _continuation(points.jvm, state):
+            state.extend(frozen_frames(points, continuation))
     except DepthError:
         raise
     except TargetError as error:
-        trail.gap(error.as_stop())
+        state.gap(error.as_stop())
 
 
 def _is_yield(site: Site) -> bool:
     return site.kind == Kind.JNI and (site.class_name, site.method) == (continuations.CONTINUATION, "doYield")
 
 
-def _continuation(jvm: Jvm, trail: Trail) -> int:
-    if trail.thread is None or not trail.thread.thread_object:
+def _continuation(jvm: Jvm, state: WalkState) -> int:
+    if state.thread is None or not state.thread.thread_object:
         raise UnwindError("a continuation runs on a thread that the JVM does not list")
-    return continuations.mounted_continuation(jvm, trail.thread.thread_object, trail.continuations_passed)
+    return continuations.mounted_continuation(jvm, state.thread.thread_object, state.continuations_passed)

@@ -9,43 +9,43 @@ from dbgplugin.hotspot.frames.rules import FrameRules
 from dbgplugin.hotspot.threads.continuations import Chunk, chunks
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.frames import StackFrame
-from dbgplugin.walk.places import Places, Role
+from dbgplugin.walk.code_points import CodePoints, Role
 
 LINK_WORDS = 2
 
 
-def frozen_frames(places: Places, continuation: int) -> Iterator[StackFrame]:
+def frozen_frames(points: CodePoints, continuation: int) -> Iterator[StackFrame]:
     """Innermost first."""
-    for chunk in chunks(places.jvm, continuation):
-        yield from frames_in(places, places.jvm.frames, chunk)
+    for chunk in chunks(points.jvm, continuation):
+        yield from frames_in(points, points.jvm.frames, chunk)
 
 
-def frames_in(places: Places, rules: FrameRules, chunk: Chunk) -> Iterator[StackFrame]:
-    jvm = places.jvm
+def frames_in(points: CodePoints, rules: FrameRules, chunk: Chunk) -> Iterator[StackFrame]:
+    jvm = points.jvm
     is_interpreted = jvm.interpreter.contains
     link_end, sp = chunk.sp, None
     while link_end < chunk.end - LINK_WORDS * rules.word_size:
         registers = rules.frozen(link_end, sp, is_interpreted)
-        place = places.at(registers.pc)
-        if place is None:
+        point = points.at(registers.pc)
+        if point is None:
             raise CorruptError(f"a frozen frame's pc {registers.pc:#x} is not in the code cache")
         before = link_end
         if is_interpreted(registers.pc):
             method, bcp, _ = rules.interpreted(registers)
-            yield StackFrame(places.interpreted_site(place, method, bcp), registers)
+            yield StackFrame(points.interpreted_site(point, method, bcp), registers)
             end, link_end, sp = rules.frozen_interpreted(registers.fp or 0)
             if end >= chunk.end:
                 return
         else:
-            sites = place.sites
-            if place.role is Role.DEOPTIMIZED:
-                sites = places.deoptimized_sites(place, registers.sp)
-            elif place.role is Role.STUB:  # a thread that was unmounted while it waited for a monitor
-                sites = (stub_site(jvm, place.blob, registers.pc, registers.lookup_pc),)
+            sites = point.sites
+            if point.role is Role.DEOPTIMIZED:
+                sites = points.deoptimized_sites(point, registers.sp)
+            elif point.role is Role.STUB:  # a thread that was unmounted while it waited for a monitor
+                sites = (stub_site(jvm, point.blob, registers.pc, registers.lookup_pc),)
             elif not sites:
                 raise CorruptError(f"a frozen frame's pc {registers.pc:#x} is not a call")
             for site in sites:
                 yield StackFrame(site, registers)
-            link_end, sp = registers.sp + place.blob.frame_size_at(rules.memory, registers.sp), None
+            link_end, sp = registers.sp + point.blob.frame_size_at(rules.memory, registers.sp), None
         if link_end <= before:
             raise CorruptError(f"the frozen frames at {before:#x} do not rise")

@@ -18,7 +18,7 @@ from dbgplugin.model.frames import Site
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.native.analysis.instruction import TEMP, Decoder, Flow, Instruction
 from dbgplugin.native.analysis.paths import Explorer, Path, PathMemory, Source, follows_call
-from dbgplugin.walk.places import JAVA_RETURNS, Places, Role
+from dbgplugin.walk.code_points import JAVA_RETURNS, CodePoints, Role
 
 _NEAR_CALL_BYTES = 512
 _MAY_BE_HANDLER = (Role.IN_COMPILED, Role.IN_INTERPRETER)
@@ -37,9 +37,11 @@ Answer = Union[Registers, Interpreted]
 class Lookahead:
     """One search, from one frame's registers."""
 
-    def __init__(self, places: Places, decoder: Decoder, registers: Registers, blob: Blob, thread: int | None) -> None:
-        self._places = places
-        self._jvm = jvm = places.jvm
+    def __init__(
+        self, points: CodePoints, decoder: Decoder, registers: Registers, blob: Blob, thread: int | None
+    ) -> None:
+        self._points = points
+        self._jvm = jvm = points.jvm
         self._rules = jvm.frames
         self._decoder = decoder
         self._registers = registers
@@ -144,20 +146,20 @@ class Lookahead:
 
     def _arrive(self, path: Path, target: int, is_return: bool) -> Answer | None:
         """Control leaves for a known address."""
-        place = self._places.at(target)
+        point = self._points.at(target)
         returned = path.resumed_at(target, path.sp, Via.CODE_ANALYSIS)
-        if place is None:
+        if point is None:
             return self._checked(returned) if is_return else self._tail_call(path, target)
-        if not is_return and self._is_method_entry(target, place.blob):
-            return self._migrating(place.blob, self._tail_call(path, target))
-        if place.role in JAVA_RETURNS:
+        if not is_return and self._is_method_entry(target, point.blob):
+            return self._migrating(point.blob, self._tail_call(path, target))
+        if point.role in JAVA_RETURNS:
             return self._checked(returned)
-        if self._codelet and place.role is Role.IN_INTERPRETER:
+        if self._codelet and point.role is Role.IN_INTERPRETER:
             self._explorer.follow(path, target)
-        elif is_return and not (self._codelet and place.role in _MAY_BE_HANDLER):
+        elif is_return and not (self._codelet and point.role in _MAY_BE_HANDLER):
             # A runtime stub may return to an exception handler in place of its caller.
-            return returned if place.role in _MAY_BE_HANDLER else self._checked(returned)
-        elif place.role in _MAY_BE_HANDLER:
+            return returned if point.role in _MAY_BE_HANDLER else self._checked(returned)
+        elif point.role in _MAY_BE_HANDLER:
             return self._thrown(path) or returned
         else:
             self._explorer.follow(path, target)
@@ -185,8 +187,8 @@ class Lookahead:
         caller = path.tail_called(Via.CODE_ANALYSIS)
         if caller and entry is not None and self._jvm.interpreter.contains(entry):
             caller = path.resumed_at(caller.pc, path.values.get(self._rules.sender_sp_register), caller.via)
-        place = self._places.at(caller.pc) if caller else None
-        if self._codelet and place and place.role is Role.IN_INTERPRETER:
+        point = self._points.at(caller.pc) if caller else None
+        if self._codelet and point and point.role is Role.IN_INTERPRETER:
             return self._interpreted(path, path.fp)
         if caller and entry is None and not self._jvm.interpreter.contains(caller.pc) and self._is_linked(path, caller):
             return None
@@ -210,13 +212,13 @@ class Lookahead:
         """The path stands at an exception handler, in the frame whose call threw."""
         pc = path.values.get(self._rules.exception_pc_register)
         caller = path.resumed_at(pc, path.sp, Via.CODE_ANALYSIS)
-        place = self._places.at(caller.pc) if caller else None
-        if caller is None or place is None:
+        point = self._points.at(caller.pc) if caller else None
+        if caller is None or point is None:
             return None
-        if place.role is Role.DEOPTIMIZED and not attempt(lambda: self._places.deoptimized_sites(place, caller.sp)):
+        if point.role is Role.DEOPTIMIZED and not attempt(lambda: self._points.deoptimized_sites(point, caller.sp)):
             return None  # C1's stubs leave in that register whatever the JVM's own code last put there
-        if place.role is not Role.IN_INTERPRETER:
-            return caller if place.role in JAVA_RETURNS else None
+        if point.role is not Role.IN_INTERPRETER:
+            return caller if point.role in JAVA_RETURNS else None
         if self._codelet:
             return self._interpreted(path, path.fp)
         return path.resumed_at(pc, path.sp, Via.JAVA_FRAME)
@@ -246,11 +248,11 @@ class Lookahead:
     def _checked(self, caller: Registers | None) -> Registers | None:
         if caller is None:
             return None
-        place = self._places.at(caller.pc)
-        if place and place.role in (Role.INTERPRETED, Role.CALL_STUB) and caller.sp < self._registers.sp:
+        point = self._points.at(caller.pc)
+        if point and point.role in (Role.INTERPRETED, Role.CALL_STUB) and caller.sp < self._registers.sp:
             # An adapter is still making room for arguments; these callers are found by fp alone.
             return Registers(caller.pc, self._registers.sp, caller.fp, caller.via, caller.others)
-        if place and place.role in JAVA_RETURNS:
+        if point and point.role in JAVA_RETURNS:
             return caller
         return caller if follows_call(self._decoder, self._jvm.memory, caller.code_pointer) else None
 

@@ -11,7 +11,7 @@ from dbgplugin.native.analysis.decoders import decoder_for
 from dbgplugin.native.unwind import frame_pointer, signal_frames, thread_start
 from dbgplugin.native.unwind.native import NativeUnwinder
 from dbgplugin.process.process import Process
-from dbgplugin.walk.trail import Trail
+from dbgplugin.walk.state import WalkState
 
 _C_MAIN_STARTER = "__libc_start_main"
 
@@ -26,35 +26,35 @@ class NativeStep:
     def __init__(self, process: Process) -> None:
         self._process = process
         if process.arch.os == "darwin":
-            from dbgplugin.walk.darwin_unwinder import DarwinUnwinder
+            from dbgplugin.native.unwind.darwin import DarwinUnwinder
 
             self.unwinder: NativeUnwinder = DarwinUnwinder(process)
         else:
             self.unwinder = NativeUnwinder(process)
 
-    def step(self, registers: Registers, trail: Trail) -> Registers | None:
+    def step(self, registers: Registers, state: WalkState) -> Registers | None:
         """None at the thread's first frame."""
         # A signal trampoline may be the first byte of its mapping, or in one that a debugger's stub does not list.
         is_code = self.is_code(registers.lookup_pc) or self.is_code(registers.pc)
         if not is_code and not signal_frames.layout_at(self._process.memory, registers):
             if not registers.interrupted:
                 raise UnknownCodeError(f"the return address {registers.pc:#x} is not in any code")
-            trail.add((Site(Kind.NATIVE, registers.pc),), registers)
+            state.add((Site(Kind.NATIVE, registers.pc),), registers)
             return self._after_bad_call(registers)
         site = self.unwinder.site(registers)
-        trail.add((site,), registers)
+        state.add((site,), registers)
         if site.symbol == _C_MAIN_STARTER and self._ends_the_back_chain(registers):
             return None
-        if trail.mode == "fp" and site.kind != Kind.SIGNAL:
-            return self._by_frame_pointer_alone(registers, trail)
+        if state.mode == "fp" and site.kind != Kind.SIGNAL:
+            return self._by_frame_pointer_alone(registers, state)
         try:
             return self.unwinder.step(registers)
         except UnwindError as error:
             if thread_start.is_newborn(self._process, registers):
                 return None
-            if trail.mode == "dwarf":
+            if state.mode == "dwarf":
                 raise
-            return self._by_instructions(registers) or self._guess(registers, trail, error)
+            return self._by_instructions(registers) or self._guess(registers, state, error)
 
     def is_code(self, address: int) -> bool:
         mapping = self._process.mapping_at(address)
@@ -98,16 +98,16 @@ class NativeStep:
             return None  # the code of a JVM that cannot be read: it sets its own return address, which has no end
         return caller or thread_start.step(process, registers, analysis.follows_call)
 
-    def _guess(self, registers: Registers, trail: Trail, no_rule: UnwindError) -> Registers:
+    def _guess(self, registers: Registers, state: WalkState, no_rule: UnwindError) -> Registers:
         try:
             caller = frame_pointer.step(self._process, registers)
         except TargetError:
             raise no_rule from None
         if caller.via in Via.GUESSES:
-            trail.stopped(Stop(StopReason.UNVERIFIED_GUESS, f"{no_rule.cause}, so frames may be missing below it"))
+            state.stopped(Stop(StopReason.UNVERIFIED_GUESS, f"{no_rule.cause}, so frames may be missing below it"))
         return caller
 
-    def _by_frame_pointer_alone(self, registers: Registers, trail: Trail) -> Registers | None:
+    def _by_frame_pointer_alone(self, registers: Registers, state: WalkState) -> Registers | None:
         """The tables only judge the result, so that a skipped frame never passes as a complete stack."""
         try:
             truth = self.unwinder.step(registers)
@@ -117,5 +117,5 @@ class NativeStep:
             truth = None
         caller = frame_pointer.step(self._process, registers)
         if truth is None or truth.pc != caller.pc:
-            trail.stopped(Stop(StopReason.UNVERIFIED_GUESS, f"the code at {registers.pc:#x} keeps no frame pointer"))
+            state.stopped(Stop(StopReason.UNVERIFIED_GUESS, f"the code at {registers.pc:#x} keeps no frame pointer"))
         return caller

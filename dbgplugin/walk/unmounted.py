@@ -15,9 +15,9 @@ from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.model.walk import Stack
+from dbgplugin.walk.code_points import CodePoints
 from dbgplugin.walk.frozen import LINK_WORDS, frames_in
-from dbgplugin.walk.places import Places
-from dbgplugin.walk.trail import Trail
+from dbgplugin.walk.state import WalkState
 
 _SHAPES_PER_SIZE = 16
 _LARGEST_SHARED_CHUNK = 1 << 20
@@ -43,9 +43,9 @@ class _NotingMemory(Memory):
 class UnmountedWalker:
     """Lives for one report. Chunks that are alike share one set of frames, unless locks or locals may differ."""
 
-    def __init__(self, places: Places, options: WalkOptions) -> None:
-        self._places = places
-        self._jvm = places.jvm
+    def __init__(self, points: CodePoints, options: WalkOptions) -> None:
+        self._points = points
+        self._jvm = points.jvm
         self._options = options
         self._noting = _NotingMemory(self._jvm.memory)
         self._rules: FrameRules = self._jvm.frames.reading(self._noting)
@@ -53,16 +53,16 @@ class UnmountedWalker:
 
     def stack(self, thread: VirtualThread) -> Stack:
         stack = Stack(None, thread.name, state=thread.state, details=thread.details)
-        trail = Trail(stack, None, self._options)
+        state = WalkState(stack, None, self._options)
         try:
             for chunk in chunks(self._jvm, thread.continuation):
                 if alike := self._alike(chunk):
                     stack.frames += alike
-                    trail.check_depth()
+                    state.check_depth()
                 else:
-                    trail.extend(self._walk(chunk))
+                    state.extend(self._walk(chunk))
         except TargetError as error:
-            trail.stopped(error.as_stop())
+            state.stopped(error.as_stop())
         if stack.frames:  # what a thread waits for goes on its top frame
             stack.frames[0] = StackFrame(stack.frames[0].site, stack.frames[0].registers)
         return stack
@@ -86,7 +86,7 @@ class UnmountedWalker:
     def _walk(self, chunk: Chunk) -> Iterator[StackFrame]:
         self._noting.noted.clear()
         frames = []
-        for frame in frames_in(self._places, self._rules, chunk):
+        for frame in frames_in(self._points, self._rules, chunk):
             frames.append(frame)
             yield frame
         if not self._options.locals and chunk.end - chunk.sp <= _LARGEST_SHARED_CHUNK and self._can_share(frames):

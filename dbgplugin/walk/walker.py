@@ -11,10 +11,10 @@ from dbgplugin.model.frames import Site, StackFrame
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.stops import Stop, StopReason
 from dbgplugin.native.unwind.rules import Step
+from dbgplugin.walk.code_points import CodePoint, Role
 from dbgplugin.walk.java_step import JavaStep
 from dbgplugin.walk.native_step import NativeStep, UnknownCodeError
-from dbgplugin.walk.places import Place, Role
-from dbgplugin.walk.trail import DepthError, Trail
+from dbgplugin.walk.state import DepthError, WalkState
 
 MAX_STEPS_WITHOUT_RISING = 32
 MAX_RECOVERIES = 100_000
@@ -34,69 +34,69 @@ class Walker:
         self.java = JavaStep(jvm) if jvm else None
         self._tabled: dict[int, tuple[Site, Step]] = {}  # native return addresses that a table has a rule for
 
-    def walk(self, start: Registers | Stop, trail: Trail) -> None:
-        """`start` is the thread's registers, or why there are none. Whatever goes wrong ends up in the trail."""
-        if self.java and trail.thread:
+    def walk(self, start: Registers | Stop, state: WalkState) -> None:
+        """`start` is the thread's registers, or why there are none. Whatever goes wrong ends up in the state."""
+        if self.java and state.thread:
             try:
-                trail.anchor = self.java.thread_anchor(trail.thread.address)
+                state.anchor = self.java.thread_anchor(state.thread.address)
             except TargetError:
-                trail.anchor = None  # it is only needed if something else fails
-        registers = self._recover(start, trail) if isinstance(start, Stop) else start
+                state.anchor = None  # it is only needed if something else fails
+        registers = self._recover(start, state) if isinstance(start, Stop) else start
         for _ in range(MAX_RECOVERIES):
             if registers is None:
                 return
             try:
-                self._follow(registers, trail)
+                self._follow(registers, state)
                 return
             except DepthError as error:
-                trail.stopped(error.as_stop())
+                state.stopped(error.as_stop())
                 return
             except TargetError as error:
-                registers = self._recover(error.as_stop(), trail)
+                registers = self._recover(error.as_stop(), state)
 
-    def _recover(self, stop: Stop, trail: Trail) -> Registers | None:
+    def _recover(self, stop: Stop, state: WalkState) -> Registers | None:
         """After a gap, the anchor is the way back into the Java frames."""
-        anchor, trail.anchor = trail.anchor, None
+        anchor, state.anchor = state.anchor, None
         if anchor:
-            trail.gap(stop)
+            state.gap(stop)
         else:
-            trail.stopped(stop)
+            state.stopped(stop)
         return anchor
 
-    def _follow(self, registers: Registers, trail: Trail) -> None:
+    def _follow(self, registers: Registers, state: WalkState) -> None:
         java, flat_steps = self.java, 0
         while True:
-            place = java.places.at(registers.pc) if java else None
-            if java and place:
-                registers = self._at_anchor(place, registers, trail)
-                caller = java.step(place, registers, trail)
+            point = java.points.at(registers.pc) if java else None
+            if java and point:
+                registers = self._at_anchor(point, registers, state)
+                caller = java.step(point, registers, state)
             elif registers.via in _INTO_JAVA:
                 raise UnknownCodeError(f"a Java frame returns to {registers.pc:#x}, which is not in the JVM's code")
             else:
-                caller = self._native.step(registers, trail)
-                self._check_before_anchor(registers, caller, trail)
-                if caller and caller.via == Via.CFI and not registers.interrupted and trail.mode == "vmx":
-                    self._tabled[registers.pc] = trail.frames[-1].site, self._native.unwinder.step_for(registers)
+                caller = self._native.step(registers, state)
+                self._check_before_anchor(registers, caller, state)
+                if caller and caller.via == Via.CFI and not registers.interrupted and state.mode == "vmx":
+                    self._tabled[registers.pc] = state.frames[-1].site, self._native.unwinder.step_for(registers)
             if caller is None:
                 return
             if caller.sp <= registers.sp:
                 flat_steps += 1
-            self._check(registers, caller, trail, flat_steps)
+            self._check(registers, caller, state, flat_steps)
             if java and caller.via == Via.JAVA_FRAME:
-                registers = self._run_of_java_frames(java, caller, trail)
+                registers = self._run_of_java_frames(java, caller, state)
             else:
-                registers = self._run_of_native_frames(caller, trail)
+                registers = self._run_of_native_frames(caller, state)
 
-    # Nearly all frames are ordinary calls at places already met. These two loops take only those, and leave
+    # Nearly all frames are ordinary calls at addresses already met. These two loops take only those, and leave
     # anything else, errors included, to the ordinary step.
 
-    def _run_of_native_frames(self, registers: Registers, trail: Trail) -> Registers:
-        if registers.interrupted or registers.via in _INTO_JAVA or trail.mode != "vmx":
+    def _run_of_native_frames(self, registers: Registers, state: WalkState) -> Registers:
+        if registers.interrupted or registers.via in _INTO_JAVA or state.mode != "vmx":
             return registers
-        tabled, frames, misaligned = self._tabled, trail.frames, self._arch.word_size - 1
-        top = trail.anchor.sp if trail.anchor else 1 << 64
+        tabled, frames, misaligned = self._tabled, state.frames, self._arch.word_size - 1
+        top = state.anchor.sp if state.anchor else 1 << 64
         with suppress(TargetError):
-            while (known := tabled.get(registers.pc)) and len(frames) < trail.max_depth:
+            while (known := tabled.get(registers.pc)) and len(frames) < state.max_depth:
                 caller = known[1](registers)
                 if caller is None or not registers.sp < caller.sp <= top or caller.sp & misaligned:
                     break
@@ -104,53 +104,53 @@ class Walker:
                 registers = caller
         return registers
 
-    def _run_of_java_frames(self, java: JavaStep, registers: Registers, trail: Trail) -> Registers:
-        if trail.anchor is not None or trail.thread is None:
+    def _run_of_java_frames(self, java: JavaStep, registers: Registers, state: WalkState) -> Registers:
+        if state.anchor is not None or state.thread is None:
             return registers
-        known, frames, top = java.places.known, trail.frames, trail.thread.stack_high
+        known, frames, top = java.points.known, state.frames, state.thread.stack_high
         interpreted, fixed_frame_caller = java.jvm.frames.interpreted, java.jvm.frames.fixed_frame_caller
-        misaligned, max_depth = self._arch.word_size - 1, trail.max_depth
+        misaligned, max_depth = self._arch.word_size - 1, state.max_depth
         compiled_role, interpreted_role = Role.COMPILED, Role.INTERPRETED
         with suppress(TargetError):
-            while (place := known.get(registers.pc)) and len(frames) <= max_depth:
-                if place.role is interpreted_role:
+            while (point := known.get(registers.pc)) and len(frames) <= max_depth:
+                if point.role is interpreted_role:
                     method, bcp, caller = interpreted(registers)
-                    site = place.interpreted.get((method, bcp))
+                    site = point.interpreted.get((method, bcp))
                     if site is None or not registers.sp < caller.sp <= top or caller.sp & misaligned:
                         break
                     frames.append(StackFrame(site, registers))
-                elif place.role is compiled_role:
-                    caller = fixed_frame_caller(registers, place.blob.frame_size)
-                    if place.blob.size_slot or not registers.sp < caller.sp <= top:
+                elif point.role is compiled_role:
+                    caller = fixed_frame_caller(registers, point.blob.frame_size)
+                    if point.blob.size_slot or not registers.sp < caller.sp <= top:
                         break
-                    for site in place.sites:
+                    for site in point.sites:
                         frames.append(StackFrame(site, registers))
                 else:
                     break
                 registers = caller
-        trail.check_depth()
+        state.check_depth()
         return registers
 
-    def _at_anchor(self, place: Place, registers: Registers, trail: Trail) -> Registers:
+    def _at_anchor(self, point: CodePoint, registers: Registers, state: WalkState) -> Registers:
         """Where the anchor describes this very frame, it is trusted over the registers."""
-        anchor = trail.anchor
+        anchor = state.anchor
         if anchor is None:
             return registers
         # Generated code that has set the anchor but not yet called has no return address under it.
         if anchor.sp < registers.sp or (registers.interrupted and anchor.sp == registers.sp):
-            trail.anchor = None
-        if trail.anchor is None or registers.interrupted or not place.blob.code_start <= anchor.pc < place.blob.end:
+            state.anchor = None
+        if state.anchor is None or registers.interrupted or not point.blob.code_start <= anchor.pc < point.blob.end:
             return registers
-        trail.anchor = None
+        state.anchor = None
         if registers.via in _INTO_JAVA:
             return registers
-        is_interpreted = place.role in (Role.INTERPRETED, Role.IN_INTERPRETER)
+        is_interpreted = point.role in (Role.INTERPRETED, Role.IN_INTERPRETER)
         sp = registers.sp if is_interpreted else anchor.sp
         return Registers(registers.pc, sp, anchor.fp or registers.fp, Via.ANCHOR, registers.others)
 
-    def _check_before_anchor(self, registers: Registers, caller: Registers | None, trail: Trail) -> None:
+    def _check_before_anchor(self, registers: Registers, caller: Registers | None, state: WalkState) -> None:
         """Native frames must lead to the Java frame that the anchor names, not end before it or pass it."""
-        anchor, thread = trail.anchor, trail.thread
+        anchor, thread = state.anchor, state.thread
         if anchor is None or thread is None:
             return
         if caller is None:
@@ -158,7 +158,7 @@ class Walker:
         if thread.stack_low <= registers.sp <= anchor.sp < caller.sp and not caller.interrupted:
             raise StackPointerError("the native frames pass over the Java code that called them")
 
-    def _check(self, registers: Registers, caller: Registers, trail: Trail, flat_steps: int) -> None:
+    def _check(self, registers: Registers, caller: Registers, state: WalkState, flat_steps: int) -> None:
         if caller.sp % self._arch.word_size and not caller.interrupted:
             raise StackPointerError(f"the caller's stack pointer {caller.sp:#x} is not aligned")
         if flat_steps > MAX_STEPS_WITHOUT_RISING or (caller.sp, caller.pc) == (registers.sp, registers.pc):
@@ -169,6 +169,6 @@ class Walker:
         may_stay = may_stay or (caller.sp == registers.sp and caller.via == Via.CFI and self._arch.link is not None)
         if caller.sp <= registers.sp and not may_stay and caller.via not in (Via.DEOPTIMIZATION, Via.CONTINUATION):
             raise StackPointerError(f"the caller's stack pointer {caller.sp:#x} is not above {registers.sp:#x}")
-        thread = trail.thread
+        thread = state.thread
         if thread and caller.via in _INTO_JAVA and thread.stack_low <= registers.sp <= thread.stack_high < caller.sp:
             raise StackPointerError(f"the caller's stack pointer {caller.sp:#x} is outside the thread's stack")

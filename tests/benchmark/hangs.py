@@ -8,10 +8,10 @@ from unittest import mock
 
 from dbgplugin.diagnose.diagnosis import diagnose
 from dbgplugin.model.options import FileSearch, WalkOptions
-from dbgplugin.records.walked import report_of
+from dbgplugin.survey.report import report_of
+from dbgplugin.survey.session import core_session
+from dbgplugin.survey.waits import WaitFinder
 from dbgplugin.targets.core.opening import open_core
-from dbgplugin.walk.session import core_session
-from dbgplugin.walk.waits import WaitFinder
 from tests.support.hangs import HANGS, hung_core
 
 

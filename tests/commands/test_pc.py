@@ -6,8 +6,8 @@ import pytest
 
 from dbgplugin.commands.pc import describe
 from dbgplugin.model.options import WalkOptions
+from dbgplugin.survey.session import Session
 from dbgplugin.targets.core.opening import open_core
-from dbgplugin.walk.session import Session
 from tests.support.cli import jstack_walk
 from tests.support.cores import core
 from tests.support.oracles import hs_err_fault

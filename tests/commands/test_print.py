@@ -8,8 +8,8 @@ import pytest
 
 from dbgplugin.commands.print import describe
 from dbgplugin.model.options import FileSearch
+from dbgplugin.survey.session import core_session
 from dbgplugin.targets.core.opening import open_core
-from dbgplugin.walk.session import core_session
 from tests.support.cache import cached, digest
 from tests.support.cli import core_report, jstack_walk, thread_named
 from tests.support.cores import write_core

@@ -19,8 +19,8 @@ with (
 ):
     import itanium_demangler  # noqa: F401 - imported here to be instrumented
 
-    import dbgplugin.crashlog.files
-    import dbgplugin.crashlog.report  # noqa: F401 - likewise
+    import dbgplugin.readers.crashlog.files
+    import dbgplugin.readers.crashlog.report  # noqa: F401 - likewise
     from dbgplugin.arch import ARCHES
     from dbgplugin.formats.demangle import demangle
     from dbgplugin.formats.dwarf.lines import LineFinder

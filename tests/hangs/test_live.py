@@ -9,7 +9,7 @@ import pytest
 from dbgplugin import explain
 from dbgplugin.diagnose.diagnosis import diagnosed_report
 from dbgplugin.model.options import FileSearch, WalkOptions
-from dbgplugin.walk.live import LiveJvm
+from dbgplugin.survey.live import LiveJvm
 from tests.support.cli import jstack_walk, thread_named
 from tests.support.cores import GDB_BATCH, SMALL_RESERVATIONS, write_core
 from tests.support.hangs import HANGS, HEALTHY, SERIAL, assert_explains, explained, summaries

@@ -8,7 +8,7 @@ import pytest
 import dbgplugin
 from dbgplugin.model.report import Thread
 from dbgplugin.render.text.groups import names
-from dbgplugin.walk.choice import Choice
+from dbgplugin.survey.thread_filter import ThreadFilter
 from tests.support.cli import core_report, jstack_walk
 from tests.support.hangs import VIRTUAL_WAITS, hang, hung_core
 
@@ -68,7 +68,7 @@ def test_virtual_threads_are_chosen_too():
 )
 def test_an_exact_name_is_never_a_pattern(word, taken):
     labels = ["a*", "ab", "w1", "w[1]", "w[1]x"]
-    choice = Choice([word], labels)
+    choice = ThreadFilter([word], labels)
     assert [label for label in labels if choice.takes(None, [label])] == taken
 
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from dbgplugin.formats.smap import Place, SourceMap
+from dbgplugin.formats.smap import SourceMap, SourcePosition
 from tests.support.cache import cached, digest
 from tests.support.cli import jstack_walk, thread_named
 from tests.support.debuggers import in_gdb, report_in
@@ -29,10 +29,14 @@ def test_a_source_map_in_its_old_and_new_spellings_and_damaged():
         text = f"SMAP\nA.kt\nKotlin\n*S Kotlin\n*F\n+ 1 A.kt\np/AKt\n2 B.kt\n*L\n1#1,19:1\n4#2,3:20\n9,2:30,2\n*S KotlinDebug\n*F\n+ 1 A.kt\np/AKt\n*L\n{call}\n*E\n"  # noqa: E501
         lines = SourceMap(text)
         written = [lines.written_at(line) for line in (5, 22, 31, 32, 25)]
-        assert written == [Place("A.kt", 5, "p/AKt"), *(Place("B.kt", line, "") for line in (6, 9, 10)), None]
-        assert [lines.called_at(line) for line in (5, 22)] == [None, Place("A.kt", 7, "p/AKt")]
+        assert written == [
+            SourcePosition("A.kt", 5, "p/AKt"),
+            *(SourcePosition("B.kt", line, "") for line in (6, 9, 10)),
+            None,
+        ]
+        assert [lines.called_at(line) for line in (5, 22)] == [None, SourcePosition("A.kt", 7, "p/AKt")]
     for end in range(len(text)):
-        assert SourceMap(text[:end]).written_at(5) in (None, Place("A.kt", 5, "p/AKt"))
+        assert SourceMap(text[:end]).written_at(5) in (None, SourcePosition("A.kt", 5, "p/AKt"))
 
 
 def test_a_class_made_to_look_like_kotlins(tmp_path):

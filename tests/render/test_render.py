@@ -11,14 +11,14 @@ from dbgplugin.model import report as definition
 from dbgplugin.model.frames import Kind, Site, StackFrame, StackLock
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.report import Crash, JavaText, Jvm
+from dbgplugin.model.schema import columns
 from dbgplugin.model.stops import Stop, StopReason
 from dbgplugin.model.walk import Stack, ThreadDetails, Walk
-from dbgplugin.records.columns import columns
-from dbgplugin.records.walked import report_of
 from dbgplugin.render.escape import printable
 from dbgplugin.render.json import json_report
 from dbgplugin.render.text import report as text
 from dbgplugin.render.text.folding import fold
+from dbgplugin.survey.report import report_of
 from tests.support.cache import CHECKOUT
 
 pytestmark = pytest.mark.portable

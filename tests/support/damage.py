@@ -17,13 +17,13 @@ from dbgplugin.model.errors import InputError, ReadError
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.process.process import Process
-from dbgplugin.records.walked import report_of
 from dbgplugin.render.json import json_report
 from dbgplugin.render.text import jstack
 from dbgplugin.render.text import report as text
 from dbgplugin.render.text.style import Style
+from dbgplugin.survey.report import report_of
+from dbgplugin.survey.session import Session
 from dbgplugin.targets.core.elf_core import ElfCore
-from dbgplugin.walk.session import Session
 
 CPU_SECONDS = 20
 MEMORY = 2 << 30

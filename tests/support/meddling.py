@@ -15,12 +15,12 @@ import struct
 import sys
 
 from dbgplugin.frontends.shell import main
+from dbgplugin.survey.live import LiveJvm
 from dbgplugin.targets.live import access
 from dbgplugin.targets.live.pages import Pages
 from dbgplugin.targets.live.ptrace import Pause
 from dbgplugin.targets.live.running import RunningProcess
 from dbgplugin.targets.live.snapshot import Snapshot
-from dbgplugin.walk.live import LiveJvm
 
 # A function, and which of its calls has just returned.
 MOMENTS = {

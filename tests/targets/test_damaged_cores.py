@@ -11,8 +11,8 @@ from dbgplugin.formats.files import File
 from dbgplugin.model.errors import CutOffError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.process.process import Process
+from dbgplugin.survey.session import Session
 from dbgplugin.targets.core.elf_core import ElfCore
-from dbgplugin.walk.session import Session
 from tests.support.cache import CHECKOUT
 from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
 from tests.support.cores import core, kernel_writes_cores_here

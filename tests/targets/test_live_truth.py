@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from dbgplugin.model.options import FileSearch, WalkOptions
+from dbgplugin.survey import live
 from dbgplugin.targets.live import tasks
-from dbgplugin.walk import live
 from tests.support.cache import CHECKOUT
 from tests.support.cli import frame_names, jstack_walk, thread_named
 from tests.support.debuggers import in_gdb, report_in

@@ -4,8 +4,8 @@ import pytest
 
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.model.registers import Registers
+from dbgplugin.survey.session import Session
 from dbgplugin.walk.native_step import NativeStep
-from dbgplugin.walk.session import Session
 from tests.support.darwin.build import link
 from tests.support.darwin.jdks import TESTED, symbols
 from tests.support.darwin.targets import SLIDE, SnapshotTarget, loaded

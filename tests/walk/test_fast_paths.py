@@ -6,9 +6,9 @@ from unittest.mock import patch
 import pytest
 
 from dbgplugin.model.options import WalkOptions
-from dbgplugin.records.walked import report_of
+from dbgplugin.survey.report import report_of
+from dbgplugin.survey.session import Session
 from dbgplugin.targets.core.opening import open_core
-from dbgplugin.walk.session import Session
 from dbgplugin.walk.unmounted import UnmountedWalker
 from dbgplugin.walk.walker import Walker
 from tests.support.cores import core
@@ -25,8 +25,8 @@ def both_ways(session, **options):
 
     fast = walked()
     with (
-        patch.object(Walker, "_run_of_native_frames", lambda self, registers, trail: registers),
-        patch.object(Walker, "_run_of_java_frames", lambda self, java, registers, trail: registers),
+        patch.object(Walker, "_run_of_native_frames", lambda self, registers, state: registers),
+        patch.object(Walker, "_run_of_java_frames", lambda self, java, registers, state: registers),
         patch.object(UnmountedWalker, "_alike", lambda self, chunk: None),
     ):
         return fast, walked()

@@ -4,8 +4,8 @@ import pytest
 
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.options import WalkOptions
+from dbgplugin.survey.session import Session
 from dbgplugin.targets.core.opening import open_core
-from dbgplugin.walk.session import Session
 from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
 from tests.support.cores import core
 from tests.support.oracles import dumped_calls, walked_calls

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from dbgplugin.commands.java_frames import JavaView, Selection
     from dbgplugin.frontends.gdb.frames import JavaFrames
     from dbgplugin.frontends.gdb.signals import SignalFilter
-    from dbgplugin.walk.session import Session
+    from dbgplugin.survey.session import Session
 
 _VIRTUAL_FRAMES = (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME)
 

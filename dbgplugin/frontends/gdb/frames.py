@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from dbgplugin.process.module import Module
     from dbgplugin.process.process import Process
 
-Place = tuple[int, int]  # pc and sp
+FrameId = tuple[int, int]  # pc and sp
 _CALL_SEQUENCE = 1024  # bytes of code from setting the anchor to calling out
 _CLEAN_ENDS = (gdb.FRAME_UNWIND_NO_REASON, gdb.FRAME_UNWIND_OUTERMOST)
 
@@ -51,7 +51,7 @@ class _Walk:
         self.path_of = path_of
         self.stack = stack
         self.reached = 0  # gdb has met none of the frames from this one on
-        self.spans: dict[Place, _Span] = {}
+        self.spans: dict[FrameId, _Span] = {}
         frames, start = stack.frames, 0
         for end in range(1, len(frames) + 1):
             if end < len(frames) and (frames[end - 1].site.kind == Kind.INLINED or frames[end].via == Via.CONTINUATION):
@@ -106,7 +106,7 @@ class JavaFrames:
     def unwind(self, pending: gdb.PendingFrame) -> gdb.UnwindInfo | None:
         """gdb asks about frames from the innermost outwards, and starts again whenever the stack may have changed."""
         try:
-            pc, sp = _place(pending)
+            pc, sp = _frame_id(pending)
             level, thread = pending.level(), gdb.selected_thread()
             if level == 0 or level <= self._last_level or thread != self._thread:
                 self._walk = None
@@ -152,7 +152,7 @@ class JavaFrames:
         if java is None:
             return []
         with suppress(gdb.error):
-            if span := walk.spans.get(_place(last)):
+            if span := walk.spans.get(_frame_id(last)):
                 return _listed(decorator, walk, span.end, len(frames))
         after_gap = _Walked(decorator, walk, java, after_gap=True)
         return [after_gap, *_listed(decorator, walk, java + 1, len(frames))]
@@ -161,7 +161,7 @@ class JavaFrames:
         """`up`, `frame` and `finish` print without frame filters, so a Java frame that they reach is named here."""
         with suppress(gdb.error):  # no process, or a running one
             frame = gdb.selected_frame()
-            place = gdb.selected_thread(), _place(frame)
+            place = gdb.selected_thread(), _frame_id(frame)
             if place != self._announced and not gdb.solib_name(frame.pc()) and (found := self._ours(frame)):
                 walk, span = found
                 for ours in walk.stack.frames[span.start : span.end]:
@@ -179,7 +179,7 @@ class JavaFrames:
         with suppress(JstackWalkError, ModuleNotFoundError, gdb.error):
             if frame.type() == gdb.NORMAL_FRAME and frame.name() is None:
                 walk = self._current_walk()
-                if span := walk.span_at(*_place(frame)):
+                if span := walk.span_at(*_frame_id(frame)):
                     return walk, span
         return None
 
@@ -244,7 +244,7 @@ def _listed(base: FrameDecorator, walk: _Walk, start: int, end: int) -> list[_Wa
     return [_Walked(base, walk, at) for at in range(start, end)]
 
 
-def _place(frame: gdb.Frame | gdb.PendingFrame) -> Place:
+def _frame_id(frame: gdb.Frame | gdb.PendingFrame) -> FrameId:
     return int(frame.read_register("pc")), int(frame.read_register("sp"))
 
 
@@ -263,7 +263,7 @@ def _unwind_info(pending: gdb.PendingFrame, walk: _Walk, span: _Span) -> gdb.Unw
     if caller:
         saved = {number: caller.registers.value(arch, number) for number in arch.register_names}
     else:  # An unwinder cannot call a frame the last, but gdb stops at one that is its own caller.
-        saved = dict(zip((arch.pc, arch.sp), _place(pending)))
+        saved = dict(zip((arch.pc, arch.sp), _frame_id(pending)))
     if sets := arch.instruction_sets:  # gdb's own unwinders for ARM ask every frame for these
         resumed = (caller or frame).registers
         saved[sets.status] = sets.flag * resumed.mode

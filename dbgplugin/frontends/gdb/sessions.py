@@ -19,7 +19,7 @@ from dbgplugin.targets.gdb.target import GdbTarget, connection_type, output_of, 
 if TYPE_CHECKING:
     from dbgplugin.commands.attachment import Attachment
     from dbgplugin.commands.sources import Sources
-    from dbgplugin.walk.session import Session
+    from dbgplugin.survey.session import Session
 
 
 class GdbSessions:

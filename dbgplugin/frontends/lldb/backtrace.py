@@ -16,7 +16,7 @@ from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.walk import Stack, Walk
 from dbgplugin.render.text import backtrace
-from dbgplugin.walk.session import Session
+from dbgplugin.survey.session import Session
 
 MAX_FRAMES = 100_000  # of lldb's own, which may be lost and take every word for one
 MAX_LISTED = 1000  # frames that lldb has missed at one place

@@ -19,8 +19,8 @@ from dbgplugin.model.comparison import Backtrace
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
+from dbgplugin.survey.session import Session
 from dbgplugin.targets.lldb.target import target_of
-from dbgplugin.walk.session import Session
 
 if TYPE_CHECKING:
     from dbgplugin.commands.breaking import NativeBreaks

@@ -13,8 +13,8 @@ from dbgplugin.commands.sources import Sources
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
+from dbgplugin.survey.session import Session
 from dbgplugin.targets.lldb.target import LldbTarget, target_of
-from dbgplugin.walk.session import Session
 
 
 class LldbSessions:

@@ -11,9 +11,9 @@ from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
 
-from dbgplugin.commands.endings import Ended, ending_cleanly
 from dbgplugin.commands.output import UNUSABLE, Output, present
 from dbgplugin.commands.parser import BATCH_COMMANDS, DEBUGGERS, HelpRequested, file_search, shell_parser, walk_options
+from dbgplugin.commands.termination import Ended, ending_cleanly
 from dbgplugin.model.errors import InputError, JstackWalkError
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text.style import Style
@@ -76,16 +76,16 @@ def _print(output: Output) -> int:
 
 
 def _pid(arguments: Namespace, words: list[str]) -> int:
-    from dbgplugin.frontends.shell import errands
+    from dbgplugin.frontends.shell import jobs
 
-    errands.complete_options(arguments)
+    jobs.complete_options(arguments)
     walk_options(arguments)  # a mistake in them should not cost the process a pause
     if sys.platform == "linux" and not (arguments.debugger or arguments.compare):
         from dbgplugin.commands import live
 
         with live.reading(arguments) as jvm:
             return _print(live.examine(jvm, arguments, Style(sys.stdout.isatty())))
-    with errands.walk_process(arguments.pid, arguments.debugger, words, sys.stdout.isatty()) as output:
+    with jobs.walk_process(arguments.pid, arguments.debugger, words, sys.stdout.isatty()) as output:
         return _print(output)
 
 
@@ -106,10 +106,10 @@ def _about_installation(arguments: Namespace) -> list[str]:
 
 def _core(arguments: Namespace) -> Output:
     gc.disable()  # a walk makes many objects and no garbage, and the process is about to end
+    from dbgplugin.survey.session import core_session
     from dbgplugin.targets.core.bundles import open_bundle
     from dbgplugin.targets.core.opening import core_in
     from dbgplugin.triaging.reading import completion
-    from dbgplugin.walk.session import core_session
 
     options = None if arguments.query else walk_options(arguments)
     with open_bundle(arguments.core, file_search(arguments), True) as bundle, core_in(bundle, True) as core:
@@ -122,10 +122,10 @@ def _core(arguments: Namespace) -> Output:
         compared, complete = None, completion(bundle, core, options)
         if arguments.compare:
             from dbgplugin.commands import comparing
-            from dbgplugin.frontends.shell import errands
+            from dbgplugin.frontends.shell import jobs
 
             limits = comparing.frame_limits(walk)
-            debugger, backtraces = errands.core_backtraces(core, session.process, arguments.debugger, limits)
+            debugger, backtraces = jobs.core_backtraces(core, session.process, arguments.debugger, limits)
             compared = comparing.comparisons(session, walk, arguments.mode, debugger, backtraces)
     _never_free(session, walk)
     return present(walk, arguments, Style(sys.stdout.isatty()), compared, complete)

@@ -11,6 +11,7 @@ from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.entries import Member
 from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.memory import PAGE_SIZE
+from dbgplugin.model.owners import Owner, owner_of
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.target import SI_KERNEL, SI_USER, Signal
 from dbgplugin.process.process import Process
@@ -80,10 +81,10 @@ def _is_check(jvm: Jvm, signal: Signal, registers: Registers) -> bool:
 
 def _before_start(process: Process, signal: Signal, pc: int) -> Judgement:
     """The only generated code that faults this early is the stub that learns whether signals keep vector registers."""
-    if not any(module.name.startswith("libjvm.") for module in process.modules) or signal.name not in FAULTS:
+    if not any(owner_of(module.name) is Owner.JVM for module in process.modules) or signal.name not in FAULTS:
         return _CRASH
     if module := process.modules.at(pc):
-        return _UNSURE if module.name.startswith("libjvm.") else _CRASH
+        return _UNSURE if owner_of(module.name) is Owner.JVM else _CRASH
     return _CPU_PROBE if signal.name == "SIGSEGV" and signal.address == 0 and pc else _UNSURE
 
 

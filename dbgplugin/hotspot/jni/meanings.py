@@ -12,6 +12,7 @@ from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.values.contents import ValueReader
 from dbgplugin.model.errors import InputError, TargetError, attempt
 from dbgplugin.model.objects import Limits, Meaning, Member
+from dbgplugin.model.owners import is_jdk_class
 
 MAX_CLUES = 1000  # objects whose classes are tried for an instance field
 
@@ -148,7 +149,7 @@ class Meanings:
         threads = [self._thread] if self._thread else in_native
         clues = (klass for thread in threads for klass in self._classes_at_hand(thread))
         found = ids.fields_at(self._jvm, offset, islice(clues, MAX_CLUES))
-        return [member for member in found if not member.class_name.startswith(("java.", "jdk.", "sun."))] or found
+        return [member for member in found if not is_jdk_class(member.class_name)] or found
 
     def _classes_at_hand(self, thread: JavaThread) -> Iterator[int]:
         objects = self._objects

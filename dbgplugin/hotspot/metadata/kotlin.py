@@ -24,8 +24,8 @@ _NO_REAL_CODE = "kotlin/jvm/internal/FakeKt"
 
 
 class KotlinLines(NamedTuple):
-    own: smap.Place | None  # in the method itself
-    inlined: smap.Place | None
+    own: smap.SourcePosition | None  # in the method itself
+    inlined: smap.SourcePosition | None
     functions: list[str]  # innermost first
 
     @property

@@ -14,6 +14,7 @@ from dbgplugin.hotspot.threads.virtual_threads import VirtualThread, unmounted
 from dbgplugin.hotspot.values.monitors import WAITS, Monitors, identity
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.owners import is_jdk_class
 from dbgplugin.model.report import Wait
 from dbgplugin.model.waits import NoOwner, WaitKind
 
@@ -186,6 +187,6 @@ def _has(frames: Sequence[StackFrame], class_name: str, method: str | None = Non
         site = frame.site
         if site.class_name == class_name and method in (None, site.method):
             return True
-        if site.class_name and not site.class_name.startswith(("java.", "jdk.", "sun.")):
+        if site.class_name and not is_jdk_class(site.class_name):
             return False
     return False

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.owners import is_libc
 from dbgplugin.model.report import Evidence
 from dbgplugin.native.runtime.dying import MAX_TEXT, index_of
 from dbgplugin.process.process import Process
@@ -27,4 +28,4 @@ def abort_message(process: Process, frames: Sequence[StackFrame]) -> Evidence | 
 
 def _is_linked_in(caller: StackFrame) -> bool:
     """In a static program, all code shares the C library's module."""
-    return not (caller.site.module or "").startswith("libc") and not (caller.site.symbol or "").startswith("__")
+    return not is_libc(caller.site) and not (caller.site.symbol or "").startswith("__")

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from dbgplugin.formats.demangle import demangle
 from dbgplugin.model.errors import TargetError, attempt
-from dbgplugin.model.frames import Site, StackFrame, is_in_musl
+from dbgplugin.model.frames import Site, StackFrame
+from dbgplugin.model.owners import Owner, is_libc, is_musl, owner_of
 from dbgplugin.model.report import Wait
 from dbgplugin.model.waits import NoOwner, WaitKind
 from dbgplugin.native.runtime.system_calls import system_call_arguments
@@ -22,8 +23,6 @@ from dbgplugin.process.process import Process
 NATIVE_WAITS = "waits for native locks"
 
 _TOP_FRAMES = 5
-_C_LIBRARY = re.compile(r"lib(c|pthread)[-.]|ld-|ld64\.|\[vdso]")
-_LOADER = re.compile(r"ld-(linux|\d)|ld(64)?\.so")
 _PLUMBING = re.compile(r"futex|lll_|_L_|syscall_cancel|vsyscall|do_syscall|^__timedwait|^__cp_|^__syscall_cp")
 _MUTEX, _READ, _WRITE, _JOIN, _CONDITION, _UNNAMED = "mutex", "read", "write", "join", "condition", "unnamed"
 _ROLES = (
@@ -93,15 +92,15 @@ class NativeLocks:
             return NativeWait(Wait(kind, f"pthread_{kind}_t", evidence, no_owner=NoOwner.UNREADABLE))
 
     def _found(self, role: str, futex: _Futex, top: Sequence[Site]) -> NativeWait | None:
-        caller = next((site.module or "" for site in top if not _C_LIBRARY.match(site.module or "")), "")
-        if is_in_musl(top[0]):
+        caller = next((site.module or "" for site in top if not is_libc(site)), "")
+        if is_musl(top[0].module):
             return self._in_musl(role, futex)
         if role in (_READ, _WRITE):
             return self._rwlock(role, futex)
         if role != _JOIN and (mutex := self._mutex(futex, role == _MUTEX, caller)):
             return mutex
         # The launcher's first thread joins the JVM's main thread for as long as that runs.
-        return self._join(futex) if role in (_JOIN, _UNNAMED) and not caller.startswith("libjli.") else None
+        return self._join(futex) if role in (_JOIN, _UNNAMED) and owner_of(caller) is not Owner.LAUNCHER else None
 
     def _mutex(self, futex: _Futex, is_named: bool, caller: str) -> NativeWait | None:
         memory = self._memory
@@ -119,10 +118,10 @@ class NativeLocks:
                 return None
             owner = 0
         module = self._process.modules.at(futex.address)
-        if module and _LOADER.match(module.name):
+        if module and owner_of(module.name) is Owner.LOADER:
             wait_kind = WaitKind.LOADER_LOCK
         else:
-            wait_kind = WaitKind.JVM_LOCK if caller.startswith("libjvm.") else WaitKind.MUTEX
+            wait_kind = WaitKind.JVM_LOCK if owner_of(caller) is Owner.JVM else WaitKind.MUTEX
         absence = NoOwner.UNRECORDED if word else NoOwner.FREE
         return self._wait(wait_kind, "pthread_mutex_t", futex.address, futex, owner, absence)
 
@@ -180,7 +179,7 @@ class NativeLocks:
 
 def _role(top: Sequence[Site]) -> str | None:
     """By the innermost function of the C library that says what the futex is for."""
-    in_library = list(takewhile(lambda site: _C_LIBRARY.match(site.module or ""), top))
+    in_library = list(takewhile(is_libc, top))
     name = next((site.symbol for site in in_library if site.symbol and not _PLUMBING.search(site.symbol)), None)
     if name is None:
         return _UNNAMED if in_library else None

@@ -17,7 +17,7 @@ from dbgplugin.process.module import Module
 from dbgplugin.process.process import Process
 
 
-class Place:
+class NativePoint:
     """All that is the same for each frame at one pc. Naming may open debug files, so it waits until asked for."""
 
     __slots__ = ("kind", "module", "site", "step")
@@ -37,52 +37,52 @@ class NativeUnwinder:
     def __init__(self, process: Process) -> None:
         self._process = process
         self._modules = process.modules
-        self._places: dict[int, Place] = {}
+        self._points: dict[int, NativePoint] = {}
         self._tables: dict[Module, ModuleTables] = {}
 
     def site(self, registers: Registers) -> Site:
-        place = self._place(registers)
-        if place.site is None:
-            place.site = describe(place.kind, place.module, registers)
-        for text in place.module.warnings if place.module else ():  # they may date from an earlier stop
+        point = self._point(registers)
+        if point.site is None:
+            point.site = describe(point.kind, point.module, registers)
+        for text in point.module.warnings if point.module else ():  # they may date from an earlier stop
             self._process.warn(text)
-        return place.site
+        return point.site
 
     def step(self, registers: Registers) -> Registers | None:
         """The caller's registers, or None from a thread's first frame. An UnwindError means that there is no rule."""
-        return self._place(registers).step(registers)
+        return self._point(registers).step(registers)
 
     def step_for(self, registers: Registers) -> Step:
         """What `step` does at this pc, for a caller that meets the pc again and again."""
-        return self._place(registers).step
+        return self._point(registers).step
 
     def signal_at(self, registers: Registers) -> Signal | None:
         """The signal that a signal frame was made for, if the frame still shows it."""
         layout = signal_frames.layout_at(self._process.memory, registers) or self._process.arch.signal_frame
-        if layout is None or self._place(registers).kind != Kind.SIGNAL:
+        if layout is None or self._point(registers).kind != Kind.SIGNAL:
             return None
         return signal_frames.signal_at(self._process.memory, layout, registers.sp)
 
-    def _place(self, registers: Registers) -> Place:
+    def _point(self, registers: Registers) -> NativePoint:
         if self._process.modules is not self._modules:
             self._modules = self._process.modules
-            self._places.clear()
+            self._points.clear()
             self._tables = {module: self._tables[module] for module in self._modules if module in self._tables}
         key = ~registers.pc if registers.interrupted else registers.pc
-        place = self._places.get(key)
-        if place is None:
-            place = self._examine(registers)
-            if place.module:  # code elsewhere may be rewritten
-                self._places[key] = place
-        return place
+        point = self._points.get(key)
+        if point is None:
+            point = self._examine(registers)
+            if point.module:  # code elsewhere may be rewritten
+                self._points[key] = point
+        return point
 
-    def _examine(self, registers: Registers) -> Place:
+    def _examine(self, registers: Registers) -> NativePoint:
         memory = self._process.memory
         if layout := signal_frames.layout_at(memory, registers):
-            return Place(Kind.SIGNAL, self._modules.at(registers.pc), partial(signal_frames.step, memory, layout))
+            return NativePoint(Kind.SIGNAL, self._modules.at(registers.pc), partial(signal_frames.step, memory, layout))
         module = self._modules.at(registers.lookup_pc)
         if module is None:
-            return Place(Kind.NATIVE, None, _failing(UnwindError(f"{registers.pc:#x} is in no library")))
+            return NativePoint(Kind.NATIVE, None, _failing(UnwindError(f"{registers.pc:#x} is in no library")))
         if module not in self._tables:
             self._tables[module] = ModuleTables(module, memory, self.table_kinds)
         try:
@@ -90,8 +90,8 @@ class NativeUnwinder:
         except UnwindError as error:
             pc = registers.pc
             is_first = pc == module.entry if registers.interrupted else is_first_frame(self._process, pc)
-            return Place(Kind.NATIVE, module, (lambda registers: None) if is_first else _failing(error))
-        return Place(Kind.SIGNAL if rule.is_signal_frame else Kind.NATIVE, module, compile_step(rule, memory))
+            return NativePoint(Kind.NATIVE, module, (lambda registers: None) if is_first else _failing(error))
+        return NativePoint(Kind.SIGNAL if rule.is_signal_frame else Kind.NATIVE, module, compile_step(rule, memory))
 
 
 def _failing(error: UnwindError) -> Step:

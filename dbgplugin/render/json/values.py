@@ -6,7 +6,7 @@ import json
 import math
 from typing import Any
 
-from dbgplugin.records.columns import Shape, columns
+from dbgplugin.model.schema import Shape, columns
 
 
 def as_json(record: Any, without: str = "") -> dict[str, Any]:

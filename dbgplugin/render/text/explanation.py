@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from dbgplugin.diagnose.frames import is_application_java, is_java, is_runtime
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.owners import is_application_java, is_java, is_runtime
 from dbgplugin.model.report import Crash, Frame, PendingException, Report, Thread
 from dbgplugin.model.target import SI_KERNEL
 from dbgplugin.model.waits import FindingKind

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby
 
+from dbgplugin.model.owners import is_jvm, is_libc
 from dbgplugin.model.report import Frame, Thread
 from dbgplugin.render.escape import printable
 
@@ -46,7 +47,7 @@ def _telling(thread: Thread) -> Iterable[Frame]:
 
 
 def _is_the_jvms(frame: Frame) -> bool:
-    return frame.kind == "stub" or (frame.module or "").startswith(("libjvm.", "libc.", "libc-", "libpthread"))
+    return frame.kind == "stub" or is_jvm(frame) or is_libc(frame)
 
 
 def _rest(thread: Thread) -> Hashable:

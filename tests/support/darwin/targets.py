@@ -8,9 +8,9 @@ from dbgplugin.model.errors import ReadError
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.model.target import MemoryRange, OsThread
 from dbgplugin.process.process import Process
-from dbgplugin.records.walked import report_of
 from dbgplugin.render.json import json_report
-from dbgplugin.walk.session import Session
+from dbgplugin.survey.report import report_of
+from dbgplugin.survey.session import Session
 from tests.support.darwin import jdks
 from tests.support.darwin.snapshot import Snapshot
 

@@ -1,0 +1,108 @@
+"""The shell's side of a job that needs a debugger. The two talk through files in a private folder."""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+import re
+import subprocess
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dbgplugin.commands.output import Output
+from dbgplugin.commands.parser import debugger_parser
+from dbgplugin.frontends.shell import launch
+from dbgplugin.model.comparison import Backtrace, DebuggerFrame
+from dbgplugin.model.errors import InputError
+from dbgplugin.targets.live.access import check_process
+
+if TYPE_CHECKING:
+    from dbgplugin.process.process import Process
+    from dbgplugin.targets.core.core_file import Core
+
+FOLDER_VARIABLE = "JSTACK_WALK_JOB"
+REQUEST, ANSWER, TEXT = "request.json", "answer.json", "text"
+_OPTIONS = {
+    "gdb": ["-nx", "-batch", "-ex", "python from dbgplugin.frontends.gdb.jobs import serve; serve()"],
+    "lldb": ["-x", "-b", "-o", "script from dbgplugin.frontends.lldb.jobs import serve; serve(lldb.debugger)"],
+}
+_PIECE = 1 << 20
+
+
+def complete_options(arguments: Namespace) -> None:
+    """`explain --pid` is a debugger's `explain`, and takes from it the options of a walk."""
+    if arguments.command == "explain":
+        debugger_parser("jstack-walk").parse_args(["explain"], arguments)
+
+
+@contextmanager
+def walk_process(pid: int, wanted: str | None, words: Sequence[str], terminal: bool) -> Iterator[Output]:
+    """The process runs again before any of the text is made."""
+    check_process(pid)
+    with (
+        _job(*launch.choose(wanted), {"words": words, "terminal": terminal}) as (answer, folder),
+        open(folder / TEXT, encoding="utf-8", errors="surrogatepass", newline="") as text,
+    ):
+        yield Output(iter(lambda: text.read(_PIECE), ""), answer["status"])
+    if "died" in answer:  # what was read before that has been shown
+        raise InputError(answer["died"])
+
+
+def core_backtraces(
+    core: Core, process: Process, wanted: str | None, limits: Mapping[int, int]
+) -> tuple[str, dict[int, Backtrace]]:
+    """The debugger's name, and its own backtraces."""
+    wanted = wanted or ("lldb" if core.arch.os == "darwin" else None)
+    name, path = launch.choose(wanted, any_cpu=core.arch.name != platform.machine())
+    request = {
+        "core": core.path,
+        "exe": core.search.exe or _executable(core, process),
+        "sysroot": core.search.sysroot,
+        "folders": [*core.search.lib_paths, core.search.core_folder],
+        "limits": list(limits.items()),
+    }
+    with _job(name, path, request) as (answer, _):
+        return name, {
+            tid: Backtrace([DebuggerFrame(*f) for f in frames], cut) for tid, (frames, cut) in answer["stacks"]
+        }
+
+
+def _executable(core: Core, process: Process) -> str | None:
+    """A debugger finds the libraries only through the program."""
+    program = next((module.path for module in process.modules if not re.search(r"\.so\b|^\[", module.name)), "")
+    folders = filter(None, (*core.search.lib_paths, core.search.core_folder))
+    moved = [os.path.join(folder, os.path.basename(program)) for folder in folders]
+    return next(filter(os.path.isfile, [(core.search.sysroot or "") + program, *moved]), None)
+
+
+@contextmanager
+def _job(name: str, path: str, request: Mapping[str, object]) -> Iterator[tuple[Any, Path]]:
+    with tempfile.TemporaryDirectory(prefix="jstack-walk-") as temporary:
+        folder = Path(temporary)
+        (folder / REQUEST).write_text(json.dumps(request))
+        with subprocess.Popen(
+            [path, *launch.loading_options(name), *_OPTIONS[name]],
+            env={**launch.environment(), FOLDER_VARIABLE: temporary},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        ) as debugger:
+            try:
+                said = debugger.communicate()[0]
+            except KeyboardInterrupt:
+                if "core" in request:
+                    debugger.kill()
+                debugger.communicate()  # one that holds a process must live to let it go on
+                raise
+        if not (folder / ANSWER).exists():
+            last = said.decode(errors="replace").strip().rpartition("\n")[2] or f"status {debugger.returncode}"
+            raise InputError(f"{path} failed: {last}", "check that it has Python 3.9 or later, or try --debugger")
+        answer = json.loads((folder / ANSWER).read_text())
+        if "error" in answer:
+            raise InputError(answer["error"])
+        yield answer, folder

@@ -1,0 +1,54 @@
+"""Spells the names of frames and files, and sizes, in the same way everywhere."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from dbgplugin.model.frames import Kind
+from dbgplugin.model.report import Frame
+
+_UNSTABLE_IN_CLASS = re.compile(
+    r"[/+](0x)?[0-9a-f]+$|(?<=\$\$)(.*\$\$)?[0-9a-f]+$|(?<=\$\$Lambda)\$\d+|(?<=\$Proxy)\d+"
+)
+_CLONE = re.compile(r"( \[clone .*|\.(isra|constprop|part|cold|lto_priv|llvm|localalias)\b.*|::h[0-9a-f]{16})$")
+
+
+def stable_name(frame: Frame) -> str:
+    """Names a frame alike in every run. Code with no symbol goes by its offset: its library's name may be temporary."""
+    if frame.method is not None:
+        method = re.sub(r"[$-]\d+(?=\$|$)", "", frame.method)  # lambda$run$0, and its like in Kotlin and Scala
+        return f"{_UNSTABLE_IN_CLASS.sub('', frame.class_name or '')}.{method}"
+    if frame.kind == Kind.NATIVE and frame.symbol is not None:
+        return plain_symbol(frame.symbol)
+    return frame.name if frame.module_offset is None or frame.kind != Kind.NATIVE else f"+{frame.module_offset:#x}"
+
+
+@lru_cache(maxsize=1 << 12)
+def plain_symbol(symbol: str) -> str:
+    """A function's name without its return type, template arguments, parameters and clone's suffix."""
+    symbol = _CLONE.sub("", symbol)
+    if symbol.startswith(("<", "-[", "+[")):  # Rust and Objective-C
+        return symbol
+    name, operator, rest = symbol.replace("(anonymous namespace)::", "").partition("::operator")
+    kept, depth = [], 0
+    for character in name:
+        depth += character in "<("
+        if not depth:
+            kept.append(character)
+        depth -= bool(depth) and character in ">)"
+    words = "".join(kept).removesuffix(" const").split()
+    return (words[-1] if words else symbol) + (operator + rest[:1] + rest[1:].partition("(")[0] if not depth else "")
+
+
+def base_name(path: str) -> str:
+    """The file's name in a path of any system."""
+    return path.removesuffix(" (deleted)").replace("\\", "/").rpartition("/")[2]
+
+
+def amount(size: int) -> str:
+    """A number of bytes in the largest unit that fits."""
+    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if size >= 1 << shift:
+            return f"{min(size, 1 << 64) / (1 << shift):,.1f}".removesuffix(".0") + f" {unit}"
+    return f"{size} bytes"

@@ -1,0 +1,142 @@
+"""Says whose code a frame is. What is known of a particular library is a row of the table here."""
+
+from __future__ import annotations
+
+import re
+from enum import Enum, auto
+from functools import lru_cache
+
+from dbgplugin.model.frames import Kind
+from dbgplugin.model.names import plain_symbol, stable_name
+from dbgplugin.model.report import Frame
+
+ALLOCATOR = (
+    r"(__GI_)?_*(libc_)?(c?free|malloc|calloc|realloc|memalign|posix_memalign|aligned_alloc|get_meta|malloc_\w+"
+    r"|int_(free|malloc|realloc|memalign)\w*|unlink_chunk|tcache_\w+|munmap_chunk|sysmalloc)"
+)
+JNI_FUNCTION = re.compile(r"(checked_)?jni_[A-Z]")
+
+
+class Owner(Enum):
+    JVM = auto()
+    LAUNCHER = auto()
+    JDK = auto()  # the native half of its class library
+    LIBC = auto()
+    LOADER = auto()
+    KERNEL = auto()  # its code in the process
+    RUNTIME = auto()  # of a language, an allocator or a sanitizer
+    APPLICATION = auto()
+
+
+_VERSION = r"([-.][\d.]+)?\.(so|dylib)"
+# musl's one file is ld-musl-CPU.so.1 on Alpine, and elsewhere libc.so, to which that name is a link.
+_MUSL = r"ld-musl|libc\.musl-|libc\.so$"
+# The first row that matches the start of a file's name decides.
+_LIBRARIES = (
+    (r"libjvm\.|(?i:jvm\.dll)", Owner.JVM),
+    (rf"{_MUSL}|lib(c|m|dl|rt|pthread){_VERSION}|libsystem_|(?i:(ucrtbased?|msvcr\w+)\.dll)", Owner.LIBC),
+    (r"ld-(linux|\d)|ld(64)?\.so", Owner.LOADER),
+    (r"\[vdso]|linux-(vdso|gate)|(?i:(ntdll|kernel32|kernelbase)\.dll)", Owner.KERNEL),
+    (rf"lib(stdc\+\+|c\+\+(abi)?|gcc_s|unwind|jsig|std-[0-9a-f]+){_VERSION}", Owner.RUNTIME),
+    (rf"lib(jemalloc|tcmalloc\w*|mimalloc|[at]san|ubsan){_VERSION}", Owner.RUNTIME),
+    (r"(?i:(msvcp|vcruntime)\w+\.dll)", Owner.RUNTIME),
+    (r"(lib)?jli\.(so|dylib|dll)$", Owner.LAUNCHER),
+    (r"(lib)?(java|jimage|net|nio|zip|verify|instrument|management(_ext)?)\.(so|dylib|dll)$", Owner.JDK),
+)
+_C_LIBRARY = (Owner.LIBC, Owner.LOADER, Owner.KERNEL)
+_SYSTEM = (*_C_LIBRARY, Owner.RUNTIME)
+
+# Linked statically, or as templates, the C, C++ and Rust runtimes bring these into any library.
+_RUNTIME = re.compile(
+    r"(__GI_)?_*(abort|raise|gsignal|pthread_kill\w*|assert_(fail\w*|rtn)|stack_chk_fail\w*|fortify_fail|libc_message\w*"
+    r"|malloc_printerr|cxa_\w+|gxx_personality_\w+|Unwind_\w+|clang_call_terminate|(gnu_cxx|cxxabiv1|JNIEnv_)::.*"
+    r"|(mem(cpy|move|set|cmp|chr)|strn?(len|cpy|cmp|cat))(_(avx|sse|evex|erms|chk)\w*)?"
+    r"|<?(std|panic_abort|panic_unwind|rustc|[at]san|ubsan|sanitizer)::.*|(asan|ubsan|interceptor)_\w+"
+    # C++ programs have namespaces named core and alloc too.
+    r"|<?core::(panic\w*|ptr|ops|result|option|slice|str|fmt|cell|iter|num|mem|intrinsics|array|char|ub_checks)::.*"
+    r"|<?alloc::(alloc|raw_vec|vec|string|boxed|collections|sync|rc|fmt|slice|str)::.*"
+    r"|<.* as (std|core|alloc)::(ops::function|panic|slice::index)::.*"
+    r"|rust_(panic|begin_unwind|start_panic|abort)\w*)$"
+)
+_JVM_MACHINERY = re.compile(
+    r"(VMError::.*|os::(abort|die)|report_\w*(error|fatal|should_not\w+|out_of_memory|unimplemented)"
+    r"|vm_(abort|exit_out_of_memory)|crash_handler|JVM_handle_\w+_signal|(java)?[sS]ignalHandler"
+    r"|(checked_)?jni_FatalError|\w*ReportJNIFatalError)$"
+)
+_JDK_PACKAGES = ("java.", "jdk.", "sun.")
+_GENERATED_CLASS = re.compile(r"\$\$Lambda|\$Proxy\d|LambdaForm\$")
+
+
+@lru_cache(maxsize=1 << 12)
+def owner_of(module: str | None) -> Owner | None:
+    """Whose a library is, by its file's name. None stands for code in no library."""
+    if module is None:
+        return None
+    return next((owner for pattern, owner in _LIBRARIES if re.match(pattern, module)), Owner.APPLICATION)
+
+
+def is_musl(module: str | None) -> bool:
+    return bool(re.match(_MUSL, module or ""))
+
+
+def is_loader(module: str) -> bool:
+    """Whether it is the dynamic loader, which in musl is the C library too."""
+    return owner_of(module) is Owner.LOADER or is_musl(module)
+
+
+def is_jdk_class(name: str) -> bool:
+    return name.startswith(_JDK_PACKAGES)
+
+
+def is_java(frame: Frame) -> bool:
+    return frame.method is not None
+
+
+def is_system(frame: Frame) -> bool:
+    return owner_of(frame.module) in _SYSTEM
+
+
+def is_libc(frame: Frame) -> bool:
+    """Whether it is in the C library, the loader or the kernel's own code, through which every system call goes."""
+    return owner_of(frame.module) in _C_LIBRARY
+
+
+def is_jvm(frame: Frame) -> bool:
+    return owner_of(frame.module) is Owner.JVM
+
+
+def is_jdk_library(frame: Frame) -> bool:
+    return owner_of(frame.module) in (Owner.JDK, Owner.LAUNCHER)
+
+
+def is_library(frame: Frame) -> bool:
+    """Whether it is native code of the application's or of the JDK's class library."""
+    return frame.kind == Kind.NATIVE and frame.module is not None and not is_jvm(frame) and not is_system(frame)
+
+
+def is_application_java(frame: Frame) -> bool:
+    """Whether it is Java code that is neither the JDK's nor generated: those differ between versions and tiers."""
+    name = frame.class_name or ""
+    is_generated = _GENERATED_CLASS.search(name) or re.fullmatch(r"access\$\d+", frame.method or "")
+    return is_java(frame) and not is_jdk_class(name) and not is_generated
+
+
+def is_own(frame: Frame) -> bool:
+    """Whether it is code of the program's, in Java or native, as opposed to what runs it."""
+    return is_application_java(frame) or (is_library(frame) and not is_machinery(frame))
+
+
+def is_machinery(frame: Frame) -> bool:
+    """Whether it raises or handles a signal, or is a language's runtime, a helper such as memcpy, or no code at all."""
+    if frame.kind != Kind.NATIVE:
+        return frame.kind == Kind.SIGNAL
+    if is_system(frame) or (frame.module is None and frame.symbol is None):
+        return True
+    if is_jvm(frame) and _JVM_MACHINERY.match(stable_name(frame)):
+        return True
+    # The program's own code may be inlined into a runtime's template, as a lambda is into std::thread's.
+    return is_runtime(frame.symbol) and all(is_runtime(inline.symbol or frame.symbol) for inline in frame.inlines)
+
+
+def is_runtime(symbol: str | None) -> bool:
+    return bool(symbol and _RUNTIME.match(plain_symbol(symbol)))

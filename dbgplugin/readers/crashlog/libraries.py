@@ -1,0 +1,139 @@
+"""Finds the libraries that a log names, and holds each against the log, which has no build-id to vouch for it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from enum import Enum, auto
+from itertools import chain
+from typing import NamedTuple
+
+from dbgplugin.formats.files import File
+from dbgplugin.model.descriptor import Arch
+from dbgplugin.model.errors import TargetError
+from dbgplugin.model.names import base_name
+from dbgplugin.model.options import FileSearch
+from dbgplugin.model.owners import Owner, owner_of
+from dbgplugin.model.registers import Registers, Via
+from dbgplugin.model.report import Frame
+from dbgplugin.model.target import MemoryRange
+from dbgplugin.native.analysis.decoders import decoder_for
+from dbgplugin.native.analysis.paths import follows_call
+from dbgplugin.native.unwind.signal_frames import layout_at
+from dbgplugin.process.locate import Locator
+from dbgplugin.process.process import Process
+from dbgplugin.readers.crashlog.machine import Library, Machine
+from dbgplugin.readers.crashlog.target import Image, LoggedProcess, place
+
+_PAGE_SIZES = (1 << 12, 1 << 14, 1 << 16)
+_TELLING_BYTES = 16  # that are not zero
+_LARGEST_TEXT_SEARCH = 1 << 27
+_WITNESSES = 200
+
+
+class Match(Enum):
+    SAME = auto()  # it has the bytes that the log holds
+    UNCHECKED = auto()  # the log holds none of its bytes, and nothing else speaks against it
+    DIFFERENT = auto()
+    MISSING = auto()
+
+
+class Found(NamedTuple):
+    match: Match
+    image: Image | None = None
+
+
+def is_return_address(process: Process, address: int) -> bool:
+    decoder = decoder_for(process.arch.name)
+    if decoder is None or follows_call(decoder, process.memory, address):
+        return True
+    return layout_at(process.memory, Registers(address, 0, None, Via.CFI)) is not None
+
+
+class Finder:
+    def __init__(self, machine: Machine, arch: Arch, search: FileSearch) -> None:
+        self._machine = machine
+        self._arch = arch
+        self._search = search
+        self._locator = Locator(search, lambda text: None)
+
+    def find(self, library: Library, frames: Sequence[Frame]) -> Found:
+        """`frames` are the log's own in that library, each with its pc."""
+        outcome = Found(Match.MISSING)
+        for file in self._locator.candidates(MemoryRange(library.start, library.start, library.path)):
+            found = self._try(file, library, frames)
+            if found.image:
+                return found
+            outcome = found if found.match is Match.DIFFERENT else outcome
+        # One that was unpacked from a jar had a random name. Only its bytes can vouch for another.
+        is_checkable = frames and frames[0].pc == self._machine.log.pc
+        for file in self._locator.under_other_names(None) if is_checkable else ():
+            if (found := self._try(file, library, frames)).match is Match.SAME:
+                return found
+        return outcome
+
+    def _try(self, file: File, library: Library, frames: Sequence[Frame]) -> Found:
+        try:
+            image = place(file, library.start, self._arch)._replace(path=os.path.abspath(file.path))
+            same_bytes = self._has_logged_bytes(image, library, frames)
+            if same_bytes is False or not self._has_logged_layout(image, library):
+                return Found(Match.DIFFERENT)
+            process = Process(LoggedProcess(self._machine, self._arch, [image]), self._search)
+            if not self._has_logged_places(process, image, frames[:_WITNESSES], bool(same_bytes)):
+                return Found(Match.DIFFERENT)
+            return Found(Match.SAME if same_bytes else Match.UNCHECKED, image)
+        except TargetError:
+            return Found(Match.DIFFERENT)
+
+    def _has_logged_bytes(self, image: Image, library: Library, frames: Sequence[Frame]) -> bool | None:
+        """None where the log has too few to tell."""
+        log, telling = self._machine.log, 0
+        if log.pc is not None and (part := image.part_at(log.pc)) and part.executable:
+            held = {at: byte for at, byte in self._machine.instructions.items() if 0 <= at - part.start < part.size}
+            if any(image.read(part.offset + at - part.start, 1)[0] != byte for at, byte in held.items()):
+                return False
+            telling = sum(map(bool, held.values()))
+        elif frames and frames[0].pc == log.pc and not image.part_at(frames[0].pc):
+            return None if self._machine.is_bad_pc else False  # a bad one may lie in its .bss, which no file holds
+        if owner_of(base_name(library.path)) is Owner.JVM and log.build.release:
+            # The log's last line is a constant of the JVM, with the time of its build.
+            banner = (log.line("vm_info:") or "").encode()
+            if banner and any(banner in data for data in _contents(image)):
+                return True
+            if not any(log.build.release.encode() in data for data in _contents(image)):
+                return False
+        return True if telling >= _TELLING_BYTES else None
+
+    def _has_logged_layout(self, image: Image, library: Library) -> bool:
+        """Whether its code, and the whole of it, would take the pages that they took."""
+        own = range(library.start, library.end or 0)
+        mapped = [m for m in self._machine.mappings if m.path == library.path and m.start in own]
+        if not self._machine.has_whole_map or not mapped:
+            return True
+        code_end = max((mapping.end for mapping in mapped if mapping.executable), default=0)
+        ends = [
+            max((part.start + part.size for part in image.parts if part.executable), default=0),
+            max(part.start + part.size for part in image.parts),
+        ]
+        rounded = ([end + -end % page for end in ends] for page in _PAGE_SIZES)
+        return any(code_end in (code, 0) and whole == mapped[-1].end for code, whole in rounded)
+
+    def _has_logged_places(self, process: Process, image: Image, frames: Sequence[Frame], is_vouched: bool) -> bool:
+        """Whether functions start, and calls end, where the log has them."""
+        named = (frame.pc - frame.symbol_offset for frame in frames if frame.symbol_offset is not None)
+        for start in filter(image.part_at, chain(named, self._machine.symbol_starts[:_WITNESSES])):
+            module = process.modules.at(start)
+            symbol = module.symbol_at(start) if module else None
+            if symbol and symbol.start != start & self._arch.code_pointer_mask:
+                return False
+        # A guess may be some other word than a return address, and the JVM's own first frame is none.
+        calls = [is_return_address(process, frame.pc) for frame in frames if frame.pc != self._machine.log.pc]
+        return is_vouched or 2 * sum(calls) >= len(calls)
+
+
+def _contents(image: Image) -> Iterator[bytes]:
+    """Constants lie in a segment of their own, or else with the code."""
+    for part in sorted(image.parts, key=lambda part: part.executable):
+        with suppress(TargetError):
+            yield image.read(part.offset, min(part.size, _LARGEST_TEXT_SEARCH))

@@ -1,0 +1,191 @@
+"""One crash log, split into its sections, and what its first lines say.
+
+The order of the sections differs between JDKs, any may be missing, and other output may lie between the lines. So a
+section runs to the next known heading, and a line counts only if it has just the shape that HotSpot gives it.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+from dbgplugin.readers.crashlog.text import ERROR_LINE, INTERNAL_ERROR, NO_MEMORY, OUT_OF_MEMORY, OWN_ERRORS, logs_in
+
+MAX_MESSAGE = 2000
+MAX_TID = 1 << 22  # on Linux; a pthread_t is an address
+HEX = "0x([0-9a-f]{1,16})"
+
+_HEADING = re.compile(
+    r"^(Native frames:|Java frames:|JavaThread(?= 0x\w+ \(nid)|Registers:|Register to memory mapping:|Top of Stack:"
+    r"|Instructions:|Stack slot to memory mapping:|Stack:|siginfo:|Current CompileTask:|Java Threads:|Other Threads:"
+    r"|Threads with active compile tasks:|VM state:|Heap:|Dynamic libraries:|JVMTI agents:|VM Arguments:|Logging:"
+    r"|\[Global flags\]|Environment Variables:|Active Locale:|Signal Handlers:|Lock stack of|END\.$"
+    r"|General Purpose Registers:|-{5,} +[A-Z] [A-Z] [A-Z])",
+    re.MULTILINE,
+)
+_SECOND_TRY = "Retrying call stack printing without source information...\n"
+_ERROR = re.compile(ERROR_LINE)
+_END_OF_MESSAGE = re.compile(r"#$|#? ?(JRE version:|Possible reasons:|An error report file|Can not save log)")
+_THREAD = re.compile(
+    rf'(?:=>|Current thread \()?{HEX}(?:\):)? +(?:\(exited\) )?(?P<kind>\w+)(?: "(?P<name>.*)")?(?P<daemon> +daemon)? +'
+    r"\[(?:_thread_(?P<state>\w+), |stack: [\w,]+\] \[)?id=(?P<tid>\d{1,19})[,\]]"
+)
+_LONGEST_THREAD_LINE = 2000
+_PLATFORM = re.compile(r"\b(linux|bsd|windows|solaris|aix)-(\w+)")
+_CPUS = {"amd64": "x86_64", "x86": "i386", "aarch32": "arm", "s390": "s390x"}
+_VM = re.compile(r"(.{0,80}? VM)\b.{0,200}\((?:(?:fast|slow)debug )?(\d[^ ,()]{0,100})[ ,][^()]{0,300}\)")
+_VM_AT_END = re.compile(r"(.{0,80}? VM) \((?:(?:fast|slow)debug )?(\d[^ ()]{0,100})\) for ")
+
+
+class LoggedThread(NamedTuple):
+    tid: int
+    name: str
+    address: int | None = None
+    daemon: bool | None = None
+    vm_state: str | None = None  # only a Java thread has one
+
+    @property
+    def has_system_id(self) -> bool:
+        return 0 < self.tid <= MAX_TID
+
+
+class Build(NamedTuple):
+    name: str | None
+    release: str | None
+    version: str
+
+
+class CrashLog:
+    def __init__(self, text: str) -> None:
+        """`text` is one of those that `logs_in` gives."""
+        self.text = text
+        self._sections: dict[str, tuple[int, int]] = {}
+        headings = list(_HEADING.finditer(text))
+        for heading, end in zip(headings, [*(heading.start() for heading in headings[1:]), len(text)]):
+            if text.endswith(_SECOND_TRY, 0, heading.start()):
+                self._sections.pop("Native frames", None)
+            self._sections.setdefault(heading[1].rstrip(":"), (heading.end(), end))
+        self._header = text[: min(headings[0].start() if headings else len(text), 1 << 15)]
+        self._error_line = error = _ERROR.search(self._header)
+        self.where = error["where"] if error else ""  # a file and line, or the signal's number
+        # A signal, an exception of Windows, or one of the JVM's own two.
+        self.error = OWN_ERRORS.get(self.where, error["error"]) if error else OUT_OF_MEMORY
+        self.pc = int(error["pc"], 16) if error and error["pc"] and self.where not in OWN_ERRORS else None
+        self.sent = error["sent"] if error else None
+        self.pid = int(error["pid"]) if error else None
+        if self.pc == 0 and " Zero VM " in self._header:  # it has no way to read a pc
+            self.pc = None
+        platform = _PLATFORM.search(self.line("#? ?Java VM:") or self.line("vm_info:") or "")
+        self.os = platform[1] if platform else "windows" if self.error.startswith("EXCEPTION_") else None
+        self.cpu = _CPUS.get(platform[2], platform[2]) if platform else None
+
+    def section(self, heading: str) -> str:
+        start, end = self._sections.get(heading, (0, 0))
+        return self.text[start:end]
+
+    def has(self, heading: str) -> bool:
+        return heading in self._sections
+
+    def has_all_of(self, heading: str) -> bool:
+        """Whether another section follows, so that this one was not cut."""
+        return self.has(heading) and self._sections[heading][1] < len(self.text)
+
+    def line(self, start: str) -> str | None:
+        """The rest of the first whole line that starts with this pattern."""
+        found = re.search(rf"\n(?:{start})(.*)(?:\n|(?<=[)\]])$)", self.text)
+        return found[1].strip() if found else None
+
+    @cached_property
+    def message(self) -> str | None:
+        """The JVM's own words on an internal error or a failed allocation."""
+        if self.error == OUT_OF_MEMORY and NO_MEMORY in self._header:
+            start = self._header.index(NO_MEMORY)
+        elif self.error == INTERNAL_ERROR and self._error_line:
+            start = self._error_line.end()
+        else:
+            return None
+        lines = self._header[start:].split("\n")[1:20]
+        # Without the line that ends it, there is no telling the message's further lines from other text.
+        count = next((index for index, line in enumerate(lines) if _END_OF_MESSAGE.match(line)), len(lines) > 1)
+        return "\n".join(line.lstrip("# ") for line in lines[:count])[:MAX_MESSAGE] or None
+
+    @property
+    def problematic_frame(self) -> str:
+        """With its line's end, unless it was cut."""
+        return "".join(self._header.partition("Problematic frame:\n")[2].partition("\n")[:2]).lstrip("# ")
+
+    @property
+    def heading(self) -> str:
+        """The line that names the error and the process. The console gets it too."""
+        return self._error_line[0] if self._error_line else ""
+
+    @cached_property
+    def thread(self) -> LoggedThread:
+        """The one that crashed. JDK 8's first lines give its pthread_t, which stands in if nothing gives its id."""
+        if thread := _thread("Current thread (" + (self.line(r"Current thread \(") or "")):
+            return thread
+        written = self._error_line["tid"] if self._error_line else "0"
+        tid = int(written, 16 if written.startswith("0x") else 10)
+        return LoggedThread(tid, f"thread {written}" if tid else "unknown thread")
+
+    @cached_property
+    def processed_thread(self) -> LoggedThread | None:
+        """The one whose stack a collector was working on."""
+        found = re.match(rf" {HEX} \(nid = (\d{{1,19}})\)", self.section("JavaThread"))
+        return found and LoggedThread(int(found[2]), f"thread {found[2]}", int(found[1], 16))
+
+    @cached_property
+    def other_threads(self) -> list[LoggedThread]:
+        lines = (self.section("Java Threads") + self.section("Other Threads")).split("\n")
+        threads = {thread.tid: thread for thread in (self.processed_thread, *map(_thread, lines)) if thread}
+        return [thread for tid, thread in threads.items() if tid and tid != self.thread.tid]
+
+    @cached_property
+    def build(self) -> Build:
+        found = _VM.match(self.line("#? ?Java VM:") or "") or _VM_AT_END.match(self.line("vm_info:") or "")
+        name, release = found.groups() if found else (None, None)
+        # HotSpot once had numbers of its own: 25.412 is the JVM of 1.8.0_412.
+        runtime = (self.line("#? ?JRE version:") or self.line("vm_info:") or "")[:400]
+        if old := re.search(r"(?:^|\()(?:1\.)?([678]\.0)(_\d+)?[-)]", runtime):
+            return Build(name, release, f"1.{old[1]}{old[2] or ''}")
+        number = re.match(r"\d+(\.\d+)*", release or "") or re.search(r"(?<=build )\d+(\.\d+)*", runtime)
+        return Build(name, release, number[0] if number else "unknown")
+
+    @property
+    def is_whole(self) -> bool:
+        return self.has("END.") or "\nvm_info: " in self.text
+
+    @property
+    def is_excerpt(self) -> bool:
+        """Only the first lines, as the console gets them."""
+        return not self._sections
+
+    def is_part_of(self, other: CrashLog) -> bool:
+        """Whether that is of the same crash, and has at least as much. In a container, every JVM may have one pid."""
+        if self.heading and self.heading != other.heading:
+            return False
+        if self.is_excerpt:
+            return self.message == other.message and (not other.is_excerpt or self.pc is not None)
+        same_run = all(self.line(start) in (None, other.line(start)) for start in ("Current thread", "[Tt]ime:"))
+        return same_run and self._sections.keys() <= other._sections.keys()
+
+
+def read_logs(text: str, name: str) -> list[CrashLog]:
+    """One for each crash. The console gets the first lines too, so those may come just before the log itself."""
+    logs: list[CrashLog] = []
+    for log in map(CrashLog, logs_in(text, name)):
+        if logs and logs[-1].is_part_of(log):
+            logs[-1] = log
+        elif not logs or not log.is_part_of(logs[-1]):
+            logs.append(log)
+    return logs
+
+
+def _thread(line: str) -> LoggedThread | None:
+    found = _THREAD.match(line[:_LONGEST_THREAD_LINE])
+    if found is None:
+        return None
+    name = found["name"] or ("VM Thread" if found["kind"] == "VMThread" else found["kind"])
+    daemon = bool(found["daemon"]) if found["state"] else None
+    return LoggedThread(int(found["tid"]), name, int(found[1], 16), daemon, found["state"])

@@ -1,0 +1,101 @@
+"""The report of a crash log."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from dbgplugin.model.frames import Kind
+from dbgplugin.model.options import FileSearch
+from dbgplugin.model.report import Crash, Report, Thread
+from dbgplugin.model.stops import StopReason
+from dbgplugin.readers.crashlog.fault import crash_of
+from dbgplugin.readers.crashlog.log import CrashLog, LoggedThread
+from dbgplugin.readers.crashlog.machine import Machine
+from dbgplugin.readers.crashlog.notes import notes
+from dbgplugin.readers.crashlog.options import jvm_of
+from dbgplugin.readers.crashlog.registers import with_registers
+from dbgplugin.readers.crashlog.stack import LoggedStack, crashed_stack, java_stack
+from dbgplugin.readers.crashlog.text import OUT_OF_MEMORY
+
+SOURCE = "crash-log"
+NOT_IN_LOG = "not-in-log"  # a thread's `stop`
+
+_TASK = re.compile(r"\s(\S+)::(\S+)(?: @ -?\d+)? \((?:\d+ bytes|native)\)")
+_MISHAP = re.compile(
+    r"\[(error|timeout) occurred during error reporting (?:\(|in step \")([^\n\"]{1,100}?)(?:\), id|\")"
+)
+_ALSO_CRASHED = re.compile(r"\[thread (-?\d{1,20}) also had an error\]")
+_MISHAPS_SHOWN = 5
+
+
+def log_report(log: CrashLog, search: FileSearch) -> Report:
+    """It is not yet diagnosed."""
+    machine = Machine(log)
+    stack, warnings = crashed_stack(machine, search)
+    crashed = replace(_thread(log.thread, stack), compiling=_compiling(log))
+    others = [
+        _thread(
+            thread, java_stack(machine) if log.processed_thread and thread.tid == log.processed_thread.tid else None
+        )
+        for thread in log.other_threads
+    ]
+    if any(frame.kind == Kind.COMPILED and frame.bci is None for frame in stack.frames):
+        warnings.append("the log leaves out the Java methods that were inlined in a compiled frame with no line")
+    jvm = jvm_of(log)
+    is_memory = log.error == OUT_OF_MEMORY or "OutOfMemory" in (log.message or "")
+    return Report(
+        threads=(crashed, *others),
+        jvm=jvm,
+        crash=with_registers(crash_of(machine, stack.frames), machine),
+        warnings=(*_losses(log), *warnings),
+        source=SOURCE,
+        pid=log.pid,
+        other_crashes=tuple(Crash(int(tid), None) for tid in dict.fromkeys(_ALSO_CRASHED.findall(log.text)[:1000])),
+        notes=tuple(notes(machine, jvm, is_memory)),
+    )
+
+
+def _thread(logged: LoggedThread, stack: LoggedStack | None) -> Thread:
+    stop, detail = NOT_IN_LOG, None
+    if stack is None:
+        detail = "a crash log has only the crashed thread's stack"
+    elif not stack.frames:
+        detail = "the log lists no frames"
+    elif stack.gaps:
+        detail = "the log leaves out frames where it is marked"
+    elif any(frame.guess for frame in stack.frames):
+        stop, detail = StopReason.UNVERIFIED_GUESS.value, "frames may be missing above one that is marked as a guess"
+    elif stack.is_cut:
+        detail = "the log does not have the callers of the last frame"
+    return Thread(
+        logged.tid,
+        logged.name,
+        complete=detail is None,
+        frames=stack.frames if stack else (),
+        stop=detail and stop,
+        stop_detail=detail,
+        gaps=stack.gaps if stack else (),
+        daemon=logged.daemon,
+        vm_state=logged.vm_state,
+        address=logged.address,
+    )
+
+
+def _compiling(log: CrashLog) -> str | None:
+    found = _TASK.search(log.section("Current CompileTask")[:2000])
+    return f"{found[1]}.{found[2]}" if found else None
+
+
+def _losses(log: CrashLog) -> Iterator[str]:
+    if log.is_excerpt:
+        yield "this is only the top of a crash log, as the console gets it; the hs_err file itself has the stack"
+    elif "\n------ Timeout during error reporting" in log.text:
+        yield "the log is cut short, because the JVM ran out of time to write it (-XX:ErrorLogTimeout)"
+    elif "[Too many errors, abort]" in log.text:
+        yield "the log is cut short, because the JVM crashed again and again while writing it"
+    elif not log.is_whole:
+        yield "the log is cut short: the JVM died while writing it, or only its top was passed on"
+    for kind, step in list(dict.fromkeys(_MISHAP.findall(log.text)))[:_MISHAPS_SHOWN]:
+        yield f"part of the log is missing: the JVM {'crashed again' if kind == 'error' else 'timed out'} {step}"

@@ -1,0 +1,253 @@
+"""One stack from three accounts: our own unwinding, the log's "Native frames" and its "Java frames".
+
+The Java frames come from the JVM's real walker, and are sure. Except on Windows, the native ones come from following
+frame pointers: after a function that keeps none, that skips frames, native and Java alike, or stops.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
+from typing import NamedTuple, Optional
+
+from dbgplugin.model.frames import Kind
+from dbgplugin.model.names import base_name
+from dbgplugin.model.options import FileSearch
+from dbgplugin.model.owners import (
+    JNI_FUNCTION,
+    Owner,
+    is_jdk_library,
+    is_jvm,
+    is_libc,
+    owner_of,
+)
+from dbgplugin.model.registers import Via
+from dbgplugin.model.report import Frame
+from dbgplugin.readers.crashlog.frames import VIA_LOG, Listings, frames_in
+from dbgplugin.readers.crashlog.machine import Machine
+from dbgplugin.readers.crashlog.native import NativeFrames, Unwound
+
+_Run = Sequence[Optional[Frame]]  # None stands where frames are missing, or may be
+_NATIVE_METHOD = re.compile(r"_?Java_|JVM_|Unsafe_")
+_THREAD_START = re.compile(
+    r"_*(clone3?|start_thread|p?thread_start|start|libc_start\w*|thread_native_entry|java_start|ThreadJavaMain)$"
+)
+_PAGE_SIZE = 1 << 12
+_LONG_FUNCTION, _LONG_IN_JVM = 1 << 12, 1 << 15
+_INSTRUCTION_SIZE = 4  # after a bad call, HotSpot for AArch64 gives the call's own address
+
+
+class LoggedStack(NamedTuple):
+    frames: tuple[Frame, ...]
+    gaps: tuple[int, ...]
+    is_cut: bool  # at its outer end
+
+
+def crashed_stack(machine: Machine, search: FileSearch) -> tuple[LoggedStack, list[str]]:
+    """With warnings about the libraries."""
+    log = machine.log
+    listed: _Run = frames_in(log.section("Native frames"))
+    if not any(listed[:1]):
+        listed = [*filter(None, frames_in(log.problematic_frame)), None]
+    listed = _with_doubts(machine, _from_the_fault(machine, listed))
+    # A collector's thread lists the Java frames of the thread that it was working on.
+    java = [] if log.processed_thread else frames_in(log.section("Java frames"))
+    natives = NativeFrames(machine, search, list(filter(None, listed)))
+    named = {frame: natives.named(frame) for frame in set(listed) if frame}
+    run = _joined(machine, [frame and named[frame] for frame in listed], java, natives.unwind())
+    run = _with_native_methods(run, log.thread.vm_state)
+    return _finished(run, Listings(log), log.pc is not None), natives.warnings()
+
+
+def java_stack(machine: Machine) -> LoggedStack:
+    """The log's Java frames alone."""
+    return _finished(frames_in(machine.log.section("Java frames")), Listings(machine.log), False)
+
+
+def _is_native(frame: Frame | None) -> bool:
+    return frame is not None and frame.kind == Kind.NATIVE
+
+
+def _is_call_stub(frame: Frame | None) -> bool:
+    return frame is not None and frame.kind == Kind.STUB and frame.symbol == "call_stub"
+
+
+def _calls_java(frame: Frame | None) -> bool:
+    return frame is not None and (frame.symbol or "").startswith("JavaCalls::call_helper")
+
+
+def is_native_method(frame: Frame | None) -> bool:
+    """The function that a native method calls is known by its name."""
+    return frame is not None and not frame.approximate and bool(_NATIVE_METHOD.match(frame.symbol or ""))
+
+
+def _from_the_fault(machine: Machine, listed: _Run) -> _Run:
+    """The list with the faulting pc first. Where that is unreadable, newer JDKs begin with its caller."""
+    pc, first = machine.log.pc, listed[0] if listed else None
+    if pc is None:
+        # The place of the JVM's error is written beside the first frame, even if that only prints the log.
+        is_reporting = first and (first.symbol or "").startswith("VMError::")
+        return [replace(first, file=None, line=None), *listed[1:]] if first and is_reporting else listed
+    if first is None:
+        return [Frame(Kind.STUB if machine.is_generated(pc) else Kind.NATIVE, pc, VIA_LOG), *listed]
+    if machine.is_bad_pc and first.pc != pc and not machine.is_generated(pc) and not _is_at(machine, first, pc):
+        return [Frame(Kind.NATIVE, pc, VIA_LOG), replace(first, via=Via.BAD_CALL, guess=True), *listed[1:]]
+    return [replace(first, pc=pc), *listed[1:]]
+
+
+def _is_at(machine: Machine, frame: Frame, pc: int) -> bool:
+    if frame.module_offset is None or frame.module_offset > pc:
+        return False
+    starts = [library.start for library in machine.libraries if base_name(library.path) == frame.module]
+    return pc - frame.module_offset in starts if starts else (pc - frame.module_offset) % _PAGE_SIZE == 0
+
+
+def _leads_on(machine: Machine, frame: Frame | None) -> bool:
+    """Whether HotSpot is sure to have found this frame's own caller."""
+    log = machine.log
+    if frame is None or (frame.kind == Kind.NATIVE and frame.module is None):
+        return False
+    if frame.kind != Kind.NATIVE or (log.os == "windows" and log.cpu != "i386"):
+        return True
+    if frame.pc == log.pc and (frame.symbol_offset in range(_INSTRUCTION_SIZE) or machine.returns_from_top):
+        return False  # it has not yet linked its frame, or never does
+    if is_jvm(frame):
+        return True
+    if log.os == "bsd":  # there, only a function that calls no other goes without a frame pointer
+        return frame.pc != log.pc
+    return (log.os != "windows" and is_jdk_library(frame)) or bool(_THREAD_START.match(frame.symbol or ""))
+
+
+def _with_doubts(machine: Machine, listed: _Run) -> _Run:
+    """Marks guesses and doubtful names, and drops the words that HotSpot took for frames and are in no code."""
+    run: list[Frame | None] = []
+    for callee, frame in zip([None, *listed], listed):
+        if frame and frame.kind == Kind.NATIVE and frame.module is None and run:
+            # On Windows, the list ends with the address that returns to Java.
+            is_end = machine.log.os == "windows" and _leads_on(machine, callee) and machine.is_generated(frame.pc)
+            run += [Frame(Kind.STUB, frame.pc, VIA_LOG)] if is_end else [None] * bool(frame.pc)
+            continue
+        if frame and callee and not _leads_on(machine, callee):
+            frame = replace(frame, guess=True)
+        if frame and frame.symbol_offset == 0 and run:  # a call that ends its function returns to the next one
+            frame = replace(frame, symbol=None, symbol_offset=None)
+        # Except on Linux, the name is the nearest that the library exports, however far off.
+        if frame and frame.symbol_offset and machine.log.os != "linux":
+            frame = replace(
+                frame, approximate=frame.symbol_offset >= (_LONG_IN_JVM if is_jvm(frame) else _LONG_FUNCTION)
+            )
+        run.append(frame)
+    return run
+
+
+def _joined(machine: Machine, listed: _Run, java: _Run, unwound: Unwound) -> _Run:
+    # C code may call a stub, such as SafeFetch.
+    stub = [frame for frame in listed[:1] if frame and frame.kind == Kind.STUB and any(map(_is_native, listed[1:2]))]
+    natives = list(takewhile(_is_native, listed[len(stub) :]))
+    # HotSpot may have skipped the Java frames, and gone on to the function that called them.
+    inside = list(takewhile(lambda frame: not _calls_java(frame), natives)) if any(java) else []
+    top: _Run = [*stub, *(inside or natives)]
+    rest = list(listed[len(top) :])
+    following = rest[0] if rest else None
+    if unwound.java_caller is None:
+        is_joined = bool(top) and _leads_on(machine, top[-1]) and following is not None
+        top = _continued(unwound.frames, top)
+    else:
+        top, is_joined = list(unwound.frames), True
+    if any(java) and (top or not any(listed[:1])):
+        is_joined = is_joined or (bool(top) and is_native_method(top[-1]))
+        return [*top, *[None] * (not is_joined), *_interleaved(java, rest)]
+    if unwound.java_caller is None:
+        return [*top, *rest]
+    if following and following.pc == unwound.java_caller:
+        return [*top, replace(following, guess=False), *rest[1:]]
+    return [*top, None, *rest]
+
+
+def _continued(ours: Sequence[Frame], logged: _Run) -> list[Frame | None]:
+    """Our frames, then those of the log that lie beyond them."""
+    taken, meets = 0, True
+    for frame in ours:
+        same = (at for at, other in enumerate(logged) if other and 0 <= frame.pc - other.pc <= _INSTRUCTION_SIZE)
+        index = next((at for at in same if at >= taken), None)
+        taken, meets = taken if index is None else index + 1, index is not None
+    beyond = logged[taken:]
+    return [*ours, *[None] * (not meets and bool(beyond)), *beyond]
+
+
+def _interleaved(java: _Run, listed: _Run) -> _Run:
+    """The Java frames, with the native ones that called each stretch of them."""
+    callers: list[tuple[Frame | None, list[Frame | None]]] = []  # each with the Java frame that it called
+    for index, frame in enumerate(listed):
+        before = listed[index - 1] if index else None
+        if _is_call_stub(frame):
+            callers.append((before, []))
+        elif _calls_java(frame) and not _is_call_stub(before):  # HotSpot has skipped the whole stretch
+            callers.append((None, [frame]))
+        elif callers and (frame is None or _is_native(frame)) and (_is_native(before) or _is_call_stub(before)):
+            callers[-1][1].append(frame)
+    run: list[Frame | None] = []
+    for index, frame in enumerate(java):
+        run.append(frame)
+        if _is_call_stub(frame):
+            called = _identity(java[index - 1]) if index else None
+            if callers and (callers[0][0] is None or _identity(callers[0][0]) == called):
+                natives = callers.pop(0)[1]
+                # Unless the log got back to Java from there, it stopped somewhere in between.
+                run += natives if natives and (callers or index == len(java) - 1) else [*natives, None]
+            else:
+                run.append(None)
+    if not _is_call_stub(java[-1]):  # the log was cut within them, and the native list may go further
+        identities, last = list(map(_identity, listed)), _identity(java[-1])
+        if last and identities.count(last) == 1:
+            run += listed[identities.index(last) + 1 :]
+    return run
+
+
+def _identity(frame: Frame | None) -> tuple[str | None, ...] | None:
+    return (frame.class_name, frame.method, frame.signature, frame.symbol) if frame else None
+
+
+def _with_native_methods(run: _Run, state: str | None) -> _Run:
+    """The log shows a native method that the interpreter called as a method at its first bytecode."""
+    result = list(run)
+    is_from_native_method = state in ("in_native", "in_native_trans")
+    for index, frame in enumerate(run):
+        if frame is None:
+            continue
+        if frame.kind == Kind.NATIVE:
+            if is_native_method(frame) or JNI_FUNCTION.match(frame.symbol or ""):
+                is_from_native_method = True
+            elif is_jvm(frame) and "Runtime" in (frame.symbol or "").partition("::")[0]:
+                is_from_native_method = False
+            continue
+        is_unsafe = (frame.class_name or "").endswith(".misc.Unsafe") and index and _is_native(run[index - 1])
+        if frame.kind == Kind.INTERPRETED and frame.bci == 0 and (is_from_native_method or is_unsafe):
+            result[index] = replace(frame, kind=Kind.JNI, bci=None)
+        is_from_native_method = False
+    return result
+
+
+def _finished(run: _Run, listings: Listings, has_fault: bool) -> LoggedStack:
+    frames: list[Frame] = []
+    gaps = {}
+    for frame in run:
+        if frame is None:
+            gaps[len(frames)] = True
+        elif frame.kind == Kind.COMPILED:
+            frames += listings.frames_at(frame, is_call=bool(frames or gaps) or not has_fault)
+        else:
+            frames.append(frame)
+    is_cut = gaps.pop(len(frames), False) or not _reaches_thread_start(frames)
+    return LoggedStack(tuple(frames), tuple(gaps), is_cut)
+
+
+def _reaches_thread_start(frames: Sequence[Frame]) -> bool:
+    if len(frames) < 2:
+        return False
+    callee, last = frames[-2:]
+    if last.symbol:
+        return bool(_THREAD_START.match(last.symbol))
+    return owner_of(callee.module) in (Owner.JVM, Owner.LAUNCHER, Owner.KERNEL) and is_libc(last)

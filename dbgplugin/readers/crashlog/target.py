@@ -1,0 +1,100 @@
+"""A log and the libraries that were found for it, as a Target, so that our walker goes on where HotSpot stopped."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from dbgplugin.arch.darwin import MACH_CPU_TYPES
+from dbgplugin.formats.elf import headers as elf
+from dbgplugin.formats.elf.file import ElfFile
+from dbgplugin.formats.files import File, Read
+from dbgplugin.formats.macho import headers as macho
+from dbgplugin.model.descriptor import Arch
+from dbgplugin.model.errors import CorruptError, ReadError
+from dbgplugin.model.target import MemoryRange, OsThread
+from dbgplugin.readers.crashlog.machine import Machine
+
+
+class Part(NamedTuple):
+    """A segment, at its address in the process."""
+
+    start: int
+    size: int
+    offset: int
+    executable: bool
+
+
+class Image(NamedTuple):
+    """A file on this machine, placed as the loader placed it."""
+
+    path: str
+    read: Read
+    parts: list[Part]
+
+    def part_at(self, address: int) -> Part | None:
+        return next((part for part in self.parts if 0 <= address - part.start < part.size), None)
+
+
+def place(file: File, start: int, arch: Arch) -> Image:
+    """A TargetError means that this is no library for that CPU."""
+    if arch.os == "darwin":
+        for read in macho.slices(file.read, MACH_CPU_TYPES[arch.name]):
+            image = macho.Image(read)
+            if image.cpu_type == MACH_CPU_TYPES[arch.name]:
+                parts = [
+                    Part(start + segment.address - image.text.address, segment.file_size, segment.offset, is_text)
+                    for segment in image.segments.values()
+                    if segment.file_size
+                    for is_text in [segment is image.text]
+                ]
+                return Image(file.path, read, parts)
+    else:
+        whole = ElfFile(file.path, file.read)
+        loads = [segment for segment in whole.segments if segment.type == elf.PT_LOAD and segment.file_size]
+        is_debug_file = ".text" not in whole.sections and ".debug_info" in whole.sections
+        if loads and whole.header.machine == arch.elf_machine and not is_debug_file:
+            bias = start - loads[0].address + loads[0].offset
+            parts = [Part(bias + s.address, s.file_size, s.offset, bool(s.flags & elf.PF_X)) for s in loads]
+            return Image(file.path, file.read, parts)
+    raise CorruptError(f"{file.path} has no code for {arch.name}")
+
+
+class LoggedProcess:
+    """A library's variables read as its file has them, not as the process had, so ask only for code and tables."""
+
+    pid = None  # one that runs now under that number is another
+    debug_info = kept_facts = None
+
+    def __init__(self, machine: Machine, arch: Arch, images: Sequence[Image]) -> None:
+        self.arch = arch
+        self._machine = machine
+        self._images = images
+        self._logged = {**machine.instructions, **machine.top_of_stack}
+
+    def read(self, address: int, size: int) -> bytes:
+        for image in self._images:
+            part = image.part_at(address)
+            if part and address + size <= part.start + part.size:
+                return image.read(part.offset + address - part.start, size)
+        try:
+            return bytes(self._logged[at] for at in range(address, address + size))
+        except KeyError:
+            raise ReadError.at(address, "the log does not hold it") from None
+
+    def threads(self) -> Sequence[OsThread]:
+        return [OsThread(self._machine.log.thread.tid)]
+
+    def registers(self, tid: int) -> Mapping[int, int]:
+        return self._machine.registers
+
+    def mappings(self) -> Sequence[MemoryRange]:
+        ranges = [
+            MemoryRange(part.start, part.start + part.size, image.path, part.offset, part.executable)
+            for image in self._images
+            for part in image.parts
+        ]
+        pc = self._machine.log.pc
+        if pc and self._machine.is_bad_pc and not any(image.part_at(pc) for image in self._images):
+            ranges.append(MemoryRange(pc - 1, pc + 1, None, executable=False))  # it may be in a library's .bss
+        return sorted(ranges, key=lambda mapping: mapping.start)

@@ -1,0 +1,156 @@
+"""A log as people pass it on gives the same crash, or a message that names the cause."""
+
+import gzip
+import json
+import lzma
+import random
+import re
+
+import pytest
+
+import dbgplugin
+from dbgplugin.readers.crashlog.text import MAX_LOGS_IN_TEXT
+from dbgplugin.render.json import json_report
+from dbgplugin.targets.core.lookalikes import MAX_TEXT_SIZE
+from tests.support.cli import jstack_walk
+from tests.support.cores import core
+from tests.support.crash_logs import COLLECTOR, MACOS, MADE_UP, explained, names
+
+
+def behind(prefix):
+    return lambda text: "".join(f"{prefix(number)}{line}\n" for number, line in enumerate(text.splitlines()))
+
+
+def as_docker_keeps_it(text):
+    return "".join(json.dumps({"log": f"{line}\n", "stream": "stdout"}) + "\n" for line in text.splitlines())
+
+
+def among_other_output(text):
+    lines = behind(lambda n: "shop-1  | ")(text).splitlines()
+    return "".join(f"{line}\ndb-1    | checkpoint {number}\n" for number, line in enumerate(lines))
+
+
+FORMS = {
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "gzip": lambda text: gzip.compress(text.encode(), 1),
+    "xz": lambda text: lzma.compress(text.encode(), preset=0),
+    "markdown": lambda text: f"## It crashed\n\nSee pid=4:\n\n```text\n{text}```\n\nC code is involved, I think.\n",
+    "indented": behind(lambda n: "    "),
+    "quoted": behind(lambda n: "> "),
+    "numbered": behind(lambda n: f"{n + 1:6}\t"),
+    "docker": behind(lambda n: f"2026-03-01T10:15:{n // 100:02}.{n * 7919:09}Z "),
+    "kubernetes": behind(lambda n: f"2026-03-01T10:15:30.{n * 31}+01:00 std{'err' if n % 9 else 'out'} F "),
+    "journal": behind(lambda n: f"Mar 01 10:15:{n // 100:02} web-3 java[812]: "),
+    "traced": behind(lambda n: f"[{n * 2654435761 % (1 << 32):08x}] "),
+    "mid-line": lambda text: text.replace("#  SIGSEGV", "Progress: 40%#  SIGSEGV") + "Progress: 41%\n",
+    "coloured": behind(lambda n: "\x1b[36mshop_1 |\x1b[0m "),
+    "json": as_docker_keeps_it,
+    "one-json-string": lambda text: json.dumps({"level": "error", "message": text}) + "\n",
+    "compose": among_other_output,
+    "power-cut": lambda text: text + "\0" * 4096,
+    "after-the-console": lambda text: text.partition("\n\n")[0] + "\n$ cat hs_err.log\n" + text,
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def report(content):
+        (tmp_path / "log").write_bytes(content.encode() if isinstance(content, str) else content)
+        return dbgplugin.explain(tmp_path / "log")
+
+    return report
+
+
+@pytest.fixture(scope="module")
+def real():
+    return core(17).hs_err
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return dbgplugin.explain(core(17).folder / "hs_err.log")
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_same_report(form, read, real, expected):
+    assert read(FORMS[form](real)) == expected
+
+
+def test_standard_input(real, expected):
+    assert explained("-", input=real) == json.loads("".join(json_report.render(expected)))
+    assert "1 core in 1 group" in jstack_walk("triage", "-", input=real).stdout
+    assert "standard input is empty" in jstack_walk("explain", "-", input="", status=2).stderr
+
+
+def test_the_console_has_the_fault_and_says_that_there_is_more(expected):
+    report = dbgplugin.explain(core(17).folder / "threads.txt")
+    assert (report.crash.signal, report.crash.tid, report.pid) == ("SIGSEGV", expected.crash.tid, expected.pid)
+    assert (names(report), report.crash.address) == (["zoo_fault"], None)
+    assert "only the top of a crash log" in report.warnings[0]
+
+
+def test_a_container_that_restarted_has_several_crashes(tmp_path, read):
+    report = read(FORMS["docker"](f"{MACOS}Starting\n{COLLECTOR}Starting\n"))
+    assert (report.crash.signal, "last of 2 crashes" in report.warnings[0]) == ("SIGSEGV", True)
+    assert dbgplugin.explain(tmp_path / "log#1").crash.signal == "SIGFPE"
+    groups = dbgplugin.triage([tmp_path]).groups
+    assert sorted(group.cores for group in groups) == [(f"{tmp_path}/log#1",), (f"{tmp_path}/log#2",)]
+
+
+def test_what_is_no_log_is_refused_with_its_cause(read, real, tmp_path):
+    many = "".join(f"#  SIGSEGV (0xb) at pc=0x1, pid={pid}, tid=2\n" for pid in range(MAX_LOGS_IN_TEXT + 1))
+    causes = {
+        real.partition("T H R E A D")[2]: "without the line that names the error",
+        "Starting\nStopped\n": "is not a core, a crash log or a saved report",
+        gzip.compress(real.encode())[:30]: "is a truncated gzip file",
+        many: "more than 10,000 crash logs",
+    }
+    for content, cause in causes.items():
+        with pytest.raises(dbgplugin.InputError, match=cause):
+            read(content)
+    with open(tmp_path / "log", "ab") as file:
+        file.truncate(MAX_TEXT_SIZE + 1)
+    with pytest.raises(dbgplugin.InputError, match="more than 256 MiB of text"):
+        dbgplugin.explain(tmp_path / "log")
+
+
+@pytest.mark.parametrize("sample", range(len(MADE_UP) + 1))
+def test_a_log_cut_anywhere_says_less_but_nothing_else(sample, read, real):
+    text = (*MADE_UP, real)[sample]
+    whole, chance = read(text), random.Random(sample)
+    start, end = re.search(r"tid=\d+\s", text).end(), text.index("P R O C E S S")
+    for _ in range(40):
+        report = read(text[: chance.randrange(start, min(end, start + chance.choice([3000, 12_000])))])
+        crash, frames = report.crash, report.threads[0].frames
+        assert (crash.tid, crash.signal) == (whole.crash.tid, whole.crash.signal)
+        assert crash.address in (None, whole.crash.address) and crash.code in (None, whole.crash.code)
+        assert crash.cause.kind in ("unknown", whole.crash.cause.kind)
+        assert re.search("cut short|only the top", report.warnings[0])
+        remaining = iter(whole.threads[0].frames)
+        for frame in frames:
+            assert any(
+                frame.pc in (0, other.pc) and frame.method == other.method and frame.symbol in (None, other.symbol)
+                for other in remaining
+            ), frame
+
+
+def test_a_mangled_log_gives_a_report_or_a_refusal(read, real):
+    chance, reports = random.Random(7), 0
+    for _ in range(120):
+        lines = chance.choice([*MADE_UP, real[:14_000]]).splitlines()
+        for _ in range(chance.randrange(1, 12)):
+            at, other = chance.randrange(len(lines)), chance.choice(lines)
+            cut, digits = chance.randrange(len(lines[at]) + 1), "9" * chance.choice([0, 1, 30])
+            lines[at] = chance.choice(
+                [other, lines[at][:cut], lines[at][cut:] + other, re.sub(r"\d+", digits, lines[at])]
+            )
+        try:
+            report = read("\n".join(lines))
+        except dbgplugin.InputError:
+            continue
+        reports += 1
+        assert report.crash.blame is None or report.threads[0].frames[report.crash.blame]
+        assert json.loads("".join(json_report.render(report)))["source"] == "crash-log"
+    assert reports > 80
