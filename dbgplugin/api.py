@@ -6,11 +6,10 @@ import os
 from collections.abc import Iterable
 from concurrent.futures import Executor
 
+from dbgplugin.inputs import reading, saved
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import DEFAULT_MAX_DEPTH, MODES, STATES, FileSearch, WalkOptions
 from dbgplugin.model.report import Report, Triage
-from dbgplugin.readers.saved import report as saved
-from dbgplugin.triaging import reading
 from dbgplugin.triaging.grouping import Groups, examine_all
 from dbgplugin.triaging.inputs import find_inputs
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Hashable
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.errors import InputError, JstackWalkError
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.target import Target
 from dbgplugin.survey.session import Session, core_session
-from dbgplugin.targets.core.opening import open_core
 
 if TYPE_CHECKING:
     from dbgplugin.targets.live.local_process import LocalProcess

@@ -9,9 +9,9 @@ from argparse import ArgumentParser, Namespace
 from dbgplugin.commands.output import Output
 from dbgplugin.commands.parser import DEBUGGERS, add_file_options, file_search, positive
 from dbgplugin.diagnose.diagnosis import diagnose
+from dbgplugin.inputs.reading import report_at
 from dbgplugin.model.report import Report
 from dbgplugin.render.text.style import Style
-from dbgplugin.triaging.reading import report_at
 
 _INPUT_HELP = "a core, an hs_err crash log, a saved report, a folder or archive with one crash, or - for standard input"
 

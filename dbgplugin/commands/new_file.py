@@ -15,10 +15,10 @@ from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, NamedTuple
 
 from dbgplugin.commands.permissions import PRIVATE, Permissions, restrict
+from dbgplugin.inputs.cores import open_core
+from dbgplugin.inputs.kinds import HEAD_SIZE, is_core, is_library
+from dbgplugin.inputs.opening import STANDARD_INPUT, head_of
 from dbgplugin.model.errors import InputError
-from dbgplugin.targets.core.bundles import STANDARD_INPUT, head_of
-from dbgplugin.targets.core.lookalikes import HEAD_SIZE, is_core, is_library
-from dbgplugin.targets.core.opening import open_core
 from dbgplugin.targets.core.slim_core import SlimCore
 from dbgplugin.triaging.inputs import is_core_or_report
 

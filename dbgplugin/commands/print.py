@@ -11,13 +11,13 @@ from dbgplugin.commands.parser import add_file_options, add_print_options, addre
 from dbgplugin.hotspot.jni.meanings import Meanings
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
+from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.errors import InputError, TargetError, attempt
 from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.objects import MAX_DEPTH, MAX_LENGTH, SUMMARY, Limits, Meaning
 from dbgplugin.render.json import objects as json_objects
 from dbgplugin.render.text import objects
 from dbgplugin.survey.session import Session, core_session
-from dbgplugin.targets.core.opening import open_core
 
 _IN_COLLECTION = "the JVM is collecting garbage, so objects may be half moved"
 

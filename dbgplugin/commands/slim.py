@@ -9,12 +9,12 @@ from argparse import ArgumentParser, Namespace
 from dbgplugin.commands.new_file import SLIM_CORE, add_force_option, new_file
 from dbgplugin.commands.parser import add_file_options, file_search, positive
 from dbgplugin.commands.permissions import Permissions
+from dbgplugin.inputs.cores import core_in
+from dbgplugin.inputs.opening import open_input
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.render.escape import printable
 from dbgplugin.slim.shrink import shrink
-from dbgplugin.targets.core.bundles import open_bundle
-from dbgplugin.targets.core.opening import core_in
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -37,7 +37,7 @@ def run(arguments: Namespace) -> int:
 def _of_core(arguments: Namespace, options: WalkOptions) -> None:
     source, output = arguments.core, arguments.output
     search = file_search(arguments, source)
-    with new_file(output, SLIM_CORE, [source], arguments.force) as new, open_bundle(source, search, True) as bundle:
+    with new_file(output, SLIM_CORE, [source], arguments.force) as new, open_input(source, search, True) as bundle:
         new.protect(search.exe)
         if os.path.isdir(source):
             new.comes_from(bundle.core)

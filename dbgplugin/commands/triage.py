@@ -11,13 +11,13 @@ from tqdm import tqdm
 from dbgplugin.commands.new_file import TRIAGE_PAGE, add_force_option, new_file
 from dbgplugin.commands.parser import add_file_options, file_search, positive
 from dbgplugin.commands.workers import workers
+from dbgplugin.inputs.reading import chosen_log
 from dbgplugin.model.errors import InputError
 from dbgplugin.render.html import page
 from dbgplugin.render.json.json_report import render_triage
 from dbgplugin.render.text import triage_table as table
 from dbgplugin.triaging.grouping import Groups, examine_all
 from dbgplugin.triaging.inputs import Inputs, find_inputs
-from dbgplugin.triaging.reading import chosen_log
 
 
 def add_arguments(parser: ArgumentParser) -> None:

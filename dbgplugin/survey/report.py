@@ -7,19 +7,11 @@ from collections.abc import Mapping
 
 from dbgplugin.model.comparison import Alignment
 from dbgplugin.model.frames import Site
-from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.report import Frame, Report, Thread
 from dbgplugin.model.walk import Stack, Walk
-from dbgplugin.survey.session import core_session
-from dbgplugin.targets.core.opening import open_core
 
 # Equal frames are one object, so that a report costs a pointer for each and renderers can cache by identity.
 _Places = defaultdict[str, dict[Site, Frame]]  # by via, then by site
-
-
-def walk_core(path: str, search: FileSearch, options: WalkOptions) -> Report:
-    with open_core(path, search, progress=False) as core:
-        return report_of(core_session(core).walk(options))
 
 
 def report_of(walk: Walk, alignments: Mapping[int, Alignment] | None = None) -> Report:

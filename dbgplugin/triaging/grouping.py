@@ -8,13 +8,13 @@ from concurrent.futures import BrokenExecutor, Executor, as_completed
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from dbgplugin.inputs.reading import report_at
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.report import Crash, Failure, Group, Triage
 from dbgplugin.triaging.census import Census
 from dbgplugin.triaging.inputs import Inputs
 from dbgplugin.triaging.processes import Identity, cores_of_logs
-from dbgplugin.triaging.reading import report_at
 from dbgplugin.triaging.signature import Diagnosis, FaultOffsets, Location, diagnose
 
 

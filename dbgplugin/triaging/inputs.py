@@ -10,15 +10,15 @@ from dataclasses import dataclass, field
 
 from dbgplugin.formats.compression import compression_of
 from dbgplugin.formats.elf import headers as elf
+from dbgplugin.inputs.kinds import HEAD_SIZE, is_archive, is_core, is_text
+from dbgplugin.inputs.logs import logs_at
+from dbgplugin.inputs.opening import STANDARD_INPUT, head_of
+from dbgplugin.inputs.reading import chosen_log
+from dbgplugin.inputs.saved import is_report, looks_like_report
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.report import Failure
 from dbgplugin.process.locate import open_if_present
-from dbgplugin.readers.crashlog.files import logs_at
 from dbgplugin.readers.crashlog.log import CrashLog
-from dbgplugin.readers.saved.report import is_report, looks_like_report
-from dbgplugin.targets.core.bundles import STANDARD_INPUT, head_of
-from dbgplugin.targets.core.lookalikes import HEAD_SIZE, is_archive, is_core, is_text
-from dbgplugin.triaging.reading import chosen_log
 
 _NAMED, _IN_FOLDER, _DEEPER = range(3)
 _TEXT_NAME = re.compile(r"err|crash|\.(log|txt|out|json)\b", re.IGNORECASE)

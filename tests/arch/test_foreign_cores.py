@@ -7,7 +7,7 @@ from functools import cache
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from dbgplugin.targets.core.opening import open_core
+from dbgplugin.inputs.cores import open_core
 from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
 from tests.support.debuggers import in_debugger, report_in
 from tests.support.foreign_cores import Run, host_core, kernel_cores, user_core

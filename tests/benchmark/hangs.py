@@ -7,11 +7,11 @@ from pathlib import Path
 from unittest import mock
 
 from dbgplugin.diagnose.diagnosis import diagnose
+from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.survey.report import report_of
 from dbgplugin.survey.session import core_session
 from dbgplugin.survey.waits import WaitFinder
-from dbgplugin.targets.core.opening import open_core
 from tests.support.hangs import HANGS, hung_core
 
 

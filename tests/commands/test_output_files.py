@@ -12,8 +12,8 @@ import pytest
 
 from dbgplugin.commands.new_file import SLIM_CORE, TRIAGE_PAGE, new_file
 from dbgplugin.commands.permissions import Permissions
+from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.errors import InputError
-from dbgplugin.targets.core.opening import open_core
 from tests.support.cache import CHECKOUT
 from tests.support.cli import jstack_walk
 from tests.support.cores import core

@@ -5,9 +5,9 @@ import re
 import pytest
 
 from dbgplugin.commands.pc import describe
+from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.survey.session import Session
-from dbgplugin.targets.core.opening import open_core
 from tests.support.cli import jstack_walk
 from tests.support.cores import core
 from tests.support.oracles import hs_err_fault

@@ -7,9 +7,9 @@ from argparse import Namespace
 import pytest
 
 from dbgplugin.commands.print import describe
+from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.options import FileSearch
 from dbgplugin.survey.session import core_session
-from dbgplugin.targets.core.opening import open_core
 from tests.support.cache import cached, digest
 from tests.support.cli import core_report, jstack_walk, thread_named
 from tests.support.cores import write_core

@@ -19,7 +19,7 @@ with (
 ):
     import itanium_demangler  # noqa: F401 - imported here to be instrumented
 
-    import dbgplugin.readers.crashlog.files
+    import dbgplugin.inputs.logs
     import dbgplugin.readers.crashlog.report  # noqa: F401 - likewise
     from dbgplugin.arch import ARCHES
     from dbgplugin.formats.demangle import demangle
@@ -30,6 +30,9 @@ with (
     from dbgplugin.formats.files import from_bytes
     from dbgplugin.formats.structures import Section
     from dbgplugin.hotspot.layout.compressed import CompressedStream
+    from dbgplugin.inputs import archives  # noqa: F401 - likewise
+    from dbgplugin.inputs.cores import open_core
+    from dbgplugin.inputs.reading import report_at
     from dbgplugin.model.errors import JstackWalkError, ReadError
     from dbgplugin.model.memory import Memory
     from dbgplugin.model.options import FileSearch
@@ -42,10 +45,7 @@ with (
     from dbgplugin.process.process import Process
     from dbgplugin.render.text import explanation
     from dbgplugin.render.text.style import Style
-    from dbgplugin.targets.core import unpacking  # noqa: F401 - likewise
     from dbgplugin.targets.core.notes import CoreNotes
-    from dbgplugin.targets.core.opening import open_core
-    from dbgplugin.triaging.reading import report_at
 
 X86_64 = ARCHES[0]
 BASE = 0x10000

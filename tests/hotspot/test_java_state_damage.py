@@ -6,13 +6,13 @@ from unittest.mock import patch
 import pytest
 
 from dbgplugin.diagnose.diagnosis import diagnosed_report
+from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.render.json import json_report
 from dbgplugin.render.text import jstack
 from dbgplugin.render.text import report as text
 from dbgplugin.survey.session import Session
-from dbgplugin.targets.core.opening import open_core
 from tests.support.cores import core
 from tests.support.debuggers import in_gdb, report_in
 from tests.support.holdings import ZGC, fibers, holdings

@@ -5,9 +5,9 @@ import re
 import pytest
 
 from dbgplugin.hotspot.threads.java_threads import activity_of, state_of
+from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.survey.session import Session
-from dbgplugin.targets.core.opening import open_core
 from tests.hotspot.test_locks import CASES, CORES, USUAL, WAITS
 from tests.support.cli import core_report, jstack_walk, thread_named
 from tests.support.cores import core

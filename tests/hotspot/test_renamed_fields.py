@@ -9,9 +9,9 @@ import pytest
 from dbgplugin.diagnose.diagnosis import diagnosed_report
 from dbgplugin.hotspot.layout.entries import ENTRIES, Member, Type
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
+from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.survey.session import Session
-from dbgplugin.targets.core.opening import open_core
 from tests.support.cores import core
 from tests.support.holdings import ZGC, fibers, holdings
 from tests.support.matrix import wide

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.options import FileSearch
 from dbgplugin.process.process import Process
-from dbgplugin.targets.core.opening import open_core
 from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
 from tests.support.cores import core, kernel_writes_cores_here
 from tests.support.debuggers import in_debugger, report_in

@@ -10,9 +10,9 @@ import sys
 
 import pytest
 
+from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.errors import InputError
 from dbgplugin.process.process import Process
-from dbgplugin.targets.core.opening import open_core
 from tests.support.cache import cached, digest
 from tests.support.cli import COMMAND, core_report, frame_names, jstack_walk
 from tests.support.cores import core, core_of_command

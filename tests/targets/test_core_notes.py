@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from dbgplugin.targets.core.opening import open_core
+from dbgplugin.inputs.cores import open_core
 from tests.support.cli import core_report, jstack_walk
 from tests.support.cores import core, kernel_writes_cores_here
 from tests.support.foreign_cores import Run, user_core

@@ -5,10 +5,10 @@ from unittest.mock import patch
 
 import pytest
 
+from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.survey.report import report_of
 from dbgplugin.survey.session import Session
-from dbgplugin.targets.core.opening import open_core
 from dbgplugin.walk.unmounted import UnmountedWalker
 from dbgplugin.walk.walker import Walker
 from tests.support.cores import core

@@ -2,10 +2,10 @@
 
 import pytest
 
+from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.survey.session import Session
-from dbgplugin.targets.core.opening import open_core
 from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
 from tests.support.cores import core
 from tests.support.oracles import dumped_calls, walked_calls

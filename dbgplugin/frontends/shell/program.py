@@ -106,13 +106,13 @@ def _about_installation(arguments: Namespace) -> list[str]:
 
 def _core(arguments: Namespace) -> Output:
     gc.disable()  # a walk makes many objects and no garbage, and the process is about to end
+    from dbgplugin.inputs.cores import core_in
+    from dbgplugin.inputs.opening import open_input
+    from dbgplugin.inputs.reading import completion
     from dbgplugin.survey.session import core_session
-    from dbgplugin.targets.core.bundles import open_bundle
-    from dbgplugin.targets.core.opening import core_in
-    from dbgplugin.triaging.reading import completion
 
     options = None if arguments.query else walk_options(arguments)
-    with open_bundle(arguments.core, file_search(arguments), True) as bundle, core_in(bundle, True) as core:
+    with open_input(arguments.core, file_search(arguments), True) as bundle, core_in(bundle, True) as core:
         session = core_session(core)
         if options is None:
             from dbgplugin.commands.pc import describe

@@ -16,8 +16,8 @@ from dataclasses import replace
 import pytest
 
 import dbgplugin
-from dbgplugin.targets.core import unpacking
-from dbgplugin.targets.core.opening import open_core
+from dbgplugin.inputs import archives
+from dbgplugin.inputs.cores import open_core
 from tests.support.cli import COMMAND, core_report, frame_names, jstack_walk
 from tests.support.cores import core, core_of_command
 from tests.support.crash_logs import COLLECTOR, MACOS, explained, names
@@ -252,7 +252,7 @@ def test_an_archive_past_the_limits_is_refused_at_once(tmp_path, monkeypatch):
         (tmp_path / "attachment").write_bytes(content)
         with pytest.raises(dbgplugin.InputError, match=cause):
             dbgplugin.explain(tmp_path / "attachment")
-    monkeypatch.setattr(unpacking, "MAX_ENTRIES", 5)
+    monkeypatch.setattr(archives, "MAX_ENTRIES", 5)
     with pytest.raises(dbgplugin.InputError, match="more than 5 entries"):
         dbgplugin.explain(tar_of(tmp_path / "many", *((str(number), b"", {}) for number in range(6))))
 

@@ -17,9 +17,9 @@ from typing import IO, Any
 
 from dbgplugin.formats.compression import Expansion, compression_of
 from dbgplugin.formats.streams import PIECE, as_file, peek, pieces_of, write_sparsely
+from dbgplugin.inputs import kinds
+from dbgplugin.inputs.expanding import MAX_EXPANDED_SIZE, MORE_ROOM, copy_core
 from dbgplugin.model.errors import InputError
-from dbgplugin.targets.core import lookalikes
-from dbgplugin.targets.core.expanding import MAX_EXPANDED_SIZE, MORE_ROOM, copy_core
 
 MAX_ENTRIES = 100_000
 MAX_SIZE_WITHOUT_CORES = 32 << 30
@@ -45,12 +45,12 @@ class Unpacker:
         """What comes before a cut or damage is kept."""
         start = source.tell() if source.seekable() else None
         stream = Expansion(source)
-        head, pieces = peek(iter(stream), lookalikes.HEAD_SIZE)
+        head, pieces = peek(iter(stream), kinds.HEAD_SIZE)
         try:
-            if lookalikes.is_tar(head):
+            if kinds.is_tar(head):
                 self._tar(pieces)
-            elif not lookalikes.is_zip(head):
-                self._copy(head, pieces, self._folder, lookalikes.MAX_TEXT_SIZE)
+            elif not kinds.is_zip(head):
+                self._copy(head, pieces, self._folder, kinds.MAX_TEXT_SIZE)
             elif start == 0 and not stream.compression:
                 self._zip(source)
             else:  # its list of entries comes last
@@ -66,7 +66,7 @@ class Unpacker:
     def _copy(self, head: bytes, pieces: Iterator[bytes], path: str, limit: int) -> None:
         with open(path, "wb") as sink:
             os.fchmod(sink.fileno(), 0o600)  # a slim core takes its permissions from here
-            if lookalikes.is_core(head):
+            if kinds.is_core(head):
                 copy_core(self._name, pieces, sink.fileno(), self._progress)
             elif any(size > limit for size in write_sparsely(pieces, sink.fileno())):
                 raise InputError(f"{self._name} has more than {limit >> 20:,} MiB, and is no core", "save it to a file")
@@ -120,13 +120,13 @@ class Unpacker:
 
     def _entry(self, name: str, size: int, pieces: Iterator[bytes]) -> None:
         head, pieces = peek(pieces, 1)
-        self._size_without_cores += 0 if lookalikes.is_any_core(head) else size
+        self._size_without_cores += 0 if kinds.is_any_core(head) else size
         if self._size_without_cores > MAX_SIZE_WITHOUT_CORES:
             limit = f"{MAX_SIZE_WITHOUT_CORES >> 30} GiB"
             raise InputError(f"{self._name} unpacks to more than {limit} beside its cores", _UNPACK_IT)
-        kinds = (lookalikes.is_any_core, lookalikes.is_library, lookalikes.is_archive, compression_of)
-        is_searched = size <= lookalikes.MAX_TEXT_SIZE and lookalikes.is_text(head[: lookalikes.HEAD_SIZE])
-        if is_searched or any(is_of_use(head) for is_of_use in kinds):
+        of_use = (kinds.is_any_core, kinds.is_library, kinds.is_archive, compression_of)
+        is_searched = size <= kinds.MAX_TEXT_SIZE and kinds.is_text(head[: kinds.HEAD_SIZE])
+        if is_searched or any(is_of_use(head) for is_of_use in of_use):
             self._copy(head, pieces, self._place(name), size)
 
     def _place(self, name: str) -> str:
@@ -151,7 +151,7 @@ class _BoundedHeader(tarfile.TarInfo):
 def _up_to_damage(file: IO[bytes], size: int) -> Iterator[bytes]:
     """At a cut, tarfile drops what was being read. It will complain again as it looks for the next entry."""
     with suppress(tarfile.ReadError):
-        yield from pieces_of(file, PIECE if size > _SMALL_ENTRY else lookalikes.HEAD_SIZE)
+        yield from pieces_of(file, PIECE if size > _SMALL_ENTRY else kinds.HEAD_SIZE)
 
 
 def _directory_size(end: bytes) -> int:

@@ -11,14 +11,14 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from dbgplugin.diagnose.diagnosis import diagnose, diagnosed_report
+from dbgplugin.inputs.kinds import identify, is_text
+from dbgplugin.inputs.opening import Input, head_of, open_input
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.report import Report
-from dbgplugin.targets.core.bundles import Bundle, head_of, open_bundle
-from dbgplugin.targets.core.lookalikes import identify, is_text
 
 if TYPE_CHECKING:
-    from dbgplugin.readers.crashlog.files import LogFile
+    from dbgplugin.inputs.logs import LogFile
     from dbgplugin.targets.core.core_file import Core
 
 MAX_NEIGHBOURS = 10_000  # files beside a cut core that are searched for its log
@@ -29,7 +29,7 @@ def report_at(
 ) -> Report:
     """It is diagnosed. `progress` allows a bar, `environment` a log's private parts; `explains` is WalkOptions's."""
     path, number = chosen_log(path)
-    with open_bundle(path, search, progress) as bundle:
+    with open_input(path, search, progress) as bundle:
         if bundle.cores or not bundle.texts:
             try:
                 return _of_core(bundle, WalkOptions(thorough=True, explains=explains), progress, environment)
@@ -48,20 +48,20 @@ def chosen_log(name: str) -> tuple[str, int | None]:
 
 
 def core_report(path: str, search: FileSearch, options: WalkOptions, progress: bool = False) -> Report:
-    with open_bundle(path, search, progress) as bundle:
+    with open_input(path, search, progress) as bundle:
         return _of_core(bundle, options, progress)
 
 
-def _of_core(bundle: Bundle, options: WalkOptions, progress: bool, environment: bool = False) -> Report:
+def _of_core(bundle: Input, options: WalkOptions, progress: bool, environment: bool = False) -> Report:
+    from dbgplugin.inputs.cores import core_in
     from dbgplugin.survey.session import core_session
-    from dbgplugin.targets.core.opening import core_in
 
     with core_in(bundle, progress) as core:
         return completion(bundle, core, options, environment)(diagnosed_report(core_session(core).walk(options)))
 
 
 def completion(
-    bundle: Bundle, core: Core, options: WalkOptions, environment: bool = False
+    bundle: Input, core: Core, options: WalkOptions, environment: bool = False
 ) -> Callable[[Report], Report]:
     """What adds the process's log to the core's report. It needs the files no longer."""
     is_whole_walk = (options.mode, options.max_depth) == (WalkOptions.mode, WalkOptions.max_depth)
@@ -95,14 +95,14 @@ def _beside(path: str) -> Iterator[str]:
 
 
 def _logs_in(paths: Iterator[str] | list[str]) -> list[LogFile]:
-    from dbgplugin.readers.crashlog.files import logs_among
+    from dbgplugin.inputs.logs import logs_among
 
     return logs_among(sorted(paths))
 
 
-def _of_text(bundle: Bundle, number: int | None, environment: bool) -> Report:
-    from dbgplugin.readers.crashlog.files import logs_at
-    from dbgplugin.readers.saved.report import is_report, read_report
+def _of_text(bundle: Input, number: int | None, environment: bool) -> Report:
+    from dbgplugin.inputs.logs import logs_at
+    from dbgplugin.inputs.saved import is_report, read_report
 
     reports = list(filter(is_report, bundle.texts))
     texts = [path for path in bundle.texts if path not in reports]
@@ -132,8 +132,8 @@ def _log_report(found: LogFile, search: FileSearch, environment: bool) -> Report
     return with_environment(report, found.log) if environment else report
 
 
-def _no_crash(bundle: Bundle) -> InputError:
-    from dbgplugin.readers.saved.report import looks_like_report, read_report
+def _no_crash(bundle: Input) -> InputError:
+    from dbgplugin.inputs.saved import looks_like_report, read_report
 
     if bundle.others or bundle.is_one_file:
         path = bundle.core

@@ -12,8 +12,8 @@ from dbgplugin.formats.compression import Expansion, compression_of
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.files import File, from_bytes
 from dbgplugin.formats.streams import peek, write_sparsely
+from dbgplugin.inputs.kinds import HEAD_SIZE, refuse_unless_core
 from dbgplugin.model.errors import InputError, TargetError
-from dbgplugin.targets.core.lookalikes import HEAD_SIZE, refuse_unless_core
 
 if TYPE_CHECKING:
     from tqdm import tqdm

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from dbgplugin.formats.compression import read_expanded
 from dbgplugin.formats.files import FileVersion, file_version
+from dbgplugin.inputs.kinds import MAX_TEXT_SIZE
 from dbgplugin.model.errors import InputError
 from dbgplugin.readers.crashlog.log import CrashLog, read_logs
 from dbgplugin.readers.crashlog.text import decoded, holds_part_of_log
-from dbgplugin.targets.core.lookalikes import MAX_TEXT_SIZE
 
 
 class LogFile(NamedTuple):

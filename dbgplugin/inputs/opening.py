@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, replace
 from typing import IO
 
 from dbgplugin.formats.compression import read_expanded
+from dbgplugin.inputs import kinds
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
-from dbgplugin.targets.core import lookalikes
 
 STANDARD_INPUT = "-"
 MAX_FILES = 100_000
@@ -23,7 +23,7 @@ _NAMES_SHOWN = 3
 
 
 @dataclass
-class Bundle:
+class Input:
     name: str
     search: FileSearch
     is_one_file: bool = False
@@ -57,9 +57,9 @@ class Bundle:
 
 
 @contextmanager
-def open_bundle(path: str, search: FileSearch, progress: bool) -> Iterator[Bundle]:
+def open_input(path: str, search: FileSearch, progress: bool) -> Iterator[Input]:
     """What it has unpacked is gone afterwards."""
-    bundle = Bundle("standard input" if path == STANDARD_INPUT else path, _checked(search))
+    bundle = Input("standard input" if path == STANDARD_INPUT else path, _checked(search))
     with ExitStack() as stack:
         try:
             _fill(bundle, path, stack, progress)
@@ -72,15 +72,15 @@ def open_bundle(path: str, search: FileSearch, progress: bool) -> Iterator[Bundl
 def head_of(path: str) -> bytes:
     """As it is once expanded; empty for what cannot be read."""
     with suppress(OSError, InputError):
-        return read_expanded(path, lookalikes.HEAD_SIZE)[0][: lookalikes.HEAD_SIZE] if os.path.isfile(path) else b""
+        return read_expanded(path, kinds.HEAD_SIZE)[0][: kinds.HEAD_SIZE] if os.path.isfile(path) else b""
     return b""
 
 
 def is_unpackable(head: bytes) -> bool:
-    return lookalikes.is_tar(head) or lookalikes.is_zip(head)
+    return kinds.is_tar(head) or kinds.is_zip(head)
 
 
-def _fill(bundle: Bundle, path: str, stack: ExitStack, progress: bool) -> None:
+def _fill(bundle: Input, path: str, stack: ExitStack, progress: bool) -> None:
     for _ in range(MAX_NESTING + 1):
         with _explaining(path):
             source = _stream_at(path)
@@ -104,10 +104,10 @@ def _fill(bundle: Bundle, path: str, stack: ExitStack, progress: bool) -> None:
     bundle.others = [other for other in bundle.others if bundle.is_one_file or not is_unpackable(head_of(other))]
 
 
-def _unpack(bundle: Bundle, source: IO[bytes], name: str, stack: ExitStack, progress: bool) -> str:
+def _unpack(bundle: Input, source: IO[bytes], name: str, stack: ExitStack, progress: bool) -> str:
     from tempfile import TemporaryDirectory
 
-    from dbgplugin.targets.core.unpacking import Unpacker
+    from dbgplugin.inputs.archives import Unpacker
 
     place = os.path.join(stack.enter_context(TemporaryDirectory(prefix="jstack-walk-")), "unpacked")
     bundle.temporary[place] = name
@@ -117,17 +117,17 @@ def _unpack(bundle: Bundle, source: IO[bytes], name: str, stack: ExitStack, prog
     return place
 
 
-def _sort(bundle: Bundle, path: str) -> None:
+def _sort(bundle: Input, path: str) -> None:
     with_libraries = {}
     for file in [path] if bundle.is_one_file else _files_under(bundle, path):
         head = head_of(file)
-        if lookalikes.is_core(head):
+        if kinds.is_core(head):
             bundle.cores.append(file)
-        elif lookalikes.is_text(head) and not lookalikes.is_any_core(head):
+        elif kinds.is_text(head) and not kinds.is_any_core(head):
             bundle.texts.append(file)
-        elif bundle.is_one_file or lookalikes.is_any_core(head) or (is_unpackable(head) and not file.endswith(".jar")):
+        elif bundle.is_one_file or kinds.is_any_core(head) or (is_unpackable(head) and not file.endswith(".jar")):
             bundle.others.append(file)
-        elif lookalikes.is_library(head):
+        elif kinds.is_library(head):
             with_libraries[os.path.abspath(os.path.dirname(file))] = True
     search = bundle.search
     folder = os.path.abspath(os.path.dirname(path) if bundle.is_one_file else path)
@@ -135,7 +135,7 @@ def _sort(bundle: Bundle, path: str) -> None:
     bundle.search = replace(search, core_folder=folder, lib_paths=(*search.lib_paths, *with_libraries))
 
 
-def _files_under(bundle: Bundle, top: str) -> list[str]:
+def _files_under(bundle: Input, top: str) -> list[str]:
     def unreadable(error: OSError) -> None:
         bundle.warnings.append(f"{error.filename} cannot be read: {error.strerror}")
 

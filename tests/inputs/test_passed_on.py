@@ -9,9 +9,9 @@ import re
 import pytest
 
 import dbgplugin
+from dbgplugin.inputs.kinds import MAX_TEXT_SIZE
 from dbgplugin.readers.crashlog.text import MAX_LOGS_IN_TEXT
 from dbgplugin.render.json import json_report
-from dbgplugin.targets.core.lookalikes import MAX_TEXT_SIZE
 from tests.support.cli import jstack_walk
 from tests.support.cores import core
 from tests.support.crash_logs import COLLECTOR, MACOS, MADE_UP, explained, names

@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from dbgplugin.formats.compression import compression_of
 from dbgplugin.formats.elf.headers import MAGIC
 from dbgplugin.formats.files import File
+from dbgplugin.inputs.expanding import expand
+from dbgplugin.inputs.kinds import HEAD_SIZE, refuse_unless_core
+from dbgplugin.inputs.opening import Input, open_input
 from dbgplugin.model.errors import InputError, TargetError
 from dbgplugin.model.options import FileSearch
-from dbgplugin.targets.core.bundles import Bundle, open_bundle
 from dbgplugin.targets.core.core_file import Core
 from dbgplugin.targets.core.elf_core import ElfCore
-from dbgplugin.targets.core.expanding import expand
-from dbgplugin.targets.core.lookalikes import HEAD_SIZE, refuse_unless_core
 
 _GET_SOUND_COPY = "get a sound copy if you can"
 
@@ -26,12 +26,12 @@ def open_core(path: str | os.PathLike[str], search: FileSearch | None = None, pr
 
     `progress` allows a bar on standard error, if that is a terminal, while a compressed core is expanded.
     """
-    with open_bundle(os.fspath(path), search or FileSearch(), progress) as bundle, core_in(bundle, progress) as core:
+    with open_input(os.fspath(path), search or FileSearch(), progress) as bundle, core_in(bundle, progress) as core:
         yield core
 
 
 @contextmanager
-def core_in(bundle: Bundle, progress: bool) -> Iterator[Core]:
+def core_in(bundle: Input, progress: bool) -> Iterator[Core]:
     path, search, harm = bundle.core, bundle.search, [*bundle.warnings]
     file = File(path)
     try:
