@@ -1,4 +1,4 @@
-"""Lends a debugger's Python our pure-Python dependencies, by name, from wherever they were installed."""
+"""Lends a debugger's Python our dependencies, by name, from wherever they were installed."""
 
 from __future__ import annotations
 
@@ -8,7 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 
-PACKAGES = ("elftools", "itanium_demangler", "tabulate")
+from dbgplugin.formats import demangler
+
+# A debugger only finds the demangler, which is compiled, and leaves importing it to a child.
+PACKAGES = ("elftools", demangler.PACKAGE, "tabulate")
 # How the `jstack-walk` program tells a debugger that it starts where they are.
 FOLDERS_VARIABLE = "JSTACK_WALK_DEPENDENCIES"
 # The checkout, or the site-packages that holds the installed package.
@@ -47,6 +50,17 @@ class _Finder:
 def install_finder(folders: Iterable[str] = ()) -> None:
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         sys.meta_path.append(_Finder(folders))
+        demangler.DEMANGLER.find_python = _python_for
+
+
+def _python_for(package: str) -> str | None:
+    """Finds a Python of the version that a package was compiled for: its environment's, or else one on PATH."""
+    import re
+    import shutil
+
+    tag = re.search(r"\.cpython-3(\d+t?)-", " ".join(os.listdir(package)))
+    own = os.path.join(os.path.realpath(package), *[os.pardir] * 4, "bin")  # from lib/python3.N/site-packages
+    return tag and shutil.which(f"python3.{tag[1]}", path=os.pathsep.join([own, *os.get_exec_path(), os.defpath]))
 
 
 def standard_folders() -> Iterator[str]:

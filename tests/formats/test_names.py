@@ -6,6 +6,7 @@ import re
 import pytest
 
 from dbgplugin.formats.demangle import demangle
+from dbgplugin.formats.demangler import DEMANGLER, Demangler
 from dbgplugin.model.registers import Registers
 from dbgplugin.native.unwind.naming import describe
 from tests.support import rust
@@ -77,14 +78,13 @@ def test_the_jvms_names_are_demangled_as_by_cxxfilt(libjvm):
     names = random.Random(1).sample(sorted({name for _, _, name in libjvm[1] if "." not in name}), 4000)
     expected = run(program("c++filt"), "-p", input="\n".join(names)).stdout.replace("> >", ">>").replace("> >", ">>")
     differing = [(name, want) for name, want in zip(names, expected.splitlines()) if demangle(name) != want]
-    # What remains is spelling: of lambdas, of functions as template arguments, and the parameters of thunks.
-    assert [pair for pair in differing if not re.search(r"lambda|&|thunk|transaction clone", pair[1])] == []
+    # What remains is the spelling of functions as template arguments, and the parameters of thunks.
+    assert [pair for pair in differing if not re.search(r"&|thunk", pair[1])] == []
     assert len(differing) < 40
 
 
 @pytest.mark.parametrize("scheme", ["v0", *wide("legacy")])
 def test_rusts_names_are_demangled_as_by_llvm_and_gnu(scheme):
-    """Each scheme is held against the demangler that we do not use for it."""
     library = rust.built(SPECIMENS / "inlined.rs", *rust.MANGLING[scheme])
     prefix, oracle = ("_R", ["llvm-cxxfilt"]) if scheme == "v0" else ("_ZN", ["c++filt", "-i"])
     names = sorted({name.partition(".llvm.")[0] for _, _, name in functions(library) if name.startswith(prefix)})
@@ -94,13 +94,28 @@ def test_rusts_names_are_demangled_as_by_llvm_and_gnu(scheme):
     assert [demangle(name) for name in names] == [re.sub(r" \(\..*\)$", "", name) for name in expected]
 
 
-def test_a_name_that_needs_a_missing_demangler_is_said_to_be_mangled(monkeypatch, tmp_path):
+def test_names_are_said_to_be_mangled_where_the_demangler_cannot_run(monkeypatch, tmp_path):
     name = "_RNvCs1234_7unusual4name"
     run("cc", "-shared", "-xc", "-", "-o", tmp_path / "lib.so", input=f"void {name}(void) {{}}")
-    monkeypatch.setattr("dbgplugin.formats.demangle._system_demangler", lambda: None)
+    for attribute, value in {**vars(Demangler()), "find_python": lambda package: None}.items():
+        monkeypatch.setattr(DEMANGLER, attribute, value)
     process, module = loaded(tmp_path / "lib.so")
     assert describe("native", module, Registers(module.address_of(name) + 1, 0, None, "cfi")).symbol == name
-    assert "some names in lib.so are left mangled; install binutils" in process.warnings[-1]
+    assert "some names in lib.so are left mangled" in process.warnings[-1]
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize(
+    "symbol",
+    ["_ZN1Acv" + "T_I" * 40 + "i" + "E" * 41 + "v", "?f@@YAX" + "P6AX" * 4000 + "@Z"],
+    ids=["backtracking", "deep"],
+)
+def test_a_hostile_name_costs_only_itself(symbol, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    demangler = Demangler()
+    assert demangler.ask(symbol) in (None, symbol)  # it overruns its time, or overflows its stack
+    assert demangler.ask("_ZN4next4nameEv") == "next::name"
+    assert not any(tmp_path.iterdir())  # no core of the child's
 
 
 @pytest.mark.portable
@@ -116,6 +131,13 @@ def test_a_name_that_needs_a_missing_demangler_is_said_to_be_mangled(monkeypatch
             "_ZN40_$LT$str$u20$as$u20$core..fmt..Debug$GT$3fmt28_$u7b$$u7b$closure$u7d$$u7d$17h9b2b3a0e5b4d1b31E.llvm.7",
             "<str as core::fmt::Debug>::fmt::{{closure}}",
         ),
+        ("_ZZ1fiENKUliE_clEi", "f(int)::{lambda(int)#1}::operator()"),
+        ("_ZThn8_N12LIRGenerator8block_doEP10BlockBegin", "non-virtual thunk to LIRGenerator::block_do"),
+        ("_ZN12FormatBufferILm80EEC2EPKcz", "FormatBuffer<80ul>::FormatBuffer"),
+        ("_ZN4PassI4UnitJEE5clearEv", "Pass<Unit>::clear"),
+        ("_ZNSi3getEv", "std::istream::get"),
+        ("?abort@os@@SAX_NPEAXPEBX@Z", "os::abort"),
+        ("__pl__FRC9CRelAngleRC9CRelAngle", "__pl__FRC9CRelAngleRC9CRelAngle"),  # a C name that g++ 2 could have made
         ("_Z", "_Z"),
         ("_ZN99shortE", "_ZN99shortE"),
         ("_Z1fI" + "P" * 5000 + "iEv", "_Z1fI" + "P" * 5000 + "iEv"),

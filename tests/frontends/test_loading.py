@@ -14,7 +14,7 @@ from tests.support.debuggers import in_gdb, in_lldb
 from tests.support.tools import gdb_with_python39, run
 
 SITE = Path(sysconfig.get_path("purelib"))
-IMPORT = "import itanium_demangler, tabulate; print(tabulate.__file__)"
+IMPORT = "import elftools, tabulate; print(tabulate.__file__)"
 
 
 @pytest.fixture
@@ -42,9 +42,10 @@ def test_dependencies_are_found_and_nothing_else_is_lent(place, checkout, tmp_pa
     (venv / "lib/python3.99/site-packages").symlink_to(SITE)
     extra = {"active": {"VIRTUAL_ENV": str(venv)}, "path": {"PATH": f"{COMMAND.parent}:{os.defpath}"}}.get(place, {})
     commands = f"python {IMPORT}", "python import importlib.util; print(importlib.util.find_spec('lz4'))"
-    found, compiled = in_foreign_gdb(*commands, checkout=checkout, env=bare(tmp_path, **extra))
+    commands += ("python from dbgplugin.formats.demangle import demangle; print(demangle('_RNvCs1_4some4name'))",)
+    found, compiled, demangled = in_foreign_gdb(*commands, checkout=checkout, env=bare(tmp_path, **extra))
     assert Path(found).resolve().is_relative_to(SITE.resolve())
-    assert compiled == "None"
+    assert (compiled, demangled) == ("None", "some::name")
 
 
 def test_it_says_what_to_do_when_they_are_nowhere(checkout, tmp_path):

@@ -14,11 +14,7 @@ from pathlib import Path
 if __name__ == "__main__":
     import atheris
 
-with (
-    atheris.instrument_imports(include=["dbgplugin", "itanium_demangler"]) if __name__ == "__main__" else nullcontext()
-):
-    import itanium_demangler  # noqa: F401 - imported here to be instrumented
-
+with atheris.instrument_imports(include=["dbgplugin"]) if __name__ == "__main__" else nullcontext():
     import dbgplugin.inputs.logs
     import dbgplugin.readers.crashlog.report  # noqa: F401 - likewise
     from dbgplugin.arch import ARCHES

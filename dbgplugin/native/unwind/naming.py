@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from dbgplugin.formats.demangle import demangle, lacks_demangler
+from dbgplugin.formats.demangle import demangle, is_mangled
+from dbgplugin.formats.demangler import DEMANGLER
 from dbgplugin.model.debug_info import SourceLine
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers
@@ -49,6 +50,6 @@ def with_inlines(site: Site, module: Module, address: int) -> Site:
 
 def _readable(symbol: str, module: Module) -> str:
     name = demangle(symbol)
-    if lacks_demangler(name):
-        module.warn(f"some names in {module.name} are left mangled; install binutils or LLVM, for c++filt")
+    if is_mangled(name) and DEMANGLER.is_failing:
+        module.warn(f"some names in {module.name} are left mangled: the demangler could not run, or died on them")
     return name

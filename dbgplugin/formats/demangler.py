@@ -1,0 +1,80 @@
+"""Runs the demangling library in a child process, which is asked one name at a time.
+
+The library is compiled for the Python that installed it, so a debugger's cannot import it. And names come from the
+target: a hostile one can make a demangler run for hours or overflow its stack, which then ends only the child.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.util import find_spec
+from threading import Lock
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from subprocess import Popen
+
+PACKAGE = "multi_demangle"
+_MOST_DEATHS = 5  # of children in a row; each may have taken its two seconds
+_CHILD = f"""
+import faulthandler, sys
+if sys.platform != "win32":
+    import resource
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+sys.path.append(sys.argv[1])
+from {PACKAGE} import DemangleOptions, demangle_symbol
+for line in sys.stdin.buffer:
+    faulthandler.dump_traceback_later(2, exit=True)
+    name = demangle_symbol(line[:-1].decode(), options=DemangleOptions.name_only())
+    faulthandler.cancel_dump_traceback_later()
+    sys.stdout.buffer.write(name[:65536].replace("\\n", " ").encode() + b"\\n")
+    sys.stdout.buffer.flush()
+"""
+
+
+class Demangler:
+    def __init__(self) -> None:
+        # Given the package's folder. A debugger, whose own program is no Python, replaces it.
+        self.find_python: Callable[[str], str | None] = lambda package: sys.executable
+        self._children: dict[int, Popen[bytes]] = {}  # by our pid, since a fork must not share its parent's
+        self._deaths = 0
+        self._lock = Lock()
+
+    @property
+    def is_failing(self) -> bool:
+        """Whether the last name got no answer."""
+        return self._deaths > 0
+
+    def ask(self, symbol: str) -> str | None:
+        """Returns the library's name for a symbol that has no line end in it, or None if the child gave none."""
+        if self._deaths >= _MOST_DEATHS:
+            return None
+        with self._lock:
+            # Put back only with its answer read, so that an interrupt cannot leave that for the next question.
+            child, answer = self._children.pop(os.getpid(), None), b""
+            with suppress(OSError):
+                child = child if child and child.poll() is None else self._start()
+                if child and child.stdin and child.stdout:
+                    os.write(child.stdin.fileno(), symbol.encode(errors="replace") + b"\n")
+                    answer = child.stdout.readline()
+            if not (child and answer.endswith(b"\n")):
+                self._deaths += 1
+                return None
+            self._children[os.getpid()], self._deaths = child, 0
+            return answer[:-1].decode()
+
+    def _start(self) -> Popen[bytes] | None:
+        from subprocess import DEVNULL, PIPE, Popen  # every start of a debugger loads this module
+
+        spec = find_spec(PACKAGE)
+        if not (spec and spec.origin and (python := self.find_python(package := os.path.dirname(spec.origin)))):
+            return None
+        command = python, "-I", "-S", "-c", _CHILD, os.path.dirname(package)
+        # In a session of its own, Ctrl-C at the debugger's prompt does not reach it.
+        return Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True)
+
+
+DEMANGLER = Demangler()
