@@ -9,7 +9,7 @@ from dbgplugin.frontends.shell import main
 
 def hide(event, arguments):
     path = arguments[0] if event == "open" else None
-    if isinstance(path, str) and path != sys.argv[2] and not path.endswith((".py", ".pyc")):
+    if isinstance(path, str) and path not in (sys.argv[2], os.devnull) and not path.endswith((".py", ".pyc")):
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
 
 
