@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from functools import cached_property
+from itertools import dropwhile
 from typing import NamedTuple
 
 from dbgplugin.hotspot.layout import vm
@@ -51,8 +52,11 @@ class Interpreter:
         description = self._structs.field(vm.CODELET_DESCRIPTION)(start)
         return Codelet(start, end, self._structs.memory.c_string(description, 128) if description else "")
 
-    def codelets(self) -> list[Codelet]:
-        return [self.codelet_at(start) for start in self._bounds[:-1]]
+    @cached_property
+    def bytecode_names(self) -> list[str]:
+        """The names of the JVM's bytecodes by number, which is the order of their codelets."""
+        names = (self.codelet_at(start).name for start in self._bounds[:-1])
+        return list(dropwhile(lambda name: name != "nop", names))
 
     @cached_property
     def _bounds(self) -> list[int]:

@@ -78,6 +78,10 @@ class Bytecode:
             pending += fresh
         return seen
 
+    def loop_heads(self) -> set[int]:
+        """Finds where loops begin: the targets of backward branches."""
+        return {target for bci, targets in self._next.items() for target in targets if 0 <= target <= bci}
+
     def from_entry(self, avoiding: Collection[int]) -> set[int]:
         return {0} if 0 in avoiding else {0} | self.after(0, avoiding)
 

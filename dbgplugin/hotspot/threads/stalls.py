@@ -34,7 +34,6 @@ _AT_LOCKER = re.compile(r"GC_?[lL]ocker::(stall_until_clear|jni_lock|block|enter
 _DRIVING = re.compile(r"[XZ]Driver::(gc|pause)|[XZ]RendezvousPort::wait")
 _OUT_OF_PAGES = re.compile(r"[XZ]PageAllocator::alloc_page_stall|[XZ]PageAllocation::wait")
 _ASLEEP_FOR_GOOD = re.compile(r"(^|_)(pause|sigsuspend|read|recv\w*|accept4?|wait(pid|4)|cond_wait|sem_wait\w*)$")
-_BACKWARD_BRANCH = re.compile(rb"[\x99-\xa7\xc6\xc7](?=([\xf0-\xff].))", re.DOTALL)
 
 
 class Stall(NamedTuple):
@@ -136,15 +135,14 @@ def _offset_of_critical_regions(jvm: Jvm) -> int:
 
 
 def _loop_lines(jvm: Jvm, stack: Stack) -> tuple[int, ...]:
-    """Bytecode is not decoded: an operand that looks like a branch is all but never followed by a step backwards."""
+    """Finds the lines at which loops begin in a compiled top frame that has no line of its own."""
     site = stack.frames[0].site if stack.frames else None
     blob = jvm.code.blob_at(site.pc) if site and site.kind == Kind.COMPILED and site.line is None else None
     if blob is None:
         return ()
     method = jvm.methods.at(jvm.nmethod(blob).method)
-    code = attempt(lambda: jvm.memory.read(method.code_start, method.code_size)) or b""
-    heads = (found.start() + int.from_bytes(found[1], "big", signed=True) for found in _BACKWARD_BRANCH.finditer(code))
-    return tuple(sorted({line for head in heads if head >= 0 and (line := jvm.methods.line(method, head))}))
+    heads = attempt(lambda: jvm.bytecode(method.address).loop_heads()) or ()
+    return tuple(sorted({line for head in heads if (line := jvm.methods.line(method, head))}))
 
 
 def _sleeps_by_itself(stack: Stack) -> bool:

@@ -9,13 +9,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property, partial
-from itertools import dropwhile, islice
+from itertools import islice
 
 from dbgplugin.hotspot.code.nmethod import Nmethod, PcRecord
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.metadata import bytecode
-from dbgplugin.hotspot.metadata.bytecode import Bytecode
 from dbgplugin.hotspot.metadata.calls import Callee, callee_at, is_linked
 from dbgplugin.hotspot.metadata.methods import Method
 from dbgplugin.model.errors import CorruptError, attempt
@@ -47,7 +46,6 @@ class Inlining:
         self.converts_bits = False  # between integers and floating point
         self._shown: defaultdict[Position, set[int]] = defaultdict(set)
         self._really_called: set[Position] = set()
-        self._bytecodes: dict[int, Bytecode] = {}
         self._implementations: dict[tuple[int, str, str], Method | None] = {}
         self._calls_seen = 0
         for record in nmethod.records():
@@ -60,19 +58,6 @@ class Inlining:
 
     def position(self, record: PcRecord) -> Position:
         return tuple((scope.method, scope.bci) for scope in reversed(self.nmethod.scopes(record.scope)))
-
-    def bytecode(self, address: int) -> Bytecode:
-        if address not in self._bytecodes:
-            method = self.jvm.methods.at(address)
-            code = self.jvm.memory.read(method.code_start, method.code_size)
-            self._bytecodes[address] = Bytecode(code, self._bytecode_names)
-        return self._bytecodes[address]
-
-    @cached_property
-    def _bytecode_names(self) -> list[str]:
-        """The interpreter has a codelet for each, in the order of their numbers."""
-        names = (codelet.name for codelet in self.jvm.interpreter.codelets())
-        return list(dropwhile(lambda name: name != "nop", names))
 
     def _follows_java_call(self, pc: int) -> bool:
         decoder = decoder_for(self.jvm.memory.arch.name)
@@ -88,7 +73,7 @@ class Inlining:
         if not method.code_size or not is_linked(self.jvm, method):
             return
         self.searched.add((callers, method.address))
-        for bci, opcode in self.bytecode(method.address).opcodes.items():
+        for bci, opcode in self.jvm.bytecode(method.address).opcodes.items():
             if not bytecode.INVOKEVIRTUAL <= opcode <= bytecode.INVOKEDYNAMIC:
                 continue
             self._calls_seen += 1

@@ -45,7 +45,7 @@ class Order:
         if after.landmark and not self._reaches(position, after.landmark):
             return False
         for depth, (method, bci) in enumerate(position if before.is_clear or after.is_clear else ()):
-            code, stores = self._inlining.bytecode(method), self._stores(position[:depth], method)
+            code, stores = self._inlining.jvm.bytecode(method), self._stores(position[:depth], method)
             if before.is_clear and bci not in code.from_entry(stores):
                 return False
             if after.is_clear and END not in code.after(bci, stores):
@@ -111,7 +111,7 @@ class Order:
         for (method, bci), (other_method, other_bci) in zip(start, end):
             if method != other_method:
                 return False
-            if other_bci in self._inlining.bytecode(method).after(bci):
+            if other_bci in self._inlining.jvm.bytecode(method).after(bci):
                 return True
             if bci != other_bci:
                 return False
@@ -120,10 +120,12 @@ class Order:
     def _stores(self, callers: Position, method: int) -> set[int]:
         """The calls in a method that cannot return without a store through Unsafe."""
         inlining, stores = self._inlining, set()
-        for bci in inlining.bytecode(method).opcodes:
+        for bci in inlining.jvm.bytecode(method).opcodes:
             position = (*callers, (method, bci))
             access, callee = inlining.accesses.get(position), inlining.bound.get(position, 0)
             inner = self._stores(position, callee) if (position, callee) in inlining.searched else None
-            if (access and is_store(access.name)) or (inner and END not in inlining.bytecode(callee).from_entry(inner)):
+            if (access and is_store(access.name)) or (
+                inner and END not in inlining.jvm.bytecode(callee).from_entry(inner)
+            ):
                 stores.add(bci)
         return stores

@@ -74,7 +74,7 @@ def _has_width_and_class(inlining: Inlining, at: Position, call: _Call, widest: 
 
 def _may_be_narrowed(inlining: Inlining, position: Position, size: int) -> bool:
     """C2 loads only the part of a value that is used."""
-    codes = [(inlining.bytecode(method).opcodes, bci) for method, bci in reversed(position)]
+    codes = [(inlining.jvm.bytecode(method).opcodes, bci) for method, bci in reversed(position)]
     following = (next((opcodes[at] for at in opcodes if at > bci), None) for opcodes, bci in codes)
     use = next((opcode for opcode in following if opcode not in bytecode.RETURNS), None)
     if size == 8 or use in bytecode.USING_A_WHOLE_INT:
