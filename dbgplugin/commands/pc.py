@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dbgplugin.render.text.machine import pointee_words
-from dbgplugin.survey.addresses import pointee
+from dbgplugin.render.text.machine import inlined_lines, pointee_words
+from dbgplugin.survey.addresses import pointee, with_native_inlines
 from dbgplugin.survey.session import Session
 
 
 def describe(session: Session, address: int) -> str:
-    """One line, or for compiled code one more for each method of the inlining chain."""
-    return f"{address:#x} is {pointee_words(pointee(session.process, session.jvm, address, session.stack))}"
+    """Says what is at an address in one line, and in one more for each function or method inlined there."""
+    found = pointee(session.process, session.jvm, address, session.stack)
+    found = with_native_inlines(session.process, found, address)
+    return "\n".join([f"{address:#x} is {pointee_words(found)}", *inlined_lines(found)])

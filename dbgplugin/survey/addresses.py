@@ -16,6 +16,7 @@ from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.report import Pointee
 from dbgplugin.model.walk import Stack
+from dbgplugin.native.unwind.naming import with_inlines
 from dbgplugin.native.unwind.native import NativeUnwinder
 from dbgplugin.process.process import Process
 
@@ -35,6 +36,14 @@ def pointee(process: Process, jvm: Jvm | None, address: int, stack_of: Callable[
         except TargetError as error:
             failure = failure or str(error)
     return replace(_unexplained(process, address), unchecked=failure)
+
+
+def with_native_inlines(process: Process, found: Pointee, address: int) -> Pointee:
+    """Adds the functions inlined at an address in a library, which for a large one are read only when asked for."""
+    module = process.modules.at(address) if found.kind == "library" else None
+    if module is None:
+        return found
+    return _code("library", [with_inlines(_native_site(process, address), module, address)])
 
 
 def _code(kind: str, sites: Sequence[Site], offset: int | None = None) -> Pointee:
@@ -80,11 +89,11 @@ def _in_heap(jvm: Jvm, address: int) -> Pointee | None:
 
 
 def _in_library(process: Process, address: int) -> Pointee | None:
-    if process.modules.at(address) is None:
-        return None
-    return _code(
-        "library", [NativeUnwinder(process).site(Registers(address, 0, None, Via.REGISTERS, interrupted=True))]
-    )
+    return _code("library", [_native_site(process, address)]) if process.modules.at(address) else None
+
+
+def _native_site(process: Process, address: int) -> Site:
+    return NativeUnwinder(process).site(Registers(address, 0, None, Via.REGISTERS, interrupted=True))
 
 
 def _on_stack(process: Process, jvm: Jvm | None, stack_of: Callable[[int], Stack], address: int) -> Pointee | None:

@@ -6,6 +6,9 @@ import re
 import pytest
 
 from dbgplugin import walk_core
+from dbgplugin.commands.pc import describe
+from dbgplugin.inputs.cores import open_core
+from dbgplugin.survey.session import Session
 from tests.support.cli import core_report, jstack_walk
 from tests.support.deaths import DEATHS, death
 from tests.support.debuggers import in_debugger, report_in
@@ -43,6 +46,22 @@ def test_the_shell_agrees_with_addr2line_and_a_slim_core_keeps_it(core, tmp_path
         patch.setattr("dbgplugin.process.locate.File", lambda path: open("/gone"))  # noqa: SIM115 - it raises
         kept = [walk_core(slim, inlines=everywhere).threads for everywhere in (False, True)]
     assert kept == [walk_core(core.path, inlines=everywhere).threads for everywhere in (False, True)]
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_pc_shows_the_functions_that_addr2line_finds_inlined_there(core, is_large, monkeypatch):
+    report = walk_core(core.path)
+    fault, words = report.crashed_thread.frames[report.crash.frame], ("-i", "-f", "-s", "--output-style=JSON")
+    library = build(DEATHS, 25) / "libdeaths.so"
+    rows = json.loads(run(program("llvm-addr2line"), *words, "-e", library, hex(fault.module_offset)).stdout)
+    if is_large:
+        monkeypatch.setattr("dbgplugin.process.sources.CHEAP_DEBUG_INFO", 0)
+    with open_core(str(core.path)) as target:
+        first, *chain = describe(Session(target, target.search), fault.pc).splitlines()
+    assert " is in store::null_row+" in first and "may be inlined" not in first
+    places = [f"({row['FileName']}:{row['Line']})" for row in rows[0]["Symbol"]]
+    assert [line.split()[-1] for line in chain] == places
+    assert "store::first_size" in chain[-2] and chain[-1].startswith("  inlined into store::null_row (")
 
 
 def test_a_large_library_is_read_for_the_crashed_thread_and_the_c_library_only_when_asked(core, monkeypatch):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dbgplugin.model.report import Crash, Frame, Pointee, UnsafeSite
+from dbgplugin.model.report import Crash, Frame, Inline, Pointee, UnsafeSite
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text import frame_text
 from dbgplugin.render.text.style import Role, Style
@@ -51,6 +51,15 @@ def pointee_words(pointee: Pointee, between_frames: str = "\n  ") -> str:
     if pointee.frame is not None and frames:
         words += f", in frame #{pointee.frame}: {frames[0]}"
     return f"{words} (not everything could be checked: {printable(pointee.unchecked)})" if pointee.unchecked else words
+
+
+def inlined_lines(pointee: Pointee) -> list[str]:
+    """Lists the native functions inlined at an address, innermost first, and last the function that holds them."""
+    if pointee.kind != "library" or not (frame := pointee.frames[0]).inlines:
+        return []
+    chain = *frame.inlines, Inline(frame_text.name(frame), frame.file, frame.line)
+    innermost, *outer = (frame_text.inline_text(inline, Style()) for inline in chain)
+    return [f"  {innermost}", *(f"  inlined into {text}" for text in outer)]
 
 
 def fault_lines(crash: Crash, style: Style) -> Iterator[str]:
