@@ -1,1 +1,1 @@
-"""Options in, text and status out. Nothing here knows a debugger."""
+"""Typed options in, text and status out. `table` lists the commands. Nothing here imports a debugger."""

@@ -2,31 +2,23 @@
 
 from __future__ import annotations
 
-import argparse
 import glob
 import os
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
 
+from dbgplugin.commands.debugger import Debugger
 from dbgplugin.commands.parser import debugger_parser
+from dbgplugin.hotspot.jni.ids import instance_classes
+from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.options import FileSearch, WalkOptions
-
-if TYPE_CHECKING:
-    from dbgplugin.commands.debugger import Debugger
-    from dbgplugin.hotspot.jvm import Jvm
-
-
-def commands_of(name: str) -> Mapping[str, argparse.ArgumentParser]:
-    actions = debugger_parser(name)._actions
-    return next(action.choices for action in actions if isinstance(action, argparse._SubParsersAction))
 
 
 def complete(debugger: Debugger, line: str) -> list[str] | None:
     """The words that may stand in place of the line's last one; None for an expression, which is the debugger's."""
     before, _, last = line.rpartition(" ")
-    words, commands = before.split(), commands_of(debugger.command)
+    words, commands = before.split(), debugger_parser(debugger.command).commands
     command = commands.get(words[0]) if words else None
     actions = (command or debugger_parser(debugger.command))._actions
     options = {spelling: action for action in actions for spelling in action.option_strings if spelling[1] == "-"}
@@ -42,7 +34,9 @@ def complete(debugger: Debugger, line: str) -> list[str] | None:
     elif action.metavar in ("FILE", "DIR", "PATH"):
         paths = glob.glob(glob.escape(last) + "*")
         candidates = [
-            path + "/" * os.path.isdir(path) for path in paths if action.metavar != "DIR" or os.path.isdir(path)
+            f"{path}/" if os.path.isdir(path) else path
+            for path in paths
+            if action.metavar != "DIR" or os.path.isdir(path)
         ]
     elif action.dest in ("thread", "frame", "method", "holder"):
         names = {name for name in _names(debugger, action.dest, last) if name.isprintable() and name.startswith(last)}
@@ -54,7 +48,7 @@ def complete(debugger: Debugger, line: str) -> list[str] | None:
 
 def _names(debugger: Debugger, what: str, typed: str) -> list[str]:
     try:
-        with debugger.visit(FileSearch()) as session:
+        with debugger.stopped(FileSearch()) as session:
             if what == "thread":
                 return [stack.name for stack in session.walk(WalkOptions(max_depth=1)).threads]
             if what == "frame":
@@ -67,8 +61,6 @@ def _names(debugger: Debugger, what: str, typed: str) -> list[str]:
 
 def _loaded(jvm: Jvm, typed: str, methods: bool) -> Iterator[str]:
     """Classes, or their native methods. Nothing typed would mean reading every method that there is."""
-    from dbgplugin.hotspot.jni.ids import instance_classes
-
     for klass in instance_classes(jvm) if typed else ():
         name = jvm.names.klass(klass)
         if not methods:

@@ -2,31 +2,79 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
 from typing import NamedTuple
 
-from dbgplugin.commands.print import limits_of, needed_jvm
-from dbgplugin.commands.sources import Sources
+from dbgplugin.commands.debugger import Debugger, Selection
+from dbgplugin.commands.output import Output, View
+from dbgplugin.commands.print import checked_limits, required_jvm
+from dbgplugin.commands.source_path import SourcePath
 from dbgplugin.formats.smap import SourcePosition
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.metadata.kotlin import kotlin_lines
 from dbgplugin.hotspot.values.whole_locals import variables_of
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.frames import Kind, Site
+from dbgplugin.model.options import FileSearch
 from dbgplugin.model.walk import Stack
 from dbgplugin.render.json import objects as json_objects
 from dbgplugin.render.text import listing, objects
 from dbgplugin.render.text.style import Style
-from dbgplugin.survey.session import Session
 
 
-class Selection(NamedTuple):
-    """The debugger's own frame."""
+def choose(
+    host: Debugger, search: FileSearch, style: Style, frame: str | None, source_path: Sequence[str] = ()
+) -> Output:
+    with _chosen(host, search, frame, source_path) as (jvm, stack, index):
+        text = [listing.heading(index, stack.frames[index].record(), style)]
+        with suppress(InputError):  # `list` says why there is no more
+            text += list(_cursor(host).source(jvm, stack.frames[index].site, 0, style))
+    return Output(text)
 
-    tid: int
-    sp: int | None
-    ours: int | None = None  # its index among our frames, where the debugger has it from us
+
+def list_source(
+    host: Debugger, search: FileSearch, style: Style, frame: str | None, context: int, source_path: Sequence[str] = ()
+) -> Output:
+    with _chosen(host, search, frame, source_path) as (jvm, stack, index):
+        heading = listing.heading(index, stack.frames[index].record(), style)
+        return Output([heading, *_cursor(host).source(jvm, stack.frames[index].site, context, style)])
+
+
+def variables(
+    host: Debugger,
+    search: FileSearch,
+    view: View,
+    style: Style,
+    frame: str | None,
+    depth: int,
+    length: int,
+    raw: bool = False,
+) -> Output:
+    with _chosen(host, search, frame) as (jvm, stack, index):
+        record = stack.frames[index].record()
+        found = variables_of(jvm, stack.frames, index, checked_limits(depth, length, raw))
+    if view.format == "json":
+        return Output([json_objects.render_variables(index, record, found)])
+    return Output([listing.heading(index, record, style), *objects.render_variables(found)])
+
+
+@contextmanager
+def _chosen(
+    host: Debugger, search: FileSearch, wanted: str | None, source_path: Sequence[str] = ()
+) -> Iterator[tuple[Jvm, Stack, int]]:
+    """Gives the JVM, the selected thread's stack and the index of the chosen frame."""
+    selection = host.selection()  # gdb has no Java frames while we read its process
+    host.source_path.given = source_path or host.source_path.given
+    with host.stopped(search) as session:
+        jvm, stack = required_jvm(session), session.stack(selection.tid)
+        yield jvm, stack, _cursor(host).choose(stack, selection, wanted)
+
+
+@cache
+def _cursor(host: Debugger) -> _Cursor:
+    return _Cursor(host.command, host.source_path)
 
 
 class _Choice(NamedTuple):
@@ -34,33 +82,15 @@ class _Choice(NamedTuple):
     frames: list[tuple[int, str | None]]  # the pc and method of each, up to the chosen one
 
 
-class JavaView:
-    """Lives as long as the debugger. A choice holds until that selects another frame, or the stack changes."""
+class _Cursor:
+    """Keeps the chosen frame, until the debugger selects another or the stack changes."""
 
-    def __init__(self, command: str, sources: Sources) -> None:
+    def __init__(self, command: str, sources: SourcePath) -> None:
         self._sources = sources
         self._command = command
         self._choice: _Choice | None = None
 
-    def run(self, session: Session, selection: Selection, arguments: Namespace, style: Style) -> list[str]:
-        jvm, stack = needed_jvm(session), session.stack(selection.tid)
-        self._sources.given = getattr(arguments, "source_path", None) or self._sources.given
-        index = self._choose(stack, selection, arguments.frame)
-        frame = stack.frames[index]
-        heading = listing.heading(index, frame.record(), style)
-        if arguments.query == "list":
-            return [heading, *self._list(jvm, frame.site, arguments.context, style)]
-        if arguments.query == "frame":
-            try:
-                return [heading, *self._list(jvm, frame.site, 0, style)]
-            except InputError:
-                return [heading]  # `list` says why there is no more
-        variables = variables_of(jvm, stack.frames, index, limits_of(arguments))
-        if arguments.format == "json":
-            return [json_objects.render_variables(index, frame.record(), variables)]
-        return [heading, *objects.render_variables(variables)]
-
-    def _choose(self, stack: Stack, selection: Selection, wanted: str | None) -> int:
+    def choose(self, stack: Stack, selection: Selection, wanted: str | None) -> int:
         def choice_of(count: int) -> _Choice:
             return _Choice(selection, [(frame.site.pc, frame.site.method) for frame in stack.frames[:count]])
 
@@ -93,7 +123,7 @@ class JavaView:
                 return at
         raise InputError(f'thread "{stack.name}" has no frame of {wanted}', walk)
 
-    def _list(self, jvm: Jvm, site: Site, context: int, style: Style) -> Iterator[str]:
+    def source(self, jvm: Jvm, site: Site, context: int, style: Style) -> Iterator[str]:
         if site.kind == Kind.JNI:
             raise InputError(f"{site.name} is a native method", f"'{self._command} frame up' chooses its caller")
         if site.file is None or site.line is None:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
-from argparse import ArgumentParser
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, NamedTuple
@@ -44,10 +43,6 @@ def page_kind(name: str, title: str) -> OutputKind:
 
 SLIM_CORE = OutputKind("a slim core", _is_slim_core)
 TRIAGE_PAGE = page_kind("a triage page", "Crash triage")
-
-
-def add_force_option(parser: ArgumentParser) -> None:
-    parser.add_argument("--force", action="store_true", help="replace a file of another kind, unless it is an input")
 
 
 @contextmanager

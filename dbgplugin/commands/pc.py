@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from dbgplugin.render.text.machine import inlined_lines, pointee_words
 from dbgplugin.survey.addresses import pointee, with_native_inlines
+from dbgplugin.commands.output import Output
+from dbgplugin.commands.sources import Source
 from dbgplugin.survey.session import Session
+
+
+def run(source: Source, address: int) -> Output:
+    return Output([source.ask(lambda session: describe(session, address)) + "\n"])
 
 
 def describe(session: Session, address: int) -> str:

@@ -2,75 +2,76 @@
 
 from __future__ import annotations
 
-import sys
-from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping, Sequence
 from functools import cache
 
-from dbgplugin.commands.parser import add_file_options, add_print_options, address, file_search
+from dbgplugin.commands.output import Output, View
+from dbgplugin.render.text.machine import pointee_words
+from dbgplugin.survey.addresses import pointee
+from dbgplugin.commands.sources import Source
 from dbgplugin.hotspot.jni.meanings import Meanings
-from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.jvm import Jvm, find_jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
-from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.errors import InputError, TargetError, attempt
 from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.objects import MAX_DEPTH, MAX_LENGTH, SUMMARY, Limits, Meaning
 from dbgplugin.render.json import objects as json_objects
 from dbgplugin.render.text import objects
-from dbgplugin.survey.session import Session, core_session
+from dbgplugin.survey.session import Session
 
 _IN_COLLECTION = "the JVM is collecting garbage, so objects may be half moved"
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("address", metavar="ADDRESS", type=address, help="in hexadecimal")
-    parser.add_argument("core", metavar="CORE")
-    add_print_options(parser)
-    add_file_options(parser)
+def run(
+    source: Source,
+    view: View,
+    address: int,
+    depth: int,
+    length: int,
+    raw: bool = False,
+    holder: str | None = None,
+    jni_type: str | None = None,
+) -> Output:
+    limits, tid = checked_limits(depth, length, raw), source.selected_tid()
+    meaning = source.ask(lambda session: meaning_of(session, address, jni_type, tid, limits, holder))
+    return Output([json_objects.render(meaning)] if view.format == "json" else objects.render(meaning))
 
 
-def run(arguments: Namespace) -> int:
-    with open_core(arguments.core, file_search(arguments)) as core:
-        sys.stdout.writelines(describe(core_session(core), arguments.address, None, None, arguments))
-    return 0
-
-
-def describe(session: Session, value: int, c_type: str | None, tid: int | None, arguments: Namespace) -> list[str]:
-    """`tid` is that of the debugger's selected thread."""
-    jvm = needed_jvm(session)
+def meaning_of(
+    session: Session, value: int, c_type: str | None, tid: int | None, limits: Limits, holder: str | None = None
+) -> Meaning:
+    """Finds what a value stands for. `tid` is that of the debugger's selected thread."""
+    jvm = required_jvm(session)
     value %= 1 << 8 * jvm.memory.word_size
     registers = {} if tid is None else attempt(lambda: session.target.registers(tid)) or {}
-    meanings = _meanings(session, tid, registers, limits_of(arguments), may_switch=True)
-    meaning = _excused(session, meanings.of(value, c_type, arguments.holder))
-    if meaning.problem == "wild" and not arguments.holder:
-        from dbgplugin.commands import pc
-
-        meaning.detail = f"{meaning.detail}. It {pc.describe(session, value).partition(' ')[2].splitlines()[0]}"
+    meanings = _meanings(session, tid, registers, limits, may_switch=True)
+    meaning = _unless_left_out(session, meanings.of(value, c_type, holder))
+    if meaning.problem == "wild" and not holder:
+        there = pointee(session.process, jvm, value, session.stack)
+        meaning.detail = f"{meaning.detail}. It is {pointee_words(there).splitlines()[0]}"
     if meaning.object and attempt(lambda: jvm.objects.in_stopping_gc):
         meaning.warnings.append(_IN_COLLECTION)
-    return [json_objects.render(meaning)] if arguments.format == "json" else list(objects.render(meaning))
+    return meaning
 
 
 def summarise(session: Session, value: int, c_type: str, tid: int, registers: Mapping[int, int]) -> str:
     """For a debugger that is in the midst of printing, so it is asked for nothing but memory."""
     meanings = _meanings(session, tid, registers, SUMMARY, may_switch=False)
-    return objects.summary(_excused(session, meanings.of(value, c_type)))
+    return objects.summary(_unless_left_out(session, meanings.of(value, c_type)))
 
 
-def needed_jvm(session: Session) -> Jvm:
-    if session.jvm is None:
-        why = (warning.partition("only native frames are shown: ")[2] for warning in session.process.warnings)
-        raise InputError(next(filter(None, why), "no JVM can be read in this process"))
-    return session.jvm
+def required_jvm(session: Session) -> Jvm:
+    """Gives the session's JVM. Where it has none, the search is made again for the error that says why."""
+    return session.jvm or find_jvm(session.process)
 
 
-def limits_of(arguments: Namespace) -> Limits:
-    if arguments.depth > MAX_DEPTH or arguments.length > MAX_LENGTH:
+def checked_limits(depth: int, length: int, raw: bool) -> Limits:
+    if depth > MAX_DEPTH or length > MAX_LENGTH:
         raise InputError(f"--depth is at most {MAX_DEPTH}, and --length at most {MAX_LENGTH}")
-    return Limits(arguments.depth, arguments.length, arguments.raw)
+    return Limits(depth, length, raw)
 
 
-def _excused(session: Session, meaning: Meaning) -> Meaning:
+def _unless_left_out(session: Session, meaning: Meaning) -> Meaning:
     """A pointer to what a slim or cut core leaves out may be a good one."""
     mapping = session.process.mapping_at(meaning.address)
     if meaning.problem == "wild" and mapping and (mapping.permissions or "r").startswith("r"):
@@ -85,7 +86,7 @@ def _meanings(
     session: Session, tid: int | None, registers: Mapping[int, int], limits: Limits, may_switch: bool
 ) -> Meanings:
     """`may_switch` is whether the debugger may be asked for other threads' registers."""
-    jvm = needed_jvm(session)
+    jvm = required_jvm(session)
     selected = None if tid is None else jvm.threads.find(tid, registers.get(session.process.arch.sp))
 
     @cache

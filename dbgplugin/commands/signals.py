@@ -40,7 +40,7 @@ def whose_trap(session: Session, values: Mapping[int, int]) -> Trap:
     return Trap.JVM if session.jvm and session.jvm.code.contains(pc) else Trap.PROGRAM
 
 
-def excuse_harmless_signal(session: Session, walk: Walk, command: str) -> None:
+def note_harmless_signals(session: Session, walk: Walk, command: str) -> None:
     """Takes the crash out of a live process's report if there is none, and says what stopped it."""
     remedy = f"'{command} signals' passes the JVM's own signals and still stops at a crash"
     target, verdicts = session.process.target, []
@@ -63,12 +63,6 @@ def excuse_harmless_signal(session: Session, walk: Walk, command: str) -> None:
             walk.warnings.append(f"thread {stack.tid} is at a trap, whose SIGTRAP is harmless; {remedy}")
     if walk.crash and (walk.crash.tid, Verdict.HARMLESS) in verdicts:
         walk.crash = None
-
-
-def confirmation(on: bool) -> str:
-    if on:
-        return "The JVM's own signals now pass. A crash still stops the program."
-    return "The JVM's own signals are treated as they were before."
 
 
 def _is_check(session: Session, registers: Registers) -> bool:

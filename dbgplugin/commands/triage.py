@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import os
-from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 from tqdm import tqdm
 
-from dbgplugin.commands.new_file import TRIAGE_PAGE, add_force_option, new_file
-from dbgplugin.commands.parser import add_file_options, file_search, positive
+from dbgplugin.commands.new_file import TRIAGE_PAGE, new_file
+from dbgplugin.commands.output import Output, View
 from dbgplugin.commands.workers import workers
 from dbgplugin.inputs.reading import chosen_log
+from dbgplugin.model import garbage
 from dbgplugin.model.errors import InputError
+from dbgplugin.model.options import FileSearch
 from dbgplugin.render.html import page
 from dbgplugin.render.json.json_report import render_triage
 from dbgplugin.render.text import triage_table as table
@@ -20,41 +22,32 @@ from dbgplugin.triaging.grouping import Groups, examine_all
 from dbgplugin.triaging.inputs import Inputs, find_inputs
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "paths", metavar="PATH", nargs="+", help="a core, crash log, saved report or archive, or a folder of them"
-    )
-    parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
-    parser.add_argument("--html", metavar="FILE", help="also write a page with groups, stacks and a flame graph")
-    parser.add_argument("--jobs", metavar="N", type=positive, help="how many to read at once (default: one per CPU)")
-    add_force_option(parser)
-    add_file_options(parser)
-
-
-def run(arguments: Namespace) -> int:
-    inputs = find_inputs(arguments.paths)
+def run(
+    paths: Sequence[str],
+    search: FileSearch,
+    view: View,
+    html: str | None = None,
+    jobs: int | None = None,
+    force: bool = False,
+) -> Output:
+    inputs = find_inputs(paths)
     if not inputs.has_any and not inputs.failed:
-        raise InputError(
-            f"there is no core, crash log or saved report at {', '.join(arguments.paths[:3])}", "check the path"
-        )
+        raise InputError(f"there is no core, crash log or saved report at {', '.join(paths[:3])}", "check the path")
     with ExitStack() as stack:
         sources = [chosen_log(name)[0] for name in inputs.files]
-        html = arguments.html and stack.enter_context(new_file(arguments.html, TRIAGE_PAGE, sources, arguments.force))
-        if html:
-            html.protect(arguments.exe)
-        groups = _examine(inputs, arguments, 1 if html and html.is_watched else arguments.jobs)
-        if html:
-            html.file.write(page.render(groups.triage, groups.censuses).encode())
-    if arguments.json:
-        print(render_triage(groups.triage))
-    else:
-        print(*table.render(groups.triage), sep="\n")
-    return 0
+        new = stack.enter_context(new_file(html, TRIAGE_PAGE, sources, force)) if html else None
+        if new:
+            new.protect(search.exe)
+        groups = _examine(inputs, search, 1 if new and new.is_watched else jobs, with_census=bool(new))
+        if new:
+            new.file.write(page.render(groups.triage, groups.censuses).encode())
+    lines = [render_triage(groups.triage)] if view.format == "json" else table.render(groups.triage)
+    return Output(f"{line}\n" for line in lines)
 
 
-def _examine(inputs: Inputs, arguments: Namespace, jobs: int | None) -> Groups:
+def _examine(inputs: Inputs, search: FileSearch, jobs: int | None, with_census: bool) -> Groups:
     jobs = min(jobs or os.cpu_count() or 1, len(inputs.files))
-    with ExitStack() as stack:
+    with ExitStack() as stack, garbage.collection(on=True):  # each core is garbage once it is read
         pool = stack.enter_context(workers(jobs)) if jobs > 1 and "-" not in inputs.files else None
-        outcomes = examine_all(inputs.files, file_search(arguments), pool, with_census=bool(arguments.html))
+        outcomes = examine_all(inputs.files, search, pool, with_census)
         return Groups(inputs, tqdm(outcomes, total=len(inputs.files), unit="core", leave=False, disable=None))

@@ -11,9 +11,11 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from dbgplugin.commands.debugger import Debugger, examine
-from dbgplugin.commands.parser import file_search, shell_parser
-from dbgplugin.frontends.shell.jobs import ANSWER, FOLDER_VARIABLE, REQUEST, TEXT, complete_options
+from dbgplugin.commands.debugger import Debugger
+from dbgplugin.commands.parser import function_of, shell_parser
+from dbgplugin.commands.sources.debugger import DebuggerSource
+from dbgplugin.frontends.shell.jobs import ANSWER, FOLDER_VARIABLE, REQUEST, TEXT
+from dbgplugin.model import garbage
 from dbgplugin.model.errors import InputError, JstackWalkError
 from dbgplugin.render.text.style import Style
 from dbgplugin.targets.live import access, tasks
@@ -34,7 +36,7 @@ def serve(driver: Driver) -> None:
     folder = Path(os.environ[FOLDER_VARIABLE])
     request = json.loads((folder / REQUEST).read_text())
     try:
-        answer = _backtraces(driver, request) if "core" in request else _walk(driver, request, folder)
+        answer = _backtraces(driver, request) if "core" in request else _run(driver, request, folder)
     except (JstackWalkError, ModuleNotFoundError, OSError) as error:
         answer = {"error": str(error)}
     (folder / ANSWER).write_text(json.dumps(answer))
@@ -52,19 +54,21 @@ def _backtraces(driver: Driver, request: dict[str, Any]) -> dict[str, object]:
     return {"stacks": list(driver.debugger.backtraces(dict(request["limits"])).items())}
 
 
-def _walk(driver: Driver, request: dict[str, Any], folder: Path) -> dict[str, object]:
-    arguments = shell_parser(request["words"]).parse_args(request["words"])
-    complete_options(arguments)
-    driver.debugger.attachment.rehearse(arguments.pid, file_search(arguments))
-    death = access.died(arguments.pid)
-    with _kept_stopped(arguments.pid), driver.attached(arguments.pid, with_symbols=arguments.compare):
+def _run(driver: Driver, request: dict[str, Any], folder: Path) -> dict[str, object]:
+    call = shell_parser(request["words"]).call(request["words"])
+    pid, source = call.pid, DebuggerSource(driver.debugger, call.search, interactive=False)
+    assert pid and call.command
+    function_of(call.command)  # imports it while the process still runs
+    driver.debugger.cache.prefetch(pid, call.search)
+    death = access.died(pid)
+    with garbage.collection(on=False), _kept_stopped(pid), driver.attached(pid, with_symbols=call.view.compare):
         try:
-            output = examine(driver.debugger, arguments, Style(request["terminal"]), interactive=False)
+            output = call.run(source=source, style=Style(request["terminal"]))
         except Exception:
-            if _has_ended(arguments.pid):  # each debugger has errors of its own for that
+            if _has_ended(pid):  # each debugger has errors of its own for that
                 raise death from None
             raise
-        has_died = _has_ended(arguments.pid)
+        has_died = _has_ended(pid)
     with open(folder / TEXT, "w", encoding="utf-8", errors="surrogatepass", newline="") as text:
         text.writelines(output.text)
     return {"status": output.status, **({"died": str(death)} if has_died else {})}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import io
 import os
 import tempfile
@@ -12,6 +11,7 @@ from typing import BinaryIO
 
 from dbgplugin.formats.elf.headers import Header, Note
 from dbgplugin.formats.files import File
+from dbgplugin.model import garbage
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.options import FileSearch, WalkOptions
@@ -34,8 +34,8 @@ def shrink_live(jvm: LiveJvm, file: BinaryIO, options: WalkOptions) -> list[str]
     with suppress(JstackWalkError), _as_core(jvm.process, glimpse, jvm.search) as core:
         shrink(core, io.BytesIO(), options, modes=())
     reading = jvm.read(lambda session: session.walk(options), options)
-    gc.enable()  # the pauses are over, and each mode's walk is garbage once it is done
-    with _as_core(jvm.process, reading.snapshot, jvm.search) as core:
+    # The pauses are over, and each mode's walk is garbage once it is done.
+    with garbage.collection(on=True), _as_core(jvm.process, reading.snapshot, jvm.search) as core:
         core.warnings += reading.warnings
         return shrink(core, file, options)
 

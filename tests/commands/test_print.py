@@ -2,13 +2,15 @@
 
 import json
 import re
-from argparse import Namespace
 
 import pytest
 
-from dbgplugin.commands.print import describe
+from dbgplugin.commands.print import meaning_of
 from dbgplugin.inputs.cores import open_core
+from dbgplugin.model.objects import Limits
 from dbgplugin.model.options import FileSearch
+from dbgplugin.render.json import objects as json_objects
+from dbgplugin.render.text import objects as text_objects
 from dbgplugin.survey.session import core_session
 from tests.support.cache import cached, digest
 from tests.support.cli import core_report, jstack_walk, thread_named
@@ -51,9 +53,9 @@ class Printer:
         process = self.session.process
         return process.memory.word(process.modules.named("libthings.so").address_of(name))
 
-    def text(self, value, c_type=None, **options):
-        arguments = Namespace(**{"format": "text", "depth": 4, "length": 100, "raw": False, "holder": None, **options})
-        return "".join(describe(self.session, value, c_type, None, arguments))
+    def text(self, value, c_type=None, format="text", depth=4, length=100, raw=False, holder=None):
+        meaning = meaning_of(self.session, value, c_type, None, Limits(depth, length, raw), holder)
+        return json_objects.render(meaning) if format == "json" else "".join(text_objects.render(meaning))
 
     def json(self, value, c_type=None, **options):
         return json.loads(self.text(value, c_type, format="json", **options))

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import gdb
 
-from dbgplugin.commands.breaking import Hook
+from dbgplugin.commands.debugger import Hook
 from dbgplugin.frontends.gdb.sessions import GdbSessions
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.render.escape import printable

@@ -5,25 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import gdb
 
-from dbgplugin.commands.debugger import Evaluated
+from dbgplugin.commands import completion
+from dbgplugin.commands.debugger import Evaluated, Selection
+from dbgplugin.commands.print import summarise
+from dbgplugin.frontends import command_line
+from dbgplugin.frontends.gdb.breakpoints import GdbBreakpoints
+from dbgplugin.frontends.gdb.frames import JavaFrames
 from dbgplugin.frontends.gdb.hooks import CAN_UNWIND, Unwinder, jni_type
 from dbgplugin.frontends.gdb.sessions import GdbSessions
+from dbgplugin.frontends.gdb.signals import SignalFilter
 from dbgplugin.model.comparison import Backtrace, DebuggerFrame
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import InputError, TargetError
 from dbgplugin.model.options import FileSearch
+from dbgplugin.survey.session import Session
 from dbgplugin.targets.gdb.target import GdbTarget, connection_type, pending_signal, read_registers, tid_of
-
-if TYPE_CHECKING:
-    from dbgplugin.commands.breaking import NativeBreaks
-    from dbgplugin.commands.java_frames import JavaView, Selection
-    from dbgplugin.frontends.gdb.frames import JavaFrames
-    from dbgplugin.frontends.gdb.signals import SignalFilter
-    from dbgplugin.survey.session import Session
 
 _VIRTUAL_FRAMES = (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME)
 
@@ -31,44 +30,30 @@ _VIRTUAL_FRAMES = (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME)
 class Gdb(GdbSessions):
     name = "gdb"
     command = "jstack-walk"
+    run = command_line.run
+    complete = completion.complete
 
     def __init__(self, unwinder: Unwinder, stopped_thread: Callable[[], gdb.InferiorThread | None]) -> None:
         super().__init__(unwinder)
         self._stopped_thread = stopped_thread
-
-    @cached_property
-    def frames(self) -> JavaFrames:
-        from dbgplugin.frontends.gdb.frames import JavaFrames
-
-        return JavaFrames(self)
+        self.frames = JavaFrames(self)
 
     @cached_property
     def _signal_filter(self) -> SignalFilter:
-        from dbgplugin.frontends.gdb.signals import SignalFilter
-
         return SignalFilter(self)
 
     @cached_property
-    def view(self) -> JavaView:
-        from dbgplugin.commands.java_frames import JavaView
-
-        return JavaView(self.command, self.sources)
-
-    @cached_property
-    def _breaks(self) -> NativeBreaks:
-        from dbgplugin.commands.breaking import NativeBreaks
-        from dbgplugin.frontends.gdb.breakpoints import GdbBreakpoints
-
-        return NativeBreaks(GdbBreakpoints(self))
+    def _breakpoints(self) -> GdbBreakpoints:
+        return GdbBreakpoints(self)
 
     def forget_process(self) -> None:
         super().forget_process()
         self.frames.forget(files_changed=True)
 
     @contextmanager
-    def visit(self, search: FileSearch) -> Iterator[Session]:
+    def stopped(self, search: FileSearch) -> Iterator[Session]:
         thread = gdb.selected_thread()
-        if thread is None or not gdb.selected_inferior().pid:
+        if not self.has_process():
             raise InputError("there is no process", "'run' or 'attach PID' one, or open a core with 'core-file FILE'")
         if thread.is_running():
             raise InputError("the process is running", "stop it with Ctrl-C or 'interrupt'")
@@ -101,7 +86,7 @@ class Gdb(GdbSessions):
                 frame.select()
 
     def is_live(self) -> bool:
-        return self.attachment.target is not None and connection_type(gdb.selected_inferior()) != "core"
+        return self.cache.target is not None and connection_type(gdb.selected_inferior()) != "core"
 
     def backtraces(self, limits: Mapping[int, int]) -> dict[int, Backtrace]:
         found = {}
@@ -119,23 +104,19 @@ class Gdb(GdbSessions):
         return None
 
     def has_process(self) -> bool:
-        return bool(gdb.selected_inferior().pid)
+        return bool(gdb.selected_inferior().pid) and gdb.selected_thread() is not None
 
     def selection(self) -> Selection:
-        from dbgplugin.commands.java_frames import Selection
-
         try:
             frame = gdb.selected_frame()
         except gdb.error:
             return Selection(self.selected_tid() if gdb.selected_thread() else 0, None)
         return Selection(self.selected_tid(), _sp(frame), self.frames.index_of(frame))
 
-    def native_breaks(self) -> NativeBreaks:
-        return self._breaks
+    def breakpoints(self) -> GdbBreakpoints:
+        return self._breakpoints
 
     def summary(self, value: int, c_type: str) -> str:
-        from dbgplugin.commands.print import summarise
-
         session = self.session()
         registers = read_registers(session.process.arch, gdb.newest_frame())
         return summarise(session, value, c_type, self.selected_tid(), registers)
@@ -149,17 +130,18 @@ class Gdb(GdbSessions):
         except gdb.error as error:
             raise InputError(f"gdb cannot make an address of '{expression}': {error}") from None
 
-    def switch(self, feature: str, setting: str | None) -> str:
+    def pass_signals(self, on: bool) -> None:
+        self._signal_filter.switch(on)
+
+    def show_java_frames(self, setting: str | None) -> str:
         on = setting == "on"
-        if feature == "signals":
-            return self._signal_filter.switch(on)
         unwinder = self.unwinder
         if on and not CAN_UNWIND:
             raise InputError("Java frames in gdb's own backtrace need gdb 11 or later", "use 'jstack-walk' alone")
         if setting is not None and on != unwinder.enabled:
             unwinder.enabled = on
             gdb.invalidate_cached_frames()
-        return f"Java frames in gdb's own backtrace are {'on' if unwinder.enabled else 'off'}."
+        return "on" if unwinder.enabled else "off"
 
 
 @contextmanager

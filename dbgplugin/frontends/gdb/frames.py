@@ -7,26 +7,24 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import gdb
 from gdb.FrameDecorator import FrameDecorator
 
 from dbgplugin.frontends.gdb.hooks import writable
+from dbgplugin.frontends.gdb.sessions import GdbSessions
 from dbgplugin.model.errors import JstackWalkError, UnwindError
 from dbgplugin.model.frames import Kind, Site, StackFrame
 from dbgplugin.model.registers import Via
+from dbgplugin.model.walk import Stack
 from dbgplugin.native.unwind.tables import ModuleTables
+from dbgplugin.process.module import Module
+from dbgplugin.process.process import Process
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text import backtrace, frame_text
 from dbgplugin.render.text.style import Style
 from dbgplugin.targets.gdb.target import read_registers
-
-if TYPE_CHECKING:
-    from dbgplugin.frontends.gdb.sessions import GdbSessions
-    from dbgplugin.model.walk import Stack
-    from dbgplugin.process.module import Module
-    from dbgplugin.process.process import Process
 
 FrameId = tuple[int, int]  # pc and sp
 _CALL_SEQUENCE = 1024  # bytes of code from setting the anchor to calling out
@@ -194,7 +192,7 @@ class JavaFrames:
         values = read_registers(arch, innermost)
         if arch.pc not in values or arch.sp not in values:
             raise JstackWalkError("gdb cannot read the thread's registers")
-        path_of = partial(self._debugger.sources.full_path, session.jvm, unpack=_serves_an_ide())
+        path_of = partial(self._debugger.source_path.full_path, session.jvm, unpack=_serves_an_ide())
         return _Walk(session.process, session.stack(self._debugger.selected_tid(), values), cache(path_of))
 
     def _gdb_has_file(self, pc: int) -> bool:

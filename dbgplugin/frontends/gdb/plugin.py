@@ -11,47 +11,15 @@ import gdb
 import gdb.printing
 import gdb.unwinder
 
+from dbgplugin.commands.parser import debugger_help
+from dbgplugin.commands.table import PURPOSE
 from dbgplugin.frontends.gdb.hooks import NAME, Unwinder, jni_type, writable
+from dbgplugin.model.errors import JstackWalkError
+from dbgplugin.render.escape import printable
 
 if TYPE_CHECKING:
     from dbgplugin.frontends.gdb.debugger import Gdb
 
-_HELP = """\
-Show one stack with Java, JIT-inlined, stub and native frames in order.
-Usage: jstack-walk [OPTIONS]
-       jstack-walk explain
-       jstack-walk print [--depth N] [--length N] [--raw] [--class NAME] [--json] EXPRESSION
-       jstack-walk frame [N|CLASS.METHOD|up|down]
-       jstack-walk list [--source-path PATH] [--context N] [FRAME]
-       jstack-walk locals [--depth N] [--length N] [--raw] [--json] [FRAME]
-       jstack-walk break CLASS.METHOD
-       jstack-walk pc ADDRESS
-       jstack-walk signals [on|off]
-       jstack-walk bt [on|off]
-
-With no command, it walks the selected thread.
-  --all                every thread
-  --thread TID|NAME    the threads with this system id, name or pattern; may be repeated
-  --state STATE        only the Java threads in this state
-  --virtual            add unmounted virtual threads
-  --mode MODE          vmx (default), vm, dwarf or fp
-  --max-depth N        cut each stack after N frames
-  --format FORMAT      text (default), jstack or json; --json is short for the last
-  --group              print threads with the same stack once
-  --inlines            read inlined native functions in every frame
-  --locals             add arguments and locals
-  --compare            set gdb's own backtrace beside the walk
-  --strict             fail when a stack is incomplete
-  --exe FILE, --sysroot DIR, --lib-path DIR
-                       where the process's files are, if they have moved
-
-"explain" says why the JVM died or hangs.
-"print" shows the Java object, method or field behind a JNI handle.
-"frame" chooses a Java frame, "list" shows its source and "locals" its variables.
-"break" stops in the C function behind a native method.
-"pc" says what is at an address, which may be an expression such as $pc.
-"signals" passes the signals that the JVM handles itself, and stops at a crash.
-"bt" turns Java frames in gdb's own backtrace on or off."""
 _plugin: Plugin | None = None
 
 
@@ -114,8 +82,6 @@ class Plugin:
     def _prepare_remote(self, _: object) -> None:
         inferior = gdb.selected_inferior()
         if inferior.pid and _connection(inferior) not in ("native", "core") and _has_jvm(inferior):
-            from dbgplugin.model.errors import JstackWalkError
-
             with suppress(JstackWalkError, gdb.error):  # `jstack-walk` says what is wrong
                 self.debugger.prepared_session()
 
@@ -154,23 +120,17 @@ def _has_jvm(inferior: gdb.Inferior) -> bool:
 
 
 class _Command(gdb.Command):
-    __doc__ = _HELP
+    __doc__ = f"{PURPOSE}\n{debugger_help(NAME)}"
 
     def __init__(self, plugin: Plugin) -> None:
         super().__init__(NAME, gdb.COMMAND_STACK)
         self._plugin = plugin
 
     def invoke(self, argument: str, from_tty: bool) -> None:
-        from dbgplugin.commands.debugger import run
-        from dbgplugin.model.errors import JstackWalkError
-        from dbgplugin.render.escape import printable
-        from dbgplugin.render.text.style import Style
-
         self.dont_repeat()
         terminal = from_tty and sys.__stdout__ is not None and sys.__stdout__.isatty()
-        style = Style(terminal and bool(gdb.parameter("style enabled")))
         try:
-            output = run(self._plugin.debugger, argument, style)
+            output = self._plugin.debugger.run(argument, terminal and bool(gdb.parameter("style enabled")))
             for piece in output.text:
                 gdb.write(writable(piece))
         except (JstackWalkError, ModuleNotFoundError, gdb.error) as error:
@@ -179,9 +139,7 @@ class _Command(gdb.Command):
             raise gdb.GdbError(f"{NAME}: a stack is incomplete")
 
     def complete(self, text: str, word: str | None) -> Any:
-        from dbgplugin.commands.completion import complete
-
-        found = complete(self._plugin.debugger, text)
+        found = self._plugin.debugger.complete(text)
         if found is None:
             return gdb.COMPLETE_EXPRESSION
         # gdb breaks words at characters of its own choice, and wants only what replaces its last piece.
@@ -200,8 +158,6 @@ class _Printers(gdb.printing.PrettyPrinter):
         c_type = jni_type(value)
         if c_type is None or not self._plugin.has_jvm:
             return None
-        from dbgplugin.model.errors import JstackWalkError
-
         with suppress(JstackWalkError, ModuleNotFoundError, gdb.error):  # `jstack-walk print` says why
             if pointer := int(value):
                 return _Printer(f"{pointer:#x} {self._plugin.debugger.summary(pointer, c_type)}")

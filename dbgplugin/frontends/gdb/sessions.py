@@ -6,20 +6,16 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 import gdb
 
+from dbgplugin.commands.session_cache import SessionCache
+from dbgplugin.commands.source_path import SourcePath
 from dbgplugin.frontends.gdb.hooks import Unwinder
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.target import Signal
+from dbgplugin.survey.session import Session
 from dbgplugin.targets.gdb.target import GdbTarget, connection_type, output_of, tid_of
-
-if TYPE_CHECKING:
-    from dbgplugin.commands.attachment import Attachment
-    from dbgplugin.commands.sources import Sources
-    from dbgplugin.survey.session import Session
 
 
 class GdbSessions:
@@ -27,21 +23,11 @@ class GdbSessions:
         self.unwinder = unwinder
         self._search = FileSearch()  # the last that the user gave, which `bt` then uses too
         self._core_paths: dict[object, str | None] = {}
-
-    @cached_property
-    def attachment(self) -> Attachment[GdbTarget]:
-        from dbgplugin.commands.attachment import Attachment
-
-        return Attachment()
-
-    @cached_property
-    def sources(self) -> Sources:
-        from dbgplugin.commands.sources import Sources
-
-        return Sources(_source_path)
+        self.cache: SessionCache[GdbTarget] = SessionCache()
+        self.source_path = SourcePath(_source_path)
 
     def forget_process(self) -> None:
-        self.attachment.close()
+        self.cache.close()
         self._core_paths.clear()
         self._search = FileSearch()
 
@@ -53,15 +39,15 @@ class GdbSessions:
             self._core_paths[process] = _core_path(inferior)
         core = self._core_paths[process]
         search = _with_settings(self._search, inferior) if core else self._search
-        session = self.attachment.session((process, core), search, core, inferior.pid, lambda: GdbTarget(inferior))
-        if target := self.attachment.target:
+        session = self.cache.session((process, core), search, core, inferior.pid, lambda: GdbTarget(inferior))
+        if target := self.cache.target:
             target.stopped(signals or {})
         return session
 
     def prepared_session(self, signals: Mapping[int, Signal] | None = None) -> Session:
         """With the mappings that only gdb can list, which an unwinder must find ready."""
         session = self.session(signals)
-        if target := self.attachment.target:
+        if target := self.cache.target:
             target.list_mappings()
         return session
 

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import gdb
 
 from dbgplugin.arch import by_name
 from dbgplugin.commands import signals
+from dbgplugin.frontends.gdb.sessions import GdbSessions
 from dbgplugin.hotspot.code.signals import FAULTS, ROUTINE
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.targets.gdb.target import output_of, pending_signal, read_registers
-
-if TYPE_CHECKING:
-    from dbgplugin.frontends.gdb.sessions import GdbSessions
 
 _CONDITION = "_jstack_walk_crashed"
 _HANDLING = re.compile(r"^(SIG\w+)\s+(Yes|No)\s+(Yes|No)\s+(Yes|No)", re.MULTILINE)
@@ -32,7 +29,7 @@ class SignalFilter(gdb.Function):
         self._passes_trap = False
         self._earlier: dict[str, str] = {}
 
-    def switch(self, on: bool) -> str:
+    def switch(self, on: bool) -> None:
         while self._catchpoints:
             gdb.execute(f"delete {self._catchpoints.pop()}", to_string=True)
         self._pass_trap(False)
@@ -49,7 +46,6 @@ class SignalFilter(gdb.Function):
                     self._catch("SIGTRAP", "1")
         while self._earlier and not on:
             gdb.execute("handle {} {}".format(*self._earlier.popitem()), to_string=True)
-        return signals.confirmation(on)
 
     def _catch(self, names: str, argument: str) -> None:
         gdb.execute(f"catch signal {names}", to_string=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import lldb
 
-from dbgplugin.commands.breaking import Hook
+from dbgplugin.commands.debugger import Hook
 from dbgplugin.frontends.lldb.sessions import LldbSessions, registers_of
 from dbgplugin.model.errors import InputError, JstackWalkError
 from dbgplugin.render.escape import printable

@@ -4,28 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 import lldb
 
-from dbgplugin.commands.debugger import Evaluated
-from dbgplugin.frontends.lldb import hooks
+from dbgplugin.commands import completion
+from dbgplugin.commands.debugger import Evaluated, Selection
+from dbgplugin.commands.print import summarise
+from dbgplugin.frontends import command_line
+from dbgplugin.frontends.lldb import hooks, signals
 from dbgplugin.frontends.lldb.backtrace import FrameNotes, unaided_frames
-from dbgplugin.frontends.lldb.sessions import LldbSessions
+from dbgplugin.frontends.lldb.breakpoints import LldbBreakpoints
+from dbgplugin.frontends.lldb.provider import ProvidedFrames
+from dbgplugin.frontends.lldb.sessions import LldbSessions, registers_of
 from dbgplugin.model.comparison import Backtrace
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.survey.session import Session
 from dbgplugin.targets.lldb.target import target_of
-
-if TYPE_CHECKING:
-    from dbgplugin.commands.breaking import NativeBreaks
-    from dbgplugin.commands.java_frames import JavaView, Selection
-    from dbgplugin.frontends.lldb.provider import ProvidedFrames
 
 _NAMESAKES = 100
 _BT_STATES = {
@@ -40,23 +38,18 @@ _RUNNING = (lldb.eStateRunning, lldb.eStateStepping, lldb.eStateLaunching, lldb.
 class Lldb(LldbSessions):
     name = "lldb"
     command = "jwalk"
+    run = command_line.run
+    complete = completion.complete
 
     def __init__(self, debugger: lldb.SBDebugger) -> None:
         super().__init__(debugger)
         self.notes = FrameNotes(self)
-        self.provided: WeakValueDictionary[tuple[int, int], ProvidedFrames] = (
-            WeakValueDictionary()
-        )  # by process and thread
-        self._breaks: list[tuple[lldb.SBTarget, NativeBreaks]] = []
-
-    @cached_property
-    def view(self) -> JavaView:
-        from dbgplugin.commands.java_frames import JavaView
-
-        return JavaView(self.command, self.sources)
+        # By process and thread.
+        self._provided: WeakValueDictionary[tuple[int, int], ProvidedFrames] = WeakValueDictionary()
+        self._breakpoints: list[LldbBreakpoints] = []
 
     @contextmanager
-    def visit(self, search: FileSearch) -> Iterator[Session]:
+    def stopped(self, search: FileSearch) -> Iterator[Session]:
         state = self.context.GetProcess().GetState()
         if state in _RUNNING:
             raise InputError("the process is running", "stop it with Ctrl-C or 'process interrupt'")
@@ -75,8 +68,6 @@ class Lldb(LldbSessions):
         return int(self.context.GetThread().GetThreadID())
 
     def selection(self) -> Selection:
-        from dbgplugin.commands.java_frames import Selection
-
         frame, provided = self.context.GetFrame(), self._provided_for(self.context.GetThread())
         ours = provided.ours.get(frame.GetFrameID()) if provided else self.notes.index_of(frame)
         return Selection(self.selected_tid(), frame.GetSP(), ours)
@@ -99,11 +90,23 @@ class Lldb(LldbSessions):
                 found[tid] = Backtrace(frames[:limit], cut=len(frames) > limit)
         return found
 
+    def provide(self, frames: lldb.SBFrameList) -> ProvidedFrames:
+        thread = frames.GetThread()
+        provided = self._provided[thread.GetProcess().GetUniqueID(), thread.GetThreadID()] = ProvidedFrames(
+            self, frames
+        )
+        return provided
+
+    def summary(self, thread: lldb.SBThread, value: int, c_type: str) -> str:
+        session = self.session_of(thread.GetProcess())
+        registers = registers_of(session.process.arch, thread.GetFrameAtIndex(0))
+        return summarise(session, value, c_type, thread.GetThreadID(), registers)
+
     def _provided_for(self, thread: lldb.SBThread) -> ProvidedFrames | None:
         process = thread.GetProcess()
         if not hooks.has_provider(process.GetTarget()) or not thread.GetFrameAtIndex(0).IsValid():
             return None
-        return self.provided.get((process.GetUniqueID(), thread.GetThreadID()))
+        return self._provided.get((process.GetUniqueID(), thread.GetThreadID()))
 
     def evaluate(self, expression: str) -> Evaluated:
         options = lldb.SBExpressionOptions()
@@ -129,25 +132,21 @@ class Lldb(LldbSessions):
             raise InputError(f"lldb cannot make an address of '{expression}': {why}")
         return Evaluated(int(value.GetValueAsUnsigned()), hooks.jni_type(value))
 
-    def native_breaks(self) -> NativeBreaks:
-        from dbgplugin.commands.breaking import NativeBreaks
-        from dbgplugin.frontends.lldb.breakpoints import LldbBreakpoints
-
+    def breakpoints(self) -> LldbBreakpoints:
         target = self.debugger.GetSelectedTarget()
-        if not any(target == known for known, _ in self._breaks):
-            self._breaks.append((target, NativeBreaks(LldbBreakpoints(self, target))))
-        return next(breaks for known, breaks in self._breaks if known == target)
+        if not any(target == known.target for known in self._breakpoints):
+            self._breakpoints.append(LldbBreakpoints(self, target))
+        return next(known for known in self._breakpoints if known.target == target)
 
     def has_process(self) -> bool:
         return self.context.GetProcess().GetState() in (*_STOPPED, *_RUNNING)
 
-    def switch(self, feature: str, setting: str | None) -> str:
-        if feature == "bt":
-            if setting == "frames" and not hooks.HAS_PROVIDERS:
-                raise InputError("only lldb 22 and later take frames from a script", "use 'jwalk bt on'")
-            if setting is not None:
-                hooks.show_java_frames(self.debugger, setting)
-            return f"Java frames in lldb's own backtrace are {_BT_STATES[hooks.setting_of(self.debugger)]}."
-        from dbgplugin.frontends.lldb import signals as lldb_signals
+    def pass_signals(self, on: bool) -> None:
+        signals.switch(self, on)
 
-        return lldb_signals.switch(self, setting == "on")
+    def show_java_frames(self, setting: str | None) -> str:
+        if setting == "frames" and not hooks.HAS_PROVIDERS:
+            raise InputError("only lldb 22 and later take frames from a script", "use 'jwalk bt on'")
+        if setting is not None:
+            hooks.show_java_frames(self.debugger, setting)
+        return _BT_STATES[hooks.setting_of(self.debugger)]

@@ -8,7 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import lldb
 
+from dbgplugin.commands.parser import debugger_help, debugger_parser
+from dbgplugin.commands.table import PURPOSE
 from dbgplugin.frontends.lldb import hooks
+from dbgplugin.model.errors import JstackWalkError
+from dbgplugin.render.escape import printable
 
 if TYPE_CHECKING:
     from dbgplugin.frontends.lldb.debugger import Lldb
@@ -16,19 +20,6 @@ if TYPE_CHECKING:
 
 NAME = "jwalk"
 _LONGEST_WORD = 4096
-_COMMANDS_HELP = """
-With no command, it walks the selected thread. The commands are:
-
-    explain             Say why the JVM died or hangs.
-    print EXPRESSION    Show the Java object, method or field behind a JNI handle.
-    frame [FRAME]       Choose a Java frame: N, CLASS.METHOD, up or down.
-    list [FRAME]        Show its source.
-    locals [FRAME]      Show its variables.
-    break CLASS.METHOD  Stop in the C function behind a native method.
-    pc ADDRESS          Say what is at an address, such as $pc.
-    signals [on|off]    Pass the JVM's own signals, and stop at a crash.
-    bt [on|off|frames]  Turn Java frames in lldb's own backtrace on or off.
-"""
 _debuggers: dict[int, Lldb] = {}
 
 
@@ -68,16 +59,10 @@ def summary(value: lldb.SBValue, _: object) -> str:
     target, pointer, c_type = value.GetTarget(), value.GetValueAsUnsigned(), hooks.jni_type(value)
     if not pointer or c_type is None or not hooks.has_jvm(target):
         return ""
-    from dbgplugin.commands.print import summarise
-    from dbgplugin.frontends.lldb.sessions import registers_of
-    from dbgplugin.model.errors import JstackWalkError
-
     thread = value.GetThread() if value.GetThread().IsValid() else target.GetProcess().GetSelectedThread()
     with suppress(JstackWalkError):  # `jwalk print` says why
         if thread.IsValid():
-            session = _side(target.GetDebugger()).session_of(target.GetProcess())
-            registers = registers_of(session.process.arch, thread.GetFrameAtIndex(0))
-            return summarise(session, pointer, c_type, thread.GetThreadID(), registers)
+            return _side(target.GetDebugger()).summary(thread, pointer, c_type)
     return ""
 
 
@@ -124,12 +109,7 @@ class FrameProvider:
         return None
 
     def __init__(self, frames: lldb.SBFrameList, _: object) -> None:
-        from dbgplugin.frontends.lldb.provider import ProvidedFrames
-
-        thread = frames.GetThread()
-        side = _side(thread.GetProcess().GetTarget().GetDebugger())
-        self._frames = ProvidedFrames(side, frames)
-        side.provided[thread.GetProcess().GetUniqueID(), thread.GetThreadID()] = self._frames
+        self._frames = _side(frames.GetThread().GetProcess().GetTarget().GetDebugger()).provide(frames)
 
     def get_frame_at_index(self, level: int) -> int | ScriptedFrame | None:
         return self._frames.at(level)
@@ -140,12 +120,10 @@ class Command:
         pass
 
     def get_short_help(self) -> str:
-        return "Show one stack with Java, JIT-inlined, stub and native frames in order."
+        return PURPOSE
 
     def get_long_help(self) -> str:
-        from dbgplugin.commands.parser import debugger_parser
-
-        return debugger_parser(NAME).format_help()
+        return debugger_help(NAME)
 
     def get_repeat_command(self, _: str) -> str:
         return ""
@@ -153,14 +131,9 @@ class Command:
     def __call__(
         self, debugger: lldb.SBDebugger, line: Any, context: lldb.SBExecutionContext, result: lldb.SBCommandReturnObject
     ) -> None:
-        from dbgplugin.commands.debugger import run
-        from dbgplugin.model.errors import JstackWalkError
-        from dbgplugin.render.escape import printable
-        from dbgplugin.render.text.style import Style
-
-        style = Style(debugger.GetUseColor() and debugger.GetCommandInterpreter().IsInteractive() and os.isatty(1))
+        terminal = debugger.GetUseColor() and debugger.GetCommandInterpreter().IsInteractive() and os.isatty(1)
         try:
-            output = run(side_of(debugger, context), line, style)
+            output = side_of(debugger, context).run(line, terminal)
             for piece in output.text:
                 result.Print(piece)
         except (JstackWalkError, ModuleNotFoundError) as error:
@@ -183,7 +156,7 @@ class DeclaredCommand(Command):
         self._options = _declared_options()
 
     def get_long_help(self) -> str:
-        return _COMMANDS_HELP
+        return f"\n{debugger_help(NAME, with_options=False)}"
 
     def get_options_definition(self) -> dict[str, dict[str, Any]]:
         return self._options
@@ -211,24 +184,17 @@ class DeclaredCommand(Command):
 
     def handle_argument_completion(self, words: list[str], index: int, cursor: int) -> dict[str, Any]:
         """From version 20."""
-        from dbgplugin.commands.completion import complete
-
         side = side_of(self._debugger, lldb.SBExecutionContext())
         line = " ".join([*words[:index], words[index][:cursor]])
-        return {"values": complete(side, line) or []}
+        return {"values": side.complete(line) or []}
 
 
 def _options_of(command: str) -> set[str]:
-    from dbgplugin.commands.completion import commands_of
-
-    parser = commands_of(NAME).get(command)
+    parser = debugger_parser(NAME).commands.get(command)
     return {spelling[2:] for action in parser._actions for spelling in action.option_strings} if parser else set()
 
 
 def _declared_options() -> dict[str, dict[str, Any]]:
-    from dbgplugin.commands.completion import commands_of
-    from dbgplugin.commands.parser import debugger_parser
-
     kinds = {
         "N": {"value_type": lldb.eArgTypeCount},
         "FILE": {"value_type": lldb.eArgTypeFilename, "completion_type": lldb.eDiskFileCompletion},
@@ -236,7 +202,7 @@ def _declared_options() -> dict[str, dict[str, Any]]:
         "DIR": {"value_type": lldb.eArgTypeDirectoryName, "completion_type": lldb.eDiskDirectoryCompletion},
     }
     options: dict[str, dict[str, Any]] = {}
-    parsers = debugger_parser(NAME), *commands_of(NAME).values()
+    parsers = debugger_parser(NAME), *debugger_parser(NAME).commands.values()
     for action in (action for parser in parsers for action in parser._actions):
         if action.option_strings and action.option_strings[-1][2:] not in options:
             # lldb shows no short form that is unprintable, and ignores the first option that has none at all.

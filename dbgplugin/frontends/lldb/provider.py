@@ -129,7 +129,7 @@ class ProvidedFrames:
         ]
         target = self._thread.GetProcess().GetTarget()
         symbols = _symbols_named([frame.name for frame, _ in generated], target)
-        path_of = cache(partial(self._side.sources.full_path, session.jvm, unpack=True))
+        path_of = cache(partial(self._side.source_path.full_path, session.jvm, unpack=True))
         for (frame, site), (module, symbol) in zip(generated, symbols):
             frame.context = lldb.SBSymbolContext()
             frame.context.SetModule(module)

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import lldb
 
-from dbgplugin.commands.attachment import Attachment
-from dbgplugin.commands.sources import Sources
+from dbgplugin.commands.session_cache import SessionCache
+from dbgplugin.commands.source_path import SourcePath
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
@@ -21,10 +21,10 @@ class LldbSessions:
     def __init__(self, debugger: lldb.SBDebugger) -> None:
         self.debugger = debugger
         self.context = lldb.SBExecutionContext()
-        self.attachment: Attachment[LldbTarget] = Attachment()
+        self.cache: SessionCache[LldbTarget] = SessionCache()
         self._search = FileSearch()  # the last that the user gave
         self._mapped: list[str] = []
-        self.sources = Sources(lambda: [*self._mapped, os.curdir])
+        self.source_path = SourcePath(lambda: [*self._mapped, os.curdir])
 
     def session(self) -> Session:
         return self.session_of(self.context.GetProcess())
@@ -38,7 +38,7 @@ class LldbSessions:
         if core and not search.exe and exe and os.path.isfile(exe):
             search = replace(search, exe=exe)
         identity = process.GetUniqueID(), exe
-        return self.attachment.session(identity, search, core, process.GetProcessID(), lambda: target_of(process))
+        return self.cache.session(identity, search, core, process.GetProcessID(), lambda: target_of(process))
 
     def read_source_map(self) -> None:
         """Ahead of need, since lldb aborts if its provider of frames reads a setting."""

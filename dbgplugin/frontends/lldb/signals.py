@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import lldb
 
 from dbgplugin.commands import signals
+from dbgplugin.frontends.lldb.sessions import LldbSessions
 from dbgplugin.hotspot.code.signals import FAULTS, ROUTINE
 from dbgplugin.model.errors import InputError, JstackWalkError
 from dbgplugin.targets.lldb.target import target_of
-
-if TYPE_CHECKING:
-    from dbgplugin.frontends.lldb.sessions import LldbSessions
 
 _MACH_SETTING = "platform.plugin.darwin.ignored-exceptions"
 _TOO_LATE = "jwalk: lldb is keeping this fault from the JVM; detach, give 'jwalk signals', and attach again\n"
@@ -24,7 +21,7 @@ _hooks: dict[int, str] = {}  # by debugger
 _sides: dict[int, LldbSessions] = {}  # lldb makes the hook, and gives it nothing of ours
 
 
-def switch(side: LldbSessions, on: bool) -> str:
+def switch(side: LldbSessions, on: bool) -> None:
     if hook := _hooks.pop(side.debugger.GetID(), None):
         with suppress(InputError):  # the user may have deleted it, or its target
             side.execute(f"target stop-hook delete {hook}")
@@ -42,7 +39,6 @@ def switch(side: LldbSessions, on: bool) -> str:
         side.execute(f"script import {__name__}")
         added = side.execute(f"target stop-hook add --script-class {__name__}.PassTheJvmsSignals")
         _hooks[side.debugger.GetID()] = re.sub(r"\D", "", added)
-    return signals.confirmation(on)
 
 
 def _has_sigtrap(thread: lldb.SBThread) -> bool:

@@ -8,22 +8,18 @@ import platform
 import re
 import subprocess
 import tempfile
-from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dbgplugin.commands.output import Output
-from dbgplugin.commands.parser import debugger_parser
 from dbgplugin.frontends.shell import launch
 from dbgplugin.model.comparison import Backtrace, DebuggerFrame
 from dbgplugin.model.errors import InputError
+from dbgplugin.process.process import Process
+from dbgplugin.targets.core.core_file import Core
 from dbgplugin.targets.live.access import check_process
-
-if TYPE_CHECKING:
-    from dbgplugin.process.process import Process
-    from dbgplugin.targets.core.core_file import Core
 
 FOLDER_VARIABLE = "JSTACK_WALK_JOB"
 REQUEST, ANSWER, TEXT = "request.json", "answer.json", "text"
@@ -34,14 +30,8 @@ _OPTIONS = {
 _PIECE = 1 << 20
 
 
-def complete_options(arguments: Namespace) -> None:
-    """`explain --pid` is a debugger's `explain`, and takes from it the options of a walk."""
-    if arguments.command == "explain":
-        debugger_parser("jstack-walk").parse_args(["explain"], arguments)
-
-
 @contextmanager
-def walk_process(pid: int, wanted: str | None, words: Sequence[str], terminal: bool) -> Iterator[Output]:
+def run_on_process(pid: int, wanted: str | None, words: Sequence[str], terminal: bool) -> Iterator[Output]:
     """The process runs again before any of the text is made."""
     check_process(pid)
     with (
@@ -54,7 +44,7 @@ def walk_process(pid: int, wanted: str | None, words: Sequence[str], terminal: b
 
 
 def core_backtraces(
-    core: Core, process: Process, wanted: str | None, limits: Mapping[int, int]
+    wanted: str | None, core: Core, process: Process, limits: Mapping[int, int]
 ) -> tuple[str, dict[int, Backtrace]]:
     """The debugger's name, and its own backtraces."""
     wanted = wanted or ("lldb" if core.arch.os == "darwin" else None)

@@ -49,7 +49,7 @@ def loading_options(name: str) -> list[str]:
     return ["-ix", STARTUP_FILE] if name == "gdb" else ["-O", _lldb_import()]
 
 
-def become(name: str, words: Sequence[str]) -> NoReturn:
+def exec_debugger(name: str, words: Sequence[str]) -> NoReturn:
     path = choose(name)[1]
     # Python ignores these, and the debugger and its program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):

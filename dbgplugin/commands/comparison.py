@@ -1,12 +1,12 @@
-"""Holds a report against a debugger's own backtraces."""
+"""Aligns our stacks with a debugger's own backtraces."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from dbgplugin.model.comparison import Alignment, Backtrace
 from dbgplugin.model.errors import TargetError
-from dbgplugin.model.walk import Walk
+from dbgplugin.model.walk import Stack, Walk
 from dbgplugin.survey.comparison import compare
 from dbgplugin.survey.session import Session
 
@@ -15,12 +15,12 @@ MAX_EXTRA_FRAMES = 10_000
 
 
 def frame_limits(walk: Walk) -> dict[int, int]:
-    """How many frames to ask the debugger for, by thread id."""
+    """Says how many frames to ask the debugger for, by thread id."""
     return {stack.tid: 2 * len(stack.frames) + MAX_EXTRA_FRAMES for stack in walk.threads if stack.tid is not None}
 
 
-def comparisons(
-    session: Session, walk: Walk, mode: str, debugger: str, backtraces: Mapping[int, Backtrace]
+def alignments(
+    session: Session, stacks: Iterable[Stack], mode: str, debugger: str, backtraces: Mapping[int, Backtrace]
 ) -> dict[int, Alignment]:
     def is_code(pc: int) -> bool:
         try:
@@ -30,6 +30,6 @@ def comparisons(
 
     return {
         stack.tid: compare(debugger, stack, backtraces[stack.tid], is_code, interleaved=mode == "vmx")
-        for stack in walk.threads
+        for stack in stacks
         if stack.tid is not None and stack.tid in backtraces
     }

@@ -4,27 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.errors import InputError, JstackWalkError
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.target import Target
 from dbgplugin.survey.session import Session, core_session
-
-if TYPE_CHECKING:
-    from dbgplugin.targets.live.local_process import LocalProcess
+from dbgplugin.targets.live.local_process import LocalProcess
 
 DebuggerTarget = TypeVar("DebuggerTarget", bound=Target)
-_THREADS_REHEARSED = 50
+_THREADS_PREFETCHED = 50
 
 
-class Attachment(Generic[DebuggerTarget]):
+class SessionCache(Generic[DebuggerTarget]):
     def __init__(self) -> None:
         self.target: DebuggerTarget | None = None  # None while we read a core ourselves
         self._key: Hashable = None
         self._session: Session | None = None
-        self._rehearsed: tuple[LocalProcess, Session] | None = None
+        self._prefetched: tuple[LocalProcess, Session] | None = None
         self._files = ExitStack()
 
     def session(
@@ -47,26 +45,24 @@ class Attachment(Generic[DebuggerTarget]):
         self._session = self._key = self.target = None
         self._files.close()
 
-    def rehearse(self, pid: int, search: FileSearch) -> None:
+    def prefetch(self, pid: int, search: FileSearch) -> None:
         """Reads the tables and symbols that a walk will need while the process still runs, to shorten its pause."""
-        from dbgplugin.targets.live.local_process import LocalProcess
-
         # Without /proc, or the right to read it, the debugger does all the reading or says why it cannot.
         with suppress(OSError, JstackWalkError):
             local = LocalProcess(pid, self._files.enter_context(open(f"/proc/{pid}/mem", "rb", buffering=0)))  # noqa: SIM115
             session = Session(local, search)
             session.walk(WalkOptions(tid=pid))
-            for thread in local.threads()[:_THREADS_REHEARSED]:
+            for thread in local.threads()[:_THREADS_PREFETCHED]:
                 session.stack(thread.tid)
             if not session.process.lasting_warnings:  # which may come of reading what was being changed
-                self._rehearsed = local, session
+                self._prefetched = local, session
 
     def _through(self, target: DebuggerTarget, search: FileSearch) -> Session:
-        self.target, rehearsed, self._rehearsed = target, self._rehearsed, None
-        if rehearsed is None or rehearsed[0].arch is not target.arch:
+        self.target, prefetched, self._prefetched = target, self._prefetched, None
+        if prefetched is None or prefetched[0].arch is not target.arch:
             return Session(target, search)
-        rehearsed[0].stopped = target
-        return rehearsed[1]
+        prefetched[0].stopped = target
+        return prefetched[1]
 
     def _read_directly(self, path: str, pid: int, search: FileSearch) -> Session | None:
         """A debugger serves zeros, or another build's bytes, for the pages that a core leaves out. We don't."""

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Protocol
+from functools import cache, partial
 
+from dbgplugin.commands.debugger import Breakpoints, Debugger
+from dbgplugin.commands.output import Output
 from dbgplugin.hotspot.jni import natives
 from dbgplugin.hotspot.jni.ids import environment_of
 from dbgplugin.hotspot.jni.natives import MethodPattern
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.metadata.methods import Method
 from dbgplugin.model.errors import InputError, attempt
+from dbgplugin.model.options import FileSearch
 from dbgplugin.render.escape import printable
 from dbgplugin.survey.session import Session
 
@@ -20,67 +22,61 @@ from dbgplugin.survey.session import Session
 _STARTED, _LOOKUP = "JVM_RegisterSignal", "JVM_FindLibraryEntry"
 _REGISTER_NATIVES = 215  # its index in the table of JNI functions
 
-Hook = Callable[[Session, Mapping[int, int]], None]
+
+def run(host: Debugger, search: FileSearch, method: str) -> Output:
+    if not host.has_process():
+        return Output(_native_breakpoints(host.breakpoints()).add(None, method))
+    with host.stopped(search) as session:
+        if not host.is_live():
+            raise InputError("a core never runs, so it can have no breakpoint", "use 'break' on a live process")
+        return Output(_native_breakpoints(host.breakpoints()).add(session, method))
 
 
-class Breakpoints(Protocol):
-    """The debugger's."""
-
-    def at_name(self, name: str) -> int:
-        """Gives its number. It stays pending until a library has that function."""
-
-    def at_function(self, address: int) -> int:
-        """After its prologue, where the debugger knows that."""
-
-    def exists(self, number: int) -> bool: ...
-
-    def hook(self, key: str, address: int | None, hook: Hook) -> None:
-        """Has it called with the registers, unseen by the user, at the address or else in the function named `key`.
-
-        A key that has a hook already keeps that one.
-        """
+@cache
+def _native_breakpoints(breakpoints: Breakpoints) -> _NativeBreakpoints:
+    return _NativeBreakpoints(breakpoints)
 
 
 @dataclass
-class _Wait:
+class _Pending:
     pattern: MethodPattern
     number: int = 0  # of the breakpoint whose deletion ends it
     known: set[object] = field(default_factory=set)  # the functions that have a breakpoint
 
 
-class NativeBreaks:
+class _NativeBreakpoints:
     """Lives as long as the debugger."""
 
     def __init__(self, breakpoints: Breakpoints) -> None:
         self._breakpoints = breakpoints
-        self._waits: list[_Wait] = []
+        self._pending: list[_Pending] = []
 
     def add(self, session: Session | None, text: str) -> list[str]:
         """`session` is None before the process has started."""
-        wait, jvm, said = _Wait(MethodPattern(text)), session.jvm if session else None, []
-        functions = list(_functions(session, jvm, wait.pattern, strict=True)) if session and jvm else []
+        pending, jvm, said = _Pending(MethodPattern(text)), session.jvm if session else None, []
+        functions = list(_functions(session, jvm, pending.pattern, strict=True)) if session and jvm else []
         if not functions or not all(address for _, address in functions):
-            wait.number = self._breakpoints.at_name(wait.pattern.short_name)
-            wait.known.add(wait.pattern.short_name)
-            self._waits.append(wait)
+            pending.number = self._breakpoints.at_name(pending.pattern.short_name)
+            pending.known.add(pending.pattern.short_name)
+            self._pending.append(pending)
             self._breakpoints.hook(_STARTED, None, self._on_start)
             if jvm:
                 self._watch(jvm)
-            said.append(f"Breakpoint {wait.number} waits for {text} to be bound; deleting it ends the wait.")
+            said.append(f"Breakpoint {pending.number} waits for {text} to be bound; deleting it ends the wait.")
         for method, address in functions:
-            if session and address and (number := self._set(session, wait, address)):
+            if session and address and (number := self._set(session, pending, address)):
                 name = f"{method.class_name}.{method.name}{method.signature}"
                 said.append(f"Breakpoint {number} is in {_name(session, address) or hex(address)}, behind {name}.")
         return [printable(line) + "\n" for line in said]
 
-    def _set(self, session: Session, wait: _Wait, address: int) -> int | None:
+    def _set(self, session: Session, pending: _Pending, address: int) -> int | None:
         """A function is known by its name or its place in a library, so that it is the same in the next run."""
         module, name = session.process.modules.at(address), _name(session, address)
-        export = name if name and wait.pattern.matches_export(name) else None
+        export = name if name and pending.pattern.matches_export(name) else None
         key = export or ((module.path, address - module.start) if module else address)
-        if key in wait.known:
+        if key in pending.known:
             return None
-        wait.known.add(key)
+        pending.known.add(key)
         return self._breakpoints.at_name(export) if export else self._breakpoints.at_function(address)
 
     def _watch(self, jvm: Jvm) -> None:
@@ -90,25 +86,25 @@ class NativeBreaks:
             function = memory.word(memory.word(environment) + _REGISTER_NATIVES * memory.word_size)
             self._breakpoints.hook("RegisterNatives", function, self._on_registration)
 
-    def _wanted(self) -> list[_Wait]:
-        self._waits = [wait for wait in self._waits if self._breakpoints.exists(wait.number)]
-        return self._waits
+    def _wanted(self) -> list[_Pending]:
+        self._pending = [pending for pending in self._pending if self._breakpoints.exists(pending.number)]
+        return self._pending
 
     def _on_start(self, session: Session, _: Mapping[int, int]) -> None:
         jvm = session.jvm
         if jvm and self._wanted():
             self._watch(jvm)
-            for wait in self._waits:
-                for _method, address in _functions(session, jvm, wait.pattern, strict=False):
+            for pending in self._pending:
+                for _method, address in _functions(session, jvm, pending.pattern, strict=False):
                     if address:
-                        self._set(session, wait, address)
+                        self._set(session, pending, address)
 
     def _on_lookup(self, session: Session, registers: Mapping[int, int]) -> None:
         """The JVM is about to look a function up by its name."""
         name = session.process.memory.c_string(_arguments(session, registers)[1])
-        for wait in self._wanted():
-            if wait.pattern.matches_export(name) and (address := _exported(session, name)):
-                self._set(session, wait, address)
+        for pending in self._wanted():
+            if pending.pattern.matches_export(name) and (address := _exported(session, name)):
+                self._set(session, pending, address)
 
     def _on_registration(self, session: Session, registers: Mapping[int, int]) -> None:
         jvm = session.jvm
@@ -116,9 +112,9 @@ class NativeBreaks:
             environment, *arguments = _arguments(session, registers)
             thread = max((address for address in jvm.threads.addresses() if address < environment), default=0)
             for owner, name, signature, address in natives.registered(jvm, thread, *arguments):
-                for wait in self._waits:
-                    if address and wait.pattern.matches(owner, name, signature):
-                        self._set(session, wait, address)
+                for pending in self._pending:
+                    if address and pending.pattern.matches(owner, name, signature):
+                        self._set(session, pending, address)
 
 
 def _functions(session: Session, jvm: Jvm, pattern: MethodPattern, strict: bool) -> Iterator[tuple[Method, int | None]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import PurePath
 from urllib.parse import unquote
@@ -21,11 +21,11 @@ _HOME_DEPTH = 5  # from jre/lib/amd64/server/libjvm.so to the JDK
 _ALSO_IN_THE_JDK = ("javax.", "com.sun.", "org.w3c.", "org.xml.", "org.ietf.")
 
 
-class Sources:
+class SourcePath:
     """Lives as long as the debugger."""
 
     def __init__(self, debuggers_path: Callable[[], list[str]]) -> None:
-        self.given: list[str] = []  # with --source-path
+        self.given: Sequence[str] = ()  # with --source-path
         self._debuggers_path = debuggers_path
         self._files = JavaSources()
         self._paths: dict[object, str | None] = {}

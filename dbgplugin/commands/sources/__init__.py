@@ -1,0 +1,43 @@
+"""Where a command finds its process: in a core, running, or held by a debugger."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+if TYPE_CHECKING:
+    from dbgplugin.commands.output import View
+    from dbgplugin.model.comparison import Alignment
+    from dbgplugin.model.options import WalkOptions
+    from dbgplugin.model.report import Report
+    from dbgplugin.model.walk import Walk
+    from dbgplugin.survey.session import Session
+
+_T = TypeVar("_T")
+
+
+class Survey(NamedTuple):
+    """What was read of a process. It is diagnosed and rendered after the process has been let go."""
+
+    walk: Walk
+    alignments: Mapping[int, Alignment] = {}  # with a debugger's backtraces, by thread id
+    merge_log: Callable[[Report], Report] | None = None  # adds the crash log that came with a core
+    earlier: tuple[Report, float] | None = None  # a live JVM's reading of so many seconds before
+
+
+class Source:
+    """A process that commands read. Nothing is opened until it is asked."""
+
+    def survey(self, options: WalkOptions, view: View) -> Survey:
+        raise NotImplementedError
+
+    def ask(self, question: Callable[[Session], _T]) -> _T:
+        """Answers a question about the process. The question may be asked several times, and must change nothing."""
+        raise NotImplementedError
+
+    def selected_tid(self) -> int | None:
+        """Gives the thread that the user of a debugger has selected."""
+        return None
+
+    def check_alive(self) -> None:
+        """Raises if the process died while it was read. Call it once what was read has been shown."""

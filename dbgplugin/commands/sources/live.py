@@ -1,0 +1,71 @@
+"""A running JVM as a source, with no debugger."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from dbgplugin.commands.output import View
+from dbgplugin.commands.sources import Source, Survey
+from dbgplugin.model.errors import InputError
+from dbgplugin.model.options import FileSearch, WalkOptions
+from dbgplugin.render.escape import printable
+from dbgplugin.survey.live import LiveJvm
+from dbgplugin.survey.report import report_of
+from dbgplugin.survey.session import Session
+from dbgplugin.targets.live import access, tasks
+
+SECONDS_BETWEEN_READINGS = 1.0
+_T = TypeVar("_T")
+
+
+class LiveSource(Source):
+    def __init__(self, pid: int, search: FileSearch) -> None:
+        self._pid = pid
+        self._search = search
+        self._has_died = False
+
+    @contextmanager
+    def opened(self) -> Iterator[LiveJvm]:
+        with LiveJvm(self._pid, self._search) as jvm:
+            yield jvm
+        self._has_died = jvm.has_died
+
+    def survey(self, options: WalkOptions, view: View) -> Survey:
+        with self.opened() as jvm:
+            return _read_twice(jvm, options) if options.thorough else Survey(jvm.walk(options))
+
+    def ask(self, question: Callable[[Session], _T]) -> _T:
+        with self.opened() as jvm:
+            answer = jvm.read(question, None)
+        for warning in answer.warnings:
+            print(printable(f"warning: {warning}"), file=sys.stderr)
+        return answer.result
+
+    def check_alive(self) -> None:
+        if self._has_died:
+            raise access.died(self._pid)
+
+
+def _read_twice(jvm: LiveJvm, options: WalkOptions) -> Survey:
+    """Takes a second reading to tell a hang from a passing wait, unless the JVM cannot have run in between."""
+    process = jvm.process
+    was_stopped = tasks.is_stopped(process.pid)
+    first, first_at = jvm.walk(options), process.timed_at
+    if was_stopped:
+        first.warnings.append(f"the process is stopped, so no thread runs; 'kill -CONT {process.pid}' lets it go on")
+    elif not first.crash and not jvm.has_died:
+        earlier = report_of(first)
+        time.sleep(max(first_at + SECONDS_BETWEEN_READINGS - time.monotonic(), 0))
+        try:
+            second = jvm.walk(options)
+        except InputError:
+            if not process.has_ended():
+                raise
+            first.warnings.append(jvm.note_death())
+        else:
+            return Survey(second, earlier=(earlier, process.timed_at - first_at))
+    return Survey(first)

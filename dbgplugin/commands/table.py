@@ -1,0 +1,171 @@
+"""Lists the commands of the shell and the debuggers. A new command is one module and one row.
+
+A row's function is imported only when it runs. It returns an `Output`, and is given those of these that it names as
+parameters:
+
+- each argument that was typed or has a default, under its `dest`;
+- `options`, `view` and `search`: the WalkOptions, View and FileSearch that the arguments amount to;
+- `source`: the core, the live JVM or the debugger's process, as a `Source`;
+- `style`, and inside a debugger `host`, which is that `Debugger`.
+"""
+
+from __future__ import annotations
+
+from argparse import REMAINDER
+from typing import NamedTuple
+
+from dbgplugin.commands.arguments import (
+    ADDRESS,
+    CORE,
+    CORE_OR_PID,
+    DEBUGGER,
+    DEBUGGERS,
+    FILES,
+    FORCE,
+    FRAME,
+    PID,
+    SOURCE_PATH,
+    VALUES,
+    WALK,
+    Argument,
+    argument,
+    flag,
+    json_flag,
+    one_of,
+    positive,
+)
+
+PURPOSE = "Show one stack with Java, JIT-inlined, stub and native frames in order."
+
+
+class Command(NamedTuple):
+    """A command, with its arguments in each place that has it."""
+
+    name: str
+    purpose: str
+    function: str | None  # MODULE.FUNCTION in this package; None for what the shell does itself
+    shell: tuple[Argument, ...] | None = None
+    debugger: tuple[Argument, ...] | None = None
+    only_in: str | None = None  # the one debugger that has it in this form
+
+
+_FULL_REPORT = json_flag("print the full report")
+_HOLDER = argument("--class", dest="holder", metavar="NAME", help="the class that a jfieldID is meant for")
+_INPUT = "a core, an hs_err crash log, a saved report, a folder or archive with one crash, or - for standard input"
+
+DEFAULT = Command("", f"{PURPOSE} It walks the selected thread by default.", "walk.run", debugger=WALK)
+PC = Command(
+    "pc",
+    "say what is at an address",
+    "pc.run",
+    shell=(ADDRESS, CORE, FILES),
+    debugger=(
+        argument("expression", metavar="ADDRESS", nargs=REMAINDER, help="a number, or an expression such as $pc"),
+    ),
+)
+COMMANDS = (
+    Command(
+        "explain",
+        "say why the JVM died and which frame to blame, then show the stacks that matter",
+        "explain.run",
+        shell=(
+            one_of(argument("path", metavar="INPUT", nargs="?", default=None, help=_INPUT), PID),
+            argument("--debugger", choices=DEBUGGERS, help="with --pid: read it through this one, and only once"),
+            _FULL_REPORT,
+            flag("--environment", "add a crash log's host, command line and environment variables"),
+            FILES,
+        ),
+        debugger=(_FULL_REPORT, FILES),
+    ),
+    Command("core", "walk the threads of a core, with no debugger and no JDK", "walk.run", (CORE, *WALK, DEBUGGER)),
+    Command(
+        "pid",
+        "walk the threads of a live JVM, which is paused briefly and runs on",
+        "walk.run",
+        shell=(argument("pid", metavar="PID", type=positive, help="the id of the process"), *WALK, DEBUGGER),
+    ),
+    PC,
+    Command(
+        "print",
+        "show the Java object, class, method or field behind a JNI handle or an address",
+        "print.run",
+        shell=(ADDRESS, CORE, *VALUES, _HOLDER, FILES),
+        debugger=(
+            argument("expression", metavar="EXPRESSION", nargs="+", help="any of the debugger's"),
+            *VALUES,
+            _HOLDER,
+        ),
+    ),
+    Command("frame", "choose a Java frame of the selected thread", "java_frames.choose", debugger=(FRAME, SOURCE_PATH)),
+    Command(
+        "list",
+        "show the source around a Java frame's line",
+        "java_frames.list_source",
+        debugger=(
+            FRAME,
+            SOURCE_PATH,
+            argument("--context", metavar="N", type=positive, default=5, help="lines to list on each side"),
+        ),
+    ),
+    Command("locals", "show a Java frame's variables", "java_frames.variables", debugger=(FRAME, *VALUES)),
+    Command(
+        "break",
+        "stop in the C function behind a native method",
+        "breakpoints.run",
+        debugger=(argument("method", metavar="CLASS.METHOD", help="a signature such as (I) picks one overload"),),
+    ),
+    Command(
+        "signals",
+        "pass the signals that the JVM handles itself, and stop at a crash",
+        "settings.signals",
+        debugger=(argument("setting", nargs="?", choices=("on", "off"), default="on"),),
+    ),
+    *(
+        Command(
+            "bt",
+            f"turn Java frames in {name}'s own backtrace on or off",
+            "settings.backtrace",
+            debugger=(
+                argument("setting", nargs="?", choices=choices, default=None, help="left out, says which it is"),
+            ),
+            only_in=name,
+        )
+        for name, choices in (("gdb", ("on", "off")), ("lldb", ("on", "off", "frames")))
+    ),
+    *(
+        Command(name, f"start {name} with the plugin loaded; all further arguments are {name}'s", None, shell=())
+        for name in DEBUGGERS
+    ),
+    Command("init", "print the line for ~/.gdbinit or ~/.lldbinit", None, (argument("debugger", choices=DEBUGGERS),)),
+    Command(
+        "triage",
+        "group many cores by crash",
+        "triage.run",
+        shell=(
+            argument(
+                "paths",
+                metavar="PATH",
+                nargs="+",
+                help="a core, crash log, saved report or archive, or a folder of them",
+            ),
+            json_flag("print JSON in place of the table"),
+            argument("--html", metavar="FILE", help="also write a page with groups, stacks and a flame graph"),
+            argument("--jobs", metavar="N", type=positive, help="how many to read at once (default: one per CPU)"),
+            FORCE,
+            FILES,
+        ),
+    ),
+    Command(
+        "slim",
+        "write a small core that walks the same",
+        "slim.run",
+        shell=(
+            CORE_OR_PID,
+            argument("-o", "--output", metavar="FILE", required=True, help="the slim core to write"),
+            flag("--locals", "also keep what --locals shows, which may hold secrets"),
+            flag("--virtual", "also keep unmounted virtual threads"),
+            FORCE,
+            FILES,
+        ),
+    ),
+)

@@ -1,0 +1,24 @@
+"""The walk of a core, a live JVM or a debugger's process."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from dbgplugin.commands.output import INCOMPLETE, Output, View
+from dbgplugin.commands.reporting import render
+from dbgplugin.commands.sources import Source
+from dbgplugin.model.options import WalkOptions
+from dbgplugin.render.text.style import Style
+
+
+def run(source: Source, options: WalkOptions, view: View, style: Style) -> Output:
+    has_chosen = view.all or view.group or options.virtual or options.thread or options.states
+    options = replace(
+        options,
+        tid=None if has_chosen else source.selected_tid(),
+        registers=view.format == "json",
+        inlines=options.inlines or view.compare,
+    )
+    survey = source.survey(options, view)
+    has_failed = view.strict and not all(stack.complete for stack in survey.walk.threads)
+    return Output(render(survey, view, style), INCOMPLETE if has_failed else 0)
