@@ -133,11 +133,11 @@ def debugger_help(name: str, with_options: bool = True) -> str:
         formatter.start_section(group.title)
         formatter.add_arguments(action for action in group._group_actions if action.option_strings)
         formatter.end_section()
-    usages = (
-        f"{command.format_usage().removeprefix('usage: ').replace(' [-h]', '')}    {command.description}"
-        for command in parser.commands.values()
-    )
-    return "\n".join([formatter.format_help(), *usages])
+    lines = [formatter.format_help()]
+    for command in parser.commands.values():
+        usage = [word for word in command.format_usage().split()[1:] if word != "[-h]"]
+        lines += " ".join(usage), f"    {command.description}"
+    return "\n".join(lines)
 
 
 def _sentence(row: Command) -> str:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dbgplugin.render.text.machine import inlined_lines, pointee_words
-from dbgplugin.survey.addresses import pointee, with_native_inlines
 from dbgplugin.commands.output import Output
 from dbgplugin.commands.sources import Source
+from dbgplugin.render.text.machine import inlined_lines, pointee_words
+from dbgplugin.survey.addresses import pointee, with_native_inlines
 from dbgplugin.survey.session import Session
 
 

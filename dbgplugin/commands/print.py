@@ -6,8 +6,6 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 
 from dbgplugin.commands.output import Output, View
-from dbgplugin.render.text.machine import pointee_words
-from dbgplugin.survey.addresses import pointee
 from dbgplugin.commands.sources import Source
 from dbgplugin.hotspot.jni.meanings import Meanings
 from dbgplugin.hotspot.jvm import Jvm, find_jvm
@@ -17,6 +15,8 @@ from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.objects import MAX_DEPTH, MAX_LENGTH, SUMMARY, Limits, Meaning
 from dbgplugin.render.json import objects as json_objects
 from dbgplugin.render.text import objects
+from dbgplugin.render.text.machine import pointee_words
+from dbgplugin.survey.addresses import pointee
 from dbgplugin.survey.session import Session
 
 _IN_COLLECTION = "the JVM is collecting garbage, so objects may be half moved"

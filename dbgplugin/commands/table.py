@@ -11,7 +11,6 @@ parameters:
 
 from __future__ import annotations
 
-from argparse import REMAINDER
 from typing import NamedTuple
 
 from dbgplugin.commands.arguments import (
@@ -60,7 +59,7 @@ PC = Command(
     "pc.run",
     shell=(ADDRESS, CORE, FILES),
     debugger=(
-        argument("expression", metavar="ADDRESS", nargs=REMAINDER, help="a number, or an expression such as $pc"),
+        argument("expression", metavar="ADDRESS", nargs="*", default=(), help="a number, or an expression such as $pc"),
     ),
 )
 COMMANDS = (
