@@ -40,13 +40,9 @@ class Demangler:
         # Given the package's folder. A debugger, whose own program is no Python, replaces it.
         self.find_python: Callable[[str], str | None] = lambda package: sys.executable
         self._children: dict[int, Popen[bytes]] = {}  # by our pid, since a fork must not share its parent's
+        self.has_failed = False  # to answer, for any name so far
         self._deaths = 0
         self._lock = Lock()
-
-    @property
-    def is_failing(self) -> bool:
-        """Whether the last name got no answer."""
-        return self._deaths > 0
 
     def ask(self, symbol: str) -> str | None:
         """Returns the library's name for a symbol that has no line end in it, or None if the child gave none."""
@@ -61,7 +57,7 @@ class Demangler:
                     os.write(child.stdin.fileno(), symbol.encode(errors="replace") + b"\n")
                     answer = child.stdout.readline()
             if not (child and answer.endswith(b"\n")):
-                self._deaths += 1
+                self.has_failed, self._deaths = True, self._deaths + 1
                 return None
             self._children[os.getpid()], self._deaths = child, 0
             return answer[:-1].decode()

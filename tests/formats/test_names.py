@@ -8,7 +8,7 @@ import pytest
 from dbgplugin.formats.demangle import demangle
 from dbgplugin.formats.demangler import DEMANGLER, Demangler
 from dbgplugin.model.registers import Registers
-from dbgplugin.native.unwind.naming import describe
+from dbgplugin.native.unwind.native import NativeUnwinder
 from tests.support import rust
 from tests.support.images import BASE, loaded, system_library
 from tests.support.matrix import wide
@@ -100,8 +100,8 @@ def test_names_are_said_to_be_mangled_where_the_demangler_cannot_run(monkeypatch
     for attribute, value in {**vars(Demangler()), "find_python": lambda package: None}.items():
         monkeypatch.setattr(DEMANGLER, attribute, value)
     process, module = loaded(tmp_path / "lib.so")
-    assert describe("native", module, Registers(module.address_of(name) + 1, 0, None, "cfi")).symbol == name
-    assert "some names in lib.so are left mangled" in process.warnings[-1]
+    assert NativeUnwinder(process).site(Registers(module.address_of(name) + 1, 0, None, "cfi")).symbol == name
+    assert "names are left mangled" in process.warnings[-1]
 
 
 @pytest.mark.portable

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from dbgplugin.formats.demangle import demangle, is_mangled
-from dbgplugin.formats.demangler import DEMANGLER
+from dbgplugin.formats.demangle import demangle
 from dbgplugin.model.debug_info import SourceLine
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers
@@ -23,7 +22,7 @@ def describe(kind: str, module: Module | None, registers: Registers) -> Site:
     site = Site(
         kind,
         pc,
-        symbol=_readable(symbol.name, module) if symbol else None,
+        symbol=demangle(symbol.name) if symbol else None,
         symbol_offset=pc - symbol.start if symbol else None,
         module=module.name,
         module_offset=pc - module.start,
@@ -43,13 +42,6 @@ def with_inlines(site: Site, module: Module, address: int) -> Site:
     places: list[SourceLine | tuple[None, None]] = [
         place or (None, None) for place in (module.line_at(address), *(call.called_at for call in calls))
     ]
-    inlines = (Inline(call.name and _readable(call.name, module), *place) for call, place in zip(calls, places))
+    inlines = (Inline(call.name and demangle(call.name), *place) for call, place in zip(calls, places))
     file, line = places[-1]
     return replace(site, file=file, line=line, inlines=tuple(inlines), inlines_unread=False)
-
-
-def _readable(symbol: str, module: Module) -> str:
-    name = demangle(symbol)
-    if is_mangled(name) and DEMANGLER.is_failing:
-        module.warn(f"some names in {module.name} are left mangled: the demangler could not run, or died on them")
-    return name

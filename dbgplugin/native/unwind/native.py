@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from functools import partial
 
+from dbgplugin.formats.demangle import is_mangled
+from dbgplugin.formats.demangler import DEMANGLER
 from dbgplugin.model.errors import UnwindError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers
@@ -46,6 +48,8 @@ class NativeUnwinder:
             point.site = describe(point.kind, point.module, registers)
         for text in point.module.warnings if point.module else ():  # they may date from an earlier stop
             self._process.warn(text)
+        if DEMANGLER.has_failed and is_mangled(point.site.symbol or ""):
+            self._process.warn("some C++ or Rust names are left mangled: the demangler could not run, or died on them")
         return point.site
 
     def step(self, registers: Registers) -> Registers | None:
