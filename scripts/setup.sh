@@ -74,6 +74,14 @@ install_system_tools() {
   [ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"
 }
 
+# Takes a command that only wide tests need. A slice of them installs no more than it comes to use.
+install_tool() {
+  local purpose commands debian fedora
+  while read -r purpose commands debian fedora; do
+    [ "$purpose $commands" != "all $1" ] || install_packages "$debian" "$fedora" </dev/null
+  done <scripts/system-packages.txt
+}
+
 install_python() {
   if on_mac; then
     xcode-select -p >/dev/null 2>&1 || fail "run 'xcode-select --install' for the compiler, lldb and Python, then this again"

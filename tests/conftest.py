@@ -1,4 +1,4 @@
-"""Which tests run. Those marked `wide` are the rest of the matrix, and run only with --all.
+"""Which tests run. Those marked `wide` are the rest of the matrix, and run only with --all, as wide_slice.py does.
 
 On a Mac only those marked `portable` run: the others need Linux's cores, gdb or /proc.
 """

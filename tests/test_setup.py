@@ -11,6 +11,7 @@ from tests.support.cli import core_report, frame_names
 from tests.support.oracles import wrong_threads
 from tests.support.programs import ZOO, java_command
 from tests.support.tools import actionlint, program, run
+from tests.wide_slice import in_order, outcome_of, run_slice
 
 SCRIPTS = "scripts/setup.sh", "scripts/demo", "scripts/test", "scripts/benchmark", ".ci/run"
 
@@ -66,6 +67,24 @@ def test_only_what_is_missing_is_installed(tmp_path, manager, purpose, expected)
     run(program("bash"), "-c", script, CHECKOUT / SCRIPTS[0], cwd=tmp_path, env={"PATH": str(tools)})
     asked = (tmp_path / "asked").read_text().splitlines()[-1].partition(" install ")[2]
     assert asked.removeprefix("--no-install-recommends ") == expected
+
+
+@pytest.mark.portable
+def test_a_hash_decides_the_order_of_a_slice_and_any_test_can_come_first():
+    tests = [f"tests/test_it.py::test_it[{number}]" for number in range(20)]
+    assert in_order(tests, "abc") == in_order(reversed(tests), "abc") != in_order(tests, "abd")
+    assert {in_order(tests, commit)[0] for commit in range(300)} == set(tests)
+
+
+def test_a_slice_tells_a_failure_from_a_test_that_is_cut_off(tmp_path):
+    (tmp_path / "conftest.py").write_text(
+        "def pytest_addoption(parser): parser.addoption('--all', action='store_true')"
+    )
+    (tmp_path / "test_it.py").write_text("import time\ndef test_bad(): assert 0\ndef test_long(): time.sleep(600)")
+    outcome, output = outcome_of(f"{tmp_path}/test_it.py::test_bad", 300)
+    assert outcome == "failed" and "1 failed" in output
+    assert outcome_of(f"{tmp_path}/test_it.py::test_long", 1)[0] == "cut off"
+    assert run_slice(["any"], 0) == {"not reached": 1}
 
 
 def test_a_crash_leaves_a_core_whatever_the_core_pattern(tmp_path, monkeypatch):

@@ -24,5 +24,5 @@ jobs:
         if: runner.os == 'macOS'
         run: sudo DevToolsSecurity -enable
       - run: scripts/demo
-      - run: scripts/test
+      - run: scripts/test --ci
         if: ${{ !cancelled() }}

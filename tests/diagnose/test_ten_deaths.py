@@ -75,9 +75,9 @@ def test_the_first_ten_lines_have_the_answer_and_only_one_stack_follows(version,
     assert words in jstack_walk("core", path, "--thread", "Finalizer").stdout.splitlines()[1]
 
 
-@pytest.mark.wide
-@pytest.mark.parametrize("version", [8, 25])
-@pytest.mark.parametrize("way", ["fatal", "heap", "null"])
+@pytest.mark.parametrize(
+    ("version", "way"), [(25, "fatal"), *wide((25, "heap"), (25, "null"), (8, "fatal"), (8, "heap"), (8, "null"))]
+)
 def test_a_stripped_jvm_changes_nothing(folder, version, way):
     command = [stripped_jdk(version) / "bin/java", *java_command(DEATHS, version, FLAGS)[1:]]
     report = dbgplugin.explain(write_core(command, folder, way, thread_dump=False).path)

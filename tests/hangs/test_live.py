@@ -93,15 +93,29 @@ def test_its_cores(tmp_path, version):
     assert assert_healthy(reports)["lock"]
 
 
+def started_server(folder, server, version, collector):
+    jars = [Path(f"/usr/share/java/{name}.jar") for name in JARS]
+    assert all(jar.exists() for jar in jars), "scripts/test installs them"
+    flags = *SMALL_RESERVATIONS, "-Xmx96m", "-XX:ReservedCodeCacheSize=64m", "-Xss512k", f"-XX:+Use{collector}GC"
+    command = jdk(version) / "bin/java", *flags, "-cp", ":".join(map(str, jars)), SPECIMENS / "Servers.java", server
+    return started(list(map(str, command)), folder)
+
+
+def test_a_real_server_at_one_reading(tmp_path):
+    with started_server(tmp_path, "h2", 17, "Parallel") as jvm:
+        (report,) = single_readings(jvm.pid, 1)
+    assert_healthy([report])
+    clients = [thread for thread in report.threads if thread.name.startswith("client-")]
+    assert [thread.complete for thread in clients] == [True] * 16
+    assert all("java.lang.Thread.run" in [frame.name for frame in thread.frames] for thread in clients)
+    assert any(frame.name.startswith("org.h2.") for thread in clients for frame in thread.frames)
+
+
 @pytest.mark.wide
 @pytest.mark.parametrize(("version", "collector"), [(17, "Parallel"), (25, "G1")])
 @pytest.mark.parametrize("server", ["jetty", "tomcat", "netty", "h2"])
 def test_real_servers_under_load(tmp_path, server, version, collector):
-    jars = [Path(f"/usr/share/java/{name}.jar") for name in JARS]
-    assert all(jar.exists() for jar in jars), "scripts/test --all installs them"
-    flags = *SMALL_RESERVATIONS, "-Xmx96m", "-XX:ReservedCodeCacheSize=64m", "-Xss512k", f"-XX:+Use{collector}GC"
-    command = jdk(version) / "bin/java", *flags, "-cp", ":".join(map(str, jars)), SPECIMENS / "Servers.java", server
-    with started(list(map(str, command)), tmp_path) as jvm:
+    with started_server(tmp_path, server, version, collector) as jvm:
         reports = single_readings(jvm.pid, 6 * EFFORT)
         for _ in range(EFFORT):
             assert not {kind for kind, _, _ in summaries(explained("--pid", jvm.pid))} & HANGS_FOR_GOOD
@@ -110,4 +124,4 @@ def test_real_servers_under_load(tmp_path, server, version, collector):
             (tmp_path / "core").unlink()
         assert jvm.process.poll() is None
     assert_healthy(reports)
-    assert all(sum(thread.name.startswith("client-") for thread in report.threads) == 16 for report in reports[-1:])
+    assert sum(thread.name.startswith("client-") for thread in reports[-1].threads) == 16

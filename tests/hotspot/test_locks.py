@@ -44,7 +44,15 @@ CORES = {
     **{name: (*layout, "crash") for name, layout in LAYOUTS.items()},
     **{name: (*mover, "move") for name, mover in MOVERS.items()},
 }
-USUAL = (*map(str, LTS_JDKS), "8-biased-wide", "25-compact-headers", "17-zgc", "25-zgc")
+USUAL = (
+    *map(str, LTS_JDKS),
+    "8-biased-wide",
+    "25-compact-headers",
+    "17-zgc",
+    "25-zgc",
+    "25-shenandoah",
+    "25-stack-locks",
+)
 CASES = [*USUAL, *wide(*(name for name in CORES if name not in USUAL))]
 WAITS = {
     "held-compiled-blocked": ("waiting-to-lock", "Holdings$Left", "held-compiled-nested"),

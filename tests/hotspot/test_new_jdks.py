@@ -131,7 +131,6 @@ def test_frames_that_value_objects_enlarge(tmp_path, flags):
     assert (totals["wrong"], totals["levels"]) == ([], [0, 1, 2, 3, 4])
 
 
-@pytest.mark.wide
 def test_a_frame_that_graal_compiled_is_deoptimised():
     flags = *TOP_TIER, "-XX:CompileCommand=dontinline,Deopt::pause"
     made = core(graalvm(), "abort", flags, Program(("Deopt.java",)))

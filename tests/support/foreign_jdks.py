@@ -168,8 +168,8 @@ AARCH64_17, PPC64LE_17, I386_17, ARM_17, S390X_17, MIPS64EL_17 = (ForeignJdk(cpu
 AARCH64_25, I386_21 = ForeignJdk(AARCH64, 25), ForeignJdk(I386, 21)
 ARM_21, S390X_25 = ForeignJdk(ARM, 21), ForeignJdk(S390X, 25, "sid")
 # Every run has these, under qemu-user. The rest, and all kernels, are for tests marked wide.
-USUAL = AARCH64_17, ARM_17, S390X_17
-TESTED = *USUAL, AARCH64_25, PPC64LE_17, I386_17, MIPS64EL_17  # the others are fetched when needed
+USUAL = AARCH64_17, PPC64LE_17, ARM_17, S390X_17
+TESTED = *USUAL, AARCH64_25, I386_17, MIPS64EL_17  # the others are fetched when needed
 
 
 def downloads(is_wide):

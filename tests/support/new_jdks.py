@@ -40,5 +40,5 @@ def home_of(name):
 
 def downloads(is_wide):
     """As `foreign_jdks.downloads`, none off Debian."""
-    names = (NEWEST, *OTHERS, "graalvm") if is_wide else (NEWEST,)
+    names = (NEWEST, *OTHERS, "graalvm") if is_wide else (NEWEST, "graalvm")
     return [partial(home_of, name) for name in names if foreign_downloads(is_wide)]

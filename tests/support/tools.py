@@ -8,9 +8,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from tests.support.cache import cached, exclusive
+from tests.support.cache import CHECKOUT, cached, exclusive
 
 LTS_JDKS = (8, 11, 17, 21, 25)
+INSTALLS_TOOLS = "JSTACK_WALK_INSTALLS_TOOLS"  # set for a slice of the wide tests
 
 
 def run(*command, check=True, timeout=300, **options):
@@ -56,6 +57,8 @@ def jdk(version):
 
 def program(name):
     """A program on PATH, under its own name or the newest of names like lldb-19."""
+    if os.environ.get(INSTALLS_TOOLS) and not shutil.which(name):
+        _install_tool(name)
     if found := shutil.which(name):
         return Path(found)
     numbered = [
@@ -66,6 +69,14 @@ def program(name):
     ]
     assert numbered, f"{name} is not installed; scripts/test installs it"
     return max(numbered)[1]
+
+
+@exclusive("system-packages")
+def _install_tool(name):
+    """Installs a tool of the wide tests, in a session of its own: cutting off the test must not cut off dpkg."""
+    command = "bash", "-c", 'source scripts/setup.sh; install_tool "$0"', name
+    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    subprocess.Popen(command, cwd=CHECKOUT, start_new_session=True, **quiet).wait()
 
 
 def gdb():

@@ -19,7 +19,11 @@ def assert_all_right(totals):
     assert totals["wrong"] == []
 
 
-@pytest.mark.parametrize(("version", "mode"), [*((25, mode) for mode in MODES), *wide(*((17, mode) for mode in MODES))])
+EVERY = [(version, mode) for version in (17, 25) for mode in MODES]
+USUAL = [(25, "mixed"), (25, "tiered")]  # between them, interpreted and compiled frames
+
+
+@pytest.mark.parametrize(("version", "mode"), [*USUAL, *wide(*(case for case in EVERY if case not in USUAL))])
 def test_churn_is_right_at_every_step(version, mode):
     totals = step_through(version, MODES[mode], steps=300, native_steps=3)
     assert_all_right(totals)
