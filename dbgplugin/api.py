@@ -28,7 +28,7 @@ def walk_core(
     sysroot: str | os.PathLike[str] | None = None,
     lib_paths: Iterable[str | os.PathLike[str]] = (),
 ) -> Report:
-    """What `jstack-walk core` reports, given the options of the same names. Raises InputError where that exits 2."""
+    """Reports what `jstack-walk core` does, given the same options. Raises InputError where that exits 2."""
     if mode not in MODES:
         raise InputError(f"there is no mode {mode!r}", f"choose from {', '.join(MODES)}")
     if max_depth is not None and max_depth < 1:
@@ -50,12 +50,12 @@ def explain(
     sysroot: str | os.PathLike[str] | None = None,
     lib_paths: Iterable[str | os.PathLike[str]] = (),
 ) -> Report:
-    """What `jstack-walk explain --json` reports, of any input that it takes. Raises InputError where that exits 2."""
+    """Reports what `jstack-walk explain --json` does, of any input. Raises InputError where that exits 2."""
     return reading.report_at(os.fspath(path), _search(exe, sysroot, lib_paths), environment=environment)
 
 
 def read_report(path: str | os.PathLike[str]) -> Report:
-    """A report that was saved from `--json`. Raises InputError for any other file."""
+    """Reads a report that was saved from `--json`. Raises InputError for any other file."""
     return saved.read_report(os.fspath(path))
 
 
@@ -82,5 +82,5 @@ def _search(
 
 
 def _paths(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
-    """A lone string is iterable too, and its "/" would name the whole file system."""
+    """Lists one path or several. A lone string is iterable too, and its "/" would name the whole file system."""
     return [os.fspath(paths)] if isinstance(paths, (str, os.PathLike)) else [os.fspath(path) for path in paths]

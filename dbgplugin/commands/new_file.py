@@ -15,8 +15,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 from dbgplugin.commands.permissions import PRIVATE, Permissions, restrict
 from dbgplugin.inputs.cores import open_core
-from dbgplugin.inputs.kinds import HEAD_SIZE, is_core, is_library
-from dbgplugin.inputs.opening import STANDARD_INPUT, head_of
+from dbgplugin.inputs.kinds import HEAD_SIZE, Role, identify, kind_of
+from dbgplugin.inputs.opening import STANDARD_INPUT
 from dbgplugin.model.errors import InputError
 from dbgplugin.targets.core.slim_core import SlimCore
 from dbgplugin.triaging.inputs import is_core_or_report
@@ -29,7 +29,7 @@ class OutputKind(NamedTuple):
 
 def _is_slim_core(path: str, head: bytes) -> bool:
     with suppress(InputError):
-        if is_core(head):
+        if identify(head).role == Role.CORE:
             with open_core(path) as core:
                 return isinstance(core, SlimCore)
     return False
@@ -133,7 +133,7 @@ class Output:
 
 def _could_be_input(path: str) -> bool:
     """Tells what a search would use from what it only looks at and passes over."""
-    return is_library(head_of(path)) or is_core_or_report(path)
+    return kind_of(path).role == Role.LIBRARY or is_core_or_report(path)
 
 
 def _is_same_file(first: str | int, second: str) -> bool:

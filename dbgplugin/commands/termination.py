@@ -6,11 +6,11 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_ENDINGS = (signal.SIGTERM, signal.SIGHUP)
+_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Ended(KeyboardInterrupt):
-    """Whatever cleans up after Ctrl-C then does so after these signals too."""
+    """The command was told to end. Whatever cleans up after Ctrl-C does so after this too."""
 
     def __init__(self, number: int) -> None:
         self.number = number
@@ -18,7 +18,7 @@ class Ended(KeyboardInterrupt):
 
 @contextmanager
 def ending_cleanly() -> Iterator[None]:
-    """A signal that was being ignored, as under nohup, still is."""
+    """Turns the first signal to end into an exception. One that was being ignored, as under nohup, still is."""
     earlier = {number: was for number in _ENDINGS if (was := signal.getsignal(number)) != signal.SIG_IGN}
 
     def end(number: int, _: object) -> None:

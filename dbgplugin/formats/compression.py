@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterator
 from importlib import import_module
@@ -11,6 +12,7 @@ from dbgplugin.formats.streams import PIECE, as_file, peek, pieces_of, take
 from dbgplugin.model.errors import InputError
 
 _LARGEST_ZSTD_WINDOW_BITS = 31
+_BEST_GZIP_RATIO = 1032
 
 
 class Compression(NamedTuple):
@@ -35,10 +37,20 @@ def compression_of(head: bytes) -> Compression | None:
 
 
 def read_expanded(path: str, limit: int) -> tuple[bytes, str | None]:
-    """The start of a plain or compressed file, and what kept more of it from being read."""
+    """Reads the start of a plain or compressed file, and says what kept more of it from being read."""
     with open(path, "rb") as file:
         expansion = Expansion(file)
         return take(iter(expansion), limit), expansion.problem
+
+
+def claimed_size(path: str) -> int:
+    """Gives what a gzip file's last bytes say that it expands to at least, or else 0. A cut file may claim anything."""
+    with open(path, "rb") as file:
+        compression = compression_of(file.read(8))
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(size - 4, 0))
+        claimed = int.from_bytes(file.read(), "little")
+    return claimed if compression and compression.name == "gzip" and claimed <= size * _BEST_GZIP_RATIO else 0
 
 
 class Expansion:

@@ -23,7 +23,7 @@ def pieces_of(file: IO[bytes], size: int = PIECE) -> Iterator[bytes]:
 
 
 def take(pieces: Iterator[bytes], size: int) -> bytes:
-    """Whole pieces, until there is that much."""
+    """Joins whole pieces until there is that much."""
     taken = bytearray()
     while len(taken) < size and (piece := next(pieces, None)):
         taken += piece
@@ -31,7 +31,7 @@ def take(pieces: Iterator[bytes], size: int) -> bytes:
 
 
 def peek(pieces: Iterator[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
-    """The start, and all the pieces again."""
+    """Gives the start, and all the pieces again."""
     head = take(pieces, size)
     return head, chain([head] if head else [], pieces)
 
@@ -56,7 +56,7 @@ class _Reader(io.RawIOBase):
 
 
 def write_sparsely(pieces: Iterator[bytes], descriptor: int) -> Iterator[int]:
-    """Leaves holes for zeros. It gives the size so far after each piece, and is whole wherever the caller stops."""
+    """Writes with holes for zeros, giving the size after each piece. The file is whole wherever the caller stops."""
     offset = 0
     for piece in pieces:
         os.ftruncate(descriptor, offset + len(piece))

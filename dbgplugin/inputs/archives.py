@@ -6,8 +6,11 @@ Only plain files are made, under names that we have rebuilt, so nothing in an ar
 from __future__ import annotations
 
 import errno
+import filecmp
 import os
+import shutil
 import tarfile
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -15,10 +18,11 @@ from contextlib import contextmanager, suppress
 from lzma import LZMAError
 from typing import IO, Any
 
-from dbgplugin.formats.compression import Expansion, compression_of
+from dbgplugin.formats.compression import Expansion
 from dbgplugin.formats.streams import PIECE, as_file, peek, pieces_of, write_sparsely
-from dbgplugin.inputs import kinds
 from dbgplugin.inputs.expanding import MAX_EXPANDED_SIZE, MORE_ROOM, copy_core
+from dbgplugin.inputs.kinds import HEAD_SIZE, TAR, ZIP, Role, identify, kinds_in
+from dbgplugin.inputs.text import MAX_TEXT_SIZE, decoded
 from dbgplugin.model.errors import InputError
 
 MAX_ENTRIES = 100_000
@@ -32,25 +36,41 @@ _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, LZMAError, EOFError
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
+@contextmanager
+def temporary_folder() -> Iterator[str]:
+    """Makes a private folder, and removes it even if Ctrl-C or a signal comes while it is being removed."""
+    folder = tempfile.mkdtemp(prefix="jstack-walk-")
+    try:
+        yield folder
+    finally:
+        try:
+            shutil.rmtree(folder, ignore_errors=True)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
 class Unpacker:
-    def __init__(self, name: str, folder: str, progress: bool) -> None:
-        """What it makes lies at `folder`: a file for a plain pipe, else a folder."""
-        self.warnings: list[str] = []
-        self._name = name
-        self._folder = folder
+    """Unpacks the archives of one input, which share the limits."""
+
+    def __init__(self, warnings: list[str], passed_over: list[str], progress: bool) -> None:
+        """It adds what it finds damaged, and what it leaves out, to the two lists."""
+        self._warnings = warnings
+        self._passed_over = passed_over
         self._progress = progress
         self._entries = self._size = self._size_without_cores = 0
 
-    def unpack(self, source: IO[bytes]) -> None:
-        """What comes before a cut or damage is kept."""
+    def unpack(self, source: IO[bytes], name: str, folder: str, wants_cores: bool) -> None:
+        """Makes `folder`, which for a plain pipe is a file. What comes before a cut or damage is kept."""
+        self._name, self._folder, self._wants_cores = name, folder, wants_cores
+        self._damage: str | None = None
         start = source.tell() if source.seekable() else None
         stream = Expansion(source)
-        head, pieces = peek(iter(stream), kinds.HEAD_SIZE)
+        head, pieces = peek(iter(stream), HEAD_SIZE)
         try:
-            if kinds.is_tar(head):
+            if identify(head) is TAR:
                 self._tar(pieces)
-            elif not kinds.is_zip(head):
-                self._copy(head, pieces, self._folder, kinds.MAX_TEXT_SIZE)
+            elif identify(head) is not ZIP:
+                self._copy(head, pieces, self._folder, MAX_TEXT_SIZE)
             elif start == 0 and not stream.compression:
                 self._zip(source)
             else:  # its list of entries comes last
@@ -60,13 +80,13 @@ class Unpacker:
         except OSError as error:
             step = MORE_ROOM if error.errno in _NO_ROOM else "copy it again"
             raise InputError(f"{self._name} cannot be unpacked: {error.strerror or error}", step) from error
-        if stream.problem:
-            self.warnings[:] = [f"{self._name} {stream.problem}"]
+        if damage := stream.problem or self._damage:
+            self._warnings.append(f"{self._name} {damage}")
 
     def _copy(self, head: bytes, pieces: Iterator[bytes], path: str, limit: int) -> None:
         with open(path, "wb") as sink:
             os.fchmod(sink.fileno(), 0o600)  # a slim core takes its permissions from here
-            if kinds.is_core(head):
+            if identify(head).role == Role.CORE:
                 copy_core(self._name, pieces, sink.fileno(), self._progress)
             elif any(size > limit for size in write_sparsely(pieces, sink.fileno())):
                 raise InputError(f"{self._name} has more than {limit >> 20:,} MiB, and is no core", "save it to a file")
@@ -81,7 +101,7 @@ class Unpacker:
         with tarfile.open(fileobj=as_file(pieces), mode="r|", bufsize=1 << 16, tarinfo=_BoundedHeader) as archive:
             for entry in archive:
                 self._count(entry.size)
-                if entry.isreg() and (file := archive.extractfile(entry)):
+                if entry.isreg() and entry.size and (file := archive.extractfile(entry)):
                     self._entry(entry.name, entry.size, _up_to_damage(file, entry.size))
 
     def _zip(self, source: IO[bytes]) -> None:
@@ -105,7 +125,7 @@ class Unpacker:
         except NotImplementedError as error:
             raise InputError(f"{self._name} cannot be unpacked: {error}", _UNPACK_IT) from error
         except (*_DAMAGE, RecursionError) as error:
-            self.warnings[:] = self.warnings or [f"{self._name} {what} ({error})"]
+            self._damage = self._damage or f"{what} ({error})"
 
     def _count(self, size: int) -> None:
         self._entries += 1
@@ -119,28 +139,38 @@ class Unpacker:
         return InputError(f"{self._name} has more than {MAX_ENTRIES:,} entries", _UNPACK_IT)
 
     def _entry(self, name: str, size: int, pieces: Iterator[bytes]) -> None:
-        head, pieces = peek(pieces, 1)
-        self._size_without_cores += 0 if kinds.is_any_core(head) else size
+        head, pieces = peek(pieces, size if size <= PIECE else 1)
+        role = identify(head).role
+        self._size_without_cores += 0 if role == Role.CORE else size
         if self._size_without_cores > MAX_SIZE_WITHOUT_CORES:
             limit = f"{MAX_SIZE_WITHOUT_CORES >> 30} GiB"
             raise InputError(f"{self._name} unpacks to more than {limit} beside its cores", _UNPACK_IT)
-        of_use = (kinds.is_any_core, kinds.is_library, kinds.is_archive, compression_of)
-        is_searched = size <= kinds.MAX_TEXT_SIZE and kinds.is_text(head[: kinds.HEAD_SIZE])
-        if is_searched or any(is_of_use(head) for is_of_use in of_use):
-            self._copy(head, pieces, self._place(name), size)
+        if role == Role.CORE and not self._wants_cores:
+            self._passed_over.append(f"{self._name}/{name[-200:]} is another core")
+        elif role == Role.TEXT and size <= PIECE and not kinds_in(decoded(head)):
+            return  # making a file takes longer than looking through a small text
+        elif role != Role.UNRELATED:
+            first = self._place(name)
+            # A tar archive that was added to may have one name several times.
+            path = self._place(f"{name} (entry {self._entries})") if os.path.getsize(first) else first
+            self._copy(head, pieces, path, size)
+            if path != first and filecmp.cmp(first, path, shallow=False):
+                os.unlink(path)
 
     def _place(self, name: str) -> str:
+        """Gives the path for an entry's name, where there is then a file."""
         parts = [part for part in name.replace("\\", "/").split("/") if part.strip(".")][-_DEEPEST:]
+        path = os.path.join(self._folder, *parts)
         try:
-            os.makedirs(os.path.join(self._folder, *parts[:-1]), exist_ok=True)
-            with open(path := os.path.join(self._folder, *parts), "wb"):
-                return path
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            open(path, "ab").close()
         except (OSError, ValueError):  # too long, or both a file's name and a folder's
-            return os.path.join(self._folder, f"entry {self._entries} of the archive")
+            open(path := os.path.join(self._folder, f"entry {self._entries} of the archive"), "ab").close()
+        return path
 
 
 class _BoundedHeader(tarfile.TarInfo):
-    """tarfile would read an extended header of any size into memory."""
+    """Refuses a huge extended header, which tarfile would read into memory."""
 
     def _proc_member(self, archive: tarfile.TarFile) -> Any:  # tarfile's hook for subclasses
         if self.size < 0 or (self.type in b"LKxXg" and self.size > _MAX_HEADER):
@@ -149,13 +179,13 @@ class _BoundedHeader(tarfile.TarInfo):
 
 
 def _up_to_damage(file: IO[bytes], size: int) -> Iterator[bytes]:
-    """At a cut, tarfile drops what was being read. It will complain again as it looks for the next entry."""
+    """Reads in small pieces, since at a cut tarfile drops the last. It complains again at the next entry."""
     with suppress(tarfile.ReadError):
-        yield from pieces_of(file, PIECE if size > _SMALL_ENTRY else kinds.HEAD_SIZE)
+        yield from pieces_of(file, PIECE if size > _SMALL_ENTRY else HEAD_SIZE)
 
 
 def _directory_size(end: bytes) -> int:
-    """zipfile would read a list of any length."""
+    """Finds the size of a zip's list of entries, which zipfile would read at any length."""
     if (at := end.rfind(b"PK\x06\x06")) >= 0 and end[at + 56 : at + 60] == b"PK\x06\x07":
         return int.from_bytes(end[at + 40 : at + 48], "little")
     at = end.rfind(b"PK\x05\x06")

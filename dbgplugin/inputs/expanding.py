@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, NoReturn
 
-from dbgplugin.formats.compression import Expansion, compression_of
+from dbgplugin.formats.compression import Expansion
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.files import File, from_bytes
 from dbgplugin.formats.streams import peek, write_sparsely
-from dbgplugin.inputs.kinds import HEAD_SIZE, refuse_unless_core
 from dbgplugin.model.errors import InputError, TargetError
 
 if TYPE_CHECKING:
@@ -24,21 +23,14 @@ _HEADERS_SIZE = 4 << 20  # holds 65,535 program headers; section headers, which 
 
 
 def expand(path: str, report_harm: Callable[[str], None], progress: bool) -> File:
-    """Into a file with no name, which can never be left behind. What comes before a cut or a damaged block is kept."""
+    """Expands a core into a file with no name, which can never be left behind. What comes before any damage is kept."""
     import tempfile
 
     with ExitStack() as stack:
         stream = Expansion(stack.enter_context(open(path, "rb")))
-        head, pieces = peek(iter(stream), HEAD_SIZE)
-        if stream.problem and len(head) < 64:
-            raise InputError(f"{path} {stream.problem}", "copy it again")
-        if stream.compression and (inner := compression_of(head)):
-            twice = f"{inner.name} inside {stream.compression.name}"
-            raise InputError(f"{path} is compressed twice, {twice}", "expand it once")
-        refuse_unless_core(path, head)
         try:
             sink = stack.enter_context(tempfile.TemporaryFile(buffering=0))
-            copy_core(path, pieces, sink.fileno(), progress)
+            copy_core(path, iter(stream), sink.fileno(), progress)
         except OSError as error:
             raise InputError(f"{path} cannot be expanded: {error.strerror}", MORE_ROOM) from error
         if stream.problem:

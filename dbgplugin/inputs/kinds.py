@@ -1,91 +1,151 @@
-"""Tells a core from the files that get mistaken for one."""
+"""The table of every kind of file: how it is recognised, and its reader or else the next step.
+
+A new kind of input is one reader and one row.
+"""
 
 from __future__ import annotations
 
-import json
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from enum import Enum, auto
+from importlib import import_module
+from typing import Any, NamedTuple
 
+from dbgplugin.formats.compression import compression_of, read_expanded
 from dbgplugin.formats.elf import headers as elf
+from dbgplugin.formats.files import File
+from dbgplugin.inputs.text import decoded, is_text
 from dbgplugin.model.errors import InputError
 
 HEAD_SIZE = 4096
-MAX_TEXT_SIZE = 256 << 20  # that is searched for a crash log
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")
 _MH_CORE = 4
 _UNIVERSAL, _FIRST_CLASS_VERSION = b"\xca\xfe\xba\xbe", 45  # a Java class starts with the same bytes
 _CLASS_DATA = (b"\xa2\xab\x0b\xf0", b"\xa8\xab\x0b\xf0", b"\xf0\x0b\xab\xa2", b"\xf0\x0b\xab\xa8")
-_OTHER_ARCHIVES = (b"7z\xbc\xaf", b"Rar!\x1a")
-_GET_ONE = "a core is written when the JVM crashes under `ulimit -c unlimited`, or by `gcore PID`"
-_NAME_THE_CORE = "name the core itself; the program is not needed"
+_GET_A_CORE = "a core is written when the JVM crashes under `ulimit -c unlimited`, or by `gcore PID`"
+_USE_EXPLAIN = "`jstack-walk explain` reads it"
 
 
-def is_core(head: bytes) -> bool:
-    return (head[:4] == elf.MAGIC and _elf_type(head) == elf.ET_CORE) or _is_mach_core(head)
+class Role(Enum):
+    """What is done with a file of some kind when it lies among others."""
+
+    CORE = auto()  # its reader takes a File and a FileSearch, and gives a Core
+    TEXT = auto()  # its reader takes a Text, and gives a list of Documents
+    ARCHIVE = auto()  # unpacked
+    LIBRARY = auto()  # its folder is searched for the process's files
+    UNSUPPORTED = auto()  # may hold a crash, so the user is told that it was passed over
+    UNRELATED = auto()
 
 
-def is_any_core(head: bytes) -> bool:
-    """Those that we cannot read too."""
-    return is_core(head) or head.startswith((b"MDMP", b"ProblemType:"))
+class Kind(NamedTuple):
+    name: str  # completes "FILE is"; empty if there is nothing to say
+    role: Role
+    recogniser: Callable[[bytes], bool] | None = None  # of the first bytes, once expanded
+    signs: tuple[str, ...] = ()  # a text of this kind has one of these somewhere; its reader has the last word
+    reader: str = ""  # "module:function", imported only when it is needed
+    next_step: str = _GET_A_CORE  # where it is refused
+
+    def read(self, *arguments: object) -> Any:
+        module, _, function = self.reader.partition(":")
+        return getattr(import_module(f"dbgplugin.{module}"), function)(*arguments)
+
+    def refusal(self, path: str, wanted: str) -> InputError:
+        return InputError(f"{path} is {self.name or f'not {wanted}'}", self.next_step)
 
 
-def is_archive(head: bytes) -> bool:
-    """Those that we cannot unpack too."""
-    return is_tar(head) or is_zip(head) or head.startswith(_OTHER_ARCHIVES)
+def _starts(*magics: bytes) -> Callable[[bytes], bool]:
+    return lambda head: head.startswith(magics)
 
 
-def is_tar(head: bytes) -> bool:
-    return head[257:262] == b"ustar"
+def _is_elf_core(head: bytes) -> bool:
+    file_type = int.from_bytes(head[16:18], "big" if head[5:6] == b"\x02" else "little")
+    return head.startswith(elf.MAGIC) and file_type == elf.ET_CORE
 
 
-def is_zip(head: bytes) -> bool:
-    return head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+def _is_macho_core(head: bytes) -> bool:
+    return head.startswith(_MACH_O) and int.from_bytes(head[12:16], "little") == _MH_CORE
 
 
-def is_library(head: bytes) -> bool:
-    """Or a program, a debug file, or the JVM's class-data archive."""
+def _is_library(head: bytes) -> bool:
+    """Recognises programs, debug files and the JVM's class-data archive too."""
     is_universal = head.startswith(_UNIVERSAL) and int.from_bytes(head[4:8], "big") < _FIRST_CLASS_VERSION
-    return (is_universal or head.startswith((elf.MAGIC, *_MACH_O, *_CLASS_DATA))) and not is_any_core(head)
+    return is_universal or head.startswith((elf.MAGIC, *_MACH_O, *_CLASS_DATA))
 
 
-def is_text(head: bytes) -> bool:
-    """A few bytes may be wrong, and a file that was being written at a power cut ends in zeros."""
-    text = head.decode(json.detect_encoding(head), "replace").rstrip("\0")
-    return 20 * (text.count("\0") + text.count("\ufffd")) < len(text)
+# The first row that fits wins. A text may have the signs of several, and goes to the first reader that finds anything.
+# fmt: off
+KINDS = (
+    Kind("empty", Role.UNRELATED, lambda head: not head,
+         next_step="check `ulimit -c` and the free disk space where the JVM ran"),
+    TAR := Kind("a tar archive", Role.ARCHIVE, lambda head: head[257:262] == b"ustar"),
+    ZIP := Kind("a zip archive", Role.ARCHIVE, _starts(b"PK\x03\x04", b"PK\x05\x06")),
+    Kind("a core", Role.CORE, _is_elf_core, reader="targets.core.opening:elf_core"),
+    Kind("a macOS core", Role.CORE, _is_macho_core, reader="targets.core.opening:macho_core"),
+    Kind("truncated within its headers", Role.UNSUPPORTED, lambda head: head.startswith(elf.MAGIC) and len(head) < 18,
+         next_step="copy it again"),
+    Kind("a program or a library, not a core", Role.LIBRARY, _is_library,
+         next_step="name the core itself; the program is not needed"),
+    Kind("compressed twice", Role.UNSUPPORTED, lambda head: compression_of(head) is not None,
+         next_step="expand it once"),
+    Kind("an archive of a kind that is not read", Role.UNSUPPORTED, _starts(b"7z\xbc\xaf", b"Rar!\x1a"),
+         next_step="unpack it and name the folder"),
+    Kind("a minidump, which is not supported", Role.UNSUPPORTED, _starts(b"MDMP"),
+         next_step="open it in WinDbg or lldb"),
+    Kind("an Apport report", Role.UNSUPPORTED, _starts(b"ProblemType:"),
+         next_step="run `apport-unpack REPORT FOLDER` and name the CoreDump file in that folder"),
+    Kind("a Java heap dump, not a core", Role.UNRELATED, _starts(b"JAVA PROFILE"),
+         next_step="open it in a heap analyser such as Eclipse MAT"),
+
+    SAVED_REPORT := Kind("a saved report", Role.TEXT, signs=('"schema"',),
+         reader="inputs.saved:reports_in", next_step=_USE_EXPLAIN),
+    CRASH_LOG := Kind("the JVM's hs_err crash log", Role.TEXT,
+         signs=(", tid=", "There is insufficient memory for the Java"),
+         reader="inputs.logs:logs_in", next_step=_USE_EXPLAIN),
+    REORDERED_REPORT := Kind("a saved report", Role.TEXT, signs=('"deadlocks"',),
+         reader="inputs.saved:reordered_report_in", next_step=_USE_EXPLAIN),
+    Kind("a part of a crash log without the line that names the error, the one with pid= and tid=", Role.TEXT,
+         signs=("A fatal error has been detected by the Java Runtime", "Native frames: (J=", "# JRE version: ",
+                "vm_info: ", "jvm_args: ", "Top of Stack: (sp="),
+         next_step="pass on the whole hs_err file"),
+    Kind("a thread dump, not a core", Role.TEXT, signs=("Full thread dump",)),
+    Kind("from OpenJ9, and only HotSpot is supported", Role.TEXT,
+         signs=("1TISIGINFO", "Type=Segmentation error vmState"), next_step="open its core in jdmpview"),
+
+    TEXT := Kind("", Role.TEXT, is_text),
+    Kind("", Role.UNRELATED, lambda _: True),
+)
+# fmt: on
 
 
-def refuse_unless_core(path: str, head: bytes) -> None:
-    if not is_core(head):
-        what, next_step = identify(head)
-        raise InputError(f"{path} {what}", next_step)
+def identify(head: bytes) -> Kind:
+    """Tells a file's kind from its first bytes. Every text is just TEXT, since its signs may come anywhere."""
+    head = head[:HEAD_SIZE]
+    return next(kind for kind in KINDS if kind.recogniser and kind.recogniser(head))
 
 
-def _is_mach_core(head: bytes) -> bool:
-    return head[:4] in _MACH_O and int.from_bytes(head[12:16], "little") == _MH_CORE
+def kinds_in(text: str) -> list[Kind]:
+    """Lists the kinds that this text has signs of."""
+    return [kind for kind in KINDS if any(map(text.__contains__, kind.signs))]
 
 
-def _elf_type(head: bytes) -> int:
-    return int.from_bytes(head[16:18], "big" if head[5:6] == b"\x02" else "little")
+def kind_of(path: str) -> Kind:
+    """Identifies a plain or compressed file. What cannot be read counts as empty."""
+    with suppress(OSError, InputError):
+        return identify(read_expanded(path, HEAD_SIZE)[0] if os.path.isfile(path) else b"")
+    return identify(b"")
 
 
-def identify(head: bytes, wanted: str = "a core") -> tuple[str, str]:
-    """What a file is instead, and the next step."""
-    if not head:
-        return "is empty", "check `ulimit -c` and the free disk space where the JVM ran"
-    if head[:4] == elf.MAGIC and len(head) < 18:
-        return "is truncated within its headers", "copy it again"
-    if head[:4] in (elf.MAGIC, *_MACH_O):
-        return "is a program or a library, not a core", _NAME_THE_CORE
-    if is_archive(head):
-        return "is an archive of a kind that is not read", "unpack it and name the folder"
-    if head.startswith(b"JAVA PROFILE"):
-        return "is a Java heap dump, not a core", "open it in a heap analyser such as Eclipse MAT"
-    if b"A fatal error has been detected" in head or b"There is insufficient memory for the Java" in head:
-        return "is the JVM's hs_err crash log, not a core", "`jstack-walk explain` reads it"
-    if b"Full thread dump" in head:
-        return "is a thread dump, not a core", _GET_ONE
-    if head.startswith(b"MDMP"):
-        return "is a minidump, which is not supported", "open it in WinDbg or lldb"
-    if head.startswith(b"ProblemType:"):
-        return "is an Apport report", "run `apport-unpack REPORT FOLDER` and name the CoreDump file in that folder"
-    if b"1TISIGINFO" in head or b"Type=Segmentation error vmState" in head:
-        return "is from OpenJ9, and only HotSpot is supported", "open its core in jdmpview"
-    return f"is not {wanted}", _GET_ONE
+def is_compressed(path: str) -> bool:
+    with suppress(OSError):
+        return compression_of(File(path).head(HEAD_SIZE)) is not None
+    return False
+
+
+def refusal(path: str, wanted: str) -> InputError:
+    """Says what a file is instead of what was wanted, going by its first bytes."""
+    head, problem = read_expanded(path, HEAD_SIZE)
+    if problem:
+        return InputError(f"{path} {problem}", "copy it again")
+    kind = identify(head)
+    return [*(kinds_in(decoded(head[:HEAD_SIZE])) if kind is TEXT else ()), kind][0].refusal(path, wanted)

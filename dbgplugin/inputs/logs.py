@@ -1,61 +1,121 @@
-"""The crash logs in a file, or among the files of a bundle."""
+"""Finds the crash logs in a text, and the fullest log of each crash among several files."""
 
 from __future__ import annotations
 
-import os
+import re
 from collections.abc import Iterable
-from contextlib import suppress
-from functools import lru_cache
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from itertools import islice, takewhile
 
-from dbgplugin.formats.compression import read_expanded
-from dbgplugin.formats.files import FileVersion, file_version
-from dbgplugin.inputs.kinds import MAX_TEXT_SIZE
+from dbgplugin.inputs.documents import Document
+from dbgplugin.inputs.passages import Outline, Passage, passages
+from dbgplugin.inputs.text import Text
 from dbgplugin.model.errors import InputError
-from dbgplugin.readers.crashlog.log import CrashLog, read_logs
-from dbgplugin.readers.crashlog.text import decoded, holds_part_of_log
+from dbgplugin.model.options import FileSearch
+from dbgplugin.model.report import Report
+from dbgplugin.readers.crashlog.log import HEADING, CrashLog
+from dbgplugin.readers.crashlog.text import ERROR_LINE, NO_MEMORY, OUT_OF_MEMORY, OWN_ERRORS
+
+MAX_LOGS_IN_TEXT = 10_000
+
+_ERROR = re.compile(ERROR_LINE)
+_BEFORE_PID = re.compile(r"(pc=0x[0-9a-f]+|:\d+\)|\(0x[0-9a-f]+\)|kill\)|handler\)), pid=")
+# Another thread writes this wherever the first has got to, even within a line.
+_INTERRUPTION = re.compile(r"\[thread -?\d{1,20} also had an error\]\n")
+_BROKEN_ERROR_LINE = re.compile(rf"^#(?:(?:(?!tid=).){{0,500}}{_INTERRUPTION.pattern}){{1,100}}.*tid=.*", re.MULTILINE)
+_BEFORE_ERROR_LINE = re.compile(r"[#\s]*$|.*(A fatal error|also had an error)")
+_BANNER = re.compile(r"\n-{5,} +([A-Z] [A-Z] [A-Z])")
+_BANNERS = ("S U M", "T H R", "P R O", "S Y S")
+_MIXED = "the lines of two crash logs are mixed with nothing to tell them apart, so only the error's own line is used"
 
 
-class LogFile(NamedTuple):
+@dataclass
+class LogDocument(Document):
     path: str
     log: CrashLog
-    problem: str | None  # with the file's compression
+    warnings: tuple[str, ...]
+
+    def report(self, search: FileSearch, environment: bool) -> Report:
+        from dbgplugin.readers.crashlog.options import with_environment
+        from dbgplugin.readers.crashlog.report import log_report
+
+        report = log_report(self.log, search)
+        report = replace(report, warnings=(*self.warnings, *report.warnings))
+        return with_environment(report, self.log) if environment else report
 
 
-def logs_at(path: str) -> list[LogFile]:
-    """In their order, and none if the text has nothing to do with one."""
-    return _logs_at(path, file_version(path))
+class _LogOutline(Outline):
+    landmark = re.compile(rf", pid=\d{{1,10}}, tid=|{re.escape(NO_MEMORY)}")
+    second_line = re.compile(r"#|JRE version|Native memory allocation")
+    # Besides headings, the lines of the sections that can be long: frames, threads and mappings.
+    typical_line = re.compile(
+        rf"\n[ \t]*(?:[jJCVv] +\S|0x[0-9a-f]{{8}}|[0-9a-f]{{8,16}}-[0-9a-f]{{8}}|{HEADING.pattern[1:]})"
+    )
+    last_line = re.compile(r"\n[ \t]*END\.[ \t]*\n")
 
+    def start(self, line: str, following: str) -> int | None:
+        if NO_MEMORY in line:
+            column = line.index(NO_MEMORY) if re.search("# |Native memory allocation", following[:2000]) else None
+        else:  # the application's own lines may have a pid and a tid
+            error = _BEFORE_PID.search(line) and _ERROR.search(line)
+            column = error.start() if error else None
+        return None if column is None else len(line[:column].rstrip().removesuffix("#").removesuffix("\\"))
 
-@lru_cache(maxsize=1)  # triage asks for each of a container's logs in turn
-def _logs_at(path: str, version: FileVersion | None) -> list[LogFile]:
-    try:
-        data, problem = (
-            read_expanded(path, MAX_TEXT_SIZE + 1) if os.path.getsize(path) <= MAX_TEXT_SIZE else (None, None)
+    def continues(self, passage: Passage, line: str) -> bool:
+        """After a failed allocation, the line that names the error comes some way down."""
+        error = _ERROR.search(line)
+        is_memory = error is not None and OWN_ERRORS.get(error["where"], error["error"]) == OUT_OF_MEMORY
+        return is_memory and not any(map(_ERROR.search, passage.parts))
+
+    def mended(self, piece: str) -> str:
+        piece = piece.replace("\xa0", " ")
+        if " also had an error]" not in piece:
+            return piece
+        return _BROKEN_ERROR_LINE.sub(
+            lambda line: "".join(_INTERRUPTION.findall(line[0])) + _INTERRUPTION.sub("", line[0]), piece
         )
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}", "check its permissions") from None
-    if data is None or len(data) > MAX_TEXT_SIZE:
-        raise InputError(f"{path} has more than {MAX_TEXT_SIZE >> 20} MiB of text", "cut the crash log out of it")
-    text = decoded(data)
-    logs = read_logs(text, path)
-    if problem and not logs:
-        raise InputError(f"{path} {problem}", "copy it again")
-    if not logs and holds_part_of_log(text):
-        cause = "is a part of a crash log without the line that names the error, the one with pid= and tid="
-        raise InputError(f"{path} {cause}", "pass on the whole hs_err file")
-    return [LogFile(path, log, problem and f"{path} {problem}") for log in logs]
 
 
-def logs_among(paths: Iterable[str]) -> list[LogFile]:
-    """The fullest of each crash, which may also be in the console's output and in copies."""
-    by_heading: dict[str, list[LogFile]] = {}
-    for path in paths:
-        with suppress(InputError):
-            for found in logs_at(path):
-                alike = by_heading.setdefault(found.log.heading, [])
-                if not any(found.log.is_part_of(other.log) for other in alike):
-                    alike[:] = [*(other for other in alike if not other.log.is_part_of(found.log)), found]
+def logs_in(text: Text) -> list[LogDocument]:
+    """Finds one log for each crash. The console gets the first lines too, so those may come before the log itself."""
+    text.check_size()
+    found = list(islice(passages(text.pieces(), _LogOutline()), MAX_LOGS_IN_TEXT + 1))
+    if len(found) > MAX_LOGS_IN_TEXT:
+        cause = f"{text.path} holds more than {MAX_LOGS_IN_TEXT:,} crash logs"
+        raise InputError(cause, "cut out the one that you want")
+    documents: list[LogDocument] = []
+    latest: dict[str, int] = {}  # by heading
+    for passage in found:
+        new = _document(text, passage)
+        at = latest.get(new.log.heading, -1) if new.log.heading else -1
+        if documents and documents[at].log.is_part_of(new.log):
+            documents[at] = new
+        elif not documents or not new.log.is_part_of(documents[at].log):
+            latest[new.log.heading] = len(documents)
+            documents.append(new)
+    return documents
+
+
+def _document(text: Text, passage: Passage) -> LogDocument:
+    own, warnings = passage.text, [text.problem] if text.problem else []
+    before = "".join(takewhile(_BEFORE_ERROR_LINE.match, reversed(passage.before.splitlines(keepends=True))))
+    interruptions = [*reversed(_INTERRUPTION.findall(before)), *_INTERRUPTION.findall(own)]
+    *lines, last = "\n".join([_INTERRUPTION.sub("", own), *interruptions]).split("\n")
+    own = "\n".join([*filter(None, map(str.strip, lines)), last.strip()])  # a last line with no end is a sign of a cut
+    banners = [_BANNERS.index(name) for name in _BANNER.findall(own) if name in _BANNERS]
+    if passage.interrupts and banners != sorted(set(banners)):
+        own, warnings = f"{lines[0].strip()}\n", [*warnings, f"{_MIXED}; pass on each JVM's own output"]
+    return LogDocument(text.path, CrashLog(own), tuple(warnings))
+
+
+def fullest(documents: Iterable[Document]) -> list[LogDocument]:
+    """Picks the fullest log of each crash, which may also be in the console's output and in copies."""
+    by_heading: dict[str, list[LogDocument]] = {}
+    for found in documents:
+        if isinstance(found, LogDocument):
+            alike = by_heading.setdefault(found.log.heading, [])
+            if not any(found.log.is_part_of(other.log) for other in alike):
+                alike[:] = [*(other for other in alike if not other.log.is_part_of(found.log)), found]
     nameless = by_heading.pop("", [])  # the console gets no pid with a failed allocation
     named = [found for alike in by_heading.values() for found in alike]
     return named + [found for found in nameless if not any(found.log.is_part_of(other.log) for other in named)]

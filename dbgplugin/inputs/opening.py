@@ -1,47 +1,62 @@
-"""What a user names as one crash: a file, a folder, an archive or a pipe. Its files are told by their contents."""
+"""Opens what a user names as one crash: a file, a folder, an archive or a pipe."""
 
 from __future__ import annotations
 
 import os
+import re
 import select
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
-from dbgplugin.formats.compression import read_expanded
-from dbgplugin.inputs import kinds
+from dbgplugin.inputs.kinds import Role, kind_of, refusal
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
 
+if TYPE_CHECKING:
+    from dbgplugin.inputs.archives import Unpacker
+
 STANDARD_INPUT = "-"
 MAX_FILES = 100_000
-MAX_NESTING = 2  # a build server zips whatever it is given
+MAX_NESTING = 4  # a build server zips whatever it is given, and so does a ticket system
+MAX_ARCHIVES = 100
 _WAIT_FOR_WRITER = 3  # seconds
 _NAMES_SHOWN = 3
+_OMISSIONS_SHOWN = 10
 
 
 @dataclass
 class Input:
+    """The files of one input, sorted by what they are."""
+
     name: str
     search: FileSearch
     is_one_file: bool = False
     cores: list[str] = field(default_factory=list)
-    texts: list[str] = field(default_factory=list)  # they may be logs or reports
-    others: list[str] = field(default_factory=list)  # of a folder, only archives and cores that we cannot read
-    warnings: list[str] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
+    others: list[str] = field(default_factory=list)  # that may hold a crash, or were named alone, but cannot be read
+    warnings: list[str] = field(default_factory=list)  # of damage
+    passed_over: list[str] = field(default_factory=list)  # the cause, for each file
     temporary: dict[str, str] = field(default_factory=dict)  # where things were unpacked, and from what
 
     @property
     def core(self) -> str:
-        """Without a core, the file that was most likely meant for one, so that opening it says what it is."""
-        if len(self.cores) > 1:
+        """The core's path, or else that of the file that was most likely meant for one."""
+        if self.cores[1:]:
             raise self.too_many("cores", self.cores)
         if not self.cores and not self.is_one_file and not self.others:
             step = "`jstack-walk explain` also reads a crash log" if self.texts else "check the path"
             raise InputError(f"{self.name} holds no core", step)
         return [*self.cores, *self.others, *self.texts][0]
+
+    @property
+    def omissions(self) -> list[str]:
+        """Warnings that name what was passed over."""
+        more = len(self.passed_over) - _OMISSIONS_SHOWN
+        causes = [*self.passed_over[:_OMISSIONS_SHOWN], *([f"{more:,} more such files"] if more > 0 else [])]
+        return [f"not used: {cause}" for cause in causes]
 
     def too_many(self, what: str, paths: list[str]) -> InputError:
         names = ", ".join(map(os.path.basename, paths[:_NAMES_SHOWN])) + (", ..." if paths[_NAMES_SHOWN:] else "")
@@ -50,7 +65,7 @@ class Input:
         return InputError(f"{self.name} holds {len(paths):,} {what} ({names})", step)
 
     def shown(self, text: str) -> str:
-        """With the user's own name for what was unpacked."""
+        """Puts the user's own names for what was unpacked in place of ours."""
         for place, name in reversed(self.temporary.items()):
             text = text.replace(place, name)
         return text
@@ -58,101 +73,113 @@ class Input:
 
 @contextmanager
 def open_input(path: str, search: FileSearch, progress: bool) -> Iterator[Input]:
-    """What it has unpacked is gone afterwards."""
-    bundle = Input("standard input" if path == STANDARD_INPUT else path, _checked(search))
+    """Finds the files of an input, and unpacks those that need it. What it has unpacked is gone afterwards."""
+    opened = Input("standard input" if path == STANDARD_INPUT else path, _checked(search))
     with ExitStack() as stack:
         try:
-            _fill(bundle, path, stack, progress)
-            yield bundle
+            _Sorter(opened, stack, progress).sort(path)
+            yield opened
         except InputError as error:
-            cause = "; ".join([error.cause, *(text for text in bundle.warnings if text not in error.cause)])
-            raise InputError(bundle.shown(cause), error.next_step) from error
+            causes = (*opened.warnings, *opened.omissions)
+            more = (text for text in causes if text.removeprefix("not used: ") not in error.cause)
+            raise InputError(opened.shown("; ".join([error.cause, *more])), error.next_step) from error
 
 
-def head_of(path: str) -> bytes:
-    """As it is once expanded; empty for what cannot be read."""
-    with suppress(OSError, InputError):
-        return read_expanded(path, kinds.HEAD_SIZE)[0][: kinds.HEAD_SIZE] if os.path.isfile(path) else b""
-    return b""
+def is_code_archive(path: str) -> bool:
+    """Recognises a jar, or a JDK's own sources, which hold no crash and are not worth opening."""
+    return bool(re.search(r"(\.([jwea]ar|jmod)|\b(src\.zip|ct\.sym))$", path))
 
 
-def is_unpackable(head: bytes) -> bool:
-    return kinds.is_tar(head) or kinds.is_zip(head)
+class _Sorter:
+    def __init__(self, opened: Input, stack: ExitStack, progress: bool) -> None:
+        self._input = opened
+        self._stack = stack
+        self._progress = progress
+        self._unpacker: Unpacker | None = None
+        self._library_folders: dict[str, None] = {}
 
-
-def _fill(bundle: Input, path: str, stack: ExitStack, progress: bool) -> None:
-    for _ in range(MAX_NESTING + 1):
+    def sort(self, path: str) -> None:
+        opened, search = self._input, self._input.search
         with _explaining(path):
             source = _stream_at(path)
             if source is None and not os.path.isdir(path):
                 open(path, "rb").close()
         if source:
             with source:
-                path = _unpack(bundle, source, "standard input" if path == STANDARD_INPUT else path, stack, progress)
-        bundle.is_one_file = not os.path.isdir(path)
-        _sort(bundle, path)
-        inner = [path for path in bundle.others if is_unpackable(head_of(path))]
-        if (
-            bundle.is_one_file
-            or bundle.cores
-            or bundle.texts
-            or len(inner) != 1
-            or len(bundle.temporary) == MAX_NESTING
-        ):
-            break
-        path, bundle.others = inner[0], []
-    bundle.others = [other for other in bundle.others if bundle.is_one_file or not is_unpackable(head_of(other))]
+                path = self._unpack(source, opened.name)
+        opened.is_one_file = not os.path.isdir(path)
+        if opened.is_one_file:
+            {Role.CORE: opened.cores, Role.TEXT: opened.texts}.get(kind_of(path).role, opened.others).append(path)
+            folder = search.core_folder if search.core_folder and not source else os.path.dirname(path)
+        else:
+            self._sort_nested(folder := path)
+        lib_paths = (*search.lib_paths, *self._library_folders)
+        opened.search = replace(search, core_folder=os.path.abspath(folder), lib_paths=lib_paths)
 
+    def _sort_nested(self, top: str) -> None:
+        """Sorts a folder, then the archives in it, then the archives in those."""
+        opened, folders = self._input, [top]
+        for depth in range(len(opened.temporary), MAX_NESTING + 1):
+            archives, folders = [archive for folder in folders for archive in self._sort_folder(folder)], []
+            for archive in archives:
+                if depth == MAX_NESTING or len(opened.temporary) >= MAX_ARCHIVES:
+                    limit = f"{MAX_ARCHIVES} archives, {MAX_NESTING} deep"
+                    opened.passed_over.append(f"{archive} is past the limit of {limit}")
+                    continue
+                try:
+                    with _explaining(archive), open(archive, "rb") as source:
+                        folders.append(self._unpack(source, archive))
+                except InputError as error:
+                    opened.passed_over.append(error.cause)
 
-def _unpack(bundle: Input, source: IO[bytes], name: str, stack: ExitStack, progress: bool) -> str:
-    from tempfile import TemporaryDirectory
+    def _sort_folder(self, folder: str) -> Iterator[str]:
+        """Sorts the files under a folder, and gives the archives among them."""
+        opened = self._input
+        for file in self._files_under(folder):
+            role = kind_of(file).role
+            if role == Role.CORE:
+                opened.cores.append(file)
+            elif role == Role.TEXT:
+                opened.texts.append(file)
+            elif role == Role.LIBRARY:
+                self._library_folders[os.path.abspath(os.path.dirname(file))] = None
+            elif role == Role.ARCHIVE and not is_code_archive(file):
+                yield file
+            elif role == Role.UNSUPPORTED:
+                opened.others.append(file)
+                opened.passed_over.append(refusal(file, "").cause)
+            elif os.path.isfile(file) and not os.access(file, os.R_OK):
+                opened.passed_over.append(f"{file} may not be read by this user")
 
-    from dbgplugin.inputs.archives import Unpacker
+    def _files_under(self, top: str) -> list[str]:
+        def unreadable(error: OSError) -> None:
+            self._input.passed_over.append(f"{error.filename} cannot be read: {error.strerror}")
 
-    place = os.path.join(stack.enter_context(TemporaryDirectory(prefix="jstack-walk-")), "unpacked")
-    bundle.temporary[place] = name
-    unpacker = Unpacker(name, place, progress)
-    unpacker.unpack(source)
-    bundle.warnings += unpacker.warnings
-    return place
+        files: dict[str, str] = {}
+        count = 0
+        for folder, subfolders, names in os.walk(top, onerror=unreadable):
+            subfolders.sort()
+            count += len(names) + len(subfolders)
+            if count > MAX_FILES:
+                cause = f"{self._input.name} holds more than {MAX_FILES:,} files"
+                raise InputError(cause, "name the core or the log in it")
+            for path in (os.path.join(folder, name) for name in sorted(names)):
+                files.setdefault(os.path.realpath(path), path)
+        return list(files.values())
 
+    def _unpack(self, source: IO[bytes], name: str) -> str:
+        from dbgplugin.inputs.archives import Unpacker, temporary_folder
 
-def _sort(bundle: Input, path: str) -> None:
-    with_libraries = {}
-    for file in [path] if bundle.is_one_file else _files_under(bundle, path):
-        head = head_of(file)
-        if kinds.is_core(head):
-            bundle.cores.append(file)
-        elif kinds.is_text(head) and not kinds.is_any_core(head):
-            bundle.texts.append(file)
-        elif bundle.is_one_file or kinds.is_any_core(head) or (is_unpackable(head) and not file.endswith(".jar")):
-            bundle.others.append(file)
-        elif kinds.is_library(head):
-            with_libraries[os.path.abspath(os.path.dirname(file))] = True
-    search = bundle.search
-    folder = os.path.abspath(os.path.dirname(path) if bundle.is_one_file else path)
-    folder = search.core_folder if search.core_folder and bundle.is_one_file and not bundle.temporary else folder
-    bundle.search = replace(search, core_folder=folder, lib_paths=(*search.lib_paths, *with_libraries))
-
-
-def _files_under(bundle: Input, top: str) -> list[str]:
-    def unreadable(error: OSError) -> None:
-        bundle.warnings.append(f"{error.filename} cannot be read: {error.strerror}")
-
-    files: dict[str, str] = {}
-    count = 0
-    for folder, subfolders, names in os.walk(top, onerror=unreadable):
-        subfolders.sort()
-        count += len(names) + len(subfolders)
-        if count > MAX_FILES:
-            raise InputError(f"{bundle.name} holds more than {MAX_FILES:,} files", "name the core or the log in it")
-        for path in (os.path.join(folder, name) for name in sorted(names)):
-            files.setdefault(os.path.realpath(path), path)
-    return list(files.values())
+        opened = self._input
+        self._unpacker = self._unpacker or Unpacker(opened.warnings, opened.passed_over, self._progress)
+        place = os.path.join(self._stack.enter_context(temporary_folder()), "unpacked")
+        opened.temporary[place] = name
+        self._unpacker.unpack(source, name, place, wants_cores=not opened.cores)
+        return place
 
 
 def _stream_at(path: str) -> IO[bytes] | None:
-    """None for a folder, and for a file that can be read where it is."""
+    """Opens what must be unpacked. Gives None for a folder, and for a file that can be read where it is."""
     if path == STANDARD_INPUT:
         return open(0, "rb", closefd=False)
     mode = os.stat(path).st_mode
@@ -160,11 +187,11 @@ def _stream_at(path: str) -> IO[bytes] | None:
         return _open_pipe(path)
     if not stat.S_ISREG(mode) and not stat.S_ISDIR(mode):
         raise InputError(f"{path} is a device or a socket", "name a file, or - for standard input")
-    return open(path, "rb") if is_unpackable(head_of(path)) else None
+    return open(path, "rb") if kind_of(path).role == Role.ARCHIVE else None
 
 
 def _open_pipe(path: str) -> IO[bytes]:
-    """Opening one that nothing writes to would wait for ever."""
+    """Opens a pipe, without waiting for ever if nothing writes to it."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     select.select([descriptor], [], [], _WAIT_FOR_WRITER)
     os.set_blocking(descriptor, True)  # a read now waits only while there is a writer
@@ -188,7 +215,7 @@ def _explaining(path: str) -> Iterator[None]:
 
 
 def _checked(search: FileSearch) -> FileSearch:
-    """A misspelt option would otherwise look like a missing library."""
+    """Refuses a misspelt option, which would otherwise look like a missing library."""
     if search.exe and not os.path.isfile(search.exe):
         raise InputError(
             f"--exe {search.exe} is not a file", "name the program that crashed, such as the JDK's bin/java"

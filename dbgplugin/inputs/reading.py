@@ -1,144 +1,157 @@
-"""The one place where an input of any kind becomes a report: for explain, triage and the Python API."""
+"""Turns an input of any kind into a report: for explain, triage and the Python API."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from dbgplugin.diagnose.diagnosis import diagnose, diagnosed_report
-from dbgplugin.inputs.kinds import identify, is_text
-from dbgplugin.inputs.opening import Input, head_of, open_input
+from dbgplugin.inputs.documents import Document, documents_in
+from dbgplugin.inputs.kinds import CRASH_LOG, KINDS, TEXT, Kind, Role, kind_of, refusal
+from dbgplugin.inputs.opening import Input, open_input
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.report import Report
 
 if TYPE_CHECKING:
-    from dbgplugin.inputs.logs import LogFile
+    from dbgplugin.inputs.logs import LogDocument
     from dbgplugin.targets.core.core_file import Core
 
 MAX_NEIGHBOURS = 10_000  # files beside a cut core that are searched for its log
+_ANYTHING = "a core, a crash log or a saved report"
 
 
 def report_at(
     path: str, search: FileSearch, progress: bool = False, environment: bool = False, explains: bool = False
 ) -> Report:
-    """It is diagnosed. `progress` allows a bar, `environment` a log's private parts; `explains` is WalkOptions's."""
+    """Gives a diagnosed report. `progress` allows a bar, and `environment` a log's private parts."""
     path, number = chosen_log(path)
-    with open_input(path, search, progress) as bundle:
-        if bundle.cores or not bundle.texts:
+    with open_input(path, search, progress) as opened:
+        if not opened.cores and not opened.texts:
+            raise _nothing_in(opened)
+        if opened.cores:
             try:
-                return _of_core(bundle, WalkOptions(thorough=True, explains=explains), progress, environment)
+                return _of_core(opened, WalkOptions(thorough=True, explains=explains), progress, environment)
             except InputError as error:
-                if bundle.is_one_file or len(bundle.cores) != 1 or not _logs_in(bundle.texts):
+                if opened.is_one_file or len(opened.cores) != 1 or not _logs_among(opened.texts, []):
                     raise
-                bundle.warnings.append(f"only the log is used, because {error.cause}")
-        report = _of_text(bundle, number, environment)
-        return replace(report, warnings=tuple(map(bundle.shown, report.warnings)))
+                opened.warnings.append(f"only the log is used, because {error.cause}")
+        return _shown(opened, diagnose(_of_text(opened, number, environment)))
 
 
 def chosen_log(name: str) -> tuple[str, int | None]:
-    """FILE#2 is the second crash log in a file."""
+    """Splits FILE#2, which names the second crash log in a file."""
     choice = None if os.path.exists(name) else re.fullmatch(r"(.+)#([1-9]\d{0,8})", name, re.DOTALL)
     return (choice[1], int(choice[2])) if choice and os.path.isfile(choice[1]) else (name, None)
 
 
 def core_report(path: str, search: FileSearch, options: WalkOptions, progress: bool = False) -> Report:
-    with open_input(path, search, progress) as bundle:
-        return _of_core(bundle, options, progress)
+    with open_input(path, search, progress) as opened:
+        return _of_core(opened, options, progress)
 
 
-def _of_core(bundle: Input, options: WalkOptions, progress: bool, environment: bool = False) -> Report:
+def _of_core(opened: Input, options: WalkOptions, progress: bool, environment: bool = False) -> Report:
     from dbgplugin.inputs.cores import core_in
     from dbgplugin.survey.session import core_session
 
-    with core_in(bundle, progress) as core:
-        return completion(bundle, core, options, environment)(diagnosed_report(core_session(core).walk(options)))
+    with core_in(opened, progress) as core:
+        return completion(opened, core, options, environment)(diagnosed_report(core_session(core).walk(options)))
 
 
 def completion(
-    bundle: Input, core: Core, options: WalkOptions, environment: bool = False
+    opened: Input, core: Core, options: WalkOptions, environment: bool = False
 ) -> Callable[[Report], Report]:
-    """What adds the process's log to the core's report. It needs the files no longer."""
+    """Gives a function that adds the process's log to the core's report, and needs the files no longer."""
     is_whole_walk = (options.mode, options.max_depth) == (WalkOptions.mode, WalkOptions.max_depth)
-    is_wanted = is_whole_walk and (environment or not bundle.is_one_file or core.is_cut)
-    logs = _logs_in(_beside(bundle.core) if bundle.is_one_file else bundle.texts) if is_wanted else []
+    is_wanted = is_whole_walk and (environment or not opened.is_one_file or core.is_cut)
+    unused: list[str] = []
+    logs = _logs_among(_beside(opened.core) if opened.is_one_file else opened.texts, unused) if is_wanted else []
+    warnings = [] if opened.is_one_file else replace(opened, passed_over=unused).omissions
     if not logs:
-        return lambda report: replace(report, warnings=tuple(map(bundle.shown, report.warnings)))
+        return lambda report: _shown(opened, report, *warnings)
     from dbgplugin.readers.crashlog.merging import is_of_process, merged
 
     own = next((found for found in logs if is_of_process(found.log, core)), None)
-    logged = own and _log_report(own, core.search, environment)
+    logged = own and own.report(core.search, environment)
     foreign = os.path.basename(logs[0].path) + (f" and {len(logs) - 1:,} more" if logs[1:] else "")
 
     def complete(report: Report) -> Report:
         if own and logged:
             private = {name: getattr(logged, name) for name in ("host", "command_line", "environment")}
-            report = diagnose(replace(merged(report, logged, own.path), **private))
-        else:
-            report = replace(
-                report,
-                warnings=(*report.warnings, f"not used, being of another process as far as the core shows: {foreign}"),
-            )
-        return replace(report, warnings=tuple(map(bundle.shown, report.warnings)))
+            return _shown(opened, diagnose(replace(merged(report, logged, own.path), **private)), *warnings)
+        return _shown(
+            opened, report, *warnings, f"not used, being of another process as far as the core shows: {foreign}"
+        )
 
     return complete
 
 
+def _shown(opened: Input, report: Report, *more_warnings: str) -> Report:
+    return replace(report, warnings=tuple(map(opened.shown, (*report.warnings, *more_warnings))))
+
+
 def _beside(path: str) -> Iterator[str]:
     with suppress(OSError), os.scandir(os.path.dirname(path) or ".") as entries:
-        yield from (entry.path for entry in islice(entries, MAX_NEIGHBOURS) if is_text(head_of(entry.path)))
+        yield from (entry.path for entry in islice(entries, MAX_NEIGHBOURS) if kind_of(entry.path).role == Role.TEXT)
 
 
-def _logs_in(paths: Iterator[str] | list[str]) -> list[LogFile]:
-    from dbgplugin.inputs.logs import logs_among
+def _documents_among(paths: Iterable[str], kinds: tuple[Kind, ...], passed_over: list[str]) -> Iterator[Document]:
+    for path in sorted(paths):
+        try:
+            yield from documents_in(path, kinds)
+        except InputError as error:
+            passed_over.append(error.cause)
 
-    return logs_among(sorted(paths))
+
+def _logs_among(paths: Iterable[str], passed_over: list[str]) -> list[LogDocument]:
+    if not (documents := list(_documents_among(paths, (CRASH_LOG,), passed_over))):
+        return []
+    from dbgplugin.inputs.logs import fullest
+
+    return fullest(documents)
 
 
-def _of_text(bundle: Input, number: int | None, environment: bool) -> Report:
-    from dbgplugin.inputs.logs import logs_at
-    from dbgplugin.inputs.saved import is_report, read_report
+def _of_text(opened: Input, number: int | None, environment: bool) -> Report:
+    documents = _documents_of_one_file(opened)
+    if number and number > len(documents):
+        cause = f"{opened.name} holds only {len(documents):,} crash log(s)"
+        raise InputError(cause, "give a lower number after the #")
+    chosen = documents[number - 1 if number else -1]
+    report, warnings = chosen.report(opened.search, environment), [*opened.warnings, *opened.omissions]
+    if documents[1:] and not number:
+        count = f"{len(documents):,} crashes in {chosen.path}"
+        warnings.append(f"this is the last of {count}; FILE#1 names the first in a file")
+    return replace(report, warnings=(*warnings, *report.warnings))
 
-    reports = list(filter(is_report, bundle.texts))
-    texts = [path for path in bundle.texts if path not in reports]
-    logs = logs_at(texts[0]) if texts and len(bundle.texts) == 1 else _logs_in(texts)
-    paths = list(dict.fromkeys(found.path for found in logs)) or reports
-    if len(paths) > 1:
-        raise bundle.too_many("crashes", paths)
+
+def _documents_of_one_file(opened: Input) -> Sequence[Document]:
+    """Picks the text that has the crash. A crash log goes before any other kind."""
+    from dbgplugin.inputs.logs import LogDocument, fullest
+
+    if not opened.texts[1:]:
+        documents = documents_in(opened.texts[0])
+    else:
+        documents = list(_documents_among(opened.texts, KINDS, opened.passed_over))
+        if logs := fullest(documents):
+            others = dict.fromkeys(one.path for one in documents if not isinstance(one, LogDocument))
+            opened.passed_over += [f"{path} lies beside a crash log, which goes first" for path in others]
+            documents = logs
+    paths = list(dict.fromkeys(document.path for document in documents))
+    if paths[1:]:
+        raise opened.too_many("crashes", paths)
+    if not paths and opened.is_one_file:
+        raise TEXT.refusal(opened.name, _ANYTHING)
     if not paths:
-        raise _no_crash(bundle)
-    if not logs:
-        return diagnose(read_report(paths[0]))
-    if number and number > len(logs):
-        raise InputError(f"{bundle.name} holds only {len(logs):,} crash log(s)", "give a lower number after the #")
-    report = _log_report(logs[number - 1 if number else -1], bundle.search, environment)
-    warnings = [*bundle.warnings, *(f"not used: {path} {identify(head_of(path))[0]}" for path in bundle.others)]
-    if len(logs) > 1 and not number:
-        warnings.append(f"this is the last of {len(logs):,} crashes in {paths[0]}; FILE#1 names the first in a file")
-    return diagnose(replace(report, warnings=(*warnings, *report.warnings)))
+        raise _nothing_in(opened)
+    return documents
 
 
-def _log_report(found: LogFile, search: FileSearch, environment: bool) -> Report:
-    from dbgplugin.readers.crashlog.options import with_environment
-    from dbgplugin.readers.crashlog.report import log_report
-
-    report = log_report(found.log, search)
-    report = replace(report, warnings=(*filter(None, [found.problem]), *report.warnings))
-    return with_environment(report, found.log) if environment else report
-
-
-def _no_crash(bundle: Input) -> InputError:
-    from dbgplugin.inputs.saved import looks_like_report, read_report
-
-    if bundle.others or bundle.is_one_file:
-        path = bundle.core
-        if looks_like_report(head_of(path)):
-            read_report(path)  # it says what is wrong with this JSON
-        what, next_step = identify(head_of(path), "a core, a crash log or a saved report")
-        return InputError(f"{path} {what}", next_step)
-    return InputError(f"{bundle.name} holds no core, crash log or saved report", "check the path")
+def _nothing_in(opened: Input) -> InputError:
+    if opened.others:
+        return refusal(opened.others[0], _ANYTHING)
+    return InputError(f"{opened.name} holds no core, crash log or saved report", "check the path")

@@ -314,6 +314,7 @@ class Group:
     stack: tuple[Frame, ...]  # from the faulting frame outwards
     logs: tuple[str, ...] = ()  # crash logs of processes that `cores` already counts
     finding: Finding | None = None  # the gravest, for a group of hangs; `stack` is then its culprit's
+    copies: tuple[str, ...] = ()  # other cores and reports of crashes that `cores` already counts
 
 
 @dataclass(frozen=True)

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, as_completed
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dbgplugin.inputs.reading import report_at
+from dbgplugin.inputs.reading import chosen_log, report_at
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.report import Crash, Failure, Group, Triage
 from dbgplugin.triaging.census import Census
 from dbgplugin.triaging.inputs import Inputs
-from dbgplugin.triaging.processes import Identity, cores_of_logs
+from dbgplugin.triaging.processes import Identity, same_crashes
 from dbgplugin.triaging.signature import Diagnosis, FaultOffsets, Location, diagnose
 
 
@@ -24,7 +26,7 @@ class Examined(NamedTuple):
     crash: Crash | None
     diagnosis: Diagnosis
     census: Census | None
-    identity: Identity | None = None
+    identity: Identity
 
 
 def examine(path: str, search: FileSearch, with_census: bool) -> Examined | Failure:
@@ -42,7 +44,7 @@ def examine(path: str, search: FileSearch, with_census: bool) -> Examined | Fail
 def examine_all(
     paths: Sequence[str], search: FileSearch, executor: Executor | None, with_census: bool = False
 ) -> Iterator[Examined | Failure]:
-    """In the order in which they finish."""
+    """Gives the outcomes in the order in which they finish."""
     if executor is None:
         yield from (examine(path, search, with_census) for path in paths)
         return
@@ -76,7 +78,7 @@ class _Members:
 
 
 class Groups:
-    """The result does not depend on the order in which the outcomes arrive."""
+    """Groups the outcomes by crash. The result does not depend on the order in which the outcomes arrive."""
 
     def __init__(self, inputs: Inputs, outcomes: Iterable[Examined | Failure]) -> None:
         self._members: dict[str, _Members] = {}
@@ -86,17 +88,14 @@ class Groups:
                 failed.append(outcome)
             else:
                 examined[outcome.path] = outcome
-        logs: dict[str, list[str]] = {}
-        for log, core in cores_of_logs({path: one.identity for path, one in examined.items()}).items():
-            logs.setdefault(core, []).append(log)
-            logged = examined.pop(log)
-            if examined[core].jdk is None:  # the core is cut
-                examined[core] = logged._replace(path=core)
-        for one in examined.values():
-            self._add(one)
+        repeats: dict[str, list[Examined]] = {}  # by the input that stands for their crash
+        for first, *others in _by_crash(examined, inputs):
+            repeats[first.path] = others
+            # A cut core says less than its log.
+            self._add(next((one for one in (first, *others) if one.jdk), first)._replace(path=first.path))
         self._join_those_without_messages()
         self._join_those_without_symbols()
-        groups = [_group(members, logs) for members in self._members.values()]
+        groups = [_group(members, repeats) for members in self._members.values()]
         groups.sort(key=lambda group: (-len(group.cores), group.signature))
         self.triage = Triage(tuple(groups), tuple(sorted(failed, key=lambda item: item.path)), tuple(inputs.skipped))
         self.censuses = {signature: members.census for signature, members in self._members.items()}
@@ -137,20 +136,48 @@ class Groups:
         return bool(_unnamed(signature)) or members.best.diagnosis.has_gap, -depth, _unnamed(signature), signature
 
 
+def _by_crash(examined: dict[str, Examined], inputs: Inputs) -> Iterator[list[Examined]]:
+    """Gives the inputs of each crash, the fullest first: a core before its slim copy, its report and its log."""
+    files = {path: _File.at(path) for path in examined}
+
+    def fullest_first(one: Examined) -> tuple[bool, bool, int, bool, str]:
+        file = files[one.path]
+        return one.identity.is_log, bool(_unnamed(one.diagnosis.signature)), -file.size, file.is_link, one.path
+
+    ordered = sorted(examined.values(), key=fullest_first)
+    known = ((one.path, one.identity.with_time(inputs.times.get(one.path)), files[one.path].key) for one in ordered)
+    return ([examined[path] for path in paths] for paths in same_crashes(known))
+
+
+class _File(NamedTuple):
+    key: object  # the same for all its links
+    size: int = 0
+    is_link: bool = False
+
+    @classmethod
+    def at(cls, name: str) -> _File:
+        path, number = chosen_log(name)
+        with suppress(OSError):
+            status = os.stat(path)
+            return cls((status.st_dev, status.st_ino or path, number), status.st_size, os.path.islink(path))
+        return cls(name)
+
+
 def _unnamed(signature: str) -> int:
     return signature.count(" +0x")
 
 
 def _preference(one: Examined) -> tuple[int, bool, bool, str, int, bool, int, str]:
-    diagnosis, is_log = one.diagnosis, bool(one.identity and one.identity.is_log)
+    diagnosis, is_log = one.diagnosis, one.identity.is_log
     signature, rank = diagnosis.signature, Location.BEST_FIRST.index(diagnosis.location)
     lacks = _unnamed(signature), diagnosis.has_gap, signature == diagnosis.general
     return *lacks, signature, rank, is_log, -len(diagnosis.stack), one.path
 
 
-def _group(members: _Members, logs: dict[str, list[str]]) -> Group:
+def _group(members: _Members, repeats: dict[str, list[Examined]]) -> Group:
     best, diagnosis = members.best, members.best.diagnosis
     jdks = sorted(filter(None, members.jdks), key=lambda jdk: (list(map(int, re.findall(r"\d{1,9}", jdk))), jdk))
+    others = [one for path in members.paths for one in repeats[path]]
     return Group(
         diagnosis.signature,
         tuple(sorted(members.paths)),
@@ -160,6 +187,7 @@ def _group(members: _Members, logs: dict[str, list[str]]) -> Group:
         best.path,
         best.crash,
         diagnosis.stack,
-        tuple(sorted(log for core in members.paths for log in logs.get(core, ()))),
-        diagnosis.finding,
+        logs=tuple(sorted(one.path for one in others if one.identity.is_log)),
+        finding=diagnosis.finding,
+        copies=tuple(sorted(one.path for one in others if not one.identity.is_log)),
     )

@@ -1,8 +1,9 @@
-"""Tells which crash logs are of the same process as a core, so that the two count as one crash."""
+"""Tells which inputs record the same crash, so that they count as one: a core, its log, its report, a copy."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import zlib
+from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 
 from dbgplugin.model.report import Report
@@ -10,44 +11,65 @@ from dbgplugin.readers.crashlog.log import MAX_TID
 from dbgplugin.readers.crashlog.report import SOURCE
 
 _FRAMES_CONSIDERED = 200
+_COMPARED = 10  # of the inputs that a crash already has
 
 
 class Identity(NamedTuple):
-    """A pid alone says little: in containers, every JVM may have the same. Addresses differ from run to run."""
+    """What sets one process apart. In containers, every JVM may have the same pid, but addresses differ."""
 
-    pid: int
+    pid: int | None  # the first release's reports have none
     is_log: bool
-    marks: Mapping[str, int]
+    marks: Mapping[str, Hashable]
 
     @classmethod
-    def of(cls, report: Report) -> Identity | None:
+    def of(cls, report: Report) -> Identity:
         thread = report.crashed_thread
-        if report.pid is None or thread is None or thread.tid is None:
-            return None
-        frames = [frame for frame in thread.frames[:_FRAMES_CONSIDERED] if frame.pc and not frame.guess]
-        marks = {
-            f"start of {frame.module}": frame.pc - frame.module_offset
-            for frame in frames
-            if frame.module_offset is not None
-        }
-        marks.update({"tid": thread.tid} if 0 < thread.tid <= MAX_TID else {})
-        marks.update({"thread": thread.address} if thread.address else {})
+        marks = _marks_of_moment(report) if thread is None else {}
+        if thread and thread.tid is not None:
+            for frame in thread.frames[:_FRAMES_CONSIDERED]:
+                if frame.pc and not frame.guess and frame.module_offset is not None:
+                    marks[f"start of {frame.module}"] = frame.pc - frame.module_offset
+            facts = {"tid": thread.tid if 0 < thread.tid <= MAX_TID else None, "thread": thread.address}
+            marks.update({name: value for name, value in {**facts, "cpu": thread.cpu_seconds}.items() if value})
+        if report.pid is None and not any(thread.address for thread in report.threads):
+            marks.clear()  # too little to go by
         return cls(report.pid, report.source == SOURCE, marks)
+
+    def with_time(self, time: str | None) -> Identity:
+        """Adds a log's own time, which tells two runs apart even where addresses are not randomised."""
+        return self._replace(marks={**self.marks, "time": time}) if time and self.marks else self
 
     def agrees_with(self, other: Identity) -> bool:
         shared = self.marks.keys() & other.marks.keys()
-        return self.pid == other.pid and bool(shared) and all(self.marks[key] == other.marks[key] for key in shared)
+        if self.pid != other.pid and (None not in (self.pid, other.pid) or "thread" not in shared):
+            return False
+        return bool(shared - {"time"}) and all(self.marks[key] == other.marks[key] for key in shared)
 
 
-def cores_of_logs(identities: Mapping[str, Identity | None]) -> dict[str, str]:
-    """By path. Only the logs that have a core are listed."""
-    known = sorted((path, identity) for path, identity in identities.items() if identity)
-    cores: dict[int, list[tuple[str, Identity]]] = {}
-    for path, identity in known:
-        cores.setdefault(identity.pid, []).extend([] if identity.is_log else [(path, identity)])
-    pairs = (
-        (path, next((core for core, other in cores[log.pid] if log.agrees_with(other)), None))
-        for path, log in known
-        if log.is_log
+def _marks_of_moment(report: Report) -> dict[str, Hashable]:
+    """Marks a process that did not crash. Another core of it counts too, if any thread has run in between."""
+    threads = sorted(
+        repr((one.tid, one.address, one.cpu_seconds, [frame.pc for frame in one.frames[:1]]))
+        for one in report.threads
+        if one.tid is not None
     )
-    return {log: core for log, core in pairs if core}
+    return {"threads": zlib.crc32("".join(threads).encode())}
+
+
+def same_crashes(inputs: Iterable[tuple[str, Identity, Hashable]]) -> list[list[str]]:
+    """Sorts inputs into one list for each crash, keeping their order. Each has a path, an identity and its file."""
+    crashes: list[list[tuple[str, Identity]]] = []
+    by_key: dict[Hashable, list[int]] = {}
+    by_file: dict[Hashable, int] = {}
+    for path, identity, file in inputs:
+        # Those that agree share one of these; to compare each input with all others would take too long.
+        keys = [(name, identity.marks[name]) for name in ("thread", "threads") if name in identity.marks]
+        candidates = (at for key in (*keys, identity.pid) for at in by_key.get(key, ()))
+        agreeing = (at for at in candidates if all(identity.agrees_with(other) for _, other in crashes[at][:_COMPARED]))
+        at = by_file[file] = by_file[file] if file in by_file else next(agreeing, len(crashes))
+        if at == len(crashes):
+            crashes.append([])
+            for key in (*keys, *filter(None, [identity.pid])):
+                by_key.setdefault(key, []).append(at)
+        crashes[at].append((path, identity))
+    return [[path for path, _ in crash] for crash in crashes]

@@ -9,8 +9,8 @@ import re
 import pytest
 
 import dbgplugin
-from dbgplugin.inputs.kinds import MAX_TEXT_SIZE
-from dbgplugin.readers.crashlog.text import MAX_LOGS_IN_TEXT
+from dbgplugin.inputs.logs import MAX_LOGS_IN_TEXT
+from dbgplugin.inputs.text import MAX_TEXT_SIZE
 from dbgplugin.render.json import json_report
 from tests.support.cli import jstack_walk
 from tests.support.cores import core

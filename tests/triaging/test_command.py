@@ -62,7 +62,7 @@ def test_an_abort_is_blamed_on_its_caller():
     assert group.location == "jni-library"
 
 
-def test_cores_and_saved_reports_merge_with_or_without_the_library(tmp_path):
+def test_a_core_with_its_copies_and_reports_is_one_crash(tmp_path):
     path = core(17).path
     text = json.dumps(core_report(path))
     (tmp_path / "plain.json").write_text(text)
@@ -73,7 +73,29 @@ def test_cores_and_saved_reports_merge_with_or_without_the_library(tmp_path):
     (tmp_path / "deleted.json").write_text(without.replace("libzoo.so", "zoo8817.tmp"))
     jstack_walk("slim", path, "-o", tmp_path / "slim")
     (tmp_path / "dump.gz").write_bytes(gzip.compress((tmp_path / "slim").read_bytes(), 1))
-    assert members(triage(tmp_path, path)) == {JNI: sorted(map(str, [path, *tmp_path.iterdir()]))}
+    (tmp_path / "a-link").symlink_to(path)
+    os.link(tmp_path / "slim", tmp_path / "hard-link")
+    other = core(17, "jni", ["-XX:+UseSerialGC"]).path
+    (group,) = triage(tmp_path, path, other)["groups"]
+    assert (group["signature"], group["cores"]) == (JNI, sorted([str(path), str(other)]))
+    assert group["copies"] == sorted(map(str, tmp_path.iterdir()))
+
+
+def test_copies_of_a_log_are_one_crash_but_another_run_at_the_same_addresses_is_not(tmp_path):
+    log = core(17).hs_err
+    texts = {"a.log": log, "b.log": log.replace("\n", "\r\n"), "later.log": log.replace("\nTime: ", "\nTime: Next ")}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    (group,) = dbgplugin.triage([tmp_path]).groups
+    assert (group.cores, group.logs) == ((f"{tmp_path}/b.log", f"{tmp_path}/later.log"), (f"{tmp_path}/a.log",))
+
+
+def test_a_report_of_a_running_process_counts_again_only_if_a_thread_has_run(tmp_path):
+    first = {**crash_report(java("App.main")), "crash": None, "pid": 7}
+    later = {**first, "threads": [{**first["threads"][0], "cpu_seconds": 2.5}]}
+    save(tmp_path, first, first, later)
+    (group,) = dbgplugin.triage([tmp_path]).groups
+    assert (len(group.cores), len(group.copies)) == (2, 1)
 
 
 def test_a_core_with_neither_the_library_nor_its_pages_joins_its_group(tmp_path):

@@ -10,13 +10,13 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
-from dbgplugin.readers.crashlog.text import ERROR_LINE, INTERNAL_ERROR, NO_MEMORY, OUT_OF_MEMORY, OWN_ERRORS, logs_in
+from dbgplugin.readers.crashlog.text import ERROR_LINE, INTERNAL_ERROR, NO_MEMORY, OUT_OF_MEMORY, OWN_ERRORS
 
 MAX_MESSAGE = 2000
 MAX_TID = 1 << 22  # on Linux; a pthread_t is an address
 HEX = "0x([0-9a-f]{1,16})"
 
-_HEADING = re.compile(
+HEADING = re.compile(
     r"^(Native frames:|Java frames:|JavaThread(?= 0x\w+ \(nid)|Registers:|Register to memory mapping:|Top of Stack:"
     r"|Instructions:|Stack slot to memory mapping:|Stack:|siginfo:|Current CompileTask:|Java Threads:|Other Threads:"
     r"|Threads with active compile tasks:|VM state:|Heap:|Dynamic libraries:|JVMTI agents:|VM Arguments:|Logging:"
@@ -58,10 +58,10 @@ class Build(NamedTuple):
 
 class CrashLog:
     def __init__(self, text: str) -> None:
-        """`text` is one of those that `logs_in` gives."""
+        """`text` has no blank line, and nothing before or after a line's own text."""
         self.text = text
         self._sections: dict[str, tuple[int, int]] = {}
-        headings = list(_HEADING.finditer(text))
+        headings = list(HEADING.finditer(text))
         for heading, end in zip(headings, [*(heading.start() for heading in headings[1:]), len(text)]):
             if text.endswith(_SECOND_TRY, 0, heading.start()):
                 self._sections.pop("Native frames", None)
@@ -169,17 +169,6 @@ class CrashLog:
             return self.message == other.message and (not other.is_excerpt or self.pc is not None)
         same_run = all(self.line(start) in (None, other.line(start)) for start in ("Current thread", "[Tt]ime:"))
         return same_run and self._sections.keys() <= other._sections.keys()
-
-
-def read_logs(text: str, name: str) -> list[CrashLog]:
-    """One for each crash. The console gets the first lines too, so those may come just before the log itself."""
-    logs: list[CrashLog] = []
-    for log in map(CrashLog, logs_in(text, name)):
-        if logs and logs[-1].is_part_of(log):
-            logs[-1] = log
-        elif not logs or not log.is_part_of(logs[-1]):
-            logs.append(log)
-    return logs
 
 
 def _thread(line: str) -> LoggedThread | None:

@@ -90,6 +90,8 @@ def _details(number: int, group: Group) -> Iterator[str]:
         yield f"  and {len(group.cores) - _CORES_SHOWN} more, which --json lists"
     if group.logs:
         yield f"  with {_counted(len(group.logs), 'crash log')} of the same processes"
+    if group.copies:
+        yield f"  with {_counted(len(group.copies), 'other file')} of the same crashes"
 
 
 def _counted(count: int, noun: str) -> str:

@@ -1,0 +1,59 @@
+"""Hands a text to the reader of its kind, which finds the documents in it."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import lru_cache
+
+from dbgplugin.formats.files import FileVersion, file_version
+from dbgplugin.inputs.kinds import KINDS, Kind, kinds_in
+from dbgplugin.inputs.text import MAX_TEXT_SIZE, Text, TooLargeError
+from dbgplugin.model.errors import InputError
+from dbgplugin.model.options import FileSearch
+from dbgplugin.model.report import Report
+
+_SEARCHED_IN_LARGE_TEXT = 16 << 20  # only a saved report may be that large, after a debugger's own output
+
+
+class Document(ABC):
+    """One record of a crash or of a moment, such as a crash log. A text may hold several."""
+
+    path: str
+
+    @abstractmethod
+    def report(self, search: FileSearch, environment: bool) -> Report:
+        """Builds its report, not yet diagnosed. `environment` asks for the private parts too."""
+
+
+def documents_in(path: str, kinds: tuple[Kind, ...] = KINDS) -> Sequence[Document]:
+    """Reads a text as the first of these kinds that it is.
+
+    It gives nothing for a text that has nothing to do with them, and raises InputError for one that cannot be used.
+    """
+    try:
+        return _documents_in(path, kinds, file_version(path))
+    except MemoryError:
+        raise InputError(f"{path} needs more memory than this process may have", "raise `ulimit -v`") from None
+
+
+@lru_cache(maxsize=1)  # triage asks for each of a container's logs in turn
+def _documents_in(path: str, kinds: tuple[Kind, ...], version: FileVersion | None) -> Sequence[Document]:
+    text, signed, too_large = Text(path), set(), None
+    try:
+        for piece in text.pieces(_SEARCHED_IN_LARGE_TEXT if os.path.getsize(path) > MAX_TEXT_SIZE else MAX_TEXT_SIZE):
+            signed.update(kinds_in(piece))
+    except TooLargeError:
+        too_large = TooLargeError.of(path, MAX_TEXT_SIZE)
+    candidates = [kind for kind in kinds if kind in signed]
+    for kind in candidates:
+        if kind.reader and (documents := kind.read(text)):
+            return tuple(documents)
+    if too_large:
+        raise too_large
+    if text.problem:
+        raise InputError(text.problem, "copy it again")
+    if refused := next((kind for kind in candidates if not kind.reader), None):
+        raise refused.refusal(path, "")
+    return ()
