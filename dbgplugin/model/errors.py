@@ -65,6 +65,14 @@ class UnwindError(TargetError):
     reason = StopReason.NO_UNWIND_RULE
 
 
+class UnknownRegisterError(UnwindError):
+    """A frame's rule needs a register whose value is not known."""
+
+    def __init__(self, cause: str, number: int) -> None:
+        super().__init__(cause)
+        self.number = number
+
+
 def attempt(read: Callable[[], _T]) -> _T | None:
     """For a probe, whose failure is an answer. A detail that is lost is reported instead: `Memory.or_lose`."""
     try:

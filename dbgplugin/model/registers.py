@@ -89,6 +89,11 @@ class Registers:
             return self.fp
         return self.pc if number == arch.pc else self.others.get(number)
 
+    def having(self, arch: Arch, number: int, value: int) -> Registers:
+        """Gives a copy in which one more register is known."""
+        fp, others = (value, self.others) if number == arch.fp else (self.fp, {**self.others, number: value})
+        return Registers(self.pc, self.sp, fp, self.via, others, self.interrupted, self.mode)
+
     def __repr__(self) -> str:
         fp = "?" if self.fp is None else hex(self.fp)
         return f"Registers(pc={self.pc:#x}, sp={self.sp:#x}, fp={fp}, via={self.via})"

@@ -1,11 +1,11 @@
-"""Slim cores of a live JVM. Its snapshot is dressed as the core that the kernel would have written of it."""
+"""Writes slim cores of a live JVM. Its snapshot is presented as the core that the kernel would have written of it."""
 
 from __future__ import annotations
 
 import io
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
@@ -15,33 +15,36 @@ from dbgplugin.model import garbage
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.options import FileSearch, WalkOptions
+from dbgplugin.model.registers import Registers
 from dbgplugin.model.target import MemoryRange, OsThread
+from dbgplugin.model.walk import Stack
 from dbgplugin.process.process import Process
 from dbgplugin.slim.shrink import shrink
 from dbgplugin.slim.writer import write_core
 from dbgplugin.survey.live import LiveJvm
 from dbgplugin.targets.core.elf_core import ElfCore
-from dbgplugin.targets.core.notes import NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, SIGNATURE_NOTE
+from dbgplugin.targets.core.notes import NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, SIGNATURE_NOTE, UNKNOWN_REGISTER
 from dbgplugin.targets.live.running import RunningProcess
 from dbgplugin.targets.live.snapshot import Snapshot
 
-_UNKNOWN = b"\xa5"  # as for memory that is left out: a pointer to nowhere
-
 
 def shrink_live(jvm: LiveJvm, file: BinaryIO, options: WalkOptions) -> list[str]:
-    """A slim core keeps more than a walk reads. That is copied as far as a rehearsal foresees it."""
-    glimpse = jvm.rehearse(lambda session: session.walk(options))
-    with suppress(JstackWalkError), _as_core(jvm.process, glimpse, jvm.search) as core:
+    """Writes a slim core. It keeps more than a walk reads, which is copied as far as a dry run foresees it."""
+    unpaused = jvm.dry_run(lambda session: session.walk(options))
+    with suppress(JstackWalkError), _as_core(jvm.process, unpaused, jvm.search) as core:
         shrink(core, io.BytesIO(), options, modes=())
     reading = jvm.read(lambda session: session.walk(options), options)
     # The pauses are over, and each mode's walk is garbage once it is done.
-    with garbage.collection(on=True), _as_core(jvm.process, reading.snapshot, jvm.search) as core:
+    with (
+        garbage.collection(on=True),
+        _as_core(jvm.process, reading.snapshot, jvm.search, reading.result.threads) as core,
+    ):
         core.warnings += reading.warnings
         return shrink(core, file, options)
 
 
 class _LiveCore(ElfCore):
-    """Its file holds only the notes."""
+    """A core whose file holds only the notes, and whose memory is a snapshot's."""
 
     def __init__(self, file: File, search: FileSearch, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
@@ -56,20 +59,29 @@ class _LiveCore(ElfCore):
 
 
 @contextmanager
-def _as_core(process: RunningProcess, snapshot: Snapshot, search: FileSearch) -> Iterator[ElfCore]:
-    """As in any core, ids are those of the process's own PID namespace, which its locks record too."""
+def _as_core(
+    process: RunningProcess, snapshot: Snapshot, search: FileSearch, stacks: Sequence[Stack] = ()
+) -> Iterator[ElfCore]:
+    """Presents a snapshot as a core. Ids are those of the process's own PID namespace, which its locks record too."""
+    tops = {stack.tid: stack.frames[0].registers for stack in stacks if stack.frames}
     with tempfile.TemporaryFile() as file:
-        write_core(file, process.header, _notes(process, snapshot), [], Process(snapshot))
+        write_core(file, process.header, _notes(process, snapshot, tops), [], Process(snapshot))
         file.flush()
         yield _LiveCore(File(f"/proc/self/fd/{file.fileno()}"), search, snapshot)
 
 
-def _notes(process: RunningProcess, snapshot: Snapshot) -> Iterator[Note]:
+def _notes(process: RunningProcess, snapshot: Snapshot, tops: Mapping[int | None, Registers]) -> Iterator[Note]:
     header = process.header
     size = max(map(len, snapshot.register_sets.values()), default=0)
     for thread in snapshot.threads():
-        if registers := snapshot.register_sets.get(thread.tid) or _sp_and_pc(header, snapshot, thread.tid, size):
-            yield Note(b"CORE", NT_PRSTATUS, _status(header, thread, registers))
+        if registers := snapshot.register_sets.get(thread.tid):
+            registers += bytes(header.word_size)  # no floating-point registers follow
+        elif thread.tid in snapshot.blocked:
+            registers = _known_registers(header, snapshot, thread.tid, tops.get(thread.tid))
+            registers = registers.ljust(size, UNKNOWN_REGISTER) + UNKNOWN_REGISTER * header.word_size
+        else:
+            continue
+        yield Note(b"CORE", NT_PRSTATUS, _status(header, thread) + registers)
     yield Note(b"CORE", NT_PRPSINFO, _process_info(process, snapshot))
     yield Note(b"CORE", NT_AUXV, process.auxv)
     files = [mapping for mapping in snapshot.mappings() if (mapping.path or "").startswith("/")]
@@ -80,25 +92,24 @@ def _notes(process: RunningProcess, snapshot: Snapshot) -> Iterator[Note]:
         yield Note(*SIGNATURE_NOTE, process.signature_mask)
 
 
-def _sp_and_pc(header: Header, snapshot: Snapshot, tid: int, size: int) -> bytes | None:
-    """Of a thread that was not stopped. The format has no way to say that the other registers are unknown."""
-    if tid not in snapshot.resting or snapshot.arch.prstatus is None:
-        return None
-    known, word = snapshot.registers(tid), header.layout("P")
-    values = (None if number is None else known.get(number) for number in snapshot.arch.prstatus.numbers)
-    words = (_UNKNOWN * word.size if value is None else word.pack(value) for value in values)
-    return b"".join(words).ljust(size, _UNKNOWN)
+def _known_registers(header: Header, snapshot: Snapshot, tid: int, top: Registers | None) -> bytes:
+    """Packs the registers of a thread that was not stopped, with any that its walk worked out from the stack."""
+    arch, known, word = snapshot.arch, dict(snapshot.registers(tid)), header.layout("P")
+    assert arch.prstatus
+    if top and top.interrupted:
+        known = {**top.others, **({} if top.fp is None else {arch.fp: top.fp}), **known}
+    values = (None if number is None else known.get(number) for number in arch.prstatus.numbers)
+    return b"".join(UNKNOWN_REGISTER * word.size if value is None else word.pack(value) for value in values)
 
 
-def _status(header: Header, thread: OsThread, registers: bytes) -> bytes:
-    """struct elf_prstatus: no signal, the id, and all of the CPU time as the user's."""
+def _status(header: Header, thread: OsThread) -> bytes:
+    """Packs the start of a struct elf_prstatus: no signal, the id, and all of the CPU time as the user's."""
     seconds, microseconds = divmod(round(1e6 * (thread.cpu_seconds or 0)), 1_000_000)
-    head = header.layout("16xPPi12x8P").pack(0, 0, thread.inner_tid or thread.tid, seconds, microseconds, *[0] * 6)
-    return head + registers + bytes(header.word_size)  # no floating-point registers follow
+    return header.layout("16xPPi12x8P").pack(0, 0, thread.inner_tid or thread.tid, seconds, microseconds, *[0] * 6)
 
 
 def _process_info(process: RunningProcess, snapshot: Snapshot) -> bytes:
-    """struct elf_prpsinfo: the id, the name, and the program without its arguments."""
+    """Packs a struct elf_prpsinfo: the id, the name, and the program without its arguments."""
     name = next((thread.name for thread in snapshot.threads() if thread.tid == process.pid), None) or ""
     before_id = 24 if process.header.word_size == 8 else 12
     fields = process.inner_pid or process.pid, name.encode()[:15], os.fsencode(process.program)[:79]

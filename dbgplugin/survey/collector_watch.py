@@ -15,7 +15,7 @@ _MAX_SPOILT = 8
 
 
 class CollectorWatch:
-    """Lives for one reading. A collection that outlasts its patience may be what the user wants to see."""
+    """Watches for collections during one reading. One that outlasts its patience may be what the user wants to see."""
 
     def __init__(self, session: Session, process: RunningProcess) -> None:
         self._process = process
@@ -25,7 +25,7 @@ class CollectorWatch:
         self._spoilt = 0
 
     def wait(self) -> None:
-        """Until no collection is under way."""
+        """Waits until no collection is under way."""
         deadline = time.monotonic() + self._patience
         while self._flag and self._patience > 0 and self._process.is_set(self._flag):
             time.sleep(0.0005)

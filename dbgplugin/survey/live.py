@@ -1,8 +1,8 @@
 """Reads a running JVM as of one moment, and stops it for far less time than the reading takes.
 
-A rehearsal shows which pages the job reads. They are copied in a pause, in which only the threads that have moved
+A dry run shows which pages the job reads. They are copied in a pause, in which only the threads that have moved
 since are walked, to copy what they need as well. The job then runs afresh on the copy. Its result stands only if it
-asked for nothing else that can change; if it did, it was the next rehearsal.
+asked for nothing else that can change; if it did, it was the next dry run.
 """
 
 from __future__ import annotations
@@ -11,13 +11,14 @@ import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from typing import Generic, TypeVar
 
-from dbgplugin.model.errors import JstackWalkError
+from dbgplugin.model.errors import JstackWalkError, attempt
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.walk import Walk
 from dbgplugin.survey.collector_watch import CollectorWatch
-from dbgplugin.survey.scout import Scout
+from dbgplugin.survey.prefetch import Prefetcher
 from dbgplugin.survey.session import Session
 from dbgplugin.targets.live.running import Changes, RunningProcess
 from dbgplugin.targets.live.snapshot import Snapshot
@@ -26,6 +27,7 @@ _T = TypeVar("_T")
 # The most seconds that each pause may spend on threads that have moved. A last pause has the whole job inside it.
 ALLOWANCES = (0.005, 0.025, 2.0, 2.0)
 LONGEST_PAUSE = 20
+_INEXACT_PAUSES = 2  # in a row, that are given up because a thread that was left alone ran during them
 _HURRIED = 0.1  # a pause with a smaller allowance leaves out what is seldom needed
 
 
@@ -37,13 +39,13 @@ class Reading(Generic[_T]):
 
 
 class LiveJvm:
-    """Between readings the JVM is not traced, and nothing of it is held. Use it in a `with`."""
+    """Takes readings of a JVM. Between them it is not traced, and nothing of it is held. Use it in a `with`."""
 
     def __init__(self, pid: int, search: FileSearch) -> None:
         self.process = RunningProcess(pid)
         self.search = search
         self.has_died = False  # by the end of the last reading
-        self._scout: Scout | None = None
+        self._prefetcher: Prefetcher | None = None
 
     def __enter__(self) -> LiveJvm:
         return self
@@ -52,7 +54,7 @@ class LiveJvm:
         self.process.close()
 
     def walk(self, options: WalkOptions) -> Walk:
-        """Each call takes a new reading. Later ones need no rehearsal."""
+        """Walks a new reading. Later ones need no dry run."""
         reading = self.read(lambda session: session.walk(options), options)
         walk = reading.result
         walk.source, walk.pid = "live", self.process.pid
@@ -60,17 +62,17 @@ class LiveJvm:
         return walk
 
     def read(self, job: Callable[[Session], _T], options: WalkOptions | None) -> Reading[_T]:
-        """The job runs several times, and must change nothing. `options` are those of the walk in it, if it has one."""
-        if self._scout is None:
-            self.rehearse(job)
-        assert self._scout
-        watch = CollectorWatch(self._scout.session, self.process)
+        """Runs a job on one moment. It runs several times, so it must change nothing. `options` are its walk's."""
+        if self._prefetcher is None:
+            self.dry_run(job)
+        assert self._prefetcher
+        watch = CollectorWatch(self._prefetcher.session, self.process)
         inexact, has_tried = None, False
         try:
             for seconds in ALLOWANCES:
                 with self._paused(seconds, watch) as (snapshot, changes):
                     if options:
-                        self._scout.explore(changes, options, seconds < _HURRIED, has_tried)
+                        self._prefetcher.prefetch(changes, options, seconds < _HURRIED, has_tried)
                 if not snapshot.missed:
                     has_tried = True
                     if reading := self._try(job, snapshot):
@@ -86,9 +88,9 @@ class LiveJvm:
         inexact.seal()  # it is all that there will ever be
         return self._finished(self._run(job, inexact), inexact, "the process died before it could be copied whole")
 
-    def rehearse(self, job: Callable[[Session], object]) -> Snapshot:
-        """Whatever else is read of the snapshot that it gives will be copied in the pause too."""
-        snapshot = self.process.glimpse()
+    def dry_run(self, job: Callable[[Session], object]) -> Snapshot:
+        """Runs the job with no pause. Whatever else is read of its snapshot will be copied in the pause too."""
+        snapshot = self.process.unpaused()
         with suppress(JstackWalkError):
             self._run(job, snapshot)
         return snapshot
@@ -100,12 +102,12 @@ class LiveJvm:
 
     @contextmanager
     def _paused(self, seconds: float, watch: CollectorWatch) -> Iterator[tuple[Snapshot, Changes]]:
-        assert self._scout
-        while True:
-            with self.process.paused(self._scout.snapshot, watch.wait) as (snapshot, changes):
-                if not watch.spoils(snapshot):
+        assert self._prefetcher
+        for earlier_tries in count():
+            with self.process.paused(self._prefetcher.snapshot, watch.wait) as (snapshot, changes):
+                if not watch.spoils(snapshot) and (snapshot.is_exact or earlier_tries >= _INEXACT_PAUSES):
                     snapshot.allow(seconds)
-                    self._scout.snapshot = snapshot
+                    self._prefetcher.snapshot = snapshot
                     yield snapshot, changes
                     return
 
@@ -120,12 +122,14 @@ class LiveJvm:
         return None if snapshot.missed else self._finished(result, snapshot, "")
 
     def _run(self, job: Callable[[Session], _T], snapshot: Snapshot) -> _T:
-        """In a new Session, so that nothing that an earlier one cached or complained of can reach the result."""
-        self._scout = Scout(snapshot, self.search)
+        """Runs the job in a new Session, so that no earlier one's caches or warnings reach the result."""
+        self._prefetcher = Prefetcher(snapshot, self.search)
         if not snapshot.is_paused:
             gc.collect()  # the last one's frames: we may share a memory limit with the JVM
-        result = job(self._scout.session)
-        self._scout.note_threads()
+        result = job(self._prefetcher.session)
+        policy = self.process.policy
+        policy.java = attempt(self._prefetcher.java_threads) or policy.java
+        self._prefetcher.note_threads()
         return result
 
     def _finished(self, result: _T, snapshot: Snapshot, why_missed: str) -> Reading[_T]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dbgplugin.model.descriptor import BackChain
-from dbgplugin.model.errors import TargetError, UnwindError
+from dbgplugin.model.errors import TargetError, UnknownRegisterError, UnwindError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.stops import Stop, StopReason
@@ -54,7 +54,15 @@ class NativeStep:
                 return None
             if state.mode == "dwarf":
                 raise
-            return self._by_instructions(registers) or self._guess(registers, state, error)
+            if isinstance(error, UnknownRegisterError):
+                if completed := self._with_register(error.number, registers, state):
+                    return self.unwinder.step(completed)
+                return self._by_instructions(registers) or self._guess(registers, state, error)
+            if caller := self._by_instructions(registers):
+                return caller
+            if completed := self._with_register(self._process.arch.fp, registers, state):
+                return self._by_instructions(completed) or self._guess(completed, state, error)
+            return self._guess(registers, state, error)
 
     def is_code(self, address: int) -> bool:
         mapping = self._process.mapping_at(address)
@@ -81,6 +89,23 @@ class NativeStep:
         if caller is None or (decoder and not follows_call(decoder, memory, caller.code_pointer)):
             raise UnknownCodeError(f"the pc {registers.pc:#x} is not in any code, and no call led there")
         return caller
+
+    def _with_register(self, number: int, registers: Registers, state: WalkState) -> Registers | None:
+        """Works out a register that the thread came without, as one does that was not stopped."""
+        process, frames = self._process, state.frames
+        if frames[0].via != Via.REGISTERS or any(f.registers.value(process.arch, number) is not None for f in frames):
+            return None
+        if (decoder := decoder_for(process.arch.name)) is None:
+            return None
+        from dbgplugin.native.analysis.missing_registers import MissingRegisters
+
+        missing = process.memory.now.keep(MissingRegisters, lambda: MissingRegisters(process, self.unwinder, decoder))
+        value = missing.value_of(number, registers, state.anchor)
+        if value is None:
+            return None
+        for frame in frames:  # no callee has saved it, so none has changed it
+            frame.registers = frame.registers.having(process.arch, number, value)
+        return registers.having(process.arch, number, value)
 
     def _by_instructions(self, registers: Registers) -> Registers | None:
         from dbgplugin.native.analysis.native import NativeAnalysis

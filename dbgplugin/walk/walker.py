@@ -36,6 +36,8 @@ class Walker:
 
     def walk(self, start: Registers | Stop, state: WalkState) -> None:
         """`start` is the thread's registers, or why there are none. Whatever goes wrong ends up in the state."""
+        if isinstance(start, Registers) and start.pc == start.sp == 0 and state.thread is None:
+            return  # it never leaves the kernel, as io_uring's threads don't, and so has no frames
         if self.java and state.thread:
             try:
                 state.anchor = self.java.thread_anchor(state.thread.address)

@@ -24,7 +24,7 @@ from dbgplugin.targets.live.snapshot import Snapshot
 
 # A function, and which of its calls has just returned.
 MOMENTS = {
-    "rehearsing": (RunningProcess, "glimpse", 1),
+    "dry-run": (RunningProcess, "unpaused", 1),
     "half-stopped": (Pause, "_seize", 20),
     "copied": (Pages, "copy", 2),
     "paused": (Snapshot, "allow", 1),

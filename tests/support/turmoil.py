@@ -6,7 +6,11 @@ import re
 import sys
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
+from dbgplugin.targets.live import tasks
+from dbgplugin.targets.live.ptrace import Pause
+from dbgplugin.targets.live.stop_policy import Verdict
 from tests.support.cli import jstack_walk
 from tests.support.live import live_jvm
 from tests.support.programs import Program
@@ -38,6 +42,11 @@ def thread_states(pid):
         with suppress(OSError, IndexError):  # it has ended
             states.add(stat.read_text().rpartition(")")[2].split()[0])
     return states
+
+
+def pause_of_all(pid):
+    """Stops every thread, as a debugger would, whatever call it is in."""
+    return Pause(pid, tasks.thread_ids(pid), (), SimpleNamespace(judge=lambda *_: Verdict.STOP, left_alone={}))
 
 
 def meddling(*ways):

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 
 import pytest
 
-from dbgplugin.targets.live.ptrace import Pause
 from tests.support.cli import COMMAND, frame_names, jstack_walk, thread_named
 from tests.support.hangs import HANGS
 from tests.support.live import PATIENCE_SECONDS, live_jvm, started, until
@@ -16,7 +15,7 @@ from tests.support.matrix import wide
 from tests.support.oracles import hs_err_fault
 from tests.support.programs import java_command
 from tests.support.tools import program
-from tests.support.turmoil import NO_DEBUGGER, live_report, meddled, thread_states
+from tests.support.turmoil import NO_DEBUGGER, live_report, meddled, pause_of_all, thread_states
 
 POWERLESS = "libc.capset(struct.pack('Ii', 0x20080522, 0), bytes(24))"
 UNDUMPABLE = "libc.prctl(4, 0, 0, 0, 0)"
@@ -30,7 +29,7 @@ def waiting(folder, *statements):
         "libc = ctypes.CDLL(None)",
         *statements,
         "print('READY', flush=True)",
-        "input()",
+        "libc.pause()",
     )
     with started([sys.executable, "-S", "-c", "\n".join(lines)], folder) as process:
         yield process
@@ -71,7 +70,7 @@ def test_a_lacking_permission_is_named(tmp_path):
 @pytest.mark.parametrize("words", [(), ("--debugger", "gdb")])
 def test_another_tracer_and_an_ended_process_are_no_matter_for_sudo(words, tmp_path):
     with waiting(tmp_path) as process:
-        with Pause(process.pid, [[process.pid]]):
+        with pause_of_all(process.pid):
             traced = refusal(process.pid, words=words)
         process.process.kill()
         until(lambda: thread_states(process.pid) == {"Z"})

@@ -9,12 +9,11 @@ import threading
 import pytest
 
 from dbgplugin.targets.live import tasks
-from dbgplugin.targets.live.ptrace import Pause
 from tests.support.cli import frame_names, jstack_walk, thread_named
 from tests.support.live import until
 from tests.support.matrix import wide
 from tests.support.oracles import wrong_threads
-from tests.support.turmoil import STILL, counts, live_report, meddled, meddling, thread_states, turmoil
+from tests.support.turmoil import STILL, counts, live_report, meddled, meddling, pause_of_all, thread_states, turmoil
 
 
 def assert_unharmed(jvm):
@@ -30,7 +29,7 @@ def test_no_signal_is_lost_or_added_while_threads_start_and_end():
         caught = []
 
         def has_caught_enough():
-            with Pause(jvm.pid, [tasks.thread_ids(jvm.pid)]) as pause:
+            with pause_of_all(jvm.pid) as pause:
                 living = {tid for tid in tasks.thread_ids(jvm.pid) if tasks.is_alive(jvm.pid, tid)}
                 assert living <= {*pause.registers, *pause.stuck}
                 # The last field is the signal that a stopped thread is about to take.
@@ -75,7 +74,7 @@ def test_ctrl_z_stops_us_only_once_it_runs_again(quiet):
 
 
 def test_a_pause_ends_by_itself_if_we_hang(quiet):
-    with Pause(quiet.pid, [tasks.thread_ids(quiet.pid)]) as pause:
+    with pause_of_all(quiet.pid) as pause:
         assert thread_states(quiet.pid) == {"t"}
         pause.allow(0.01)
         until(lambda: "t" not in thread_states(quiet.pid))
@@ -115,7 +114,7 @@ def test_a_thread_that_will_not_stop_is_reported_and_let_go(tmp_path):
 
 @pytest.mark.parametrize(
     ("moment", "is_shown"),
-    [("half-stopped", False), ("between-readings", True), *wide(("rehearsing", False), ("paused", True))],
+    [("half-stopped", False), ("between-readings", True), *wide(("dry-run", False), ("paused", True))],
 )
 def test_a_jvm_that_dies_meanwhile_is_said_to_have_died(moment, is_shown):
     with turmoil() as jvm:

@@ -118,7 +118,7 @@ def test_a_jvm_that_compiles_java_is_walked_whole():
             assert "not copied" not in str(report)
 
 
-def test_memory_that_no_rehearsal_can_foresee_is_still_of_one_moment(tmp_path):
+def test_memory_that_no_dry_run_can_foresee_is_still_of_one_moment(tmp_path):
     def job(session):
         number = session.process.memory.u64(start)
         return number, session.process.memory.u64(start + 4096 * (1 + number % 4096))

@@ -50,6 +50,13 @@ class NativeAnalysis:
         self._failures[registers.pc] = 0 if found else self._failures[registers.pc] + 1
         return found
 
+    def height_above_sp(self, number: int, function: int, pc: int) -> int | None:
+        """Works out how far above sp a register points at this pc, in a function whose frame has a fixed size."""
+        arrival = self._arrival(function, pc)
+        path = arrival.exact or arrival.at_switch
+        value, sp = (path.values.get(number), path.sp) if path else (None, None)
+        return value - sp if value is not None and sp is not None and 0 <= value - sp < _MAX_FRAME_SIZE else None
+
     def _is_real(self, caller: Registers) -> bool:
         return self.follows_call(caller.code_pointer) or layout_at(self._memory, caller) is not None
 
@@ -105,7 +112,7 @@ class NativeAnalysis:
 
     def _by_returning(self, registers: Registers) -> Iterator[Registers | None]:
         link, tail_calls, leaves = self._memory.arch.link, [], False
-        for path, instruction in _exits(Explorer(self._decoder, Path.of(self._memory, self._decoder, registers))):
+        for path, instruction in exits(Explorer(self._decoder, Path.of(self._memory, self._decoder, registers))):
             is_return = instruction.flow is Flow.RETURN
             if not is_return and link not in path.replaced:
                 continue  # only an epilogue loads the link register before a jump
@@ -133,7 +140,7 @@ class NativeAnalysis:
         values = {number: entry_value + number for number in self._kept}
         values[arch.sp] = first_sp = entry_sp - (arch.word_size if arch.link is None else 0)
         explorer = Explorer(self._decoder, Path(self._memory, function, values), goal=pc)
-        jumps = [path for path, last in _exits(explorer) if last.flow is Flow.JUMP and path.sp != first_sp]
+        jumps = [path for path, last in exits(explorer) if last.flow is Flow.JUMP and path.sp != first_sp]
         return _Arrival(explorer.arrived, jumps[0] if jumps and not explorer.arrived else None)
 
 
@@ -142,7 +149,7 @@ def _is_push(arch: Arch, effect: Effect) -> bool:
     return op is Op.SET and register == operand.base == arch.sp and operand.displacement < 0
 
 
-def _exits(explorer: Explorer) -> Iterator[tuple[Path, Instruction]]:
+def exits(explorer: Explorer) -> Iterator[tuple[Path, Instruction]]:
     """Returns, and jumps to places unknown. Paths with fewer calls come first, since a call may never return."""
     while True:
         calls = []

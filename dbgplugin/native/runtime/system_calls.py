@@ -1,4 +1,4 @@
-"""The arguments of the system call in which a Linux thread was stopped."""
+"""Reads the arguments of the system call in which a Linux thread waits."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ def are_readable(memory: Memory) -> bool:
 
 
 def system_call_arguments(memory: Memory, registers: Registers) -> list[int] | None:
-    """None if the thread is in no system call. One that the kernel will restart has its pc on the instruction."""
+    """Gives the first four, or None outside a call. One that will be restarted has its pc on the instruction."""
     convention = memory.arch.system_call
     if convention is None or not are_readable(memory) or not registers.interrupted:
         return None

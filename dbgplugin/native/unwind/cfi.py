@@ -102,7 +102,10 @@ def rule_at(fde: Fde, address: int, byte_order: str) -> Rule:
     register, offset, expression = row.cfa
     if register is None and expression is None:
         raise UnwindError(f"the unwind table does not say where the frame at {address:#x} is")
-    return Rule(register or 0, offset, fde.cie.return_column, row.saved, expression, fde.cie.is_signal_frame)
+    cie = fde.cie
+    return Rule(
+        register or 0, offset, cie.return_column, row.saved, expression, cie.is_signal_frame, function=fde.start
+    )
 
 
 class _Cfa(NamedTuple):

@@ -12,7 +12,7 @@ from dbgplugin.model.registers import Registers
 from dbgplugin.model.target import Signal
 from dbgplugin.native.unwind import signal_frames
 from dbgplugin.native.unwind.naming import describe
-from dbgplugin.native.unwind.rules import Step, compile_step
+from dbgplugin.native.unwind.rules import Rule, Step, compile_step
 from dbgplugin.native.unwind.tables import KINDS, ModuleTables
 from dbgplugin.native.unwind.thread_start import is_first_frame
 from dbgplugin.process.module import Module
@@ -22,12 +22,13 @@ from dbgplugin.process.process import Process
 class NativePoint:
     """All that is the same for each frame at one pc. Naming may open debug files, so it waits until asked for."""
 
-    __slots__ = ("kind", "module", "site", "step")
+    __slots__ = ("kind", "module", "rule", "site", "step")
 
-    def __init__(self, kind: str, module: Module | None, step: Step) -> None:
+    def __init__(self, kind: str, module: Module | None, step: Step, rule: Rule | None = None) -> None:
         self.kind = kind
         self.module = module
         self.step = step
+        self.rule = rule
         self.site: Site | None = None
 
 
@@ -59,6 +60,18 @@ class NativeUnwinder:
     def step_for(self, registers: Registers) -> Step:
         """What `step` does at this pc, for a caller that meets the pc again and again."""
         return self._point(registers).step
+
+    def has_rule(self, registers: Registers) -> bool:
+        """Whether an unwind table covers this frame."""
+        return self._point(registers).rule is not None
+
+    def function_start(self, registers: Registers) -> int | None:
+        """Finds where a frame's function starts, by its unwind table or else by its symbol."""
+        if (rule := self._point(registers).rule) and rule.function:
+            return rule.function
+        module = self._modules.at(registers.lookup_pc)
+        symbol = module.symbol_at(registers.lookup_pc) if module else None
+        return symbol.start if symbol else None
 
     def signal_at(self, registers: Registers) -> Signal | None:
         """The signal that a signal frame was made for, if the frame still shows it."""
@@ -95,7 +108,9 @@ class NativeUnwinder:
             pc = registers.pc
             is_first = pc == module.entry if registers.interrupted else is_first_frame(self._process, pc)
             return NativePoint(Kind.NATIVE, module, (lambda registers: None) if is_first else _failing(error))
-        return NativePoint(Kind.SIGNAL if rule.is_signal_frame else Kind.NATIVE, module, compile_step(rule, memory))
+        return NativePoint(
+            Kind.SIGNAL if rule.is_signal_frame else Kind.NATIVE, module, compile_step(rule, memory), rule
+        )
 
 
 def _failing(error: UnwindError) -> Step:

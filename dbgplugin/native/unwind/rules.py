@@ -7,7 +7,7 @@ from functools import partial
 from typing import Final, NamedTuple, Optional
 
 from dbgplugin.model.descriptor import Arch
-from dbgplugin.model.errors import ReadError, UnwindError
+from dbgplugin.model.errors import ReadError, UnknownRegisterError, UnwindError
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.registers import Registers, Via
 
@@ -44,6 +44,7 @@ class Rule(NamedTuple):
     is_signal_frame: bool = False
     via: str = Via.CFI
     only_at_calls: bool = False  # it describes the function's body, and not its prologue or epilogue
+    function: int | None = None  # where that starts, if the table says
 
 
 def compile_step(rule: Rule, memory: Memory) -> Step:
@@ -174,4 +175,4 @@ class _Frame(NamedTuple):
 
 def _unknown(arch: Arch, number: int, registers: Registers) -> UnwindError:
     name = arch.register_names.get(number, f"register {number}")
-    return UnwindError(f"the unwind rule at {registers.pc:#x} needs {name}, whose value is not known")
+    return UnknownRegisterError(f"the unwind rule at {registers.pc:#x} needs {name}, whose value is not known", number)

@@ -16,6 +16,8 @@ NT_PRSTATUS, NT_PRPSINFO, NT_AUXV, NT_SIGINFO, NT_FILE = 1, 3, 6, 0x53494749, 0x
 AT_SYSINFO_EHDR = 33
 SIGNATURE_NOTE = b"LINUX", 0x406  # NT_ARM_PAC_MASK
 SLIM_NOTE = b"jstack-walk", 1  # owner and type
+# Each byte of one, in a live JVM's slim core. A status that has such registers also ends with a word of it.
+UNKNOWN_REGISTER = b"\xa5"
 _MICROSECONDS = 1_000_000
 _ONLY_PAUSES = ("SIGSTOP", "SIGTSTP", "SIGINT", "SIGTRAP")
 
@@ -116,5 +118,8 @@ class CoreNotes:
             raise CorruptError(f"the core has no registers for thread {tid}")
         values = zip(self._numbers, self._registers.unpack_from(self.statuses[tid]))
         known, pc = {number: value for number, value in values if number is not None}, self._arch.pc
+        if self.statuses[tid].endswith(filler := UNKNOWN_REGISTER * self._arch.word_size):
+            unknown = int.from_bytes(filler, "little")
+            known = {number: value for number, value in known.items() if value != unknown or number == pc}
         known[pc] = raising_pc(self._arch, self._signals.get(tid), known[pc])
         return known

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,10 +18,11 @@ from dbgplugin.targets.core.notes import SIGNATURE_NOTE, CoreNotes
 from dbgplugin.targets.live import access, tasks
 from dbgplugin.targets.live.pages import Pages, pages_between, read_page
 from dbgplugin.targets.live.proc import read_maps
-from dbgplugin.targets.live.ptrace import Pause
-from dbgplugin.targets.live.snapshot import Snapshot
+from dbgplugin.targets.live.ptrace import SWAPPED_OUT, Pause
+from dbgplugin.targets.live.snapshot import RED_ZONE, Snapshot
+from dbgplugin.targets.live.stop_policy import StopPolicy
+from dbgplugin.targets.live.unstopped import UnstoppedThreads
 
-_RED_ZONE = 288  # the largest of any ABI
 _TOP_OF_STACK = 1 << 16  # bytes that are copied whether or not a walk has asked for them
 _QUIET_SECONDS = 0.0002  # of CPU time; being stopped and let go costs a thread less than this
 _SYSTEM_CALL_SIZE = 8  # some CPUs step back over the call that they will repeat
@@ -37,7 +38,7 @@ class Changes(NamedTuple):
 
 class RunningProcess:
     def __init__(self, pid: int) -> None:
-        """Raises an InputError that says why it cannot be attached to."""
+        """Opens the process, or raises an InputError that says why it cannot be attached to."""
         access.check_process(pid)
         self.pid = pid
         self._tid = tasks.living_thread(pid) or pid
@@ -50,6 +51,7 @@ class RunningProcess:
         except (OSError, TargetError) as error:
             raise access.refusal(pid, getattr(error, "strerror", None) or str(error)) from None
         self.auxv = tasks.read_entry(pid, self._tid, "auxv")
+        self.policy = StopPolicy(pid, self.arch, self._memory)
         self.inner_pid = tasks.inner_id(pid, pid)
         self.signature_mask = b""  # as in NT_ARM_PAC_MASK
         self.timed_at = 0.0  # when the threads' CPU times were last read, by the monotonic clock
@@ -61,7 +63,7 @@ class RunningProcess:
         os.close(self._memory)
 
     def memory_status(self) -> os.stat_result:
-        """Its owner and permissions, which a copy of its memory should have too."""
+        """Gives its owner and permissions, which a copy of its memory should have too."""
         return os.fstat(self._memory)
 
     def has_ended(self) -> bool:
@@ -75,49 +77,58 @@ class RunningProcess:
         """Whether this byte is other than 0 right now."""
         return any(read_page(self._memory, address & -PAGE_SIZE)[address % PAGE_SIZE :][:1])
 
-    def glimpse(self) -> Snapshot:
-        """For a rehearsal: it stops nothing. Only threads that are blocked have an sp and a pc."""
+    def unpaused(self) -> Snapshot:
+        """Takes a snapshot for a dry run, and stops nothing. Only threads that are blocked have an sp and a pc."""
         self._describe_threads()
-        resting = {tid: place for tid in self._threads if (place := tasks.resting_place(self.pid, tid))}
-        snapshot = Snapshot(self.arch, self.pid, self._memory, read_maps(self._tid), Pages(()), None)
-        snapshot.resting, snapshot.described = resting, list(self._threads.values())
+        snapshot = Snapshot(self.arch, self.pid, self._memory, read_maps(self._tid), Pages(set()), None)
+        snapshot.blocked = {tid: call for tid in self._threads if (call := self.policy.blocked_call(tid))}
+        snapshot.described = list(self._threads.values())
         snapshot.pages = Pages(self._stack_pages(snapshot))
         snapshot.pages.copy(self._tid)
         return snapshot
 
     @contextmanager
     def paused(self, earlier: Snapshot, wait: Callable[[], None]) -> Iterator[tuple[Snapshot, Changes]]:
-        """A snapshot that has what was read of earlier ones. The pause begins as soon as `wait` returns.
+        """Takes a snapshot that has what was read of earlier ones. The pause begins as soon as `wait` returns.
 
         Whatever can be done before or after the pause is, and threads that have been idle are stopped first.
         """
         self._wanted = set(filter(earlier.can_change, self._wanted | earlier.used))
-        pages, stacks = Pages(self._wanted | self._stack_pages(earlier)), self._stack_contents(earlier)
+        pages, stacks = Pages(self._stack_pages(earlier), self._wanted), self._stack_contents(earlier)
+        planned = {tid: call for tid, call in earlier.blocked.items() if self.policy.is_disturbed_in(call)}
         idle, busy = self._describe_threads()
+        self.policy.prepare(busy)
         wait()
         if self.has_ended():
             raise access.died(self.pid)
-        with Pause(self.pid, (idle, busy), self._stuck) as pause:
+        with Pause(self.pid, idle, busy, self.policy, self._stuck) as pause:
             tid = next(iter(pause.registers), self._tid)
             failed = pages.copy(tid)
             if pause.signature_mask != self.signature_mask:
                 self._learn_signature_mask(pause.signature_mask)
             snapshot = Snapshot(self.arch, self.pid, self._memory, read_maps(tid), pages, pause)
+            unstopped = UnstoppedThreads(self.policy, pause, snapshot, self._memory)
+            unstopped.settle(planned, lambda: failed.extend(pages.copy(tid, with_stacks=False)))
             for page in failed:
                 snapshot.copy(page)
             if not tasks.is_alive(self.pid, tid) and self.has_ended():
                 raise access.died(self.pid)
             if not snapshot.is_paused:
-                raise InputError(f"the memory of process {self.pid} takes too long to read", "is it swapped out?")
-            self._note_stuck(snapshot, pause.stuck)
-            known = self._threads
-            snapshot.described = [known.get(tid) or self._describe(tid) for tid in (*pause.registers, *pause.stuck)]
+                raise InputError(f"the memory of process {self.pid} takes too long to read", SWAPPED_OUT)
+            self._stuck = list(pause.stuck)
+            snapshot.blocked.update((tid, call) for tid in pause.stuck if (call := tasks.blocked_call(self.pid, tid)))
+            known, present = self._threads, (*pause.registers, *pause.stuck, *self.policy.left_alone)
+            snapshot.described = [known.get(tid) or self._describe(tid) for tid in present]
+            pages_added = snapshot.pages_added
             yield snapshot, self._changes(snapshot, stacks, set(busy))
+            if snapshot.pages_added > pages_added and snapshot.is_paused:
+                unstopped.moved |= unstopped.that_have_run()
         order = {tid: index for index, tid in enumerate(known)}
         snapshot.described.sort(key=lambda thread: order.get(thread.tid, len(order)))
+        snapshot.warnings += self._stuck_warnings(snapshot, idle) + unstopped.warnings()
 
     def check(self, snapshot: Snapshot) -> None:
-        """After a walk, and before asking whether the snapshot missed anything."""
+        """Checks what a walk read late. Call it before asking whether the snapshot missed anything."""
         snapshot.check_late_reads(read_maps(self._tid))
 
     def _describe_threads(self) -> tuple[list[int], list[int]]:
@@ -138,19 +149,22 @@ class RunningProcess:
 
     @staticmethod
     def _stack_tops(snapshot: Snapshot) -> Iterator[tuple[int, int, int, range]]:
-        """Each thread's id, sp, pc and the mapping of its stack."""
+        """Gives each thread's id, sp, pc and the mapping of its stack."""
         for thread in snapshot.threads():
             if (place := snapshot.place(thread.tid)) and (mapping := snapshot.mapping_at(place[0])):
                 yield thread.tid, *place, range(mapping.start, mapping.end)
 
     def _stack_pages(self, snapshot: Snapshot) -> set[int]:
         pages: set[int] = set()
-        for _, sp, _, stack in self._stack_tops(snapshot):
-            pages.update(pages_between(max(sp - _RED_ZONE, stack.start), min(sp + _TOP_OF_STACK, stack.stop)))
+        for tid, sp, _, _ in self._stack_tops(snapshot):
+            call = snapshot.blocked.get(tid)
+            is_left_alone = call and self.policy.is_disturbed_in(call)
+            stack = snapshot.stack_above(sp) if is_left_alone else snapshot.stack_above(sp, _TOP_OF_STACK)
+            pages.update(pages_between(stack.start, stack.stop))
         return pages
 
     def _stack_contents(self, snapshot: Snapshot) -> dict[int, tuple[int, int, bytes]]:
-        """The last page of a stack holds the thread's own data, in which the kernel notes each CPU that it runs on."""
+        """Gives each thread's sp, pc and stack, but for the last page: there the kernel notes the CPU it runs on."""
         return {
             tid: (sp, pc, snapshot.held(sp, min(sp + _TOP_OF_STACK, stack.stop - PAGE_SIZE)))
             for tid, sp, pc, stack in self._stack_tops(snapshot)
@@ -162,28 +176,32 @@ class RunningProcess:
         for thread in snapshot.described:
             sp, pc = snapshot.place(thread.tid) or (0, 0)
             old_sp, old_pc, contents = stacks.get(thread.tid, (0, 0, b""))
-            if sp != old_sp or abs(pc - old_pc) > _SYSTEM_CALL_SIZE:
+            if sp != old_sp or not sp or abs(pc - old_pc) > _SYSTEM_CALL_SIZE:
                 changes.ran.append(thread)
-                for page in pages_between(max(sp - _RED_ZONE, 0), sp + _TOP_OF_STACK):
+                for page in pages_between(max(sp - RED_ZONE, 0), sp + _TOP_OF_STACK):
                     if not snapshot.copy(page) and page >= sp:
                         break
             elif not snapshot.pages.shows(sp, contents):
                 (changes.ran if thread.tid in busy else changes.touched).append(thread)
         return changes
 
-    def _note_stuck(self, snapshot: Snapshot, stuck: Sequence[int]) -> None:
-        self._stuck = list(stuck)
-        snapshot.resting = {tid: place for tid in stuck if (place := tasks.resting_place(self.pid, tid))}
+    def _stuck_warnings(self, snapshot: Snapshot, idle: Collection[int]) -> list[str]:
+        """Names the threads that would not stop, and those left alone in a wait that nothing could have ended."""
+        stuck, warnings = list(self._stuck), []
+        for tid in self.policy.left_alone.keys() & idle:
+            if (state := tasks.state_of(self.pid, tid)) and state.letter == "D" and self.policy.has_stayed(tid):
+                stuck.append(tid)
         for tid in stuck[:_STUCK_NAMED]:
             where = tasks.read_entry(self.pid, tid, "wchan").decode(errors="replace").strip("0")
-            snapshot.warnings.append(
+            warnings.append(
                 f"thread {tid} did not stop: it waits in the kernel{f', in {where},' if where else ''} and cannot be "
                 "interrupted, so of its registers only sp and pc are known"
-                if tid in snapshot.resting
+                if tid in snapshot.blocked
                 else f"thread {tid} did not stop: it is busy in the kernel or gets no CPU, so its registers are unknown"
             )
         if len(stuck) > _STUCK_NAMED:
-            snapshot.warnings.append(f"{len(stuck) - _STUCK_NAMED} more threads did not stop")
+            warnings.append(f"{len(stuck) - _STUCK_NAMED} more threads did not stop")
+        return warnings
 
     def _learn_signature_mask(self, note: bytes) -> None:
         self.signature_mask = note

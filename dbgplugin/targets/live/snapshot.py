@@ -15,29 +15,33 @@ from dbgplugin.model.target import MemoryRange, OsThread
 from dbgplugin.targets.live.pages import Pages, pages_between, read_page
 from dbgplugin.targets.live.proc import parse_maps
 from dbgplugin.targets.live.ptrace import Pause
+from dbgplugin.targets.live.tasks import BlockedCall
 
 NOT_COPIED = "it was not copied during the pause"
+RED_ZONE = 288  # the largest of any ABI
+_LARGEST_STACK = 1 << 20  # what is copied at once of a thread that was not stopped
 
 
 class Snapshot:
-    """While its pause lasts, it copies whatever it is asked for. Afterwards, a page that it lacks is one of three:
+    """Copies whatever it is asked for while its pause lasts. Afterwards, a page that it lacks is one of three:
 
     - not mapped at that moment, and so an error, as in a core;
     - a library's code or constants, which cannot have changed, and so read late;
     - missed. It is read late too, so that a walk can go on and show what else it needs, but that walk is then only a
-      rehearsal. Once the snapshot is sealed, such a page is an error.
+      dry run. Once the snapshot is sealed, such a page is an error.
     """
 
     debug_info = kept_facts = None
 
     def __init__(self, arch: Arch, pid: int, memory: int, maps: bytes, pages: Pages, pause: Pause | None) -> None:
-        """`memory` is the descriptor of /proc/PID/mem. With no pause it is of no one moment, and only for rehearsal."""
+        """`memory` is the descriptor of /proc/PID/mem. With no pause it is of no one moment, and only for a dry run."""
         self.arch = arch
         self.pid = pid
         self.pages = pages
         self.described: list[OsThread] = []
         self.register_sets = pause.registers if pause else {}
-        self.resting: dict[int, tuple[int, int]] = {}  # the sp and pc of threads that were not stopped
+        self.blocked: dict[int, BlockedCall] = {}  # threads that were not stopped
+        self.is_exact = True  # no thread ran while it was copied
         self.warnings: list[str] = []
         self.used: set[int] = set()  # pages
         self.missed: set[int] = set()
@@ -79,14 +83,16 @@ class Snapshot:
         if tid in self.register_sets:
             values = zip(self._numbers, self._layout.unpack_from(self.register_sets[tid]))
             return {number: value for number, value in values if number is not None}
-        if tid in self.resting:
-            return dict(zip((self.arch.sp, self.arch.pc), self.resting[tid]))
-        raise TargetError("the thread did not stop")
+        if call := self.blocked.get(tid):
+            arguments = self.arch.system_call.arguments if self.arch.system_call else ()
+            return {**dict(zip(arguments, call.arguments)), self.arch.sp: call.sp, self.arch.pc: call.pc}
+        raise TargetError("the thread was running, and was not stopped")
 
     def place(self, tid: int) -> tuple[int, int] | None:
-        """Its sp and pc."""
+        """Gives a thread's sp and pc."""
         if tid not in self.register_sets:
-            return self.resting.get(tid)
+            call = self.blocked.get(tid)
+            return (call.sp, call.pc) if call else None
         values = self._layout.unpack_from(self.register_sets[tid])
         return values[self._sp_at], values[self._pc_at]
 
@@ -101,7 +107,7 @@ class Snapshot:
         return b"".join(pages)[offset : offset + size]
 
     def held(self, start: int, end: int) -> bytes:
-        """As much of this range as it has, without reading more."""
+        """Gives as much of this range as it has, without reading more."""
         pieces = []
         for page in pages_between(start, end):
             if not (data := self.pages.get(page) or self._more.get(page)):
@@ -118,6 +124,29 @@ class Snapshot:
             self._more[page] = data
         return bool(self._more.get(page))
 
+    def overwrite(self, address: int, data: bytes) -> None:
+        """Puts in bytes that were copied on their own during the pause. Their neighbours stay as they are."""
+        for page in pages_between(address, address + len(data)):
+            start = max(page, address)
+            piece = data[start - address : page + PAGE_SIZE - address]
+            if self.pages.has(page):
+                self.pages.overwrite(start, piece)
+            elif len(piece) == PAGE_SIZE:
+                self._more[page] = piece
+            elif self.copy(page) or self._more.get(page):
+                old = self._more[page]
+                self._more[page] = old[: start - page] + piece + old[start - page + len(piece) :]
+
+    def stack_above(self, sp: int, size: int = _LARGEST_STACK) -> range:
+        """Gives the addresses that a thread with this sp is using, up to a size."""
+        mapping = self.mapping_at(sp)
+        return range(max(sp - RED_ZONE, mapping.start), min(sp + size, mapping.end)) if mapping else range(0)
+
+    @property
+    def pages_added(self) -> int:
+        """How many pages it has read one by one."""
+        return len(self._more)
+
     def mapping_at(self, address: int) -> MemoryRange | None:
         ranges = self._table
         index = bisect_right(self._starts, address) - 1
@@ -130,7 +159,7 @@ class Snapshot:
         return "w" in (mapping.permissions or "") or not (mapping.path or "").startswith(("/", "[vdso]"))
 
     def check_late_reads(self, maps: bytes) -> None:
-        """A library that was read late must still be loaded. `maps` are today's; none are left once it has died."""
+        """Counts a library that was read late as missed if it is gone. A process that died has no `maps`."""
         if maps and maps != self._maps:
             for gone in self._read_late.difference(parse_maps(maps)):
                 self.missed.update(page for page in self._more if gone.start <= page < gone.end)
@@ -157,7 +186,7 @@ class Snapshot:
         raise (CutOffError if self._readable_at(page) else ReadError).at(address)
 
     def _copy_around(self, page: int) -> None:
-        """If it is too late for this pause, the next one copies them."""
+        """Copies a page's neighbours. If it is too late for this pause, the next one does."""
         mapping = self.mapping_at(page)
         assert mapping
         for near in range(max(page - self._reach, mapping.start), min(page + self._reach, mapping.end), PAGE_SIZE):

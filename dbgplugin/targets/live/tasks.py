@@ -1,4 +1,4 @@
-"""What Linux's /proc says of a process's threads. Any of them may end at any moment, and then has no answer."""
+"""Reads what Linux's /proc says of a process's threads. Any of them may end at any moment, and then has no answer."""
 
 from __future__ import annotations
 
@@ -6,18 +6,32 @@ import os
 import signal
 from typing import NamedTuple
 
-_PF_EXITING, _PF_SIGNALED, _PF_KTHREAD = 0x4, 0x400, 0x200000
+_PF_EXITING, _PF_IO_WORKER, _PF_SIGNALED, _PF_KTHREAD = 0x4, 0x10, 0x400, 0x200000
 
 
 class TaskState(NamedTuple):
     letter: str  # R running, S sleeping, D waiting in the kernel, T stopped, and so on
     is_ending: bool
     is_kernels: bool
-    cpu_ticks: int
+    is_io_worker: bool  # one of io_uring's threads, which belong to the process and never leave the kernel
+    user_ticks: int
+    system_ticks: int
+
+
+class BlockedCall(NamedTuple):
+    """Where a thread is blocked."""
+
+    number: int  # -1 outside a system call
+    arguments: tuple[int, ...]
+    sp: int
+    pc: int
+
+
+IN_KERNEL_ONLY = BlockedCall(-2, (), 0, 0)  # as an io_uring thread always is
 
 
 def read_entry(pid: int, tid: int, name: str) -> bytes:
-    """A small file of a thread's. There may be tens of thousands to read, and `open` takes three times as long."""
+    """Reads a small file of a thread's. There may be tens of thousands, and `open` takes three times as long."""
     try:
         descriptor = os.open(f"/proc/{pid}/task/{tid}/{name}", os.O_RDONLY)
         try:
@@ -36,7 +50,7 @@ def thread_ids(pid: int) -> list[int]:
 
 
 def thread_count(pid: int) -> int:
-    """Far quicker than listing them: each is a folder, and so a link to the folder above it."""
+    """Counts the threads without listing them: each is a folder, and so a link to the folder above it."""
     try:
         return os.stat(f"/proc/{pid}/task").st_nlink - 2
     except OSError:
@@ -49,7 +63,10 @@ def state_of(pid: int, tid: int) -> TaskState | None:
         return None
     letter, flags, pending = fields[0].decode(), int(fields[6]), int(fields[28])
     is_ending = letter in "ZX" or flags & (_PF_EXITING | _PF_SIGNALED) or pending >> (signal.SIGKILL - 1) & 1
-    return TaskState(letter, bool(is_ending), bool(flags & _PF_KTHREAD), int(fields[11]) + int(fields[12]))
+    is_kernels = bool(flags & _PF_KTHREAD)
+    # Before Linux 5.12 the flag meant something else, and such threads belonged to no process.
+    is_io_worker = bool(flags & _PF_IO_WORKER) and (name_of(pid, tid) or "").startswith("iou-")
+    return TaskState(letter, bool(is_ending), is_kernels, is_io_worker, int(fields[11]), int(fields[12]))
 
 
 def is_alive(pid: int, tid: int) -> bool:
@@ -58,12 +75,12 @@ def is_alive(pid: int, tid: int) -> bool:
 
 
 def living_thread(pid: int) -> int | None:
-    """A process's first thread may end before the others, and takes /proc/PID/maps and its like with it."""
+    """Finds a thread that lives. The first may end before the others, and takes /proc/PID/maps with it."""
     return pid if is_alive(pid, pid) else next((tid for tid in thread_ids(pid) if is_alive(pid, tid)), None)
 
 
 def is_stopped(pid: int) -> bool:
-    """As by SIGSTOP or Ctrl-Z."""
+    """Whether SIGSTOP or Ctrl-Z has stopped the process."""
     state = state_of(pid, living_thread(pid) or pid)
     return state is not None and state.letter == "T"
 
@@ -84,14 +101,30 @@ def inner_id(pid: int, tid: int) -> int | None:
 
 
 def cpu_seconds(pid: int, tid: int) -> float | None:
-    """To the nanosecond where the kernel keeps that, and else to the clock tick."""
+    """Gives a thread's CPU time, to the nanosecond where the kernel keeps that and else to the clock tick."""
     if nanoseconds := int(read_entry(pid, tid, "schedstat").partition(b" ")[0] or 0):
         return nanoseconds / 1e9
     state = state_of(pid, tid)
-    return state.cpu_ticks / os.sysconf("SC_CLK_TCK") if state else None
+    return (state.user_ticks + state.system_ticks) / os.sysconf("SC_CLK_TCK") if state else None
 
 
-def resting_place(pid: int, tid: int) -> tuple[int, int] | None:
-    """The sp and pc of a thread that is blocked. The kernel tells these without stopping it."""
+def blocked_call(pid: int, tid: int) -> BlockedCall | None:
+    """Asks the kernel where a thread is blocked, which does not wake it. None if it runs, or has ended."""
     fields = read_entry(pid, tid, "syscall").split()
-    return (int(fields[-2], 16), int(fields[-1], 16)) if len(fields) >= 3 and int(fields[-2], 16) else None
+    if len(fields) < 3:
+        return None
+    sp, pc = int(fields[-2], 16), int(fields[-1], 16)
+    if not sp and not pc:
+        return IN_KERNEL_ONLY if is_alive(pid, tid) else None
+    return BlockedCall(int(fields[0]), tuple([int(field, 16) for field in fields[1:5]][: len(fields) - 3]), sp, pc)
+
+
+def turns_begun(pid: int, tid: int) -> bytes:
+    """Counts the times that a thread was given a CPU, and for how long. Empty on a kernel that keeps no count."""
+    counts = read_entry(pid, tid, "schedstat")
+    return b"" if counts.endswith(b" 0\n") else counts
+
+
+def turns_ended(pid: int, tid: int) -> bytes:
+    """Counts the times that a thread has left a CPU. Every kernel keeps this, but is slower to give it."""
+    return b" ".join(line for line in read_entry(pid, tid, "status").splitlines() if b"ctxt_switches" in line)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
+from dbgplugin.hotspot.layout import vm
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.target import MemoryRange, OsThread
@@ -12,13 +13,15 @@ from dbgplugin.native.analysis.disassembly import with_capstone
 from dbgplugin.survey.session import Session
 from dbgplugin.targets.live.running import Changes
 from dbgplugin.targets.live.snapshot import Snapshot
+from dbgplugin.targets.live.stop_policy import JavaThreads
 
 _SAMPLE_SIZE = 6
 _REACH = 512 << 10
+_MAYBE_NATIVE = "in_native", "uninitialized", "new"
 
 
-class Scout:
-    """A Target that shows one snapshot after another, to a session that keeps its tables and symbols meanwhile."""
+class Prefetcher:
+    """Shows one snapshot after another, as a Target, to a session that keeps its tables and symbols meanwhile."""
 
     debug_info = kept_facts = None
 
@@ -43,14 +46,29 @@ class Scout:
         return self.snapshot.mappings()
 
     def note_threads(self) -> None:
-        """After a walk. A thread that is not Java's seldom needs more than its stack, and is slow to look for."""
+        """Notes which threads a walk found not to be Java's. They seldom need more than their stacks."""
         jvm = self.session.jvm
         self._without_java = {thread.tid for thread in self.threads()} - set(
             jvm.threads.hints.last_found if jvm else ()
         )
 
-    def explore(self, changes: Changes, options: WalkOptions, is_hurried: bool, fell_short: bool) -> None:
-        """The snapshot is a new one by now. The likeliest needs come first, as its pause may end at any moment."""
+    def java_threads(self) -> JavaThreads:
+        """Says where the JVM keeps each thread's state, so that a pause can read it with no session."""
+        jvm = self.session.jvm
+        if jvm is None:
+            return JavaThreads()
+        structs, by_id = jvm.structs, {thread.tid: thread.address for thread in jvm.threads.all()}
+        ids = {thread.tid: thread.inner_tid or thread.tid for thread in self.threads()}
+        return JavaThreads(
+            {tid: by_id[inner] for tid, inner in ids.items() if inner in by_id},
+            structs.size_of(vm.THREAD),
+            structs.offset(vm.THREAD_VM_STATE),
+            structs.offset(vm.THREAD_ANCHOR) + structs.offset(vm.ANCHOR_SP),
+            {value for value, name in jvm.threads.hints.vm_states.items() if name not in _MAYBE_NATIVE},
+        )
+
+    def prefetch(self, changes: Changes, options: WalkOptions, is_hurried: bool, fell_short: bool) -> None:
+        """Walks the threads that have changed. The likeliest needs come first, as the pause may end at any moment."""
         skipped = self._without_java if is_hurried else ()
         ran, touched = ([thread for thread in threads if thread.tid not in skipped] for threads in changes)
         self.session.resumed()

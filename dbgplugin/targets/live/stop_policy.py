@@ -1,0 +1,165 @@
+"""Decides which threads may be stopped without cutting a system call short.
+
+The kernel names the call of a thread that is blocked. Of one that runs it says nothing, though that may be in the
+middle of a long write. There the JVM's own record tells whether it is in native code at all, and its recent past tells
+what that code does.
+"""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Collection, Mapping
+from enum import Enum, auto
+from typing import NamedTuple
+
+from dbgplugin.model.descriptor import Arch
+from dbgplugin.targets.live import restartable, tasks
+from dbgplugin.targets.live.pages import read_range
+from dbgplugin.targets.live.tasks import BlockedCall, TaskState
+
+_WATCH_SECONDS = 0.15
+_TICKS_TO_JUDGE = 3
+_KERNEL_BOUND = 8  # times as much system time as user time
+
+
+class Verdict(Enum):
+    STOP = auto()
+    LEAVE = auto()
+    LOOK_AGAIN = auto()
+
+
+class JavaThreads(NamedTuple):
+    """Where the JVM keeps its record of each thread, and what is read of that."""
+
+    addresses: Mapping[int, int] = {}  # by system id
+    size: int = 0
+    state_offset: int = 0
+    last_java_sp_offset: int = 0
+    states_outside_native: Collection[int] = ()
+
+
+class Sighting(NamedTuple):
+    """A thread that was seen blocked."""
+
+    call: BlockedCall
+    turns: bytes  # on a CPU, counted while it was in that call; empty if it left the call too soon for that
+
+
+class StopPolicy:
+    """Lives as long as the process, and learns from each look at a thread."""
+
+    def __init__(self, pid: int, arch: Arch, memory: int) -> None:
+        """`memory` is the descriptor of /proc/PID/mem."""
+        self.java = JavaThreads()
+        self.left_alone: dict[int, Sighting | None] = {}  # in this pause; None for a thread that runs
+        self.can_see_calls = bool(tasks.read_entry(pid, tasks.living_thread(pid) or pid, "syscall"))
+        self._pid = pid
+        self._memory = memory
+        self._harmless = {restartable.NO_CALL, *restartable.numbers_on(arch.name).values()}
+        self._last_seen: dict[int, Sighting] = {}  # threads that have been in a call that a stop would disturb
+        self._counts_starts = bool(tasks.turns_begun(pid, pid))
+        self._computing: set[int] = set()  # just before this pause, these ran only their own code
+        self._kernel_bound: set[int] = set()  # and these hardly any
+        self._is_stopped = False
+
+    def is_disturbed_in(self, call: BlockedCall) -> bool:
+        """Whether a stop might make this call return early."""
+        return call.number not in self._harmless
+
+    def blocked_call(self, tid: int) -> BlockedCall | None:
+        """Looks where a thread is blocked, and remembers if a stop would disturb it there."""
+        call = tasks.blocked_call(self._pid, tid)
+        if call and self.is_disturbed_in(call):
+            self._last_seen[tid] = self._sighting(tid, call)
+        return call
+
+    def prepare(self, busy: Collection[int]) -> None:
+        """Watches the threads that run in native code, before a pause, until their CPU time shows what they do."""
+        self.left_alone, self._computing, self._kernel_bound = {}, set(), set()
+        self._is_stopped = tasks.is_stopped(self._pid)
+        watched = {tid: state for tid in busy if self._runs_natively(tid) and (state := self._state(tid))}
+        deadline = time.monotonic() + _WATCH_SECONDS
+        while watched:
+            time.sleep(0.002)
+            is_late = time.monotonic() > deadline
+            watched = {tid: first for tid, first in watched.items() if not self._classify(tid, first, is_late)}
+
+    def judge(self, tid: int, is_last_look: bool) -> Verdict:
+        """Says what to do with a thread right now. One that is to be left is recorded in `left_alone`."""
+        was_left = tid in self.left_alone
+        self.left_alone.pop(tid, None)
+        if not self._is_stopped and self._still_holds(tid, self._last_seen.get(tid)):
+            self.left_alone[tid] = self._last_seen[tid]  # even if it has been woken, it has not run yet
+            return Verdict.LEAVE
+        if call := self.blocked_call(tid):
+            # A signal for the process goes to its first thread. If that were stopped, it would wake another one.
+            takes_signals = tid == self._pid and bool(self.left_alone) and not was_left
+            if not (self.is_disturbed_in(call) or takes_signals) or self._is_stopped_already(tid):
+                return Verdict.STOP
+            self.left_alone[tid] = self._last_seen[tid] if self.is_disturbed_in(call) else self._sighting(tid, call)
+            return Verdict.LEAVE
+        if tid in self._computing or not self.can_see_calls or self.is_outside_native(tid):
+            return Verdict.STOP
+        if (state := self._state(tid)) is None or state.is_ending:
+            return Verdict.STOP
+        if not is_last_look and not state.is_io_worker:
+            return Verdict.LOOK_AGAIN
+        if state.is_io_worker:
+            self.left_alone[tid] = Sighting(tasks.IN_KERNEL_ONLY, b"")
+        elif tid in self._last_seen or tid in self._kernel_bound:
+            self.left_alone[tid] = None
+        return Verdict.LEAVE if tid in self.left_alone else Verdict.STOP
+
+    def has_stayed(self, tid: int) -> bool:
+        """Whether a thread that was left has been off the CPU ever since. It may have woken and made the same call."""
+        return self._still_holds(tid, self.left_alone.get(tid))
+
+    def is_known_to_block(self, tid: int) -> bool:
+        """Whether a thread has been seen in a call that a stop would disturb."""
+        return tid in self._last_seen
+
+    def is_outside_native(self, tid: int) -> bool:
+        """Whether the JVM says that a thread runs Java code or the JVM's own."""
+        java = self.java
+        state = tid in java.addresses and read_range(self._memory, java.addresses[tid] + java.state_offset, 4)
+        return bool(state) and int.from_bytes(state or b"", sys.byteorder) in java.states_outside_native
+
+    def _sighting(self, tid: int, call: BlockedCall) -> Sighting:
+        turns = self._turns(tid)
+        return Sighting(call, turns if tasks.blocked_call(self._pid, tid) == call else b"")
+
+    def _still_holds(self, tid: int, seen: Sighting | None) -> bool:
+        if seen is None or seen.call == tasks.IN_KERNEL_ONLY:
+            return seen is not None
+        # A count of the turns that have ended says nothing of one that is under way.
+        is_off_cpu = self._counts_starts or tasks.blocked_call(self._pid, tid) == seen.call
+        return is_off_cpu and bool(seen.turns) and self._turns(tid) == seen.turns
+
+    def _turns(self, tid: int) -> bytes:
+        return (tasks.turns_begun if self._counts_starts else tasks.turns_ended)(self._pid, tid)
+
+    def _runs_natively(self, tid: int) -> bool:
+        return self.blocked_call(tid) is None and not self.is_outside_native(tid)
+
+    def _classify(self, tid: int, first: TaskState, is_late: bool) -> bool:
+        """Tries to tell a thread that computes from one that is in long calls. False if it needs more watching."""
+        state = self._state(tid)
+        if state is None or not self._runs_natively(tid):
+            return True
+        user, system = state.user_ticks - first.user_ticks, state.system_ticks - first.system_ticks
+        if user + system < _TICKS_TO_JUDGE:
+            if not is_late:
+                return False
+            user, system = state.user_ticks, state.system_ticks  # it gets little CPU, so its whole life must do
+        if system >= _KERNEL_BOUND * user:
+            self._kernel_bound.add(tid)
+        elif not system or tid not in self._last_seen:
+            self._computing.add(tid)
+        return True
+
+    def _is_stopped_already(self, tid: int) -> bool:
+        return self._is_stopped and (state := self._state(tid)) is not None and state.letter == "T"
+
+    def _state(self, tid: int) -> TaskState | None:
+        return tasks.state_of(self._pid, tid)

@@ -1,0 +1,151 @@
+"""No system call of a live JVM returns early because we looked, and the threads left alone are still walked."""
+
+import ctypes
+import re
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from dbgplugin.arch import ARCHES
+from dbgplugin.targets.live import restartable, tasks
+from tests.support.cli import frame_names, jstack_walk, thread_named
+from tests.support.debuggers import in_gdb, report_in
+from tests.support.holdings import dump_bodies, renumbered
+from tests.support.live import live_jvm, until
+from tests.support.matrix import wide
+from tests.support.oracles import wrong_threads
+from tests.support.programs import SPECIMENS, Program
+from tests.support.turmoil import NO_DEBUGGER, live_report, pause_of_all
+
+FRAME_POINTERS = ("-O2", "-g", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls")
+BLOCKED = Program(("Blocked.java", "blocked.c"), cflags=FRAME_POINTERS)
+RESTLESS = {"ticking", "random", "computing"}
+IN_C = set(re.findall(r"ROW\((\w+)\),", (SPECIMENS / "blocked.c").read_text())) - RESTLESS
+WRITING_IN_JAVA = {"java-write-socket", "java-write-pipe", "java-gather", "java-transfer"}
+WAITING_IN_JAVA = {"java-read", "java-accept", "java-select", "java-receive"}  # the JDK calls these again by itself
+OURS = ("in-",)
+
+
+def returned(jvm):
+    jvm.ask("", "LAPS")
+    return set(re.findall(r"RETURNED (\S+)", jvm.log.read_text()))
+
+
+def schedules(jvm):
+    """The kernel's count of how often each of the specimen's threads has run."""
+    ours = (tid for tid in tasks.thread_ids(jvm.pid) if (tasks.name_of(jvm.pid, tid) or "").startswith(OURS))
+    return {tid: Path(f"/proc/{jvm.pid}/task/{tid}/schedstat").read_text() for tid in ours}
+
+
+@contextmanager
+def blocked(version=21, program=BLOCKED):
+    with live_jvm(version, program) as jvm:
+
+        def are_all_blocked():
+            before = schedules(jvm)
+            dump = jvm.thread_dump()
+            in_native = re.findall(r'^"in-.*\n.*RUNNABLE\n.*Native Method', dump, re.M)
+            is_at_rest = all(tasks.state_of(jvm.pid, tid).letter == "S" for tid in before) and schedules(jvm) == before
+            assert returned(jvm) == set()
+            return is_at_rest and len(in_native) == len(IN_C | WRITING_IN_JAVA | WAITING_IN_JAVA)
+
+        try:
+            until(are_all_blocked)
+            yield jvm
+        finally:
+            for semaphore in re.findall(r"SEMAPHORE (\d+)", jvm.log.read_text()):
+                ctypes.CDLL(None).semctl(int(semaphore), 0, 0)  # IPC_RMID
+
+
+def stacks(report):
+    """Each frame's name and pc, but for the top pc, which a debugger's stop may move."""
+    return {
+        thread["name"]: (frame_names(thread), [frame["pc"] for frame in thread["frames"][1:]])
+        for thread in report["threads"]
+        if thread["name"].startswith(OURS) or thread["name"] in ("main", "java")
+    }
+
+
+@pytest.mark.parametrize(
+    ("version", "cflags"),
+    [
+        (21, FRAME_POINTERS),
+        *wide(
+            (8, ("-O0",)),
+            (11, (*FRAME_POINTERS, "-s")),
+            (17, ("-O0", "-fno-asynchronous-unwind-tables")),
+            (25, ("-O2", "-fomit-frame-pointer")),
+        ),
+    ],
+)
+def test_no_blocked_call_is_disturbed_and_every_stack_is_whole(version, cflags, tmp_path):
+    with blocked(version, replace(BLOCKED, cflags=cflags)) as jvm:
+        dump, before = jvm.thread_dump(), schedules(jvm)
+        report = live_report("pid", jvm.pid, "--strict")
+        explained = live_report("explain", "--pid", jvm.pid)
+        as_jstack = jstack_walk("pid", jvm.pid, "--format", "jstack", env=NO_DEBUGGER).stdout
+        jstack_walk("slim", "--pid", jvm.pid, "-o", tmp_path / "slim", env=NO_DEBUGGER)
+        assert schedules(jvm) == before and returned(jvm) == set()
+
+        # gdb has all the registers. Its stop also shows that these are calls which a stop disturbs.
+        (said,) = in_gdb("jstack-walk --all --json", pid=jvm.pid)
+        until(lambda: returned(jvm) >= IN_C | WRITING_IN_JAVA - {"java-transfer"})
+    assert report["warnings"] == explained["warnings"] == []
+    assert wrong_threads(report, dump, OURS) == []
+    assert renumbered(dump_bodies(as_jstack, OURS)) == renumbered(dump_bodies(dump, OURS))
+    assert stacks(report) == stacks(report_in(said))
+    slim = live_report("core", tmp_path / "slim", "--strict")
+    assert stacks(report) == stacks(slim) | {"java": stacks(report)["java"]}
+    (poller,) = (thread for thread in report["threads"] if thread["name"].startswith("iou-sqp"))
+    assert (poller["frames"], poller["complete"]) == ([], True)
+
+
+def laps(jvm):
+    return int(jvm.ask("", "LAPS").split()[-2])
+
+
+@pytest.mark.parametrize(("activity", "java_frame"), [("random", "Blocked.call"), ("java-stream", "Blocked.fill")])
+def test_a_thread_that_runs_inside_a_long_call_is_not_disturbed(activity, java_frame):
+    with live_jvm(21, BLOCKED.with_arguments(activity)) as jvm:
+        until(lambda: laps(jvm) > 3)
+        for _ in range(2):
+            report = live_report("pid", jvm.pid)
+            thread = thread_named(report, f"in-{activity}")
+            assert {java_frame, "java.lang.Thread.run"} <= set(frame_names(thread))
+            assert thread["complete"] or any(str(thread["tid"]) in warning for warning in report["warnings"])
+        assert returned(jvm) == set()
+        until(lambda: is_disturbed_by_a_stop(jvm, activity))
+
+
+def is_disturbed_by_a_stop(jvm, activity):
+    with pause_of_all(jvm.pid):
+        pass
+    return activity in returned(jvm)
+
+
+def test_a_thread_that_keeps_waking_is_walked_whole_and_one_that_computes_is_stopped():
+    with live_jvm(21, BLOCKED.with_arguments("ticking", "computing")) as jvm:
+        until(lambda: laps(jvm) > 3)
+        for _ in range(2):
+            report = live_report("pid", jvm.pid, "--strict")
+            assert frame_names(thread_named(report, "in-ticking"))[:3] == [
+                "epoll_wait",
+                "in_ticking",
+                "Java_Blocked_call",
+            ]
+            assert frame_names(thread_named(report, "in-computing"))[:2] == ["in_computing", "Java_Blocked_call"]
+        assert returned(jvm) == set()
+
+
+@pytest.mark.parametrize("cpu", [arch.name for arch in ARCHES])
+def test_the_numbers_of_restartable_calls_are_those_that_gdb_knows(cpu):
+    name = {"x86_64": "amd64", "ppc64le": "ppc64", "mips64el": "mips-n64"}.get(cpu, cpu)
+    calls = ElementTree.parse(f"/usr/share/gdb/syscalls/{name}-linux.xml").iter("syscall")
+    theirs = {call.get("name"): int(call.get("number")) for call in calls}
+    ours = restartable.numbers_on(cpu)
+    assert {"futex", "clock_nanosleep", "ppoll", "restart_syscall"} <= ours.keys() & theirs.keys()
+    assert all(theirs[name] == number for name, number in ours.items() if name in theirs)
+    assert not {theirs[name] for name in theirs.keys() - ours.keys()} & set(ours.values())
