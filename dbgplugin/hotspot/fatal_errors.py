@@ -26,7 +26,7 @@ _FRAMES_OF_FATAL_ERROR = 2  # itself and os::abort, unless a cold part is split 
 
 
 def has_begun_report(process: Process, library: Module) -> bool | None:
-    """None for a JVM without symbols."""
+    """Whether the JVM has begun to report a fatal error; None for a JVM without symbols."""
     names = "_ZN7VMError16_first_error_tidE", "_ZN7VMError15first_error_tidE"
     address = next(filter(None, map(library.local_address_of, names)), None)
     return None if address is None else process.memory.read(address, process.arch.word_size).strip(b"\xff") != b""
@@ -57,7 +57,7 @@ def _from_statics(process: Process, library: Module) -> tuple[int, ...] | None:
 
 
 def _from_object(process: Process, library: Module) -> tuple[int, ...] | None:
-    """JDK 8 keeps the same fields in an object on the stack."""
+    """Reads the error's fields from the object on the stack in which JDK 8 keeps them."""
     memory, variable = process.memory, library.local_address_of("_ZN7VMError11first_errorE")
     if not (error := memory.word(variable) if variable else 0):
         return None
@@ -68,7 +68,7 @@ def _from_object(process: Process, library: Module) -> tuple[int, ...] | None:
 
 
 def jni_fatal_error(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
-    """The text is an argument, which is still in a register unless the compiler found another use for that."""
+    """Finds the text given to JNI's FatalError, which is still in a register unless the compiler reused that."""
     at = index_of(frames, r"jni_FatalError|ReportJNIFatalError")
     if at is None and index_of(frames, _REPORTING) is None:  # -Xcheck:jni mostly has its report inlined
         aborting, checking = index_of(frames, "os::abort"), index_of(frames, r"checked_jni_\w+")
@@ -78,7 +78,7 @@ def jni_fatal_error(process: Process, frames: Sequence[StackFrame]) -> Evidence 
 
 
 def error_without_names(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
-    """A stripped JVM's two deaths that are not its own fault are known by their depth and by their text."""
+    """Recognises a stripped JVM's two deaths that are not its own fault, by their depth and their text."""
     start = (index_of(frames, "abort") or len(frames)) + 1
     inside = list(takewhile(lambda frame: is_jvm(frame.site), frames[start:]))
     library = process.modules.at(inside[0].registers.pc) if inside and inside[0].site.symbol is None else None

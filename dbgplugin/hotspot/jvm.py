@@ -78,7 +78,7 @@ class Jvm:
 
 
 def find_jvm(process: Process) -> Jvm:
-    """Raises a TargetError that says why there is none that can be walked."""
+    """Finds the process's JVM, or raises a TargetError that says why there is none that can be walked."""
     library = _find_library(process)
     structs = VmStructs(process.memory, library.address_of)
     if "Zero VM" in structs.banner:

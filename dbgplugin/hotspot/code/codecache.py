@@ -26,7 +26,7 @@ class Blob(NamedTuple):
     size_slot: int = 0  # where a frame that its method may enlarge says by how much, in bytes from its sp
 
     def frame_size_at(self, memory: Memory, sp: int) -> int:
-        """A method makes room in its own frame for the fields of value objects that it is given by reference."""
+        """The size of the frame at `sp`, with any room made in it for value objects that were given by reference."""
         if not self.size_slot:
             return self.frame_size
         size = memory.word(sp + self.size_slot) + _LINK_WORDS * memory.word_size
@@ -47,7 +47,7 @@ class CodeHeap(NamedTuple):
 
 
 class CodeCache:
-    """Lives for one stop."""
+    """Finds blobs by address, for one stop."""
 
     def __init__(self, structs: VmStructs, heaps: list[CodeHeap]) -> None:
         self._structs = structs
@@ -77,7 +77,7 @@ class CodeCache:
         return None
 
     def _block_at(self, heap: CodeHeap, address: int) -> int | None:
-        """Each byte of the segment map says how far to go back towards its block's first segment."""
+        """Finds the block that holds an address. Each byte of the segment map says how far back its start lies."""
         segment = (address - heap.low) >> heap.segment_shift
         for _ in range(MAX_SEGMENT_HOPS):
             distance = self._memory.u8(heap.segment_map + segment)
@@ -110,7 +110,7 @@ class CodeCache:
 
 
 def code_heaps(structs: VmStructs) -> list[CodeHeap]:
-    """Their reserved ranges never change."""
+    """Lists the code cache's heaps, whose reserved ranges never change."""
     return [_heap(structs, address) for address in _heap_addresses(structs)]
 
 

@@ -25,7 +25,7 @@ class Codelet(NamedTuple):
 
     @property
     def is_return_entry(self) -> bool:
-        """Where a Java callee returns to, so the frame is whole."""
+        """Whether a Java callee returns here, so that the frame is whole."""
         return self.name.endswith(("return entry points", "deoptimization entry points"))
 
     @property
@@ -34,7 +34,7 @@ class Codelet(NamedTuple):
 
 
 class Interpreter:
-    """Lives as long as the process."""
+    """Finds the interpreter's codelets, for as long as the process lives."""
 
     def __init__(self, structs: VmStructs) -> None:
         self._structs = structs
@@ -46,7 +46,7 @@ class Interpreter:
         return self.start <= pc < self.end
 
     def codelet_at(self, pc: int) -> Codelet:
-        """For a pc that the interpreter contains."""
+        """Finds the codelet at a pc that the interpreter contains."""
         index = bisect_right(self._bounds, pc) - 1
         start, end = self._bounds[index : index + 2]
         description = self._structs.field(vm.CODELET_DESCRIPTION)(start)

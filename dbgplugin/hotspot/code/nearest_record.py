@@ -42,7 +42,7 @@ class CodeFlow:
         return self._last_before(pc) or guard_ahead
 
     def _last_before(self, pc: int) -> PcRecord | None:
-        """Of the records and guards from which control falls through to the pc."""
+        """Finds the last of the records and guards from which control falls through to the pc."""
         last = self._nmethod.record_before(pc)
         at = last.pc if last else self._nmethod.entry_points[-1]
         for _ in range(_LONGEST_RUN):
@@ -55,7 +55,7 @@ class CodeFlow:
         return None
 
     def _guarded_by(self, branch: Instruction) -> PcRecord | None:
-        """A check that fails goes straight to a call into the JVM, whose record says where the check was."""
+        """Finds the record of a check's branch: that of the call into the JVM which follows when the check fails."""
         found = self.slow_call(branch)
         return self._nmethod.record_at(found[0] + found[1].size) if found else None
 
@@ -70,7 +70,7 @@ class CodeFlow:
         return None
 
     def _record_of(self, at: int, instruction: Instruction) -> PcRecord | None:
-        """A poll has its record at its start, and anything else at its end."""
+        """Finds an instruction's record, which is at the start of a poll and at the end of anything else."""
         ends_block = instruction.flow in (Flow.JUMP, Flow.RETURN, Flow.HALT)
         return self._nmethod.record_at(at) or (None if ends_block else self._nmethod.record_at(at + instruction.size))
 

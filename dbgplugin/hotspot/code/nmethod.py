@@ -19,7 +19,7 @@ _DEOPT_HANDLER_BYTES = 16
 
 
 class PcRecord(NamedTuple):
-    """HotSpot's PcDesc. It describes the code that ends at `pc`."""
+    """A debug record (HotSpot's PcDesc), which describes the code that ends at `pc`."""
 
     pc: int
     scope: int
@@ -39,7 +39,7 @@ class Scope(NamedTuple):
 
 
 class Nmethod:
-    """Lives for one stop."""
+    """Reads one compiled method, for one stop."""
 
     def __init__(self, structs: VmStructs, blob: Blob) -> None:
         self._structs = structs
@@ -65,12 +65,12 @@ class Nmethod:
 
     @cached_property
     def stubs_start(self) -> int:
-        """After the method's own code come its call stubs, exception handler and deoptimisation handlers."""
+        """Where the method's own code ends, and its call stubs, exception and deoptimisation handlers begin."""
         return min(self._stubs, default=self.blob.end)
 
     @cached_property
     def compiler(self) -> str | None:
-        """Graal, which alone puts the handlers before the call stubs; None for the JVM's own."""
+        """Names Graal, which alone puts the handlers before the call stubs; None for the JVM's own compilers."""
         is_graal = self.tier == 4 and self._deopt_handlers[0] < self.blob.address + self._get(vm.NMETHOD_STUBS)
         return "Graal" if is_graal and self.blob.name == "nmethod" else None
 
@@ -86,11 +86,11 @@ class Nmethod:
         return (self._get(vm.NMETHOD_OSR_ENTRY),) if self.is_osr else entries
 
     def is_deopt_handler(self, pc: int) -> bool:
-        """A deoptimised frame returns to a handler, which leaves its own address or one just past it."""
+        """Whether a pc is a deoptimisation handler's address, or the one just past it that a handler leaves."""
         return pc >= self.stubs_start and any(0 <= pc - start <= _DEOPT_HANDLER_BYTES for start in self._deopt_handlers)
 
     def stub_role(self, pc: int) -> str:
-        """For a pc from `stubs_start` on."""
+        """Says what the stub or handler at a pc from `stubs_start` on is for."""
         return self._stubs[max(start for start in self._stubs if start <= pc)]
 
     def original_pc(self, sp: int) -> int:
@@ -153,7 +153,7 @@ class Nmethod:
 
     @cached_property
     def _stubs(self) -> dict[int, str]:
-        """By their start. A method may lack any of them."""
+        """The roles of the method's stubs and handlers, by their start. A method may lack any of them."""
         starts = {
             self.blob.address + self._get(vm.NMETHOD_STUBS): "call stub",
             self.blob.address + self._get(vm.NMETHOD_EXCEPTION_HANDLER): "exception handler",

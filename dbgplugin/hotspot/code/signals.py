@@ -69,7 +69,10 @@ def judge(process: Process, jvm: Jvm | None, tid: int, signal: Signal, registers
 
 
 def _is_check(jvm: Jvm, signal: Signal, registers: Registers) -> bool:
-    """Where no trap can be told by its instruction, the kernel gives its signal the code of one that was sent."""
+    """Whether the signal is one of the JVM's own checks.
+
+    Where no trap can be told by its instruction, the kernel gives its signal the code of one that was sent.
+    """
     traps = jvm.memory.arch.traps
     if traps is None or signal.name != traps.signal or not jvm.code.contains(registers.pc):
         return False
@@ -80,7 +83,10 @@ def _is_check(jvm: Jvm, signal: Signal, registers: Registers) -> bool:
 
 
 def _before_start(process: Process, signal: Signal, pc: int) -> Judgement:
-    """The only generated code that faults this early is the stub that learns whether signals keep vector registers."""
+    """Judges a signal that comes before the JVM has started.
+
+    The only generated code that faults this early is the stub that learns whether signals keep vector registers.
+    """
     if not any(owner_of(module.name) is Owner.JVM for module in process.modules) or signal.name not in FAULTS:
         return _CRASH
     if module := process.modules.at(pc):

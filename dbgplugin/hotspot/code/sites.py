@@ -28,7 +28,7 @@ def stub_site(jvm: Jvm, blob: Blob, pc: int, lookup_pc: int) -> Site:
 
 
 def is_linker(method: Method) -> bool:
-    """invokeBasic and the linkTo methods only pick a target and jump: they never have a frame."""
+    """Whether it is invokeBasic or a linkTo method, which only pick a target and jump, and never have a frame."""
     return method.is_native and method.class_name == _METHOD_HANDLE and method.name not in ("invoke", "invokeExact")
 
 
@@ -73,7 +73,7 @@ def compiled_sites(
 
 
 def assumed_sites(jvm: Jvm, nmethod: Nmethod, pc: int, position: Sequence[tuple[int, int]]) -> tuple[Site, ...]:
-    """For a chain of inlining that no record gives: a Method and a bci for each level, outermost first."""
+    """Describes a chain of inlining that no record gives, from each level's Method and bci, outermost first."""
     (_, root_bci), *inlined = position
     sites = [method_site(jvm, nmethod, pc, root_bci)]
     for address, bci in inlined:
@@ -84,7 +84,7 @@ def assumed_sites(jvm: Jvm, nmethod: Nmethod, pc: int, position: Sequence[tuple[
 
 
 def method_site(jvm: Jvm, nmethod: Nmethod, pc: int, bci: int | None = None, has_frame: bool = False) -> Site:
-    """The compiled method by itself: a native method's wrapper, or code to which no debug record applies."""
+    """Describes a compiled method by itself: a native method's wrapper, or code to which no debug record applies."""
     method = jvm.methods.at(nmethod.method)
     if method.is_native:
         origin = JavaOrigin(nmethod.method, nmethod.blob.address) if has_frame else None

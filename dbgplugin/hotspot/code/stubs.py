@@ -19,7 +19,7 @@ _DECORATED = re.compile(r"Stub Generator (\w+)_stub|(\w+)_(?:stub|blob) \([\w ]+
 
 
 def plain_stub_name(name: str) -> str:
-    """Without what JDKs from 26 on put around it, so that one crash has one name on all of them."""
+    """Strips what JDKs from 26 on put around a stub's name, so that one crash has one name on all of them."""
     decorated = _DECORATED.fullmatch(name)
     return decorated[1] or decorated[2] if decorated else name
 
@@ -31,7 +31,7 @@ class StubName(NamedTuple):
 
 
 class Stubs:
-    """Most stubs have a blob of their own. The hand-written routines share a few, and need a list to tell apart."""
+    """Names stubs. Most have a blob of their own; hand-written routines share a few, and a list tells them apart."""
 
     def __init__(self, structs: VmStructs, library: Module) -> None:
         self._structs = structs
@@ -50,7 +50,7 @@ class Stubs:
 
     @cached_property
     def _list_head(self) -> int | None:
-        """VMStructs lacks StubCodeDesc, so this takes a libjvm with its symbol table."""
+        """Finds the list of StubCodeDescs, which is not in VMStructs and so takes a libjvm with its symbol table."""
         return self._library.local_address_of(_LIST_HEAD)
 
     def _described(self, pc: int) -> StubName | None:
@@ -68,7 +68,7 @@ class Stubs:
         return None
 
     def _nearest_entry(self, blob: Blob, pc: int) -> StubName | None:
-        """Only some routines' entries are exported, and not their ends, so the pc may lie in a later routine."""
+        """Guesses a routine by the exported entry before the pc. Not all are exported, so it may be a later one."""
         return_address = self._structs.offset(vm.CALL_STUB_RETURN)
         entries = [
             (start, field.lstrip("_"))

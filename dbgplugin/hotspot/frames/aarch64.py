@@ -19,16 +19,17 @@ class Rules(FrameRules):
 
     @cached_property
     def sender_sp_register(self) -> int:
-        """x13, or later x19. No table tells, but the call stub sets it just before it calls the interpreter."""
+        """The register with the caller's sp: x13, or later x19.
+
+        No table tells, but the call stub sets it just before it calls the interpreter.
+        """
         move = self.memory.u32(self.structs.static(vm.CALL_STUB_RETURN) - 8)
         return move & 31 if move & ~31 == _MOVE_FROM_SP else 19
 
     def interpreter_slots(self) -> InterpreterSlots:
         # With the slot for the class mirror came one to keep sp aligned.
         added = 2 if self.structs.has(vm.MIRROR_IN_FRAMES) else 0
-        return InterpreterSlots(
-            sender_sp=-1, last_sp=-2, method=-3, locals=-6 - added, bcp=-7 - added, monitor_top=-8 - added
-        )
+        return InterpreterSlots(sender_sp=-1, method=-3, locals=-6 - added, bcp=-7 - added, monitor_top=-8 - added)
 
     def call_wrapper_slot(self) -> int:
         return -8

@@ -16,7 +16,7 @@ class Rules(FrameRules):
     call_stub_link_slot = 26  # after those, and eight floating-point registers
 
     def interpreter_slots(self) -> InterpreterSlots:
-        return InterpreterSlots(sender_sp=-1, last_sp=-2, method=-3, locals=-7, bcp=-8, monitor_top=-9)
+        return InterpreterSlots(sender_sp=-1, method=-3, locals=-7, bcp=-8, monitor_top=-9)
 
     def call_wrapper_slot(self) -> int:
         return 0

@@ -60,7 +60,7 @@ class BackChainRules(FrameRules):
         return super().frozen_interpreted(fp)._replace(link_end=fp)
 
     def frame_object(self, address: int) -> Registers:
-        """JVMs differ on the order of its last two words."""
+        """Reads one of HotSpot's C++ `frame` values. JVMs differ on the order of its last two words."""
         frame = super().frame_object(address)
         sp, fp = sorted((frame.sp, frame.fp or 0))
         return Registers(frame.pc, sp, fp, frame.via)

@@ -25,7 +25,7 @@ class Rules(BackChainRules):
 
     def interpreter_slots(self) -> InterpreterSlots:
         method = -13 if self.structs.has(vm.MIRROR_IN_FRAMES) else -12
-        return InterpreterSlots(sender_sp=-4, last_sp=-7, method=method, locals=-11, bcp=-8, monitor_top=-10)
+        return InterpreterSlots(sender_sp=-4, method=method, locals=-11, bcp=-8, monitor_top=-10)
 
     @cached_property
     def _entry_locals(self) -> int:

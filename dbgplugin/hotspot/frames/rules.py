@@ -16,10 +16,9 @@ from dbgplugin.model.registers import Registers, Via
 
 
 class InterpreterSlots(NamedTuple):
-    """In words from an interpreted frame's fp."""
+    """Where an interpreted frame keeps its parts, in words from its fp."""
 
     sender_sp: int
-    last_sp: int
     method: int
     locals: int
     bcp: int
@@ -33,7 +32,7 @@ class FrozenInterpreted(NamedTuple):
 
 
 class FrameRules(ABC):
-    """A frame link is two words: the caller's fp, then the return address.
+    """Steps through Java frames that end in a frame link: the caller's fp, then the return address.
 
     A frame's `sp` is always what HotSpot calls unextended: without the room that a callee added to it.
     """
@@ -63,7 +62,7 @@ class FrameRules(ABC):
         self._interpreted_start = slots.bcp * self.word_size
 
     def _picking(self, *slots: int) -> Struct:
-        """Reads from the first of these slots to the last."""
+        """Makes a reader of these slots, which reads from the first of them to the last."""
         span = range(slots[0], slots[-1] + 1)
         return self.memory.layout("".join("P" if slot in slots else f"{self.word_size}x" for slot in span))
 
@@ -73,10 +72,10 @@ class FrameRules(ABC):
     @property
     @abstractmethod
     def sender_sp_register(self) -> int:
-        """It holds the caller's sp on entry to the interpreter."""
+        """The register that holds the caller's sp on entry to the interpreter."""
 
     def call_wrapper_slot(self) -> int:
-        """In words from an entry frame's fp."""
+        """Where an entry frame keeps its JavaCallWrapper, in words from its fp."""
         return self.structs.constant(vm.CALL_WRAPPER_SLOT)
 
     @property
@@ -85,7 +84,7 @@ class FrameRules(ABC):
         return self.slots.monitor_top
 
     def with_fp(self, registers: Registers) -> Registers:
-        """Registers that came from the system or from C code, with fp as Java frames mean it."""
+        """Gives registers that came from the system or from C code the fp that Java frames mean."""
         return registers
 
     def is_pop(self, old_fp: int | None, new_fp: int | None) -> bool:
@@ -163,7 +162,10 @@ class FrameRules(ABC):
         return top != self.monitor_bottom_slot % (1 << 8 * self.word_size)
 
     def frame_object(self, address: int) -> Registers:
-        """One of HotSpot's C++ `frame` values. It starts with sp and pc; fp and the unextended sp follow the flags."""
+        """Reads one of HotSpot's C++ `frame` values.
+
+        It starts with sp and pc; fp and the unextended sp follow the flags.
+        """
         has_oop_map = self.structs.has(vm.OOP_MAP_IN_FRAME_OBJECTS)
         words = self.memory.words(address, 7 if has_oop_map else 6)
         return Registers(words[1] & self._mask, words[-1], words[-2], Via.DEOPTIMIZATION)

@@ -18,7 +18,7 @@ class Rules(BackChainRules):
     exception_pc_register = 3
 
     def interpreter_slots(self) -> InterpreterSlots:
-        return InterpreterSlots(sender_sp=-5, last_sp=-6, method=-13, locals=-11, bcp=-8, monitor_top=-10)
+        return InterpreterSlots(sender_sp=-5, method=-13, locals=-11, bcp=-8, monitor_top=-10)
 
     def call_stub_caller(self, registers: Registers) -> tuple[int, Registers]:
         memory = self.memory

@@ -20,6 +20,4 @@ class Rules(FrameRules):
 
     def interpreter_slots(self) -> InterpreterSlots:
         mirror = 1 if self.structs.has(vm.MIRROR_IN_FRAMES) else 0
-        return InterpreterSlots(
-            sender_sp=-1, last_sp=-2, method=-3, locals=-6 - mirror, bcp=-7 - mirror, monitor_top=-8 - mirror
-        )
+        return InterpreterSlots(sender_sp=-1, method=-3, locals=-6 - mirror, bcp=-7 - mirror, monitor_top=-8 - mirror)

@@ -15,7 +15,7 @@ class ClassLabels(NamedTuple):
 
 
 class Classes:
-    """The caches live for one stop."""
+    """Reads the labels of classes, and caches them for one stop."""
 
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
@@ -24,7 +24,7 @@ class Classes:
         self._modules: dict[int, str | None] = {}
 
     def labels(self, klass: int) -> ClassLabels:
-        """These need the Java heap, which a frame does not, so failing to read them costs no frame."""
+        """Reads a class's labels. They need the Java heap, which a frame does not, so a failure costs no frame."""
         labels = self._labels.get(klass)
         if labels is None:
             or_lose = self._structs.memory.or_lose
@@ -62,7 +62,7 @@ class Classes:
         return f"/{code}" if code and mark & mask == unlocked else ""
 
     def _loaders_own_data(self, klass: int, loader_data: int) -> int:
-        """An anonymous class has a ClassLoaderData to itself."""
+        """Finds the ClassLoaderData of a class's loader, since an anonymous class has one to itself."""
         if loader := self._objects.root(loader_data, vm.LOADER_OBJECT):
             return self._objects.get(loader, "loader_data")
         return self._structs.field(vm.KLASS_LOADER_DATA)(self._objects.fields.lineage(klass)[0])

@@ -34,7 +34,7 @@ class Containers:
         self._nesting = 0
 
     def contents(self, oop: int) -> Contents | None:
-        """None unless its class, or an ancestor of that, is one whose layout is known."""
+        """Reads a collection; None unless its class, or an ancestor of that, is one whose layout is known."""
         objects = self._objects
         lineage = map(objects.names.klass, reversed(objects.fields.lineage(objects.klass_of(oop))))
         read = next(filter(None, map(_READERS.get, lineage)), None)
@@ -47,7 +47,7 @@ class Containers:
             self._nesting -= 1
 
     def slots(self, array: int, start: int = 0, end: int | None = None) -> Iterator[int]:
-        """Nulls too. A null array, which many collections start with, has none."""
+        """Yields an array's references, nulls too. A null array, which many collections start with, has none."""
         objects = self._objects
         length = objects.length(array) if array else 0
         end = length if end is None else end
@@ -97,7 +97,7 @@ class Containers:
         return Contents("list", self._get(oop, "size"), self._chain(self._get(oop, "first"), "next", "item"))
 
     def queue(self, oop: int) -> Contents:
-        """Nodes whose item has been taken stay linked for a while."""
+        """Reads a linked queue, passing over nodes whose item has been taken, which stay linked for a while."""
 
         def items() -> Iterator[Item]:
             empty = 0
@@ -161,7 +161,7 @@ class Containers:
         return Contents("map", self._get(oop, "size"), items())
 
     def probed(self, oop: int) -> Contents:
-        """Keys and values alternate in one array."""
+        """Reads a map whose keys and values alternate in one array."""
         slots, null = self.slots(self._get(oop, "table")), self._static(oop, "NULL_KEY")
         return Contents("map", self._get(oop, "size"), ((0 if k == null else k, v) for k, v in zip(slots, slots) if k))
 

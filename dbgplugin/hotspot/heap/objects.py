@@ -62,7 +62,7 @@ class HeapFacts:
 
 
 class Objects:
-    """Lives for one stop."""
+    """Reads Java objects, for one stop."""
 
     def __init__(self, facts: HeapFacts, names: Names) -> None:
         self.structs = facts.structs
@@ -90,7 +90,7 @@ class Objects:
 
     @property
     def reference_size(self) -> int:
-        """Of a reference inside an object."""
+        """The size of a reference inside an object."""
         return self._layout.reference_size
 
     def in_heap(self, address: int) -> bool:
@@ -106,7 +106,7 @@ class Objects:
         return self._resolve(self._memory.word(address))
 
     def widen(self, narrow: int) -> int:
-        """A compressed reference."""
+        """Decodes a compressed reference."""
         layout = self._layout
         pointer = narrow and layout.oop_base + (narrow << layout.oop_shift)
         return self._resolve(pointer) if layout.moves_concurrently or self.in_stopping_gc else pointer
@@ -124,7 +124,7 @@ class Objects:
         return slot and self._resolve(self._memory.word(slot))
 
     def from_frame(self, value: int, thread: int = 0, in_code: bool = False) -> int:
-        """A full-width reference from a frame on the stack of this JavaThread*, or with 0 from a heap chunk.
+        """Resolves a full-width reference from a frame on this JavaThread*'s stack, or with 0 from a heap chunk.
 
         `in_code` is for a constant of the compiled method that the frame runs.
         """
@@ -169,7 +169,7 @@ class Objects:
         return self.names.klass(self.klass_of(oop))
 
     def is_instance(self, oop: int, class_name: str) -> bool:
-        """Of this class or a subclass; interfaces don't count."""
+        """Whether an object is of this class or a subclass; interfaces don't count."""
         return any(self.names.klass(klass) == class_name for klass in self.fields.lineage(self.klass_of(oop)))
 
     def is_object(self, oop: int) -> bool:
@@ -188,7 +188,7 @@ class Objects:
             return False
 
     def instance_size(self, oop: int) -> int:
-        """In bytes, of the fields of an object that is not an array."""
+        """The size in bytes of an object that is not an array."""
         return self._layout_helper(oop) & -self._memory.word_size
 
     def _layout_helper(self, oop: int) -> int:
@@ -201,7 +201,7 @@ class Objects:
         return self.root(klass, vm.KLASS_MIRROR)
 
     def is_klass(self, address: int) -> bool:
-        """Nothing marks one, but its mirror leads back to it."""
+        """Whether an address is a Klass. Nothing marks one, but its mirror leads back to it."""
         try:
             mirror = self.mirror(address)
             return self.is_object(mirror) and self.mirrored(mirror) == address
@@ -219,7 +219,7 @@ class Objects:
         return PRIMITIVES.get(self.names.klass(array)[1:]) if array else "void"
 
     def find_class(self, name: str) -> int | None:
-        """A loaded class by its dotted name, which should be one that only the boot loader defines."""
+        """Finds a loaded class by its dotted name, which should be one that only the boot loader defines."""
         if name not in self._classes:
             name_of, length_of = self.structs.field(vm.KLASS_NAME), self.structs.field(vm.SYMBOL_LENGTH)
             candidates = (klass for klass in self.loaded_classes() if length_of(name_of(klass)) == len(name))
@@ -255,19 +255,19 @@ class Objects:
             return found
 
     def get(self, oop: int, name: str) -> int:
-        """An instance field: an oop, or an integer (the bits of a float)."""
+        """Reads an instance field: an oop, or an integer (the bits of a float)."""
         found = self.field(oop, name) if oop else None
         if found is None:
             raise CorruptError(f"the Java object at {oop:#x} has no field {name}")
         return self._value(oop, found)
 
     def get_optional(self, oop: int, name: str) -> int | None:
-        """None if the object's class has no such field."""
+        """Reads an instance field, or gives None if the object's class has no such field."""
         found = self.field(oop, name)
         return None if found is None else self._value(oop, found)
 
     def values(self, oop: int, *names: str) -> list[int]:
-        """Several fields at the cost of one; 0 for any that the class lacks. See `reader` for what is read."""
+        """Reads several fields at the cost of one; 0 for any that the class lacks. See `reader` for what is read."""
         key = (self.klass_of(oop), names)
         read = self._readers.get(key)
         if read is None:
@@ -275,7 +275,7 @@ class Objects:
         return read(oop)
 
     def reader(self, fields: Sequence[JavaField | None]) -> Reader:
-        """It reads the bytes between the fields too, so it is only for the class library's own bookkeeping."""
+        """Makes a reader of several fields. It reads the bytes between too, so is only for the JDK's bookkeeping."""
         present = sorted({field for field in fields if field}, key=lambda field: field.offset)
         start = end = present[0].offset if present else 0
         codes = ""
@@ -296,7 +296,7 @@ class Objects:
         return values_of
 
     def static(self, klass: int, name: str) -> int | None:
-        """A static field that this very class declares, or None."""
+        """Reads a static field that this very class declares, or gives None."""
         found = self.fields.declared(klass).get(name)
         return self._value(self.mirror(klass), found) if found and found.is_static else None
 
@@ -306,7 +306,7 @@ class Objects:
         return self.value_at(holder + field.offset, field.signature)
 
     def value_at(self, address: int, signature: str) -> int:
-        """A field or an array element: an oop, or an integer (the bits of a float)."""
+        """Reads a field or an array element: an oop, or an integer (the bits of a float)."""
         layout = self._integers.get(signature)
         if layout is None:
             return self.load(address)
@@ -322,7 +322,7 @@ class Objects:
         return length
 
     def first_element(self, array: int) -> tuple[int, int]:
-        """Its address and its size."""
+        """The address and size of an array's first element."""
         helper = self._layout_helper(array)
         if helper >= 0:
             raise CorruptError(f"the Java object at {array:#x} is not an array")
@@ -343,7 +343,7 @@ class Objects:
         return list(filter(None, map(self.widen if narrow else self._resolve, filter(None, values))))
 
     def string(self, oop: int, limit: int = MAX_STRING_LENGTH) -> str:
-        """A String, or a char[] as older JDKs name threads with. Past `limit` characters it ends in "..."."""
+        """Reads a String, or a char[] as older JDKs name threads with. Past `limit` characters it ends in "..."."""
         value, coder = self.values(oop, "value", "coder")
         array = value or oop
         start, size = self.first_element(array)

@@ -19,7 +19,7 @@ _KIND = "java"  # how a frame ran is not recorded
 
 
 def recorded_stack(jvm: Jvm, throwable: int) -> Iterator[Frame]:
-    """Innermost first. A damaged one may have no end."""
+    """Yields a throwable's recorded frames, innermost first. A damaged one may have no end."""
     objects = jvm.objects
     elements, chunk = objects.get(throwable, "stackTrace"), objects.get(throwable, "backtrace")
     # The first is made from the second when somebody asks, and may then be replaced.
@@ -40,7 +40,7 @@ def _of_element(jvm: Jvm, element: int) -> Frame:
 
 
 def _of_chunks(jvm: Jvm, chunk: int) -> Iterator[Frame]:
-    """A chunk is an Object[] of parallel arrays: methods' numbers, bcis, mirrors and others, then the next chunk."""
+    """Yields the frames in chunks: Object[]s of parallel arrays (methods, bcis, mirrors...), then the next chunk."""
     objects, slots = jvm.objects, Containers(jvm.objects).slots
     while chunk:
         if objects.length(chunk) not in _CHUNK_SLOTS:

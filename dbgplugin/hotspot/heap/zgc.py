@@ -27,7 +27,7 @@ def _slots(index: int, size: int) -> list[range]:
 
 
 class _Zgc:
-    """Offsets count from the start of the heap, and have no colour."""
+    """What the ZGCs have in common. Offsets count from the start of the heap, and have no colour."""
 
     def __init__(self, structs: VmStructs, fields: vm.Zgc) -> None:
         self._structs = structs
@@ -75,7 +75,7 @@ class _Zgc:
 
 
 class SingleGenerationZgc(_Zgc):
-    """The colour lies above the offset, and pointers on stacks have it too."""
+    """Resolves the pointers of ZGC without generations. The colour lies above the offset, on stacks too."""
 
     def __init__(self, structs: VmStructs) -> None:
         super().__init__(structs, vm.X if structs.has(vm.X_HEAP) else vm.Z)
@@ -100,7 +100,7 @@ class SingleGenerationZgc(_Zgc):
         return (self.resolve(address),)
 
     def _moved_within_page(self, offset: int) -> int | None:
-        """The first ZGC keeps a forwarding table in each page that it empties."""
+        """Finds a moved object under the first ZGC, which keeps a forwarding table in each page that it empties."""
         structs, memory = self._structs, self._memory
         page_table = self._heap + self._offset(vm.Z_PAGE_TABLE) + self._offset(vm.Z_PAGE_MAP)
         pages = self._word(page_table, vm.Z_PAGE_ARRAY)
@@ -126,7 +126,7 @@ class SingleGenerationZgc(_Zgc):
 
 
 class GenerationalZgc(_Zgc):
-    """The colour fills the low 16 bits of a pointer in the heap. Pointers on stacks are plain addresses.
+    """Resolves generational ZGC's pointers. The colour is the low 16 bits in the heap; stacks have none.
 
     One of four remap bits is set (or, on some CPUs, clear). Its index has a bit for each generation, which flips
     whenever that generation starts to move objects.
@@ -198,7 +198,7 @@ class GenerationalZgc(_Zgc):
         return ((bits & -bits).bit_length() - 1 ^ ((good ^ inverted) >> self._REMAP_SHIFT).bit_length() - 1) & 3
 
     def _colour_of(self, thread: int) -> int | None:
-        """The thread's own good and bad masks are not exported; they are the first two words that look like them."""
+        """Finds a thread's colour by its good and bad masks: not exported, but the first two words that look so."""
         words = self._memory.words(thread, 16)
         pairs = zip(words, words[1:])
         return next(
@@ -206,7 +206,10 @@ class GenerationalZgc(_Zgc):
         )
 
     def _has_stale_frames(self, thread: int) -> bool:
-        """A thread that wakes updates its top frames only, and leaves the address of the next as its polling word."""
+        """Whether some of a thread's frames still hold old addresses.
+
+        A thread that wakes updates its top frames only, and leaves the address of the next as its polling word.
+        """
         structs, memory = self._structs, self._memory
         high = structs.field(vm.THREAD_STACK_BASE)(thread)
         low = high - structs.field(vm.THREAD_STACK_SIZE)(thread)

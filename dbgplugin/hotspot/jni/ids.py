@@ -20,7 +20,7 @@ _ENVIRONMENT_REACH = 4  # words after a thread's anchor
 
 
 def method_of(jvm: Jvm, value: int, search: bool) -> Member | None:
-    """An id is the address of a Method*, or in newer JVMs a number, which takes a search of all classes."""
+    """Finds a jmethodID's method. An id points at a Method*, or in newer JVMs is a number to seek in all classes."""
     pointed = attempt(lambda: jvm.methods.at(jvm.memory.word(value)))
     method = pointed and attempt(lambda: _listed_method(jvm, pointed.holder, value))
     if method is None and search:
@@ -34,7 +34,7 @@ def instance_classes(jvm: Jvm) -> Iterator[int]:
 
 
 def _listed_method(jvm: Jvm, klass: int, value: int) -> Method | None:
-    """A class lists its ids after their count, by the numbers of its methods."""
+    """Finds the method for which a class lists this id. The ids follow their count, by the methods' numbers."""
     table, memory = jvm.structs.field(vm.KLASS_METHOD_IDS)(klass), jvm.memory
     ids = memory.words(table + memory.word_size, min(memory.word(table), MAX_MEMBERS)) if table else ()
     if value not in ids:
@@ -44,7 +44,7 @@ def _listed_method(jvm: Jvm, klass: int, value: int) -> Method | None:
 
 
 def static_field_of(jvm: Jvm, value: int) -> tuple[Member, int] | None:
-    """With the field's address. The id is that of a JNIid."""
+    """Finds the static field, and its address, for a jfieldID, which is the address of a JNIid."""
     field = jvm.structs.field
     klass = field(vm.FIELD_ID_HOLDER)(value)
     listed = field(vm.KLASS_FIELD_IDS)(klass)
@@ -60,12 +60,12 @@ def static_field_of(jvm: Jvm, value: int) -> tuple[Member, int] | None:
 
 
 def instance_offset(value: int) -> int | None:
-    """All that the id of an instance field holds."""
+    """Decodes the jfieldID of an instance field, which holds only an offset."""
     return value >> 2 if value & _TAGS == _INSTANCE_TAG and 0 < value >> 2 < MAX_INSTANCE_BYTES else None
 
 
 def fields_at(jvm: Jvm, offset: int, klasses: Iterable[int]) -> list[Member]:
-    """Those that an instance of any of these classes has there."""
+    """Lists the fields that an instance of any of these classes has at an offset."""
     fields = jvm.objects.fields
     return [
         _member(jvm, klass, field)
@@ -80,7 +80,7 @@ def _member(jvm: Jvm, klass: int, field: JavaField) -> Member:
 
 
 def environment_of(jvm: Jvm, thread: int) -> int | None:
-    """A JavaThread's JNIEnv follows its anchor, and points at a table of libjvm's that starts with reserved nulls."""
+    """Finds a JavaThread's JNIEnv. It follows the anchor, and points at a table that starts with reserved nulls."""
     memory, library = jvm.memory, jvm.library
     start = thread + jvm.structs.offset(vm.THREAD_ANCHOR) + jvm.structs.size_of(vm.ANCHOR)
     for at, table in enumerate(memory.words(start, _ENVIRONMENT_REACH)):

@@ -32,7 +32,7 @@ _NO_ARGUMENT = "it is no argument of a native method that is running. If it was 
 
 
 class Meanings:
-    """`thread` is the one that the user is looking at."""
+    """Works out what words stand for, as seen from `thread`, the one that the user is looking at."""
 
     def __init__(self, jvm: Jvm, frames_of: FramesOf, thread: JavaThread | None, limits: Limits) -> None:
         self._jvm = jvm
@@ -42,7 +42,7 @@ class Meanings:
         self._limits = limits
 
     def of(self, value: int, c_type: str | None, holder: str | None = None) -> Meaning:
-        """`c_type` is one of jobject, jmethodID, jfieldID and JNIEnv, if the debugger knows it as that.
+        """Explains a word. `c_type` is jobject, jmethodID, jfieldID or JNIEnv, if the debugger knows it as that.
 
         `holder` names the class that an instance field's id is meant for.
         """
@@ -144,7 +144,10 @@ class Meanings:
         return Meaning(value, "invalid", "wild", f"not a jfieldID of {holder}, which has no field at offset {offset}")
 
     def _candidates(self, offset: int) -> list[Member]:
-        """Among the classes that the thread's C code has at hand. The class library's count only if no others do."""
+        """Lists the fields at an offset in the classes that the thread's C code has at hand.
+
+        The class library's count only if no others do.
+        """
         in_native = (thread for thread in self._jvm.threads.all() if thread.vm_state == "in_native")
         threads = [self._thread] if self._thread else in_native
         clues = (klass for thread in threads for klass in self._classes_at_hand(thread))

@@ -18,20 +18,23 @@ _NAME = re.compile(r"((?:[\w$]+[./])*[\w$]+)\.([\w$]+)(?:\(([\w$/;\[]*)\)[\w$/;\
 
 
 def mangled(name: str) -> str:
-    """As the JNI specification spells a name in C."""
+    """Spells a name in C as the JNI specification does."""
     units = name.encode("utf-16-be", "surrogatepass")
     letters = (chr(high << 8 | low) for high, low in zip(units[::2], units[1::2]))
     return "".join(c if c.isascii() and c.isalnum() else _ESCAPES.get(c) or f"_0{ord(c):04x}" for c in letters)
 
 
 def exported_names(method: Method) -> tuple[str, str]:
-    """In the order in which the JVM looks for them."""
+    """The two C names of a native method, in the order in which the JVM looks for them."""
     short = f"Java_{mangled(method.class_name)}_{mangled(method.name)}"
     return short, f"{short}__{mangled(method.signature[1:].partition(')')[0])}"
 
 
 def bound_function(jvm: Jvm, method: Method) -> int | None:
-    """Until it is bound, a method has a function that throws. MethodHandle.invokeBasic keeps that for good."""
+    """Finds the C function that a native method is bound to.
+
+    Until it is bound, a method has a function that throws. MethodHandle.invokeBasic keeps that for good.
+    """
 
     def function_of(native: Method) -> int:
         return jvm.memory.word(native.address + jvm.structs.size_of(vm.METHOD))

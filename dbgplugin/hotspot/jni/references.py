@@ -32,7 +32,7 @@ class Reference(NamedTuple):
 
 
 class _Slots(NamedTuple):
-    """One block of them."""
+    """One block of the slots that references point at."""
 
     room: range
     used: range
@@ -47,7 +47,7 @@ class References:
         self._frames_of = frames_of
 
     def find(self, value: int, likeliest: JavaThread | None) -> Reference | None:
-        """None if it has never been one, as far as the JVM still knows."""
+        """Finds the reference at an address; None if it has never been one, as far as the JVM still knows."""
         slot = value & ~_TAGS
         if slot % self._word or attempt(lambda: self._memory.word(slot)) is None:
             return None
@@ -68,7 +68,7 @@ class References:
         return next(filter(None, (self._local(thread, slot) for thread in threads)), None)
 
     def objects_of(self, thread: JavaThread) -> Iterator[int]:
-        """What its innermost native method was given, and has made local references to."""
+        """The objects that a thread's innermost native method was given, and has made local references to."""
         frames = self._frames_of(thread)
         native = next((frame for frame in frames if frame.site.kind == Kind.JNI), None)
         made = (slot for block in self._current(thread) for slot in block.used)
@@ -79,7 +79,7 @@ class References:
     # Global references
 
     def _in_storage(self, kind: str, storage: int, slot: int) -> Reference | None:
-        """An OopStorage's block is a slot for each bit of a word, that word, and the address of the storage."""
+        """Looks for a slot in an OopStorage. A block is a slot per bit of a word, that word, and the storage."""
         word, section = self._word, 8 * self._word
         size = 8 * word * word
         for block in range(slot & -section, slot - size, -section):
@@ -102,7 +102,7 @@ class References:
         return Reference(kind, oop, None if oop else "cleared" if kind == "weak" else "deleted")
 
     def _is_deleted(self, held: int) -> bool:
-        """A free slot holds null, an object that is kept for the purpose, or the address of the next free one."""
+        """Whether a slot is free: it holds null, an object kept for the purpose, or the next free slot's address."""
         if self._structs.has(vm.DELETED_HANDLE) and held == self._structs.static(vm.DELETED_HANDLE):
             return True
         return bool(held) and (bool(held & 1) or not self._jvm.objects.in_heap(held))
@@ -150,13 +150,13 @@ class References:
         return slots
 
     def _current(self, thread: JavaThread) -> Iterator[_Slots]:
-        """Those of its innermost call, then the blocks that it keeps for reuse, whose address comes next."""
+        """Yields the blocks of a thread's innermost call, then those kept for reuse, whose address comes next."""
         active, free = self._memory.words(thread.address + self._structs.offset(vm.THREAD_HANDLES), 2)
         yield from self._local_frames(active)
         yield from (_Slots(block.room, range(0)) for block in self._chain(free))
 
     def _outer(self, thread: JavaThread) -> Iterator[_Slots]:
-        """A call from C into Java sets the thread's blocks aside, and notes them just after the thread's address."""
+        """Yields the blocks that calls from C into Java set aside, which are noted just after the thread's address."""
         word = self._word
         for frame in self._frames_of(thread):
             if frame.site.pc == self._jvm.call_stub_return:
@@ -173,12 +173,12 @@ class References:
                 yield from self._local_frames(words[words.index(thread.address) + 1])
 
     def _local_frames(self, first: int) -> Iterator[_Slots]:
-        """PushLocalFrame starts a chain, whose first block names the one before, two words after its `next`."""
+        """Yields PushLocalFrame's chains. Each one's first block names the one before, two words after its `next`."""
         for start in self._linked(first, self._structs.offset(vm.HANDLES_NEXT) + 2 * self._word):
             yield from self._chain(start)
 
     def _chain(self, first: int) -> Iterator[_Slots]:
-        """Blocks that follow one that is not full are left over from an earlier call."""
+        """Yields a chain's blocks. Those that follow one that is not full are left over from an earlier call."""
         word, capacity = self._word, self._structs.constant(vm.HANDLES_IN_BLOCK)
         top_of, top = self._structs.field(vm.HANDLES_TOP), capacity
         for block in self._linked(first, self._structs.offset(vm.HANDLES_NEXT)):
@@ -195,6 +195,6 @@ class References:
             block = self._memory.word(block + link)
 
     def _may_be_in_block(self, slot: int) -> bool:
-        """Spares a walk of every thread for most wild pointers."""
+        """Whether an address could be a slot, which spares a walk of every thread for most wild pointers."""
         objects, held = self._jvm.objects, self._memory.word(slot)
         return not objects.in_heap(slot) and objects.in_heap(held)

@@ -12,7 +12,7 @@ _MAX_BYTES = 5
 
 
 def byte_bias(structs: VmStructs) -> int:
-    """1 where the encoding avoids zero bytes."""
+    """What the encoding adds to each byte: 1 where it avoids zero bytes."""
     return 0 if structs.has(vm.ZEROS_IN_STREAMS) else 1
 
 

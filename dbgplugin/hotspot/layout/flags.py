@@ -24,7 +24,7 @@ class Flags:
         self._memory = structs.memory
 
     def is_on(self, name: str, default: bool = False) -> bool:
-        """`default` is for a JVM that has no such flag."""
+        """Whether a flag is on; `default` for a JVM that has no such flag."""
         entry = self._entries.get(name)
         return default if entry is None else self._memory.u8(self._place(entry)) != 0
 
@@ -34,7 +34,10 @@ class Flags:
         return None if value is None else int(value)
 
     def set_by_user(self) -> tuple[str, ...]:
-        """Spelled as on a command line. Text values can hold paths and commands, so they are withheld."""
+        """Lists the flags that the user set, spelled as on a command line.
+
+        Text values can hold paths and commands, so they are withheld.
+        """
         attributes = self._structs.field(vm.FLAG_ORIGIN)
         return tuple(
             self._spell(name, entry)

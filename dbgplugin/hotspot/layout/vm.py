@@ -188,10 +188,10 @@ _objects = _
 
 
 class Zgc:
-    """JDKs that have both collectors name the single-generation one with an X."""
+    """ZGC's entries. JDKs that have both collectors name the single-generation one with an X."""
 
     def __init__(self, z: str, since: int, until: int) -> None:
-        """The releases are those in which a heap by this name has one forwarding table."""
+        """Declares the entries for a prefix. The releases are those in which such a heap has one forwarding table."""
 
         def field(name: str) -> Member:
             return _objects.field(z + name)

@@ -107,7 +107,7 @@ class VmStructs:
         return self.field(member)()
 
     def address_in(self, member: Member, holder: int, base: int) -> int:
-        """For a field that some JVMs keep as an address, and others as an offset from `base`."""
+        """Reads a field that some JVMs keep as an address, and others as an offset from `base`."""
         return self.field(member)(holder) + (0 if self.c_type(member) == "address" else base)
 
     def size_of(self, entry: Type) -> int:
@@ -139,7 +139,7 @@ class VmStructs:
         }
 
     def _missing(self, entry: Entry) -> MissingFieldError:
-        """The loss is reported here, so that no caller can hide it."""
+        """Makes the error for a missing entry, and reports the loss here, so that no caller can hide it."""
         error = MissingFieldError(f"the JVM's VMStructs tables lack the {entry}", _UNSUPPORTED)
         self.memory.lose(entry.lost, error)
         return error

@@ -50,7 +50,7 @@ END = -1  # where a return leads
 
 
 class Bytecode:
-    """`names` are those of the JVM's bytecodes by number, which for its own differ between releases."""
+    """A method's decoded instructions. `names` are the JVM's bytecodes by number; its own differ between releases."""
 
     def __init__(self, code: bytes, names: Sequence[str]) -> None:
         self.opcodes: dict[int, int] = {}  # by bci, and as the class file had them

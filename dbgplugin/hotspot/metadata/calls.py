@@ -20,7 +20,7 @@ class Callee(NamedTuple):
 
 
 def callee_at(jvm: Jvm, method: Method, bci: int) -> Callee:
-    """For any call but invokedynamic."""
+    """Finds the method that the call at a bci names, for any call but invokedynamic."""
     structs, memory, pool = jvm.structs, jvm.memory, method.constant_pool
 
     def slot(index: int) -> int:
@@ -47,7 +47,7 @@ def is_linked(jvm: Jvm, method: Method) -> bool:
 
 
 def _pool_index(jvm: Jvm, pool: int, operand: int) -> int:
-    """Linking rewrites the operand of a call into an index of the pool's cache. 0 when it is out of range."""
+    """Turns a call's operand, which linking made an index of the pool's cache, into one of the pool; else 0."""
     structs = jvm.structs
     cache = structs.field(vm.POOL_CACHE)(pool)
     if entries := structs.optional_field(vm.CACHE_METHODS):

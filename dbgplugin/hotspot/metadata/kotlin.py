@@ -30,7 +30,7 @@ class KotlinLines(NamedTuple):
 
     @property
     def inlines(self) -> tuple[Inline, ...]:
-        """The map has no lines for the calls between the outermost and the innermost."""
+        """The inline functions, innermost first. The map has no lines for the calls between the two ends."""
         if self.inlined is None:
             return ()
         innermost, *others = self.functions or ["lambda"]
@@ -38,7 +38,7 @@ class KotlinLines(NamedTuple):
 
 
 def kotlin_lines(jvm: Jvm, method: Method, bci: int | None, line: int | None) -> KotlinLines | None:
-    """None where the class file's own line is the real one."""
+    """Maps a line through Kotlin's source map; None where the class file's own line is the real one."""
     if line is None or not (method.file or "").endswith(SUFFIXES):
         return None
     return jvm.memory.or_lose("the lines of Kotlin's inline functions", partial(_mapped, jvm, method, bci, line))
@@ -60,7 +60,10 @@ def _mapped(jvm: Jvm, method: Method, bci: int | None, line: int) -> KotlinLines
 
 
 def _text(jvm: Jvm, method: Method) -> str:
-    """The JVM keeps the attribute only for a debugging agent. From Kotlin 1.8 an annotation's constants repeat it."""
+    """Reads the source map of a method's class.
+
+    The JVM keeps the attribute only for a debugging agent. From Kotlin 1.8 an annotation's constants repeat it.
+    """
     structs, memory, pool = jvm.structs, jvm.memory, method.constant_pool
     if not jvm.methods.is_redefined(method) and (kept := structs.field(vm.KLASS_SOURCE_MAP)(method.holder)):
         return memory.c_string(kept, MAX_SOURCE_MAP_BYTES)

@@ -35,12 +35,15 @@ class Method(NamedTuple):
         return bool(self.access_flags & ACC_NATIVE)
 
     def bci_of(self, bcp: int | None) -> int | None:
-        """None unless `bcp` points into this method's bytecode."""
+        """Turns a bytecode pointer into an index; None unless it points into this method's bytecode."""
         return bcp - self.code_start if bcp is not None and 0 <= bcp - self.code_start < self.code_size else None
 
 
 class Methods:
-    """The caches live for one stop. An old version of a redefined method keeps its own pool and lines."""
+    """Reads methods, and caches them for one stop.
+
+    An old version of a redefined method keeps its own pool and lines.
+    """
 
     def __init__(self, structs: VmStructs, names: Names) -> None:
         self._structs = structs
@@ -66,7 +69,7 @@ class Methods:
         self._lines: dict[int, list[tuple[int, int]]] = {}
 
     def at(self, address: int) -> Method:
-        """Raises a TargetError unless everything that the pointer leads to looks like a method."""
+        """Reads the Method at an address; a TargetError unless all that the pointer leads to looks like a method."""
         method = self._methods.get(address)
         if method is None:
             try:
@@ -147,7 +150,7 @@ class Methods:
         return self.pool_symbol(pool, index) if 0 < index < self._pool_length(pool) else None
 
     def _line_table(self, method: Method) -> Iterator[tuple[int, int]]:
-        """Pairs of first bci and line, stored after the bytecode as differences."""
+        """Yields pairs of first bci and line, which are stored after the bytecode as differences."""
         if not self._flags(method.const_method) & self._has_lines:
             return
         end = method.const_method + self._bytes_in(method.const_method)

@@ -12,7 +12,7 @@ _HIDDEN_SUFFIX = re.compile(r"\+(?=0x[0-9a-f]+;?$)")
 
 
 def decode_modified_utf8(data: bytes) -> str:
-    """The class-file encoding: NUL takes two bytes, and a supplementary character is two encoded surrogates."""
+    """Decodes class-file text, in which NUL takes two bytes and a supplementary character is two surrogates."""
     try:
         text = data.replace(b"\xc0\x80", b"\0").decode("utf-8", "surrogatepass")
     except UnicodeDecodeError:
@@ -21,7 +21,7 @@ def decode_modified_utf8(data: bytes) -> str:
 
 
 class Names:
-    """The caches live for one stop, since unloading a class frees its symbols."""
+    """Reads symbols and class names. They are cached for one stop, since unloading a class frees its symbols."""
 
     def __init__(self, structs: VmStructs) -> None:
         self._memory = structs.memory

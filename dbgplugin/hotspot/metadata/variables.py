@@ -26,7 +26,10 @@ class Variable(NamedTuple):
 
 
 def variables_at(jvm: Jvm, method: Method, bci: int | None) -> list[Variable]:
-    """Those in scope, in slot order. Without `javac -g`, or without a bci, only the arguments are known."""
+    """Lists the variables in scope, in slot order.
+
+    Without `javac -g`, or without a bci, only the arguments are known.
+    """
     table = _table(jvm, method)
     if table is None or method.is_native:
         return arguments_of(method)
@@ -53,7 +56,7 @@ def _table(jvm: Jvm, method: Method) -> list[tuple[range, Variable]] | None:
     if not has("localvariable_table"):
         return None
     words = structs.field(vm.CONST_METHOD_WORDS)(method.const_method) - sum(map(has, _ANNOTATIONS))
-    end = method.const_method + words * memory.word_size - 2 * has("generic_signature")
+    end = method.const_method + words * memory.word_size - (2 if has("generic_signature") else 0)
     for part, element in _LATER_TABLES:
         if has(part):
             end -= 2 + memory.u16(end - 2) * structs.size_of(element)

@@ -29,7 +29,7 @@ class Chunk(NamedTuple):
 
 
 def is_entry(method: Method) -> bool:
-    """The frame on a carrier's stack above which a continuation runs."""
+    """Whether this is the frame on a carrier's stack above which a continuation runs."""
     return method.name == _ENTRY and method.class_name == CONTINUATION
 
 
@@ -86,7 +86,7 @@ def mounted_continuation(jvm: Jvm, carrier: int, depth: int) -> int:
 
 
 def chunks(jvm: Jvm, continuation: int) -> Iterator[Chunk]:
-    """Those that hold frames, innermost first."""
+    """Yields a continuation's chunks that hold frames, innermost first."""
     objects, word_size = jvm.objects, jvm.memory.word_size
     chunk = objects.get(continuation, "tail")
     seen: set[int] = set()

@@ -41,7 +41,7 @@ def activity_of(status: int) -> str | None:
 
 
 def thread_name(objects: Objects, thread_object: int) -> str:
-    """Virtual threads have an empty name unless they are given one; then their id stands in."""
+    """Reads a java.lang.Thread's name. Where that is empty, as for most virtual threads, its id stands in."""
     name, java_id = objects.values(thread_object, "name", "tid")
     if not name and not java_id:
         raise CorruptError(f"the Java thread at {thread_object:#x} has no name")
@@ -137,7 +137,10 @@ class JavaThread:
         return Mounted(oop, name or f"virtual thread at {oop:#x}")
 
     def _owner_of_continuation(self) -> int:
-        """Until JDK 24, a virtual thread takes on its carrier's identity for a while, such as to set a timer."""
+        """Finds the virtual thread by the continuation that it runs.
+
+        Until JDK 24, a virtual thread takes on its carrier's identity for a while, such as to set a timer.
+        """
         objects = self._objects
         continuation = objects.get(self.thread_object, "cont")
         task = continuation and objects.get(continuation, "target")
@@ -202,7 +205,7 @@ class JavaThread:
 
 
 class ThreadHints:
-    """What outlives a stop."""
+    """What is known of threads from earlier stops."""
 
     def __init__(self, structs: VmStructs) -> None:
         self._structs = structs
@@ -216,7 +219,7 @@ class ThreadHints:
 
 
 class Threads:
-    """Lives for one stop."""
+    """Lists and finds the Java threads, for one stop."""
 
     def __init__(self, objects: Objects, methods: Methods, hints: ThreadHints) -> None:
         self.structs = objects.structs
@@ -236,7 +239,7 @@ class Threads:
         memory.lose(what, error)
 
     def or_lose(self, what: str, read: Callable[[], _T]) -> _T | None:
-        """As Memory's, for what is read from Java objects."""
+        """Reads something from Java objects, or reports its loss, as `Memory.or_lose` does."""
         try:
             return read()
         except TargetError as error:
@@ -247,7 +250,7 @@ class Threads:
         return self._indexed().threads
 
     def find(self, tid: int, sp: int | None) -> JavaThread | None:
-        """By stack first, as ids differ between PID namespaces; then by id, as sp may be on a signal stack."""
+        """Finds a thread by its stack, as ids differ between PID namespaces; else by id, for sp on a signal stack."""
         if self._index is None and sp is not None and (hint := self.hints.last_found.get(tid)) in self.addresses():
             thread = self._read(hint or 0)
             if thread and thread.stack_low <= sp < thread.stack_high:

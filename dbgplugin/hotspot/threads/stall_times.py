@@ -46,22 +46,31 @@ def can_be_timed(jvm: Jvm) -> bool:
 
 
 def since_safepoint_began(jvm: Jvm, stacks: Sequence[Stack]) -> float | None:
-    """The JVM notes when the latest began. The thread that samples its counters sleeps until a moment just ahead."""
+    """The least number of seconds since the latest safepoint began.
+
+    The JVM notes when the latest began. The thread that samples its counters sleeps until a moment just ahead.
+    """
     return _believed(lambda: _since_safepoint_began(jvm, stacks))
 
 
 def spent_synchronizing(jvm: Jvm, vm_thread: Stack) -> float | None:
-    """Since JDK 13 the VM thread counts its naps, in the variable that it adds one to as it wakes."""
+    """The least number of seconds that the VM thread has waited for the others to stop.
+
+    Since JDK 13 the VM thread counts its naps, in the variable that it adds one to as it wakes.
+    """
     return None if jvm.structs.has(vm.SAFEPOINT_STATE_IS_ENUM) else _believed(lambda: _naps(jvm, vm_thread))
 
 
 def spent_polling(jvm: Jvm, waiters: Sequence[Stack]) -> float | None:
-    """Since JDK 25 one thread polls for the critical regions to end, and adds up how long it has slept."""
+    """The least number of seconds that a collection has waited for critical regions.
+
+    Since JDK 25 one thread polls for the critical regions to end, and adds up how long it has slept.
+    """
     return _believed(lambda: _slept(jvm.memory, waiters))
 
 
 def is_in_loop_without_poll(jvm: Jvm, stack: Stack) -> bool:
-    """A poll has a debug record, and so has a call."""
+    """Whether a thread is in a compiled loop with no debug record, and so with no poll or call."""
 
     def loops() -> bool:
         pc = stack.frames[0].registers.pc
@@ -80,13 +89,13 @@ def _believed(measure: Callable[[], float | None]) -> float | None:
 
 
 def _sampling_period(jvm: Jvm) -> int | None:
-    """In milliseconds."""
+    """How often the JVM samples its counters, in milliseconds."""
     flags = jvm.objects.flags
     return flags.number("PerfDataSamplingInterval") if flags.is_on("UsePerfData") else None
 
 
 def _safepoint_began(jvm: Jvm) -> int | None:
-    """In nanoseconds of the monotonic clock. Older JVMs count from their own start."""
+    """When the latest safepoint began, in monotonic nanoseconds. Older JVMs count from their own start."""
     names = (_OLD_SAFEPOINT_BEGAN, _JVM_BEGAN) if jvm.structs.has(vm.SAFEPOINT_STATE_IS_ENUM) else (_SAFEPOINT_BEGAN,)
     parts = [jvm.memory.u64(address) if (address := jvm.library.local_address_of(name)) else 0 for name in names]
     return sum(parts) if all(parts) else None
@@ -124,7 +133,7 @@ def _incremented(memory: Memory, pc: int, registers: Registers) -> int | None:
         return None
     mode, *offset = found[2] or found[3]
     if not offset:
-        return registers.others.get(_X86_REGISTERS[mode & 7 | 8 * bool(found[1])])
+        return registers.others.get(_X86_REGISTERS[mode & 7 | (8 if found[1] else 0)])
     slot = signed(int.from_bytes(offset, "little"), 8 * len(offset))
     return None if found[1] or registers.fp is None else memory.u32(registers.fp + slot)
 
@@ -141,7 +150,7 @@ def _slept(memory: Memory, waiters: Sequence[Stack]) -> float | None:
 
 
 def _reached(memory: Memory, start: int, is_barred: Callable[[int], bool]) -> Iterator[int]:
-    """Instructions that can follow this one before any call or return, the nearest first; itself again, if it can."""
+    """Yields what can follow an instruction before any call or return, nearest first; itself too, if it can."""
     decoder = decoder_for(memory.arch.name)
     pending, seen = [start], set()
     for pc in pending if decoder else ():

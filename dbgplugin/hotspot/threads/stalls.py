@@ -42,7 +42,7 @@ class Stall(NamedTuple):
 
 
 def find_stalls(jvm: Jvm, platform: Sequence[tuple[Stack, JavaThread | None]]) -> Iterator[Stall]:
-    """Those under way, however short they may turn out to be."""
+    """Finds the stalls under way, however short they may turn out to be."""
     stacks = [stack for stack, _ in platform]
     vm_thread = next((stack for stack, java in platform if not java and stack.name == "VM Thread"), None)
     is_synchronizing = vm_thread is not None and _is_synchronizing(jvm, vm_thread)
@@ -64,14 +64,18 @@ def _safepoint(jvm: Jvm, stacks: Sequence[Stack], vm_thread: Stack) -> Stall:
     holders = []
     for stack in running:
         evidence = f"the VM thread is stopping all threads, and this one is still {_vm_state(stack)}"
-        evidence += ", where nothing polls for a safepoint" * (lasting and seconds is None)
+        if lasting and seconds is None:
+            evidence += ", where nothing polls for a safepoint"
         holders.append((stack, Holdup(WaitKind.SAFEPOINT, evidence, lasting, None, seconds, _loop_lines(jvm, stack))))
     others = [stack for stack in stacks if _vm_state(stack) not in (None, "in_Java", "in_vm")]
     return Stall(holders, _waiters(jvm, others, WaitKind.SAFEPOINT, _AT_SAFEPOINT, "the VM thread"))
 
 
 def _seems_stuck(jvm: Jvm, vm_thread: Stack, running: Sequence[Stack]) -> bool:
-    """Only for a JVM that never shows how long it has waited: a short loop looks just like a long one."""
+    """Whether the threads look as if they will never reach the safepoint.
+
+    Only for a JVM that never shows how long it has waited: a short loop looks just like a long one.
+    """
     is_old = jvm.structs.has(vm.SAFEPOINT_STATE_IS_ENUM)
     hides_its_count = not is_old and _is_in(vm_thread, _COUNTED_NAP)  # this build's compiler has moved it
     if stall_times.can_be_timed(jvm) and not hides_its_count:
@@ -102,7 +106,10 @@ def _critical(jvm: Jvm, stacks: Sequence[Stack], inside: list[Stack], is_synchro
 
 
 def _waiters(jvm: Jvm, stacks: Sequence[Stack], kind: str, at: re.Pattern[str], on: str) -> list[tuple[Stack, Wait]]:
-    """Where libjvm has no names, a thread that Java sees as running, but that the JVM has stopped, may be one."""
+    """Finds the threads that wait in the functions `at`.
+
+    Where libjvm has no names, a thread that Java sees as running, but that the JVM has stopped, may be one.
+    """
     found = []
     for stack in stacks:
         if name := _is_in(stack, at):
@@ -116,7 +123,10 @@ def _waiters(jvm: Jvm, stacks: Sequence[Stack], kind: str, at: re.Pattern[str], 
 
 
 def _is_refused_driver(stack: Stack) -> bool:
-    """ZGC without generations makes only this thread wait for the regions to end, on a monitor, inside a collection."""
+    """Whether this is ZGC's driver, waiting for critical regions.
+
+    ZGC without generations makes only this thread wait for the regions to end, on a monitor, inside a collection.
+    """
     names = [frame.site.symbol or "" for frame in _native_top(stack)] if stack.state is None else []
     return any(name.startswith("Monitor::wait") and _DRIVING.match(caller) for name, caller in zip(names, names[1:]))
 
@@ -128,7 +138,10 @@ def _is_synchronizing(jvm: Jvm, vm_thread: Stack) -> bool:
 
 
 def _offset_of_critical_regions(jvm: Jvm) -> int:
-    """A thread's count of them is not exported. It follows the two addresses and the flag of an exception in flight."""
+    """Works out where a thread counts its critical regions.
+
+    A thread's count of them is not exported. It follows the two addresses and the flag of an exception in flight.
+    """
     if jvm.structs.has(vm.THREAD_HANDLE_RETURN):
         return jvm.structs.offset(vm.THREAD_HANDLE_RETURN) + 4
     return jvm.structs.offset(vm.THREAD_EXCEPTION_PC) + 2 * jvm.memory.word_size
@@ -146,12 +159,12 @@ def _loop_lines(jvm: Jvm, stack: Stack) -> tuple[int, ...]:
 
 
 def _sleeps_by_itself(stack: Stack) -> bool:
-    """The JVM holds a running thread for a moment, as at a safepoint, in the same calls."""
+    """Whether a thread sleeps of its own accord: the JVM holds one, as at a safepoint, in the same calls."""
     return (_vm_state(stack) == "in_native" or stack.state != "RUNNABLE") and _is_asleep_for_good(stack)
 
 
 def _is_asleep_for_good(stack: Stack) -> bool:
-    """In a call that nothing but another thread or process will end."""
+    """Whether a thread is in a call that nothing but another thread or process will end."""
     in_library = takewhile(lambda frame: frame.site.module == stack.frames[0].site.module, _native_top(stack))
     is_system = bool(stack.frames) and is_libc(stack.frames[0].site)
     return is_system and any(_ASLEEP_FOR_GOOD.search(frame.site.symbol or "") for frame in in_library)

@@ -56,7 +56,7 @@ def _every_one(jvm: Jvm, limit: int) -> tuple[list[VirtualThread], list[str]]:
 
 
 class VirtualThreadReader:
-    """Lives for one stop. There may be millions to read, so what their one class decides is worked out once."""
+    """Reads virtual threads, for one stop. There may be millions, so what their class decides is found once."""
 
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
@@ -67,7 +67,7 @@ class VirtualThreadReader:
         self._empty_name = 0  # the String that unnamed ones share
 
     def read(self, oop: int) -> VirtualThread | None:
-        """None for a thread that is not virtual."""
+        """Reads a virtual thread; None for a thread that is not virtual."""
         objects = self._objects
         klass = objects.klass_of(oop)
         if self._values is None and objects.names.klass(klass) == VIRTUAL_THREAD:

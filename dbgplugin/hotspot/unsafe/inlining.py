@@ -97,7 +97,7 @@ class Inlining:
                     self._search(position, target, unshown_depth + 1)
 
     def _targets(self, position: Position, opcode: int, callee: Callee, caller: Method) -> list[Method]:
-        """A class that the caller has never used stands in code that has never run."""
+        """Lists the methods that a call may reach. A class that the caller never used stands in code that never ran."""
         is_library = bool(_STAYS_ON_HEAP.match(callee.class_name))
         is_virtual = opcode in (bytecode.INVOKEVIRTUAL, bytecode.INVOKEINTERFACE)
         if not callee.klass or (is_library and not is_virtual):
@@ -150,7 +150,10 @@ class Inlining:
 
     @cached_property
     def _classes_checked(self) -> list[int]:
-        """The code names each class that it tests a receiver for, and each method that it takes for the only one."""
+        """Lists the classes that receivers may have.
+
+        The code names each class that it tests a receiver for, and each method that it takes for the only one.
+        """
         objects, classes = self.jvm.objects, []
         for address in self.nmethod.metadata():
             if method := attempt(partial(self.jvm.methods.at, address)):

@@ -22,7 +22,7 @@ _FAILED_CHECK = re.compile("UncommonTrap|throw_|predicate_failed")
 
 
 class _Side(NamedTuple):
-    """Of one path to or from the instruction."""
+    """What is seen along one path to or from the instruction."""
 
     landmark: Position | None = None
     is_clear: bool = False  # it joins the method's entry or its return, with no store or call on the way

@@ -73,7 +73,7 @@ def _has_width_and_class(inlining: Inlining, at: Position, call: _Call, widest: 
 
 
 def _may_be_narrowed(inlining: Inlining, position: Position, size: int) -> bool:
-    """C2 loads only the part of a value that is used."""
+    """Whether C2 may have made a load narrower, as it loads only the part of a value that is used."""
     codes = [(inlining.jvm.bytecode(method).opcodes, bci) for method, bci in reversed(position)]
     following = (next((opcodes[at] for at in opcodes if at > bci), None) for opcodes, bci in codes)
     use = next((opcode for opcode in following if opcode not in bytecode.RETURNS), None)

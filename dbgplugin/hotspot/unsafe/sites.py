@@ -24,7 +24,7 @@ class Candidates(NamedTuple):
 
 
 def unsafe_candidates(jvm: Jvm, pc: int, is_in_stub: bool) -> Candidates:
-    """`pc` is the faulting instruction, or the return address of the stub that holds it."""
+    """Finds the calls that could be at `pc`: the faulting instruction, or the return address of its stub."""
     blob = jvm.code.blob_at(pc)
     if blob is None or not blob.is_nmethod:
         return Candidates()

@@ -31,7 +31,7 @@ _INFLATED = -(1 << 63)  # a BigDecimal's digits are then in a BigInteger
 
 
 class ValueReader:
-    """For one value."""
+    """Reads one value, and what it refers to."""
 
     def __init__(self, jvm: Jvm, limits: Limits) -> None:
         self._jvm = jvm
@@ -42,7 +42,7 @@ class ValueReader:
         self._open: list[int] = []  # the objects whose contents are being read
 
     def at(self, address: int, signature: str) -> JavaValue:
-        """A field or an array element."""
+        """Reads a field or an array element."""
         try:
             raw = self._objects.value_at(address, signature)
         except TargetError as error:
@@ -67,7 +67,7 @@ class ValueReader:
         return found
 
     def _fill_leaf(self, found: JavaValue, oop: int) -> bool:
-        """Those that are shown at any depth."""
+        """Fills in an object if it is of a kind that is shown at any depth."""
         objects, name = self._objects, found.type
         if self._limits.raw and not self._open:
             return False
@@ -143,7 +143,10 @@ class ValueReader:
                 self._open.pop()
 
     def _take(self, found: JavaValue, items: Iterable[_T], most: int | None = None) -> Iterable[_T]:
-        """As many as the limits allow. Those of the outermost value are never given up for what lies within them."""
+        """Yields as many items as the limits allow.
+
+        Those of the outermost value are never given up for what lies within them.
+        """
         for count, item in enumerate(items):
             if count == (most or self._limits.length) or (self._left <= 0 and len(self._open) > 1):
                 found.omitted = "length"
@@ -172,7 +175,7 @@ class ValueReader:
             found.problem = f"its size is {found.length}, so it is being changed or is damaged"
 
     def _fill_fields(self, found: JavaValue, oop: int, after: str | None = None) -> None:
-        """With `after`, only those that subclasses of that class declare."""
+        """Fills in an object's fields; with `after`, only those that subclasses of that class declare."""
         objects = self._objects
         lineage = objects.fields.lineage(objects.klass_of(oop))
         names = [objects.names.klass(klass) for klass in lineage]
@@ -204,6 +207,6 @@ class ValueReader:
 
 
 def _in_source(name: str) -> str:
-    """int[][] for [[I."""
+    """Spells a type as Java source does: int[][] for [[I."""
     element = name.lstrip("[")
     return name if element == name else PRIMITIVES.get(element, element[1:-1]) + "[]" * (len(name) - len(element))

@@ -71,7 +71,7 @@ class ScopeValues:
 
     @cached_property
     def locals(self) -> list[Value]:
-        """By slot. A long or a double is in the second of its two."""
+        """The scope's locals, by slot. A long or a double is in the second of its two."""
         if not self._scope.locals:
             return []
         stream = self._open(self._scope.locals)
@@ -79,7 +79,7 @@ class ScopeValues:
 
     @cached_property
     def monitors(self) -> list[ScopeMonitor]:
-        """The one that was locked last comes first."""
+        """The scope's monitors, the one that was locked last first."""
         if not self._scope.monitors:
             return []
         stream = self._open(self._scope.monitors)

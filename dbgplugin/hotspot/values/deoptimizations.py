@@ -14,14 +14,17 @@ _INLINING_DEPTH = 20  # a little over the JIT's default
 
 
 class Deoptimizations:
-    """Lives for one report."""
+    """Finds the frames that may have been deoptimised, for one report."""
 
     def __init__(self, jvm: Jvm) -> None:
         self._jvm = jvm
         self._signs: dict[Site, tuple[bool, bool]] = {}
 
     def suspects(self, frames: Sequence[StackFrame]) -> Iterator[StackFrame]:
-        """Only the ends of an inlining chain show a trace, so the doubt spreads to the hot methods around them."""
+        """Yields the frames that may have been deoptimised.
+
+        Only the ends of an inlining chain show a trace, so the doubt spreads to the hot methods around them.
+        """
         for is_interpreted, group in groupby(frames, lambda frame: frame.site.kind == Kind.INTERPRETED):
             run = list(group) if is_interpreted else []
             signs = [self._signs_at(frame.site) for frame in run]
@@ -53,7 +56,10 @@ class Deoptimizations:
 
     @cached_property
     def _counters(self) -> tuple[int, int]:
-        """Newer JVMs don't export them. After the Method come two ints and a pointer, three counts, then the traps."""
+        """Finds where a method's profile keeps its counts and traps, which newer JVMs don't export.
+
+        After the Method come two ints and a pointer, three counts, then the traps.
+        """
         structs, word = self._jvm.structs, self._jvm.memory.word_size
         if structs.has(vm.PROFILE_DECOMPILES):
             return structs.offset(vm.PROFILE_DECOMPILES), structs.offset(vm.PROFILE_TRAPS)

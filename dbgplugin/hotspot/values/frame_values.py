@@ -24,13 +24,13 @@ _NARROW = ("normal", "int_in_long")
 
 
 def has_narrow_frames(objects: Objects, chunk: int) -> bool:
-    """A collector that has seen a chunk may have compressed the references in its frames."""
+    """Whether a collector that has seen a chunk has compressed the references in its frames."""
     compressed = objects.reference_size < objects.structs.memory.word_size
     return compressed and bool(objects.get(chunk, "flags") & _CHUNK_HAS_BITMAP)
 
 
 class FrameValues:
-    """For the frames of one thread. `thread` is its JavaThread*, or 0; `continuation` is its Continuation, or 0."""
+    """Reads the frames of one thread. `thread` is its JavaThread*, or 0; `continuation` is its Continuation, or 0."""
 
     def __init__(self, jvm: Jvm, frames: Sequence[StackFrame], thread: int, continuation: int) -> None:
         self._frames = frames
@@ -58,7 +58,7 @@ class FrameValues:
 
     @cached_property
     def _chunks(self) -> list[tuple[Chunk, bool]]:
-        """Those of the continuation and of the ones that it is nested in."""
+        """The chunks of the continuation and of the ones that it is nested in."""
         found: list[tuple[Chunk, bool]] = []
         continuation = self._continuation
         for _ in range(MAX_NESTING):
@@ -71,7 +71,7 @@ class FrameValues:
     # Interpreted frames
 
     def is_whole(self, frame: StackFrame) -> bool:
-        """False for an interpreted frame that is still being built or is already being taken down."""
+        """Whether a frame can be read, unlike an interpreted one that is still being built or taken down."""
         fp, origin = frame.registers.fp, frame.site.origin
         if fp is None or origin is None:
             return False
@@ -84,7 +84,7 @@ class FrameValues:
         return self._pointer_in(frame, self._jvm.frames.slots.locals) - slot * self._memory.word_size
 
     def locked_objects(self, frame: StackFrame) -> list[int]:
-        """The one that was locked last comes first."""
+        """The objects that a frame has locked, the last one first."""
         structs, rules = self._jvm.structs, self._jvm.frames
         top = self._pointer_in(frame, rules.slots.monitor_top)
         bottom = (frame.registers.fp or 0) + rules.monitor_bottom_slot * self._memory.word_size
@@ -97,7 +97,7 @@ class FrameValues:
         return [oop for place in places if (oop := self.reference_at(frame, place))]
 
     def _pointer_in(self, frame: StackFrame, slot: int) -> int:
-        """Frozen frames, and in newer JVMs all frames, hold a count of words from fp in place of an address."""
+        """Reads a slot's pointer. Frozen frames, and in newer JVMs all, hold a count of words from fp instead."""
         fp, word_size = frame.registers.fp or 0, self._memory.word_size
         value = self._memory.word(fp + slot * word_size)
         signed = value - (value >> 8 * word_size - 1 << 8 * word_size)
@@ -106,7 +106,7 @@ class FrameValues:
     # Compiled frames
 
     def select(self, frame: StackFrame, value: Value) -> Value:
-        """Which of the things that a value may be it is in this frame."""
+        """Picks which of the things that a value may be it is in this frame."""
         if not isinstance(value, Merge):
             return value
         selector = self.bits(frame, value.selector, 4)
@@ -115,7 +115,7 @@ class FrameValues:
         return value.candidates[selector] if selector is not None and selector < len(value.candidates) else None
 
     def bits(self, frame: StackFrame, value: Value, size: int) -> int | None:
-        """A primitive of `size` bytes; None if the value is not one, or is in a register that is not known."""
+        """Reads a primitive of `size` bytes; None if the value is not one, or is in a register that is not known."""
         if isinstance(value, Bits):
             return value.value if value.size == size else None
         if not isinstance(value, Location) or value.holds not in (("lng", "dbl") if size == 8 else _NARROW):
@@ -123,7 +123,7 @@ class FrameValues:
         return self._raw(frame, value, size)
 
     def reference(self, frame: StackFrame, value: Value) -> int | None:
-        """An oop; None if the value is not one, or is in a register that is not known."""
+        """Reads an oop; None if the value is not one, or is in a register that is not known."""
         if isinstance(value, ConstantObject):
             return value.slot and self._reference(frame, self._memory.word(value.slot), in_code=True)
         if not isinstance(value, Location) or value.holds not in ("oop", "narrowoop"):

@@ -32,7 +32,7 @@ class JavaWait(NamedTuple):
 
 
 class JavaWaits:
-    """Lives for one report. Up to `limit` unmounted virtual threads are looked at."""
+    """Finds what Java threads wait for, for one report. Up to `limit` unmounted virtual threads are looked at."""
 
     def __init__(self, jvm: Jvm, monitors: Monitors, limit: int) -> None:
         self._jvm = jvm
@@ -51,7 +51,7 @@ class JavaWaits:
         return threads
 
     def may_wait(self, thread: AnyThread) -> bool:
-        """False for most of those that are idle, which then need not be walked."""
+        """Whether a thread may wait for another. Most idle ones don't, and then need not be walked."""
         found = self._monitors.wait_of(thread)
         if found is None or found.relation != "parking":
             return found is not None
@@ -96,7 +96,10 @@ class JavaWaits:
         return JavaWait(Wait(WaitKind.JOIN, objects.class_name(joined), evidence, joined, timed=timed), joined)
 
     def _initializing(self, mirror: int, owner: int, frames: Sequence[StackFrame]) -> JavaWait | None:
-        """A thread keeps classes that it has done with too, so its frames must agree where they have names."""
+        """Finds a wait for a class that another thread initialises.
+
+        A thread keeps classes that it has done with too, so its frames must agree where they have names.
+        """
         names = [frame.site.symbol for frame in frames if frame.site.module == self._jvm.library.name]
         is_named = any(name and name.startswith("InstanceKlass::") for name in names)
         if names and all(names) and not is_named:
@@ -125,7 +128,7 @@ class JavaWaits:
         return found
 
     def _is_lock(self, blocker: int) -> bool:
-        """Rather than a queue, a latch or a condition, at which idle threads wait."""
+        """Whether a blocker is a lock, rather than a queue, a latch or a condition, at which idle threads wait."""
         name = self._objects.class_name(blocker)
         is_standard = name.startswith((_LOCKS + "Reentrant", _LOCKS + "StampedLock"))
         return is_standard or bool(self._objects.get_optional(blocker, "exclusiveOwnerThread"))
@@ -168,7 +171,7 @@ class JavaWaits:
         return {self._objects.get(latch, "sync"): oop for oop, latch in latches.items() if latch}
 
     def _has_run_virtual_threads(self) -> bool:
-        """Their class is found among Thread's subclasses far sooner than their lists are among all classes."""
+        """Whether VirtualThread is among Thread's subclasses, which is far quicker than finding their lists."""
         objects, structs = self._objects, self._jvm.structs
         any_thread = next((thread.thread_object for thread in self._jvm.threads.all() if thread.thread_object), 0)
         lineage = objects.fields.lineage(objects.klass_of(any_thread))
@@ -182,7 +185,7 @@ class JavaWaits:
 
 
 def _has(frames: Sequence[StackFrame], class_name: str, method: str | None = None) -> bool:
-    """Among the JDK's frames on top."""
+    """Whether a method is among the JDK's frames on top of a stack."""
     for frame in frames:
         site = frame.site
         if site.class_name == class_name and method in (None, site.method):

@@ -27,10 +27,10 @@ _SIZES = {"Z": 4, "B": 4, "C": 4, "S": 4, "I": 4, "F": 4, "J": 8, "D": 8}
 
 
 class Locals:
-    """Lives for one report."""
+    """Reads the locals of frames, for one report."""
 
     def __init__(self, jvm: Jvm, show: Callable[[int], LocalValue] | None = None) -> None:
-        """`show` gives what stands for an oop, in place of a short description."""
+        """Takes a `show` that gives what stands for an oop, in place of a short description."""
         self._jvm = jvm
         self._object = show or self._in_short
         self._layouts: dict[Site, tuple[list[Variable], list[Value]]] = {}
@@ -104,7 +104,7 @@ class Locals:
 
 
 def type_of(objects: Objects, oop: int) -> str:
-    """As Java source spells it, with an array's length and the class that a Class stands for."""
+    """Spells an object's type as Java source does, with an array's length and the class that a Class stands for."""
     name = objects.class_name(oop)
     if name == "java.lang.Class":
         return f"{name}<{objects.mirrored_name(oop)}>"
@@ -115,7 +115,7 @@ def type_of(objects: Objects, oop: int) -> str:
 
 
 def primitive(signature: str, bits: int) -> LocalValue:
-    """A value of one of Java's primitive types, from the 32 or 64 bits of its slot."""
+    """Decodes a value of one of Java's primitive types from the 32 or 64 bits of its slot."""
     if signature == "Z":
         return bool(bits & 0xFF)
     if signature == "C":
@@ -130,7 +130,7 @@ def primitive(signature: str, bits: int) -> LocalValue:
 
 
 def _shortest_float(data: bytes) -> float:
-    """0.1 rather than 0.10000000149011612."""
+    """Decodes a float with the fewest digits: 0.1 rather than 0.10000000149011612."""
     exact: float = struct.unpack("<f", data)[0]
     candidates = (float(f"{exact:.{digits}g}") for digits in range(1, 10))
     # array rounds a number that is too large to infinity, where struct would refuse it.

@@ -27,7 +27,7 @@ _LockReader = Callable[[], Optional[StackLock]]
 
 
 class Locks:
-    """Lives for one report."""
+    """Reads the locks of frames, for one report."""
 
     def __init__(self, jvm: Jvm, monitors: Monitors) -> None:
         self._jvm = jvm
@@ -78,7 +78,7 @@ class Locks:
         return StackLock(relation, name + suffix, oop)
 
     def _held(self, frame: StackFrame, thread: JavaThread | VirtualThread, values: FrameValues) -> list[_LockReader]:
-        """A reader for each, so that one that cannot be read costs no other."""
+        """Makes a reader for each lock that a frame holds, so that one that cannot be read costs no other."""
         origin = frame.site.origin
         if origin is None:
             return []
@@ -109,7 +109,7 @@ class Locks:
     def _confirmed(
         self, relation: str, oop: int, frame: StackFrame, thread: JavaThread | VirtualThread
     ) -> StackLock | None:
-        """A frame that was interrupted may be half way into or out of a monitor, so the object must confirm it."""
+        """Gives a lock only if its object confirms it: an interrupted frame may be half way into or out of it."""
         if not self._objects.is_object(oop):
             raise CorruptError(f"the frame at {frame.registers.sp:#x} has locked {oop:#x}, which is no object")
         if frame.registers.interrupted and not self._monitors.is_held_by(oop, identity(thread)):
@@ -117,7 +117,10 @@ class Locks:
         return self._lock(relation, oop)
 
     def _locked_by_wrapper(self, frame: StackFrame, origin: JavaOrigin, values: FrameValues) -> list[int]:
-        """The compiled wrapper of a synchronized native method has no debug information."""
+        """Finds what a synchronized native method has locked.
+
+        The compiled wrapper of a synchronized native method has no debug information.
+        """
         jvm = self._jvm
         method = jvm.methods.at(origin.method)
         if not method.access_flags & ACC_SYNCHRONIZED:

@@ -50,10 +50,10 @@ def identity(thread: JavaThread | VirtualThread) -> int:
 
 
 class Monitors:
-    """Lives for one report."""
+    """Finds who waits for each lock and who holds it, for one report."""
 
     def __init__(self, jvm: Jvm, listed: Sequence[VirtualThread], tids: Mapping[JavaThread, int | None]) -> None:
-        """`listed` are the unmounted virtual threads that are already known, and `tids` the ids of those walked."""
+        """Takes the unmounted virtual threads that are already `listed`, and the `tids` of those walked."""
         self._tids = {thread.address: tid for thread, tid in tids.items()}
         self._one_namespace = all(thread.tid == tid for thread, tid in tids.items())
         self._or_lose = jvm.threads.or_lose
@@ -63,11 +63,11 @@ class Monitors:
         self._objects = jvm.objects
         self._virtual_reader = VirtualThreadReader(jvm.objects)
         # An unmounted owner may be one among millions, so these are searched only as far as is needed.
-        self._unmounted_by_id = _Gradual(
+        self._unmounted_by_id = _LazyMapping(
             (thread.details.java_id or 0, thread.oop) for thread in self._unmounted(listed)
         )
-        self._frozen_lock_stacks = _Gradual(self._frozen_locks(self._unmounted(listed)))
-        self._in_use = _Gradual(self._monitors_in_use())
+        self._frozen_lock_stacks = _LazyMapping(self._frozen_locks(self._unmounted(listed)))
+        self._in_use = _LazyMapping(self._monitors_in_use())
         self._labels: dict[int, ThreadLabel] = {}
         self._waits: dict[int, Wait | None] = {}
 
@@ -78,7 +78,7 @@ class Monitors:
         return self._waits[key]
 
     def thread(self, oop: int) -> JavaThread | VirtualThread | None:
-        """None for a platform thread that is not running."""
+        """Finds the thread of a java.lang.Thread; None for a platform thread that is not running."""
         return self.running.get(oop) or self._or_lose(WAITS, lambda: self._virtual_reader.read(oop))
 
     def is_free(self, monitor: int) -> bool:
@@ -128,7 +128,7 @@ class Monitors:
         return bool(monitor) and thread == self.owner(monitor, oop)
 
     def _monitors_in_use(self) -> Iterator[tuple[int, int]]:
-        """Each one's object, and itself."""
+        """Yields the object and the address of each monitor in use."""
         structs, seen = self._structs, {0}
         monitor = structs.field(vm.FIRST_MONITOR)(structs.offset(vm.MONITORS_IN_USE))
         while monitor not in seen and len(seen) < MAX_MONITORS:
@@ -189,7 +189,10 @@ class Monitors:
         return self._class_locked_by(structs.field(vm.THREAD_WAITING_MONITOR)(thread.address))
 
     def _class_locked_by(self, monitor: int) -> Wait | None:
-        """Older JVMs and unmounted virtual threads show only the monitor, whose object the class's mirror holds."""
+        """Finds the class whose initialisation a monitor guards.
+
+        Older JVMs and unmounted virtual threads show only the monitor, whose object the class's mirror holds.
+        """
         for wait in self._initializations if monitor else ():
             if self._object_of(monitor) in (self._objects.get_optional(wait.oop, name) for name in _INIT_LOCK_FIELDS):
                 return wait._replace(in_dump=False)
@@ -211,7 +214,10 @@ class Monitors:
         return [wait for klass in classes if (wait := attempt(partial(self._initialization, klass)))]
 
     def _object_of(self, monitor: int) -> int:
-        """The field has no type in VMStructs. It became a WeakHandle when monitors got a list of those in use."""
+        """Reads a monitor's object.
+
+        The field has no type in VMStructs. It became a WeakHandle when monitors got a list of those in use.
+        """
         value = self._structs.field(vm.MONITOR_OBJECT)(monitor)
         if self._structs.has(vm.MONITORS_HOLD_HANDLES):
             return self._objects.handle(value)
@@ -257,7 +263,10 @@ class Monitors:
         return {thread.details.mounted_id or thread.details.java_id: oop for oop, thread in self.running.items()}
 
     def _unmounted(self, listed: Sequence[VirtualThread]) -> Iterator[VirtualThread]:
-        """Only JVMs whose monitors name their owner by id let a virtual thread unmount while it holds one."""
+        """Yields the unmounted virtual threads that may own a monitor.
+
+        Only JVMs whose monitors name their owner by id let a virtual thread unmount while it holds one.
+        """
         if self._structs.has(vm.OWNERS_ARE_THREAD_IDS):
             yield from listed
             yield from self._all_unmounted
@@ -285,7 +294,7 @@ class Monitors:
         return holders
 
     def _frozen_locks(self, threads: Iterable[VirtualThread]) -> Iterator[tuple[int, int]]:
-        """A virtual thread that unmounts leaves its lock stack at the start of its newest chunk."""
+        """Yields the locks that unmounted virtual threads have left at the start of their newest chunks."""
         objects, word_size = self._objects, self._memory.word_size
         for thread in threads:
             try:
@@ -302,7 +311,7 @@ def _order(thread: ThreadLabel) -> tuple[str, int]:
     return thread.name, thread.java_id or 0
 
 
-class _Gradual:
+class _LazyMapping:
     """A mapping that takes from its source only until it has the key that is asked for."""
 
     def __init__(self, pairs: Iterator[tuple[int, int]]) -> None:

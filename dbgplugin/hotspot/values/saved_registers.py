@@ -17,7 +17,7 @@ _LONGEST_ENTRY = 10
 
 
 def register_count(structs: VmStructs) -> int:
-    """HotSpot numbers stack slots on from its registers, so this is also the number of the first slot."""
+    """The number of HotSpot's registers, which is also the number of its first stack slot."""
     first_slot = structs.static(vm.FIRST_STACK_SLOT)
     count = structs.constant(vm.REGISTER_COUNT)
     # The field once held the number itself. Now it is a pointer, and the number is a multiple of 8.
@@ -25,7 +25,7 @@ def register_count(structs: VmStructs) -> int:
 
 
 def saved_registers(jvm: Jvm, pc: int) -> dict[int, int]:
-    """Bytes above the sp of the stub that `pc` returns to, by HotSpot's number for the register."""
+    """Finds where the stub that `pc` returns to saved each register: bytes above its sp, by HotSpot's number."""
     blob = jvm.code.blob_at(pc)
     if blob is None or blob.is_nmethod:
         return {}
@@ -35,13 +35,16 @@ def saved_registers(jvm: Jvm, pc: int) -> dict[int, int]:
 
 
 def argument_handles(jvm: Jvm, wrapper: Blob) -> list[int]:
-    """Bytes above its sp of the slots to which a native method's wrapper gives C code pointers."""
+    """Finds the slots to which a native method's wrapper gives C code pointers, in bytes above its sp."""
     oop = jvm.structs.constant(vm.OOP_MAP_OOP)
     return [place for kind, _, place in _stack_entries(jvm, wrapper, None) if kind == oop]
 
 
 def _stack_entries(jvm: Jvm, blob: Blob, offset: int | None) -> Iterator[tuple[int, int, int]]:
-    """Each one's kind, the register that it stands for, and its place. With no offset, those of the first map."""
+    """Yields each oop map entry's kind, the register that it stands for, and its place.
+
+    With no offset, those of the first map.
+    """
     structs = jvm.structs
     data, count = _oop_map(structs, blob, offset) or (0, 0)
     stream = CompressedStream(jvm.memory, data, data + _bounded(count) * _LONGEST_ENTRY, byte_bias(structs))
@@ -55,7 +58,7 @@ def _stack_entries(jvm: Jvm, blob: Blob, offset: int | None) -> Iterator[tuple[i
 
 
 def _oop_map(structs: VmStructs, blob: Blob, offset: int | None) -> tuple[int, int] | None:
-    """The address of its entries, and their number."""
+    """The address of an oop map's entries, and their number."""
     field = structs.field
     maps = field(vm.BLOB_OOP_MAPS)(blob.address)
     if not maps:

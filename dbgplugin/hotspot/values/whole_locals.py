@@ -16,7 +16,7 @@ _KOTLIN_MARKER = "$i$"  # of the extent of an inlined function
 
 
 class _Oop(int):
-    """Tells a reference from a number."""
+    """A reference, as distinct from a number."""
 
 
 def variables_of(jvm: Jvm, frames: list[StackFrame], index: int, limits: Limits) -> dict[str, JavaValue]:
