@@ -10,7 +10,10 @@ from dbgplugin.native.analysis.decoders.x86_encoding import MAP_0F, MAP_0F38, MA
 
 
 class Access(NamedTuple):
-    """None is for what the instruction leaves open: a vector holds elements of any size, a constant has no class."""
+    """How an instruction touches memory.
+
+    None is for what the instruction leaves open: a vector holds elements of any size, a constant has no class.
+    """
 
     reads: bool = True
     writes: bool = True
@@ -24,7 +27,7 @@ _X86_HEAP_BASE = 12  # r12, which C2 stores for a zero of any type when the heap
 
 
 def access_at(memory: Memory, pc: int) -> Access | None:
-    """None for an instruction that touches no memory but its own frame and constants."""
+    """Describes an instruction's access; None if it touches no memory but its own frame and constants."""
     describe = _CPUS.get(memory.arch.name)
     return describe(memory, pc) if describe else UNKNOWN
 

@@ -28,7 +28,7 @@ class _Arrival(NamedTuple):
 
 
 class NativeAnalysis:
-    """What it learns of a pc holds for every frame there, so it may live for as long as the code stays loaded."""
+    """Finds callers by emulation. What it learns of a pc holds for as long as the code stays loaded."""
 
     def __init__(self, decoder: Decoder, memory: Memory) -> None:
         self._decoder = decoder
@@ -42,7 +42,7 @@ class NativeAnalysis:
         self.follows_call = cache(partial(follows_call, decoder, memory))
 
     def caller_of(self, registers: Registers, function: int | None) -> Registers | None:
-        """`function` is where the function starts, if that is known."""
+        """Finds a frame's caller. `function` is where the function starts, if that is known."""
         if not registers.interrupted and self._failures[registers.pc] >= _TRIES:
             return None  # as in the interpreter of a JVM that cannot be read, where a deep stack would take minutes
         proposals = self._proposals(registers, function and function | registers.mode)
@@ -74,14 +74,14 @@ class NativeAnalysis:
             yield from self._by_prologue(registers)
 
     def _by_prologue(self, registers: Registers) -> Iterator[Registers | None]:
-        """For a function with no symbol that never returns, where there is no frame link to guess by either."""
+        """Finds callers by the prologue, for a function that has no symbol, no return and no frame link."""
         pc = registers.code_pointer
         if pc not in self._prologues:
             self._prologues[pc] = self._from_prologue(pc)
         yield from self._undone(registers, self._prologues[pc])
 
     def _from_prologue(self, pc: int) -> Path | None:
-        """From the nearest push after which the link register is saved, or from those that come just before it."""
+        """Emulates from the nearest push after which the link register is saved, or from those just before it."""
         arch, step = self._memory.arch, 2 if pc & 1 else 4
         saved_link, found, limit = _stand_ins(arch)[1] + (arch.link or 0), None, pc - _LONGEST_FUNCTION
         start = pc - step
@@ -99,15 +99,15 @@ class NativeAnalysis:
         return found
 
     def _undone(self, registers: Registers, path: Path | None) -> list[Registers | None]:
-        """A caller for each way to line the paper run up with the real stack."""
+        """Gives a caller for each way to line the emulated stack up with the real one."""
         if path is None:
             return []
         arch, shifts = self._memory.arch, []
         entry_sp, _ = _stand_ins(arch)
         for number in (*(arch.frame_registers or (arch.fp,)), arch.sp):
-            on_paper, real = path.values.get(number), registers.value(arch, number)
-            if on_paper is not None and real is not None and 0 <= entry_sp - on_paper < _MAX_FRAME_SIZE:
-                shifts.append(real - on_paper)
+            emulated, real = path.values.get(number), registers.value(arch, number)
+            if emulated is not None and real is not None and 0 <= entry_sp - emulated < _MAX_FRAME_SIZE:
+                shifts.append(real - emulated)
         return [_undo(registers, path, shift, self._kept) for shift in dict.fromkeys(shifts)]
 
     def _by_returning(self, registers: Registers) -> Iterator[Registers | None]:
@@ -150,7 +150,10 @@ def _is_push(arch: Arch, effect: Effect) -> bool:
 
 
 def exits(explorer: Explorer) -> Iterator[tuple[Path, Instruction]]:
-    """Returns, and jumps to places unknown. Paths with fewer calls come first, since a call may never return."""
+    """Yields the returns, and the jumps to places unknown.
+
+    Paths with fewer calls come first, since a call may never return.
+    """
     while True:
         calls = []
         for path, instruction in explorer:
@@ -167,17 +170,23 @@ def exits(explorer: Explorer) -> Iterator[tuple[Path, Instruction]]:
 
 
 def _sure_target(path: Path, jump: Instruction) -> int | None:
-    """A pointer is followed as in a linker's stub. After a branch, it may be one that is never really used."""
+    """Finds where a jump surely goes.
+
+    A pointer is followed as in a linker's stub. After a branch, it may be one that is never really used.
+    """
     return path.destination(jump) if jump.target is not None or not (path.has_called or path.has_branched) else None
 
 
 def _stand_ins(arch: Arch) -> tuple[int, int]:
-    """For the sp and the other values that a function starts with. Hardly any real address is near them."""
+    """Makes up addresses for the sp and the other values that a function starts with.
+
+    Hardly any real address is near them.
+    """
     return (0x5A5A << 48, 0x5B5B << 48) if arch.word_size == 8 else (0xFFFE_F000, 0xFFFE_F5B0)
 
 
 def _undo(registers: Registers, path: Path, shift: int, kept: set[int]) -> Registers | None:
-    """Reads back what the function saved. `shift` leads from an address on paper to the real one."""
+    """Reads back what the function saved. `shift` leads from an emulated address to the real one."""
     memory, arch = path.memory, path.memory.arch
     entry_sp, entry_value = _stand_ins(arch)
     top = entry_sp + arch.cfa_above_sp  # a function may save registers in room that its caller left

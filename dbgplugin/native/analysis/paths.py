@@ -1,4 +1,4 @@
-"""Runs code on paper, down every branch.
+"""Emulates code, down every branch.
 
 Conditions are never evaluated. That is sound for our question, because compilers and assemblers keep the stack
 balanced on every path, taken or not.
@@ -196,7 +196,7 @@ class Explorer:
         self._waiting.append(path.fork(pc))
 
     def step_over(self, path: Path, call: Instruction) -> Path:
-        """The callee is taken to return, and to keep what the C ABI says it must. Gives the path after it."""
+        """Gives the path after a call. The callee is taken to return, and to keep what the C ABI says it must."""
         arch = path.memory.arch
         after = path.fork(path.pc + call.size)
         kept = {*arch.callee_saved, arch.sp, arch.fp}

@@ -35,7 +35,7 @@ class Cie(NamedTuple):
 
 
 class Fde(NamedTuple):
-    """One function."""
+    """The call frame information of one function."""
 
     cie: Cie
     start: int
@@ -46,7 +46,7 @@ class Fde(NamedTuple):
 
 
 def read_pointer(cursor: Cursor, encoding: int, data_address: int, bias: int = 0) -> int:
-    """A value in one of .eh_frame's encodings; `data_address` is where the cursor's data is loaded."""
+    """Reads a value in one of .eh_frame's encodings; `data_address` is where the cursor's data is loaded."""
     bases = {_ABSOLUTE: bias, _PC_RELATIVE: data_address + cursor.at, _DATA_RELATIVE: data_address}
     form = encoding & 0x0F
     if encoding & 0x70 not in bases or form & 7 > 4:
@@ -60,7 +60,7 @@ def read_pointer(cursor: Cursor, encoding: int, data_address: int, bias: int = 0
 
 
 def parse_cie(cursor: Cursor) -> Cie:
-    """From just after its length and id."""
+    """Parses a CIE, from just after its length and id."""
     version, augmentation = cursor.byte(), cursor.string()
     if version not in (1, 3, 4) or augmentation[:1] not in (b"", b"z", b"S"):
         raise CorruptError("an entry of an unwind table has an unknown version or augmentation")
@@ -86,7 +86,7 @@ def parse_cie(cursor: Cursor) -> Cie:
 
 
 def parse_fde(cursor: Cursor, cie: Cie, data_address: int, bias: int) -> Fde:
-    """From just after its length and its pointer to the CIE."""
+    """Parses an FDE, from just after its length and its pointer to the CIE."""
     start = read_pointer(cursor, cie.address_encoding, data_address, bias)
     size = read_pointer(cursor, cie.address_encoding & 0x0F, 0)
     if cie.has_augmentation_data:

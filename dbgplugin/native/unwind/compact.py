@@ -30,7 +30,7 @@ class Entry(NamedTuple):
 
 
 class UnwindInfo:
-    """Reads the index and one page for a lookup."""
+    """Looks a function up in __unwind_info, reading only the index and one page."""
 
     def __init__(self, section: Section) -> None:
         self._section = section
@@ -74,7 +74,7 @@ class UnwindInfo:
 
 
 class CompactTable:
-    """Its rules hold in a function's body. Those that it leaves to DWARF leave out epilogues too."""
+    """Gives __unwind_info's rules, which hold in a function's body. Those left to DWARF omit epilogues too."""
 
     def __init__(self, section: Section, module: Module, memory: Memory) -> None:
         self._info = UnwindInfo(section)

@@ -26,12 +26,12 @@ def dwarf_offset(arch: Arch, encoding: int) -> int | None:
 
 
 def decode(memory: Memory, encoding: int, function: int) -> Rule | None:
-    """None for a function that has no unwind information."""
+    """Turns an encoding into a rule; None for a function that has no unwind information."""
     return _aarch64(encoding) if memory.arch.name == "aarch64" else _x86_64(memory, encoding, function)
 
 
 def _aarch64(encoding: int) -> Rule | None:
-    """Pairs of registers are stored downwards, from the frame link or else from the top of the frame."""
+    """Decodes AArch64's encoding. Pairs of registers lie downwards from the frame link, or else the frame's top."""
     firsts = [_ARM_FIRST_SAVED + 2 * pair for pair in range(_ARM_PAIRS) if encoding >> pair & 1]
     saved = [number for first in firsts for number in (first, first + 1)]
     if _mode(encoding) == _ARM_FRAME:
@@ -60,7 +60,10 @@ def _x86_64(memory: Memory, encoding: int, function: int) -> Rule | None:
 
 
 def _permutation(count: int, number: int) -> list[int]:
-    """Each digit of a mixed-radix number picks one of the registers that are left. The lowest in memory is first."""
+    """Decodes the order of the saved registers.
+
+    Each digit of a mixed-radix number picks one of the registers that are left. The lowest in memory is first.
+    """
     left, digits = list(_X86_SAVED), []
     if count > len(left):
         raise CorruptError("a compact unwind encoding saves more registers than there are")

@@ -60,12 +60,18 @@ class DarwinUnwinder(NativeUnwinder):
         return NativePoint(Kind.NATIVE, module, step)
 
     def _is_unnamed_trampoline(self, module: MachOModule, registers: Registers) -> bool:
-        """For a core without the system's code, as lldb saves by default. Little else in its library calls out."""
+        """Whether a frame without a name is `_sigtramp`.
+
+        For a core without the system's code, as lldb saves by default. Little else in its library calls out.
+        """
         is_possible = module.name == "libsystem_platform.dylib" and not registers.interrupted
         return is_possible and bool(attempt(lambda: darwin_signal_frames.signal_at(self._process.memory, registers.sp)))
 
     def _keeps_frame_link(self, module: MachOModule, address: int) -> bool:
-        """The arm64 ABI asks it of every function that calls another, but -fomit-frame-pointer is still obeyed."""
+        """Whether a function builds a frame link.
+
+        The arm64 ABI asks it of every function that calls another, but -fomit-frame-pointer is still obeyed.
+        """
         arch, function = self._process.arch, module.function_at(address)
         if function is None:
             return arch.name == "aarch64"
@@ -97,7 +103,10 @@ class DarwinUnwinder(NativeUnwinder):
         raise UnwindError(f"{module.name}+{pc - module.start:#x} may be in a prologue or an epilogue")
 
     def _stays_in_function(self, decoder: Decoder, pc: int) -> bool:
-        """A prologue would have been reached from the function's start, and an epilogue runs straight on to leave."""
+        """Whether the code at a pc is in its function's body.
+
+        A prologue would have been reached from the function's start, and an epilogue runs straight on to leave.
+        """
         for _ in range(_LONGEST_BLOCK):
             instruction = decoder.decode(self._process.memory, pc)
             if instruction.flow is not Flow.NEXT:
@@ -106,7 +115,10 @@ class DarwinUnwinder(NativeUnwinder):
         return True
 
     def _unless_first(self, step: Step, registers: Registers) -> Registers | None:
-        """Without its local name, the system's code that starts a thread is known by the null link that it leaves."""
+        """Steps to the caller, unless this is a thread's first frame.
+
+        Without its local name, the system's code that starts a thread is known by the null link that it leaves.
+        """
         if not registers.interrupted and registers.fp is not None:
             if registers.fp == 0:
                 return None

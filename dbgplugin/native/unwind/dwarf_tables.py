@@ -21,7 +21,7 @@ _LONGEST_LENGTH = 12
 
 
 class FrameSection:
-    """The two sections differ only in how an entry points at its CIE."""
+    """Reads .eh_frame or .debug_frame, which differ only in how an entry points at its CIE."""
 
     def __init__(self, section: Section, memory: Memory, bias: int, is_eh_frame: bool = True) -> None:
         self._section = section

@@ -24,7 +24,10 @@ def arm_exidx(module: Module, memory: Memory) -> ExceptionIndex | None:
 
 
 class ExceptionIndex:
-    """An entry holds until the next one starts. The linker gives code without a table an entry that says so."""
+    """Finds rules in .ARM.exidx.
+
+    An entry holds until the next one starts. The linker gives code without a table an entry that says so.
+    """
 
     def __init__(self, section: Section, memory: Memory) -> None:
         self._section = section
@@ -44,7 +47,7 @@ class ExceptionIndex:
         return rule_of(self._instructions(entry if self._memory.u32(entry) & _COMPACT else self._pointer_at(entry)))
 
     def _pointer_at(self, address: int) -> int:
-        """A signed distance of 31 bits."""
+        """Follows a pointer that is stored as a signed distance of 31 bits."""
         return address + (self._memory.u32(address) + (1 << 30)) % (1 << 31) - (1 << 30)
 
     def _instructions(self, address: int) -> bytes:
@@ -68,7 +71,7 @@ def rule_of(instructions: bytes) -> Rule:
 
 
 class _Frame:
-    """The instructions pop a virtual sp, which is `base` plus `offset`."""
+    """Runs an entry's instructions, which pop a virtual sp: `base` plus `offset`."""
 
     def __init__(self) -> None:
         self.base, self.offset = SP, 0

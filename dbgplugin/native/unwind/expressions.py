@@ -46,7 +46,7 @@ _ON_SIGNED: dict[int, Callable[[int, int], int]] = {
 
 
 def evaluate(code: bytes, memory: Memory, register: Callable[[int], int], *initial: int) -> int:
-    """`register` gives a register's value, or raises an UnwindError if it is unknown."""
+    """Evaluates an expression. `register` gives a register's value, or raises an UnwindError if it is unknown."""
     machine = _Machine(code, memory, register, list(initial))
     try:
         for _ in range(MAX_EXPRESSION_STEPS):

@@ -11,7 +11,7 @@ MAX_FRAME_SIZE = 64 << 20
 
 
 def step(process: Process, registers: Registers) -> Registers:
-    """A guess, except where the ABI guarantees the links. No callee-saved register survives it."""
+    """Follows a frame link, which is a guess unless the ABI guarantees it. No callee-saved register survives it."""
     arch, memory, link = process.arch, process.memory, process.arch.frame_link
     if link is None:
         raise UnwindError(f"frames on {arch.name} are not linked")

@@ -35,7 +35,10 @@ def describe(kind: str, module: Module | None, registers: Registers) -> Site:
 
 
 def with_inlines(site: Site, module: Module, address: int) -> Site:
-    """The line table's line is the innermost function's. Each call then gives the line in the function around it."""
+    """Adds the functions inlined at an address to its site.
+
+    The line table's line is the innermost function's. Each call then gives the line in the function around it.
+    """
     calls = module.inlines_at(address)
     if calls is None:
         return site

@@ -33,7 +33,7 @@ class NativePoint:
 
 
 class NativeUnwinder:
-    """Lives as long as the process; what it has cached goes when a library is loaded or unloaded."""
+    """Names and unwinds native frames. What it has cached goes when a library is loaded or unloaded."""
 
     table_kinds = KINDS
 

@@ -34,7 +34,10 @@ class Saved(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """The CFA is the caller's sp at its call. A callee-saved register that is not in `saved` keeps its value."""
+    """How to find a frame's caller.
+
+    The CFA is the caller's sp at its call. A callee-saved register that is not in `saved` keeps its value.
+    """
 
     cfa_register: int
     cfa_offset: int
@@ -69,7 +72,7 @@ def _at_call(step: Step, registers: Registers) -> Registers | None:
 
 
 def _compile_common(rule: Rule, memory: Memory) -> Step | None:
-    """Nearly every frame has its CFA at sp or fp plus a constant and its registers close together: one read does."""
+    """Makes a step of one read for the usual frame: its CFA is sp or fp plus a constant, its registers adjacent."""
     arch = memory.arch
     if rule.is_signal_frame or rule.cfa_expression is not None or rule.cfa_register not in (arch.sp, arch.fp):
         return None

@@ -56,7 +56,10 @@ def step(memory: Memory, layout: SignalLayout, registers: Registers) -> Register
 
 
 def signal_at(memory: Memory, layout: SignalLayout, sp: int) -> Signal | None:
-    """The kernel fills in the siginfo only for a handler that asks for it; for any other, it is old stack contents."""
+    """Reads the signal that a signal frame was made for.
+
+    The kernel fills in the siginfo only for a handler that asks for it; for any other, it is old stack contents.
+    """
     try:
         signal = _from_siginfo(memory, layout, sp)
         fault = _from_context(memory, layout.fault, sp) if layout.fault else None
@@ -85,7 +88,7 @@ def _from_siginfo(memory: Memory, layout: SignalLayout, sp: int) -> Signal | Non
 
 
 def _find_siginfo(memory: Memory, sp: int) -> int | None:
-    """It follows a pointer to itself and one to the context."""
+    """Finds the siginfo, which follows a pointer to itself and one to the context."""
     size = memory.word_size
     for address in range(sp, sp + _LARGEST_CONTEXT, size):
         if memory.word(address) == address + 2 * size and sp <= memory.word(address + size) < address:

@@ -31,7 +31,7 @@ KINDS: tuple[Opener, ...] = (eh_frame, debug_frame, _arm_exidx)
 
 
 class ModuleTables:
-    """Lives as long as the module. A kind is opened only when those before it have no rule."""
+    """The unwind tables of one module. A kind is opened only when those before it have no rule."""
 
     def __init__(self, module: Module, memory: Memory, kinds: tuple[Opener, ...] = KINDS) -> None:
         self._module = module

@@ -24,8 +24,8 @@ def is_first_frame(process: Process, return_address: int) -> bool:
     return False
 
 
-def is_newborn(process: Process, registers: Registers) -> bool:
-    """glibc leaves the instructions after clone's system call without a rule: the child has no caller there."""
+def is_just_cloned(process: Process, registers: Registers) -> bool:
+    """Whether a new thread is just past clone's system call, where glibc has no rule since the child has no caller."""
     clone = process.arch.clone
     if not registers.interrupted or clone is None or registers.others.get(clone.result) != 0:
         return False

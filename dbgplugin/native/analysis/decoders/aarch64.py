@@ -52,7 +52,7 @@ def _or_zero(register: int) -> int | None:
 
 
 def _result(word: int, value: Sum, may_be_sp: bool = False) -> _Effects:
-    """The destination = value, at the instruction's width."""
+    """Sets the destination to a value, at the instruction's width."""
     register = word & 31
     if register == _ZERO and not may_be_sp:
         return ()
@@ -60,7 +60,7 @@ def _result(word: int, value: Sum, may_be_sp: bool = False) -> _Effects:
 
 
 def _extended(register: int, option: int) -> _Effects:
-    """TEMP = the register's low 8, 16, 32 or 64 bits."""
+    """Sets TEMP to the register's low 8, 16, 32 or 64 bits."""
     return Effect(Op.SET, TEMP, Sum(_or_zero(register))), *low_bits(TEMP, 8 << (option & 3), bool(option & 4))
 
 
@@ -115,7 +115,7 @@ def _with_immediate(word: int, pc: int) -> _Effects:
 
 
 def _bit_pattern(word: int) -> int:
-    """A logical immediate: a run of ones, rotated within an element that is repeated."""
+    """Decodes a logical immediate: a run of ones, rotated within an element that is repeated."""
     rotation, ones = word >> 16 & 63, word >> 10 & 63
     width = 1 << max(((word >> 22 & 1) << 6 | ~ones & 63).bit_length() - 1, 1)
     run, rotation, element_mask = (2 << ones % width) - 1, rotation % width, (1 << width) - 1
@@ -169,7 +169,7 @@ def _memory(word: int, pc: int) -> _Effects:
 
 
 def _past_structures(word: int) -> Sum:
-    """The JVM saves vector registers this way, with sp as the base."""
+    """The base after a transfer of vector structures, which is how the JVM saves vector registers at sp."""
     base, step, operation = word >> 5 & 31, word >> 16 & 31, word >> 12 & 15
     if step != _ZERO:
         return Sum(base, 0, step)
@@ -180,7 +180,7 @@ def _past_structures(word: int) -> Sum:
 
 
 def _transfer(register: int, address: Sum, size: int, operation: int) -> _Effects:
-    """`operation` is 0 to store, 1 to load, and 2 or 3 to load with the sign, as 64 or 32 bits."""
+    """Decodes a load or store. `operation` is 0 to store, 1 to load, 2 or 3 to load signed as 64 or 32 bits."""
     if operation == 0:
         if size < 3:
             return ()

@@ -104,7 +104,7 @@ def _effects(word: int, pc: int) -> Effects:
 
 
 def _odd_transfer(word: int, pc: int) -> Effects:
-    """Of a halfword, a signed byte or two words."""
+    """Decodes a load or store of a halfword, a signed byte or two words."""
     base, first, is_before, is_load = word >> 16 & 15, word >> 12 & 15, word >> 24 & 1, word >> 20 & 1
     offset = constant(word >> 4 & 0xF0 | word & 15) if word >> 22 & 1 else Sum(None, 0, word & 15)
     op, registers = Op.CLOBBER if is_load else None, [first]

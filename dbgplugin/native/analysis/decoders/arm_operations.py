@@ -24,7 +24,7 @@ class Operation(Enum):
 
 
 def finished(size: int, effects: Effects) -> Instruction:
-    """Any instruction may write to the pc, which makes it a jump."""
+    """Makes an instruction of its effects. Any that writes to the pc is a jump."""
     if effects is UNDEFINED:
         return Instruction(size, flow=Flow.HALT)
     write = next((effect for effect in effects if effect.register == PC and effect.op is not Op.STORE), None)
@@ -36,7 +36,10 @@ def finished(size: int, effects: Effects) -> Instruction:
 
 
 def conditional(instruction: Instruction) -> Instruction:
-    """A call is read as taken. So is a push, as in a loop, and a pop, as the other arm of a conditional return."""
+    """Makes an instruction conditional.
+
+    A call is read as taken. So is a push, as in a loop, and a pop, as the other arm of a conditional return.
+    """
     size, effects, flow, target, _ = instruction
     if flow is Flow.CALL:
         return instruction
@@ -52,7 +55,7 @@ def constant(value: int) -> Sum:
 
 
 def shifted(register: int, kind: int, amount: int, pc: int) -> Sum | None:
-    """None unless it is shifted left."""
+    """The value of a shifted register; None unless it is shifted left."""
     if kind:
         return None
     return constant(pc << amount) if register == PC else Sum(None, 0, register, 1 << amount)
@@ -94,7 +97,10 @@ def move_half(result: int, value: int, is_top: int) -> Effects:
 def transfer(
     op: Op | None, registers: list[int], base: int, moved: Sum | None, is_before: int, updates: int
 ) -> Effects:
-    """Consecutive words at `moved`, or else at the base. `op` is CLOBBER or None for a narrower load or store."""
+    """Loads or stores consecutive words at `moved`, or else at the base.
+
+    `op` is CLOBBER or None for a narrower load or store.
+    """
     address = moved if is_before else Sum(base)
     update = (Effect(Op.SET, base, moved),) if moved else clobbers(base)
     after = update if updates and base != PC and not (op is Op.LOAD and base in registers) else ()
@@ -122,7 +128,7 @@ def transfer_many(is_load: int, mask: int, base: int, is_up: int, is_before: int
 
 
 def coprocessor(word: int) -> Effects:
-    """Floating-point and system registers. Both sets spell these alike."""
+    """Decodes an instruction for floating-point or system registers, which both sets spell alike."""
     high, low, is_load = word >> 16 & 15, word >> 12 & 15, word >> 20 & 1
     if word >> 25 & 1:
         return clobbers(low) if word & 0x01100010 == 0x00100010 and low != PC else ()

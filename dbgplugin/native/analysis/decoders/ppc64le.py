@@ -57,7 +57,7 @@ def decode(memory: Memory, pc: int) -> Instruction:
 
 
 def _control(word: int, pc: int) -> Instruction:
-    """A conditional call, return or computed jump is read as not taken."""
+    """Decodes a branch. A conditional call, return or computed jump is read as not taken."""
     opcode, links, always = word >> 26, word & 1, word >> 21 & _ALWAYS == _ALWAYS
     if opcode != 19:
         target = signed(word & ~3, 26 if opcode == 18 else 16) + (0 if word & 2 else pc)
@@ -111,7 +111,7 @@ def _update(is_wanted: int, address: Sum) -> _Effects:
 
 
 def _rotation(word: int) -> _Effects:
-    """Those that mask or shift left, which is how addresses and sizes are built."""
+    """Decodes the rotations that mask or shift left, which is how addresses and sizes are built."""
     kind, source, destination = word >> 2 & 7, word >> 21 & 31, word >> 16 & 31
     shift, edge = word >> 11 & 31 | word << 4 & 32, word >> 6 & 31 | word & 32
     if kind == 1 and edge + shift <= 63:  # rldicr
@@ -145,7 +145,7 @@ def _extended(word: int) -> _Effects:
 
 
 def _prefixed(prefix: int, word: int, pc: int) -> _Effects:
-    """Power10's instructions with a 34-bit offset, which may be from the pc."""
+    """Decodes Power10's instructions with a 34-bit offset, which may be from the pc."""
     form, opcode, rt = prefix >> 24 & 3, word >> 26, word >> 21 & 31
     offset = signed(prefix << 16 | word & 0xFFFF, 34)
     address = Sum(None, pc + offset) if prefix >> 20 & 1 else Sum(word >> 16 & 31 or None, offset)

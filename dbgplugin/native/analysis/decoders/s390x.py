@@ -32,7 +32,7 @@ _ALWAYS = 15
 
 
 def _codes(first: int, text: str) -> set[int]:
-    """From hexadecimal numbers and ranges, as in "10-14 16"."""
+    """Makes a set of opcodes from hexadecimal numbers and ranges, as in "10-14 16"."""
     spans = (word.partition("-") for word in text.split())
     return {first << 8 | code for low, _, high in spans for code in range(int(low, 16), int(high or low, 16) + 1)}
 
@@ -185,7 +185,7 @@ def _arithmetic(parts: _Parts) -> _Effects:
 
 
 def _part_of_word(parts: _Parts) -> _Effects:
-    """Inserts, ands, ors or loads 16 or 32 of its bits."""
+    """Decodes an instruction that inserts, ands, ors or loads 16 or 32 bits of a register."""
     width, kind = (16, parts.opcode >> 2 & 3) if parts.code[0] == 0xA5 else (32, parts.opcode >> 1 & 3)
     shift = 64 - width * (1 + parts.opcode % (64 // width))
     mask, bits = (1 << width) - 1 << shift, parts.number() % (1 << width) << shift

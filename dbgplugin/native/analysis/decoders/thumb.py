@@ -28,7 +28,7 @@ _BY_REGISTER = (Op.STORE, None, None, Op.CLOBBER, Op.LOAD, Op.CLOBBER, Op.CLOBBE
 
 
 def decode(memory: Memory, address: int) -> Instruction:
-    """An IT instruction and those that it makes conditional count as one."""
+    """Decodes one instruction. An IT and those that it makes conditional count as one."""
     half = memory.u16(address)
     if half >> 8 != 0xBF or not half & 15:
         return _single(memory, address)

@@ -91,14 +91,14 @@ def _pop(register: int, word: int) -> _Effects:
 
 
 def _fetch(register: int, parts: Encoding) -> Effect:
-    """register = the r/m operand."""
+    """Sets a register to the r/m operand."""
     if parts.prefixes & {0x64, 0x65}:
         return Effect(Op.CLOBBER, register)  # thread-local storage
     return Effect(Op.LOAD, register, parts.address) if parts.address else Effect(Op.SET, register, Sum(parts.rm))
 
 
 def _put(register: int, parts: Encoding) -> Effect:
-    """The r/m operand = register."""
+    """Sets the r/m operand to a register."""
     return Effect(Op.STORE, register, parts.address) if parts.address else Effect(Op.SET, parts.rm, Sum(register))
 
 

@@ -40,7 +40,7 @@ _0F_BYTE_IMMEDIATE = frozenset([*range(0x70, 0x74), 0xA4, 0xAC, 0xBA, 0xC2, 0xC4
 
 
 class Encoding:
-    """Raises IndexError when `code` ends before the instruction does."""
+    """The parts of one instruction. Making it raises IndexError when `code` ends before the instruction does."""
 
     def __init__(self, code: bytes, pc: int, word_size: int = 8) -> None:
         self._code = code
@@ -134,7 +134,7 @@ class Encoding:
         return self.map != MAP_0F or self.opcode not in _0F_NO_MODRM
 
     def _read_modrm(self) -> bool:
-        """Whether the address is relative to the next instruction."""
+        """Reads the ModRM operand, and says whether its address is relative to the next instruction."""
         modrm = self._byte()
         mod, low = modrm >> 6, modrm & 7
         self.digit = modrm >> 3 & 7
