@@ -17,7 +17,7 @@ _ARCHIVE_SUFFIXES = (".jsa", ".aot")
 
 
 class DataFiles:
-    """Such a file has no build-id, so the libraries that shared its folder vouch for it."""
+    """Reads pages from class-data archives. One has no build-id, so the libraries in its folder vouch for it."""
 
     def __init__(self, locator: Locator, warn: Callable[[str], None]) -> None:
         self._locator = locator

@@ -16,7 +16,7 @@ _SLOW_FAILURE_SECONDS = 3
 
 
 class Debuginfod:
-    """After a slow failure nothing more is asked, so that it costs one timeout and not one for each library."""
+    """Asks the servers for files. After a slow failure it asks no more, so that all libraries cost one timeout."""
 
     def __init__(self, warn: Callable[[str], None]) -> None:
         self._warn = warn

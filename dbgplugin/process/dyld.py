@@ -22,20 +22,23 @@ _DYLD = "/usr/lib/dyld"
 
 
 def loaded_images(read: Read, starts: Iterable[int]) -> list[ListedImage]:
-    """`starts` are those of the process's mappings. Empty if no list is found, as while dyld is changing it."""
+    """Reads dyld's list of images, given the `starts` of the process's mappings.
+
+    Empty if no list is found, as while dyld is changing it.
+    """
     lists = (attempt(partial(_list_of, read, header)) for header in _dylds(read, starts))
     return max(filter(None, lists), key=len, default=[])
 
 
 def mapped_images(read: Read, starts: Iterable[int]) -> Iterator[ListedImage]:
-    """For want of a list: those that begin a mapping, which the system's own libraries do not."""
+    """Finds, for want of a list, the images that begin a mapping, which the system's own libraries do not."""
     for start in starts:
         if image := attempt(partial(Image, reader_from(read, start))):
             yield ListedImage(image.install_name, start)
 
 
 def _dylds(read: Read, starts: Iterable[int]) -> Iterator[int]:
-    """From macOS 13, the dyld that the kernel loaded hands over to a copy in the shared cache."""
+    """Yields each dyld's header. From macOS 13, the one that the kernel loaded hands over to the shared cache's."""
     for start in starts:
         with suppress(TargetError):
             head = read(start, _CACHE.size)

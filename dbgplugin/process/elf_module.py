@@ -80,7 +80,10 @@ class ElfModule(Module):
         self._opened: dict[str, FileVersion | None] = {}
 
     def is_still_loaded(self) -> bool:
-        """A build-id does not settle it: ld leaves the symbol table out of the hash, so names can change under one."""
+        """Whether the same file is still loaded here.
+
+        A build-id does not settle it: ld leaves the symbol table out of the hash, so names can change under one.
+        """
         if self._read_build_id() != self.build_id:
             return False
         if self._version:
@@ -91,7 +94,7 @@ class ElfModule(Module):
         return self._contents is None or self._contents == self._hash_contents()
 
     def _note_contents(self) -> None:
-        """Before anything is cached of a module that neither a build-id nor a running process's file identifies."""
+        """Hashes a module that neither a build-id nor a live process's file identifies, before anything is cached."""
         if self._contents is None and not self.build_id and not self._version:
             self._contents = self._hash_contents()
 
@@ -117,7 +120,7 @@ class ElfModule(Module):
 
     @property
     def build_id(self) -> str | None:
-        """As the target has it, so that it can vouch for a file."""
+        """The build-id as the target has it, so that it can vouch for a file."""
         return self._build_id
 
     def _read_build_id(self) -> str | None:
@@ -196,7 +199,7 @@ class ElfModule(Module):
         return True
 
     def _has_same_dynamic_section(self, image: ElfFile, headers: Headers) -> bool:
-        """A core without header pages still has this section, since loading wrote to it."""
+        """Whether a file has the target's dynamic section, which even a core without header pages holds."""
         dynamic = headers.segment(elf.PT_DYNAMIC)
         if dynamic:
             size = min(dynamic.file_size, MAX_DYNAMIC_SIZE)
@@ -293,7 +296,7 @@ class ElfModule(Module):
         return tables
 
     def _reading_names(self) -> AbstractContextManager[None, bool]:
-        """Where the file is missing, that is the one thing to say."""
+        """Reports damage met while reading names. Where the file is missing, that is the one thing to say."""
         return self._reporting("some function names") if self.file or self.debug_file else suppress(TargetError)
 
     def symbol_at(self, address: int) -> Symbol | None:

@@ -46,11 +46,11 @@ class SourceFile(NamedTuple):
         return data
 
     def lines(self) -> list[str]:
-        """Broken where a compiler counts a line, and nowhere else."""
+        """The source's lines, broken where a compiler counts a line and nowhere else."""
         return [line.decode("utf-8-sig", "replace") for line in self.read().splitlines()]
 
     def on_disk(self) -> str:
-        """An IDE can open only a real file, so a member of an archive is copied to the user's cache."""
+        """The path of a real file, which an IDE needs: a member of an archive is copied to the user's cache."""
         if self.member is None:
             return self.path
         cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -70,7 +70,10 @@ class JavaSources:
         self._members: dict[tuple[str, FileVersion | None], dict[str, list[str]]] = {}
 
     def find(self, places: Iterable[str], package: str, name: str, problems: list[str]) -> SourceFile | None:
-        """In the first place that has it. The names come from the target, and so must not lead out of a place."""
+        """Finds a source in the first place that has it.
+
+        The names come from the target, and so must not lead out of a place.
+        """
         folders = package.split(".") if package else []
         if not _FILE_NAME.fullmatch(name) or not all(folder.replace("$", "_").isidentifier() for folder in folders):
             return None

@@ -43,7 +43,7 @@ class Locator:
                     yield file
 
     def under_other_names(self, build_id: str | None) -> Iterator[File]:
-        """A library that was unpacked to a temporary file had a random name, and a program may be called anything."""
+        """Finds a build under any name: an unpacked library had a random one, and a program may have any."""
         paths = chain(filter(None, [self.search.exe]), self._libraries)
         yield from filter(None, map(open_if_present, paths))
         if build_id and (file := self.download(build_id, "executable")):
@@ -67,7 +67,7 @@ class Locator:
 
     @cached_property
     def _libraries(self) -> list[str]:
-        """Sifted once, because a core's folder may hold hundreds of other cores."""
+        """The files that may be libraries, sifted once, because a core's folder may hold hundreds of other cores."""
         found = []
         for file in filter(None, map(open_if_present, self._entries)):
             with suppress(TargetError):
@@ -76,7 +76,7 @@ class Locator:
         return found
 
     def forget_folders(self) -> None:
-        """A library that has just been loaded may be a new file."""
+        """Forgets the folders' listings, since a library that has just been loaded may be a new file."""
         for listing in ("_entries", "_subfolders", "_libraries", "_by_build_id"):
             vars(self).pop(listing, None)
 
@@ -94,12 +94,12 @@ class Locator:
         return found
 
     def _may_be_debug_file(self, path: str) -> bool:
-        """Every walk looks for debug files, and must not open all of the hundreds of files beside a core."""
+        """Whether a path is worth opening as a debug file. There may be hundreds of files beside a core."""
         name = os.path.basename(path)
         return "debug" in name or "dbg" in name or path.startswith(self.search.lib_paths)
 
     def version_of(self, mapping: MemoryRange) -> FileVersion | None:
-        """Of the file that a process running on this machine has mapped."""
+        """The version of the file that a process running on this machine has mapped."""
         link = self.live_link(mapping)
         return (file_version(link) or file_version(f"/proc/{self._pid}/root{mapping.path}")) if link else None
 
@@ -121,7 +121,7 @@ class Locator:
             return None
 
     def download(self, build_id: str, kind: str) -> File | None:
-        """A build's `executable` or `debuginfo` from the servers in DEBUGINFOD_URLS, and from no others."""
+        """Downloads a build's `executable` or `debuginfo` from the servers in DEBUGINFOD_URLS, and from no others."""
         path = self._debuginfod.fetch(build_id, kind) if self._debuginfod else None
         return open_if_present(path) if path else None
 
@@ -166,7 +166,7 @@ def open_if_present(path: str) -> File | None:
 
 
 def under_root(root: str, path: str) -> str:
-    """Joins them, and follows an absolute symbolic link within the root where it leads to something there."""
+    """Joins a root and a path, following an absolute symbolic link within the root if it leads to something there."""
     if root == "/":
         return os.path.join(root, path)
     done, waiting, links = root, path.split("/")[::-1], 0

@@ -17,7 +17,7 @@ from dbgplugin.process.locate import Locator
 
 
 def images_in(files: Iterable[File], arch: Arch) -> Iterator[tuple[str, Read, Image]]:
-    """Those for this CPU, each with its file's path. The caller decides whether one is the right build."""
+    """Yields the images for this CPU, each with its file's path. The caller decides whether one is the right build."""
     for file in files:
         with suppress(TargetError):
             for read in slices(file.read, MACH_CPU_TYPES[arch.name]):
@@ -25,6 +25,6 @@ def images_in(files: Iterable[File], arch: Arch) -> Iterator[tuple[str, Read, Im
 
 
 def dsyms_for(text: MemoryRange, locator: Locator, arch: Arch) -> Iterator[Dsym]:
-    """A bundle is looked for wherever its image is."""
+    """Finds an image's dSYM bundles, which are looked for wherever the image is."""
     bundled = text._replace(path=f"{text.path}.dSYM/Contents/Resources/DWARF/{os.path.basename(text.path or '')}")
     return (Dsym(*found) for found in images_in(locator.candidates(bundled), arch) if not found[2].has_code)

@@ -21,7 +21,7 @@ from dbgplugin.process.sources import Sources
 
 
 class MachOModule(Module):
-    """In the shared cache an image's segments lie far apart, among those of others. Its range is then its __TEXT."""
+    """A loaded Mach-O image. In the shared cache its segments lie far apart, so its range is then its __TEXT."""
 
     def __init__(
         self, text: MemoryRange, end: int, context: ModuleContext, debug_info: DebugInfo | None = None
@@ -34,7 +34,7 @@ class MachOModule(Module):
 
     @property
     def image(self) -> Image:
-        """A process has hundreds of images, so a header is read only when a walk needs it."""
+        """The image's header, read only when a walk needs it, since a process has hundreds."""
         if self._image is None:
             try:
                 self._image = Image(reader_from(self._context.read_target, self.start))
@@ -58,14 +58,14 @@ class MachOModule(Module):
             return None
 
     def is_still_loaded(self) -> bool:
-        """The load commands hold the UUID, and the size of every table."""
+        """Whether the load commands are unchanged. They hold the UUID, and the size of every table."""
         if self._image is None or self._image.in_shared_cache:
             return True
         now = attempt(lambda: Image(reader_from(self._context.read_target, self.start)))
         return now is not None and now.commands == self._image.commands
 
     def address_of(self, name: str) -> int | None:
-        """Local symbols count too: the libjvm.dylib of JDK 21 has no others for its VMStructs tables."""
+        """Finds a symbol, even a local one: the libjvm.dylib of JDK 21 has no others for its VMStructs tables."""
         value = self._link_edit.exported(name)
         if value is None and not self.image.in_shared_cache:
             value = self._link_edit.defined(name)
@@ -77,7 +77,7 @@ class MachOModule(Module):
         return None
 
     def function_at(self, address: int) -> Extent | None:
-        """Known for stripped functions too."""
+        """Finds the extent of the function at an address, even a stripped one."""
         with self._reporting("some function names"):
             if function := self._link_edit.function_at(address - self.bias):
                 return Extent(function.start + self.bias, function.size)
@@ -110,7 +110,7 @@ class MachOModule(Module):
 
     @cached_property
     def _dsym(self) -> Dsym | None:
-        """A debugger finds its own."""
+        """The image's dSYM, unless a debugger finds its own."""
         if self._debug_info or self.build_id is None or self.image.in_shared_cache:
             return None
         found = list(dsyms_for(self._text_mapping, self._context.locator, self._context.memory.arch))
@@ -134,7 +134,7 @@ class MachOModule(Module):
         return Section(address, section.size, reader_from(self._context.memory.read, address))
 
     def constant_segment_at(self, address: int) -> Segment | None:
-        """One that cannot have changed: dyld rewrites the pointers in the others as it loads them."""
+        """Finds the segment at an address if it cannot have changed: dyld rewrites the pointers in others."""
         segments = (segment for segment in self.image.segments.values() if "w" not in segment.permissions)
         return next((one for one in segments if 0 <= address - self.bias - one.address < one.file_size), None)
 
@@ -150,7 +150,7 @@ class MachOModule(Module):
 
     @cached_property
     def _file(self) -> Read | None:
-        """The load commands hold the UUID, and the place of every table, which `strip` changes."""
+        """The file with the same load commands. They hold the UUID, and each table's place, which `strip` changes."""
         if self.image.in_shared_cache:
             return None
         files = self._context.locator.candidates(self._text_mapping)
@@ -175,7 +175,7 @@ def find_macho_modules(
     known: Iterable[Module],
     module_class: Callable[[MemoryRange, int, ModuleContext], MachOModule],
 ) -> Iterator[Module]:
-    """`segments` are sorted, and the one that begins with an image's header has offset 0."""
+    """Finds the images among sorted `segments`, of which one that begins with a header has offset 0."""
     earlier = {module.start: module for module in known if isinstance(module, MachOModule)}
     following = {(segment.path, segment.start): segment.end for segment in segments if segment.file_offset}
     for text in segments:

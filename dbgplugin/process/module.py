@@ -18,7 +18,7 @@ MAX_MODULE_WARNINGS = 20
 
 
 class Module(ABC):
-    """Lives as long as it stays loaded. All addresses are the target's."""
+    """An executable or library, for as long as it stays loaded. All addresses are the target's."""
 
     def __init__(self, path: str, start: int, end: int, warn: Callable[[str], None]) -> None:
         self.path = path.removesuffix(DELETED)
@@ -79,13 +79,13 @@ class Module(ABC):
         return None
 
     def line_at(self, address: int) -> SourceLine | None:
-        """In the innermost function, where some are inlined."""
+        """Finds the source line of an address: in the innermost function, where some are inlined."""
         with self._reporting("source lines"):
             return self._sources.lines.at(address - self.bias) if self._sources else None
         return None
 
     def inlines_at(self, address: int) -> tuple[InlinedCall, ...] | None:
-        """Innermost first; None where that cannot be told."""
+        """Lists the calls inlined at an address, innermost first; None where that cannot be told."""
         with self._reporting("inlined functions"):
             return self._sources.inlines_at(address - self.bias) if self._sources else None
         return None
@@ -102,7 +102,7 @@ class Module(ABC):
 
 
 class _Loss:
-    """Within it, damage costs only one detail, and a warning says so."""
+    """A context within which damage costs only one detail, and a warning says so."""
 
     def __init__(self, module: Module, lost: str) -> None:
         self.module = module

@@ -19,7 +19,7 @@ _LARGEST_PAGE = 1 << 16
 
 
 class Modules:
-    """In the order of their addresses."""
+    """A process's modules, in the order of their addresses."""
 
     def __init__(self, modules: Iterable[Module], files: Sequence[MemoryRange] = ()) -> None:
         self.files = files  # the mappings in which they were found
@@ -38,7 +38,7 @@ class Modules:
 
 
 def current_modules(target: Target, mappings: Sequence[MemoryRange], context: ModuleContext, known: Modules) -> Modules:
-    """`known` itself for as long as the same builds are loaded in the same places, so that caches can be tied to it."""
+    """Lists the modules: `known` itself while the same builds are in the same places, so caches can be tied to it."""
     files = [m for m in mappings if m.path and (m.path == "[vdso]" or not m.path.startswith("["))]
     unchanged = [module for module in known if module.is_still_loaded()]
     if files == known.files and unchanged == list(known):
@@ -48,9 +48,9 @@ def current_modules(target: Target, mappings: Sequence[MemoryRange], context: Mo
         return Modules(_find_macho_modules(target, files, context, unchanged), files)
     module_class: Callable[[MemoryRange, int, ModuleContext], ElfModule] = ElfModule
     if target.kept_facts:
-        from dbgplugin.process.remembering import RememberingElfModule
+        from dbgplugin.process.slim_module import SlimElfModule
 
-        module_class = partial(RememberingElfModule, target.kept_facts)
+        module_class = partial(SlimElfModule, target.kept_facts)
     return Modules(find_elf_modules(files, context, unchanged, module_class), files)
 
 
@@ -58,10 +58,10 @@ def _find_macho_modules(
     target: Target, files: Sequence[MemoryRange], context: ModuleContext, known: Iterable[Module]
 ) -> Iterator[Module]:
     from dbgplugin.process.macho_module import MachOModule, find_macho_modules
-    from dbgplugin.process.remembering import RememberingMachOModule
+    from dbgplugin.process.slim_module import SlimMachOModule
 
     if target.kept_facts:
-        return find_macho_modules(files, context, known, partial(RememberingMachOModule, target.kept_facts))
+        return find_macho_modules(files, context, known, partial(SlimMachOModule, target.kept_facts))
     return find_macho_modules(files, context, known, partial(MachOModule, debug_info=target.debug_info))
 
 
@@ -71,7 +71,7 @@ def find_elf_modules(
     known: Iterable[Module],
     module_class: Callable[[MemoryRange, int, ModuleContext], ElfModule],
 ) -> Iterator[Module]:
-    """A module that is already known, and still loaded, is kept with all that it has cached."""
+    """Finds the ELF modules among mapped files. A known one that is still loaded is kept, with its caches."""
     earlier = {module.start: module for module in known if isinstance(module, ElfModule)}
     index = 0
     while index < len(files):

@@ -18,7 +18,10 @@ from dbgplugin.process.modules import Modules, current_modules
 
 
 class Process:
-    """Lives as long as the process. Files are opened when first needed, so `warnings` grows during a walk."""
+    """A target with its files, for as long as the process lives.
+
+    Files are opened when first needed, so `warnings` grows during a walk.
+    """
 
     def __init__(
         self,
@@ -38,11 +41,11 @@ class Process:
         self._stale = True
 
     def warn(self, text: str) -> None:
-        """For this stop only."""
+        """Adds a warning for this stop only."""
         self.memory.now.warn(text)
 
     def warn_always(self, text: str) -> None:
-        """For what is wrong with the core or with a file, and so holds at every stop."""
+        """Adds a warning that holds at every stop, of what is wrong with the core or with a file."""
         if len(self._lasting) < MAX_WARNINGS:
             self._lasting[text] = None
 
@@ -55,13 +58,13 @@ class Process:
         return [*self._lasting, *(text for module in self._modules for text in module.warnings)]
 
     def resumed(self) -> None:
-        """The process has run, or its memory was changed."""
+        """Drops what held for one stop: the process has run, or its memory was changed."""
         self.memory.forget()
         self._stale = True
 
     @property
     def modules(self) -> Modules:
-        """The same object for as long as the same builds are loaded, so caches can be tied to it."""
+        """The loaded modules: the same object for as long as the same builds are, so caches can be tied to it."""
         if self._stale:
             self._refresh()
         return self._modules

@@ -15,8 +15,8 @@ from dbgplugin.process.module import Module
 _PIECE = 4096
 
 
-class _Remembering(Module):
-    """Notes what its files say, and asks them only what it has no note of: it both fills and reads a slim core."""
+class _SlimModule(Module):
+    """A module that caches what its files say in a slim core's facts, and so both fills and reads a slim core."""
 
     def __init__(self, kept: KeptFacts, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -54,11 +54,11 @@ class _Remembering(Module):
         return self._facts.addresses.get(name)
 
 
-class RememberingMachOModule(_Remembering, MachOModule):
+class SlimMachOModule(_SlimModule, MachOModule):
     pass
 
 
-class RememberingElfModule(_Remembering, ElfModule):
+class SlimElfModule(_SlimModule, ElfModule):
     def unwind_section(self, kind: str) -> Section | None:
         section, table = super().unwind_section(kind), self._facts.tables.get(kind)
         if section:

@@ -20,7 +20,7 @@ _MAY_DEFINE_INLINED_CALL = re.compile(rb"\x1d[\0\1]")  # in .debug_abbrev: the t
 
 
 class Sources:
-    """Addresses are the linker's."""
+    """Finds a module's lines and inlined calls, by the linker's addresses."""
 
     def __init__(self, image: DebugFile, table: Section, find_shared: Callable[[], DebugFile | None]) -> None:
         self._image = image
@@ -37,7 +37,7 @@ class Sources:
 
     @cached_property
     def _inlines(self) -> InlineFinder | None:
-        """Importing pyelftools takes a third as long as a whole walk, so not for a library that inlines nothing."""
+        """The finder of inlined calls, if there are any: importing pyelftools takes a third as long as a whole walk."""
         image, kinds = self._image, self._image.section(".debug_abbrev")
         if kinds is None or image.section(".debug_info") is None:
             raise ReadError(f"{image.path} has no .debug_info")
