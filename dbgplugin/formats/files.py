@@ -42,7 +42,7 @@ class File:
 
     @property
     def descriptor_path(self) -> str:
-        """Lets another process open it while it is open here, even if it has no name. Linux only."""
+        """A path by which another process can open the file while it is open here, even unnamed. Linux only."""
         return f"/proc/{os.getpid()}/fd/{self._descriptor}"
 
     def head(self, size: int) -> bytes:

@@ -34,4 +34,4 @@ class DebugFile(Protocol):
     def word_size(self) -> int: ...
 
     def section(self, name: str) -> Section | None:
-        """By its name in ELF, such as .debug_info."""
+        """Opens a section by its name in ELF, such as .debug_info."""

@@ -27,7 +27,7 @@ class InlineFinder:
         self._ranges: dict[int, list[tuple[int, int]]] = {}
 
     def at(self, address: int) -> tuple[InlinedCall, ...]:
-        """Innermost first."""
+        """Lists the calls inlined at an address, innermost first."""
         try:
             return tuple(self._outermost_first(address))[::-1]
         except TargetError:
@@ -77,7 +77,7 @@ def _ranges(entry: Any) -> Iterator[tuple[int, int]]:
 
 
 def _name(units: Units, entry: Any, depth: int = 0) -> str | None:
-    """gcc gives no linker's name to a function that is private to its file, so that is named by its scopes."""
+    """Names a function, by its scopes if it is private to its file, since gcc then gives it no linker's name."""
     name = None
     for _ in range(_MAX_REFERENCES):
         attributes = entry.attributes

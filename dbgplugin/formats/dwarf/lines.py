@@ -51,7 +51,7 @@ class _Unit:
 
     @cached_property
     def files(self) -> list[bytes | tuple[str, int]]:
-        """By index: a name, or the section and offset of one."""
+        """The unit's files by index: a name, or the section and offset of one."""
         cursor = self._data
         if self._version >= 5:
             self._entries(cursor)  # the folders
@@ -147,7 +147,7 @@ class _Unit:
         return address, file, line, False
 
     def sequence_start(self, set_address: bytes, at: int) -> int:
-        """Of the sequence that holds the instruction at this offset, which need not be the first to set an address."""
+        """Finds the start of the sequence that holds this offset, whose instruction need not be its first address."""
         data = self._data.data
         while (earlier := data.rfind(set_address, self.program_at, at)) >= 0:
             if data.find(_END_SEQUENCE, earlier, at) >= 0 and (ended := self._last_end(earlier, at)):
@@ -156,7 +156,10 @@ class _Unit:
         return self.program_at
 
     def _last_end(self, start: int, stop: int) -> int | None:
-        """Searching cannot tell the end of a sequence from an address's last byte with two `copy` after it."""
+        """Finds the last end of a sequence in a range, by running its instructions.
+
+        Searching cannot tell the end of a sequence from an address's last byte with two `copy` after it.
+        """
         cursor, ended = Cursor(self._data.data, self._byte_order, self._data.word_size, start), None
         while cursor.at < stop:
             opcode = cursor.byte()
@@ -204,7 +207,7 @@ class LineFinder:
         return (found[0], partial(self._source_line, found[1])) if found else None
 
     def _search(self, address: int) -> tuple[int, _Unit, tuple[int, int]] | None:
-        """A damaged unit is an error, unless another one covers the address."""
+        """Finds the unit and the row for an address. A damaged unit is an error, unless another covers the address."""
         last, damage = bisect_right(self._starts, (address + 1,)), None
         for _, offset in reversed(self._starts[max(last - _CANDIDATES, 0) : last]):
             index = bisect_right(self.table_offsets, offset)

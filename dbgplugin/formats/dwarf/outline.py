@@ -82,7 +82,7 @@ def read_shapes(cursor: Cursor, version: int, offset_size: int) -> dict[int, Sha
 
 
 def outline(entries: Cursor, start: int, shapes: dict[int, Shape]) -> Outline:
-    """`entries` holds a unit's entries, of which the first is at `start` in the section."""
+    """Finds a unit's functions and inlined calls in `entries`, of which the first is at `start` in the section."""
     data, at, functions, scopes = entries.data, 0, [], {}
     scope, holder = 0, Code(0, [])
     around: list[tuple[int, Code]] = []

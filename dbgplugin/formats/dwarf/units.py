@@ -26,7 +26,7 @@ _TYPE_UNITS = (2, 6)
 
 
 class _Stream(io.RawIOBase):
-    """pyelftools would itself load every section whole, which may be gigabytes."""
+    """A section as a file read on demand: pyelftools would load it whole, which may be gigabytes."""
 
     def __init__(self, read: Read, size: int) -> None:
         self._read, self._size, self._at = read, size, 0
@@ -51,7 +51,7 @@ class _Stream(io.RawIOBase):
 
 class Units:
     def __init__(self, image: DebugFile, shared: Units | None = None) -> None:
-        """`shared` is the file into which dwz has moved entries and strings."""
+        """Takes the file, and the `shared` one into which dwz has moved entries and strings."""
         self.shared = shared
         self._image = image
         found = {name: image.section(f".debug_{name}") for name in _READ}
@@ -70,7 +70,10 @@ class Units:
         return self.dwarf.get_CU_at(self._starts[0][bisect_right(self._starts[0], offset) - 1])
 
     def with_line_table(self, table: int, tables: list[int]) -> Iterator[Any]:
-        """Linkers keep units and line tables in one order. .debug_aranges would say, but clang writes none."""
+        """Yields the units that use a line table.
+
+        Linkers keep units and line tables in one order. .debug_aranges would say, but clang writes none.
+        """
         starts = self._starts[1]
         # Each probe costs pyelftools milliseconds. Mostly there is one unit to a table, and then none is needed.
         alike = bisect_right(tables, table) - 1
@@ -101,14 +104,14 @@ class Units:
         return self._outlines[unit.cu_offset]
 
     def _line_table(self, start: int) -> int:
-        """Below every real one for the partial units, which dwz puts first."""
+        """The offset of a unit's line table; below every real one for the partial units, which dwz puts first."""
         top = self.dwarf.get_CU_at(start).get_top_DIE()
         table = top.attributes.get("DW_AT_stmt_list")
         return int(table.value) if table and top.tag != "DW_TAG_partial_unit" else -1
 
     @cached_property
     def _starts(self) -> tuple[list[int], list[int]]:
-        """Of every unit, and of those that may describe code."""
+        """The offsets of every unit, and of those that may describe code."""
         every: list[int] = []
         of_code, at = [], 0
         while at < self._sections["info"][1]:

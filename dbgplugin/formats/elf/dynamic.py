@@ -60,7 +60,7 @@ class DynamicSymbols:
         return string_at(lambda at, size: self._memory.read(self._strings + at, size), self._strings_size, offset)
 
     def _gnu_buckets(self) -> tuple[int, int, int]:
-        """Their address and number, and the index of the first symbol that they lead to."""
+        """The address and number of the buckets, and the index of the first symbol that they lead to."""
         count, first, bloom_words = self._memory.unpack(self._memory.layout("III"), self._gnu_hash)
         if not 0 < count <= MAX_DYNAMIC_SYMBOLS:
             raise CorruptError("a library's hash table is damaged")

@@ -38,7 +38,7 @@ class ElfFile:
 
     @cached_property
     def sections(self) -> dict[str, elf.SectionHeader]:
-        """Those with contents, by name. Nothing needs sections to run, so a file may have none, or nonsense."""
+        """The sections with contents, by name. Nothing needs sections to run, so a file may have none, or nonsense."""
         return attempt(self._read_sections) or {}
 
     @property
@@ -74,7 +74,7 @@ class ElfFile:
         return self.header.word_size
 
     def section(self, name: str) -> Section | None:
-        """Expanded, and with no address: for those that are not loaded."""
+        """Opens a section that is not loaded: expanded, and with no address."""
         if name not in self.sections:
             return None
         read, size = self.reader(self.sections[name])

@@ -87,7 +87,10 @@ def read_segments(read: Read, header: Header) -> list[Segment]:
 
 
 def _large_count(read: Read, header: Header) -> int:
-    """The kernel writes it last of all, where a core is soonest cut. But its notes start where its segments end."""
+    """Finds the number of segments where the header is too small for it.
+
+    The kernel writes it last of all, where a core is soonest cut. But its notes start where its segments end.
+    """
     with suppress(ReadError):
         if (count := read_sections(read, header, 1)[0].info) >= _PN_XNUM:
             return count

@@ -26,7 +26,7 @@ _BLOCKS_KEPT = 8
 
 
 class ZstdSection:
-    """zstd's state cannot be copied, so the section is expanded whole when it is first read."""
+    """A zstd section, expanded whole when it is first read, since zstd's state cannot be copied."""
 
     def __init__(self, path: str, packed: Callable[[], bytes], size: int) -> None:
         self._path, self._packed, self._size = path, packed, size
@@ -50,7 +50,7 @@ class ZstdSection:
 
 
 class Inflater:
-    """Keeps the decompressor's state at the start of each block that it has passed, and the last few blocks."""
+    """Reads parts of a zlib stream, keeping its state at each block that it has passed, and the last few blocks."""
 
     def __init__(self, read: Read, start: int, size: int) -> None:
         self._read = read

@@ -52,7 +52,7 @@ class EntryFormat:
 
 
 class SymbolTable:
-    """The third byte of every value, sliced out at C speed, is an index of the table by 64 KiB regions."""
+    """Finds symbols by address. The third byte of every value, sliced out at C speed, indexes 64 KiB regions."""
 
     def __init__(self, header: Header, table: bytes, name_at: Callable[[int], str]) -> None:
         self._format = EntryFormat(header)

@@ -42,7 +42,7 @@ class ListedImage(NamedTuple):
 
 
 class CoreCommands:
-    """A damaged command costs those after it, and `damage` then says so."""
+    """A core's load commands. A damaged one costs those after it, and `damage` then says so."""
 
     def __init__(self, read: Read, file_size: int) -> None:
         self._read, self._file_size = read, file_size
@@ -84,14 +84,14 @@ class CoreCommands:
             self.notes.setdefault(owner.partition(b"\0")[0].decode("latin-1"), Extent(offset, size))
 
     def note(self, owner: str) -> bytes | None:
-        """None also for one that was cut off: the kernel writes its notes last."""
+        """Reads a note; None if there is none or it was cut off, since the kernel writes its notes last."""
         note = self.notes.get(owner)
         if note is None or note.size > min(MAX_NOTE_SIZE, self._file_size - note.start):
             return None
         return self._read(*note)
 
     def thread_ids(self) -> list[int] | None:
-        """Newer versions of lldb record them. The kernel does not."""
+        """The threads' ids, which newer versions of lldb record and the kernel does not."""
         with suppress(ValueError, TypeError, LookupError, RecursionError):
             threads = json.loads((self.note(THREAD_IDS_NOTE) or b"").rstrip(b"\0"))["threads"]
             ids = [thread["thread_id"] for thread in threads]
@@ -102,7 +102,7 @@ class CoreCommands:
         return None
 
     def address_bits(self) -> int | None:
-        """Above them lies a return address's signature. In each version of the note they follow its number."""
+        """The bits of an address, above which lies a signature. In each version of the note they follow its number."""
         note = self.note(ADDRESS_BITS_NOTE) or b""
         version, bits = _PAIR.unpack_from(note) if len(note) >= _PAIR.size else (0, 0)
         return bits if version in (3, 4) and 32 < bits < 64 else None

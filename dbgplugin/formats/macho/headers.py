@@ -47,7 +47,7 @@ class Extent(NamedTuple):
 
 
 class Image:
-    """Addresses are the linker's. Tables are given by file offset, and lie in the segment __LINKEDIT."""
+    """An image's load commands. Addresses are the linker's; tables are given by file offset, and lie in __LINKEDIT."""
 
     HEADER_SIZE = _HEADER.size
 

@@ -22,10 +22,10 @@ _NO_NAMES = ("<redacted>", "ltmp", "l_", "L")
 
 
 class LinkEdit:
-    """Each table is read when first needed, and a name only when it is asked for."""
+    """Reads an image's symbols: each table when first needed, and a name only when it is asked for."""
 
     def __init__(self, image: Image, read: Read) -> None:
-        """`read` takes file offsets."""
+        """Takes an image, and a `read` of its file offsets."""
         self._image = image
         self._read = read
 
@@ -40,7 +40,7 @@ class LinkEdit:
         return next((value for value, _, offset in self._defined if offset in offsets), None) if offsets else None
 
     def function_at(self, address: int) -> Extent | None:
-        """Symbols have no sizes, and a stripped function has no symbol, but the linker lists where each one starts."""
+        """Finds a function's extent in the linker's list of starts: symbols have no sizes, and may be stripped."""
         section = next((section for section in self._image.text_sections.values() if section.holds(address)), None)
         starts = self._starts
         index = bisect_right(starts, address)
@@ -50,7 +50,7 @@ class LinkEdit:
         return Extent(starts[index - 1], end - starts[index - 1])
 
     def name_of(self, address: int) -> str | None:
-        """Of a symbol at exactly this address: a global one if there is any."""
+        """Names the symbol at exactly this address: a global one if there is any."""
         symbols, strings = self._defined, self._image.strings
         for _, _, offset in symbols[bisect_left(symbols, (address,)) : bisect_left(symbols, (address + 1,))]:
             name = string_at(lambda at, size: self._read(strings.start + at, size), strings.size, offset)
@@ -60,7 +60,7 @@ class LinkEdit:
 
     @cached_property
     def _starts(self) -> list[int]:
-        """Empty where the linker was told to leave them out: a name that only comes before a pc would be a guess."""
+        """The functions' starts; none if the linker left them out, as the name before a pc would be a guess."""
         starts, address, delta, shift = [], self._image.text.address, 0, 0
         for byte in self._table(self._image.function_starts):
             delta |= (byte & 0x7F) << shift
@@ -85,7 +85,7 @@ class LinkEdit:
 
     @cached_property
     def _defined(self) -> list[_Symbol]:
-        """In the order of their values, without imports and the debugger's entries."""
+        """The defined symbols in the order of their values, without imports and the debugger's entries."""
         symbols = _SYMBOL.iter_unpack(self._table(self._image.symbols))
         return sorted((value, not kind & _N_EXT, name) for name, kind, value in symbols if kind & _N_KIND == _N_SECT)
 
@@ -96,7 +96,7 @@ class LinkEdit:
 
 
 def _search_trie(trie: bytes, name: bytes) -> int | None:
-    """Each node has its own export, if any, and then edges that are labelled with the next part of a name."""
+    """Looks a name up in the export trie. A node has its own export, if any, then edges labelled with name parts."""
     cursor = Cursor(trie, "<", 8)
     while name:
         cursor.block()
