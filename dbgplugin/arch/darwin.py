@@ -11,7 +11,10 @@ from dbgplugin.model.descriptor import Arch, FrameLink, RegisterBlock
 
 
 def _on_darwin(linux: Arch) -> Arch:
-    """The registers and their DWARF numbers are the CPU's. Darwin keeps a frame link at the top of its frame."""
+    """Makes a CPU's descriptor for Darwin from that for Linux.
+
+    The registers and their DWARF numbers are the CPU's. Darwin keeps a frame link at the top of its frame.
+    """
     return replace(
         linux,
         os="darwin",

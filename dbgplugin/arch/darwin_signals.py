@@ -24,7 +24,10 @@ def signal_name(number: int) -> str:
 
 
 def parse_siginfo(info: bytes) -> Signal | None:
-    """None when these bytes cannot be a siginfo. Darwin fills it in alike for a fault and for the same signal sent."""
+    """Parses a siginfo; None when these bytes cannot be one.
+
+    Darwin fills it in alike for a fault and for the same signal sent.
+    """
     number, error_number, code, address = SIGINFO.unpack(info)
     if error_number or not 0 < number <= len(_NAMES):
         return None

@@ -9,7 +9,7 @@ _R0_TO_CPSR = (*range(PC + 1), CPSR)
 
 
 def _trampolines(call: str) -> tuple[bytes, ...]:
-    """mov r7, #call; svc: the C library's and then the kernel's, each in ARM and in Thumb."""
+    """Spells `mov r7, #call; svc` as the C library and then the kernel do, each in ARM and in Thumb."""
     spellings = "{0}70a0e3 000000ef", "4ff0{0}07 00df", "{0}70a0e3 {0}0090ef", "{0}27 00df"
     return tuple(bytes.fromhex(spelling.format(call)) for spelling in spellings)
 

@@ -23,7 +23,7 @@ def signal_name(number: int, arch: Arch | None = None) -> str:
 
 
 def parse_siginfo(arch: Arch, info: bytes) -> Signal | None:
-    """None when these bytes cannot be a siginfo."""
+    """Parses a siginfo; None when these bytes cannot be one."""
     if len(info) < SIGINFO_SIZE:
         return None
     *numbers, address = unpack_from(arch.byte_order + ("iii4xQ" if arch.word_size == 8 else "iiiI"), info)

@@ -29,7 +29,7 @@ def entry_frame(jvm: Jvm, entry_field: int, state: WalkState) -> Registers:
 
 
 def entry_frame_while_thawing(jvm: Jvm, blob: Blob, state: WalkState) -> Registers | None:
-    """The stubs that thaw frames have no caller until they have done so. None for any other code."""
+    """Finds the carrier's frame for a stub that thaws frames, which has no caller yet; else None."""
     entry_field = continuations.entry_field_in(jvm, blob)
     if entry_field is None:
         return None
@@ -39,7 +39,10 @@ def entry_frame_while_thawing(jvm: Jvm, blob: Blob, state: WalkState) -> Registe
 
 
 def check_yield(points: CodePoints, site: Site, caller: Registers, state: WalkState) -> None:
-    """After the freeze, only a register tells whether the frames have left the stack or the thread was pinned."""
+    """Marks a gap if a yielding thread's frames may have left the stack.
+
+    After the freeze, only a register tells whether the frames have left the stack or the thread was pinned.
+    """
     if _is_yield(site) and (point := points.at(caller.pc)):
         is_yield0 = any(site.method == "yield0" for site in point.sites)
         if points.jvm.interpreter.contains(caller.pc):
@@ -49,7 +52,7 @@ def check_yield(points: CodePoints, site: Site, caller: Registers, state: WalkSt
 
 
 def add_frozen_frames(points: CodePoints, state: WalkState) -> None:
-    """Those of the continuation whose entry the walk has come to."""
+    """Adds the frozen frames of the continuation whose entry the walk has come to."""
     top = next((frame for frame in state.frames if frame.is_java), None)
     is_freezing = top is not None and _is_yield(top.site) and top is not state.frames[0]
     # A thread that waits for a collection has not begun to copy.

@@ -45,7 +45,7 @@ class CodePoint:
 
 
 class CodePoints:
-    """The cache lives for one stop."""
+    """Describes return addresses in generated code, and caches them for one stop."""
 
     def __init__(self, jvm: Jvm) -> None:
         self.jvm = jvm
@@ -53,7 +53,7 @@ class CodePoints:
         self._deoptimized: dict[tuple[int, int], Sequence[Site]] = {}
 
     def at(self, pc: int) -> CodePoint | None:
-        """None outside the code cache."""
+        """Describes the code at a pc; None outside the code cache."""
         point = self.known.get(pc)
         if point is None and (blob := self.jvm.code.blob_at(pc)) and pc >= blob.code_start:
             point = self.known[pc] = self._classify(blob, pc)

@@ -15,7 +15,7 @@ LINK_WORDS = 2
 
 
 def frozen_frames(points: CodePoints, continuation: int) -> Iterator[StackFrame]:
-    """Innermost first."""
+    """Yields a continuation's frozen frames, innermost first."""
     for chunk in chunks(points.jvm, continuation):
         yield from frames_in(points, points.jvm.frames, chunk)
 

@@ -24,7 +24,7 @@ _LONGEST_POLL = 8  # bytes
 
 
 class JavaStep:
-    """Lives for one stop."""
+    """Steps from frames of generated code, for one stop."""
 
     def __init__(self, jvm: Jvm) -> None:
         self.jvm = jvm
@@ -36,7 +36,7 @@ class JavaStep:
         return self._rules.anchored(thread + self.jvm.structs.offset(vm.THREAD_ANCHOR))
 
     def step(self, point: CodePoint, registers: Registers, state: WalkState) -> Registers | None:
-        """None when the rest of the stack is not wanted."""
+        """Adds the frames at a point, and gives the caller; None when the rest of the stack is not wanted."""
         role, rules = point.role, self._rules
         if registers.via not in _WITH_JAVA_FP or registers.fp is None:
             registers = rules.with_fp(registers)
@@ -85,7 +85,7 @@ class JavaStep:
         return state.anchor if state.java_only else caller
 
     def _upcall_anchor(self, point: CodePoint, registers: Registers) -> Registers | None:
-        """The stub's frame data starts with the anchor of the Java code that called out."""
+        """Reads the anchor of the Java code that called out, with which an upcall stub's frame data starts."""
         structs, blob = self.jvm.structs, point.blob
         if structs.has(vm.UPCALL_FRAME_DATA):
             field = structs.offset(vm.UPCALL_FRAME_DATA)
@@ -120,7 +120,7 @@ class JavaStep:
         return self._at_poll(answer, thread) if thread and point.blob.name == "SafepointBlob" else answer
 
     def _at_poll(self, caller: Registers, thread: int) -> Registers:
-        """The blob moves its return address past the poll, by a length that a run on paper cannot decide."""
+        """Puts a caller back at its poll. The blob moves the return address by a length that emulation can't tell."""
         poll = self.jvm.structs.field(vm.THREAD_SAVED_PC)(thread)
         if not 0 < caller.pc - poll <= _LONGEST_POLL:
             return caller
@@ -150,7 +150,7 @@ class JavaStep:
     # A deoptimisation under way
 
     def _deoptimization(self, point: CodePoint, registers: Registers, state: WalkState) -> Registers | None:
-        """While a compiled frame is replaced by interpreted ones, the stack holds neither; the thread has a copy."""
+        """Steps by the thread's copy of a compiled frame that is being replaced, while the stack holds neither."""
         structs = self.jvm.structs
         copy = state.thread and structs.field(vm.THREAD_DEOPTIMIZING)(state.thread.address)
         if not copy or any(frame.is_java for frame in state.frames):
@@ -168,7 +168,7 @@ class JavaStep:
     # Virtual threads
 
     def _return_barrier(self, point: CodePoint, registers: Registers, state: WalkState) -> Registers:
-        """It stands in for the frames that are still frozen."""
+        """Steps from the return barrier, which stands in for the frames that are still frozen."""
         if registers.interrupted:
             state.add(self._stub(point, registers), registers)
         entry_field = continuations.entry_field_of_barrier(self.jvm, point.blob, point.pc)

@@ -1,6 +1,6 @@
 """Finds the caller of generated code that is stopped at any instruction.
 
-The code is run on paper from the pc until it reaches a point where the JVM itself could walk: a return, a jump to
+The code is emulated from the pc until it reaches a point where the JVM itself could walk: a return, a jump to
 a method's entry or to an exception handler, a call that has a debug record or sets the anchor, or the dispatch of
 the next bytecode. Each such point proposes an answer, and the first whose return address is a real one wins.
 """
@@ -25,7 +25,7 @@ _MAY_BE_HANDLER = (Role.IN_COMPILED, Role.IN_INTERPRETER)
 
 
 class Interpreted(NamedTuple):
-    """The code runs on behalf of this interpreted frame."""
+    """The answer that the code runs on behalf of this interpreted frame."""
 
     site: Site
     caller: Registers
@@ -145,7 +145,7 @@ class Lookahead:
         return self._arrive(path, target, jump.flow is Flow.RETURN)
 
     def _arrive(self, path: Path, target: int, is_return: bool) -> Answer | None:
-        """Control leaves for a known address."""
+        """Finds the answer for a path on which control leaves for a known address."""
         point = self._points.at(target)
         returned = path.resumed_at(target, path.sp, Via.CODE_ANALYSIS)
         if point is None:
@@ -166,7 +166,7 @@ class Lookahead:
         return None
 
     def _at_poll(self, path: Path) -> Answer | None:
-        """A loop that never calls or ends still has a safepoint poll, and that has a debug record."""
+        """Finds the answer at a safepoint poll, which has a debug record even in a loop that never calls or ends."""
         if self._blob.name == "nmethod" and not self._last_resort and self._is_own(path.pc):
             has_record = self._jvm.nmethod(self._blob).record_at(path.pc)
             if has_record and (caller := self._whole_frame(path, path.sp, self._blob)):
@@ -195,7 +195,7 @@ class Lookahead:
         return self._checked(caller)
 
     def _migrating(self, entered: Blob, answer: Answer | None) -> Answer | None:
-        """A method whose loop moves to compiled code has no frame for a few instructions, but is still running."""
+        """Keeps a method whose loop moves to compiled code: it has no frame for a few instructions, but still runs."""
         nmethod = self._jvm.nmethod(entered) if self._codelet and entered.name == "nmethod" else None
         if nmethod is None or not nmethod.is_osr or not isinstance(answer, Registers):
             return answer
@@ -203,13 +203,16 @@ class Lookahead:
         return Interpreted(site, answer)
 
     def _is_linked(self, path: Path, caller: Registers) -> bool:
-        """A link register keeps its value in a frame that was built, and a jump from there is no tail call."""
+        """Whether the path has built a frame that holds this caller's return address.
+
+        A link register keeps its value in a frame that was built, and a jump from there is no tail call.
+        """
         arch = self._jvm.memory.arch
         saved = path.fp and path.load(path.fp + self._rules.return_slot * arch.word_size)
         return arch.link is not None and (saved or 0) & arch.code_pointer_mask == caller.pc
 
     def _thrown(self, path: Path) -> Answer | None:
-        """The path stands at an exception handler, in the frame whose call threw."""
+        """Finds the answer for a path that stands at an exception handler, in the frame whose call threw."""
         pc = path.values.get(self._rules.exception_pc_register)
         caller = path.resumed_at(pc, path.sp, Via.CODE_ANALYSIS)
         point = self._points.at(caller.pc) if caller else None

@@ -21,7 +21,7 @@ class UnknownCodeError(TargetError):
 
 
 class NativeStep:
-    """Lives as long as the process."""
+    """Steps from native frames, for as long as the process lives."""
 
     def __init__(self, process: Process) -> None:
         self._process = process
@@ -33,7 +33,7 @@ class NativeStep:
             self.unwinder = NativeUnwinder(process)
 
     def step(self, registers: Registers, state: WalkState) -> Registers | None:
-        """None at the thread's first frame."""
+        """Finds a native frame's caller; None at the thread's first frame."""
         # A signal trampoline may be the first byte of its mapping, or in one that a debugger's stub does not list.
         is_code = self.is_code(registers.lookup_pc) or self.is_code(registers.pc)
         if not is_code and not signal_frames.layout_at(self._process.memory, registers):
@@ -50,7 +50,7 @@ class NativeStep:
         try:
             return self.unwinder.step(registers)
         except UnwindError as error:
-            if thread_start.is_newborn(self._process, registers):
+            if thread_start.is_just_cloned(self._process, registers):
                 return None
             if state.mode == "dwarf":
                 raise
@@ -71,7 +71,7 @@ class NativeStep:
         return self._process.modules.at(address) is not None
 
     def _ends_the_back_chain(self, registers: Registers) -> bool:
-        """On such CPUs the program's entry code makes an empty frame and jumps on, so nothing returns to it."""
+        """Whether only the empty frame is left that a program's entry code makes, to which nothing returns."""
         link = self._process.arch.frame_link
         if not isinstance(link, BackChain) or not link.is_required or registers.interrupted:
             return False
@@ -79,7 +79,7 @@ class NativeStep:
         return word(word(registers.sp)) == 0
 
     def _after_bad_call(self, registers: Registers) -> Registers:
-        """A call through a null or wild pointer has run nothing, so its return address is still where it put it."""
+        """Finds the caller after a call through a bad pointer, whose return address is still where it was put."""
         from dbgplugin.native.analysis.paths import Path, follows_call
 
         memory = self._process.memory
@@ -133,7 +133,7 @@ class NativeStep:
         return caller
 
     def _by_frame_pointer_alone(self, registers: Registers, state: WalkState) -> Registers | None:
-        """The tables only judge the result, so that a skipped frame never passes as a complete stack."""
+        """Steps by the frame link. The tables only judge it, so that a skipped frame never passes unnoticed."""
         try:
             truth = self.unwinder.step(registers)
             if truth is None:

@@ -29,7 +29,7 @@ class WalkState:
 
     @property
     def java_only(self) -> bool:
-        """In all modes but vmx, only Java frames follow the first one."""
+        """Whether only Java frames are wanted from here on, as after the first one in all modes but vmx."""
         return self.mode != "vmx" and bool(self.frames) and self.frames[-1].is_java
 
     def add(self, sites: Iterable[Site], registers: Registers) -> None:
@@ -48,12 +48,12 @@ class WalkState:
             raise DepthError(f"truncated after {self.max_depth} frames", "raise --max-depth to see the rest")
 
     def stopped(self, stop: Stop) -> None:
-        """The first reason stands, except that a cut stack always says that it was cut."""
+        """Records why the walk stopped. The first reason stands, except that a cut stack always says it was cut."""
         if self.stack.stop is None or stop.reason is StopReason.MAX_DEPTH:
             self.stack.stop = stop
 
     def gap(self, stop: Stop) -> None:
-        """Frames are missing here, and the walk goes on."""
+        """Records that frames are missing here; the walk goes on."""
         self.stopped(stop)
         if len(self.frames) not in self.stack.gaps[-1:]:
             self.stack.gaps.append(len(self.frames))

@@ -41,7 +41,7 @@ class _NotingMemory(Memory):
 
 
 class UnmountedWalker:
-    """Lives for one report. Chunks that are alike share one set of frames, unless locks or locals may differ."""
+    """Walks unmounted threads for one report. Like chunks share frames, unless locks or locals may differ."""
 
     def __init__(self, points: CodePoints, options: WalkOptions) -> None:
         self._points = points
@@ -108,7 +108,7 @@ class UnmountedWalker:
         return bool(frames)
 
     def _unused_links(self, frames: Sequence[StackFrame]) -> Iterator[int]:
-        """Between compiled frames, the saved frame pointer is any value of the program's, and no walk follows it."""
+        """Yields the saved frame pointers between compiled frames, which hold any value and are never followed."""
         callee_is_compiled = True
         for registers, _ in groupby(frame.registers for frame in frames):
             is_compiled = not self._jvm.interpreter.contains(registers.pc)

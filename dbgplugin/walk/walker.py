@@ -26,7 +26,7 @@ class StackPointerError(TargetError):
 
 
 class Walker:
-    """Lives for one stop. Without a JVM it walks native frames alone."""
+    """Walks threads, for one stop. Without a JVM it walks native frames alone."""
 
     def __init__(self, arch: Arch, native: NativeStep, jvm: Jvm | None) -> None:
         self._arch = arch
@@ -35,7 +35,7 @@ class Walker:
         self._tabled: dict[int, tuple[Site, Step]] = {}  # native return addresses that a table has a rule for
 
     def walk(self, start: Registers | Stop, state: WalkState) -> None:
-        """`start` is the thread's registers, or why there are none. Whatever goes wrong ends up in the state."""
+        """Walks a thread from `start`, its registers or why there are none. What goes wrong ends up in the state."""
         if isinstance(start, Registers) and start.pc == start.sp == 0 and state.thread is None:
             return  # it never leaves the kernel, as io_uring's threads don't, and so has no frames
         if self.java and state.thread:
@@ -57,7 +57,7 @@ class Walker:
                 registers = self._recover(error.as_stop(), state)
 
     def _recover(self, stop: Stop, state: WalkState) -> Registers | None:
-        """After a gap, the anchor is the way back into the Java frames."""
+        """Finds the way back into the Java frames after a gap, by the anchor."""
         anchor, state.anchor = state.anchor, None
         if anchor:
             state.gap(stop)
@@ -134,7 +134,7 @@ class Walker:
         return registers
 
     def _at_anchor(self, point: CodePoint, registers: Registers, state: WalkState) -> Registers:
-        """Where the anchor describes this very frame, it is trusted over the registers."""
+        """Prefers the anchor to the registers, where it describes this very frame."""
         anchor = state.anchor
         if anchor is None:
             return registers
@@ -151,7 +151,7 @@ class Walker:
         return Registers(registers.pc, sp, anchor.fp or registers.fp, Via.ANCHOR, registers.others)
 
     def _check_before_anchor(self, registers: Registers, caller: Registers | None, state: WalkState) -> None:
-        """Native frames must lead to the Java frame that the anchor names, not end before it or pass it."""
+        """Checks that native frames lead to the anchor's Java frame, and neither end before it nor pass it."""
         anchor, thread = state.anchor, state.thread
         if anchor is None or thread is None:
             return

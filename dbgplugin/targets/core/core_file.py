@@ -16,7 +16,7 @@ from dbgplugin.model.target import MemoryRange, OsThread
 
 
 class Core(ABC):
-    """A Target."""
+    """A core file as a Target."""
 
     arch: Arch
     pid: int | None = None

@@ -48,7 +48,7 @@ class ElfCore(Core):
         self._check_size(max(ends, default=0), "notes")
 
     def read_notes(self) -> Iterator[elf.Note]:
-        """In pieces, because vector registers make each thread's notes 12 KiB, of which little is wanted."""
+        """Yields the notes, read in pieces: vector registers make a thread's 12 KiB, of which little is wanted."""
         budget = min(MAX_NOTES_SIZE, self.file.size)  # segments that overlap must not multiply the work
         for segment in (segment for segment in self.segments if segment.type == elf.PT_NOTE):
             at, end = segment.offset, min(segment.offset + min(segment.file_size, budget), self.file.size)

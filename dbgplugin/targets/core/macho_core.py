@@ -24,7 +24,7 @@ _SYSTEM = ("/usr/lib/", "/System/")  # in the shared cache, and in no file of th
 
 
 class MachOCore(Core):
-    """It records neither a pid nor a signal. Threads without ids are numbered from 0, as lldb numbers them."""
+    """A macOS core, which records no pid or signal. Threads without ids are numbered from 0, as lldb does."""
 
     _get_whole_core = "check the free disk space, or copy it again"
 
@@ -101,7 +101,7 @@ class MachOCore(Core):
         return list(dyld.mapped_images(self.read, self._starts))
 
     def _from_file(self, listed: ListedImage, path: str) -> Image | None:
-        """By default, lldb saves only the pages that were written to."""
+        """Reads an image's header from its file, since by default lldb saves only the pages that were written to."""
         files = self._locator.candidates(MemoryRange(listed.header, listed.header, path)) if listed.uuid else ()
         for _, read, image in images_in(files, self.arch):
             if image.uuid == listed.uuid and image.has_code:
@@ -132,6 +132,6 @@ def _segments(image: Image, header: int, path: str) -> Iterator[MemoryRange]:
 
 
 def _bare(listed: ListedImage, path: str) -> list[MemoryRange]:
-    """Without a header, only the start of its code is known, and that this ends before its next segment."""
+    """Gives the range of an image without a header: from the start of its code to its next segment."""
     end = min((start for start in listed.segments if start > listed.header), default=listed.header + 1)
     return [MemoryRange(listed.header, end, path, 0, True)]

@@ -23,7 +23,7 @@ _ONLY_PAUSES = ("SIGSTOP", "SIGTSTP", "SIGINT", "SIGTRAP")
 
 
 class CoreNotes:
-    """A damaged note costs only what it held."""
+    """The parsed notes of a core. A damaged note costs only what it held."""
 
     def __init__(self, arch: Arch, notes: Iterable[Note]) -> None:
         assert arch.prstatus is not None
@@ -83,7 +83,7 @@ class CoreNotes:
         )
 
     def code_pointer_mask(self) -> int:
-        """The fewer bits of address that a kernel uses, the lower a return address's signature starts."""
+        """The bits of a return address that are no signature, which depend on how many the kernel uses."""
         signature = int.from_bytes(self.others.get(SIGNATURE_NOTE, b"")[8:16], "little")
         lowest = signature & -signature
         return lowest - 1 if lowest >= 1 << 36 else self._arch.code_pointer_mask
@@ -101,7 +101,10 @@ class CoreNotes:
         return threads
 
     def _cpu_seconds(self) -> dict[int, float]:
-        """Only the kernel fills them in. For the first thread it gives the whole process's, ended threads included."""
+        """The CPU time of each thread.
+
+        Only the kernel fills them in. For the first thread it gives the whole process's, ended threads included.
+        """
         layout, times = self._layout("16xPP16xPPPP"), {}
         for tid, status in self.statuses.items():
             *_, user, user_micros, system, system_micros = layout.unpack_from(status)

@@ -28,7 +28,7 @@ def tid_of(thread: gdb.InferiorThread) -> int:
 
 
 def connection_type(inferior: gdb.Inferior) -> str | None:
-    """native, core, remote and so on; None before gdb 12, which doesn't say."""
+    """How gdb reaches a process: native, core, remote and so on; None before gdb 12, which doesn't say."""
     connection = getattr(inferior, "connection", None)
     return str(connection.type) if connection else None
 
@@ -54,7 +54,7 @@ def pending_signal() -> Signal | None:
 
 
 class GdbTarget:
-    """Reading a thread's registers selects it: the caller puts the user's selection back.
+    """gdb's process as a Target. Reading a thread's registers selects it: the caller puts the selection back.
 
     Only `list_mappings` runs a command. gdb follows any command with those of the breakpoint that it has stopped at,
     and crashes if that happens inside an unwinder.
@@ -133,7 +133,10 @@ def _name(thread: gdb.InferiorThread) -> str | None:
 
 
 def output_of(command: str) -> str:
-    """Empty if it fails. Under an IDE, gdb 18 gives MI's records; elsewhere a change of interpreter upsets scripts."""
+    """Runs a gdb command and gives its output, which is empty if it fails.
+
+    Under an IDE, gdb 18 gives MI's records; elsewhere a change of interpreter upsets scripts.
+    """
     try:
         is_plain = gdb.execute("echo plain", to_string=True) == "plain"
         return gdb.execute(command if is_plain else f'interpreter-exec console "{command}"', to_string=True)
@@ -149,7 +152,7 @@ def _listed_mappings() -> list[MemoryRange]:
 
 
 def _loaded_files() -> Iterator[MemoryRange]:
-    """For a stub that offers no /proc: one range a file, whose first section lies in the page of its header."""
+    """Yields a range for each file, for a stub without /proc. A file's first section is in its header's page."""
     spans: dict[str, tuple[int, int]] = {}
     program = gdb.selected_inferior().progspace.filename or ""
     for first, last, section, path in _SECTION.findall(output_of("info target")):

@@ -16,7 +16,7 @@ from dbgplugin.targets.live.proc import DEBUGGER_SIGNALS, local_mappings
 
 
 class LldbTarget:
-    """Nothing here changes lldb's selection."""
+    """lldb's process as a Target. Nothing here changes lldb's selection."""
 
     debug_info: DebugInfo | None = None
     kept_facts = None
@@ -39,7 +39,10 @@ class LldbTarget:
         return bytes(data)
 
     def _held(self, address: int, size: int) -> bytes:
-        """A live process's own ReadMemory, called as lldb prints a stop, deadlocks with a command that resumes it."""
+        """Reads memory through lldb's target.
+
+        A live process's own ReadMemory, called as lldb prints a stop, deadlocks with a command that resumes it.
+        """
         if self.is_core:
             return self._process.ReadMemory(address, size, lldb.SBError()) or b""
         return self._target.ReadMemory(lldb.SBAddress(address, self._target), size, lldb.SBError()) or b""
@@ -77,7 +80,7 @@ class LldbTarget:
         return (local and local_mappings(self.pid)) or sorted(self._segments(), key=lambda mapping: mapping.start)
 
     def _segments(self) -> Iterator[MemoryRange]:
-        """A module's top-level sections are its segments."""
+        """Yields a module's segments, which are its top-level sections."""
         for module in self._target.module_iter():
             path = module.GetPlatformFileSpec().fullpath or module.GetFileSpec().fullpath
             header = module.GetObjectFileHeaderAddress().GetLoadAddress(self._target)

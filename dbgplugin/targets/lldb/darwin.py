@@ -32,7 +32,10 @@ class DarwinTarget(LldbTarget):
         return bytes(data)
 
     def _left_out(self, address: int, size: int) -> bytes:
-        """lldb would also serve a library's variables from its file, as they were before the program ran."""
+        """Reads constant bytes that a core leaves out from their file.
+
+        lldb would also serve a library's variables from its file, as they were before the program ran.
+        """
         place = self._target.ResolveLoadAddress(address)
         section = place.GetSection()
         if not section.IsValid():
@@ -42,7 +45,10 @@ class DarwinTarget(LldbTarget):
         return bytes(self._target.ReadMemory(place, size, lldb.SBError()) or b"")
 
     def signal_of(self, thread: lldb.SBThread) -> Signal | None:
-        """A core records no signal. What lldb shows there is a thread's last fault, which may have been handled."""
+        """The signal that stopped a thread of a live process.
+
+        A core records no signal. What lldb shows there is a thread's last fault, which may have been handled.
+        """
         if self.is_core:
             return None
         if thread.GetStopReason() == lldb.eStopReasonException:
@@ -58,7 +64,7 @@ class DarwinTarget(LldbTarget):
         return Signal(name, None, address if error.Success() else None)
 
     def mappings(self) -> Sequence[MemoryRange]:
-        """A JVM has hundreds of images, so each one's segments are asked for once."""
+        """The images' segments. A JVM has hundreds of images, so each one's are asked for once."""
         known, current = self._segments_by_image, {}
         for module in self._target.module_iter():
             header = module.GetObjectFileHeaderAddress().GetLoadAddress(self._target)
