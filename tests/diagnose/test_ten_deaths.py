@@ -38,6 +38,18 @@ WAYS = {
     "fatal": ("jni-fatal-error", "FatalError: the index is corrupt", "store::dispatch", "FatalError"),
     "heap": ("out-of-memory", "Java heap space", "Deaths.exhaustHeap", "hoard.add"),
 }
+NEXT_STEPS = {
+    "null": "which pointer",
+    "assert": "this condition",
+    "throw": "Catch it",
+    "free": "Valgrind",
+    "smash": "local arrays",
+    "call": "function pointer",
+    "overflow": "-Xss",
+    "mapped": "truncates",
+    "fatal": "why it gave up",
+    "heap": "-Xmx",
+}
 CASES = [*((25, way) for way in WAYS), *wide(*((version, way) for version in (8, 17) for way in WAYS))]
 
 
@@ -57,7 +69,8 @@ def test_the_cause_and_the_blamed_line(version, way):
     cause, frame = report.crash.cause, blamed(report)
     assert (cause.kind, words in cause.text, frame.name) == (kind, True, function), cause
     assert frame.line == line_of(frame.file, source)
-    assert cause.next_step and not report.findings and not report.other_crashes
+    assert [other for other, words in NEXT_STEPS.items() if words in cause.next_step] == [way]
+    assert not report.findings and not report.other_crashes
     assert ("noticed later" in " ".join(cause.notes)) == (way == "free")
 
 
@@ -114,7 +127,7 @@ def test_what_the_last_release_saved_explains_as_far_as_it_can(tmp_path, way):
         assert report.crash.cause.kind == ("bad-address" if (way, name) == ("mapped", "report") else kind)
         assert blamed(report).name == function
     (group,) = dbgplugin.triage([path, tmp_path / "slim", *[tmp_path / "report"] * (way != "mapped")]).groups
-    assert group.representative == str(path) or group.crash.cause == explained(25, way).crash.cause
+    assert (group.representative, group.crash.cause) == (str(path), explained(25, way).crash.cause)
 
 
 @pytest.mark.parametrize(("name", "way"), [("gdb", "throw"), *wide(("lldb", "throw"), ("gdb", "fatal"))])

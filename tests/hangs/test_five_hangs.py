@@ -51,7 +51,7 @@ def test_a_hang_is_explained_and_so_is_its_slim_core(tmp_path, way, version):
         report = explained(path)
         jstack_walk("slim", path, "-o", tmp_path / "slim")
     assert_explains(report, way)
-    assert len(report["findings"]) == 1 or way == "critical-cycle"
+    assert [one["kind"] for one in report["findings"][1:]] == (["jni-critical"] if way == "critical-cycle" else [])
     assert [place for place in PLACES[way] if place not in report["findings"][0]["text"]] == []
     assert [set(names) for names in report["deadlocks"]] == [WAYS[way][2]] * (WAYS[way][0] == "deadlock")
     slim = json.loads(run(sys.executable, "-m", "tests.support.no_files", "core", tmp_path / "slim", "--json").stdout)

@@ -10,7 +10,7 @@ from dbgplugin.model.options import WalkOptions
 from dbgplugin.survey.session import Session
 from tests.hotspot.test_locks import CASES, CORES, USUAL, WAITS
 from tests.support.cli import core_report, jstack_walk, thread_named
-from tests.support.cores import core
+from tests.support.cores import core, kernel_writes_cores_here
 from tests.support.holdings import full_report, holdings, waits
 from tests.support.matrix import wide
 from tests.support.tools import LTS_JDKS
@@ -51,7 +51,7 @@ def test_collector_and_flags(name):
     jvm = full_report(holdings(version, flags, end))["jvm"]
     assert jvm["collector"] == COLLECTORS[name]
     assert {flag.replace("=64g", f"={64 << 30}") for flag in flags} <= set(jvm["flags"])
-    assert f"-XX:MaxHeapSize={128 << 20}" in jvm["flags"] or f"-XX:MaxHeapSize={32 << 20}" in jvm["flags"]
+    assert f"-XX:MaxHeapSize={(128 if kernel_writes_cores_here() else 32) << 20}" in jvm["flags"]
 
 
 def test_text_from_the_command_line_is_withheld():

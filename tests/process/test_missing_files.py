@@ -40,6 +40,21 @@ def mapped_files(path):
         return opened.notes.files
 
 
+def missing_files(report):
+    """The files that the warnings ask for. There may be no other warning."""
+    needed = [re.search(r"([^/]+) \([^)]*build-id[^)]*\) is needed", warning) for warning in report["warnings"]]
+    assert all(needed), report["warnings"]
+    return {found[1] for found in needed}
+
+
+def stacks(report):
+    return {thread["tid"]: thread["frames"] for thread in report["threads"]}
+
+
+def frames_in(report, module):
+    return [frame for thread in report["threads"] for frame in thread["frames"] if frame.get("module") == module]
+
+
 def test_the_core_alone_gives_every_frame(alone):
     report = core_report(alone.core.path, "--strict")
     assert_java_frames_right(report, alone.core.dump)
@@ -48,8 +63,8 @@ def test_the_core_alone_gives_every_frame(alone):
     fault, logged = crashed["frames"][report["crash"]["frame"]], hs_err_frames(alone.core.hs_err)[0]
     assert (fault["module"], fault["module_offset"]) == (logged["module"], logged["module_offset"])
     assert re.fullmatch(r"odd \d+\.tmp", fault["module"])
-    (warning,) = (warning for warning in report["warnings"] if fault["module"] in warning)
-    assert build_id(alone.now / "libodd.so") in warning
+    assert missing_files(report) == {"libjvm.so", "libjli.so", "java", fault["module"]}
+    assert any(f"{fault['module']} (build-id {build_id(alone.now / 'libodd.so')})" in w for w in report["warnings"])
 
 
 def test_a_temporary_library_is_known_by_its_build_id_under_its_real_name(alone):
@@ -60,8 +75,7 @@ def test_a_temporary_library_is_known_by_its_build_id_under_its_real_name(alone)
 
 def test_a_stripped_libjvm_names_only_what_it_exports(alone):
     report = core_report(alone.core.path, "--sysroot", alone.sysroot)
-    frames = [frame for thread in report["threads"] for frame in thread["frames"] if frame.get("module") == "libjvm.so"]
-    names = {frame.get("symbol") for frame in frames}
+    names = {frame.get("symbol") for frame in frames_in(report, "libjvm.so")}
     assert {"JVM_Sleep", "JVM_handle_linux_signal", None} <= names
     assert all(name.startswith(("JVM_", "JNI_")) for name in names - {None})
 
@@ -91,7 +105,7 @@ def test_debuggers_have_the_same_fallbacks(debugger, opens, alone):
         _, output = in_debugger(debugger, f"{opens} {moved.core.path}", walk)
         ours, theirs = core_report(moved.core.path, *options), report_in(output)
         assert_java_frames_right(theirs, moved.core.dump)
-        assert theirs["threads"][0]["frames"] == ours["threads"][0]["frames"]
+        assert stacks(theirs) == stacks(ours)
 
 
 def test_without_a_build_id_a_rebuilt_library_is_still_told_apart(alone, tmp_path):
@@ -113,16 +127,21 @@ def test_a_needed_file_is_named_with_its_build_id():
     moved = moved_core(8)
     libjvm = next(moved.now.rglob("server/libjvm.so"))
     text = jstack_walk("core", moved.core.path)
-    assert f"{moved.recorded / libjvm.relative_to(moved.now)} (build-id {build_id(libjvm)}) is needed" in (
-        text.stdout + text.stderr
-    )
+    said = " ".join((text.stdout + text.stderr).split())
+    assert f"{moved.recorded / libjvm.relative_to(moved.now)} (build-id {build_id(libjvm)}) is needed" in said
+    assert "put a copy beside the core, or say where it is with --lib-path or --sysroot" in said
     jstack_walk("core", moved.core.path, "--strict", status=1)
 
 
 @pytest.mark.parametrize(("version", "flags", "other"), [(8, (), 11), (17, WITHOUT_FILE_PAGES, 21)], ids=["8", "17"])
 def test_another_jdk_is_never_used(version, flags, other):
     report = core_report(moved_core(version, flags).core.path, "--lib-path", jdk(other) / "lib/server")
-    assert report["jvm"] is None or not kernel_writes_cores_here()  # gcore keeps the code of JDK 8's libjvm
+    names = {frame.get("symbol") for frame in frames_in(report, "libjvm.so")}
+    if version == 8 and not kernel_writes_cores_here():  # gcore keeps the code of that libjvm, and so its exports
+        assert_java_frames_found(report)
+        assert names == {None, "JVM_MonitorWait", "JVM_Sleep", "JVM_handle_linux_signal"}
+    else:
+        assert (report["jvm"], names) == (None, {None})
     assert any(f"{jdk(other)}/lib/server/libjvm.so is a different build" in warning for warning in report["warnings"])
 
 
@@ -132,7 +151,8 @@ def test_a_rebuilt_library_is_passed_over_for_the_right_one(tmp_path):
     flags = (*ODD.cflags, "-Dodd_fault=bad_fault")
     run("c++", "-shared", "-fPIC", *jni_includes(jdk(8)), SPECIMENS / "odd.cpp", *flags, "-o", rebuilt)
     wrong_only = core_report(moved.core.path, "--lib-path", tmp_path, "--lib-path", jdk(8) / "jre")
-    assert "bad_fault" not in frame_names(wrong_only["threads"][0])
+    names = {frame.get("symbol") for frame in frames_in(wrong_only, "libodd.so")}
+    assert names - {"JNIEnv_::CallStaticVoidMethod"} == {None}  # that export's name lies in a page that the core has
     assert any(f"{rebuilt} is a different build" in warning for warning in wrong_only["warnings"])
     assert_java_frames_found(wrong_only)
     both = core_report(moved.core.path, "--lib-path", tmp_path, "--sysroot", moved.sysroot)
@@ -141,9 +161,10 @@ def test_a_rebuilt_library_is_passed_over_for_the_right_one(tmp_path):
 
 def test_a_small_library_that_nothing_vouches_for_is_called_unverified():
     made = core(8, "jni", program=replace(ZOO, cflags=(*ZOO.cflags, "-Wl,--build-id=none")))
-    warnings = core_report(made.path)["warnings"]
-    assert any("libzoo.so is used unverified" in warning for warning in warnings) or not kernel_writes_cores_here()
-    assert len(warnings) <= 1
+    report = core_report(made.path)
+    (warning,) = report["warnings"]
+    assert "libzoo.so is used unverified" in warning
+    assert frame_names(report["threads"][0])[report["crash"]["frame"]] == "zoo_fault"
 
 
 def assert_java_frames_found(report):
