@@ -10,6 +10,12 @@ import pytest
 pytest.register_assert_rewrite("tests.support")
 
 
+@pytest.fixture(autouse=True)
+def wide_terminal(monkeypatch):
+    """So that a test finds a sentence on one line."""
+    monkeypatch.setenv("COLUMNS", "1000")
+
+
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="also run the tests marked wide")
 

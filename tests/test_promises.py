@@ -1,4 +1,4 @@
-"""What was written against the last release still works, and what was stored with it still opens whole."""
+"""What was written against a release still works, and what was stored with it still opens whole."""
 
 import json
 import shutil
@@ -14,9 +14,10 @@ from tests.support.cores import core
 from tests.support.debuggers import COMMANDS, in_debugger
 from tests.support.matrix import wide
 from tests.support.programs import MODERN, ZOO
-from tests.support.release import python_with, release_folder, released
+from tests.support.release import FIRST_RELEASE, RELEASES, python_with, release_folder, released
 from tests.support.tools import run
 
+BOTH = pytest.mark.parametrize("commit", RELEASES)
 EVERYTHING = ("--locals", "--virtual")
 SAMPLES = pytest.mark.parametrize(
     ("version", "end", "program"),
@@ -47,26 +48,29 @@ def test_the_judge_sees_a_loss():
     assert len(lost({"a": [{"b": None}], "c": [1], "d": 1}, {"a": [{}], "c": [], "d": 2})) == 3
 
 
-def test_every_command_option_function_and_field_is_still_there():
+@BOTH
+def test_every_command_option_function_and_field_is_still_there(commit):
     script = f"import runpy; runpy.run_path({str(CHECKOUT / 'tests/support/surface.py')!r})"
-    old, new = (json.loads(python_with(folder, "-c", script)) for folder in (release_folder(), CHECKOUT))
-    assert "--sysroot" in old["shell"]["core"]["core"] and "osr" not in old["python"]["Frame"]
+    old, new = (json.loads(python_with(folder, "-c", script)) for folder in (release_folder(commit), CHECKOUT))
+    assert "--sysroot" in old["shell"]["core"]["core"] and "java_module" not in old["python"]["Frame"]
     assert lost(old, new) == []
 
 
+@BOTH
 @SAMPLES
-def test_a_report_has_all_that_it_had_and_a_saved_one_opens_whole(tmp_path, version, end, program):
+def test_a_report_has_all_that_it_had_and_a_saved_one_opens_whole(tmp_path, version, end, program, commit):
     path = core(version, end, program=program).path
-    (tmp_path / "saved").write_text(saved := released("core", path, "--json", *EVERYTHING))
+    (tmp_path / "saved").write_text(saved := released("core", path, "--json", *EVERYTHING, commit=commit))
     assert lost(as_corrected(json.loads(saved)), core_report(path, *EVERYTHING)) == []
     opened = json.loads("".join(json_report.render(dbgplugin.read_report(tmp_path / "saved"))))
     assert lost(json.loads(saved), opened) == []
 
 
+@BOTH
 @SAMPLES
-def test_a_slim_core_of_the_release_opens_whole(tmp_path, version, end, program):
-    released("slim", core(version, end, program=program).path, "-o", tmp_path / "slim", *EVERYTHING)
-    old = json.loads(released("core", tmp_path / "slim", "--json", *EVERYTHING))
+def test_a_slim_core_of_the_release_opens_whole(tmp_path, version, end, program, commit):
+    released("slim", core(version, end, program=program).path, "-o", tmp_path / "slim", *EVERYTHING, commit=commit)
+    old = json.loads(released("core", tmp_path / "slim", "--json", *EVERYTHING, commit=commit))
     new = json.loads(
         run(sys.executable, "-m", "tests.support.no_files", "core", tmp_path / "slim", "--json", *EVERYTHING).stdout
     )
@@ -75,19 +79,20 @@ def test_a_slim_core_of_the_release_opens_whole(tmp_path, version, end, program)
     assert lost(as_corrected(old), new) == []
 
 
-def test_triages_json_has_the_keys_that_it_had(tmp_path):
+@BOTH
+def test_triages_json_has_the_keys_that_it_had(tmp_path, commit):
     words = "triage", core(21).path, core(8, "gcore").path, tmp_path / "absent", "--json", "--jobs", 1
 
     def by_core(text):
         triage = json.loads(text)
         return {**triage, "groups": {group["representative"]: group for group in triage["groups"]}}
 
-    old, new = by_core(released(*words)), by_core(jstack_walk(*words).stdout)
+    old, new = by_core(released(*words, commit=commit)), by_core(jstack_walk(*words).stdout)
     for path, group in old["groups"].items():
         for key in ("signature", "evidence"):  # these may improve, as the manual has always said
             assert type(group.pop(key)) is type(new["groups"][path][key])
         as_corrected({"threads": [{"frames": group["stack"]}], "crash": None})
-        if group["crash"] is None:  # a hang had no stack, and has its culprit's
+        if group["crash"] is None and commit == FIRST_RELEASE:  # a hang had no stack, and has its culprit's
             assert group.pop("stack") == [] and new["groups"][path]["stack"]
     assert lost(old, new) == []
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from dbgplugin.model.comparison import Alignment, Backtrace
 from dbgplugin.model.errors import TargetError
-from dbgplugin.model.walk import Stack, Walk
+from dbgplugin.model.stack import Stack
 from dbgplugin.survey.comparison import compare
 from dbgplugin.survey.session import Session
 
@@ -14,9 +14,9 @@ from dbgplugin.survey.session import Session
 MAX_EXTRA_FRAMES = 10_000
 
 
-def frame_limits(walk: Walk) -> dict[int, int]:
+def frame_limits(stacks: Iterable[Stack]) -> dict[int, int]:
     """Says how many frames to ask the debugger for, by thread id."""
-    return {stack.tid: 2 * len(stack.frames) + MAX_EXTRA_FRAMES for stack in walk.threads if stack.tid is not None}
+    return {stack.tid: 2 * len(stack.frames) + MAX_EXTRA_FRAMES for stack in stacks if stack.tid is not None}
 
 
 def alignments(

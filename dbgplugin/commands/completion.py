@@ -50,7 +50,7 @@ def _names(debugger: Debugger, what: str, typed: str) -> list[str]:
     try:
         with debugger.stopped(FileSearch()) as session:
             if what == "thread":
-                return [stack.name for stack in session.walk(WalkOptions(max_depth=1)).threads]
+                return [stack.name for stack in session.survey(WalkOptions(max_depth=1)).stacks]
             if what == "frame":
                 names = [frame.site.name for frame in session.stack(debugger.selected_tid()).frames if frame.is_java]
                 return ["up", "down", *names, *(".".join(name.split(".")[-2:]) for name in names if typed)]

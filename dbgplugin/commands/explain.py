@@ -21,8 +21,7 @@ def run(
     path: str | None = None,
     environment: bool = False,
 ) -> Output:
-    as_text = view.format != "json"
-    view = View("explanation" if as_text else "json")
+    view = View("json" if view.format == "json" else "explanation")
     if path is not None:
-        return Output(render(report_at(path, search, True, environment, as_text), view, style))
-    return Output(render(source.survey(replace(options, thorough=True, explains=as_text), view), view, style))
+        return Output(render(report_at(path, search, True, environment), view, style))
+    return Output(render(source.survey(replace(options, thorough=True), view), view, style))

@@ -18,7 +18,7 @@ from dbgplugin.hotspot.values.whole_locals import variables_of
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.options import FileSearch
-from dbgplugin.model.walk import Stack
+from dbgplugin.model.stack import Stack
 from dbgplugin.render.json import objects as json_objects
 from dbgplugin.render.text import listing, objects
 from dbgplugin.render.text.style import Style
@@ -129,7 +129,7 @@ class _Cursor:
         if site.file is None or site.line is None:
             raise InputError(f"no source line is known for {site.name}", "compile its class with -g")
         own, inlined = SourcePosition(site.file, site.line, site.class_name or ""), None
-        if site.unmapped and site.origin:
+        if site.dump_source and site.origin:
             method = jvm.methods.at(site.origin.method)
             if mapped := kotlin_lines(jvm, method, site.bci, jvm.methods.line(method, site.bci)):
                 own, inlined = mapped.own or own, mapped.inlined

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from dbgplugin.commands.output import View
-from dbgplugin.commands.sources import Survey
-from dbgplugin.diagnose.diagnosis import diagnose, diagnosed_report
-from dbgplugin.model.report import Report, Thread
+from dbgplugin.commands.sources import Gathered
+from dbgplugin.diagnose.diagnosis import diagnose, diagnosed
+from dbgplugin.diagnose.outages.readings import compared
+from dbgplugin.model.report import Comparison, Report, Thread
 from dbgplugin.render.text import comparison
 from dbgplugin.render.text.report import render as render_text
 from dbgplugin.render.text.style import Style
 
 
-def render(found: Survey | Report, view: View, style: Style) -> Iterator[str]:
+def render(found: Gathered | Report, view: View, style: Style) -> Iterator[str]:
     """Renders a survey, or a file's report, in the view's format. Only that format's renderer is imported."""
+    report, alignments = (_diagnosed(found, view), found.alignments) if isinstance(found, Gathered) else (found, {})
     if view.format == "jstack":
         from dbgplugin.render.text import jstack
 
-        assert isinstance(found, Survey)
-        yield from jstack.render(found.walk)
-        return
-    report, alignments = (_diagnosed(found, view), found.alignments) if isinstance(found, Survey) else (found, {})
-    if view.format == "json":
+        yield from jstack.render(report)
+    elif view.format == "json":
         from dbgplugin.render.json import json_report
 
         yield from json_report.render(report)
@@ -41,12 +41,12 @@ def render(found: Survey | Report, view: View, style: Style) -> Iterator[str]:
             yield from (f"{comparison.verdict(alignment)}\n" for alignment in alignments.values())
 
 
-def _diagnosed(survey: Survey, view: View) -> Report:
-    if survey.earlier:
-        from dbgplugin.diagnose.readings import compared
-        from dbgplugin.survey.report import report_of
-
-        earlier, seconds = survey.earlier
-        return diagnose(compared(earlier, report_of(survey.walk), seconds))
-    report = diagnosed_report(survey.walk, survey.alignments if view.compare else None)
-    return survey.merge_log(report) if survey.merge_log else report
+def _diagnosed(found: Gathered, view: View) -> Report:
+    if found.earlier:
+        earlier, seconds = found.earlier
+        return diagnose(compared(earlier, found.survey.report, seconds))
+    report = diagnosed(found.survey)
+    if view.compare:
+        summaries: dict[int | None, Comparison] = {tid: one.summary() for tid, one in found.alignments.items()}
+        report = replace(report, threads=tuple(replace(t, comparison=summaries.get(t.tid)) for t in report.threads))
+    return found.merge_log(report) if found.merge_log else report

@@ -51,7 +51,7 @@ class SessionCache(Generic[DebuggerTarget]):
         with suppress(OSError, JstackWalkError):
             local = LocalProcess(pid, self._files.enter_context(open(f"/proc/{pid}/mem", "rb", buffering=0)))  # noqa: SIM115
             session = Session(local, search)
-            session.walk(WalkOptions(tid=pid))
+            session.survey(WalkOptions(tid=pid))
             for thread in local.threads()[:_THREADS_PREFETCHED]:
                 session.stack(thread.tid)
             if not session.process.lasting_warnings:  # which may come of reading what was being changed

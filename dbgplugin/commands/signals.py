@@ -10,7 +10,7 @@ from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.target import Signal
-from dbgplugin.model.walk import Walk
+from dbgplugin.survey.report import Survey
 from dbgplugin.survey.session import Session
 
 
@@ -40,10 +40,10 @@ def whose_trap(session: Session, values: Mapping[int, int]) -> Trap:
     return Trap.JVM if session.jvm and session.jvm.code.contains(pc) else Trap.PROGRAM
 
 
-def note_harmless_signals(session: Session, walk: Walk, command: str) -> None:
+def note_harmless_signals(session: Session, survey: Survey, command: str) -> Survey:
     """Takes the crash out of a live process's report if there is none, and says what stopped it."""
     remedy = f"'{command} signals' passes the JVM's own signals and still stops at a crash"
-    target, verdicts = session.process.target, []
+    target, crash, verdicts, warnings = session.process.target, survey.report.crash, [], []
     for thread in target.threads():
         if thread.signal is None:
             continue
@@ -54,15 +54,16 @@ def note_harmless_signals(session: Session, walk: Walk, command: str) -> None:
         stopped = f"the {thread.signal.name} that stopped thread {thread.tid}"
         verdicts.append((thread.tid, verdict))
         if verdict is Verdict.HARMLESS:
-            walk.warnings.append(f"{stopped} is harmless: the JVM uses it {purpose}; {remedy}")
+            warnings.append(f"{stopped} is harmless: the JVM uses it {purpose}; {remedy}")
         elif verdict is Verdict.UNSURE:
-            walk.warnings.append(f"{stopped} may be one that the JVM handles itself; {remedy}")
-    for stack in walk.threads if shares_sigtrap(target.arch) else ():
+            warnings.append(f"{stopped} may be one that the JVM handles itself; {remedy}")
+    for stack in survey.stacks if shares_sigtrap(target.arch) else ():
         top = stack.frames[0].registers if stack.frames else None
         if top and top.via == Via.REGISTERS and _is_check(session, top):
-            walk.warnings.append(f"thread {stack.tid} is at a trap, whose SIGTRAP is harmless; {remedy}")
-    if walk.crash and (walk.crash.tid, Verdict.HARMLESS) in verdicts:
-        walk.crash = None
+            warnings.append(f"thread {stack.tid} is at a trap, whose SIGTRAP is harmless; {remedy}")
+    if crash and (crash.tid, Verdict.HARMLESS) in verdicts:
+        survey = survey.having(crash=None, other_crashes=())._replace(unabridged=None)
+    return survey.warned(warnings)
 
 
 def _is_check(session: Session, registers: Registers) -> bool:

@@ -18,7 +18,8 @@ def run(source: Source, options: WalkOptions, view: View, style: Style) -> Outpu
         tid=None if has_chosen else source.selected_tid(),
         registers=view.format == "json",
         inlines=options.inlines or view.compare,
+        own_registers=view.compare,
     )
-    survey = source.survey(options, view)
-    has_failed = view.strict and not all(stack.complete for stack in survey.walk.threads)
-    return Output(render(survey, view, style), INCOMPLETE if has_failed else 0)
+    found = source.survey(options, view)
+    has_failed = view.strict and not all(thread.complete for thread in found.survey.report.threads)
+    return Output(render(found, view, style), INCOMPLETE if has_failed else 0)

@@ -1,60 +1,52 @@
-"""Runs the rules over a report. A new cause or finding is one function, and a line in a table here."""
+"""Runs the rules over a report of facts, to give it its causes, blame and findings."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from dbgplugin.diagnose.also_crashed import also_crashed, other_crashes
+from dbgplugin.diagnose.crashes.causes import explained
+from dbgplugin.diagnose.outages.findings import with_hangs
 from dbgplugin.model.report import Crash, Finding, Report
-
-if TYPE_CHECKING:
-    from dbgplugin.model.comparison import Alignment
-    from dbgplugin.model.walk import Walk
-
-# The gravest first.
-FINDERS: tuple[Callable[[Report], Iterable[Finding]], ...] = (also_crashed,)
+from dbgplugin.model.waits import FindingKind
+from dbgplugin.survey.report import Survey
 
 
 def diagnose(report: Report) -> Report:
-    """With its causes, blame and findings. Those that it has are kept: they may stem from more than it shows."""
-    if report.crash:
-        others = tuple(_explained(report, crash) for crash in other_crashes(report))
-        report = replace(report, crash=_explained(report, report.crash), other_crashes=others)
-    if report.findings:
+    """Adds the conclusions. Those that a saved report has are kept: they may stem from more than it shows."""
+    report = _with_causes(report)
+    return report if report.findings else with_hangs(replace(report, findings=tuple(_also_crashed(report))))
+
+
+def diagnosed(survey: Survey) -> Report:
+    """Diagnoses a survey's report, from the crashed threads' whole stacks however little it shows of them."""
+    if survey.unabridged is None:
+        return diagnose(survey.report)
+    whole, shown_at = _with_causes(survey.unabridged), survey.shown_at or {}
+
+    def shown(crash: Crash) -> Crash:
+        frame, blame = (None if at is None else shown_at.get((crash.tid, at)) for at in (crash.frame, crash.blame))
+        return replace(crash, frame=frame, blame=blame)
+
+    assert whole.crash
+    return diagnose(
+        survey.having(crash=shown(whole.crash), other_crashes=tuple(map(shown, whole.other_crashes))).report
+    )
+
+
+def _with_causes(report: Report) -> Report:
+    if report.crash is None:
         return report
-    report = replace(report, findings=tuple(found for find in FINDERS for found in find(report)))
-    if report.examined and not any(
-        one.wait or one.holdup or one.cpu_share for one in (*report.threads, *report.unlisted)
-    ):
-        return report
-    from dbgplugin.diagnose.hangs import with_hangs
-
-    return with_hangs(report)
+    crash, *others = (one if one.cause else explained(report, one) for one in (report.crash, *report.other_crashes))
+    return replace(report, crash=crash, other_crashes=tuple(others))
 
 
-def diagnosed_report(walk: Walk, alignments: Mapping[int, Alignment] | None = None) -> Report:
-    """The cause is drawn from the crashed thread's whole stack, however little of it the walk was asked to show."""
-    from dbgplugin.survey.report import report_of
-
-    report = report_of(walk, alignments)
-    if walk.crash and walk.unabridged:
-        whole = diagnose(report_of(walk.unabridged))
-        assert whole.crash
-        crash, *others = (
-            replace(
-                crash, frame=walk.shown_index(crash.tid, crash.frame), blame=walk.shown_index(crash.tid, crash.blame)
-            )
-            for crash in (whole.crash, *whole.other_crashes)
-        )
-        report = replace(report, crash=crash, other_crashes=tuple(others))
-    return diagnose(report)
-
-
-def _explained(report: Report, crash: Crash) -> Crash:
-    if crash.cause:
-        return crash
-    from dbgplugin.diagnose.causes import explained  # a walk with no crash does not wait for the rules to load
-
-    return explained(report, crash)
+def _also_crashed(report: Report) -> Iterator[Finding]:
+    threads = {thread.tid: thread for thread in report.threads} if report.other_crashes else {}
+    for crash in report.other_crashes:
+        thread = threads.get(crash.tid)
+        who = f'"{thread.name}" (tid {crash.tid})' if thread else crash.tid
+        frames = thread.frames[crash.blame :] if thread and crash.blame is not None else ()
+        where = f" in {frames[0].name}" if frames else ""
+        why = f": {crash.cause.text}" if crash.cause and crash.signal else ""
+        yield Finding(FindingKind.ALSO_CRASHED, f"Thread {who} also crashed{where}{why}", (crash.tid,))

@@ -9,6 +9,7 @@ from itertools import takewhile
 
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.kinds import Origin
 from dbgplugin.model.owners import is_jvm
 from dbgplugin.model.report import Evidence
 from dbgplugin.native.runtime.dying import DEAD_STACK, MAX_TEXT, glance, index_of, is_text, saved_values
@@ -41,8 +42,10 @@ def internal_error(process: Process, frames: Sequence[StackFrame]) -> Evidence |
     kind, *pointers, line, size = fields
     message, detail, file = (process.memory.c_string(text, MAX_TEXT) if text else None for text in pointers)
     if allocator := _ALLOCATORS.get(kind - _FIRST_ERROR_ID):
-        return Evidence("jvm-memory", f"{allocator} failed: {detail or message}", file=file, line=line, size=size)
-    return Evidence("jvm", ": ".join(filter(None, (message, detail))) or None, file=file, line=line if file else None)
+        return Evidence(Origin.JVM_MEMORY, f"{allocator} failed: {detail or message}", file=file, line=line, size=size)
+    return Evidence(
+        Origin.JVM, ": ".join(filter(None, (message, detail))) or None, file=file, line=line if file else None
+    )
 
 
 def _from_statics(process: Process, library: Module) -> tuple[int, ...] | None:
@@ -73,7 +76,7 @@ def jni_fatal_error(process: Process, frames: Sequence[StackFrame]) -> Evidence 
     if at is None and index_of(frames, _REPORTING) is None:  # -Xcheck:jni mostly has its report inlined
         aborting, checking = index_of(frames, "os::abort"), index_of(frames, r"checked_jni_\w+")
         if aborting is not None and checking is not None and aborting < checking:
-            return Evidence("jni", _printed_whole(process, frames[0].registers.sp))
+            return Evidence(Origin.JNI, _printed_whole(process, frames[0].registers.sp))
     return None if at is None else _jni_text(process, frames, at)
 
 
@@ -92,7 +95,7 @@ def error_without_names(process: Process, frames: Sequence[StackFrame]) -> Evide
     for place in on_stack, (max(library.end - _VARIABLES, library.start), library.end + _VARIABLES):
         for at, data in glance(process, *place):
             if found := _OUT_OF_MEMORY.search(data):
-                return Evidence("jvm", process.memory.c_string(at + found.start(), MAX_TEXT))
+                return Evidence(Origin.JVM, process.memory.c_string(at + found.start(), MAX_TEXT))
     return None
 
 
@@ -102,7 +105,7 @@ def _jni_text(process: Process, frames: Sequence[StackFrame], at: int) -> Eviden
     # What was printed may have been partly overwritten since, so it only chooses.
     confirmed = {text for text in every if printed and text[:8] == printed[:8].partition("\n")[0]}
     texts = confirmed or (set() if printed and is_text(printed[:8]) else own)
-    return Evidence("jni", texts.pop() if len(texts) == 1 else _printed_whole(process, frames[0].registers.sp))
+    return Evidence(Origin.JNI, texts.pop() if len(texts) == 1 else _printed_whole(process, frames[0].registers.sp))
 
 
 def _texts(process: Process, values: set[int]) -> set[str]:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from dbgplugin.diagnose.diagnosis import diagnose, diagnosed_report
+from dbgplugin.diagnose.diagnosis import diagnose, diagnosed
 from dbgplugin.inputs.documents import Document, documents_in
 from dbgplugin.inputs.kinds import CRASH_LOG, KINDS, TEXT, Kind, Role, kind_of, refusal
 from dbgplugin.inputs.opening import Input, open_input
@@ -26,9 +26,7 @@ MAX_NEIGHBOURS = 10_000  # files beside a cut core that are searched for its log
 _ANYTHING = "a core, a crash log or a saved report"
 
 
-def report_at(
-    path: str, search: FileSearch, progress: bool = False, environment: bool = False, explains: bool = False
-) -> Report:
+def report_at(path: str, search: FileSearch, progress: bool = False, environment: bool = False) -> Report:
     """Gives a diagnosed report. `progress` allows a bar, and `environment` a log's private parts."""
     path, number = chosen_log(path)
     with open_input(path, search, progress) as opened:
@@ -36,7 +34,7 @@ def report_at(
             raise _nothing_in(opened)
         if opened.cores:
             try:
-                return _of_core(opened, WalkOptions(thorough=True, explains=explains), progress, environment)
+                return _of_core(opened, WalkOptions(thorough=True), progress, environment)
             except InputError as error:
                 if opened.is_one_file or len(opened.cores) != 1 or not _logs_among(opened.texts, []):
                     raise
@@ -60,7 +58,7 @@ def _of_core(opened: Input, options: WalkOptions, progress: bool, environment: b
     from dbgplugin.survey.session import core_session
 
     with core_in(opened, progress) as core:
-        return completion(opened, core, options, environment)(diagnosed_report(core_session(core).walk(options)))
+        return completion(opened, core, options, environment)(diagnosed(core_session(core).survey(options)))
 
 
 def completion(

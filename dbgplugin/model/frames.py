@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.report import Frame, LocalValue, Lock
@@ -33,34 +33,25 @@ class Site(Frame):
     """What a report's frames at one place have in common, and what only a walk needs. Caches go by its identity."""
 
     origin: JavaOrigin | None = field(default=None, repr=False)
-    java_module: str | None = None  # such as java.base@21.0.10
-    class_suffix: str = ""  # what older JVMs append to an anonymous class's name in a thread dump
-    unmapped: str | None = None  # the file:line of a thread dump, where Kotlin's source map gives another
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
     def found(self, via: str | None = None) -> Frame:
-        return Frame(**{**_values(Frame, self), "via": via, "guess": via in Via.GUESSES})
-
-
-@dataclass(frozen=True)
-class StackLock(Lock):
-    """A report's lock, and what only the JVM's own format shows."""
-
-    monitor: int | None = None  # the ObjectMonitor that it waits at
-    in_dump: bool = True  # whether the JVM's own thread dump has a line for it
+        """Gives the report's frame for one that was found here in this way."""
+        values = {name: getattr(self, name) for name in Frame.__dataclass_fields__}
+        return Frame(**{**values, "via": via, "guess": via in Via.GUESSES})
 
 
 class StackFrame:
-    """Inlined frames share the registers of the compiled frame that holds them."""
+    """A frame with its registers. Inlined frames share those of the compiled frame that holds them."""
 
     __slots__ = ("locals", "locks", "registers", "site")
 
     def __init__(self, site: Site, registers: Registers) -> None:
         self.site = site
         self.registers = registers
-        self.locks: tuple[StackLock, ...] = ()
+        self.locks: tuple[Lock, ...] = ()
         self.locals: dict[str, LocalValue] | None = None
 
     @property
@@ -75,16 +66,12 @@ class StackFrame:
     def is_java(self) -> bool:
         return self.site.method is not None
 
-    def record(self, place: Frame | None = None) -> Frame:
-        """As a report has it. `place` is what its site gave for another frame that was found the same way."""
-        place = place or self.site.found(self.via)
+    def record(self, plain: Frame | None = None) -> Frame:
+        """Gives the frame as a report has it. `plain` is that of another frame at its site, found the same way."""
+        plain = plain or self.site.found(self.via)
         if not self.locks and self.locals is None:
-            return place
-        return replace(place, locks=tuple(Lock(**_values(Lock, lock)) for lock in self.locks), locals=self.locals)
+            return plain
+        return replace(plain, locks=self.locks, locals=self.locals)
 
     def __repr__(self) -> str:
         return f"StackFrame({self.site!r}, {self.registers!r})"
-
-
-def _values(record: type[Frame] | type[Lock], extended: object) -> dict[str, Any]:
-    return {name: getattr(extended, name) for name in record.__dataclass_fields__}

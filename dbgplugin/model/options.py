@@ -19,10 +19,10 @@ class WalkOptions:
     locals: bool = False
     virtual: bool = False
     inlines: bool = False  # of every native frame, whatever that costs
-    explains: bool = False  # for the text of `explain`, which reads more of them than a plain walk
     registers: bool = True  # a crash's, with what they point to, and its instruction
     states: tuple[str, ...] = ()  # only the threads in one of these
-    thorough: bool = False  # look at what every unmounted virtual thread waits for, however many there are
+    thorough: bool = False  # also what is dear and explains: every virtual thread's wait, large libraries' inlines
+    own_registers: bool = False  # of every frame; else threads with one stack may share its frames
 
     @property
     def words(self) -> tuple[str, ...]:

@@ -1,24 +1,31 @@
-"""How each field of a record is spelled in JSON, worked out from its definition."""
+"""Works out from a record's definition how each of its fields is spelled in JSON."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable
-from dataclasses import MISSING, fields
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, fields, is_dataclass
+from enum import Enum, auto
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Union, get_args, get_origin
 
-from dbgplugin.model import report
+from dbgplugin.model.kinds import Word
+from dbgplugin.model.report import Address
 
 _KEYWORDS = {"class_name": "class"}
-_SCALARS = {"str": (str,), "int": (int,), "bool": (bool,), "float": (float, int)}
+
+
+class Form(Enum):
+    SCALAR = auto()
+    ADDRESS = auto()
+    WORD = auto()
+    LIST = auto()
+    MAPPING = auto()
+    RECORD = auto()
 
 
 class Shape(NamedTuple):
-    """An annotation, taken apart. Python 3.9 cannot evaluate `int | None`, so this reads its text."""
-
-    form: str  # scalar, address, list, mapping or record
-    of: Any  # a scalar's types in JSON, the Shape of the items, or a record's class
+    form: Form
+    of: Any  # a scalar's types in JSON, the Shape of the items, or the class of a word or a record
     nullable: bool = False
 
 
@@ -29,30 +36,33 @@ class Column(NamedTuple):
     default: object  # MISSING where there is none
     is_always_written: Callable[[Any], bool] | None
 
+    @property
+    def is_required(self) -> bool:
+        return self.default is MISSING and not self.shape.nullable
+
 
 @cache
 def columns(record: type) -> tuple[Column, ...]:
     return tuple(
-        Column(f.name, _KEYWORDS.get(f.name, f.name), _shape(str(f.type)), f.default, f.metadata.get("always"))
+        Column(f.name, _KEYWORDS.get(f.name, f.name), _shape(f.type), f.default, f.metadata.get("always"))
         for f in fields(record)
     )
 
 
-def is_required(column: Column) -> bool:
-    return column.default is MISSING and not column.shape.nullable
-
-
-def _shape(annotation: str) -> Shape:
-    name = annotation.removesuffix(" | None")
-    nullable = name != annotation
-    if found := re.fullmatch(r"tuple\[(.*), \.\.\.]", name):
-        return Shape("list", _shape(found[1]), nullable)
-    if found := re.fullmatch(r"Mapping\[str, (.*)]", name):
-        return Shape("mapping", _shape(found[1]), nullable)
-    if name == "Address":
-        return Shape("address", None, nullable)
-    if name == "LocalValue":
-        return Shape("scalar", (str, int, bool, float), nullable=True)
-    if name in _SCALARS:
-        return Shape("scalar", _SCALARS[name], nullable)
-    return Shape("record", getattr(report, name), nullable)
+def _shape(annotation: Any) -> Shape:
+    container, parts = get_origin(annotation), get_args(annotation)
+    if container is Union:
+        types = tuple(part for part in parts if part is not type(None))
+        shape = Shape(Form.SCALAR, types) if types[1:] else _shape(types[0])
+        return shape._replace(nullable=types != parts)
+    if container is tuple:
+        return Shape(Form.LIST, _shape(parts[0]))
+    if container is Mapping:
+        return Shape(Form.MAPPING, _shape(parts[1]))
+    if annotation == Address:
+        return Shape(Form.ADDRESS, None)
+    if is_dataclass(annotation):
+        return Shape(Form.RECORD, annotation)
+    if issubclass(annotation, Word):
+        return Shape(Form.WORD, annotation)
+    return Shape(Form.SCALAR, (float, int) if annotation is float else (annotation,))

@@ -37,6 +37,9 @@ class StopCache:
         if len(self._losses) < MAX_WARNINGS:
             self._losses.setdefault((what, error.cause if isinstance(error, MissingFieldError) else ""), str(error))
 
+    def has_lost(self, what: str) -> bool:
+        return any(lost == what for lost, _ in self._losses)
+
     @property
     def warnings(self) -> list[str]:
         """Losses that have one reason share a line."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from enum import Enum
 from typing import NamedTuple
 
+from dbgplugin.model.kinds import Word
 
-class StopReason(str, Enum):
+
+class StopReason(Word):
     """The values are the `stop` of the JSON report."""
 
     MAX_DEPTH = "max-depth"
@@ -16,6 +17,7 @@ class StopReason(str, Enum):
     UNKNOWN_CODE = "unknown-code"
     BAD_STACK_POINTER = "bad-stack-pointer"
     UNVERIFIED_GUESS = "unverified-guess"
+    NOT_IN_LOG = "not-in-log"
     FRAMES_IN_MOTION = "frames-in-motion"
     CORRUPT = "corrupt-data"
     UNSUPPORTED_JVM = "unsupported-jvm"

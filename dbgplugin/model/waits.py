@@ -2,47 +2,52 @@
 
 from __future__ import annotations
 
-from typing import Final
+from dbgplugin.model.kinds import Word
 
 
-class WaitKind:
-    MONITOR: Final = "monitor"
-    LOCK: Final = "lock"  # of java.util.concurrent
-    JOIN: Final = "join"
-    CLASS_INIT: Final = "class-init"
-    MUTEX: Final = "mutex"
-    RWLOCK: Final = "rwlock"
-    LOADER_LOCK: Final = "loader-lock"
-    JVM_LOCK: Final = "jvm-lock"
-    SAFEPOINT: Final = "safepoint"
-    JNI_CRITICAL: Final = "jni-critical"
+class WaitKind(Word):
+    MONITOR = "monitor"
+    LOCK = "lock"  # of java.util.concurrent
+    JOIN = "join"
+    CLASS_INIT = "class-init"
+    MUTEX = "mutex"
+    RWLOCK = "rwlock"
+    LOADER_LOCK = "loader-lock"
+    JVM_LOCK = "jvm-lock"
+    SAFEPOINT = "safepoint"
+    JNI_CRITICAL = "jni-critical"
 
-    # The JVM imposes these, and in a healthy one they come and go all the time.
-    OF_THE_JVM: Final = frozenset({JVM_LOCK, SAFEPOINT, JNI_CRITICAL})
-
-
-class NoOwner:
-    UNRECORDED: Final = "unrecorded"
-    READERS: Final = "readers"
-    EXITED: Final = "exited"
-    UNKNOWN_THREAD: Final = "unknown-thread"
-    FREE: Final = "free"
-    UNREADABLE: Final = "unreadable"
+    @property
+    def is_the_jvms(self) -> bool:
+        """Whether the JVM imposes it. In a healthy one, such waits come and go all the time."""
+        return self in (WaitKind.JVM_LOCK, WaitKind.SAFEPOINT, WaitKind.JNI_CRITICAL)
 
 
-class Examined:
-    ALL_THREADS: Final = "all-threads"
-    JAVA_LOCKS: Final = "java-locks"
-    NATIVE_LOCKS: Final = "native-locks"
-    VIRTUAL_THREADS: Final = "virtual-threads"
-    JVM_STALLS: Final = "jvm-stalls"
+class NoOwner(Word):
+    UNRECORDED = "unrecorded"
+    READERS = "readers"
+    EXITED = "exited"
+    UNKNOWN_THREAD = "unknown-thread"
+    FREE = "free"
+    UNREADABLE = "unreadable"
 
 
-class FindingKind:
-    DEADLOCK: Final = "deadlock"
-    SAFEPOINT_STALL: Final = "safepoint-stall"
-    JNI_CRITICAL: Final = "jni-critical"
-    CONTENTION: Final = "contention"
-    BUSY: Final = "busy"
+class Examined(Word):
+    ALL_THREADS = "all-threads"
+    JAVA_LOCKS = "java-locks"
+    NATIVE_LOCKS = "native-locks"
+    VIRTUAL_THREADS = "virtual-threads"
+    JVM_STALLS = "jvm-stalls"
 
-    HANGS: Final = (DEADLOCK, SAFEPOINT_STALL, JNI_CRITICAL, CONTENTION, BUSY)
+
+class FindingKind(Word):
+    DEADLOCK = "deadlock"
+    SAFEPOINT_STALL = "safepoint-stall"
+    JNI_CRITICAL = "jni-critical"
+    CONTENTION = "contention"
+    BUSY = "busy"
+    ALSO_CRASHED = "also-crashed"
+
+    @property
+    def is_hang(self) -> bool:
+        return self is not FindingKind.ALSO_CRASHED

@@ -16,8 +16,8 @@ from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.registers import Registers
+from dbgplugin.model.stack import Stack
 from dbgplugin.model.target import MemoryRange, OsThread
-from dbgplugin.model.walk import Stack
 from dbgplugin.process.process import Process
 from dbgplugin.slim.shrink import shrink
 from dbgplugin.slim.writer import write_core
@@ -30,14 +30,14 @@ from dbgplugin.targets.live.snapshot import Snapshot
 
 def shrink_live(jvm: LiveJvm, file: BinaryIO, options: WalkOptions) -> list[str]:
     """Writes a slim core. It keeps more than a walk reads, which is copied as far as a dry run foresees it."""
-    unpaused = jvm.dry_run(lambda session: session.walk(options))
+    unpaused = jvm.dry_run(lambda session: session.survey(options))
     with suppress(JstackWalkError), _as_core(jvm.process, unpaused, jvm.search) as core:
         shrink(core, io.BytesIO(), options, modes=())
-    reading = jvm.read(lambda session: session.walk(options), options)
+    reading = jvm.read(lambda session: session.survey(options), options)
     # The pauses are over, and each mode's walk is garbage once it is done.
     with (
         garbage.collection(on=True),
-        _as_core(jvm.process, reading.snapshot, jvm.search, reading.result.threads) as core,
+        _as_core(jvm.process, reading.snapshot, jvm.search, reading.result.stacks) as core,
     ):
         core.warnings += reading.warnings
         return shrink(core, file, options)

@@ -36,18 +36,18 @@ def shrink(core: Core, file: BinaryIO, options: WalkOptions, modes: Iterable[str
     memory = process.memory
     assert isinstance(memory, RecordingMemory)
     session, auxv = Session(core, core.search, process), core.notes.auxv if isinstance(core, ElfCore) else {}
-    options = replace(options, inlines=True)
-    walk = session.walk(options)
-    warnings = list(dict.fromkeys([*core.warnings, *walk.warnings]))
+    options = replace(options, inlines=True, own_registers=True)
+    survey = session.survey(options)
+    warnings = list(dict.fromkeys([*core.warnings, *survey.report.warnings]))
     for mode in modes:
         if mode != options.mode:
-            session.walk(replace(options, mode=mode))
+            session.survey(replace(options, mode=mode))
 
-    for stack in walk.threads:
+    for stack in survey.stacks:
         for start, end in merged(live_ranges(session, stack, auxv)) if stack.tid is not None else ():
             memory.keep(start, end)
     if session.jvm:
-        extras.keep_jvm_metadata(memory, session.jvm, {frame.site for s in walk.threads for frame in s.frames})
+        extras.keep_jvm_metadata(memory, session.jvm, {frame.site for s in survey.stacks for frame in s.frames})
     if isinstance(core, ElfCore):
         extras.keep_modules(memory, process, auxv)
         extras.keep_constant_pages(memory, process)

@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind
-from dbgplugin.model.walk import Stack
+from dbgplugin.model.stack import Stack
 from dbgplugin.survey.session import Session
 
 MAX_UNWALKED_STACK = 8 << 20

@@ -13,9 +13,10 @@ from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.values.locals import type_of
 from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.frames import Kind, Site
+from dbgplugin.model.kinds import PointeeKind
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.report import Pointee
-from dbgplugin.model.walk import Stack
+from dbgplugin.model.stack import Stack
 from dbgplugin.native.unwind.naming import with_inlines
 from dbgplugin.native.unwind.native import NativeUnwinder
 from dbgplugin.process.process import Process
@@ -40,13 +41,13 @@ def pointee(process: Process, jvm: Jvm | None, address: int, stack_of: Callable[
 
 def with_native_inlines(process: Process, found: Pointee, address: int) -> Pointee:
     """Adds the functions inlined at an address in a library, which for a large one are read only when asked for."""
-    module = process.modules.at(address) if found.kind == "library" else None
+    module = process.modules.at(address) if found.kind == PointeeKind.LIBRARY else None
     if module is None:
         return found
-    return _code("library", [with_inlines(_native_site(process, address), module, address)])
+    return _code(PointeeKind.LIBRARY, [with_inlines(_native_site(process, address), module, address)])
 
 
-def _code(kind: str, sites: Sequence[Site], offset: int | None = None) -> Pointee:
+def _code(kind: PointeeKind, sites: Sequence[Site], offset: int | None = None) -> Pointee:
     return Pointee(kind, offset=offset, frames=tuple(site.found() for site in sites))
 
 
@@ -55,15 +56,21 @@ def _in_code_cache(jvm: Jvm, address: int) -> Pointee | None:
         return None
     blob = jvm.code.blob_at(address)
     if blob is None:
-        return Pointee("unused-code-cache")
+        return Pointee(PointeeKind.UNUSED_CODE_CACHE)
     if address < blob.code_start:
         owner = jvm.methods.at(jvm.nmethod(blob).method) if blob.is_nmethod else None
-        return Pointee("method-header", f"{owner.class_name}.{owner.name}") if owner else Pointee("header", blob.name)
+        return (
+            Pointee(PointeeKind.METHOD_HEADER, f"{owner.class_name}.{owner.name}")
+            if owner
+            else Pointee(PointeeKind.HEADER, blob.name)
+        )
     if jvm.interpreter.contains(address):
-        return Pointee("interpreter", jvm.interpreter.codelet_at(address).name)
+        return Pointee(PointeeKind.INTERPRETER, jvm.interpreter.codelet_at(address).name)
     if sites := _method_sites(jvm, blob, address):
-        return _code("wrapper" if sites[0].kind == Kind.JNI else "compiled", sites, address - blob.code_start)
-    return _code("stub", [stub_site(jvm, blob, address, address)])
+        return _code(
+            PointeeKind.WRAPPER if sites[0].kind == Kind.JNI else PointeeKind.COMPILED, sites, address - blob.code_start
+        )
+    return _code(PointeeKind.STUB, [stub_site(jvm, blob, address, address)])
 
 
 def _method_sites(jvm: Jvm, blob: Blob, address: int) -> Sequence[Site]:
@@ -85,11 +92,15 @@ def _method_sites(jvm: Jvm, blob: Blob, address: int) -> Sequence[Site]:
 def _in_heap(jvm: Jvm, address: int) -> Pointee | None:
     if not jvm.objects.in_heap(address):
         return None
-    return Pointee("object", type_of(jvm.objects, address)) if jvm.objects.is_object(address) else Pointee("java-heap")
+    return (
+        Pointee(PointeeKind.OBJECT, type_of(jvm.objects, address))
+        if jvm.objects.is_object(address)
+        else Pointee(PointeeKind.JAVA_HEAP)
+    )
 
 
 def _in_library(process: Process, address: int) -> Pointee | None:
-    return _code("library", [_native_site(process, address)]) if process.modules.at(address) else None
+    return _code(PointeeKind.LIBRARY, [_native_site(process, address)]) if process.modules.at(address) else None
 
 
 def _native_site(process: Process, address: int) -> Site:
@@ -103,11 +114,11 @@ def _on_stack(process: Process, jvm: Jvm | None, stack_of: Callable[[int], Stack
     stack = stack_of(tid)
     frames = [(at, frame) for at, frame in enumerate(stack.frames) if frame.via != Via.CONTINUATION]
     if frames and address < frames[0][1].registers.sp:
-        return Pointee("unused-stack", stack.name, tid=tid)
+        return Pointee(PointeeKind.UNUSED_STACK, stack.name, tid=tid)
     for (at, frame), (after, caller) in zip(frames, frames[1:]):
         if frame.registers.sp <= address < caller.registers.sp and after not in stack.gaps:
-            return Pointee("stack", stack.name, frames=(frame.site.found(frame.via),), tid=tid, frame=at)
-    return Pointee("stack", stack.name, tid=tid)
+            return Pointee(PointeeKind.STACK, stack.name, frames=(frame.site.found(frame.via),), tid=tid, frame=at)
+    return Pointee(PointeeKind.STACK, stack.name, tid=tid)
 
 
 def _stack_owner(process: Process, jvm: Jvm | None, address: int) -> int | None:
@@ -134,22 +145,22 @@ def _metadata(jvm: Jvm, address: int) -> Pointee | None:
     """Nothing marks these structures, so each is believed only if what it points to agrees."""
     objects = jvm.objects
     if thread := next((thread for thread in jvm.threads.all() if thread.address == address), None):
-        return Pointee("thread", thread.name or "")
+        return Pointee(PointeeKind.THREAD, thread.name or "")
     if objects.is_klass(address):
-        return Pointee("class", jvm.names.klass(address))
+        return Pointee(PointeeKind.CLASS, jvm.names.klass(address))
     if method := attempt(lambda: jvm.methods.at(address)):
-        return Pointee("method", f"{method.class_name}.{method.name}{method.signature}")
+        return Pointee(PointeeKind.METHOD, f"{method.class_name}.{method.name}{method.signature}")
     if objects.reference_size < jvm.memory.word_size and 0 < address < 1 << 32:
         oop = attempt(lambda: objects.widen(address))
         if oop and objects.is_object(oop):
-            return Pointee("compressed-reference", type_of(objects, oop), address=oop)
+            return Pointee(PointeeKind.COMPRESSED_REFERENCE, type_of(objects, oop), address=oop)
     return None
 
 
 def _unexplained(process: Process, address: int) -> Pointee:
     mapping = process.mapping_at(address)
     if mapping and mapping.path:
-        return Pointee("mapping", mapping.path, address - mapping.start + mapping.file_offset)
+        return Pointee(PointeeKind.MAPPING, mapping.path, address - mapping.start + mapping.file_offset)
     if attempt(lambda: process.memory.read(address, 1)):
-        return Pointee("other")
-    return Pointee("unreadable" if mapping else "unmapped")
+        return Pointee(PointeeKind.OTHER)
+    return Pointee(PointeeKind.UNREADABLE if mapping else PointeeKind.UNMAPPED)

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dbgplugin.model.comparison import Alignment, Backtrace, DebuggerFrame, Outcome, Row
 from dbgplugin.model.frames import Kind, StackFrame
 from dbgplugin.model.report import Inline
+from dbgplugin.model.stack import Stack
 from dbgplugin.model.stops import StopReason
-from dbgplugin.model.walk import Stack
 
 _UNBOUNDED = 1 << 64
 _BRACKETED = re.compile(r"<[^<>]*>|\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")

@@ -1,42 +1,44 @@
-"""Puts a process's crashes into its walk."""
+"""Describes a process's crashes, and ties their frames to a report that may show less of their threads."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
 from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.report import Crash
-from dbgplugin.model.walk import Stack, Walk
+from dbgplugin.model.stack import Stack
 from dbgplugin.process.process import Process
 from dbgplugin.survey.evidence import gather
 from dbgplugin.survey.fault import Fault
 from dbgplugin.survey.machine_state import with_unsafe_sites
 
-MAX_CRASHES = 100
 
-
-def add_crashes(walk: Walk, process: Process, jvm: Jvm | None, faults: Sequence[Fault]) -> None:
-    """The walk may show their threads in another mode, cut short, or not at all."""
-    if len(faults) > MAX_CRASHES:
-        process.warn(f"{len(faults):,} threads crashed, and only the first {MAX_CRASHES} are listed as crashes")
-    faults = faults[:MAX_CRASHES]
-    shown = {stack.tid: stack for stack in walk.threads}
-    crashes = [_crash(process, jvm, fault, fault is faults[0], shown.get(fault.tid)) for fault in faults]
-    if any(shown.get(fault.tid) is not fault.stack for fault in faults):
-        walk.unabridged = Walk(walk.jvm, [fault.stack for fault in faults], crashes[0], other_crashes=crashes[1:])
-        crashes = [replace(crash, frame=walk.shown_index(crash.tid, crash.frame)) for crash in crashes]
-    walk.crash, *walk.other_crashes = crashes
-
-
-def _crash(process: Process, jvm: Jvm | None, fault: Fault, is_first: bool, shown: Stack | None) -> Crash:
+def describe_crash(process: Process, jvm: Jvm | None, fault: Fault, is_first: bool, shown: Stack | None) -> Crash:
+    """Its `frame` is an index into the fault's own stack. `shown` is the same thread as the report has it."""
     signal = fault.signal
     crash = Crash(
         fault.tid,
-        signal.name if signal else None,
-        signal.address if signal else None,
-        fault.depth if fault.frames else None,
-        signal.code if signal else None,
+        signal=signal.name if signal else None,
+        address=signal.address if signal else None,
+        frame=fault.depth if fault.frames else None,
+        code=signal.code if signal else None,
         evidence=gather(process, jvm, fault, is_first),
     )
     return with_unsafe_sites(crash, fault, jvm, shown) if jvm else crash
+
+
+def shown_indexes(faults: Sequence[Fault], shown: Mapping[int | None, Stack]) -> dict[tuple[int, int], int]:
+    """Finds each frame of the crashed threads in a walk of another mode or depth. The keys are a tid and an index."""
+    indexes = {}
+    for fault in faults:
+        frames = shown[fault.tid].frames if fault.tid in shown else []
+        places = {_identity(frame): at for at, frame in reversed(list(enumerate(frames)))}
+        for index, frame in enumerate(fault.stack.frames if places else ()):
+            if (at := places.get(_identity(frame))) is not None:
+                indexes[fault.tid, index] = at
+    return indexes
+
+
+def _identity(frame: StackFrame) -> tuple[object, ...]:
+    return frame.registers.pc, frame.registers.sp, frame.site.class_name, frame.site.method, frame.site.bci

@@ -11,13 +11,17 @@ from dbgplugin.hotspot.fatal_errors import error_without_names, internal_error, 
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.frames import Kind, StackFrame
+from dbgplugin.model.kinds import (
+    Access,
+    RegionKind,
+    SignalUse,
+)
 from dbgplugin.model.owners import Owner, owner_of
-from dbgplugin.model.report import Evidence, Region
-from dbgplugin.model.target import SI_KERNEL
-from dbgplugin.native.runtime import cxx, darwin, libc, operands, rust
+from dbgplugin.model.report import Evidence
+from dbgplugin.native.runtime import cxx, darwin, libc, rust
 from dbgplugin.process.process import Process
 from dbgplugin.survey.fault import Fault
-from dbgplugin.survey.regions import region_of
+from dbgplugin.survey.fault_facts import FaultState, page_fault_access, with_fault_facts
 
 _LAST_WORDS = (
     darwin.crash_message,
@@ -29,14 +33,11 @@ _LAST_WORDS = (
     rust.panic,
 )
 _FRAMES_READ = 40
-_GUARD_REACH = 1 << 18  # the JVM's guard pages, at the largest page size
-_RED_ZONE = 512
-_LARGEST_FRAME, _FRAMES_PAST_GUARD = 1 << 30, 4
-_PAGE_FAULT_WRITE, _PAGE_FAULT_FETCH = 2, 16
+_FRAMES_PAST_GUARD = 4
 
 
 def gather(process: Process, jvm: Jvm | None, fault: Fault, is_first: bool) -> Evidence:
-    """A process keeps one message of each kind, so only its first crash is given any."""
+    """Gathers a fault's evidence. A process keeps one message of each kind, so only its first crash gets any."""
     signal, evidence = fault.signal, Evidence()
     if is_first and fault.sender is None and (signal is None or signal.name in ("SIGABRT", "SIGILL", "SIGTRAP")):
         evidence = _last_words(process, fault.frames) or evidence
@@ -45,16 +46,47 @@ def gather(process: Process, jvm: Jvm | None, fault: Fault, is_first: bool) -> E
         return evidence
     if jvm:
         evidence = _with_handler(process, jvm, fault, evidence)
-    if signal.name in ("SIGSEGV", "SIGBUS") and signal.address is not None:
-        registers, address = fault.frames[0].registers, None if signal.code == SI_KERNEL else signal.address
-        evidence = operands.with_pointer(evidence, process.memory, registers, address)
-        if address is not None:
-            access, region = attempt(lambda: _access(process, fault)), region_of(process, jvm, address)
-            evidence = replace(evidence, access=access, region=region)
-        evidence = _with_stack(process, jvm, fault, address, evidence)
-    elif signal.name == "SIGSEGV" and signal.code is None:  # qemu's cores give only the signal's number
-        evidence = _with_stack(process, jvm, fault, None, evidence)
-    return evidence
+    # qemu's cores give only the signal's number.
+    if signal.name not in ("SIGSEGV", "SIGBUS") or (signal.address is None and signal.code is not None):
+        return evidence
+    registers, stack = fault.frames[0].registers, _stack_bounds(process, jvm, fault)
+    reach = min([_FRAMES_PAST_GUARD, *(gap - fault.depth for gap in fault.stack.gaps if gap > fault.depth)])
+    state = FaultState(
+        signal,
+        _ProcessSpace(process, jvm),
+        access=attempt(lambda: _access(process, fault)),
+        machine=(process.memory, registers),
+        sp=registers.sp,
+        stack=stack,
+        has_caller_on_stack=any(frame.registers.sp in (stack or ()) for frame in fault.frames[:reach]),
+    )
+    return with_fault_facts(evidence, state)
+
+
+class _ProcessSpace:
+    """An AddressSpace."""
+
+    has_whole_map = True
+
+    def __init__(self, process: Process, jvm: Jvm | None) -> None:
+        self.os = process.arch.os
+        self.mappings = process.target.mappings()
+        self._modules = process.modules
+        self._jvm = jvm
+
+    def use_of(self, address: int) -> RegionKind | None:
+        jvm = self._jvm
+        if jvm is None or self._modules.at(address):
+            return None
+        if attempt(lambda: jvm.code.contains(address)):
+            return RegionKind.CODE_CACHE
+        if attempt(lambda: jvm.threads.holding(address)):
+            return RegionKind.STACK
+        return RegionKind.JAVA_HEAP if attempt(lambda: jvm.objects.in_heap(address)) else None
+
+    def library_at(self, address: int) -> str | None:
+        module = self._modules.at(address)
+        return module.path if module else None
 
 
 def _last_words(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
@@ -69,7 +101,7 @@ def _last_words(process: Process, frames: Sequence[StackFrame]) -> Evidence | No
 
 
 def _with_handler(process: Process, jvm: Jvm, fault: Fault, evidence: Evidence) -> Evidence:
-    """With neither a handler on the stack nor a death, a debugger has merely stopped the thread at the signal."""
+    """Adds whose handler got the signal. With no handler and no death, a debugger has merely stopped the thread."""
     signal, top = fault.signal, fault.frames[0]
     assert signal
     handlers = [frame.site.module for frame in fault.stack.frames[: max(fault.depth - 1, 0)]]
@@ -87,12 +119,12 @@ def _with_handler(process: Process, jvm: Jvm, fault: Fault, evidence: Evidence) 
         if verdict is Verdict.HARMLESS:
             use = purpose
         elif verdict is Verdict.UNSURE and is_jvms and handled is None:
-            use = "at times in normal running"
+            use = SignalUse.UNKNOWN
     return replace(evidence, jvm_handled=handled, handler=replacement, jvm_use=use)
 
 
-def _access(process: Process, fault: Fault) -> str | None:
-    """x86 saves a page fault's error code."""
+def _access(process: Process, fault: Fault) -> Access | None:
+    """Reads the kind of access from the error code that x86 saves of a page fault."""
     memory, layout = process.memory, process.arch.signal_frame
     record = layout.fault if layout else None
     if not fault.depth or record is None or fault.signal is None:
@@ -101,24 +133,7 @@ def _access(process: Process, fault: Fault) -> str | None:
     error, trap = memory.word(context + record.error_offset), memory.word(context + record.trap_offset)
     if trap != record.address_trap or memory.word(context + record.address_offset) != fault.signal.address:
         return None
-    return "execute" if error & _PAGE_FAULT_FETCH else "write" if error & _PAGE_FAULT_WRITE else "read"
-
-
-def _with_stack(process: Process, jvm: Jvm | None, fault: Fault, address: int | None, evidence: Evidence) -> Evidence:
-    sp, stack = fault.frames[0].registers.sp, _stack_bounds(process, jvm, fault)
-    if stack is None or sp >= stack.stop:
-        return evidence
-    # One large frame may take sp far past the guard pages. A coroutine has a stack of its own making.
-    reach = min([_FRAMES_PAST_GUARD, *(gap - fault.depth for gap in fault.stack.gaps if gap > fault.depth)])
-    has_jumped = any(frame.registers.sp in stack for frame in fault.frames[:reach])
-    if stack.start - sp > (_LARGEST_FRAME if has_jumped else _GUARD_REACH):
-        return evidence
-    region = evidence.region
-    # Their permissions say nothing: the JVM's handler opens them to get room.
-    guarded = range(min(sp - _RED_ZONE, stack.start), min(stack.start + _GUARD_REACH, stack.stop))
-    if region and address is not None and address in guarded and address != fault.frames[0].registers.pc:
-        region = Region("stack-guard", region.start, region.end, region.permissions)
-    return replace(evidence, region=region, stack_size=len(stack), stack_left=sp - stack.start)
+    return page_fault_access(error)
 
 
 def _stack_bounds(process: Process, jvm: Jvm | None, fault: Fault) -> range | None:

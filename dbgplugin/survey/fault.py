@@ -10,8 +10,8 @@ from typing import NamedTuple
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind, StackFrame
+from dbgplugin.model.stack import Stack
 from dbgplugin.model.target import SI_QUEUE, SI_USER, OsThread, Signal
-from dbgplugin.model.walk import Stack
 from dbgplugin.native.unwind.native import NativeUnwinder
 from dbgplugin.process.process import Process
 

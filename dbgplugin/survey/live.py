@@ -15,10 +15,11 @@ from itertools import count
 from typing import Generic, TypeVar
 
 from dbgplugin.model.errors import JstackWalkError, attempt
+from dbgplugin.model.kinds import Source
 from dbgplugin.model.options import FileSearch, WalkOptions
-from dbgplugin.model.walk import Walk
 from dbgplugin.survey.collector_watch import CollectorWatch
 from dbgplugin.survey.prefetch import Prefetcher
+from dbgplugin.survey.report import Survey
 from dbgplugin.survey.session import Session
 from dbgplugin.targets.live.running import Changes, RunningProcess
 from dbgplugin.targets.live.snapshot import Snapshot
@@ -53,13 +54,10 @@ class LiveJvm:
     def __exit__(self, *_: object) -> None:
         self.process.close()
 
-    def walk(self, options: WalkOptions) -> Walk:
-        """Walks a new reading. Later ones need no dry run."""
-        reading = self.read(lambda session: session.walk(options), options)
-        walk = reading.result
-        walk.source, walk.pid = "live", self.process.pid
-        walk.warnings += reading.warnings
-        return walk
+    def survey(self, options: WalkOptions) -> Survey:
+        """Surveys a new reading. Later ones need no dry run."""
+        reading = self.read(lambda session: session.survey(options), options)
+        return reading.result.having(source=Source.LIVE, pid=self.process.pid).warned(reading.warnings)
 
     def read(self, job: Callable[[Session], _T], options: WalkOptions | None) -> Reading[_T]:
         """Runs a job on one moment. It runs several times, so it must change nothing. `options` are its walk's."""

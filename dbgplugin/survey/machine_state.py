@@ -10,12 +10,13 @@ from itertools import takewhile
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind, Site, StackFrame
+from dbgplugin.model.kinds import PointeeKind
 from dbgplugin.model.memory import PAGE_SIZE, Memory
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Crash
+from dbgplugin.model.stack import Stack
 from dbgplugin.model.target import FAULT_SIGNALS, SI_KERNEL
 from dbgplugin.model.unsafe import is_unsafe_access
-from dbgplugin.model.walk import Stack
 from dbgplugin.native.analysis.disassembly import LONGEST_INSTRUCTION, Disassembler
 from dbgplugin.process.process import Process
 from dbgplugin.survey.fault import Fault
@@ -45,7 +46,7 @@ def with_registers(
     return replace(
         crash,
         registers=values,
-        pointees={name: pointee for name, pointee in pointees.items() if pointee.kind != "unmapped"},
+        pointees={name: pointee for name, pointee in pointees.items() if pointee.kind != PointeeKind.UNMAPPED},
         instruction=disassemble(arch, code, registers.code_pointer) if code and disassemble else None,
     )
 

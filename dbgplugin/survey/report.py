@@ -1,63 +1,86 @@
-"""The report of a walk."""
+"""Turns walked stacks, whose frames have registers, into the threads of a report."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from dbgplugin.model.comparison import Alignment
-from dbgplugin.model.frames import Site
+from dbgplugin.model.frames import Site, StackFrame
 from dbgplugin.model.report import Frame, Report, Thread
-from dbgplugin.model.walk import Stack, Walk
-
-# Equal frames are one object, so that a report costs a pointer for each and renderers can cache by identity.
-_Places = defaultdict[str, dict[Site, Frame]]  # by via, then by site
+from dbgplugin.model.stack import Stack, ThreadDetails
 
 
-def report_of(walk: Walk, alignments: Mapping[int, Alignment] | None = None) -> Report:
-    """Alignments with a debugger's backtraces go by thread id."""
-    places: _Places = defaultdict(dict)
-    return Report(
-        threads=tuple([_thread(stack, places, (alignments or {}).get(stack.tid or 0)) for stack in walk.threads]),
-        jvm=walk.jvm,
-        crash=walk.crash,
-        deadlocks=tuple(map(tuple, walk.deadlocks)),
-        deadlock_ids=tuple(map(tuple, walk.deadlock_ids)),
-        warnings=tuple(walk.warnings),
-        unlisted=tuple([_thread(stack, places, None) for stack in walk.unlisted]),
-        examined=tuple(walk.examined),
-        source=walk.source,
-        pid=walk.pid,
-        other_crashes=tuple(walk.other_crashes),
-    )
+class Survey(NamedTuple):
+    """The facts of a process. `diagnose.diagnosed` draws the conclusions."""
+
+    report: Report
+    stacks: Sequence[Stack]  # those of its threads
+    # Where the report shows less of the crashed threads than there is: their whole stacks, and where it has each frame.
+    unabridged: Report | None = None
+    shown_at: Mapping[tuple[int, int], int] | None = None  # by tid and index
+
+    def having(self, **fields: object) -> Survey:
+        """Gives a copy whose report has these fields replaced."""
+        return self._replace(report=replace(self.report, **fields))  # type: ignore[arg-type]
+
+    def warned(self, warnings: Iterable[str]) -> Survey:
+        """Gives a copy whose report has these warnings too."""
+        return self.having(warnings=(*self.report.warnings, *warnings))
 
 
-def _thread(stack: Stack, places: _Places, alignment: Alignment | None) -> Thread:
-    return Thread(
-        tid=stack.tid,
-        name=stack.name,
-        complete=stack.complete,
-        frames=_frames(stack, places),
-        state=stack.state,
-        stop=stack.stop.reason.value if stack.stop else None,
-        stop_detail=stack.stop.detail if stack.stop else None,
-        gaps=tuple(stack.gaps),
-        mounted=stack.mounted,
-        carrier_start=stack.carrier_start,
-        wait=stack.wait,
-        holdup=stack.holdup,
-        cpu_seconds=stack.cpu_seconds,
-        comparison=alignment.summary() if alignment else None,
-        **(vars(stack.details) if stack.details else {}),
-    )
+class Recorder:
+    """Makes equal frames one object, and shared stacks one tuple, so that renderers can cache by identity."""
+
+    def __init__(self) -> None:
+        self._known: defaultdict[str, dict[Site, Frame]] = defaultdict(dict)  # by via, then by site
+        self._shared: dict[Hashable, tuple[Frame, ...]] = {}
+
+    def threads(self, stacks: Iterable[Stack]) -> tuple[Thread, ...]:
+        return tuple(map(self.thread, stacks))
+
+    def thread(self, stack: Stack) -> Thread:
+        details, stop = stack.details or _NO_DETAILS, stack.stop
+        last_java = None if stack.tid is None else next((frame for frame in stack.frames if frame.is_java), None)
+        return Thread(
+            tid=stack.tid,
+            name=stack.name,
+            complete=stop is None,
+            frames=self._frames(stack),
+            state=stack.state,
+            stop=stop and stop.reason,
+            stop_detail=stop and stop.detail,
+            gaps=tuple(stack.gaps),
+            mounted=stack.mounted,
+            carrier_start=stack.carrier_start,
+            wait=stack.wait,
+            holdup=stack.holdup,
+            cpu_seconds=stack.cpu_seconds,
+            last_java_sp=last_java.registers.sp if last_java else None,
+            **details._asdict(),
+        )
+
+    def _frames(self, stack: Stack) -> tuple[Frame, ...]:
+        own = self._recorded(stack.own_frames)
+        if stack.shared_from is None:
+            return own
+        rest = stack.frames[-1]  # it stands for all the frames that came with it
+        if rest not in self._shared:
+            self._shared[rest] = self._recorded(stack.frames[stack.shared_from :])
+        if own[-1].locks:
+            return own + self._shared[rest]
+        return self._shared.setdefault((rest, *map(id, own)), own + self._shared[rest])
+
+    def _recorded(self, frames: Iterable[StackFrame]) -> tuple[Frame, ...]:
+        records, known = [], self._known
+        for frame in frames:
+            try:
+                plain = known[frame.registers.via][frame.site]
+            except KeyError:
+                plain = known[frame.via][frame.site] = frame.site.found(frame.via)
+            records.append(frame.record(plain) if frame.locks or frame.locals is not None else plain)
+        return tuple(records)
 
 
-def _frames(stack: Stack, places: _Places) -> tuple[Frame, ...]:
-    frames = []
-    for frame in stack.frames:
-        try:
-            place = places[frame.registers.via][frame.site]
-        except KeyError:
-            place = places[frame.via][frame.site] = frame.site.found(frame.via)
-        frames.append(frame.record(place) if frame.locks or frame.locals is not None else place)
-    return tuple(frames)
+_NO_DETAILS = ThreadDetails()

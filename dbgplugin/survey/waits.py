@@ -3,55 +3,39 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple, Union
 
-from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.threads.stalls import find_stalls
 from dbgplugin.hotspot.threads.virtual_threads import MAX_VIRTUAL_THREADS, VirtualThread
+from dbgplugin.hotspot.values.annotate import annotate
 from dbgplugin.hotspot.values.java_waits import TOP_FRAMES, JavaWaits
 from dbgplugin.hotspot.values.monitors import WAITS, Monitors, identity
 from dbgplugin.model.errors import attempt
-from dbgplugin.model.options import WalkOptions
+from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Wait
-from dbgplugin.model.stops import Stop, StopReason
+from dbgplugin.model.stack import Stack
 from dbgplugin.model.target import OsThread
 from dbgplugin.model.waits import Examined, NoOwner
-from dbgplugin.model.walk import Stack
 from dbgplugin.native.runtime import system_calls
 from dbgplugin.native.runtime.locks import NATIVE_WAITS, NativeLocks
 from dbgplugin.native.runtime.thread_ids import thread_descriptors
-from dbgplugin.process.process import Process
+from dbgplugin.survey.threads import ThreadWalker, Walked
 
 # So many unmounted virtual threads cost a plain walk about a tenth of a second.
-MAX_GLANCED_AT = 2000
-PUT_OFF = Stop(StopReason.MAX_DEPTH, "the thread is idle, so it was not walked")
-
-Walked = tuple[Stack, Union[JavaThread, VirtualThread, None]]
-
-
-class Walkers(NamedTuple):
-    """What a session does for the finder."""
-
-    locate: Callable[[OsThread], tuple[int | None, JavaThread | None]]  # its sp, and what the JVM knows of it
-    platform: Callable[[OsThread], Walked]
-    virtual: Callable[[VirtualThread], Walked]
-    catch_up: Callable[[Stack], None]  # walks a thread whose walk was put off
+MAX_CHEAP_VIRTUAL = 2000
 
 
 class WaitFinder:
     """Lives for one report."""
 
-    def __init__(
-        self, process: Process, jvm: Jvm | None, walked: Sequence[Walked], walkers: Walkers, options: WalkOptions
-    ) -> None:
-        self._process = process
-        self._jvm = jvm
-        self._walkers = walkers
-        self._options = options
+    def __init__(self, walker: ThreadWalker, walked: Sequence[Walked]) -> None:
+        self._walker = walker
+        self._process = process = walker.process
+        self._jvm = jvm = walker.jvm
+        self._options = options = walker.options
         self._walked = list(walked)  # it grows
         self._listed = len(walked)
         self._native = NativeLocks(process)
@@ -61,39 +45,37 @@ class WaitFinder:
             self._note(pair)
         tids = {thread: stack.tid for stack, thread in walked if isinstance(thread, JavaThread)}
         self._same_namespace = all(thread.tid == tid for thread, tid in tids.items()) if tids else None
-        self.monitors = self._java = None
+        self._monitors = self._java = None
         if jvm:
-            self.monitors = Monitors(jvm, [thread for _, thread in walked if isinstance(thread, VirtualThread)], tids)
-            limit = MAX_VIRTUAL_THREADS if options.thorough or options.virtual else MAX_GLANCED_AT
-            self._java = JavaWaits(jvm, self.monitors, limit)
+            self._monitors = Monitors(jvm, [thread for _, thread in walked if isinstance(thread, VirtualThread)], tids)
+            limit = MAX_VIRTUAL_THREADS if options.thorough or options.virtual else MAX_CHEAP_VIRTUAL
+            self._java = JavaWaits(jvm, self._monitors, limit)
 
     @property
     def unlisted(self) -> list[Walked]:
         return self._walked[self._listed :]
 
-    def find(self, has_all: bool) -> list[str]:
-        """Gives what was examined. `has_all` says that every platform thread has been walked."""
-        jvm, java, options = self._jvm, self._java, self._options
+    def find(self, has_all: bool) -> tuple[Examined, ...]:
+        """Adds waits, locks and locals, and says what was examined. `has_all` is about the platform threads."""
+        jvm, java, options, memory = self._jvm, self._java, self._options, self._process.memory
         if java and has_all:
             for virtual in java.unmounted:
                 if virtual.oop not in self._by_object and java.may_wait(virtual):
-                    self._add(self._walkers.virtual(virtual))
+                    self._add((self._walker.virtual(virtual), virtual))
         for stack, thread in self._walked:
-            if stack.stop is PUT_OFF and java and thread and not java.may_wait(thread):
-                continue
-            self._walkers.catch_up(stack)
             stack.wait = self._wait(stack, thread)
         sees_frames = options.max_depth >= TOP_FRAMES and options.mode != "fp"
-        memory = self._process.memory
-        lost = " ".join(memory.now.warnings)
+        sees_calls = sees_frames and system_calls.are_readable(memory)
         covered = {
             Examined.ALL_THREADS: has_all,
-            Examined.JAVA_LOCKS: jvm and WAITS not in lost,
-            Examined.NATIVE_LOCKS: sees_frames and system_calls.are_readable(memory) and NATIVE_WAITS not in lost,
+            Examined.JAVA_LOCKS: jvm and not memory.now.has_lost(WAITS),
+            Examined.NATIVE_LOCKS: sees_calls and not memory.now.has_lost(NATIVE_WAITS),
             Examined.VIRTUAL_THREADS: has_all and java and java.has_all_virtual,
             Examined.JVM_STALLS: has_all and sees_frames and jvm and memory.or_lose("stalls", self._add_stalls),
         }
-        return [name for name, is_covered in covered.items() if is_covered]
+        if jvm and self._monitors:
+            annotate(jvm, self._monitors, self._walked[: self._listed], self.unlisted, options.locals)
+        return tuple(name for name, is_covered in covered.items() if is_covered)
 
     def _wait(self, stack: Stack, thread: JavaThread | VirtualThread | None) -> Wait | None:
         if self._java and thread and (java := self._java.of(thread, stack.frames)):
@@ -103,22 +85,18 @@ class WaitFinder:
             return native and native.wait
         owner = self._stack_of_id(native.owner)
         return self._owned(
-            native.wait, NoOwner.UNKNOWN_THREAD if native.is_shared and isinstance(owner, str) else owner
+            native.wait, NoOwner.UNKNOWN_THREAD if native.is_shared and isinstance(owner, NoOwner) else owner
         )
 
-    def _owned(self, wait: Wait, owner: Stack | str) -> Wait:
-        if isinstance(owner, str):
+    def _owned(self, wait: Wait, owner: Stack | NoOwner) -> Wait:
+        if isinstance(owner, NoOwner):
             return replace(wait, no_owner=owner, queued=False)
-        self._walkers.catch_up(owner)
         name = owner.name if owner.mounted is None else owner.mounted
         return replace(wait, owner=name, owner_tid=owner.tid, owner_id=owner.lock_id)
 
     def _add_stalls(self) -> bool:
         assert self._jvm
         platform = [(stack, thread) for stack, thread in self._walked if not isinstance(thread, VirtualThread)]
-        if self._options.explains and any(stall.holders for stall in find_stalls(self._jvm, platform)):
-            for stack, _ in platform:  # any of them may have woken, only to be held up
-                self._walkers.catch_up(stack)
         for holders, waiters in find_stalls(self._jvm, platform):
             for stack, holdup in holders:
                 stack.holdup = stack.holdup or holdup
@@ -142,28 +120,28 @@ class WaitFinder:
         self._note(pair)
         return pair[0]
 
-    def _stack_of_object(self, oop: int) -> Stack | str:
-        """The thread with this java.lang.Thread, or why there is none."""
-        assert self._jvm and self.monitors
+    def _stack_of_object(self, oop: int) -> Stack | NoOwner:
+        """Finds the thread with this java.lang.Thread, or says why there is none."""
+        assert self._jvm and self._monitors
         if oop in self._by_object:
             return self._by_object[oop]
-        thread = self.monitors.thread(oop)
+        thread = self._monitors.thread(oop)
         if isinstance(thread, JavaThread):
             return self._stack_of_java(thread)
         if thread:
-            return NoOwner.EXITED if thread.state == "TERMINATED" else self._add(self._walkers.virtual(thread))
+            return NoOwner.EXITED if thread.state == "TERMINATED" else self._add((self._walker.virtual(thread), thread))
         objects = self._jvm.objects
         has_exited = attempt(lambda: objects.is_instance(oop, "java.lang.Thread") and not objects.get(oop, "eetop"))
         return NoOwner.EXITED if has_exited else NoOwner.UNKNOWN_THREAD
 
-    def _stack_of_java(self, java: JavaThread) -> Stack | str:
+    def _stack_of_java(self, java: JavaThread) -> Stack | NoOwner:
         found = self._by_inner_id.get(java.tid or 0)
-        if found is None or getattr(self._walkers.locate(found)[1], "address", None) != java.address:
+        if found is None or getattr(self._walker.locate(found).java, "address", None) != java.address:
             found = next((one for one, _, known in self._located if known and known.address == java.address), None)
         return self._stack_of(found) if found else NoOwner.UNKNOWN_THREAD
 
-    def _stack_of_id(self, inner: int) -> Stack | str:
-        """A lock has its owner's id in the process's own PID namespace, and a debugger outside that has others."""
+    def _stack_of_id(self, inner: int) -> Stack | NoOwner:
+        """Finds a thread by its id in the process's own PID namespace. A debugger outside that has other ids."""
         found = self._by_inner_id.get(inner)
         if self._same_namespace is not False or (found and found.inner_tid):
             if found:
@@ -180,7 +158,10 @@ class WaitFinder:
         return self._stack_of(self._located[below][0]) if is_its_stack else NoOwner.UNKNOWN_THREAD
 
     def _stack_of(self, thread: OsThread) -> Stack:
-        return self._by_tid.get(thread.tid) or self._add(self._walkers.platform(thread))
+        if thread.tid in self._by_tid:
+            return self._by_tid[thread.tid]
+        located = self._walker.locate(thread)
+        return self._add((self._walker.platform(located), located.java))
 
     @cached_property
     def _by_inner_id(self) -> dict[int, OsThread]:
@@ -192,9 +173,10 @@ class WaitFinder:
 
     @cached_property
     def _located(self) -> list[tuple[OsThread, int, JavaThread | None]]:
-        """By sp."""
-        places = ((thread, *self._walkers.locate(thread)) for thread in self._process.target.threads())
-        return sorted(((thread, sp or 0, java) for thread, sp, java in places), key=lambda located: located[1])
+        """Every thread with its sp, sorted by that."""
+        located = map(self._walker.locate, self._process.target.threads())
+        places = ((thread, start.sp if isinstance(start, Registers) else 0, java) for thread, start, java in located)
+        return sorted(places, key=lambda place: place[1])
 
     @cached_property
     def _sps(self) -> list[int]:

@@ -107,7 +107,7 @@ class Groups:
             known.absorb(new)
 
     def _join_those_without_messages(self) -> None:
-        """A crash log, or a report of an earlier release, may lack what a core of the same crash has."""
+        """Joins a group that lacks the crash's own message, as crash logs may, to the one group that has it."""
         detailed: dict[str | None, list[_Members]] = {}
         for signature, members in self._members.items():
             if members.best.diagnosis.general != signature:
@@ -123,7 +123,7 @@ class Groups:
             members = self._members[signature]
             places = sorted(filter(None, members.places))
             home = next((homes[place] for place in places if place in homes), None)
-            if home and (_unnamed(signature) or members.best.diagnosis.has_gap):
+            if home and (members.best.diagnosis.unnamed or members.best.diagnosis.has_gap):
                 home.absorb(self._members.pop(signature))
             else:
                 for place in places:  # without the library's unwind tables, only the first offsets are known
@@ -133,7 +133,8 @@ class Groups:
     def _best_known_first(self, signature: str) -> tuple[bool, int, int, str]:
         members = self._members[signature]
         depth = max(len(place.offsets) if place else 0 for place in members.places)
-        return bool(_unnamed(signature)) or members.best.diagnosis.has_gap, -depth, _unnamed(signature), signature
+        best = members.best.diagnosis
+        return bool(best.unnamed) or best.has_gap, -depth, best.unnamed, signature
 
 
 def _by_crash(examined: dict[str, Examined], inputs: Inputs) -> Iterator[list[Examined]]:
@@ -142,7 +143,7 @@ def _by_crash(examined: dict[str, Examined], inputs: Inputs) -> Iterator[list[Ex
 
     def fullest_first(one: Examined) -> tuple[bool, bool, int, bool, str]:
         file = files[one.path]
-        return one.identity.is_log, bool(_unnamed(one.diagnosis.signature)), -file.size, file.is_link, one.path
+        return one.identity.is_log, bool(one.diagnosis.unnamed), -file.size, file.is_link, one.path
 
     ordered = sorted(examined.values(), key=fullest_first)
     known = ((one.path, one.identity.with_time(inputs.times.get(one.path)), files[one.path].key) for one in ordered)
@@ -163,14 +164,10 @@ class _File(NamedTuple):
         return cls(name)
 
 
-def _unnamed(signature: str) -> int:
-    return signature.count(" +0x")
-
-
 def _preference(one: Examined) -> tuple[int, bool, bool, str, int, bool, int, str]:
     diagnosis, is_log = one.diagnosis, one.identity.is_log
     signature, rank = diagnosis.signature, Location.BEST_FIRST.index(diagnosis.location)
-    lacks = _unnamed(signature), diagnosis.has_gap, signature == diagnosis.general
+    lacks = diagnosis.unnamed, diagnosis.has_gap, signature == diagnosis.general
     return *lacks, signature, rank, is_log, -len(diagnosis.stack), one.path
 
 

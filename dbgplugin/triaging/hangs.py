@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from dbgplugin.diagnose.hangs import affected, chain
-from dbgplugin.diagnose.wait_graph import WaitGraph
+from dbgplugin.diagnose.outages.findings import affected, chain
+from dbgplugin.diagnose.outages.wait_graph import WaitGraph
+from dbgplugin.model.kinds import CauseKind
 from dbgplugin.model.names import stable_name
 from dbgplugin.model.owners import is_application_java, is_java, is_library
 from dbgplugin.model.report import Finding, Frame, Report, Thread
@@ -26,8 +27,8 @@ class Hang(NamedTuple):
 
 def hang_in(report: Report) -> Hang | None:
     """A crash comes first, unless it is only the signal with which someone ended the hang."""
-    finding = next((finding for finding in report.findings if finding.kind in FindingKind.HANGS), None)
-    if finding is None or (report.crash and not (report.crash.cause and report.crash.cause.kind == "killed")):
+    finding = next((finding for finding in report.findings if finding.kind.is_hang), None)
+    if finding is None or (report.crash and not (report.crash.cause and report.crash.cause.kind == CauseKind.KILLED)):
         return None
     graph = WaitGraph(report)
     waiters = [at for at in affected(graph, finding) if at in graph.waits]
@@ -39,7 +40,7 @@ def hang_in(report: Report) -> Hang | None:
     return Hang(finding, signature, shown.frames[:_FRAMES_KEPT] if shown else ())
 
 
-def _parts(graph: WaitGraph, kind: str, waiters: list[int], culprit: int | None) -> Iterator[str]:
+def _parts(graph: WaitGraph, kind: FindingKind, waiters: list[int], culprit: int | None) -> Iterator[str]:
     """Where the owner of a lock runs is a matter of chance; where it sleeps is not."""
     owner = None if culprit is None else graph.threads[culprit]
     if kind == FindingKind.CONTENTION and owner and owner.vm_state in ("in_Java", "in_vm"):

@@ -6,9 +6,11 @@ import zlib
 from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 
+from dbgplugin.model.kinds import (
+    Source,
+)
 from dbgplugin.model.report import Report
 from dbgplugin.readers.crashlog.log import MAX_TID
-from dbgplugin.readers.crashlog.report import SOURCE
 
 _FRAMES_CONSIDERED = 200
 _COMPARED = 10  # of the inputs that a crash already has
@@ -17,7 +19,7 @@ _COMPARED = 10  # of the inputs that a crash already has
 class Identity(NamedTuple):
     """What sets one process apart. In containers, every JVM may have the same pid, but addresses differ."""
 
-    pid: int | None  # the first release's reports have none
+    pid: int | None
     is_log: bool
     marks: Mapping[str, Hashable]
 
@@ -33,7 +35,7 @@ class Identity(NamedTuple):
             marks.update({name: value for name, value in {**facts, "cpu": thread.cpu_seconds}.items() if value})
         if report.pid is None and not any(thread.address for thread in report.threads):
             marks.clear()  # too little to go by
-        return cls(report.pid, report.source == SOURCE, marks)
+        return cls(report.pid, report.source is Source.CRASH_LOG, marks)
 
     def with_time(self, time: str | None) -> Identity:
         """Adds a log's own time, which tells two runs apart even where addresses are not randomised."""

@@ -7,22 +7,23 @@ from collections.abc import Sequence
 from itertools import groupby, takewhile
 from typing import Final, NamedTuple
 
-from dbgplugin.diagnose import aborts, jvm_deaths
-from dbgplugin.diagnose.case import Case
+from dbgplugin.diagnose.crashes import aborts, jvm_deaths
+from dbgplugin.diagnose.crashes.blame import Culprit, Route, find_culprit
+from dbgplugin.diagnose.crashes.case import Case
+from dbgplugin.diagnose.crashes.jvm_deaths import Shortage
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.kinds import CauseKind, Origin
 from dbgplugin.model.names import base_name, stable_name
 from dbgplugin.model.owners import (
-    JNI_FUNCTION,
     is_application_java,
     is_java,
     is_jdk_library,
     is_jvm,
     is_library,
-    is_machinery,
+    is_own,
     is_system,
 )
 from dbgplugin.model.report import Crash, Finding, Frame, Report
-from dbgplugin.model.unsafe import is_unsafe_access
 from dbgplugin.triaging.hangs import hang_in
 
 NO_CRASH = "no crash"
@@ -30,10 +31,17 @@ _SIGNATURE_FRAMES = 3
 _FRAMES_CONSIDERED = 1000
 _LONGEST_DETAIL = 60
 # The signal says as much as these do, and whether a stale pointer is null or wild is a matter of chance.
-_BY_SIGNAL = ("null-pointer", "bad-address", "arithmetic", "illegal-instruction", "abort", "jvm-error", "unknown")
+_BY_SIGNAL = (
+    CauseKind.NULL_POINTER,
+    CauseKind.BAD_ADDRESS,
+    CauseKind.ARITHMETIC,
+    CauseKind.ILLEGAL_INSTRUCTION,
+    CauseKind.ABORT,
+    CauseKind.JVM_ERROR,
+    CauseKind.UNKNOWN,
+)
 _VALUES = re.compile(r"""\S*[\d/]\S*|"[^"]*"|'[^']*'""")
-_DOWNCALL = re.compile("downcall|nep_invoker", re.IGNORECASE)
-_SHORTAGES = {"native": "out of native memory", "metaspace": "OutOfMemoryError: Metaspace"}
+_SHORTAGES = {Shortage.NATIVE: "out of native memory", Shortage.METASPACE: "OutOfMemoryError: Metaspace"}
 
 
 class Location:
@@ -45,6 +53,14 @@ class Location:
     # Within one group, the earlier is the better informed: compiled code may hide its use of Unsafe.
     BEST_FIRST: Final = (UNSAFE, JNI_LIBRARY, JVM, JIT_CODE, None)
     TITLES: Final = {UNSAFE: "Unsafe", JNI_LIBRARY: "JNI library", JVM: "JVM", JIT_CODE: "JIT code", None: "-"}
+
+
+_LOCATIONS = {
+    **dict.fromkeys((Route.LIBRARY, Route.JNI_CALL, Route.NATIVE_CALL), Location.JNI_LIBRARY),
+    **dict.fromkeys((Route.JVM, Route.INTERPRETER), Location.JVM),
+    Route.UNSAFE: Location.UNSAFE,
+    Route.COMPILED: Location.JIT_CODE,
+}
 
 
 class FaultOffsets(NamedTuple):
@@ -64,6 +80,7 @@ class Diagnosis(NamedTuple):
     has_gap: bool = False  # among the frames that make the signature, as in a crash log without its library
     general: str | None = None  # the signature of a report that lacks the crash's own message
     finding: Finding | None = None
+    unnamed: int = 0  # how many frames of the signature go by their offsets
 
 
 def diagnose(report: Report) -> Diagnosis:
@@ -71,45 +88,50 @@ def diagnose(report: Report) -> Diagnosis:
     if hang := hang_in(report):
         return Diagnosis(hang.signature, None, hang.finding.text, hang.stack, finding=hang.finding)
     if report.crash is None:
-        deadlocks = f", with {len(report.deadlocks)} deadlock(s)" if report.deadlocks else ""
-        return Diagnosis(NO_CRASH, None, f"the process was running{deadlocks}")
+        return Diagnosis(NO_CRASH, None, "the process was running")
     crash, case = report.crash, Case(report, report.crash)
     signal = crash.signal or "SIGABRT"  # as the JVM ends once it has logged an error of its own
-    kind, stack = crash.cause.kind if crash.cause else "unknown", case.frames[:_FRAMES_CONSIDERED]
+    kind, stack = crash.cause.kind if crash.cause else CauseKind.UNKNOWN, case.frames[:_FRAMES_CONSIDERED]
     if by_cause := _by_cause_alone(case, kind, signal):
         return Diagnosis(*by_cause, stack)
-    skipped = crash.blame - case.first if kind == "bad-call" and crash.blame is not None else len(case.machinery)
-    frames = list(stack[skipped:] or stack)
-    if not frames:
+    if not stack:
         return Diagnosis(f"{signal} with no stack", None, "the crashed thread has no frames in the report")
-    location, where, culprits = _blame(crash, frames, stack)
+    culprit = find_culprit(case, kind) or Culprit(0, 0, Route.UNKNOWN)
+    where, culprits = _evidence(crash, culprit, stack)
     at = "" if crash.address is None else f" at {crash.address:#x}"
     gaps = case.thread.gaps if case.thread else ()
     title, detail = signal if kind in _BY_SIGNAL else kind, _detail(case, kind)
-    if kind == "stack-overflow" and case.recursion:  # which function of a cycle runs out is a matter of chance
-        calls = f"recursion of {', '.join(case.recursion)}"
+    if kind == CauseKind.STACK_OVERFLOW and case.recursion:  # which function of a cycle runs out is a matter of chance
+        names = case.recursion
+        calls = f"recursion of {', '.join(names)}"
     else:  # a smashed frame's callers may be lost
-        calls = _calls(culprits[:1] if kind == "stack-smashing" else culprits)
+        names = _calls(culprits[:1] if kind == CauseKind.STACK_SMASHING else culprits)
+        calls = " < ".join(names)
     return Diagnosis(
         f"{title} ({detail}) in {calls}" if detail else f"{title} in {calls}",
-        location,
+        _LOCATIONS.get(culprit.route),
         f"{signal}{at} {where}",
-        stack,
-        _place(signal, culprits),
-        any(0 < gap - case.first < skipped + _SIGNATURE_FRAMES for gap in gaps),
-        f"{title} in {calls}",
+        stack=stack,
+        place=_place(signal, culprits),
+        has_gap=any(0 < gap - case.first < culprit.top + _SIGNATURE_FRAMES for gap in gaps),
+        general=f"{title} in {calls}",
+        unnamed=len({stable_name(frame) for frame in stack if _is_unnamed(frame)}.intersection(names)),
     )
 
 
-def _by_cause_alone(case: Case, kind: str, signal: str) -> tuple[str, str | None, str] | None:
+def _by_cause_alone(case: Case, kind: CauseKind, signal: str) -> tuple[str, str | None, str] | None:
     """For a death whose stack is a matter of chance: the signature, the location and the evidence."""
-    if kind == "killed":
+    if kind == CauseKind.KILLED:
         return f"{signal} sent by kill", None, "the signal was sent, not caused by a fault"
-    if kind == "abort" and aborts.is_bystander(case):
+    if kind == CauseKind.ABORT and aborts.is_bystander(case):
         return f"{signal} sent by the process itself", None, "the thread that took the signal did not send it"
-    if kind == "out-of-memory":
-        shortage = jvm_deaths.exhausted_memory(case) or ""
-        why = "the system refused the JVM more" if shortage == "native" else "the JVM was told to crash for lack of"
+    if kind == CauseKind.OUT_OF_MEMORY:
+        shortage = jvm_deaths.exhausted_memory(case) or Shortage.HEAP
+        why = (
+            "the system refused the JVM more"
+            if shortage is Shortage.NATIVE
+            else "the JVM was told to crash for lack of"
+        )
         return _SHORTAGES.get(shortage, "OutOfMemoryError"), None, f"{why} memory"
     if jvm_deaths.is_unhandled_check(case):
         location = Location.JNI_LIBRARY if case.evidence.handler else None
@@ -118,77 +140,69 @@ def _by_cause_alone(case: Case, kind: str, signal: str) -> tuple[str, str | None
         method = next(filter(is_application_java, case.frames[:_FRAMES_CONSIDERED]), None)
         where = f" in {stable_name(method)}" if method else ""
         return f"missed safepoint{where}", None, f"the JVM sent {signal} to a thread that kept it waiting"
-    if kind == "jvm-error" and case.evidence.file:
+    if kind == CauseKind.JVM_ERROR and case.evidence.file:
         place = f"{base_name(case.evidence.file)}:{case.evidence.line}"
         return f"{kind} at {place}", Location.JVM, f"the JVM's own check failed at {place}"
     return None
 
 
-def _detail(case: Case, kind: str) -> str | None:
+def _detail(case: Case, kind: CauseKind) -> str | None:
     """What tells two such deaths in one function apart, without the values that change from run to run."""
     evidence, detail = case.evidence, None
-    if kind == "assertion":
+    if kind == CauseKind.ASSERTION:
         detail = aborts.failed_condition(case)
-    elif kind == "uncaught-exception":
+    elif kind == CauseKind.UNCAUGHT_EXCEPTION:
         detail = evidence.exception
-    elif kind == "panic" and evidence.file:
+    elif kind == CauseKind.PANIC and evidence.file:
         detail = f"{base_name(evidence.file)}:{evidence.line}"
-    elif kind in ("panic", "jni-fatal-error"):
-        detail = _VALUES.sub("_", case.message("rust", "jni") or "")
+    elif kind in (CauseKind.PANIC, CauseKind.JNI_FATAL_ERROR):
+        detail = _VALUES.sub("_", case.message(Origin.RUST, Origin.JNI) or "")
     return detail and detail[:_LONGEST_DETAIL]
 
 
-def _blame(crash: Crash, frames: list[Frame], stack: Sequence[Frame]) -> tuple[str | None, str, list[Frame]]:
-    """The location, the evidence for it, and the frames that tell this crash from others."""
+def _evidence(crash: Crash, culprit: Culprit, stack: Sequence[Frame]) -> tuple[str, list[Frame]]:
+    """Words where the fault was, and picks the frames that tell this crash from others."""
+    frames, route, through = list(stack[culprit.top :]), culprit.route, culprit.through
     top = frames[0]
-    in_jvm = list(takewhile(lambda frame: is_jvm(frame) or is_system(frame), frames))
     own = [frame for frame in frames if _is_own(frame) or (frame is top and is_library(frame))]
     own = own or [frame for frame in frames if is_java(frame)] or frames
     caller = f", called by {own[0].name}" if own[0] is not top else ""
     # The last system frame is the one that was called by name, such as free.
-    system = [frame for frame in takewhile(lambda frame: frame is not top, stack) if is_system(frame)][-1:]
-    where = "in " + ", called by ".join(map(_described, [*system, top]))
-
-    if is_library(top):
-        return Location.JNI_LIBRARY, where, own
-    if in_jvm and JNI_FUNCTION.match(in_jvm[-1].symbol or "") and any(map(is_library, frames[len(in_jvm) :][:1])):
-        evidence = f"in the JNI function {stable_name(in_jvm[-1])}, called by {_described(own[0])}"
-        return Location.JNI_LIBRARY, evidence, [in_jvm[-1], *own]
-    in_jdk = takewhile(lambda frame: not is_library(frame) and not is_application_java(frame), frames)
-    if access := next((frame for frame in in_jdk if is_unsafe_access(frame.class_name, frame.method)), None):
-        return Location.UNSAFE, f"in {access.name}, called by {own[0].name}", own
-    if is_jvm(top):
-        return Location.JVM, where, [frame for frame in in_jvm if is_jvm(frame)]
-    if top.kind == Kind.JNI or (top is not stack[0] and _DOWNCALL.search(top.symbol or "")):
-        callee = _described(system[0]) if system else "native code"
-        return Location.JNI_LIBRARY, f"in {callee}, called by {top.name}", own
-    if top.kind == Kind.INTERPRETED:
-        return Location.JVM, f"in the interpreter, running {top.name}{caller}", own
-    if top.kind in (Kind.COMPILED, Kind.INLINED, Kind.STUB):
+    system = [frame for frame in stack[: culprit.top] if is_system(frame)][-1:]
+    if through and route is Route.JNI_CALL:
+        return f"in the JNI function {stable_name(through)}, called by {_described(own[0])}", [through, *own]
+    if through:
+        return f"in {through.name}, called by {own[0].name}", own
+    if route is Route.NATIVE_CALL:
+        return f"in {_described(system[0]) if system else 'native code'}, called by {top.name}", own
+    if route is Route.INTERPRETER:
+        return f"in the interpreter, running {top.name}{caller}", own
+    if route in (Route.COMPILED, Route.UNSAFE):
         code = "the generated stub" if top.kind == Kind.STUB else f"{top.jit or 'JIT'}-compiled"
-        evidence = f"in {code} {top.name}{caller}"
-        if crash.unsafe_call or crash.unsafe_sites:
-            return Location.UNSAFE, f"{evidence}, whose bytecode calls {crash.unsafe_call or 'Unsafe'}", own
-        return Location.JIT_CODE, evidence, own
-    return None, where, own
+        unsafe = f", whose bytecode calls {crash.unsafe_call or 'Unsafe'}" if route is Route.UNSAFE else ""
+        return f"in {code} {top.name}{caller}{unsafe}", own
+    if route is Route.JVM:
+        own = list(filter(is_jvm, takewhile(lambda frame: is_jvm(frame) or is_system(frame), frames)))
+    return "in " + ", called by ".join(map(_described, [*system, top])), own
 
 
 def _is_own(frame: Frame) -> bool:
-    return is_application_java(frame) or (is_library(frame) and not is_machinery(frame) and not is_jdk_library(frame))
+    return is_own(frame) and not is_jdk_library(frame)
 
 
 def _described(frame: Frame) -> str:
     return f"{stable_name(frame)} of {frame.module}" if frame.symbol and frame.module else frame.name
 
 
-def _calls(frames: Sequence[Frame]) -> str:
-    names = [name for name, _ in groupby(map(stable_name, frames))]
+def _is_unnamed(frame: Frame) -> bool:
+    return frame.kind == Kind.NATIVE and frame.symbol is None and frame.module_offset is not None
+
+
+def _calls(frames: Sequence[Frame]) -> list[str]:
+    names = [name for name, _ in groupby(map(stable_name, frames))][:_SIGNATURE_FRAMES]
     # Offsets alone say too little, so a name follows them.
-    named = [name for name in names if not name.startswith("+")]
-    top = names[:_SIGNATURE_FRAMES]
-    if named and named[0] not in top:
-        top.append(named[0])
-    return " < ".join(top)
+    named = next((stable_name(frame) for frame in frames if not _is_unnamed(frame)), None)
+    return [*names, named] if named and named not in names else names
 
 
 def _place(signal: str, frames: Sequence[Frame]) -> FaultOffsets | None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dbgplugin.hotspot.code.sites import stub_site
-from dbgplugin.hotspot.frames.rules import FrameRules
 from dbgplugin.hotspot.threads.continuations import Chunk, chunks
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.frames import StackFrame
@@ -17,11 +16,11 @@ LINK_WORDS = 2
 def frozen_frames(points: CodePoints, continuation: int) -> Iterator[StackFrame]:
     """Yields a continuation's frozen frames, innermost first."""
     for chunk in chunks(points.jvm, continuation):
-        yield from frames_in(points, points.jvm.frames, chunk)
+        yield from frames_in(points, chunk)
 
 
-def frames_in(points: CodePoints, rules: FrameRules, chunk: Chunk) -> Iterator[StackFrame]:
-    jvm = points.jvm
+def frames_in(points: CodePoints, chunk: Chunk) -> Iterator[StackFrame]:
+    jvm, rules = points.jvm, points.jvm.frames
     is_interpreted = jvm.interpreter.contains
     link_end, sp = chunk.sp, None
     while link_end < chunk.end - LINK_WORDS * rules.word_size:

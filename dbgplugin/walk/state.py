@@ -9,8 +9,8 @@ from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import Site, StackFrame
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.model.registers import Registers
+from dbgplugin.model.stack import Stack
 from dbgplugin.model.stops import Stop, StopReason
-from dbgplugin.model.walk import Stack
 
 
 class DepthError(TargetError):

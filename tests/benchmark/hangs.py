@@ -9,7 +9,6 @@ from unittest import mock
 from dbgplugin.diagnose.diagnosis import diagnose
 from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.options import FileSearch, WalkOptions
-from dbgplugin.survey.report import report_of
 from dbgplugin.survey.session import core_session
 from dbgplugin.survey.waits import WaitFinder
 from tests.support.hangs import HANGS, hung_core
@@ -35,7 +34,7 @@ def hangs(settings):
 
 
 def _seconds(path, waiting):
-    """The edges include Java's lock owners, which a walk reads in any case."""
+    """The edges include Java's locks and their owners, which a walk reads in any case."""
     find, spent = WaitFinder.find, []
 
     def timed_find(finder, has_all):
@@ -46,7 +45,7 @@ def _seconds(path, waiting):
 
     start = time.process_time()
     with mock.patch.object(WaitFinder, "find", timed_find), open_core(path, FileSearch(), False) as core:
-        report = report_of(core_session(core).walk(WalkOptions()))
+        report = core_session(core).survey(WalkOptions()).report
     walked = time.process_time()
     (finding,) = diagnose(report).findings
     end = time.process_time()

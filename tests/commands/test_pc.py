@@ -25,7 +25,7 @@ def logged(text, pattern):
 
 
 def frame_of(session, thread, method):
-    (stack,) = session.walk(WalkOptions(thread=thread)).threads
+    (stack,) = session.survey(WalkOptions(thread=thread)).stacks
     return next((at, frame) for at, frame in enumerate(stack.frames) if frame.site.method == method)
 
 
@@ -66,7 +66,7 @@ def test_stacks(crashed):
     at, frame = frame_of(session, "zoo-interpreted", "park")
     assert f'"zoo-interpreted", in frame #{at}: ' in describe(session, frame.registers.sp + 8)
     assert describe(session, frame.registers.sp - 65536).endswith('"zoo-interpreted", beyond its top frame')
-    vm_thread = session.walk(WalkOptions(thread="VM Thread")).threads[0]
+    vm_thread = session.survey(WalkOptions(thread="VM Thread")).stacks[0]
     assert '"VM Thread", in frame #2: ' in describe(session, vm_thread.frames[2].registers.sp)
 
 

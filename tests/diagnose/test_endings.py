@@ -270,7 +270,7 @@ def test_threads_that_fault_at_once_are_all_reported(folder, version, monkeypatc
     others = {thread.tid for thread in report.threads if thread.name.startswith("faulter")} - {report.crash.tid}
     assert sorted((one.kind, *one.tids) for one in report.findings) == [("also-crashed", tid) for tid in sorted(others)]
     assert len(others) == 2 and all("in together: A write" in one.text for one in report.findings)
-    monkeypatch.setattr("dbgplugin.survey.crash.MAX_CRASHES", 2)
+    monkeypatch.setattr("dbgplugin.survey.session.MAX_CRASHES", 2)
     assert "3 threads crashed, and only the first 2 are listed as crashes" in crash_of(sample)[0].warnings
 
 

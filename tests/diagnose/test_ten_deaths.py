@@ -17,7 +17,7 @@ from tests.support.debuggers import in_debugger, report_in
 from tests.support.hangs import stripped_jdk
 from tests.support.matrix import wide
 from tests.support.programs import java_command
-from tests.support.release import released
+from tests.support.release import FIRST_RELEASE, released
 from tests.support.tools import run
 
 # The kind, words of the cause, the blamed function, and the text on its line.
@@ -116,10 +116,10 @@ def test_a_slim_core_explains_the_same_with_no_other_file(tmp_path, way):
 
 
 @pytest.mark.parametrize("way", ["assert", *wide(*sorted(WAYS.keys() - {"assert"}))])
-def test_what_the_last_release_saved_explains_as_far_as_it_can(tmp_path, way):
+def test_what_the_first_release_saved_explains_as_far_as_it_can(tmp_path, way):
     path = death(25, way).path
-    (tmp_path / "report").write_text(released("core", path, "--json"))
-    released("slim", path, "-o", tmp_path / "slim")
+    (tmp_path / "report").write_text(released("core", path, "--json", commit=FIRST_RELEASE))
+    released("slim", path, "-o", tmp_path / "slim", commit=FIRST_RELEASE)
     kind, _, function, _ = WAYS[way]
     for name in ("report", "slim"):
         report = dbgplugin.explain(tmp_path / name)

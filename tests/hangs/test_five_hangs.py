@@ -21,7 +21,7 @@ from tests.support.hangs import (
 )
 from tests.support.matrix import wide
 from tests.support.programs import SPECIMENS
-from tests.support.release import released
+from tests.support.release import FIRST_RELEASE, released
 from tests.support.tools import run
 
 FIVE = ("mixed", "mutexes", "pool", "critical", "safepoint")
@@ -108,11 +108,11 @@ def test_a_plain_walk_and_a_saved_report_say_the_same(tmp_path):
     assert 'Deadlock: "hang-monitor" waits for "hang-mutex", which waits for "hang-monitor"' in text
 
 
-def test_what_the_last_release_stored_is_explained_as_far_as_it_goes(tmp_path):
-    (tmp_path / "saved").write_text(released("core", hang("pool").path, "--json"))
+def test_what_the_first_release_stored_is_explained_as_far_as_it_goes(tmp_path):
+    (tmp_path / "saved").write_text(released("core", hang("pool").path, "--json", commit=FIRST_RELEASE))
     assert_explains(explained(tmp_path / "saved"), "pool")
     assert "did not cover native locks" in jstack_walk("explain", tmp_path / "saved").stdout
-    released("slim", hang("mixed").path, "-o", tmp_path / "slim")
+    released("slim", hang("mixed").path, "-o", tmp_path / "slim", commit=FIRST_RELEASE)
     assert "whose owner could not be read" in jstack_walk("explain", tmp_path / "slim").stdout
 
 

@@ -6,8 +6,10 @@ from dataclasses import replace
 import pytest
 
 from dbgplugin.diagnose.diagnosis import diagnose
-from dbgplugin.diagnose.readings import compared
+from dbgplugin.diagnose.outages.readings import compared
+from dbgplugin.model.kinds import CauseKind, Source
 from dbgplugin.model.report import Cause, Crash, Finding, Frame, Holdup, Jvm, Report, Thread, Wait
+from dbgplugin.model.waits import Examined, FindingKind, WaitKind
 from dbgplugin.render.text import explanation, report
 from dbgplugin.render.text.style import Style
 from dbgplugin.triaging.hangs import hang_in
@@ -17,12 +19,12 @@ HOSTILE = "a\x1b[2J\n{on}\u202ez"
 
 
 def thread(tid, owner=None, kind="mutex", timed=False, **more):
-    wait = owner and Wait(kind, "m", "", owner, owner="t", owner_tid=owner, timed=timed)
+    wait = owner and Wait(WaitKind(kind), "m", "", owner, owner="t", owner_tid=owner, timed=timed)
     return Thread(tid, "t", True, (), wait=wait, **more)
 
 
 def report_of(*threads, **more):
-    return Report(threads, source="core", examined=("all-threads",), **more)
+    return Report(threads, source=Source.CORE, examined=(Examined.ALL_THREADS,), **more)
 
 
 def found(report):
@@ -63,7 +65,7 @@ def test_a_very_long_chain_or_cycle_gets_a_short_explanation(last_owner):
 
 def test_a_stall_needs_evidence_that_it_lasts():
     def stalled(seconds=None, lasting=False, collections=1):
-        holder = thread(1, holdup=Holdup("safepoint", "", lasting, seconds=seconds))
+        holder = thread(1, holdup=Holdup(WaitKind("safepoint"), "", lasting, seconds=seconds))
         return report_of(holder, thread(2, 1, "safepoint"), thread(3, 2), jvm=Jvm("", "", collections=collections))
 
     stall = [("safepoint-stall", 1, [2, 3])]
@@ -78,7 +80,7 @@ def test_a_stall_needs_evidence_that_it_lasts():
 
 def test_a_cycle_through_a_passing_safepoint_is_no_deadlock():
     def crossed(seconds):
-        holder = thread(1, 2, "jvm-lock", holdup=Holdup("safepoint", "", seconds > 1, seconds=seconds))
+        holder = thread(1, 2, "jvm-lock", holdup=Holdup(WaitKind("safepoint"), "", seconds > 1, seconds=seconds))
         return found(report_of(holder, thread(2, 1, "safepoint")))
 
     assert crossed(0.001) == [] and crossed(5)[0] == ("deadlock", None, [1, 2])
@@ -96,19 +98,28 @@ def test_two_readings_drop_a_queue_that_moves_and_find_who_burns_cpu():
 
 def test_the_queue_behind_a_thread_that_reports_its_crash_is_no_hang():
     queue = report_of(thread(1), *(thread(tid, 1) for tid in (2, 3, 4)))
-    assert found(replace(queue, crash=Crash(1, "SIGSEGV", cause=Cause("null-pointer", "")))) == []
-    assert len(found(replace(queue, crash=Crash(1, "SIGABRT", cause=Cause("killed", ""))))) == 1
+    assert found(replace(queue, crash=Crash(1, "SIGSEGV", cause=Cause(CauseKind("null-pointer"), "")))) == []
+    assert len(found(replace(queue, crash=Crash(1, "SIGABRT", cause=Cause(CauseKind("killed"), ""))))) == 1
 
 
 def test_a_saved_report_may_say_anything():
     frames = (Frame("compiled", 1, class_name=HOSTILE, method=HOSTILE, file=HOSTILE),)
-    holdup = Holdup(HOSTILE, HOSTILE, seconds=float("inf"), loop_lines=(1,))
+    holdup = Holdup(WaitKind(HOSTILE), HOSTILE, seconds=float("inf"), loop_lines=(1,))
     threads = [
-        Thread(tid, HOSTILE, True, frames, holdup=holdup, wait=Wait(kind, HOSTILE, HOSTILE, 1, -9, HOSTILE, owner))
+        Thread(
+            tid,
+            HOSTILE,
+            True,
+            frames,
+            holdup=holdup,
+            wait=Wait(WaitKind(kind), HOSTILE, HOSTILE, 1, -9, HOSTILE, owner),
+        )
         for tid, kind, owner in ((1, "mutex", 2), (2, HOSTILE, 1), (3, "rwlock", 99), (4, "join", 1))
     ]
-    made_up = tuple(Finding(kind, HOSTILE, (1, 3, 77), 88) for kind in ("deadlock", "contention", "busy", HOSTILE))
-    for findings in ((), made_up, made_up[1:], (Finding("contention", "", ()),)):
+    made_up = tuple(
+        Finding(FindingKind(kind), HOSTILE, (1, 3, 77), 88) for kind in ("deadlock", "contention", "busy", HOSTILE)
+    )
+    for findings in ((), made_up, made_up[1:], (Finding(FindingKind("contention"), "", ()),)):
         diagnosed = diagnose(report_of(*threads, findings=findings))
         said = "".join([*explanation.render(diagnosed, Style()), *report.render(diagnosed, group=True)])
         assert not {"\x1b", "\u202e"} & set(said) and "[2J\n" not in said

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from dbgplugin import explain
-from dbgplugin.diagnose.diagnosis import diagnosed_report
+from dbgplugin.diagnose.diagnosis import diagnosed
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.survey.live import LiveJvm
 from tests.support.cli import jstack_walk, thread_named
@@ -58,7 +58,7 @@ def hangs_in(report):
 def single_readings(pid, count):
     """Each is as much as a core would show."""
     with LiveJvm(pid, FileSearch()) as jvm:
-        return [diagnosed_report(jvm.walk(WalkOptions())) for _ in range(count)]
+        return [diagnosed(jvm.survey(WalkOptions())) for _ in range(count)]
 
 
 def assert_healthy(reports):

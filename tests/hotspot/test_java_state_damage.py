@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
-from dbgplugin.diagnose.diagnosis import diagnosed_report
+from dbgplugin.diagnose.diagnosis import diagnosed
 from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.options import WalkOptions
@@ -40,14 +40,14 @@ def walk_with(session, spoil, **options):
         return spoil(read(address, size)) if size and in_heap(address) else read(address, size)
 
     with patch.object(session.process.memory, "read", damaged):
-        return session.walk(WalkOptions(**options))
+        return session.survey(WalkOptions(**options))
 
 
 def stacks(walk):
     """Those that lie wholly outside the heap."""
     return {
         stack.tid: [(frame.registers.pc, frame.site.method, frame.site.line) for frame in stack.frames]
-        for stack in walk.threads
+        for stack in walk.stacks
         if stack.tid and stack.carrier_start is None
     }
 
@@ -66,14 +66,14 @@ def test_any_bytes_give_a_report(name):
     with open_core(str(CORES[name]().path)) as target:
         session = Session(target, target.search)
         intact, again = (walk_with(session, bytes, virtual=True, locals=True) for _ in range(2))
-        assert diagnosed_report(intact) == diagnosed_report(again)
+        assert diagnosed(intact) == diagnosed(again)
         changed = 0
         for _ in range(ROUNDS):
             walk = walk_with(session, spoil, virtual=True, locals=True)
             assert stacks(intact).items() <= stacks(walk).items()
-            report = diagnosed_report(walk)
-            assert "".join([*jstack.render(walk), *text.render(report), *json_report.render(report)]).encode()
-            changed += report != diagnosed_report(intact)
+            report = diagnosed(walk)
+            assert "".join([*jstack.render(report), *text.render(report), *json_report.render(report)]).encode()
+            changed += report != diagnosed(intact)
     assert changed > ROUNDS // 2
 
 
@@ -85,12 +85,12 @@ def test_an_unreadable_heap_is_reported_at_that_stop_only():
         session = Session(target, target.search)
         before, walk, after = (walk_with(session, spoil) for spoil in (bytes, refuse, bytes))
     assert stacks(walk) == stacks(before)
-    assert [stack.state for stack in walk.threads] == [stack.state and "UNKNOWN" for stack in before.threads]
-    assert walk.deadlocks == [] != before.deadlocks
+    assert [stack.state for stack in walk.stacks] == [stack.state and "UNKNOWN" for stack in before.stacks]
+    assert diagnosed(walk).deadlocks == () != diagnosed(before).deadlocks
     for loss in ("threads' names and states", "deadlocks", "the locks that frames hold"):
-        assert any(loss in warning and "may be missing: " in warning for warning in walk.warnings), walk.warnings
-    assert diagnosed_report(after) == diagnosed_report(before)
-    assert after.warnings == []
+        assert any(loss in warning and "may be missing: " in warning for warning in walk.report.warnings)
+    assert diagnosed(after) == diagnosed(before)
+    assert after.report.warnings == ()
 
 
 @pytest.mark.wide

@@ -93,7 +93,7 @@ def test_the_method_that_a_crashed_compiler_was_compiling():
 def test_threads_are_found_by_stack_when_ids_differ_and_by_id_off_the_stack():
     with open_core(str(core(17).path)) as target:
         session = Session(target, target.search)
-        stack = session.walk(WalkOptions(thread="zoo-gate")).threads[0]
+        stack = session.survey(WalkOptions(thread="zoo-gate")).stacks[0]
         sp = stack.frames[0].registers.sp
         other = thread_named(full_report(core(17)), "main")["tid"]
         for _ in range(2):  # the second time, from the hint that outlives a stop

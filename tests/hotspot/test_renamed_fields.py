@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import pytest
 
-from dbgplugin.diagnose.diagnosis import diagnosed_report
+from dbgplugin.diagnose.diagnosis import diagnosed
 from dbgplugin.hotspot.layout.entries import ENTRIES, Member, Type
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.inputs.cores import open_core
@@ -67,7 +67,7 @@ def test_no_renamed_entry_changes_a_report_in_silence(name, stride):
         def walked():
             session.process.memory.forget()
             session._loaded = None  # as a new session, but with what is known of the libraries
-            return diagnosed_report(session.walk(WalkOptions(locals=True, virtual=name.startswith("virtual"))))
+            return diagnosed(session.survey(WalkOptions(locals=True, virtual=name.startswith("virtual"))))
 
         intact, structs = walked(), session.jvm.structs
         # A field that the walk never looked up cannot change it.
@@ -92,8 +92,8 @@ def test_a_warning_says_what_is_missing_and_why():
         open_core(str(core(25).path)) as target,
         patch.object(VmStructs, "_rows", lambda *table, **columns: renamer.rows(*table, **columns)),
     ):
-        walk = Session(target, target.search).walk(WalkOptions())
-    assert walk.deadlocks == []
+        walk = diagnosed(Session(target, target.search).survey(WalkOptions()))
+    assert walk.deadlocks == ()
     (warning,) = walk.warnings
     assert warning.startswith("what threads wait for, lock owners and deadlocks may be missing: ")
     assert "lack the field ObjectMonitor::_owner" in warning

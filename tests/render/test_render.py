@@ -7,18 +7,21 @@ from dataclasses import is_dataclass
 
 import pytest
 
+from dbgplugin.diagnose.diagnosis import diagnose
+from dbgplugin.model import kinds
 from dbgplugin.model import report as definition
-from dbgplugin.model.frames import Kind, Site, StackFrame, StackLock
+from dbgplugin.model.frames import Kind, Site, StackFrame
+from dbgplugin.model.kinds import Relation
 from dbgplugin.model.registers import Registers, Via
-from dbgplugin.model.report import Crash, JavaText, Jvm
+from dbgplugin.model.report import Cause, Crash, JavaText, Jvm, Lock, Report
 from dbgplugin.model.schema import columns
+from dbgplugin.model.stack import Stack, ThreadDetails
 from dbgplugin.model.stops import Stop, StopReason
-from dbgplugin.model.walk import Stack, ThreadDetails, Walk
 from dbgplugin.render.escape import printable
 from dbgplugin.render.json import json_report
 from dbgplugin.render.text import report as text
 from dbgplugin.render.text.folding import fold
-from dbgplugin.survey.report import report_of
+from dbgplugin.survey.report import Recorder
 from tests.support.cache import CHECKOUT
 
 pytestmark = pytest.mark.portable
@@ -34,15 +37,15 @@ def frames(*sites, via=Via.JAVA_FRAME):
 
 
 def walk_of(*stacks, **more):
-    return Walk(Jvm("21.0.1", "x86_64"), list(stacks), **more)
+    return Report(Recorder().threads(stacks), **{"jvm": Jvm("21.0.1", "x86_64"), **more})
 
 
 def as_text(report):
-    return "".join(text.render(report_of(report)))
+    return "".join(text.render(report))
 
 
 def as_json(report):
-    return json.loads("".join(json_report.render(report_of(report))), parse_constant=pytest.fail)
+    return json.loads("".join(json_report.render(report)), parse_constant=pytest.fail)
 
 
 def test_folding_loses_nothing():
@@ -67,7 +70,7 @@ def test_a_cycle_of_several_frames_is_folded_with_its_count():
 
 def test_folding_hides_no_fault_gap_lock_or_local():
     stack = Stack(1, "t", frames(*[java("a")] * 100), Stop(StopReason.NO_UNWIND_RULE, "no rule here"), gaps=[40])
-    stack.frames[60].locks = (StackLock("waiting-to-lock", "java.lang.Class", 0x10, "other", "p.C"),)
+    stack.frames[60].locks = (Lock(Relation.WAITING_TO_LOCK, "java.lang.Class", 0x10, "other", "p.C"),)
     stack.frames[80].locals = {"s": JavaText('say "x"'), "on": True, "none": None, "o": "p.C@0x10"}
     said = as_text(walk_of(stack, crash=Crash(1, "SIGSEGV", 0, 20)))
     assert said.startswith('Crash: SIGSEGV at address 0x0 in thread "t" (tid 1)\n  Faulting frame:  #20 p.C.a')
@@ -81,8 +84,8 @@ def test_folding_hides_no_fault_gap_lock_or_local():
 
 
 def test_a_fault_with_no_address_is_not_shown_as_a_null_dereference():
-    said = as_text(walk_of(Stack(1, "t", frames(java("a"))), crash=Crash(1, "SIGSEGV", 0, 0, code=128)))
-    assert "0x0 " not in said and "The kernel gives no address" in said
+    said = as_text(diagnose(walk_of(Stack(1, "t", frames(java("a"))), crash=Crash(1, "SIGSEGV", 0, 0, code=128))))
+    assert "0x0 " not in said and "the system does not say which" in said
 
 
 def test_guesses_and_approximations_are_marked_in_both_forms():
@@ -102,7 +105,7 @@ def test_guesses_and_approximations_are_marked_in_both_forms():
 
 def test_json_has_null_only_where_it_promises_to():
     stack = Stack(1, "t", frames(Site("native", 0x10), via=Via.REGISTERS), details=ThreadDetails())
-    assert as_json(Walk(None, [stack])) == {
+    assert as_json(walk_of(stack, jvm=None)) == {
         "schema": 1,
         "jvm": None,
         "crash": None,
@@ -118,7 +121,6 @@ def test_json_has_null_only_where_it_promises_to():
         ],
         "deadlocks": [],
         "warnings": [],
-        "source": "core",
         "findings": [],
     }
 
@@ -126,10 +128,14 @@ def test_json_has_null_only_where_it_promises_to():
 def test_the_reference_names_every_field_and_value():
     reference = (CHECKOUT / "docs/json.md").read_text(encoding="utf-8")
     reference += (CHECKOUT / "docs/commands.md").read_text(encoding="utf-8")  # has the keys of a comparison
+    reference += "".join(
+        (CHECKOUT / f"docs/{page}.md").read_text("utf-8") for page in ("causes", "hangs", "java-state")
+    )
     reference += (CHECKOUT / "docs/triage.md").read_text(encoding="utf-8").replace('"', "`")
     names = [column.key for record in vars(definition).values() if is_dataclass(record) for column in columns(record)]
     values = [value for group in (Via, Kind) for name, value in vars(group).items() if name.isupper()]
-    promised = [*names, *(value for value in values if isinstance(value, str)), *(stop.value for stop in StopReason)]
+    words = [word.value for group in kinds.Word.__subclasses__() if group is not kinds.SignalUse for word in group]
+    promised = [*names, *(value for value in values if isinstance(value, str)), *words]
     assert [name for name in promised if f"`{name}`" not in reference] == []
 
 
@@ -145,7 +151,7 @@ def test_identical_virtual_threads_are_grouped():
     parked, other = java("parked"), java("other")
     stacks = [Stack(None, f"v{number}", frames(parked), state="WAITING") for number in range(1000)]
     for number, stack in enumerate(stacks):
-        stack.frames[0].locks = (StackLock("parking", "p.Latch", number),)
+        stack.frames[0].locks = (Lock(Relation.PARKING, "p.Latch", number),)
     platform = [Stack(tid, "platform", frames(parked)) for tid in (1, 2)]
     said = as_text(walk_of(*platform, *stacks, Stack(None, "odd", frames(other))))
     assert "1,000 virtual threads" in said and '"v4" and 995 more' in said and 'Virtual thread "odd"' in said
@@ -159,10 +165,11 @@ def test_text_from_the_target_stays_text():
         1, HOSTILE, frames(named, native, Site("native", 1, module=HOSTILE)), Stop(StopReason.CORRUPT, HOSTILE)
     )
     stack.state, stack.mounted, stack.details = HOSTILE, HOSTILE, ThreadDetails(compiling=HOSTILE)
-    stack.frames[0].locks = (StackLock("locked", HOSTILE, 1, HOSTILE, HOSTILE),)
+    stack.frames[0].locks = (Lock(Relation.LOCKED, HOSTILE, 1, HOSTILE, HOSTILE),)
     stack.frames[0].locals = {HOSTILE: JavaText(HOSTILE)}
+    crash = Crash(1, "SIGSEGV", 0, 0, cause=Cause(kinds.CauseKind(HOSTILE), HOSTILE))
     jvm = Jvm(HOSTILE, HOSTILE, HOSTILE, flags=(HOSTILE,))
-    report = Walk(jvm, [stack], Crash(1, "SIGSEGV", 0, 0, unsafe_call=HOSTILE), [[HOSTILE]], warnings=[HOSTILE])
+    report = walk_of(stack, jvm=jvm, crash=crash, deadlocks=((HOSTILE,),), warnings=(HOSTILE,))
     said = as_text(report)
     assert not any(unicodedata.category(character).startswith("C") for character in said.replace("\n", ""))
     assert "[2J\n" not in said

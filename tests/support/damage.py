@@ -12,6 +12,7 @@ import sys
 import traceback
 from collections import Counter
 
+from dbgplugin.diagnose.diagnosis import diagnosed
 from dbgplugin.formats.files import File
 from dbgplugin.model.errors import InputError, ReadError
 from dbgplugin.model.memory import Memory
@@ -21,7 +22,6 @@ from dbgplugin.render.json import json_report
 from dbgplugin.render.text import jstack
 from dbgplugin.render.text import report as text
 from dbgplugin.render.text.style import Style
-from dbgplugin.survey.report import report_of
 from dbgplugin.survey.session import Session
 from dbgplugin.targets.core.elf_core import ElfCore
 
@@ -57,11 +57,12 @@ def file_offset(core, address):
 def walk(file, memory_class=Memory):
     """The JSON report, after every format has been rendered."""
     core = ElfCore(file, FileSearch())
-    report = Session(core, process=Process(core, None, memory_class)).walk(EVERYTHING)
-    report.warnings[:0] = core.warnings
-    shown = "".join([*text.render(report_of(report), Style(False)), *jstack.render(report)])
+    report = diagnosed(
+        Session(core, process=Process(core, None, memory_class)).survey(EVERYTHING).warned(core.warnings)
+    )
+    shown = "".join([*text.render(report, Style(False)), *jstack.render(report)])
     assert not re.search(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e]", shown), "a control character reached the terminal"
-    return json.loads("".join(json_report.render(report_of(report))))
+    return json.loads("".join(json_report.render(report)))
 
 
 def stacks(report):

@@ -1,4 +1,4 @@
-"""The last release, taken from this repository's history, to be run beside the checkout."""
+"""The releases, taken from this repository's history, to be run beside the checkout."""
 
 import os
 import sys
@@ -6,16 +6,16 @@ import sys
 from tests.support.cache import CHECKOUT, cached
 from tests.support.tools import run
 
-LAST_RELEASE = "ee2cb85"
+FIRST_RELEASE, LAST_RELEASE = RELEASES = "ee2cb85", "61aae79"
 
 
-def release_folder():
+def release_folder(commit=LAST_RELEASE):
     def extract(folder):
-        run("git", "archive", "-o", folder / "source.tar", LAST_RELEASE, "dbgplugin", cwd=CHECKOUT)
+        run("git", "archive", "-o", folder / "source.tar", commit, "dbgplugin", cwd=CHECKOUT)
         run("tar", "-xf", "source.tar", cwd=folder)
         run(sys.executable, "-m", "compileall", "-q", folder)
 
-    return cached(f"releases/{LAST_RELEASE}", extract)
+    return cached(f"releases/{commit}", extract)
 
 
 def python_with(folder, *arguments):
@@ -23,6 +23,6 @@ def python_with(folder, *arguments):
     return run(sys.executable, *arguments, cwd=folder, env={**os.environ, "PYTHONPATH": str(folder)}).stdout
 
 
-def released(*words):
+def released(*words, commit=LAST_RELEASE):
     """What the release's `jstack-walk` prints."""
-    return python_with(release_folder(), "-m", "dbgplugin", *words)
+    return python_with(release_folder(commit), "-m", "dbgplugin", *words)

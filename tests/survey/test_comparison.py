@@ -7,8 +7,8 @@ import pytest
 from dbgplugin.model.comparison import Backtrace, DebuggerFrame
 from dbgplugin.model.frames import Site, StackFrame
 from dbgplugin.model.registers import Registers, Via
+from dbgplugin.model.stack import Stack
 from dbgplugin.model.stops import Stop, StopReason
-from dbgplugin.model.walk import Stack
 from dbgplugin.survey.comparison import compare
 
 pytestmark = pytest.mark.portable

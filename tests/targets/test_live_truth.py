@@ -56,7 +56,7 @@ def test_pid_needs_no_debugger_and_gives_what_one_does(zoo):
 
 def test_the_jvm_runs_while_we_walk(zoo):
     def job(session):
-        walk = session.walk(WalkOptions())
+        walk = session.survey(WalkOptions()).report
         return walk, {tasks.status_of(zoo.pid, tid).get("TracerPid", ["0"])[0] for tid in tasks.thread_ids(zoo.pid)}
 
     with live.LiveJvm(zoo.pid, FileSearch()) as jvm:

@@ -44,7 +44,7 @@ def test_first_frames_are_known_without_their_names(cpu):
     session = altered(
         cpu, lambda address, data: data.replace(b"_start\0", b"\0start\0").replace(b"_thread\0s", bytes(9))
     )
-    stacks = session.walk(WalkOptions()).threads
+    stacks = session.survey(WalkOptions()).stacks
     assert {(stack.frames[-1].site.module, stack.frames[-1].site.symbol, stack.stop) for stack in stacks} == {
         ("dyld", None, None),
         ("libsystem_pthread.dylib", None, None),

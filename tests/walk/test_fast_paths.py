@@ -1,33 +1,37 @@
-"""The loops that skip the plain step, and the sharing of frozen frames, change nothing, even on a damaged stack."""
+"""The loops that skip the plain step, and the sharing of frames, change nothing, even on a damaged stack."""
 
 import random
+import re
 from unittest.mock import patch
 
 import pytest
 
 from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.options import WalkOptions
-from dbgplugin.survey.report import report_of
 from dbgplugin.survey.session import Session
-from dbgplugin.walk.unmounted import UnmountedWalker
+from dbgplugin.walk.similar import SimilarStacks
 from dbgplugin.walk.walker import Walker
+from tests.support.cli import core_report
 from tests.support.cores import core
 from tests.support.holdings import fibers
 from tests.support.matrix import wide
+from tests.support.oracles import wrong_threads
+from tests.support.programs import Program
 
 CORES = {"zoo": lambda: core(25), "zoo-8": lambda: core(8), "virtual": lambda: fibers(25)}
+CORES["alike"] = lambda version=25, flags=(): core(version, "abort", flags, Program(("Alike.java",)))
 
 
 def both_ways(session, **options):
     def walked():
         session.process.memory.forget()
-        return report_of(session.walk(WalkOptions(virtual=True, **options))).threads
+        return session.survey(WalkOptions(virtual=True, **options)).report.threads
 
     fast = walked()
     with (
         patch.object(Walker, "_run_of_native_frames", lambda self, registers, state: registers),
         patch.object(Walker, "_run_of_java_frames", lambda self, java, registers, state: registers),
-        patch.object(UnmountedWalker, "_alike", lambda self, chunk: None),
+        patch.object(SimilarStacks, "find", lambda self, key, base: None),
     ):
         return fast, walked()
 
@@ -35,7 +39,7 @@ def both_ways(session, **options):
 def damage(walk, chance):
     """New values for words by which frames are linked: in each stack, a few just under some frame's sp."""
     words = {}
-    for stack in walk.threads:
+    for stack in walk.stacks:
         for frame in chance.sample(stack.frames, min(len(stack.frames), chance.randrange(3))):
             other = chance.choice(stack.frames).registers
             value = chance.choice([0, other.pc, other.sp, other.sp + 1, other.fp or 0, chance.getrandbits(47)])
@@ -43,11 +47,13 @@ def damage(walk, chance):
     return words
 
 
-@pytest.mark.parametrize(("name", "rounds"), [("zoo", 3), *wide(("zoo", 40), ("zoo-8", 20), ("virtual", 10))])
+@pytest.mark.parametrize(
+    ("name", "rounds"), [("zoo", 3), ("alike", 2), *wide(("alike", 20), ("zoo", 40), ("zoo-8", 20), ("virtual", 10))]
+)
 def test_the_fast_paths_equal_the_plain_step(name, rounds):
     with open_core(str(CORES[name]().path)) as target:
         session, chance, read, words = Session(target, target.search), random.Random(name), target.read, {}
-        walk = session.walk(WalkOptions(virtual=True))
+        walk = session.survey(WalkOptions(virtual=True, own_registers=True))
         for depth in ({}, {"max_depth": 12}):
             fast, plain = both_ways(session, **depth)
             assert fast == plain
@@ -65,3 +71,17 @@ def test_the_fast_paths_equal_the_plain_step(name, rounds):
                 fast, plain = both_ways(session)
             assert fast == plain
             assert not all(thread.complete for thread in fast)
+
+
+@pytest.mark.parametrize(("version", "flags"), [(25, ()), *wide((8, ()), (17, ("-Xint",)), (21, ("-Xcomp",)))])
+def test_stacks_that_only_look_alike_share_no_frames(version, flags):
+    sample = CORES["alike"](version, flags)
+    report = core_report(sample.path)
+    assert wrong_threads(report, sample.dump) == []
+    frames = [frame for one in report["threads"] if one["name"].startswith("zoo-") for frame in one["frames"]]
+    held = [int(lock["address"], 16) for frame in frames for lock in frame.get("locks", ())]
+    dumped = [int(found, 16) for found in re.findall(r"<(\w+)> \(a java.lang.Object\)\n\tat Alike", sample.dump)]
+    assert len(set(held)) == len(dumped) == 200
+    with open_core(str(sample.path)) as target:
+        stacks = Session(target, target.search).survey(WalkOptions()).stacks
+    assert sum(stack.shared_from is not None for stack in stacks) > 50

@@ -65,9 +65,9 @@ class WithHole:
 def callback_frames_without_return_to(symbol):
     options = WalkOptions(thread="zoo-callback")
     with open_core(str(core(17).path)) as target:
-        (whole,) = Session(target, target.search).walk(options).threads
+        (whole,) = Session(target, target.search).survey(options).stacks
         frame = next(frame for frame in whole.frames if frame.site.symbol == symbol)
-        (damaged,) = Session(WithHole(target, frame.registers.sp - 8), target.search).walk(options).threads
+        (damaged,) = Session(WithHole(target, frame.registers.sp - 8), target.search).survey(options).stacks
     return whole, damaged, whole.frames.index(frame)
 
 

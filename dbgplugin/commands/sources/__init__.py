@@ -10,16 +10,16 @@ if TYPE_CHECKING:
     from dbgplugin.model.comparison import Alignment
     from dbgplugin.model.options import WalkOptions
     from dbgplugin.model.report import Report
-    from dbgplugin.model.walk import Walk
+    from dbgplugin.survey.report import Survey
     from dbgplugin.survey.session import Session
 
 _T = TypeVar("_T")
 
 
-class Survey(NamedTuple):
+class Gathered(NamedTuple):
     """What was read of a process. It is diagnosed and rendered after the process has been let go."""
 
-    walk: Walk
+    survey: Survey
     alignments: Mapping[int, Alignment] = {}  # with a debugger's backtraces, by thread id
     merge_log: Callable[[Report], Report] | None = None  # adds the crash log that came with a core
     earlier: tuple[Report, float] | None = None  # a live JVM's reading of so many seconds before
@@ -28,7 +28,7 @@ class Survey(NamedTuple):
 class Source:
     """A process that commands read. Nothing is opened until it is asked."""
 
-    def survey(self, options: WalkOptions, view: View) -> Survey:
+    def survey(self, options: WalkOptions, view: View) -> Gathered:
         raise NotImplementedError
 
     def ask(self, question: Callable[[Session], _T]) -> _T:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from dbgplugin.commands.comparison import alignments, frame_limits
 from dbgplugin.commands.output import View
-from dbgplugin.commands.sources import Source, Survey
+from dbgplugin.commands.sources import Gathered, Source
 from dbgplugin.inputs.cores import core_in, open_core
 from dbgplugin.inputs.opening import open_input
 from dbgplugin.inputs.reading import completion
@@ -29,15 +29,15 @@ class CoreSource(Source):
         self._backtraces = backtraces
         self._read: object = None  # so that the shell can exit without freeing it
 
-    def survey(self, options: WalkOptions, view: View) -> Survey:
+    def survey(self, options: WalkOptions, view: View) -> Gathered:
         with open_input(self._path, self._search, True) as opened, core_in(opened, True) as core:
             session = core_session(core)
-            walk, aligned = session.walk(options), {}
+            survey, aligned = session.survey(options), {}
             if self._backtraces:
-                debugger, backtraces = self._backtraces(core, session.process, frame_limits(walk))
-                aligned = alignments(session, walk.threads, options.mode, debugger, backtraces)
-            self._read = session, walk
-            return Survey(walk, aligned, completion(opened, core, options))
+                debugger, backtraces = self._backtraces(core, session.process, frame_limits(survey.stacks))
+                aligned = alignments(session, survey.stacks, options.mode, debugger, backtraces)
+            self._read = session, survey
+            return Gathered(survey, aligned, completion(opened, core, options))
 
     def ask(self, question: Callable[[Session], _T]) -> _T:
         with open_core(self._path, self._search, True) as core:

@@ -9,7 +9,8 @@ from dbgplugin.commands.comparison import alignments, frame_limits
 from dbgplugin.commands.debugger import Debugger
 from dbgplugin.commands.output import View
 from dbgplugin.commands.signals import note_harmless_signals
-from dbgplugin.commands.sources import Source, Survey
+from dbgplugin.commands.sources import Gathered, Source
+from dbgplugin.model import kinds
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.survey.session import Session
 
@@ -26,19 +27,18 @@ class DebuggerSource(Source):
         self._search = search
         self._interactive = interactive
 
-    def survey(self, options: WalkOptions, view: View) -> Survey:
+    def survey(self, options: WalkOptions, view: View) -> Gathered:
         debugger = self._debugger
         with debugger.stopped(self._search) as session:
-            walk = session.walk(options)
+            survey = session.survey(options)
             if debugger.is_live():
-                walk.source = "live"
-                note_harmless_signals(session, walk, debugger.command)
-            limits = frame_limits(walk)
+                survey = note_harmless_signals(session, survey.having(source=kinds.Source.LIVE), debugger.command)
+            limits = frame_limits(survey.stacks)
             if not view.compare:
-                has_verdict = self._interactive and view.format == "text" and len(walk.threads) == 1
+                has_verdict = self._interactive and view.format == "text" and len(survey.stacks) == 1
                 limits = dict.fromkeys(limits, MAX_VERDICT_FRAMES) if has_verdict else {}
             backtraces = debugger.backtraces(limits)
-            return Survey(walk, alignments(session, walk.threads, options.mode, debugger.name, backtraces))
+            return Gathered(survey, alignments(session, survey.stacks, options.mode, debugger.name, backtraces))
 
     def ask(self, question: Callable[[Session], _T]) -> _T:
         with self._debugger.stopped(self._search) as session:

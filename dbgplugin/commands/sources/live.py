@@ -9,12 +9,11 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from dbgplugin.commands.output import View
-from dbgplugin.commands.sources import Source, Survey
+from dbgplugin.commands.sources import Gathered, Source
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.render.escape import printable
 from dbgplugin.survey.live import LiveJvm
-from dbgplugin.survey.report import report_of
 from dbgplugin.survey.session import Session
 from dbgplugin.targets.live import access, tasks
 
@@ -34,9 +33,9 @@ class LiveSource(Source):
             yield jvm
         self._has_died = jvm.has_died
 
-    def survey(self, options: WalkOptions, view: View) -> Survey:
+    def survey(self, options: WalkOptions, view: View) -> Gathered:
         with self.opened() as jvm:
-            return _read_twice(jvm, options) if options.thorough else Survey(jvm.walk(options))
+            return _read_twice(jvm, options) if options.thorough else Gathered(jvm.survey(options))
 
     def ask(self, question: Callable[[Session], _T]) -> _T:
         with self.opened() as jvm:
@@ -50,22 +49,21 @@ class LiveSource(Source):
             raise access.died(self._pid)
 
 
-def _read_twice(jvm: LiveJvm, options: WalkOptions) -> Survey:
+def _read_twice(jvm: LiveJvm, options: WalkOptions) -> Gathered:
     """Takes a second reading to tell a hang from a passing wait, unless the JVM cannot have run in between."""
     process = jvm.process
     was_stopped = tasks.is_stopped(process.pid)
-    first, first_at = jvm.walk(options), process.timed_at
+    first, first_at = jvm.survey(options), process.timed_at
     if was_stopped:
-        first.warnings.append(f"the process is stopped, so no thread runs; 'kill -CONT {process.pid}' lets it go on")
-    elif not first.crash and not jvm.has_died:
-        earlier = report_of(first)
+        first = first.warned([f"the process is stopped, so no thread runs; 'kill -CONT {process.pid}' lets it go on"])
+    elif not first.report.crash and not jvm.has_died:
         time.sleep(max(first_at + SECONDS_BETWEEN_READINGS - time.monotonic(), 0))
         try:
-            second = jvm.walk(options)
+            second = jvm.survey(options)
         except InputError:
             if not process.has_ended():
                 raise
-            first.warnings.append(jvm.note_death())
+            first = first.warned([jvm.note_death()])
         else:
-            return Survey(second, earlier=(earlier, process.timed_at - first_at))
-    return Survey(first)
+            return Gathered(second, earlier=(first.report, process.timed_at - first_at))
+    return Gathered(first)

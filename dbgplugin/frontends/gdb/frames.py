@@ -17,7 +17,7 @@ from dbgplugin.frontends.gdb.sessions import GdbSessions
 from dbgplugin.model.errors import JstackWalkError, UnwindError
 from dbgplugin.model.frames import Kind, Site, StackFrame
 from dbgplugin.model.registers import Via
-from dbgplugin.model.walk import Stack
+from dbgplugin.model.stack import Stack
 from dbgplugin.native.unwind.tables import ModuleTables
 from dbgplugin.process.module import Module
 from dbgplugin.process.process import Process

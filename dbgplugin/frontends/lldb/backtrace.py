@@ -14,7 +14,7 @@ from dbgplugin.frontends.lldb.sessions import LldbSessions, registers_of
 from dbgplugin.model.comparison import Backtrace, DebuggerFrame, Outcome, Row
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.frames import Kind
-from dbgplugin.model.walk import Stack
+from dbgplugin.model.stack import Stack
 from dbgplugin.render.text import backtrace
 from dbgplugin.survey.session import Session
 

@@ -10,6 +10,7 @@ from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.entries import Member
 from dbgplugin.model.errors import TargetError, attempt
+from dbgplugin.model.kinds import SignalUse
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.owners import Owner, owner_of
 from dbgplugin.model.registers import Registers
@@ -18,11 +19,11 @@ from dbgplugin.process.process import Process
 
 FAULTS = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE")
 ROUTINE = {
-    "SIGUSR2": "to suspend a thread",
-    "SIGPIPE": "to learn of a closed pipe or socket",
-    "SIGXFSZ": "to learn of a file that is too large",
-    "SIGQUIT": "to print a thread dump",
-    "SIG62": "to wake a thread that is blocked in I/O",
+    "SIGUSR2": SignalUse.SUSPEND,
+    "SIGPIPE": SignalUse.CLOSED_PIPE,
+    "SIGXFSZ": SignalUse.LARGE_FILE,
+    "SIGQUIT": SignalUse.THREAD_DUMP,
+    "SIG62": SignalUse.WAKE,
 }
 MAX_NULL_CHECKS = 1 << 16
 _NOT_MAPPED = 1  # a value of si_code
@@ -40,14 +41,14 @@ class Verdict(Enum):
 
 class Judgement(NamedTuple):
     verdict: Verdict
-    purpose: str = ""  # what the JVM uses a harmless signal for
+    purpose: SignalUse | None = None  # what the JVM uses a harmless signal for
 
 
 _CRASH, _UNSURE = Judgement(Verdict.CRASH), Judgement(Verdict.UNSURE)
-_NULL_CHECK = Judgement(Verdict.HARMLESS, "to detect a null reference")
-_CHECK = Judgement(Verdict.HARMLESS, "for safepoints and for checks of references, indexes and types")
-_CPU_PROBE = Judgement(Verdict.HARMLESS, "to test the CPU as it starts")
-_SAFE_FETCH = Judgement(Verdict.HARMLESS, "to test whether an address can be read")
+_NULL_CHECK = Judgement(Verdict.HARMLESS, SignalUse.NULL_CHECK)
+_CHECK = Judgement(Verdict.HARMLESS, SignalUse.ANY_CHECK)
+_CPU_PROBE = Judgement(Verdict.HARMLESS, SignalUse.CPU_PROBE)
+_SAFE_FETCH = Judgement(Verdict.HARMLESS, SignalUse.SAFE_FETCH)
 
 
 def judge(process: Process, jvm: Jvm | None, tid: int, signal: Signal, registers: Registers) -> Judgement:
@@ -110,14 +111,14 @@ def _in_generated_code(jvm: Jvm, blob: Blob, tid: int, signal: Signal, registers
     pc, address = registers.pc, signal.address
     is_java = blob.is_nmethod or jvm.interpreter.contains(pc)
     if signal.name == "SIGFPE":
-        return Judgement(Verdict.HARMLESS, "to detect a division by zero") if is_java else _UNSURE
+        return Judgement(Verdict.HARMLESS, SignalUse.DIVISION_CHECK) if is_java else _UNSURE
     if signal.name == "SIGILL" or address is None or signal.code == SI_KERNEL:
         return _UNSURE
     thread = jvm.threads.find(tid, registers.sp)
     if thread and thread.stack_low <= address < thread.stack_high:
-        return Judgement(Verdict.HARMLESS, "to detect a stack overflow")
+        return Judgement(Verdict.HARMLESS, SignalUse.STACK_CHECK)
     if thread and signal.code != _NOT_MAPPED and _is_polling_page(jvm, thread.address, address):
-        return Judgement(Verdict.HARMLESS, "to bring a thread to a safepoint")
+        return Judgement(Verdict.HARMLESS, SignalUse.SAFEPOINT)
     if signal.name == "SIGBUS":
         return _UNSURE
     # A compressed null may point at a protected page below the heap, and the JVM protects other pages too.

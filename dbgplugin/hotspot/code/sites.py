@@ -125,8 +125,8 @@ def _java_site(
         redefined=jvm.methods.is_redefined(method),
         approximate=approximate,
         inlines=kotlin.inlines if kotlin else (),
-        unmapped=kotlin and f"{method.file}:{line}",
+        dump_source=kotlin and f"{method.file}:{line}",
         origin=origin,
         java_module=labels.module,
-        class_suffix=labels.suffix,
+        dump_suffix=labels.suffix,
     )

@@ -157,9 +157,11 @@ class FrameRules(ABC):
         )
         return FrozenInterpreted(locals_at + word_size, fp + self._link.size, caller_sp)
 
-    def frozen_has_monitors(self, fp: int) -> bool:
+    def has_monitors(self, fp: int) -> bool:
+        """Whether an interpreted frame has any. It counts them from fp in words, or else holds their address."""
         top = self.memory.word(fp + self.slots.monitor_top * self.word_size)
-        return top != self.monitor_bottom_slot % (1 << 8 * self.word_size)
+        bottom = self.monitor_bottom_slot
+        return top not in (bottom % (1 << 8 * self.word_size), fp + bottom * self.word_size)
 
     def frame_object(self, address: int) -> Registers:
         """Reads one of HotSpot's C++ `frame` values.

@@ -15,7 +15,7 @@ from dbgplugin.hotspot.threads.vm_threads import vm_thread_name
 from dbgplugin.model.errors import CorruptError, MissingFieldError, TargetError, attempt
 from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.report import PendingException
-from dbgplugin.model.walk import UNKNOWN_STATE, ThreadDetails
+from dbgplugin.model.stack import UNKNOWN_STATE, ThreadDetails
 
 MAX_THREADS = 1_000_000
 VIRTUAL_THREAD = "java.lang.VirtualThread"

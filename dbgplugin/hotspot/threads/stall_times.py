@@ -14,7 +14,7 @@ from dbgplugin.hotspot.layout import vm
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.registers import Registers
-from dbgplugin.model.walk import Stack
+from dbgplugin.model.stack import Stack
 from dbgplugin.native.analysis.decoders import decoder_for
 from dbgplugin.native.analysis.instruction import Flow, signed
 from dbgplugin.native.runtime.system_calls import system_call_arguments

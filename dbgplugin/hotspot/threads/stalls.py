@@ -16,8 +16,8 @@ from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind, StackFrame
 from dbgplugin.model.owners import is_libc
 from dbgplugin.model.report import Holdup, Wait
+from dbgplugin.model.stack import Stack
 from dbgplugin.model.waits import WaitKind
-from dbgplugin.model.walk import Stack
 
 # A healthy JVM on a crowded machine waits a while for a thread that has lost its CPU. A clock, unlike the VM thread's
 # naps, also runs while the whole process is paused or throttled.
@@ -105,7 +105,9 @@ def _critical(jvm: Jvm, stacks: Sequence[Stack], inside: list[Stack], is_synchro
     return Stall(holders, waiters)
 
 
-def _waiters(jvm: Jvm, stacks: Sequence[Stack], kind: str, at: re.Pattern[str], on: str) -> list[tuple[Stack, Wait]]:
+def _waiters(
+    jvm: Jvm, stacks: Sequence[Stack], kind: WaitKind, at: re.Pattern[str], on: str
+) -> list[tuple[Stack, Wait]]:
     """Finds the threads that wait in the functions `at`.
 
     Where libjvm has no names, a thread that Java sees as running, but that the JVM has stopped, may be one.

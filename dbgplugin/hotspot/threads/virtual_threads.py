@@ -8,7 +8,7 @@ from dbgplugin.hotspot.heap.objects import Objects, Reader
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import VIRTUAL_THREAD
 from dbgplugin.model.errors import CorruptError, TargetError
-from dbgplugin.model.walk import ThreadDetails
+from dbgplugin.model.stack import ThreadDetails
 
 MAX_VIRTUAL_THREADS = 10_000_000
 

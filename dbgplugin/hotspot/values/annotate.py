@@ -11,16 +11,14 @@ from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.threads.virtual_threads import VirtualThread
 from dbgplugin.hotspot.values.frame_values import FrameValues
 from dbgplugin.hotspot.values.locks import Locks
-from dbgplugin.hotspot.values.monitors import WAITS, Monitors, ThreadLabel
-from dbgplugin.model.walk import Stack
+from dbgplugin.hotspot.values.monitors import Monitors
+from dbgplugin.model.stack import Stack
 
 _Walked = Sequence[tuple[Stack, Union[JavaThread, VirtualThread, None]]]
 
 
-def annotate(
-    jvm: Jvm, monitors: Monitors, walked: _Walked, unlisted: _Walked, with_locals: bool
-) -> list[list[ThreadLabel]]:
-    """Fills Frame.locks, and for `walked` Frame.locals. Gives the cycles of Java locks that those lead to."""
+def annotate(jvm: Jvm, monitors: Monitors, walked: _Walked, unlisted: _Walked, with_locals: bool) -> None:
+    """Fills Frame.locks, and for `walked` Frame.locals."""
     locks = Locks(jvm, monitors)
     fill_locals = None
     if with_locals:
@@ -30,10 +28,9 @@ def annotate(
     for number, (stack, thread) in enumerate((*walked, *unlisted)):
         if thread is not None:
             values = _values(jvm, stack, thread)
-            locks.fill(stack.frames, thread, values)
+            locks.fill(stack.own_frames, thread, values)
             if fill_locals and number < len(walked):
                 fill_locals(stack.frames, values)
-    return jvm.threads.or_lose(WAITS, lambda: monitors.deadlocks(thread for _, thread in walked if thread)) or []
 
 
 def _values(jvm: Jvm, stack: Stack, thread: JavaThread | VirtualThread) -> FrameValues:

@@ -14,6 +14,7 @@ from dbgplugin.hotspot.threads.virtual_threads import VirtualThread, unmounted
 from dbgplugin.hotspot.values.monitors import WAITS, Monitors, identity
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.kinds import Relation
 from dbgplugin.model.owners import is_jdk_class
 from dbgplugin.model.report import Wait
 from dbgplugin.model.waits import NoOwner, WaitKind
@@ -53,7 +54,7 @@ class JavaWaits:
     def may_wait(self, thread: AnyThread) -> bool:
         """Whether a thread may wait for another. Most idle ones don't, and then need not be walked."""
         found = self._monitors.wait_of(thread)
-        if found is None or found.relation != "parking":
+        if found is None or found.relation != Relation.PARKING:
             return found is not None
         return bool(attempt(lambda: self._is_lock(found.oop) or self._joined(found.oop)))
 
@@ -66,11 +67,11 @@ class JavaWaits:
         found = self._monitors.wait_of(thread)
         assert found
         timed = thread.state == "TIMED_WAITING"
-        if found.relation == "parking":
+        if found.relation == Relation.PARKING:
             return self._parked(thread, found.oop, frames, timed)
-        if found.relation == "waiting-on":
+        if found.relation == Relation.WAITING_ON:
             return self._joining(found.oop, timed) if _has(frames, "java.lang.Thread", "join") else None
-        if found.relation == "waiting-to-initialize":
+        if found.relation == Relation.WAITING_TO_INITIALIZE:
             return self._initializing(found.oop, found.owner, frames)
         return self._blocked(thread, found.oop, found.monitor, found.owner)
 
@@ -137,7 +138,7 @@ class JavaWaits:
         objects = self._objects
         name = objects.class_name(lock)
 
-        def found(evidence: str, owner: int, absence: str | None = None, queued: bool = False) -> JavaWait:
+        def found(evidence: str, owner: int, absence: NoOwner | None = None, queued: bool = False) -> JavaWait:
             absence = None if owner else absence
             wait = Wait(
                 WaitKind.LOCK, name, evidence, lock, no_owner=absence, timed=timed, queued=queued and bool(owner)

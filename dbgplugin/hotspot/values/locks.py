@@ -17,13 +17,18 @@ from dbgplugin.hotspot.values.debug_values import ScalarReplaced, ScopeMonitor, 
 from dbgplugin.hotspot.values.frame_values import FrameValues
 from dbgplugin.hotspot.values.monitors import WAITS, Monitors, Wait, identity
 from dbgplugin.model.errors import CorruptError, attempt
-from dbgplugin.model.frames import JavaOrigin, Site, StackFrame, StackLock
+from dbgplugin.model.frames import JavaOrigin, Kind, Site, StackFrame
+from dbgplugin.model.kinds import (
+    InDump,
+    Relation,
+)
+from dbgplugin.model.report import Lock
 
 _HELD = "the locks that frames hold"
 _NMETHOD_TAIL_BYTES = 48
 _is_java = attrgetter("site.method")
 _T = TypeVar("_T")
-_LockReader = Callable[[], Optional[StackLock]]
+_LockReader = Callable[[], Optional[Lock]]
 
 
 class Locks:
@@ -57,25 +62,28 @@ class Locks:
     def _add_wait(self, top: StackFrame, wait: Wait) -> None:
         in_wait = top.site.class_name == "java.lang.Object" and top.site.method in ("wait", "wait0")
         held = top.locks
-        if wait.relation == "waiting-to-lock" and in_wait:
-            wait = wait._replace(relation="waiting-to-relock")
-        elif wait.relation == "waiting-to-lock" and held and held[0].address == wait.oop:
+        if wait.relation == Relation.WAITING_TO_LOCK and in_wait:
+            wait = wait._replace(relation=Relation.WAITING_TO_RELOCK)
+        elif wait.relation == Relation.WAITING_TO_LOCK and held and held[0].address == wait.oop:
             held = held[1:]  # a frame lists a monitor from the moment that it tries to enter it
         elif wait.monitor and not in_wait:
-            wait = wait._replace(in_dump=False)  # native code or the JVM itself asked for it
+            wait = wait._replace(in_dump=InDump.ABSENT)  # native code or the JVM itself asked for it
+        is_wrapper = top.site.kind == Kind.JNI and top.site.origin and top.site.origin.nmethod
+        if is_wrapper and wait.relation in (Relation.WAITING_ON, Relation.WAITING_TO_RELOCK):
+            wait = wait._replace(in_dump=wait.in_dump or InDump.NO_OBJECT)
         awaited = replace(self._lock(wait.relation, wait.oop), monitor=wait.monitor or None, in_dump=wait.in_dump)
         if wait.owner:
             owner = self._monitors.label(wait.owner)
             awaited = replace(awaited, owner=owner.name, owner_id=owner.java_id, owner_tid=owner.tid)
         top.locks = (awaited, *held)
 
-    def _lock(self, relation: str, oop: int) -> StackLock:
+    def _lock(self, relation: Relation, oop: int) -> Lock:
         objects = self._objects
         name = objects.class_name(oop)
         if name == "java.lang.Class":
-            return StackLock(relation, name, oop, mirror_of=objects.mirrored_name(oop))
+            return Lock(relation, name, oop, mirror_of=objects.mirrored_name(oop))
         suffix = self._jvm.classes.labels(objects.klass_of(oop)).suffix if "$$Lambda" in name else ""
-        return StackLock(relation, name + suffix, oop)
+        return Lock(relation, name + suffix, oop)
 
     def _held(self, frame: StackFrame, thread: JavaThread | VirtualThread, values: FrameValues) -> list[_LockReader]:
         """Makes a reader for each lock that a frame holds, so that one that cannot be read costs no other."""
@@ -93,22 +101,22 @@ class Locks:
             oops = values.locked_objects(frame)
         else:
             raise CorruptError(f"the interpreted frame at {frame.registers.sp:#x} is not whole")
-        return [partial(self._confirmed, "locked", oop, frame, thread) for oop in oops]
+        return [partial(self._confirmed, Relation.LOCKED, oop, frame, thread) for oop in oops]
 
     def _held_in_scope(
         self, frame: StackFrame, monitor: ScopeMonitor, thread: JavaThread | VirtualThread, values: FrameValues
-    ) -> StackLock | None:
+    ) -> Lock | None:
         owner = values.select(frame, monitor.owner)
         if isinstance(owner, ScalarReplaced):
             if mirror := values.reference(frame, owner.mirror):
-                return StackLock("eliminated", self._objects.names.klass(self._objects.mirrored(mirror)))
+                return Lock(Relation.ELIMINATED, self._objects.names.klass(self._objects.mirrored(mirror)))
         elif oop := values.reference(frame, owner):
-            return self._confirmed("eliminated" if monitor.eliminated else "locked", oop, frame, thread)
+            return self._confirmed(Relation.ELIMINATED if monitor.eliminated else Relation.LOCKED, oop, frame, thread)
         raise CorruptError(f"the frame at {frame.registers.sp:#x} keeps a locked object where it cannot be found")
 
     def _confirmed(
-        self, relation: str, oop: int, frame: StackFrame, thread: JavaThread | VirtualThread
-    ) -> StackLock | None:
+        self, relation: Relation, oop: int, frame: StackFrame, thread: JavaThread | VirtualThread
+    ) -> Lock | None:
         """Gives a lock only if its object confirms it: an interrupted frame may be half way into or out of it."""
         if not self._objects.is_object(oop):
             raise CorruptError(f"the frame at {frame.registers.sp:#x} has locked {oop:#x}, which is no object")

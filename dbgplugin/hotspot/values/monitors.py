@@ -1,4 +1,4 @@
-"""What each thread waits for, who holds it, and the deadlocks that follow. Threads go by their java.lang.Thread."""
+"""Reads which Java lock each thread waits for, and who holds it. Threads go by their java.lang.Thread."""
 
 from __future__ import annotations
 
@@ -13,6 +13,10 @@ from dbgplugin.hotspot.threads.java_threads import JavaThread, thread_name
 from dbgplugin.hotspot.threads.virtual_threads import VirtualThread, VirtualThreadReader, unmounted
 from dbgplugin.hotspot.values.frame_values import has_narrow_frames
 from dbgplugin.model.errors import CorruptError, TargetError, attempt
+from dbgplugin.model.kinds import (
+    InDump,
+    Relation,
+)
 from dbgplugin.model.memory import PAGE_SIZE
 
 MAX_LOCK_STACK = 256
@@ -27,11 +31,11 @@ _FIRST_OWNER = 3  # smaller values in a monitor's owner field are markers
 
 
 class Wait(NamedTuple):
-    relation: str  # as in a Lock
+    relation: Relation
     oop: int
     monitor: int = 0  # ObjectMonitor*; 0 when there is none
     owner: int = 0
-    in_dump: bool = True  # as in a Lock
+    in_dump: InDump | None = None
 
 
 class ThreadLabel(NamedTuple):
@@ -96,25 +100,6 @@ class Monitors:
         tid = self._tids.get(running.address, running.tid if self._one_namespace else None) if running else None
         return ThreadLabel(name, self._or_lose(WAITS, lambda: self._objects.get(thread, "tid")), tid)
 
-    def deadlocks(self, threads: Iterable[JavaThread | VirtualThread]) -> list[list[ThreadLabel]]:
-        """The cycles that these threads are in or wait for. In each, a thread waits for the next."""
-        cycles, visited = [], set()
-        for thread in threads:
-            wait = self.wait_of(thread)
-            if not wait or not wait.owner:
-                continue
-            path: list[int] = []
-            current = identity(thread)
-            while current and current not in visited:
-                visited.add(current)
-                path.append(current)
-                current = self._blocker_of(current)
-            if current in path[:-1]:
-                members = [self.label(member) for member in path[path.index(current) :]]
-                first = members.index(min(members, key=_order))  # so that the order of the listing does not show
-                cycles.append(members[first:] + members[:first])
-        return sorted(cycles, key=lambda cycle: _order(cycle[0]))
-
     def is_held_by(self, oop: int, thread: int) -> bool:
         """Whether the object's header shows that this thread has locked it. A biased header does not show it."""
         mark = self._memory.word(oop)
@@ -136,13 +121,6 @@ class Monitors:
             yield self._object_of(monitor), monitor
             monitor = structs.field(vm.NEXT_MONITOR)(monitor)
 
-    def _blocker_of(self, thread: int) -> int:
-        """The thread that this one cannot go on without. An owner need not be among the threads that were walked."""
-        if thread not in self._waits and (found := self.thread(thread)):
-            self.wait_of(found)
-        wait = self._waits.get(thread)
-        return wait.owner if wait else 0
-
     def _wait(self, thread: JavaThread | VirtualThread) -> Wait | None:
         oop = identity(thread)
         if thread.details.activity == "parking":
@@ -151,11 +129,12 @@ class Monitors:
                 return None
             owner = self._objects.get_optional(blocker, "exclusiveOwnerThread") or 0
             # The JVM's dump looks for a pinned virtual thread's blocker on its carrier, and finds none.
-            return Wait("parking", blocker, 0, owner, isinstance(thread, VirtualThread) or not thread.mounted)
+            is_pinned = isinstance(thread, JavaThread) and thread.mounted
+            return Wait(Relation.PARKING, blocker, owner=owner, in_dump=InDump.ABSENT if is_pinned else None)
         if isinstance(thread, VirtualThread):
             waiter = thread.waiter if thread.details.activity else 0
             monitor = self._memory.word(waiter + _MONITOR_IN_WAITER * self._memory.word_size) if waiter else 0
-            relation = "waiting-to-lock" if thread.state == "BLOCKED" else "waiting-on"
+            relation = Relation.WAITING_TO_LOCK if thread.state == "BLOCKED" else Relation.WAITING_ON
             chunk = self._objects.get(thread.continuation, "tail") if monitor else 0
             if chunk and self._objects.get_optional(chunk, "atKlassInit") and (wait := self._class_locked_by(monitor)):
                 return wait
@@ -163,16 +142,16 @@ class Monitors:
             return initialization
         else:
             monitor = self._structs.field(vm.THREAD_WAITING_MONITOR)(thread.address)
-            relation = "waiting-to-relock" if thread.state == "BLOCKED" else "waiting-on"
+            relation = Relation.WAITING_TO_RELOCK if thread.state == "BLOCKED" else Relation.WAITING_ON
             if not monitor:
                 monitor = self._structs.field(vm.THREAD_PENDING_MONITOR)(thread.address)
-                relation = "waiting-to-lock"
+                relation = Relation.WAITING_TO_LOCK
         locked = self._object_of(monitor) if monitor else 0
         if not locked:
             return None
         if not self._objects.is_object(locked):
             raise CorruptError(f"the monitor at {monitor:#x} belongs to {locked:#x}, which is no object")
-        owner = 0 if relation == "waiting-on" else self._or_lose(WAITS, lambda: self.owner(monitor, locked)) or 0
+        owner = 0 if relation == Relation.WAITING_ON else self._or_lose(WAITS, lambda: self.owner(monitor, locked)) or 0
         return Wait(relation, locked, monitor, 0 if owner == oop else owner)
 
     def _class_awaited(self, thread: JavaThread) -> Wait | None:
@@ -195,7 +174,7 @@ class Monitors:
         """
         for wait in self._initializations if monitor else ():
             if self._object_of(monitor) in (self._objects.get_optional(wait.oop, name) for name in _INIT_LOCK_FIELDS):
-                return wait._replace(in_dump=False)
+                return wait._replace(in_dump=InDump.ABSENT)
         return None
 
     def _initialization(self, klass: int) -> Wait | None:
@@ -206,7 +185,7 @@ class Monitors:
         owner = self._by_address.get(structs.field(vm.KLASS_INIT_THREAD)(klass))
         if not owner or objects.mirrored(objects.mirror(klass)) != klass:
             return None
-        return Wait("waiting-to-initialize", objects.mirror(klass), 0, owner)
+        return Wait(Relation.WAITING_TO_INITIALIZE, objects.mirror(klass), 0, owner)
 
     @cached_property
     def _initializations(self) -> list[Wait]:
@@ -305,10 +284,6 @@ class Monitors:
                         yield objects.load(slot) if narrow else objects.from_frame(self._memory.word(slot)), thread.oop
             except TargetError as error:
                 self._jvm.threads.lose(WAITS, error)
-
-
-def _order(thread: ThreadLabel) -> tuple[str, int]:
-    return thread.name, thread.java_id or 0
 
 
 class _LazyMapping:

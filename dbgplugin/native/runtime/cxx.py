@@ -12,6 +12,7 @@ from typing import NamedTuple
 from dbgplugin.formats.demangle import demangle
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.kinds import Origin
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.report import Evidence
 from dbgplugin.native.runtime.dying import MAX_TEXT, index_of, saved_values
@@ -121,7 +122,7 @@ def _described(process: Process, type_info: int, value: int) -> Evidence:
     name = _name(memory, type_info)
     readable = demangle(f"_ZTS{name}").removeprefix("typeinfo name for ").removeprefix("_ZTS")
     readable = "std::string" if name in _STRINGS[:2] else readable
-    return Evidence("c++", attempt(lambda: _text(process, name, type_info, value)), readable)
+    return Evidence(Origin.CXX, attempt(lambda: _text(process, name, type_info, value)), readable)
 
 
 def _name(memory: Memory, type_info: int) -> str:

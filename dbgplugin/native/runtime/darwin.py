@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.kinds import Origin
 from dbgplugin.model.report import Evidence
 from dbgplugin.native.runtime.dying import MAX_TEXT
 from dbgplugin.process.process import Process
@@ -28,7 +29,7 @@ def crash_message(process: Process, frames: Sequence[StackFrame]) -> Evidence | 
             pointer = memory.word(module.bias + record + memory.word_size)  # after the record's version
             text = memory.c_string(pointer, MAX_TEXT).strip() if pointer else ""
             if uncaught := _UNCAUGHT.fullmatch(text):
-                return Evidence("c++", uncaught[2], exception=uncaught[1])
+                return Evidence(Origin.CXX, uncaught[2], exception=uncaught[1])
             if text not in _SAYS_NOTHING:
-                return Evidence("libc", text)
+                return Evidence(Origin.LIBC, text)
     return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.kinds import Origin
 from dbgplugin.model.owners import is_libc
 from dbgplugin.model.report import Evidence
 from dbgplugin.native.runtime.dying import MAX_TEXT, index_of
@@ -23,7 +24,7 @@ def abort_message(process: Process, frames: Sequence[StackFrame]) -> Evidence | 
     record = process.memory.word(variable) if variable else 0
     if not record or _is_linked_in(frames[at + 1]):
         return None
-    return Evidence("libc", process.memory.c_string(record + _SIZE_FIELD, MAX_TEXT).strip() or None)
+    return Evidence(Origin.LIBC, process.memory.c_string(record + _SIZE_FIELD, MAX_TEXT).strip() or None)
 
 
 def _is_linked_in(caller: StackFrame) -> bool:

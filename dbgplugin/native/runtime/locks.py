@@ -160,7 +160,9 @@ class NativeLocks:
         evidence = "it sleeps until the kernel clears that thread's id"
         return NativeWait(Wait(WaitKind.JOIN, "pthread_t", evidence, timed=futex.is_timed), futex.expected)
 
-    def _wait(self, kind: str, type_name: str, lock: int, futex: _Futex, owner: int, absence: str) -> NativeWait:
+    def _wait(
+        self, kind: WaitKind, type_name: str, lock: int, futex: _Futex, owner: int, absence: NoOwner
+    ) -> NativeWait:
         if lock not in self._names:
             self._names[lock] = attempt(lambda: self._symbol(lock))
         evidence = f"it sleeps on the futex of a {type_name}" + (f" that records thread {owner}" if owner else "")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from dbgplugin.model.errors import attempt
+from dbgplugin.model.kinds import Access
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Evidence
@@ -15,7 +16,7 @@ _ADDRESS_BITS = 47
 def with_pointer(evidence: Evidence, memory: Memory, registers: Registers, address: int | None) -> Evidence:
     """`address` is the signal's, if it has one."""
     if address is None and (destination := attempt(lambda: _wild_destination(memory, registers))) is not None:
-        return replace(evidence, access="execute", pointer=destination)
+        return replace(evidence, access=Access.EXECUTE, pointer=destination)
     return replace(evidence, pointer=attempt(lambda: _base_pointer(memory, registers, address)))
 
 

@@ -9,6 +9,7 @@ from itertools import takewhile
 
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.kinds import Origin
 from dbgplugin.model.report import Evidence
 from dbgplugin.native.runtime.dying import MAX_TEXT, index_of, is_text, slots
 from dbgplugin.native.runtime.unwinding import exceptions
@@ -42,10 +43,10 @@ def panic(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
     message, reached = _unwinding(process, frames)
     # One that may not unwind further starts a second, whose own message and place say nothing.
     if not place or place[0].endswith("core/src/panicking.rs") or index_of(frames, _SECOND_PANIC) is not None:
-        return Evidence("rust", message, runtime_frames=reached or 0)
+        return Evidence(Origin.RUST, message, runtime_frames=reached or 0)
     holder = index_of(frames, _MESSAGE_HOLDER) or holders[0] + 1
     message = message or _only(_strings(process, frames, holder))
-    return Evidence("rust", message, file=place[0], line=place[1], runtime_frames=holders[-1] + 1)
+    return Evidence(Origin.RUST, message, file=place[0], line=place[1], runtime_frames=holders[-1] + 1)
 
 
 def _most_held_place(

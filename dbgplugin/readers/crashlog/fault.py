@@ -1,4 +1,4 @@
-"""What a log says of the fault itself, as the evidence that the rules for a cause read."""
+"""Reads what a log says of the fault itself. `survey.fault_facts` works out the rest, as it does for a core."""
 
 from __future__ import annotations
 
@@ -6,15 +6,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from dbgplugin.model.kinds import Access, Origin, RegionKind
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.registers import Registers
-from dbgplugin.model.report import Crash, Evidence, Frame, Region
-from dbgplugin.model.target import SI_KERNEL, SI_USER, MemoryRange, Signal
-from dbgplugin.native.runtime.operands import with_pointer
+from dbgplugin.model.report import Crash, Evidence, Frame
+from dbgplugin.model.target import SI_KERNEL, SI_USER, Signal
 from dbgplugin.readers.crashlog.log import HEX, CrashLog
 from dbgplugin.readers.crashlog.machine import Machine
 from dbgplugin.readers.crashlog.target import LoggedProcess
 from dbgplugin.readers.crashlog.text import INTERNAL_ERROR, OUT_OF_MEMORY
+from dbgplugin.survey.fault_facts import FaultState, page_fault_access, with_fault_facts
 
 _SI_TKILL = -6
 # The rules know Linux's numbers, and macOS has others for these.
@@ -28,16 +29,12 @@ _EXCEPTIONS = {
 _WINDOWS_ACCESS = re.compile(
     rf"(?:(read|writ)ing address|data execution prevention violation at address|ExceptionInformation=0x0*8) {HEX}"
 )
-_ACCESSES = {"read": "read", "writ": "write", None: "execute"}
+_ACCESSES = {"read": Access.READ, "writ": Access.WRITE, None: Access.EXECUTE}
 _PAGE_FAULT, _PROTECTION_FAULT = 14, 13  # x86's traps
-_WRITE, _FETCH = 2, 16  # in a page fault's error code
-_BESIDE = 1 << 16
-_GUARD_REACH = 1 << 18
-_RED_ZONE = 512
 
 
 def signal_of(machine: Machine) -> Signal | None:
-    """None for an error that the JVM raised itself."""
+    """Reads the signal; None stands for an error that the JVM raised itself."""
     log = machine.log
     if log.error == INTERNAL_ERROR and log.where.startswith("0x") and log.has("siginfo"):
         return Signal(_EXCEPTIONS.get(log.where, f"exception {log.where}"))
@@ -72,17 +69,45 @@ def crash_of(machine: Machine, frames: Sequence[Frame]) -> Crash:
     if signal is None:
         return Crash(log.thread.tid, None, frame=first, evidence=_own_error(log))
     evidence = Evidence(sender=signal.sender)
-    if signal.address is not None and signal.name not in ("SIGILL", "SIGFPE", "SIGTRAP"):
-        address = None if signal.code == SI_KERNEL else signal.address
-        if machine.cpu and machine.registers:
-            memory = Memory(machine.cpu, LoggedProcess(machine, machine.cpu, ()).read)
-            evidence = with_pointer(evidence, memory, Registers.of_interrupted(machine.cpu, machine.registers), address)
-        if address is not None:
-            evidence = replace(evidence, access=_access(machine), region=_region(machine, signal, address))
-        evidence = _with_stack(machine, address, evidence)
-    elif signal.name == "EXCEPTION_STACK_OVERFLOW":
-        evidence = _with_stack(machine, None, evidence)
-    return Crash(log.thread.tid, signal.name, signal.address, first, signal.code, evidence=evidence)
+    has_address = signal.address is not None and signal.name not in ("SIGILL", "SIGFPE", "SIGTRAP")
+    if has_address or signal.name == "EXCEPTION_STACK_OVERFLOW":
+        evidence = with_fault_facts(evidence, _fault_state(machine, signal))
+    return Crash(log.thread.tid, signal.name, address=signal.address, frame=first, code=signal.code, evidence=evidence)
+
+
+def _fault_state(machine: Machine, signal: Signal) -> FaultState:
+    cpu, stack, state = machine.cpu, machine.stack, None
+    if cpu and machine.registers:
+        state = Memory(cpu, LoggedProcess(machine, cpu, ()).read), Registers.of_interrupted(cpu, machine.registers)
+    return FaultState(
+        signal,
+        _LoggedSpace(machine),
+        access=_access(machine),
+        machine=state,
+        sp=stack.sp if stack else None,
+        stack=range(stack.low, stack.high) if stack else None,
+    )
+
+
+class _LoggedSpace:
+    """An AddressSpace."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.os = machine.system
+        self.mappings = sorted(machine.mappings, key=lambda mapping: mapping.start)
+        self.has_whole_map = machine.has_whole_map
+        self._machine = machine
+
+    def use_of(self, address: int) -> RegionKind | None:
+        stack = self._machine.stack
+        if any(address in code for code in self._machine.code_cache):
+            return RegionKind.CODE_CACHE
+        if stack and stack.low <= address < stack.high:
+            return RegionKind.STACK
+        return RegionKind.JAVA_HEAP if address in self._machine.java_heap else None
+
+    def library_at(self, address: int) -> str | None:
+        return None
 
 
 def _siginfo(log: CrashLog) -> str:
@@ -93,63 +118,21 @@ def _siginfo(log: CrashLog) -> str:
 
 def _own_error(log: CrashLog) -> Evidence:
     place = re.fullmatch(r"(.*):(\d{1,9})", log.where)
-    evidence = Evidence("jvm", log.message, file=place[1] if place else None, line=int(place[2]) if place else None)
+    evidence = Evidence(
+        Origin.JVM, log.message, file=place[1] if place else None, line=int(place[2]) if place else None
+    )
     if log.error != OUT_OF_MEMORY:
         return evidence
     size = re.search(r"failed to \w+ (\d{1,20}) bytes", log.message or "")
-    return replace(evidence, origin="jvm-memory", size=int(size[1]) if size else None)
+    return replace(evidence, origin=Origin.JVM_MEMORY, size=int(size[1]) if size else None)
 
 
-def _access(machine: Machine) -> str | None:
+def _access(machine: Machine) -> Access | None:
     if found := _WINDOWS_ACCESS.search(_siginfo(machine.log)):
         return _ACCESSES[found[1]]
     if machine.is_bad_pc:
-        return "execute"
+        return Access.EXECUTE
     error = machine.named_registers.get("err")
     if error is None or machine.named_registers.get("trapno") != _PAGE_FAULT:
         return None
-    return "execute" if error & _FETCH else "write" if error & _WRITE else "read"
-
-
-def _region(machine: Machine, signal: Signal, address: int) -> Region | None:
-    """The map was written a moment after the fault, while other threads ran on, so it must agree with the signal."""
-    if not machine.mappings and any(address in code for code in machine.code_cache):
-        return Region("code-cache")
-    if machine.log.os == "bsd" and signal.name == "SIGSEGV":  # for memory that is there, macOS sends SIGBUS
-        return Region("unmapped")
-    is_unmapped = signal.name == "SIGSEGV" and signal.code == 1
-    if mapping := next((m for m in machine.mappings if m.start <= address < m.end), None):
-        return None if is_unmapped else _mapped(machine, mapping, address)
-    if not is_unmapped or not machine.has_whole_map:
-        return None
-    distance, nearest = min((min(abs(address - m.end), abs(m.start - address)), m[:2]) for m in machine.mappings)
-    if distance >= _BESIDE:
-        return Region("unmapped")
-    beside = next(m for m in machine.mappings if m[:2] == nearest)
-    return Region("unmapped", *nearest, beside.permissions, _file(beside))
-
-
-def _mapped(machine: Machine, mapping: MemoryRange, address: int) -> Region:
-    name = _file(mapping)
-    kind = "file" if name else "stack" if mapping.path == "[stack]" else "anonymous"
-    if any(address in code for code in machine.code_cache):
-        kind, name = "code-cache", None
-    elif address in machine.java_heap:
-        kind, name = "java-heap", None
-    return Region(kind, mapping.start, mapping.end, mapping.permissions, name)
-
-
-def _file(mapping: MemoryRange) -> str | None:
-    return mapping.path if mapping.path and not mapping.path.startswith("[") else None
-
-
-def _with_stack(machine: Machine, address: int | None, evidence: Evidence) -> Evidence:
-    low, high, sp = machine.stack or (0, 0, None)
-    if sp is None or not low - _GUARD_REACH <= sp < high:  # the thread may be on a stack of its own making
-        return evidence
-    region = evidence.region or Region("unmapped")
-    # A large frame may take sp past the guard pages.
-    if address is not None and min(low, sp - _RED_ZONE) <= address < min(low + _GUARD_REACH, high):
-        is_guard = "w" not in (region.permissions or "") and region.name is None
-        evidence = replace(evidence, region=replace(region, kind="stack-guard")) if is_guard else evidence
-    return replace(evidence, stack_size=high - low, stack_left=sp - low)
+    return page_fault_access(error)

@@ -49,13 +49,13 @@ class Machine:
     def __init__(self, log: CrashLog) -> None:
         self.log = log
         self.word_size = 4 if log.cpu in ("i386", "arm", "ppc") else 8
+        self.system = {"linux": "linux", "bsd": "darwin"}.get(log.os or "")
 
     @cached_property
     def arch(self) -> Arch | None:
         """None where we have no unwinder."""
-        system = {"linux": "linux", "bsd": "darwin"}.get(self.log.os or "")
         with suppress(InputError):
-            return arches.by_name(self.log.cpu, system) if system and self.log.cpu else None
+            return arches.by_name(self.log.cpu, self.system) if self.system and self.log.cpu else None
         return None
 
     @cached_property

@@ -15,7 +15,7 @@ from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.owners import is_jvm, is_system
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.report import Frame
-from dbgplugin.model.walk import Stack
+from dbgplugin.model.stack import Stack
 from dbgplugin.native.unwind.naming import with_inlines
 from dbgplugin.process.process import Process
 from dbgplugin.readers.crashlog.frames import VIA_LOG

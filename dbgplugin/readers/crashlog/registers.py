@@ -11,6 +11,7 @@ from itertools import count, islice, takewhile
 
 from dbgplugin.hotspot.code.stubs import plain_stub_name
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.kinds import PointeeKind
 from dbgplugin.model.names import base_name
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Crash, Frame, Pointee
@@ -20,9 +21,11 @@ from dbgplugin.readers.crashlog.machine import Machine
 
 _DESCRIPTION = re.compile(r"^(\w{1,4}) ?= ?(?:0x[0-9a-f]+)?(.{1,1000}\n?.{0,1000})", re.MULTILINE)
 _NAMED = {
-    "object": re.compile(r" is an oop:?\s+([\w$.\[/;+]+)\s"),
-    "class": re.compile(r" is a pointer to class:\s+([\w$.\[/;+]+)\s"),
-    "interpreter": re.compile(r" is at code_begin\+\d+ in an Interpreter codelet\n([^\[\n]+?)(?: +\d+ \w+)? +\["),
+    PointeeKind.OBJECT: re.compile(r" is an oop:?\s+([\w$.\[/;+]+)\s"),
+    PointeeKind.CLASS: re.compile(r" is a pointer to class:\s+([\w$.\[/;+]+)\s"),
+    PointeeKind.INTERPRETER: re.compile(
+        r" is at code_begin\+\d+ in an Interpreter codelet\n([^\[\n]+?)(?: +\d+ \w+)? +\["
+    ),
 }
 _METHOD = re.compile(r"\{method\} (?:\{\w+\} )?'([^']+)' '[^']+' in '([^']+)'")
 _STACK = re.compile(r" is pointing into the stack for thread: 0x([0-9a-f]{1,16})\n")
@@ -59,20 +62,24 @@ def _pointee(machine: Machine, value: int, text: str) -> Pointee | None:
         if found := pattern.match(text):
             return Pointee(kind, found[1])
     if found := _METHOD.match(text):
-        return Pointee("method", f"{found[2].replace('/', '.')}.{found[1]}")
+        return Pointee(PointeeKind.METHOD, f"{found[2].replace('/', '.')}.{found[1]}")
     if (found := _STACK.match(text)) or text.startswith(" is a thread"):
         address = int(found[1], 16) if found else value
         thread = next((thread for thread in (log.thread, *log.other_threads) if thread.address == address), None)
-        return Pointee("stack" if found else "thread", thread.name, tid=thread.tid) if thread else None
+        return (
+            Pointee(PointeeKind.STACK if found else PointeeKind.THREAD, thread.name, tid=thread.tid) if thread else None
+        )
     if found := _LIBRARY.match(text):
         frame = Frame(Kind.NATIVE, value, VIA_LOG, module=base_name(found[3]), module_offset=value - int(found[4], 16))
         if found[1] and log.os == "linux":  # elsewhere, the name may be a neighbour's
             frame = replace(frame, symbol=function_name(found[1]), symbol_offset=int(found[2], 16))
-        return Pointee("library", frames=(frame,)) if value >= int(found[4], 16) else None
+        return Pointee(PointeeKind.LIBRARY, frames=(frame,)) if value >= int(found[4], 16) else None
     if found := _COMPILED.match(text):
-        kind = Kind.JNI if "(native)" in found[4] else Kind.COMPILED
-        frame = Frame(kind, value, VIA_LOG, class_name=found[2], method=found[3])
-        return Pointee("wrapper" if kind == Kind.JNI else "compiled", offset=int(found[1]), frames=(frame,))
+        code = Kind.JNI if "(native)" in found[4] else Kind.COMPILED
+        frame = Frame(code, value, VIA_LOG, class_name=found[2], method=found[3])
+        return Pointee(
+            PointeeKind.WRAPPER if code == Kind.JNI else PointeeKind.COMPILED, offset=int(found[1]), frames=(frame,)
+        )
     if found := _STUB.match(text):
-        return Pointee("stub", frames=(Frame(Kind.STUB, value, VIA_LOG, symbol=plain_stub_name(found[1])),))
+        return Pointee(PointeeKind.STUB, frames=(Frame(Kind.STUB, value, VIA_LOG, symbol=plain_stub_name(found[1])),))
     return None

@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.kinds import (
+    Source,
+)
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.report import Crash, Report, Thread
 from dbgplugin.model.stops import StopReason
@@ -19,9 +22,6 @@ from dbgplugin.readers.crashlog.registers import with_registers
 from dbgplugin.readers.crashlog.stack import LoggedStack, crashed_stack, java_stack
 from dbgplugin.readers.crashlog.text import OUT_OF_MEMORY
 
-SOURCE = "crash-log"
-NOT_IN_LOG = "not-in-log"  # a thread's `stop`
-
 _TASK = re.compile(r"\s(\S+)::(\S+)(?: @ -?\d+)? \((?:\d+ bytes|native)\)")
 _MISHAP = re.compile(
     r"\[(error|timeout) occurred during error reporting (?:\(|in step \")([^\n\"]{1,100}?)(?:\), id|\")"
@@ -31,7 +31,7 @@ _MISHAPS_SHOWN = 5
 
 
 def log_report(log: CrashLog, search: FileSearch) -> Report:
-    """It is not yet diagnosed."""
+    """Reads the facts in a log."""
     machine = Machine(log)
     stack, warnings = crashed_stack(machine, search)
     crashed = replace(_thread(log.thread, stack), compiling=_compiling(log))
@@ -50,7 +50,7 @@ def log_report(log: CrashLog, search: FileSearch) -> Report:
         jvm=jvm,
         crash=with_registers(crash_of(machine, stack.frames), machine),
         warnings=(*_losses(log), *warnings),
-        source=SOURCE,
+        source=Source.CRASH_LOG,
         pid=log.pid,
         other_crashes=tuple(Crash(int(tid), None) for tid in dict.fromkeys(_ALSO_CRASHED.findall(log.text)[:1000])),
         notes=tuple(notes(machine, jvm, is_memory)),
@@ -58,7 +58,7 @@ def log_report(log: CrashLog, search: FileSearch) -> Report:
 
 
 def _thread(logged: LoggedThread, stack: LoggedStack | None) -> Thread:
-    stop, detail = NOT_IN_LOG, None
+    stop, detail = StopReason.NOT_IN_LOG, None
     if stack is None:
         detail = "a crash log has only the crashed thread's stack"
     elif not stack.frames:
@@ -66,7 +66,7 @@ def _thread(logged: LoggedThread, stack: LoggedStack | None) -> Thread:
     elif stack.gaps:
         detail = "the log leaves out frames where it is marked"
     elif any(frame.guess for frame in stack.frames):
-        stop, detail = StopReason.UNVERIFIED_GUESS.value, "frames may be missing above one that is marked as a guess"
+        stop, detail = StopReason.UNVERIFIED_GUESS, "frames may be missing above one that is marked as a guess"
     elif stack.is_cut:
         detail = "the log does not have the callers of the last frame"
     return Thread(
@@ -74,7 +74,7 @@ def _thread(logged: LoggedThread, stack: LoggedStack | None) -> Thread:
         logged.name,
         complete=detail is None,
         frames=stack.frames if stack else (),
-        stop=detail and stop,
+        stop=stop if detail else None,
         stop_detail=detail,
         gaps=stack.gaps if stack else (),
         daemon=logged.daemon,

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import MISSING
-from typing import Any, cast
+from typing import Any
 
 from dbgplugin.model.report import Report
-from dbgplugin.model.schema import Shape, columns, is_required
+from dbgplugin.model.schema import Form, Shape, columns
+from dbgplugin.readers.saved.upgrade import upgraded
 
 
 def saved_report(document: dict[str, Any]) -> Report:
     """Builds a report from its parsed JSON. Raises ValueError for one that is not whole."""
-    return cast(Report, _Reader().record(Report, document))
+    return upgraded(_Reader().record(Report, document))
 
 
 class _Reader:
-    """What a value is follows from where it stands, never from what it looks like."""
+    """Builds records, and takes the type of each value from where it stands, never from what it looks like."""
 
     def __init__(self) -> None:
         self._made: dict[tuple[type, int], Any] = {}
@@ -27,7 +28,7 @@ class _Reader:
             for column in columns(kind):
                 if item.get(column.key) is not None:
                     found[column.name] = self._value(column.shape, item[column.key])
-                elif is_required(column):
+                elif column.is_required:
                     raise ValueError(f'a {kind.__name__.lower()} has no "{column.key}"')
                 elif column.default is MISSING:
                     found[column.name] = None
@@ -37,13 +38,15 @@ class _Reader:
     def _value(self, shape: Shape, value: object) -> Any:
         if value is None and shape.nullable:
             return None
-        if shape.form == "record":
+        if shape.form is Form.RECORD:
             return self.record(shape.of, value)
-        if shape.form == "list":
+        if shape.form is Form.LIST:
             return tuple([self._value(shape.of, item) for item in _checked(value, list)])
-        if shape.form == "mapping":
+        if shape.form is Form.MAPPING:
             return {key: self._value(shape.of, item) for key, item in _checked(value, dict).items()}
-        return int(_checked(value, str)[:18], 16) if shape.form == "address" else _checked(value, *shape.of)
+        if shape.form is Form.WORD:
+            return shape.of(_checked(value, str))
+        return int(_checked(value, str)[:18], 16) if shape.form is Form.ADDRESS else _checked(value, *shape.of)
 
 
 def _checked(value: object, *kinds: type) -> Any:

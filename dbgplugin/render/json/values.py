@@ -6,7 +6,7 @@ import json
 import math
 from typing import Any
 
-from dbgplugin.model.schema import Shape, columns
+from dbgplugin.model.schema import Form, Shape, columns
 
 
 def as_json(record: Any, without: str = "") -> dict[str, Any]:
@@ -23,13 +23,13 @@ def as_json(record: Any, without: str = "") -> dict[str, Any]:
 def _value(shape: Shape, value: Any) -> Any:
     if value is None:
         return None
-    if shape.form == "scalar":
+    if shape.form in (Form.SCALAR, Form.WORD):
         # JSON has no NaN or Infinity, so they become strings, spelled as in Java.
         return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
-    if shape.form == "address":
+    if shape.form is Form.ADDRESS:
         return hex(value)
-    if shape.form == "list":
+    if shape.form is Form.LIST:
         return [_value(shape.of, item) for item in value]
-    if shape.form == "mapping":
+    if shape.form is Form.MAPPING:
         return {key: _value(shape.of, item) for key, item in value.items()}
     return as_json(value)

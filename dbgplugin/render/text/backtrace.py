@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dbgplugin.model.frames import Kind
-from dbgplugin.model.walk import Stack
+from dbgplugin.model.stack import Stack
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text import frame_text
 from dbgplugin.render.text.style import Style
@@ -19,7 +19,7 @@ def label(stack: Stack, index: int, after_gap: bool = False) -> str:
     if after_gap or index in stack.gaps:
         words.append("[after missing frames]")
     if stack.stop and index == len(stack.frames) - 1:
-        words.append(f"[incomplete: {stack.stop.reason.value}]")
+        words.append(f"[incomplete: {stack.stop.reason}]")
     return " ".join(words)
 
 

@@ -1,15 +1,14 @@
-"""The answer first, then only the stacks that bear on it."""
+"""Writes `explain`'s text: the answer first, then only the stacks that bear on it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.kinds import CauseKind
 from dbgplugin.model.owners import is_application_java, is_java, is_runtime
 from dbgplugin.model.report import Crash, Frame, PendingException, Report, Thread
 from dbgplugin.model.target import SI_KERNEL
-from dbgplugin.model.waits import FindingKind
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text import frame_text, machine
 from dbgplugin.render.text import report as plain
@@ -22,13 +21,13 @@ _LABEL_WIDTH = len("Called by: ")
 
 
 def render(report: Report, style: Style) -> Iterator[str]:
-    """Pieces of text, each ending a line, for a report that has been diagnosed."""
+    """Gives pieces of text, each ending a line, for a report that has been diagnosed."""
     hangs = Hangs(report)
     for label, text in _answer(report, hangs, style):
-        yield f"{style.paint(Role.HEADING, (label and f'{label}:').ljust(_LABEL_WIDTH))}{text}\n"
+        yield from style.wrapped(style.paint(Role.HEADING, (label and f"{label}:").ljust(_LABEL_WIDTH)), text)
     yield "\n"
     shown = _stacks_that_matter(report, hangs)
-    yield from plain.stacks(replace(report, deadlocks=()) if report.findings else report, style, shown=shown)
+    yield from plain.stacks(report, style, shown, folds=True)
     if report.crash:
         yield from machine.fault_lines(report.crash, style)
     listed = {id(thread) for one in shown for thread in one.threads}
@@ -70,7 +69,7 @@ def _crash(crash: Crash, thread: Thread | None, style: Style) -> Iterator[tuple[
             yield "Called by", ", from ".join(f"#{at} {frame_text.describe(frames[at], style)}" for at in callers)
     else:
         is_shown = thread is not None and thread.complete
-        yield "Blame", "no frame" if is_shown or cause.kind == "killed" else "no frame that could be found"
+        yield "Blame", "no frame" if is_shown or cause.kind == CauseKind.KILLED else "no frame that could be found"
     if unsafe := machine.unsafe_words(crash):
         yield "Unsafe", unsafe
     at = "" if crash.address is None or crash.code == SI_KERNEL else f" at address {crash.address:#x}"
@@ -92,7 +91,7 @@ def _pending(exception: PendingException, in_jni: bool) -> str:
 
 
 def _java_callers(frames: tuple[Frame, ...], blame: int) -> list[int]:
-    """The nearest Java frame, and if that has no line of the application's, the nearest that has."""
+    """Finds the nearest Java frame, and if that has no line of the application's, the nearest that has."""
     java = (at for at in range(blame + 1, len(frames)) if is_java(frames[at]))
     nearest = next(java, None)
     if nearest is None:
@@ -106,21 +105,17 @@ def _java_callers(frames: tuple[Frame, ...], blame: int) -> list[int]:
 
 
 def _stacks_that_matter(report: Report, hangs: Hangs) -> list[plain.Shown]:
-    """Those that crashed, then those of each hang. A signal that was only sent to get a core shows nothing."""
-    crashes = [] if _is_hang_killed(report) else [crash.tid for crash in (report.crash, *report.other_crashes) if crash]
-    deadlocked = {name for cycle in report.deadlocks for name in cycle} if not report.findings else set()
+    """Picks the threads that crashed, then those of each hang. A signal sent only to get a core shows nothing."""
+    crashes = [] if _is_hang_killed(report) else [crash.tid for crash in report.crashes]
     by_tid = {thread.tid: thread for thread in report.threads}
     alone = [by_tid[tid] for tid in crashes[: 1 + _FINDINGS_SHOWN] if tid in by_tid]
-    alone += (thread for thread in report.threads if thread.name in deadlocked and thread.tid not in crashes)
-    found = hangs.stacks(
-        [finding for finding in report.findings[:_FINDINGS_SHOWN] if finding.kind in FindingKind.HANGS]
-    )
+    found = hangs.stacks([finding for finding in report.findings[:_FINDINGS_SHOWN] if finding.kind.is_hang])
     return [*(plain.Shown([thread]) for thread in alone), *(one for one in found if one.threads[0].tid not in crashes)]
 
 
 def _was_killed(report: Report) -> bool:
-    return bool(report.crash and report.crash.cause and report.crash.cause.kind == "killed")
+    return bool(report.crash and report.crash.cause and report.crash.cause.kind == CauseKind.KILLED)
 
 
 def _is_hang_killed(report: Report) -> bool:
-    return _was_killed(report) and any(finding.kind in FindingKind.HANGS for finding in report.findings)
+    return _was_killed(report) and any(finding.kind.is_hang for finding in report.findings)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.kinds import Relation
 from dbgplugin.model.report import Frame, Inline, JavaText, LocalValue, Lock
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text.style import Role, Style
 
 _KIND_WIDTH = len("Java interpreted")
-_RELATIONS = {"parking": "parked on", "eliminated": "lock eliminated on"}
+_RELATIONS: dict[Relation, str] = {Relation.PARKING: "parked on", Relation.ELIMINATED: "lock eliminated on"}
 
 
 def name(frame: Frame) -> str:

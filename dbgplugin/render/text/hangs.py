@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from dbgplugin.diagnose.hangs import affected, chain, holdup_text, is_stall, step
-from dbgplugin.diagnose.wait_graph import WaitGraph
+from dbgplugin.diagnose.outages.findings import affected, chain, deadlock_title, holdup_text, is_stall, step
+from dbgplugin.diagnose.outages.wait_graph import WaitGraph
+from dbgplugin.model.kinds import (
+    Source,
+)
 from dbgplugin.model.report import Finding, Report, Thread
-from dbgplugin.model.waits import Examined, FindingKind, NoOwner, WaitKind
+from dbgplugin.model.waits import Examined, FindingKind, NoOwner
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text.groups import grouped
 from dbgplugin.render.text.report import Shown
@@ -17,7 +20,6 @@ from dbgplugin.render.text.style import Role, Style
 _STEPS_SHOWN = 10
 _GROUPS_OF_A_FINDING = 3
 _CALLERS_OF_A_WAIT = 5
-_EXAMINED_BY_FIRST_RELEASE = (Examined.ALL_THREADS, Examined.JAVA_LOCKS)
 _UNEXAMINED = {
     Examined.ALL_THREADS: "the threads that the report leaves out",
     Examined.JAVA_LOCKS: "Java's locks",
@@ -33,22 +35,20 @@ class Hangs:
         self._graph = WaitGraph(report)
 
     def finding(self, finding: Finding, style: Style) -> Iterator[tuple[str, str]]:
-        """Labelled lines. A deadlock has one for each of its threads."""
+        """Gives labelled lines. A deadlock has one for each of its threads."""
         members = [at for at in affected(self._graph, finding) if at in self._graph.waits]
-        is_spelled = finding.kind == FindingKind.DEADLOCK and members
-        text = finding.text.partition(": ")[0] if is_spelled else finding.text
+        is_spelled = finding.kind is FindingKind.DEADLOCK and members and len(members) >= len(finding.tids)
+        text = deadlock_title(len(members)) if is_spelled else finding.text
         role = Role.DOUBT if finding.kind in (FindingKind.CONTENTION, FindingKind.BUSY) else Role.BAD
         yield "Finding", f"{style.paint(role, printable(text))} [{printable(finding.kind)}]"
         if is_spelled:
             yield from self._steps("", members)
 
     def doubts(self) -> Iterator[tuple[str, str]]:
-        """What was seen but is no finding, and what was not looked at."""
+        """Says what was seen but is no finding, and what was not looked at."""
         report, graph = self._report, self._graph
-        is_quiet = {finding.kind for finding in report.findings}.intersection(FindingKind.HANGS) <= {FindingKind.BUSY}
-        if is_quiet and report.deadlocks:
-            yield "Deadlock", "some threads are deadlocked, as the end of this report shows"
-        elif is_quiet and report.examined:
+        is_quiet = {finding.kind for finding in report.findings if finding.kind.is_hang} <= {FindingKind.BUSY}
+        if is_quiet and report.examined:
             readings = "at this moment" if report.interval is None else f"in two readings {report.interval:.1f} s apart"
             yield "No hang", f"no deadlock, stall or contention among {len(graph.threads):,} threads {readings}"
         holdups = [(at, thread.holdup) for at, thread in enumerate(graph.threads) if thread.holdup]
@@ -59,15 +59,14 @@ class Hangs:
             waits = graph.waits.items()
             yield from self._steps(
                 "Waiting",
-                [at for at, wait in waits if wait.kind not in WaitKind.OF_THE_JVM and wait.no_owner != NoOwner.FREE],
+                [at for at, wait in waits if not wait.kind.is_the_jvms and wait.no_owner != NoOwner.FREE],
             )
-        examined = report.examined if report.source else _EXAMINED_BY_FIRST_RELEASE
-        missed = [text for name, text in _UNEXAMINED.items() if name not in examined]
-        if missed and report.source != "crash-log":
+        missed = [text for name, text in _UNEXAMINED.items() if name not in report.examined]
+        if missed and report.source is not Source.CRASH_LOG:
             yield "Unseen", f"the search for hangs did not cover {', '.join(missed)}"
 
     def stacks(self, findings: Sequence[Finding]) -> Iterator[Shown]:
-        """For each, the culprit or the cycle whole, then the top of each thread on the way there and of most others."""
+        """Picks each finding's culprit or cycle whole, then the top of each thread on the way there and of others."""
         graph, seen = self._graph, set[int]()
         for finding in findings:
             members = affected(graph, finding)

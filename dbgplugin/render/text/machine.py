@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dbgplugin.model.kinds import PointeeKind
 from dbgplugin.model.report import Crash, Frame, Inline, Pointee, UnsafeSite
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text import frame_text
@@ -12,26 +13,26 @@ from dbgplugin.render.text.style import Role, Style
 _SITES_SHOWN = 5
 _NUMBERS_PER_LINE = 4
 _WORDS = {
-    "unused-code-cache": "in a part of the code cache that is not in use",
-    "method-header": "in the header of the compiled method {name}",
-    "header": "in the header of {name}",
-    "interpreter": "in the interpreter: {name}",
-    "wrapper": "in the wrapper of the native method {outermost}",
-    "compiled": "in the compiled method {outermost}, at code+{offset:#x}:{chain}",
-    "stub": "in the stub {frame}",
-    "object": "a Java object: {name}",
-    "java-heap": "in the Java heap, but not at the start of an object",
-    "library": "in {frame}",
-    "stack": 'on the stack of thread {tid} "{name}"',
-    "unused-stack": 'on the stack of thread {tid} "{name}", beyond its top frame',
-    "thread": 'the JavaThread of "{name}"',
-    "class": "the Klass of {name}",
-    "method": "the Method of {name}",
-    "compressed-reference": "a compressed reference to a Java object: {name} at {address:#x}",
-    "mapping": "in a mapping of {name}, at offset {offset:#x}",
-    "other": "in memory that holds no code, stack or Java object, such as the C heap",
-    "unreadable": "in memory that cannot be read",
-    "unmapped": "not in any memory that the process is known to have",
+    PointeeKind.UNUSED_CODE_CACHE: "in a part of the code cache that is not in use",
+    PointeeKind.METHOD_HEADER: "in the header of the compiled method {name}",
+    PointeeKind.HEADER: "in the header of {name}",
+    PointeeKind.INTERPRETER: "in the interpreter: {name}",
+    PointeeKind.WRAPPER: "in the wrapper of the native method {outermost}",
+    PointeeKind.COMPILED: "in the compiled method {outermost}, at code+{offset:#x}:{chain}",
+    PointeeKind.STUB: "in the stub {frame}",
+    PointeeKind.OBJECT: "a Java object: {name}",
+    PointeeKind.JAVA_HEAP: "in the Java heap, but not at the start of an object",
+    PointeeKind.LIBRARY: "in {frame}",
+    PointeeKind.STACK: 'on the stack of thread {tid} "{name}"',
+    PointeeKind.UNUSED_STACK: 'on the stack of thread {tid} "{name}", beyond its top frame',
+    PointeeKind.THREAD: 'the JavaThread of "{name}"',
+    PointeeKind.CLASS: "the Klass of {name}",
+    PointeeKind.METHOD: "the Method of {name}",
+    PointeeKind.COMPRESSED_REFERENCE: "a compressed reference to a Java object: {name} at {address:#x}",
+    PointeeKind.MAPPING: "in a mapping of {name}, at offset {offset:#x}",
+    PointeeKind.OTHER: "in memory that holds no code, stack or Java object, such as the C heap",
+    PointeeKind.UNREADABLE: "in memory that cannot be read",
+    PointeeKind.UNMAPPED: "not in any memory that the process is known to have",
 }
 
 
@@ -63,7 +64,7 @@ def inlined_lines(pointee: Pointee) -> list[str]:
 
 
 def fault_lines(crash: Crash, style: Style) -> Iterator[str]:
-    """For a fault: after a signal that was sent, the registers are those of a system call."""
+    """Shows a fault's instruction and registers. After a signal that was sent, they are only a system call's."""
     if crash.registers is None or crash.pointees is None:
         return
     yield f"\n{style.paint(Role.HEADING, 'Instruction:')} {printable(crash.instruction or 'cannot be read')}\n"
@@ -77,10 +78,10 @@ def fault_lines(crash: Crash, style: Style) -> Iterator[str]:
 
 
 def unsafe_words(crash: Crash) -> str | None:
-    """One line. A report of the last release has the call and no sites, and its call was only a guess."""
+    """Words the calls of Unsafe that the faulting instruction could be."""
     sites = crash.unsafe_sites
     if not sites:
-        return crash.unsafe_call and f"the faulting code may call {printable(crash.unsafe_call)}"
+        return None
     places = "; or ".join(map(_site_words, sites[:_SITES_SHOWN]))
     more = f"; or {len(sites) - _SITES_SHOWN} more" if len(sites) > _SITES_SHOWN else ""
     return f"the instruction {'fits only' if crash.unsafe_call and len(sites) == 1 else 'could be'} {places}{more}"

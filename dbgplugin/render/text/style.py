@@ -1,9 +1,16 @@
-"""Terminal colours, by what they mean."""
+"""Fits text to a terminal: colours by what they mean, and lines no wider than it is."""
 
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Iterator
 from typing import Final
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_BREAK = re.compile(r" (?![(\[])")  # a place or a kind stays with what it belongs to
+_WIDTH_OF_A_FILE = 120
+_NARROWEST = 60
 
 
 class Role:
@@ -22,3 +29,27 @@ class Style:
 
     def paint(self, role: str, text: str) -> str:
         return f"\x1b[{role}m{text}\x1b[0m" if self._coloured and text else text
+
+    @property
+    def width(self) -> int:
+        from shutil import get_terminal_size
+
+        return max(get_terminal_size((_WIDTH_OF_A_FILE, 0)).columns, _NARROWEST)
+
+    def wrapped(self, label: str, text: str, indent: int | None = None) -> Iterator[str]:
+        """Breaks text at its spaces into lines that hang under its label. Unlike textwrap, it counts no colours."""
+        width, used = self.width, _length(label)
+        line, margin, is_empty = label, used if indent is None else indent, True
+        for word in _BREAK.split(text):
+            size = _length(word)
+            if not is_empty and used + 1 + size > width:
+                yield line + "\n"
+                line, used, is_empty = " " * margin, margin, True
+            line += word if is_empty else f" {word}"
+            used += size if is_empty else size + 1
+            is_empty = False
+        yield line + "\n"
+
+
+def _length(text: str) -> int:
+    return len(_COLOUR.sub("", text) if "\x1b" in text else text)

@@ -2,12 +2,14 @@
 
 import json
 import random
+from dataclasses import replace
 
 import pytest
 
 import dbgplugin
+from dbgplugin.model.kinds import Source
 from dbgplugin.model.report import Report
-from dbgplugin.model.schema import columns
+from dbgplugin.model.schema import Form, columns
 from dbgplugin.render.json import json_report
 from tests.support.cli import jstack_walk
 from tests.support.cores import core
@@ -25,13 +27,15 @@ def invented(record, chance):
     def value(shape):
         if shape.nullable and chance.random() < 0.2:
             return None
-        if shape.form == "record":
+        if shape.form is Form.RECORD:
             return invented(shape.of, chance)
-        if shape.form == "list":
+        if shape.form is Form.LIST:
             return tuple(value(shape.of) for _ in range(chance.randrange(3)))
-        if shape.form == "mapping":
+        if shape.form is Form.MAPPING:
             return {key: value(shape.of) for key in chance.sample(["pc", "via", "kind"], chance.randrange(4))}
-        if shape.form == "address":
+        if shape.form is Form.WORD:
+            return chance.choice([*shape.of, shape.of("of a later release")])
+        if shape.form is Form.ADDRESS:
             return chance.choice([0, chance.getrandbits(64)])
         samples = {str: ["", "0x10", "größe"], int: [0, 1, -5], bool: [False, True], float: [0.0, 1.5]}
         return chance.choice(samples[chance.choice(shape.of)])
@@ -43,7 +47,7 @@ def invented(record, chance):
 def test_any_report_survives(tmp_path):
     chance = random.Random(10)
     for _ in range(200):
-        report = invented(Report, chance)
+        report = replace(invented(Report, chance), source=Source.CORE)
         (tmp_path / "report").write_text(as_text(report))
         again = dbgplugin.read_report(tmp_path / "report")
         assert again == report

@@ -4,12 +4,12 @@ import sys
 from pathlib import Path
 
 from dbgplugin import arch as arches
+from dbgplugin.diagnose.diagnosis import diagnosed
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.model.target import MemoryRange, OsThread
 from dbgplugin.process.process import Process
 from dbgplugin.render.json import json_report
-from dbgplugin.survey.report import report_of
 from dbgplugin.survey.session import Session
 from tests.support.darwin import jdks
 from tests.support.darwin.snapshot import Snapshot
@@ -80,4 +80,4 @@ def loaded(cpu, path, data=None):
 
 if __name__ == "__main__":
     session = Session(SnapshotTarget(Snapshot(Path(sys.argv[1]))))
-    sys.stdout.writelines(json_report.render(report_of(session.walk(WalkOptions()))))
+    sys.stdout.writelines(json_report.render(diagnosed(session.survey(WalkOptions()))))

@@ -7,6 +7,7 @@ from collections import Counter
 from functools import cached_property
 from itertools import takewhile
 
+from dbgplugin.model.kinds import Origin
 from dbgplugin.model.names import stable_name
 from dbgplugin.model.owners import is_machinery
 from dbgplugin.model.report import Crash, Evidence, Frame, Report
@@ -44,7 +45,7 @@ class Case:
 
     @property
     def was_sent(self) -> bool:
-        """Rather than raised by an instruction."""
+        """Whether the signal was sent, rather than raised by an instruction."""
         return self.crash.code is not None and self.crash.code <= 0
 
     @cached_property
@@ -57,7 +58,7 @@ class Case:
         """Whether a function of the machinery has such a name, leaving aside glibc's prefixes."""
         return any(re.fullmatch(f"(__GI_|__libc)*_*({pattern})", stable_name(frame)) for frame in self.machinery)
 
-    def message(self, *origins: str) -> str | None:
+    def message(self, *origins: Origin) -> str | None:
         """The process's own words on one line, if they came from one of these."""
         text = " ".join((self.evidence.message or "")[: 4 * MAX_MESSAGE].split())
         if not text or self.evidence.origin not in origins:
@@ -67,14 +68,17 @@ class Case:
     @property
     def place(self) -> str:
         """Where the message was raised, as ` at file:line`."""
-        file, line = self.evidence.file, self.evidence.line
-        return "" if file is None else f" at {file[-MAX_MESSAGE:]}{'' if line is None else f':{line}'}"
+        return at_place(self.evidence.file, self.evidence.line)
 
     @cached_property
     def recursion(self) -> list[str]:
         """The functions that call themselves over and over near the fault, in alphabetical order."""
         counts = Counter(map(stable_name, self.frames[:_INNERMOST]))
         return sorted(name for name, count in counts.items() if count >= _RECURSION)
+
+
+def at_place(file: str | None, line: int | None) -> str:
+    return "" if file is None else f" at {file[-MAX_MESSAGE:]}{'' if line is None else f':{line}'}"
 
 
 def saying(text: str, message: str | None) -> str:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from dbgplugin.diagnose.case import Case, saying
+from dbgplugin.diagnose.crashes.case import Case, saying
+from dbgplugin.model.kinds import CauseKind, Origin
 from dbgplugin.model.names import base_name, stable_name
 from dbgplugin.model.owners import (
     ALLOCATOR,
@@ -12,7 +13,7 @@ from dbgplugin.model.owners import (
     is_system,
 )
 from dbgplugin.model.report import Cause
-from dbgplugin.model.target import SI_KERNEL, SI_QUEUE, SI_USER
+from dbgplugin.model.target import SI_KERNEL, SI_USER
 
 _ASSERTION = re.compile(r"(?:.*?: )?(\S+):(\d+): (?:.*: )?Assertion [`'](.*)' failed\.")
 _HEAP_DAMAGE = re.compile(
@@ -35,14 +36,15 @@ _SANITIZER = "Run it with AddressSanitizer or Valgrind, which stop at the bad wr
 
 def killed(case: Case) -> Cause | None:
     crash, sender = case.crash, case.evidence.sender
-    # An earlier release did not record the sender.
-    if sender is None and not (crash.evidence is None and crash.code in (SI_USER, SI_QUEUE)):
+    if sender is None:
         if case.signal == "SIGXCPU":
-            return Cause("killed", "The kernel sent SIGXCPU: the process used up its CPU time", (), "Check `ulimit -t`")
+            return Cause(
+                CauseKind.KILLED, "The kernel sent SIGXCPU: the process used up its CPU time", (), "Check `ulimit -t`"
+            )
         return None
     who = f"process {sender}" if sender else "outside"
     return Cause(
-        "killed",
+        CauseKind.KILLED,
         f"The process was killed by a {crash.signal} sent from {who}",
         ("The thread that took the signal did nothing to cause it",),
         "Find out who sent it and why: a watchdog, a supervisor, or someone who wanted a core",
@@ -50,11 +52,11 @@ def killed(case: Case) -> Cause | None:
 
 
 def stack_smashing(case: Case) -> Cause | None:
-    message = case.message("libc")
+    message = case.message(Origin.LIBC)
     if "stack smashing detected" not in (message or "") and not case.passed_through(r"stack_chk_fail\w*"):
         return None
     return Cause(
-        "stack-smashing",
+        CauseKind.STACK_SMASHING,
         saying("A buffer on the stack was overrun", message),
         ("It is noticed as the function returns, and its callers' frames may have been overwritten",),
         "Check the writes to the blamed function's local arrays, also by what it calls; AddressSanitizer stops at them",
@@ -62,7 +64,7 @@ def stack_smashing(case: Case) -> Cause | None:
 
 
 def heap_corruption(case: Case) -> Cause | None:
-    message = case.message("libc")
+    message = case.message(Origin.LIBC)
     if message and not _HEAP_DAMAGE.search(message):
         return None
     # musl stops with an instruction that it may not run; glibc and macOS abort.
@@ -72,7 +74,7 @@ def heap_corruption(case: Case) -> Cause | None:
     if not (message or is_windows or (gave_up and _called_by_name(case, ALLOCATOR))):
         return None
     return Cause(
-        "heap-corruption",
+        CauseKind.HEAP_CORRUPTION,
         saying("The C heap is corrupt", message),
         ("Corruption is noticed later than it is done: the blamed frame found it, and other code may have caused it",),
         _SANITIZER,
@@ -90,13 +92,13 @@ def _called_by_name(case: Case, pattern: str) -> bool:
 
 
 def assertion(case: Case) -> Cause | None:
-    message = case.message("libc")
+    message = case.message(Origin.LIBC)
     found = _ASSERTION.fullmatch(message or "")
     if not found and not case.passed_through(r"assert(_fail\w*|_rtn|_perror_fail)?|std::__glibcxx_assert_fail"):
         return None
     where = f" at {base_name(found[1])}:{found[2]}" if found else ""
     return Cause(
-        "assertion",
+        CauseKind.ASSERTION,
         saying(f"An assertion failed{where}", found[3] if found else message),
         () if message else ("Its text went to standard error",),
         "Find out how the blamed frame came to break this condition; its callers show what it was given",
@@ -104,7 +106,7 @@ def assertion(case: Case) -> Cause | None:
 
 
 def failed_condition(case: Case) -> str | None:
-    found = _ASSERTION.fullmatch(case.message("libc") or "")
+    found = _ASSERTION.fullmatch(case.message(Origin.LIBC) or "")
     return found[3] if found else None
 
 
@@ -112,7 +114,7 @@ def pure_virtual_call(case: Case) -> Cause | None:
     if not case.passed_through("cxa_(pure|deleted)_virtual"):
         return None
     return Cause(
-        "pure-virtual-call",
+        CauseKind.PURE_VIRTUAL_CALL,
         "A pure virtual method was called",
         (),
         "Look for an object that is used while its constructor or destructor runs, or after it was destroyed",
@@ -120,14 +122,14 @@ def pure_virtual_call(case: Case) -> Cause | None:
 
 
 def uncaught_exception(case: Case) -> Cause | None:
-    exception, message = case.evidence.exception, case.message("c++")
+    exception, message = case.evidence.exception, case.message(Origin.CXX)
     is_windows = case.crash.signal == "EXCEPTION_UNCAUGHT_CXX_EXCEPTION"
     if not (exception or is_windows or (case.passed_through("abort") and case.passed_through(_THROWING))):
         return None
     what = f"A C++ exception of type {exception}" if exception else "A C++ exception"
     unread = "Its text" if exception else "Its type and text"
     return Cause(
-        "uncaught-exception",
+        CauseKind.UNCAUGHT_EXCEPTION,
         saying(f"{what} was not caught", message),
         () if message or is_windows else (f"{unread} could not be read; standard error may have more",),
         "Catch it before it leaves the native method, a thread or a noexcept function, and throw a Java exception",
@@ -135,15 +137,15 @@ def uncaught_exception(case: Case) -> Cause | None:
 
 
 def panic(case: Case) -> Cause | None:
-    if case.evidence.origin != "rust" and not (case.passed_through(_PANICKING) and _ended_itself(case)):
+    if case.evidence.origin != Origin.RUST and not (case.passed_through(_PANICKING) and _ended_itself(case)):
         return None
-    message, notes = case.message("rust"), []
+    message, notes = case.message(Origin.RUST), []
     if case.passed_through(r"core::panicking::panic_(cannot_unwind|in_cleanup|no_unwind)"):
         notes.append("It unwound as far as the blamed function, which it may not leave; the frames inside are gone")
     if not message or not case.place:
         notes.append(f"Its {'place' if message else 'message'} could not be read; standard error has it")
     return Cause(
-        "panic",
+        CauseKind.PANIC,
         saying(f"Rust code panicked{case.place}", message),
         tuple(notes),
         "Fix the panic, or catch it with catch_unwind in the native method and throw a Java exception",
@@ -158,21 +160,23 @@ def _ended_itself(case: Case) -> bool:
 def abort(case: Case) -> Cause | None:
     if not case.was_sent and not (case.signal == "SIGABRT" and case.passed_through(_RAISING)):
         return None
-    if message := case.message("libc"):
-        return Cause("abort", f"The C library aborted the process: {message}", (), "Check what the blamed frame passed")
+    if message := case.message(Origin.LIBC):
+        return Cause(
+            CauseKind.ABORT, f"The C library aborted the process: {message}", (), "Check what the blamed frame passed"
+        )
     if case.passed_through(r"std::terminate|cxxabiv1::__terminate|gnu_cxx::__verbose_terminate_handler"):
         text = "std::terminate was called"
     elif case.passed_through("abort"):
         text = "abort() was called"
     elif is_bystander(case):
         note = "Another thread sent it, or a signal handler that has since returned"
-        return Cause("abort", f"The process sent itself {case.crash.signal}", (note,), _READ_OUTPUT)
+        return Cause(CauseKind.ABORT, f"The process sent itself {case.crash.signal}", (note,), _READ_OUTPUT)
     else:
         text = f"The process sent itself {case.crash.signal}"
     if case.thread and not case.thread.complete and len(case.machinery) == len(case.frames):
         note = "What led to it could not be read; the JVM also ends like this after it has reported another fault"
-        return Cause("abort", text, (note,), "Look for this process's hs_err log, and read its standard error")
-    return Cause("abort", text, (), _READ_OUTPUT)
+        return Cause(CauseKind.ABORT, text, (note,), "Look for this process's hs_err log, and read its standard error")
+    return Cause(CauseKind.ABORT, text, (), _READ_OUTPUT)
 
 
 def is_bystander(case: Case) -> bool:

@@ -1,18 +1,18 @@
-"""What a walk finds. Unlike a report, its frames have their registers. `records.walked` makes the report."""
+"""Holds one thread while it is being walked. Unlike a report's, its frames have their registers."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from dbgplugin.model.frames import StackFrame
-from dbgplugin.model.report import Crash, Holdup, Jvm, PendingException, Wait
+from dbgplugin.model.report import Holdup, PendingException, Wait
 from dbgplugin.model.stops import Stop
 
 UNKNOWN_STATE = "UNKNOWN"  # of a Java thread whose state cannot be read
 
 
-@dataclass(frozen=True)
-class ThreadDetails:
+class ThreadDetails(NamedTuple):
     """What the JVM knows of a thread. Each field goes into the report's Thread, under the same name."""
 
     daemon: bool | None = None
@@ -43,6 +43,11 @@ class Stack:
     wait: Wait | None = None
     holdup: Holdup | None = None
     cpu_seconds: float | None = None
+    shared_from: int | None = None  # from this index on, its frames are another thread's, registers included
+
+    @property
+    def own_frames(self) -> list[StackFrame]:
+        return self.frames if self.shared_from is None else self.frames[: self.shared_from]
 
     @property
     def lock_id(self) -> int | None:
@@ -52,31 +57,3 @@ class Stack:
     @property
     def complete(self) -> bool:
         return self.stop is None
-
-
-@dataclass
-class Walk:
-    jvm: Jvm | None  # None without a usable JVM; a warning says why
-    threads: list[Stack] = field(default_factory=list)
-    crash: Crash | None = None
-    deadlocks: list[list[str]] = field(default_factory=list)
-    deadlock_ids: list[list[int | None]] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    unlisted: list[Stack] = field(default_factory=list)
-    examined: list[str] = field(default_factory=list)
-    source: str = "core"  # or live
-    pid: int | None = None
-    other_crashes: list[Crash] = field(default_factory=list)
-    unabridged: Walk | None = None  # the crashes with their whole stacks, where `threads` shows less of them
-
-    def shown_index(self, tid: int, index: int | None) -> int | None:
-        """Where `threads` has a frame of `unabridged`, if at all."""
-        if index is None or self.unabridged is None:
-            return index
-        wanted = next(stack.frames[index] for stack in self.unabridged.threads if stack.tid == tid)
-        frames = next((stack.frames for stack in self.threads if stack.tid == tid), [])
-        return next((at for at, frame in enumerate(frames) if _identity(frame) == _identity(wanted)), None)
-
-
-def _identity(frame: StackFrame) -> tuple[object, ...]:
-    return frame.registers.pc, frame.registers.sp, frame.site.class_name, frame.site.method, frame.site.bci

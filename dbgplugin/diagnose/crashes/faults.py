@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import Counter
 
 from dbgplugin.arch import ARCHES
-from dbgplugin.diagnose.case import Case
+from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.kinds import Access, CauseKind, RegionKind
 from dbgplugin.model.names import amount, base_name, stable_name
 from dbgplugin.model.owners import ALLOCATOR
 from dbgplugin.model.report import Cause, Region
-from dbgplugin.model.target import SI_KERNEL
+from dbgplugin.model.target import SEGV_ACCERR, SEGV_MAPERR, SI_KERNEL
 
 FIRST_PAGE = 1 << 12
 NEVER_MAPPED = 1 << 16
@@ -19,8 +20,7 @@ _LONGEST_PROBE = 512 << 10  # how far below sp Java code, or one large frame, ma
 _DEEP = 100
 _LARGEST_OFFSET = 16 << 20
 _UNKNOWN_ON_WINDOWS = (1 << 64) - 1
-_NOT_MAPPED, _NOT_ALLOWED = 1, 2  # si_code of SIGSEGV
-_MISALIGNED, _NO_PAGE, _HARDWARE = 1, 2, (4, 5)  # of SIGBUS
+_MISALIGNED, _NO_PAGE, _HARDWARE = 1, 2, (4, 5)  # si_code of SIGBUS
 _INTEGER_DIVISION, _INTEGER_OVERFLOW, _FLOAT_DIVISION = 1, 2, 3  # of SIGFPE
 _NO_REAL_FILE = ("/dev/zero", "/anon_hugepage", "/SYSV", "/dev/hugepages")
 _NAMES_SHOWN = 4
@@ -33,11 +33,13 @@ def stack_overflow(case: Case) -> Cause | None:
     size = case.evidence.stack_size
     text = f"The thread's stack{f' of {amount(size)}' if size else ''} {'' if certain else 'probably '}overflowed"
     if not case.recursion:
-        return Cause("stack-overflow", text, (), "Look for large local arrays or alloca, or give the thread more stack")
+        return Cause(
+            CauseKind.STACK_OVERFLOW, text, (), "Look for large local arrays or alloca, or give the thread more stack"
+        )
     names = ", ".join(case.recursion[:_NAMES_SHOWN]) + (" and others" if case.recursion[_NAMES_SHOWN:] else "")
     at_least = "" if case.thread and case.thread.complete else "at least "
     return Cause(
-        "stack-overflow",
+        CauseKind.STACK_OVERFLOW,
         f"{text}: {names} recursed {at_least}{_depth(case):,} calls deep",
         (),
         "Bound the recursion; if it does end, give the thread more stack, as with -Xss",
@@ -50,7 +52,7 @@ def _ran_out_of_stack(case: Case) -> bool:
         return True
     if not _is_memory_fault(case) or left is None or (crash.code == SI_KERNEL and case.evidence.pointer is not None):
         return False
-    if region and region.kind == "stack-guard":
+    if region and region.kind == RegionKind.STACK_GUARD:
         return left < _LONGEST_PROBE
     # With no room for a handler's frame, the kernel sends a signal of its own, which has no address.
     has_no_other_place = crash.code == SI_KERNEL or (crash.address or 0) >= NEVER_MAPPED
@@ -59,11 +61,11 @@ def _ran_out_of_stack(case: Case) -> bool:
 
 
 def _looks_like_overflow(case: Case) -> bool:
-    """For a report that lacks the stack's bounds, or all of the signal but its name."""
+    """Judges a report that lacks the stack's bounds, or all of the signal but its name."""
     crash, left = case.crash, case.evidence.stack_left
     if case.signal == "SIGSEGV" and crash.code is None and crash.address is None and left is not None:
         return left < _GUARD_PAGES
-    if not _is_memory_fault(case) or left is not None or crash.code == _NOT_MAPPED:
+    if not _is_memory_fault(case) or left is not None or crash.code == SEGV_MAPERR:
         return False
     may_be_guard = crash.code == SI_KERNEL or (crash.address or 0) >= NEVER_MAPPED
     return may_be_guard and bool(case.recursion) and _depth(case) >= _DEEP
@@ -77,12 +79,12 @@ def _depth(case: Case) -> int:
 
 def truncated_file(case: Case) -> Cause | None:
     region = case.evidence.region
-    if case.signal != "SIGBUS" or case.crash.code != _NO_PAGE or not region or region.kind != "file":
+    if case.signal != "SIGBUS" or case.crash.code != _NO_PAGE or not region or region.kind != RegionKind.FILE:
         return None
     if not region.name or region.name.startswith(_NO_REAL_FILE):
         return None
     return Cause(
-        "truncated-file",
+        CauseKind.TRUNCATED_FILE,
         f"A mapped file was used past its end, as after it is cut short: {region.name}",
         ("A full disk or a failed read of that file gives the same signal",),
         "Find what truncates or rewrites the file while it is mapped; replace a file by renaming a new one over it",
@@ -94,13 +96,13 @@ def bad_call(case: Case) -> Cause | None:
     address = case.evidence.pointer if crash.code == SI_KERNEL else crash.address
     if not _is_memory_fault(case) or address is None:
         return None
-    if case.evidence.access != "execute" and not (top and top.pc == address and top.kind == Kind.NATIVE):
+    if case.evidence.access != Access.EXECUTE and not (top and top.pc == address and top.kind == Kind.NATIVE):
         return None
     if address == 0:
         step = "Check why the function pointer or virtual table that the blamed frame calls through was not set"
-        return Cause("bad-call", "A call went through a null function pointer", (), step)
+        return Cause(CauseKind.BAD_CALL, "A call went through a null function pointer", (), step)
     return Cause(
-        "bad-call",
+        CauseKind.BAD_CALL,
         f"A call, jump or return went to {address:#x}, {_whereabouts(case, address) or 'where there is no code'}",
         (),
         "Look for a freed object, an unloaded library, or an overwritten function pointer or return address",
@@ -111,10 +113,10 @@ def null_pointer(case: Case) -> Cause | None:
     address, region, pointer = case.crash.address, case.evidence.region, case.evidence.pointer
     if case.signal != "SIGSEGV" or case.was_sent or address is None or case.crash.code == SI_KERNEL:
         return None
-    if address >= (_LARGEST_OFFSET if pointer == 0 else FIRST_PAGE) or (region and region.kind != "unmapped"):
+    if address >= (_LARGEST_OFFSET if pointer == 0 else FIRST_PAGE) or (region and region.kind != RegionKind.UNMAPPED):
         return None
     return Cause(
-        "null-pointer",
+        CauseKind.NULL_POINTER,
         f"{_access(case)} went through a null pointer" + (f", at offset {address} ({address:#x})" if address else ""),
         ("A small number that is used as a pointer looks the same",) if address and pointer != 0 else _rounding(case),
         "Find which pointer on the blamed line is null, and which caller should have set it",
@@ -140,7 +142,7 @@ def bad_address(case: Case) -> Cause | None:
         if address < NEVER_MAPPED:
             notes.append("So low an address is a small number used as a pointer, or a null one with a large offset")
     step = "Look for memory that was freed or unmapped, an index out of range, or a pointer that was never set"
-    return Cause("bad-address", text, tuple(notes), step)
+    return Cause(CauseKind.BAD_ADDRESS, text, tuple(notes), step)
 
 
 def _rounding(case: Case) -> tuple[str, ...]:
@@ -150,15 +152,15 @@ def _rounding(case: Case) -> tuple[str, ...]:
 
 
 def _access(case: Case) -> str:
-    return f"A {case.evidence.access}" if case.evidence.access in ("read", "write") else "An access"
+    return f"A {case.evidence.access}" if case.evidence.access in (Access.READ, Access.WRITE) else "An access"
 
 
 def _whereabouts(case: Case, address: int) -> str | None:
     region = case.evidence.region
     if region is None:
-        codes = {_NOT_MAPPED: "which is unmapped", _NOT_ALLOWED: "in protected memory"}
+        codes = {SEGV_MAPERR: "which is unmapped", SEGV_ACCERR: "in protected memory"}
         return codes.get(case.crash.code or 0) if case.crash.signal == "SIGSEGV" else None
-    if region.kind != "unmapped":
+    if region.kind != RegionKind.UNMAPPED:
         return f"in {_described(region)}"
     if region.start is None or region.end is None:
         return "which is unmapped"
@@ -179,9 +181,13 @@ def _described(region: Region) -> str:
         if "x" in allowed:
             return f"the code of {name}"
         return f"the {'read-only ' if is_read_only else ''}data of {name}" if allowed else f"the mapped file {name}"
-    if region.kind == "java-heap":
+    if region.kind == RegionKind.JAVA_HEAP:
         return "a part of the Java heap that is not in use" if is_sealed else "the Java heap"
-    named = {"stack": "a thread's stack", "stack-guard": "the guard pages of a stack", "code-cache": "the code cache"}
+    named = {
+        RegionKind.STACK: "a thread's stack",
+        RegionKind.STACK_GUARD: "the guard pages of a stack",
+        RegionKind.CODE_CACHE: "the code cache",
+    }
     if region.kind in named:
         return named[region.kind]
     if is_sealed:
@@ -203,7 +209,7 @@ def arithmetic(case: Case) -> Cause | None:
         text = "An integer overflow"
     else:
         text = "An arithmetic instruction trapped"
-    return Cause("arithmetic", text, notes, "Check the operands on the blamed line")
+    return Cause(CauseKind.ARITHMETIC, text, notes, "Check the operands on the blamed line")
 
 
 def illegal_instruction(case: Case) -> Cause | None:
@@ -211,9 +217,9 @@ def illegal_instruction(case: Case) -> Cause | None:
         return None
     if case.signal == "SIGTRAP":
         step = "Look for __builtin_trap, a failed check or a forgotten breakpoint on the blamed line"
-        return Cause("illegal-instruction", "A trap instruction was reached", (), step)
+        return Cause(CauseKind.ILLEGAL_INSTRUCTION, "A trap instruction was reached", (), step)
     return Cause(
-        "illegal-instruction",
+        CauseKind.ILLEGAL_INSTRUCTION,
         "The CPU refused an illegal instruction",
         (),
         "Check that the code was built for this CPU; compilers also plant one for __builtin_trap and unreachable code",

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from dbgplugin.diagnose.wait_graph import id_of
 from dbgplugin.model.report import Holdup, Report, Thread, Wait
 
 
 def compared(earlier: Report, later: Report, interval: float) -> Report:
-    """The later one, with what has lasted and how much CPU each thread has used. Neither has been diagnosed yet."""
+    """Gives the later one, with what has lasted and how much CPU each thread has used. Neither is diagnosed yet."""
     before = {_identity(thread): thread for thread in (*earlier.threads, *earlier.unlisted)}
     has_collected = bool(earlier.jvm and later.jvm and earlier.jvm.collections != later.jvm.collections)
 
@@ -17,7 +16,9 @@ def compared(earlier: Report, later: Report, interval: float) -> Report:
         old = before.get(_identity(thread))
         wait, holdup, share = thread.wait, thread.holdup, None
         if wait:
-            wait = replace(wait, lasted=bool(old and id_of(old) == id_of(thread) and _is_same_wait(old.wait, wait)))
+            wait = replace(
+                wait, lasted=bool(old and old.acting_id == thread.acting_id and _is_same_wait(old.wait, wait))
+            )
         if holdup:
             lasted = bool(old and not has_collected and _is_same_holdup(old.holdup, holdup, interval))
             holdup = replace(holdup, lasted=lasted)
@@ -35,12 +36,12 @@ def _identity(thread: Thread) -> tuple[int | None, int | None]:
 
 
 def _is_same_wait(old: Wait | None, new: Wait) -> bool:
-    """Not by address, since a collection moves Java's locks."""
+    """Compares two waits, but not by address, since a collection moves Java's locks."""
     return old is not None and all(
         getattr(old, name) == getattr(new, name) for name in ("kind", "on", "owner_tid", "owner_id", "no_owner")
     )
 
 
 def _is_same_holdup(old: Holdup | None, new: Holdup, interval: float) -> bool:
-    """A wait that has begun anew is younger than the first reading. The JVM's measures of it can run slow."""
+    """Tells a holdup that has lasted from one that has begun anew. The JVM's measures of it can run slow."""
     return old is not None and old.kind == new.kind and (new.seconds is None or new.seconds >= interval / 10)

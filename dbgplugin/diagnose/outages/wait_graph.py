@@ -3,32 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from dbgplugin.model.report import Report, Thread, Wait
-from dbgplugin.model.waits import WaitKind
-
-_KINDS_OF_RELATIONS = {
-    "waiting-to-lock": WaitKind.MONITOR,
-    "waiting-to-relock": WaitKind.MONITOR,
-    "waiting-to-initialize": WaitKind.CLASS_INIT,
-    "parking": WaitKind.LOCK,
-}
+from dbgplugin.model.report import Report, Thread
 
 
 class WaitGraph:
-    """Threads go by their index in `threads`. A mounted virtual thread and its carrier are one."""
+    """Links each thread, by its index in `threads`, to the one it waits for. A carrier is its virtual thread."""
 
     def __init__(self, report: Report) -> None:
         self.report = report
         self.threads = threads = (*report.threads, *report.unlisted)
         self._by_tid = {thread.tid: at for at, thread in enumerate(threads) if thread.tid is not None}
         self._by_id = {id: at for at, thread in enumerate(threads) for id in (thread.java_id, thread.mounted_id) if id}
-        if report.source is None:
-            self.waits = dict(_waits_in_locks(threads))
-        else:
-            self.waits = {at: thread.wait for at, thread in enumerate(threads) if thread.wait}
+        self.waits = {at: thread.wait for at, thread in enumerate(threads) if thread.wait}
         owners = ((at, self.find(wait.owner_tid, wait.owner_id)) for at, wait in self.waits.items())
         self.owners = {at: owner for at, owner in owners if owner is not None}
 
@@ -37,7 +25,7 @@ class WaitGraph:
 
     @cached_property
     def cycles(self) -> list[list[int]]:
-        """In each, a thread waits for the next. Neither order depends on the order in which threads are listed."""
+        """The cycles, in each of which a thread waits for the next. The order of the report's threads does not show."""
         cycles, reached_from = [], dict[int, int]()
         for start in self.owners:
             path, at = [], start
@@ -68,40 +56,12 @@ class WaitGraph:
 
     def _order(self, at: int) -> tuple[str, int, int]:
         thread = self.threads[at]
-        return name_of(thread), id_of(thread) or 0, thread.tid or 0
-
-
-def name_of(thread: Thread) -> str:
-    """Of the thread on whose behalf it runs."""
-    return thread.name if thread.mounted is None else thread.mounted
+        return thread.acting_name, thread.acting_id or 0, thread.tid or 0
 
 
 def pool_of(name: str) -> str:
     return name.rstrip("0123456789")
 
 
-def id_of(thread: Thread) -> int | None:
-    return thread.mounted_id or thread.java_id
-
-
 def virtual_id(thread: Thread) -> int | None:
     return thread.java_id if thread.virtual else thread.mounted_id
-
-
-def _waits_in_locks(threads: Sequence[Thread]) -> Iterator[tuple[int, Wait]]:
-    """An earlier release's report has only Java's locks, and names their owners. A shared name is no evidence."""
-    counts = Counter(map(name_of, threads))
-    named = {name_of(thread): thread for thread in threads if counts[name_of(thread)] == 1}
-    locks = [(at, lock) for at, thread in enumerate(threads) for frame in thread.frames for lock in frame.locks]
-    holders = {(lock.address, name_of(threads[at])): threads[at] for at, lock in locks if lock.relation == "locked"}
-    for at, lock in locks:
-        if lock.owner is not None and lock.relation in _KINDS_OF_RELATIONS:
-            owner = named.get(lock.owner) or holders.get((lock.address, lock.owner))
-            if owner:
-                kind, evidence = _KINDS_OF_RELATIONS[lock.relation], "the report lists the lock and its owner"
-                on = lock.mirror_of if kind == WaitKind.CLASS_INIT and lock.mirror_of else lock.class_name
-                timed = threads[at].state == "TIMED_WAITING"
-                yield (
-                    at,
-                    Wait(kind, on, evidence, lock.address, None, lock.owner, owner.tid, owner.java_id, None, timed),
-                )

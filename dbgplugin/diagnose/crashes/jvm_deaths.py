@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from enum import Enum, auto
 from itertools import takewhile
 
-from dbgplugin.diagnose.case import Case, saying
-from dbgplugin.diagnose.faults import FIRST_PAGE
+from dbgplugin.diagnose.crashes.case import Case, at_place, saying
+from dbgplugin.diagnose.crashes.faults import FIRST_PAGE
+from dbgplugin.model.kinds import CauseKind, Origin, SignalUse
 from dbgplugin.model.names import amount, base_name, stable_name
 from dbgplugin.model.owners import is_jvm, is_library, is_system
 from dbgplugin.model.report import Cause
@@ -18,35 +20,53 @@ _JNI_CHECK = re.compile("ReportJNIFatalError|checked_jni_")
 _JVM_FRAMES = 20
 REPORT_IT = "Try the newest update of this JDK, rule out native code and Unsafe, then report it with the hs_err log"
 _READ_THE_LOG = "Give explain the hs_err log, or else read the process's output"
+
+
+class Shortage(Enum):
+    HEAP = auto()
+    METASPACE = auto()
+    NATIVE = auto()
+
+
 _STEPS = {
-    "heap": "Raise -Xmx, or find what holds the memory with -XX:+HeapDumpOnOutOfMemoryError",
-    "metaspace": "Raise -XX:MaxMetaspaceSize or -XX:CompressedClassSpaceSize, or look for class loaders that leak",
-    "native": "Check the machine's and the container's limits, lower -Xmx, or use -XX:NativeMemoryTracking=summary",
+    Shortage.HEAP: "Raise -Xmx, or find what holds the memory with -XX:+HeapDumpOnOutOfMemoryError",
+    Shortage.METASPACE: "Raise -XX:MaxMetaspaceSize or -XX:CompressedClassSpaceSize, or look for leaked class loaders",
+    Shortage.NATIVE: "Check the machine's and container's limits, lower -Xmx, or use -XX:NativeMemoryTracking=summary",
     None: "The hs_err log says which memory it was",
+}
+_KINDS_OF_CHECKS: dict[SignalUse | None, CauseKind] = {
+    SignalUse.NULL_CHECK: CauseKind.NULL_POINTER,
+    SignalUse.ANY_CHECK: CauseKind.ILLEGAL_INSTRUCTION,
+    SignalUse.DIVISION_CHECK: CauseKind.ARITHMETIC,
+    SignalUse.STACK_CHECK: CauseKind.STACK_OVERFLOW,
 }
 
 
-def exhausted_memory(case: Case) -> str | None:
-    """heap, metaspace or native, where that is known."""
-    if case.evidence.origin == "jvm-memory" or case.passed_through("report_vm_out_of_memory|vm_exit_out_of_memory"):
-        return "native"
-    found = _JAVA_MEMORY.search(case.message("jvm") or "")
+def exhausted_memory(case: Case) -> Shortage | None:
+    """Says which memory the JVM ran out of, where that is known."""
+    if case.evidence.origin == Origin.JVM_MEMORY or case.passed_through(
+        "report_vm_out_of_memory|vm_exit_out_of_memory"
+    ):
+        return Shortage.NATIVE
+    found = _JAVA_MEMORY.search(case.message(Origin.JVM) or "")
     if found and re.search("Metaspace|class space", found[1]):
-        return "metaspace"
-    return "heap" if found and re.search("heap|GC overhead|array size", found[1]) else None
+        return Shortage.METASPACE
+    return Shortage.HEAP if found and re.search("heap|GC overhead|array size", found[1]) else None
 
 
 def out_of_memory(case: Case) -> Cause | None:
-    which, message = exhausted_memory(case), case.message("jvm", "jvm-memory")
-    if which == "native":
+    which, message = exhausted_memory(case), case.message(Origin.JVM, Origin.JVM_MEMORY)
+    if which == Shortage.NATIVE:
         size = f" asking for {amount(case.evidence.size)}" if case.evidence.size else ""
         text = saying(f"The JVM ran out of native memory{size}{_place(case)}", message)
-        return Cause("out-of-memory", text, ("The last request may not be what used the memory up",), _STEPS[which])
+        return Cause(
+            CauseKind.OUT_OF_MEMORY, text, ("The last request may not be what used the memory up",), _STEPS[which]
+        )
     found = _JAVA_MEMORY.search(message or "")
     if not found and not case.passed_through("report_java_out_of_memory"):
         return None
     return Cause(
-        "out-of-memory",
+        CauseKind.OUT_OF_MEMORY,
         saying("The JVM ran out of memory", found[1] if found else None),
         ("-XX:+CrashOnOutOfMemoryError made it a crash. The last allocation may not be what used the memory up",),
         _STEPS[which],
@@ -54,13 +74,13 @@ def out_of_memory(case: Case) -> Cause | None:
 
 
 def jni_fatal_error(case: Case) -> Cause | None:
-    if case.evidence.origin != "jni" and not (case.passed_through(_JNI_FATAL) and case.signal == "SIGABRT"):
+    if case.evidence.origin != Origin.JNI and not (case.passed_through(_JNI_FATAL) and case.signal == "SIGABRT"):
         return None
-    message = case.message("jni")
+    message = case.message(Origin.JNI)
     names = [frame.symbol or "" for frame in takewhile(lambda frame: not is_library(frame), case.frames[:_JVM_FRAMES])]
     is_check = any(map(_JNI_CHECK.search, names)) and not case.passed_through("jni_FatalError")
     return Cause(
-        "jni-fatal-error",
+        CauseKind.JNI_FATAL_ERROR,
         saying("-Xcheck:jni found a misuse of JNI" if is_check else "Native code called JNI's FatalError", message),
         () if message else ("Its text could not be read; standard output has it",),
         "Check the JNI call on the blamed line" if is_check else "Read the blamed code for why it gave up",
@@ -68,7 +88,7 @@ def jni_fatal_error(case: Case) -> Cause | None:
 
 
 def missed_safepoint(case: Case) -> Cause | None:
-    """The JVM signals the thread that it has waited too long for, so that the crash log shows that one."""
+    """Knows the SIGILL that the JVM sends to a thread that keeps it waiting, so that the log shows that one."""
     jvm = case.report.jvm
     if case.signal != "SIGILL" or not case.was_sent or jvm is None:
         return None
@@ -79,7 +99,7 @@ def missed_safepoint(case: Case) -> Cause | None:
     else:
         return None
     return Cause(
-        "jvm-error",
+        CauseKind.JVM_ERROR,
         f"The JVM sent SIGILL to this thread because it did not {what} in time ({flag})",
         ("No instruction was illegal: the blamed frame is where the thread was still running",),
         "Look for a long loop or copy with no safepoint poll, or a starved machine; or allow it more time",
@@ -87,14 +107,16 @@ def missed_safepoint(case: Case) -> Cause | None:
 
 
 def internal_error(case: Case) -> Cause | None:
-    if case.evidence.origin != "jvm" and case.crash.signal != "Internal Error" and not _aborted_in_jvm(case):
+    if case.evidence.origin != Origin.JVM and case.crash.signal != "Internal Error" and not _aborted_in_jvm(case):
         return None
-    message = case.message("jvm")
+    message = case.message(Origin.JVM)
     if case.evidence.origin is None and case.signal == "SIGABRT" and _is_nameless(case):
-        return Cause("abort", "The JVM called abort()", ("It has no symbols, so why cannot be read",), _READ_THE_LOG)
+        return Cause(
+            CauseKind.ABORT, "The JVM called abort()", ("It has no symbols, so why cannot be read",), _READ_THE_LOG
+        )
     text = saying(f"The JVM stopped at an internal error{_place(case)}{_compiling(case)}", message)
     notes = () if message or case.place else ("Its message could not be read; the hs_err log or the output has it",)
-    return Cause("jvm-error", text, notes, _compiler_step(case) or REPORT_IT)
+    return Cause(CauseKind.JVM_ERROR, text, notes, _compiler_step(case) or REPORT_IT)
 
 
 def _is_nameless(case: Case) -> bool:
@@ -113,7 +135,7 @@ def compiler_crash(case: Case) -> Cause | None:
         return None
     where = f" in {stable_name(code)}" if code and code.symbol else ""
     text = f"The JIT compiler crashed with {case.crash.signal}{where}{_compiling(case)}"
-    return Cause("jvm-error", text, (), _compiler_step(case))
+    return Cause(CauseKind.JVM_ERROR, text, (), _compiler_step(case))
 
 
 def _compiling(case: Case) -> str:
@@ -129,7 +151,8 @@ def _compiler_step(case: Case) -> str | None:
 
 
 def _place(case: Case) -> str:
-    return case.place and f" at {base_name(case.place).removeprefix(' at ')}"
+    """Says where the JVM raised its error, without the folders of the machine that built it."""
+    return at_place(case.evidence.file and base_name(case.evidence.file), case.evidence.line)
 
 
 def is_unhandled_check(case: Case) -> bool:
@@ -144,14 +167,13 @@ def unhandled_check(case: Case) -> Cause | None:
     routine = f"a {crash.signal} that the JVM uses {evidence.jvm_use}"
     if evidence.jvm_handled is None:
         text = f"A debugger stopped the process at {routine}, and the JVM's handler did not run before that"
-        return Cause("unknown", text, (), "This is no crash, unless a library has replaced that handler")
-    if case.signal == "SIGFPE":
-        kind = "arithmetic"
-    else:
-        kind = "null-pointer" if "null" in routine or (crash.address or 0) < FIRST_PAGE else "bad-address"
+        return Cause(CauseKind.UNKNOWN, text, (), "This is no crash, unless a library has replaced that handler")
+    kind = _KINDS_OF_CHECKS.get(evidence.jvm_use) or (
+        CauseKind.NULL_POINTER if (crash.address or 0) < FIRST_PAGE else CauseKind.BAD_ADDRESS
+    )
     why = f"{evidence.handler} had replaced it" if evidence.handler else "it was reset, replaced or blocked"
     return Cause(
-        "stack-overflow" if "stack overflow" in routine else kind,
+        kind,
         f"The JVM's signal handler did not run, because {why}, so {routine} killed the process",
         ("Neither the Java code nor the JIT is at fault",),
         "Preload the JDK's libjsig.so, which chains handlers, or stop the library from installing one; "
@@ -164,7 +186,7 @@ def with_circumstances(case: Case, cause: Cause) -> Cause:
     evidence, notes = case.evidence, list(cause.notes)
     if evidence.ended_by:
         notes.insert(0, f"A {evidence.ended_by} from outside ended the JVM while it reported this; its log may be cut")
-    if not is_unhandled_check(case) and cause.kind not in ("stack-overflow", "killed"):
+    if not is_unhandled_check(case) and cause.kind not in (CauseKind.STACK_OVERFLOW, CauseKind.KILLED):
         if evidence.jvm_handled is False:
             notes.append("The JVM's signal handler did not run, or passed the signal on, so there is no hs_err log")
         if evidence.handler:

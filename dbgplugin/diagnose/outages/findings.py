@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
-from dbgplugin.diagnose.activity import FRAMES_CONSIDERED, asking_frame, awaited, doing, where, who
-from dbgplugin.diagnose.wait_graph import WaitGraph, id_of, name_of, pool_of, virtual_id
+from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, asking_frame, awaited, doing, where, who
+from dbgplugin.diagnose.outages.wait_graph import WaitGraph, pool_of, virtual_id
+from dbgplugin.model.kinds import CauseKind
 from dbgplugin.model.report import Finding, Holdup, Report, Thread, Wait
 from dbgplugin.model.waits import Examined, FindingKind, NoOwner, WaitKind
 
@@ -19,31 +20,29 @@ _STALLS = {WaitKind.SAFEPOINT: FindingKind.SAFEPOINT_STALL, WaitKind.JNI_CRITICA
 
 
 def with_hangs(report: Report) -> Report:
-    """With these findings before any that it has, and with `deadlocks` and each wait's frame drawn from the graph."""
+    """Puts these findings before any that it has, and draws `deadlocks` and each wait's frame from the graph."""
     graph = WaitGraph(report)
     deadlocks = [cycle for cycle in graph.cycles if _is_deadlock(graph, cycle)]
     findings = [_deadlock(graph, cycle) for cycle in deadlocks]
     findings += (*_stalls(graph), *_contention(graph, deadlocks), *_busy(graph))
-    report = replace(report, findings=(*findings, *report.findings))
-    if not report.examined:
-        return report
     members = [[graph.threads[at] for at in cycle] for cycle in deadlocks]
     return replace(
         report,
+        findings=(*findings, *report.findings),
         threads=tuple(_with_frames(report.threads)),
         unlisted=tuple(_with_frames(report.unlisted)),
-        deadlocks=tuple(tuple(map(name_of, cycle)) for cycle in members),
-        deadlock_ids=tuple(tuple(map(id_of, cycle)) for cycle in members),
+        deadlocks=tuple(tuple(thread.acting_name for thread in cycle) for cycle in members),
+        deadlock_ids=tuple(tuple(thread.acting_id for thread in cycle) for cycle in members),
     )
 
 
 def is_stall(holdup: Holdup) -> bool:
-    """A second reading settles what one moment only suggests."""
+    """Whether a holdup lasts. A second reading settles what one moment only suggests."""
     return holdup.lasting if holdup.lasted is None else holdup.lasted
 
 
 def affected(graph: WaitGraph, finding: Finding) -> list[int]:
-    """A deadlock's are in its own order, though its unmounted virtual threads are listed apart."""
+    """Finds a finding's threads in the graph; a deadlock's come in the order of its cycle."""
     found = (*(graph.find(tid, None) for tid in finding.tids), *(graph.find(None, id) for id in finding.virtual_ids))
     members = list(dict.fromkeys(at for at in found if at is not None))
     if finding.kind == FindingKind.DEADLOCK and members:
@@ -52,7 +51,7 @@ def affected(graph: WaitGraph, finding: Finding) -> list[int]:
 
 
 def step(graph: WaitGraph, at: int) -> str:
-    """Such as `"a" (tid 1) waits in C.m (C.java:2) for the mutex m, held by "b" (tid 2)`."""
+    """Words one wait: `"a" (tid 1) waits in C.m (C.java:2) for the mutex m, held by "b" (tid 2)`."""
     thread = graph.threads[at]
     return f"{who(thread)} waits{where(thread)} for {_link(graph, at)}"
 
@@ -63,7 +62,7 @@ def _link(graph: WaitGraph, at: int) -> str:
 
 
 def _with_frames(threads: Sequence[Thread]) -> Iterator[Thread]:
-    """Most of those that wait do so alike."""
+    """Gives each wait the frame that asked. Most of those that wait do so alike."""
     known: dict[Hashable, Wait] = {}
     for thread in threads:
         if thread.wait:
@@ -73,7 +72,7 @@ def _with_frames(threads: Sequence[Thread]) -> Iterator[Thread]:
         yield thread
 
 
-def _finding(graph: WaitGraph, kind: str, text: str, members: Sequence[int], culprit: int | None) -> Finding:
+def _finding(graph: WaitGraph, kind: FindingKind, text: str, members: Sequence[int], culprit: int | None) -> Finding:
     threads = [graph.threads[at] for at in members]
     tids = tuple(thread.tid for thread in threads if thread.tid is not None)
     virtual_ids = tuple(filter(None, map(virtual_id, threads)))
@@ -91,13 +90,13 @@ def _at_least(seconds: float) -> str:
 
 
 def _has_crashed(graph: WaitGraph, at: int) -> bool:
-    """Others pile up behind a thread while it reports its crash, which is no hang."""
-    crashes = filter(None, (graph.report.crash, *graph.report.other_crashes))
-    return any(c.tid == graph.threads[at].tid and not (c.cause and c.cause.kind == "killed") for c in crashes)
+    """Whether the thread is reporting its crash. Others pile up behind it meanwhile, which is no hang."""
+    crashes = graph.report.crashes
+    return any(c.tid == graph.threads[at].tid and not (c.cause and c.cause.kind == CauseKind.KILLED) for c in crashes)
 
 
 def _is_deadlock(graph: WaitGraph, cycle: list[int]) -> bool:
-    """No wait may end by itself. A thread on its way to a safepoint takes locks that those held there soon give up."""
+    """Whether no wait of a cycle can end by itself. Threads held at a safepoint soon give their locks up."""
     for at in cycle:
         wait, holdup = graph.waits[at], graph.threads[graph.owners[at]].holdup
         if wait.timed or (wait.guess and not wait.lasted):
@@ -111,8 +110,11 @@ def _deadlock(graph: WaitGraph, cycle: list[int]) -> Finding:
     steps = [step(graph, at) for at in cycle[:_LINKS_SPELLED]]
     if more := len(cycle) - len(steps):
         steps.append(f"and so on through {more:,} more")
-    text = f"{_count(len(cycle), 'is deadlocked with itself', 'are deadlocked')}: {'; '.join(steps)}"
-    return _finding(graph, FindingKind.DEADLOCK, text, cycle, None)
+    return _finding(graph, FindingKind.DEADLOCK, f"{deadlock_title(len(cycle))}: {'; '.join(steps)}", cycle, None)
+
+
+def deadlock_title(threads: int) -> str:
+    return _count(threads, "is deadlocked with itself", "are deadlocked")
 
 
 def _stalls(graph: WaitGraph) -> Iterator[Finding]:
@@ -153,10 +155,10 @@ def _state(graph: WaitGraph, at: int) -> str:
 
 
 def _contention(graph: WaitGraph, deadlocks: list[list[int]]) -> Iterator[Finding]:
-    """A chain ends at a wait that is the JVM's own or has not lasted, and where it meets a cycle."""
+    """Finds queues. A chain ends at a wait that is the JVM's own or has not lasted, and where it meets a cycle."""
     in_cycles = {at for cycle in graph.cycles for at in cycle}
     lasting = ((at, wait) for at, wait in graph.waits.items() if wait.lasted is not False)
-    queued = {at: wait for at, wait in lasting if wait.kind not in WaitKind.OF_THE_JVM}
+    queued = {at: wait for at, wait in lasting if not wait.kind.is_the_jvms}
     edges = {at: graph.owners[at] for at in queued if at in graph.owners and at not in in_cycles}
     ends = graph.ends(edges)
     # What threads queue behind: a thread, or the address of a lock that has no known owner.
@@ -167,17 +169,15 @@ def _contention(graph: WaitGraph, deadlocks: list[list[int]]) -> Iterator[Findin
         if at in in_cycles:
             continue
         if last is None or end in graph.owners or last.address is None:
-            queues[end, None] += [at] * (end != at)
+            queues[end, None] += [] if end == at else [at]
         elif last.no_owner != NoOwner.FREE:
             queues[None, last.address].append(at)
     deadlocked = {at for cycle in deadlocks for at in cycle}
     for (culprit, _), waiters in sorted(queues.items(), key=lambda queue: -len(queue[1])):
         is_starved = _pin_every_carrier(graph, waiters, culprit)
         if (len(waiters) >= MANY or is_starved) and (culprit is None or not _has_crashed(graph, culprit)):
-            text = (
-                _queue_text(graph, waiters, deadlocked)
-                + ". Those that wait for it have pinned every carrier" * is_starved
-            )
+            text = _queue_text(graph, waiters, deadlocked)
+            text += ". Those that wait for it have pinned every carrier" if is_starved else ""
             yield _finding(graph, FindingKind.CONTENTION, text, waiters, culprit)
 
 
@@ -191,7 +191,7 @@ def _pin_every_carrier(graph: WaitGraph, waiters: list[int], end: int | None) ->
 
 
 def chain(graph: WaitGraph, waiters: Sequence[int]) -> list[int]:
-    """One of those that wait for the most wanted thing, then its owner, and so on to the first that is none of them."""
+    """Follows the owners from a waiter for the most wanted thing, up to the first that is no waiter."""
     wanted = Counter(_wanted(graph, at) for at in waiters).most_common(1)[0][0]
     path, left = [next(at for at in waiters if _wanted(graph, at) == wanted)], set(waiters)
     while path[-1] in left and path[-1] in graph.owners:

@@ -6,9 +6,8 @@ import re
 from collections.abc import Sequence
 from itertools import islice, takewhile
 
-from dbgplugin.diagnose.wait_graph import name_of
 from dbgplugin.model.frames import Kind
-from dbgplugin.model.owners import is_application_java, is_java, is_library, is_machinery, is_system
+from dbgplugin.model.owners import is_application_java, is_java, is_own, is_system
 from dbgplugin.model.report import Frame, Thread, Wait
 from dbgplugin.model.waits import NoOwner, WaitKind
 
@@ -50,7 +49,7 @@ _IN_THE_C_LIBRARY = {
     r"flock|lockf|fcntl(64)?": "locking a file",
 }
 _SYNCHRONIZER = re.compile(r"^java\.util\.concurrent\.(locks\.)?|\$(Nonfair|Fair)?Sync$")
-_ABSENCES = {
+_ABSENCES: dict[NoOwner | None, str] = {
     NoOwner.UNRECORDED: "which records no owner",
     NoOwner.READERS: "which readers hold; it does not record who they are",
     NoOwner.EXITED: "whose owner has exited without releasing it",
@@ -82,12 +81,12 @@ def who(thread: Thread) -> str:
     if thread.tid is None:
         return f'virtual thread "{thread.name}"'
     if thread.mounted is not None:
-        return f'virtual thread "{name_of(thread)}" (on tid {thread.tid})'
+        return f'virtual thread "{thread.acting_name}" (on tid {thread.tid})'
     return f'"{thread.name}" (tid {thread.tid})'
 
 
 def awaited(wait: Wait, owner: str | None) -> str:
-    """What follows "waits for". `owner` is how to call the thread that it waits for, if there is one."""
+    """Words a wait, to follow "waits for". `owner` is how to call the thread that it waits for, if there is one."""
     on = _SYNCHRONIZER.sub("", wait.on) if wait.kind == WaitKind.LOCK else wait.on
     has_name = wait.kind in (WaitKind.MUTEX, WaitKind.RWLOCK) and not on.startswith("pthread_")
     at = "" if wait.address is None or has_name else f" at {wait.address:#x}"
@@ -96,16 +95,16 @@ def awaited(wait: Wait, owner: str | None) -> str:
     else:
         thing = _OBJECTS.get(wait.kind, "{on}").format(on=on, at=at)
     if owner is None:
-        text = f"{thing}, {_ABSENCES.get(wait.no_owner or '', 'whose owner is not in this report')}"
+        text = f"{thing}, {_ABSENCES.get(wait.no_owner, 'whose owner is not in this report')}"
     elif wait.kind in _LINKS:
         text = _LINKS[wait.kind].format(owner=owner, on=on)
     else:
         text = f"{thing}, {'behind' if wait.queued else 'held by'} {owner}"
-    return text + " [with a time limit]" * wait.timed + " [guess]" * wait.guess
+    return text + (" [with a time limit]" if wait.timed else "") + (" [guess]" if wait.guess else "")
 
 
 def doing(thread: Thread) -> str:
-    """What follows "is"."""
+    """Words what a thread is doing, to follow "is"."""
     frames = thread.frames[:FRAMES_CONSIDERED]
     if thread.virtual and thread.state == "RUNNABLE":
         return "waiting for a carrier"
@@ -125,17 +124,17 @@ def doing(thread: Thread) -> str:
 
 
 def asking_frame(frames: Sequence[Frame]) -> int | None:
-    """The innermost of the program's own, or else the innermost Java frame."""
+    """Finds the innermost frame of the program's own, or else the innermost Java frame."""
     top = frames[:FRAMES_CONSIDERED]
     is_the_jdks = next((not is_application_java(frame) for frame in top if is_java(frame)), False)
     for at, frame in enumerate(top):
-        if is_application_java(frame) or (is_library(frame) and not is_machinery(frame) and not is_the_jdks):
+        if is_application_java(frame) or (is_own(frame) and not is_the_jdks):
             return at
     return next((at for at, frame in enumerate(top) if is_java(frame)), None)
 
 
 def where(thread: Thread) -> str:
-    """As " in f (a.c:1), from C.m (C.java:2)": the asking frame, and the nearest Java line if it has none."""
+    """Words the asking frame, and the nearest Java line if it has none: " in f (a.c:1), from C.m (C.java:2)"."""
     first = asking_frame(thread.frames)
     if first is None:
         return ""
@@ -155,4 +154,4 @@ def where(thread: Thread) -> str:
 def _placed(frame: Frame) -> str:
     if frame.file is None or frame.line is None:
         return frame.name
-    return f"{frame.name} ({'near ' * frame.approximate}{frame.file}:{frame.line})"
+    return f"{frame.name} ({'near ' if frame.approximate else ''}{frame.file}:{frame.line})"

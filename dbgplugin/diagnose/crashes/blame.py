@@ -1,0 +1,126 @@
+"""Chooses the frame to look at first, and says how the failure came out of it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from dbgplugin.diagnose.crashes.aborts import is_bystander
+from dbgplugin.diagnose.crashes.case import Case
+from dbgplugin.diagnose.crashes.jvm_deaths import Shortage, exhausted_memory, is_unhandled_check
+from dbgplugin.model.frames import Kind
+from dbgplugin.model.kinds import CauseKind
+from dbgplugin.model.names import stable_name
+from dbgplugin.model.owners import (
+    JNI_FUNCTION,
+    is_java,
+    is_jdk_library,
+    is_jvm,
+    is_library,
+    is_machinery,
+    is_own,
+    is_system,
+)
+from dbgplugin.model.report import Frame
+from dbgplugin.model.unsafe import is_unsafe_access
+
+_FRAMES_CONSIDERED = 1000
+_PLUMBING = re.compile(r"java\.lang\.invoke\.|jdk\.internal\.(foreign|misc)\.|java\.lang\.foreign\.")
+_DOWNCALL = re.compile("downcall|nep_invoker", re.IGNORECASE)
+
+
+class Route(Enum):
+    """Where the failure was, as seen from the blamed frame."""
+
+    LIBRARY = auto()  # in native code, or in a runtime that it called
+    JNI_CALL = auto()  # in a JNI function that native code called
+    NATIVE_CALL = auto()  # in a runtime that Java code called directly
+    UNSAFE = auto()
+    JVM = auto()
+    INTERPRETER = auto()
+    COMPILED = auto()
+    UNKNOWN = auto()
+
+
+class Culprit(NamedTuple):
+    """The indexes count from the faulting frame."""
+
+    blamed: int
+    top: int  # the innermost frame that is no machinery
+    route: Route
+    through: Frame | None = None  # the JNI function or the method of Unsafe, where it has a frame
+
+
+def blame(case: Case, kind: CauseKind) -> int | None:
+    """Gives the blamed frame's index among the crashed thread's frames."""
+    if kind is CauseKind.KILLED or case.crash.frame is None or (kind is CauseKind.ABORT and is_bystander(case)):
+        return None
+    if is_unhandled_check(case):  # the handler that ran in the JVM's place, if it is still there
+        return next((at for at, frame in enumerate(case.handlers) if not is_machinery(frame)), None)
+    culprit = find_culprit(case, kind)
+    if culprit is None or case.thread is None:
+        return None
+    # Past a gap or the thread's start, what is to blame is among the frames that could not be found.
+    is_lost = any(case.first < gap <= case.first + culprit.blamed for gap in case.thread.gaps)
+    return None if is_lost and not is_java(case.frames[culprit.blamed]) else case.first + culprit.blamed
+
+
+def find_culprit(case: Case, kind: CauseKind) -> Culprit | None:
+    """Follows the stack from the fault to the code that brought it about. None means that it is all machinery."""
+    frames = case.frames[:_FRAMES_CONSIDERED]
+
+    def first(wanted: Callable[[Frame], bool], start: int = 0) -> int | None:
+        return next((at for at in range(start, len(frames)) if wanted(frames[at])), None)
+
+    went_nowhere = kind is CauseKind.BAD_CALL and bool(frames) and frames[0].pc == case.crash.address
+    top = first(lambda frame: not is_machinery(frame), max(int(went_nowhere), len(case.machinery)))
+    if top is None:
+        return None
+    own = first(is_own, top)
+    route, through = _route(case, kind, frames, top, own)
+    if kind is CauseKind.STACK_OVERFLOW and case.recursion:
+        recursive = [at for at, frame in enumerate(frames) if stable_name(frame) in case.recursion]
+        index = next((at for at in recursive if is_own(frames[at])), recursive[0])
+    elif own is None:
+        index = top
+    elif kind is CauseKind.OUT_OF_MEMORY and exhausted_memory(case) is not Shortage.NATIVE:
+        index = first(lambda frame: is_own(frame) and not is_jdk_library(frame), own) or own
+    elif through:
+        index = own
+    else:
+        # A stub is a helper like memcpy, and a downcall has nothing but the JDK's plumbing behind it.
+        code = first(lambda frame: frame.kind != Kind.STUB and not _PLUMBING.match(frame.class_name or ""), top)
+        index = top if code is None or not is_java(frames[code]) else code
+    return Culprit(index, top, route, through)
+
+
+def _route(
+    case: Case, kind: CauseKind, frames: Sequence[Frame], top: int, own: int | None
+) -> tuple[Route, Frame | None]:
+    frame, between = frames[top], frames[top:own]
+    if is_library(frame):
+        return Route.LIBRARY, None
+    if access := next((one for one in between if is_unsafe_access(one.class_name, one.method)), None):
+        return Route.UNSAFE, access
+    is_from_library = kind is not CauseKind.JVM_ERROR and own is not None and is_library(frames[own])
+    if is_from_library and (function := _jni_function(between)):
+        return Route.JNI_CALL, function
+    if is_jvm(frame):
+        return Route.JVM, None
+    if frame.kind == Kind.JNI or (top and _DOWNCALL.search(frame.symbol or "")):
+        return Route.NATIVE_CALL, None
+    if frame.kind == Kind.INTERPRETED:
+        return Route.INTERPRETER, None
+    if frame.kind == Kind.NATIVE:
+        return Route.UNKNOWN, None
+    return Route.UNSAFE if case.crash.unsafe_call or case.crash.unsafe_sites else Route.COMPILED, None
+
+
+def _jni_function(frames: Sequence[Frame]) -> Frame | None:
+    """Finds the JNI function that these frames run, which trusts its caller. A stripped JVM has no name for it."""
+    inside = [frame for frame in frames if not is_machinery(frame) or is_jvm(frame)]
+    if not inside or not all(is_jvm(frame) or is_system(frame) for frame in inside):
+        return None
+    return inside[-1] if inside[-1].symbol is None or JNI_FUNCTION.match(inside[-1].symbol) else None

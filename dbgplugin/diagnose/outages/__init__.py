@@ -1,0 +1,1 @@
+"""The rules that say why a process has stopped serving."""

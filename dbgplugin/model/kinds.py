@@ -1,0 +1,136 @@
+"""Lists a report's words for crashes, locks and addresses. docs/json.md says what each means."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import Any
+
+
+class Word(str, Enum):
+    """One of a report's fixed words. To a script it is the plain string that the JSON has."""
+
+    __str__ = str.__str__
+    __repr__ = str.__repr__
+    __format__ = str.__format__  # type: ignore[assignment]
+
+    @classmethod
+    def _missing_(cls, value: object) -> Any:
+        """Keeps a word that a later release has put into a saved report."""
+        word = str.__new__(cls, value)
+        word._name_ = word._value_ = str(value)
+        return word
+
+
+class Source(Word):
+    CORE = "core"
+    LIVE = "live"
+    CRASH_LOG = "crash-log"
+
+
+class CauseKind(Word):
+    NULL_POINTER = "null-pointer"
+    BAD_ADDRESS = "bad-address"
+    BAD_CALL = "bad-call"
+    STACK_OVERFLOW = "stack-overflow"
+    TRUNCATED_FILE = "truncated-file"
+    ARITHMETIC = "arithmetic"
+    ILLEGAL_INSTRUCTION = "illegal-instruction"
+    STACK_SMASHING = "stack-smashing"
+    HEAP_CORRUPTION = "heap-corruption"
+    ASSERTION = "assertion"
+    PURE_VIRTUAL_CALL = "pure-virtual-call"
+    UNCAUGHT_EXCEPTION = "uncaught-exception"
+    PANIC = "panic"
+    ABORT = "abort"
+    KILLED = "killed"
+    OUT_OF_MEMORY = "out-of-memory"
+    JNI_FATAL_ERROR = "jni-fatal-error"
+    JVM_ERROR = "jvm-error"
+    UNKNOWN = "unknown"
+
+
+class Origin(Word):
+    """Whose message a dying process left."""
+
+    LIBC = "libc"
+    CXX = "c++"
+    RUST = "rust"
+    JNI = "jni"
+    JVM = "jvm"
+    JVM_MEMORY = "jvm-memory"  # an allocation of the JVM's own has failed
+
+
+class Access(Word):
+    READ = "read"
+    WRITE = "write"
+    EXECUTE = "execute"
+
+
+class RegionKind(Word):
+    UNMAPPED = "unmapped"
+    FILE = "file"
+    ANONYMOUS = "anonymous"
+    STACK = "stack"
+    STACK_GUARD = "stack-guard"
+    JAVA_HEAP = "java-heap"
+    CODE_CACHE = "code-cache"
+
+
+class SignalUse(Word):
+    """What the JVM raises a signal for in normal running."""
+
+    NULL_CHECK = "to detect a null reference"
+    DIVISION_CHECK = "to detect a division by zero"
+    STACK_CHECK = "to detect a stack overflow"
+    ANY_CHECK = "for safepoints and for checks of references, indexes and types"
+    SAFEPOINT = "to bring a thread to a safepoint"
+    CPU_PROBE = "to test the CPU as it starts"
+    SAFE_FETCH = "to test whether an address can be read"
+    SUSPEND = "to suspend a thread"
+    CLOSED_PIPE = "to learn of a closed pipe or socket"
+    LARGE_FILE = "to learn of a file that is too large"
+    THREAD_DUMP = "to print a thread dump"
+    WAKE = "to wake a thread that is blocked in I/O"
+    UNKNOWN = "at times in normal running"
+
+
+class Relation(Word):
+    """What a frame has to do with a lock."""
+
+    LOCKED = "locked"
+    ELIMINATED = "eliminated"
+    WAITING_TO_LOCK = "waiting-to-lock"
+    WAITING_ON = "waiting-on"
+    WAITING_TO_RELOCK = "waiting-to-relock"
+    WAITING_TO_INITIALIZE = "waiting-to-initialize"
+    PARKING = "parking"
+
+
+class InDump(Word):
+    """How the JVM's own thread dump falls short for a lock."""
+
+    ABSENT = "absent"
+    NO_OBJECT = "no-object"  # it finds no receiver in a compiled wrapper
+
+
+class PointeeKind(Word):
+    LIBRARY = "library"
+    STUB = "stub"
+    WRAPPER = "wrapper"
+    COMPILED = "compiled"
+    INTERPRETER = "interpreter"
+    HEADER = "header"
+    METHOD_HEADER = "method-header"
+    UNUSED_CODE_CACHE = "unused-code-cache"
+    OBJECT = "object"
+    COMPRESSED_REFERENCE = "compressed-reference"
+    JAVA_HEAP = "java-heap"
+    STACK = "stack"
+    UNUSED_STACK = "unused-stack"
+    THREAD = "thread"
+    CLASS = "class"
+    METHOD = "method"
+    MAPPING = "mapping"
+    OTHER = "other"
+    UNREADABLE = "unreadable"
+    UNMAPPED = "unmapped"

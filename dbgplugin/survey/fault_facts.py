@@ -1,0 +1,116 @@
+"""Works out the facts of a memory fault, in the same way for a process and for a crash log."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+from dbgplugin.model.kinds import Access, RegionKind
+from dbgplugin.model.memory import Memory
+from dbgplugin.model.registers import Registers
+from dbgplugin.model.report import Evidence, Region
+from dbgplugin.model.target import SEGV_MAPERR, SI_KERNEL, MemoryRange, Signal
+from dbgplugin.native.runtime.operands import with_pointer
+
+_BESIDE = 1 << 16
+_GUARD_REACH = 1 << 18  # the JVM's guard pages, at the largest page size
+_RED_ZONE = 512
+_LARGEST_FRAME = 1 << 30
+_PAGE_FAULT_WRITE, _PAGE_FAULT_FETCH = 2, 16
+
+
+class AddressSpace(Protocol):
+    @property
+    def os(self) -> str | None: ...
+
+    @property
+    def mappings(self) -> Sequence[MemoryRange]:
+        """Sorted by address."""
+
+    @property
+    def has_whole_map(self) -> bool: ...
+
+    def use_of(self, address: int) -> RegionKind | None:
+        """Says whether the JVM keeps its code, its heap or a thread's stack there."""
+
+    def library_at(self, address: int) -> str | None:
+        """Gives the path of the library that has the address among its variables, which lie past its file."""
+
+
+class FaultState(NamedTuple):
+    """What a source has of the thread at its fault. Whatever it lacks is None."""
+
+    signal: Signal
+    space: AddressSpace
+    access: Access | None  # as the system recorded it
+    machine: tuple[Memory, Registers] | None
+    sp: int | None
+    stack: range | None
+    has_caller_on_stack: bool = False  # then an sp far below the stack is one large frame, and no coroutine's
+
+
+def with_fault_facts(evidence: Evidence, fault: FaultState) -> Evidence:
+    """Adds the kind of access, its pointer, what the address lies in, and how much stack was left."""
+    signal = fault.signal
+    address = None if signal.code == SI_KERNEL else signal.address
+    if signal.address is not None and fault.machine:
+        evidence = with_pointer(evidence, *fault.machine, address)
+    if address is not None:
+        is_fetch = fault.machine is not None and fault.machine[1].pc == address
+        access = fault.access or (Access.EXECUTE if is_fetch else None)
+        evidence = replace(evidence, access=access, region=_region(fault.space, signal, address))
+    return _with_stack(evidence, fault, address)
+
+
+def page_fault_access(error_code: int) -> Access:
+    """Reads the error code of an x86 page fault."""
+    if error_code & _PAGE_FAULT_FETCH:
+        return Access.EXECUTE
+    return Access.WRITE if error_code & _PAGE_FAULT_WRITE else Access.READ
+
+
+def _region(space: AddressSpace, signal: Signal, address: int) -> Region | None:
+    """Says what the address lay in. The map dates from after the fault, so the signal overrules it."""
+    index = bisect_right([mapping.start for mapping in space.mappings], address)
+    around = space.mappings[max(index - 1, 0) : index + 1]
+    mapping = next((mapping for mapping in around if mapping.start <= address < mapping.end), None)
+    # For memory that is there, macOS sends SIGBUS.
+    if signal.name == "SIGSEGV" and (signal.code == SEGV_MAPERR or space.os == "darwin"):
+        return _unmapped(space, address, around if space.has_whole_map and not mapping else ())
+    use = space.use_of(address)
+    if mapping is None:
+        return Region(use) if use else None
+    name = None if use else _file(space, mapping, address)
+    kind = use or (RegionKind.FILE if name else RegionKind.STACK if mapping.path == "[stack]" else RegionKind.ANONYMOUS)
+    if kind is RegionKind.STACK and mapping.permissions == "---":
+        kind = RegionKind.STACK_GUARD
+    return Region(kind, mapping.start, mapping.end, mapping.permissions, name)
+
+
+def _unmapped(space: AddressSpace, address: int, neighbours: Sequence[MemoryRange]) -> Region:
+    def distance(mapping: MemoryRange) -> int:
+        return min(abs(address - mapping.end), abs(mapping.start - address))
+
+    near = min(neighbours, key=distance, default=None)
+    if near is None or distance(near) >= _BESIDE:
+        return Region(RegionKind.UNMAPPED)
+    return Region(RegionKind.UNMAPPED, near.start, near.end, near.permissions, _file(space, near, near.start))
+
+
+def _file(space: AddressSpace, mapping: MemoryRange, address: int) -> str | None:
+    return mapping.path if mapping.path and not mapping.path.startswith("[") else space.library_at(address)
+
+
+def _with_stack(evidence: Evidence, fault: FaultState, address: int | None) -> Evidence:
+    sp, stack, region = fault.sp, fault.stack, evidence.region or Region(RegionKind.UNMAPPED)
+    if sp is None or stack is None:
+        return evidence
+    if not stack.start - (_LARGEST_FRAME if fault.has_caller_on_stack else _GUARD_REACH) <= sp < stack.stop:
+        return evidence  # the thread is on a stack of its own making
+    # Their permissions say nothing: the JVM's handler opens them to get room.
+    guarded = range(min(sp - _RED_ZONE, stack.start), min(stack.start + _GUARD_REACH, stack.stop))
+    if address is not None and address in guarded and evidence.access is not Access.EXECUTE:
+        evidence = replace(evidence, region=replace(region, kind=RegionKind.STACK_GUARD, name=None))
+    return replace(evidence, stack_size=stack.stop - stack.start, stack_left=sp - stack.start)

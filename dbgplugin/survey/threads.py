@@ -1,0 +1,115 @@
+"""Walks single threads for one report, and adds what the JVM knows of each."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple, Union
+
+from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.threads.java_threads import JavaThread
+from dbgplugin.hotspot.threads.virtual_threads import VirtualThread
+from dbgplugin.model.errors import TargetError
+from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.options import WalkOptions
+from dbgplugin.model.registers import Registers
+from dbgplugin.model.stack import Stack
+from dbgplugin.model.stops import Stop, StopReason
+from dbgplugin.model.target import OsThread
+from dbgplugin.process.process import Process
+from dbgplugin.walk.similar import SimilarStacks
+from dbgplugin.walk.state import WalkState
+from dbgplugin.walk.unmounted import walk_unmounted
+from dbgplugin.walk.walker import Walker
+
+Walked = tuple[Stack, Union[JavaThread, VirtualThread, None]]
+_LINKAGE = 32  # bytes above a frame's sp, where some CPUs keep the address that returns to it
+_WORTH_COMPARING = 64  # threads; with fewer, too few are alike
+
+
+class Located(NamedTuple):
+    thread: OsThread
+    start: Registers | Stop  # its registers, or why there are none
+    java: JavaThread | None
+
+
+class ThreadWalker:
+    def __init__(self, process: Process, jvm: Jvm | None, walker: Walker, options: WalkOptions) -> None:
+        self.process = process
+        self.jvm = jvm
+        self.options = options
+        self._walker = walker
+        self._similar = SimilarStacks(jvm) if jvm and not options.locals else None
+        self._walked = 0
+
+    def locate(self, thread: OsThread, values: Mapping[int, int] | None = None) -> Located:
+        """Reads a thread's registers, unless they are given, and finds it among the JVM's threads."""
+        process = self.process
+        start: Registers | Stop
+        try:
+            start = Registers.of_interrupted(process.arch, values or process.target.registers(thread.tid))
+        except TargetError as error:
+            start = Stop(StopReason.NO_REGISTERS, str(error))
+        java, sp = None, start.sp if isinstance(start, Registers) else None
+        try:
+            java = self.jvm.threads.find(thread.tid, sp) if self.jvm else None
+        except TargetError as error:
+            process.warn(f"the JVM's list of threads cannot be read: {error}")
+        return Located(thread, start, java)
+
+    def platform(self, located: Located) -> Stack:
+        thread, start, java = located
+        stack = Stack(thread.tid, thread.name or "", cpu_seconds=thread.cpu_seconds)
+        self._walked += 1
+        if self._walked > _WORTH_COMPARING and java and isinstance(start, Registers) and not thread.signal:
+            self._walk_or_share(stack, start, java)
+        else:
+            self._walker.walk(start, WalkState(stack, java, self.options))
+        if self.jvm and java:
+            if java.mounted and stack.complete and stack.carrier_start is None:
+                self.jvm.threads.outside_continuations.add(java.address)
+            stack.name = java.name or stack.name
+            stack.state, stack.details = java.state, java.details
+            stack.mounted = java.mounted.name if java.mounted else None
+        elif self.jvm:
+            stack.name = self.jvm.threads.vm_thread_name(stack.frames) or stack.name
+        stack.name = stack.name or f"thread {thread.tid}"
+        return stack
+
+    def virtual(self, thread: VirtualThread) -> Stack:
+        assert self._walker.java
+        return walk_unmounted(thread, self._walker.java.points, self._similar, self.options)
+
+    def _walk_or_share(self, stack: Stack, start: Registers, java: JavaThread) -> None:
+        similar, key = self._similar, self._key(start, java)
+        if similar and key and (found := similar.find(key, start.sp)):
+            _share(stack, start, *found)
+            return
+        self._walker.walk(start, WalkState(stack, java, self.options))
+        if similar and key and stack.complete and stack.carrier_start is None and stack.frames:
+            similar.add(key, start.sp, stack.frames[-1].registers.sp + _LINKAGE, stack.frames)
+
+    def _key(self, start: Registers, java: JavaThread) -> Hashable:
+        """Gives what a sleeping thread's walk depends on apart from its stack; None for any other thread."""
+        options, steps, sp = self.options, self._walker.java, start.sp
+        if options.own_registers or options.mode != "vmx" or not steps or java.mounted:
+            return None
+        try:
+            anchor = steps.thread_anchor(java.address) if java.vm_state in ("blocked", "in_native") else None
+        except TargetError:
+            return None
+        if anchor is None or not java.stack_low <= sp < anchor.sp < java.stack_high:
+            return None
+        pointers = [fp - sp if fp and sp <= fp < java.stack_high else None for fp in (start.fp, anchor.fp)]
+        link = start.others.get(self.process.arch.link or -1)
+        return start.pc, link, java.stack_high - sp, anchor.pc, anchor.sp - sp, *pointers
+
+
+def _share(stack: Stack, start: Registers, frames: Sequence[StackFrame], moved: int) -> None:
+    """Gives the stack these frames. Those that tell what it waits for, down to the first Java one, become its own."""
+    own = [StackFrame(frames[0].site, start)]
+    while own[-1].site.method is None and len(own) < len(frames):
+        site, theirs = frames[len(own)].site, frames[len(own)].registers
+        fp = theirs.fp and theirs.fp + moved
+        own.append(StackFrame(site, Registers(theirs.pc, theirs.sp + moved, fp, theirs.via, mode=theirs.mode)))
+    stack.frames += *own, *frames[len(own) :]
+    stack.shared_from = len(own)

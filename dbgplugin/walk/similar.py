@@ -1,0 +1,124 @@
+"""Gives a stack the frames of another whose memory is like its own, as most stacks in a pool are.
+
+Two walks that find the same frames at the same offsets agree in every word that decides those frames: each such word
+is equal in both, or is the same distance from the stack's start. So a stack that agrees with them in all such words
+has their frames too. What else the two happened to share only makes a match rarer, until another walk rules it out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.metadata.methods import ACC_SYNCHRONIZED
+from dbgplugin.model.errors import TargetError
+from dbgplugin.model.frames import Kind, StackFrame
+from dbgplugin.model.memory import Memory
+from dbgplugin.model.registers import Via
+
+_PATTERNS_PER_KEY = 16
+_LARGEST_STACK = 1 << 20
+_MOST_BYTES = 4 << 20  # in all patterns
+
+
+class _Pattern:
+    """What all the stacks with one list of frames have had in common so far, as masks over one large integer."""
+
+    def __init__(self, frames: Sequence[StackFrame], base: int, data: bytes) -> None:
+        self.frames = frames
+        self.base = base
+        self.size = len(data)
+        self._first = data
+        self._mask = -1  # the words that count
+        self._ones = 0  # 1 in each of them that is an address within the stack
+        self._expected: int | None = None  # with a base of 0
+
+    def matches(self, number: int, base: int) -> bool:
+        return (number & self._mask) - base * self._ones == self._expected
+
+    def learn(self, memory: Memory, base: int, data: bytes) -> None:
+        """Stops counting the words in which one more stack with these frames differs."""
+        layout, moved = memory.layout(f"{self.size // memory.word_size}P"), base - self.base
+        first, words = layout.unpack(self._first), layout.unpack(data)
+        ones = [new - old == moved for old, new in zip(first, words)]
+        counted = [one or old == new for one, old, new in zip(ones, first, words)]
+        # A signed return address differs from stack to stack, and must not pass for one that does not matter.
+        if not {frame.registers.pc for frame in self.frames[1:]} <= {w for w, c in zip(words, counted) if c}:
+            return
+        full = (1 << 8 * memory.word_size) - 1
+        mask, relative = _number(layout.pack(*counted), memory) * full, _number(layout.pack(*ones), memory)
+        if self._expected is not None:
+            mask &= self._mask & ~((relative ^ self._ones) * full)
+        self._mask, self._ones = mask, relative & mask
+        self._expected = (_number(data, memory) & mask) - base * self._ones
+
+
+class SimilarStacks:
+    """Lives for one report. A key holds all that a walk depends on apart from the stack's own words."""
+
+    def __init__(self, jvm: Jvm) -> None:
+        self._jvm = jvm
+        self._memory = jvm.memory
+        self._patterns: dict[Hashable, dict[Hashable, _Pattern]] = {}
+        self._bytes_left = _MOST_BYTES
+
+    def find(self, key: Hashable, base: int) -> tuple[Sequence[StackFrame], int] | None:
+        """Gives the frames of a stack like the one that starts at `base`, and how far this one lies from that."""
+        size = number = 0
+        for pattern in self._patterns.get(key, {}).values():
+            if pattern.size != size:
+                size, data = pattern.size, self._read(base, pattern.size)
+                if data is None:
+                    return None
+                number = _number(data, self._memory)
+            if pattern.matches(number, base):
+                return pattern.frames, base - pattern.base
+        return None
+
+    def add(self, key: Hashable, base: int, end: int, frames: Sequence[StackFrame]) -> None:
+        """Learns from a stack that was walked whole, and that lies between these addresses."""
+        patterns = self._patterns.setdefault(key, {})
+        data = self._read(base, end - base) if 0 < end - base <= _LARGEST_STACK else None
+        if data is None or len(data) % self._memory.word_size:
+            return
+        places = len(data), *[(frame.site, frame.registers.via, _place(frame) - base) for frame in frames]
+        if places in patterns:
+            patterns[places].learn(self._memory, base, data)
+        elif len(patterns) < _PATTERNS_PER_KEY and len(data) <= self._bytes_left and self._can_share(frames):
+            self._bytes_left -= len(data)
+            patterns[places] = _Pattern(list(frames), base, data)
+
+    def _read(self, base: int, size: int) -> bytes | None:
+        try:
+            return self._memory.read(base, size)
+        except TargetError:
+            return None
+
+    def _can_share(self, frames: Sequence[StackFrame]) -> bool:
+        try:
+            return not any(
+                frame.is_guess or frame.site.kind == Kind.SIGNAL or self._may_lock(frame) for frame in frames
+            )
+        except TargetError:
+            return False
+
+    def _may_lock(self, frame: StackFrame) -> bool:
+        jvm, origin = self._jvm, frame.site.origin
+        if origin is None or frame.site.deoptimized:
+            return frame.is_java
+        if not origin.nmethod:
+            return jvm.frames.has_monitors(frame.registers.fp or 0)
+        if not origin.scope:
+            return bool(jvm.methods.at(origin.method).access_flags & ACC_SYNCHRONIZED)
+        blob = jvm.code.blob_at(origin.nmethod)
+        return blob is None or bool(jvm.nmethod(blob).scope(origin.scope).monitors)
+
+
+def _place(frame: StackFrame) -> int:
+    origin, registers = frame.site.origin, frame.registers
+    is_interpreted = origin is not None and not origin.nmethod and registers.via != Via.DEOPTIMIZATION
+    return (registers.fp or 0) if is_interpreted else registers.sp
+
+
+def _number(data: bytes, memory: Memory) -> int:
+    return int.from_bytes(data, "little" if memory.arch.byte_order == "<" else "big")
