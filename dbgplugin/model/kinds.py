@@ -49,6 +49,19 @@ class CauseKind(Word):
     UNKNOWN = "unknown"
 
 
+class ReasonKind(Word):
+    USED_AFTER_FREE = "used-after-free"
+    JNI_MISUSE = "jni-misuse"
+    HEAP_DAMAGED = "heap-damaged"
+    LIBRARY_CHANGED = "library-changed"
+    UNBOUND_SYMBOL = "unbound-symbol"
+    BAD_ARGUMENT = "bad-argument"
+    IN_SIGNAL_HANDLER = "in-signal-handler"
+    WRITE_PROTECTED_CODE = "write-protected-code"
+    EMULATION = "emulation"
+    LIMIT = "limit"
+
+
 class Origin(Word):
     """Whose message a dying process left."""
 

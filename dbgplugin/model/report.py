@@ -16,6 +16,7 @@ from dbgplugin.model.kinds import (
     InDump,
     Origin,
     PointeeKind,
+    ReasonKind,
     RegionKind,
     Relation,
     SignalUse,
@@ -252,6 +253,16 @@ class Cause:
 
 
 @dataclass(frozen=True)
+class Reason:
+    """Why a crash happened."""
+
+    kind: ReasonKind
+    text: str
+    certain: bool  # only with proof
+    next_step: Optional[str] = None
+
+
+@dataclass(frozen=True)
 class Pointee:
     """What is at an address."""
 
@@ -292,6 +303,7 @@ class Crash:
     pointees: Optional[Mapping[str, Pointee]] = field(default=None, hash=False)  # by register; only for a fault
     instruction: Optional[str] = None
     unsafe_sites: tuple[UnsafeSite, ...] = ()
+    reasons: tuple[Reason, ...] = field(default=(), metadata=_ALWAYS)  # the best first
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from dbgplugin.diagnose.crashes import aborts, faults, jvm_deaths
 from dbgplugin.diagnose.crashes.blame import Culprit, Route, blame, find_culprit
 from dbgplugin.diagnose.crashes.case import Case
+from dbgplugin.diagnose.crashes.reasons import reasons
 from dbgplugin.model.kinds import CauseKind
 from dbgplugin.model.owners import is_library
 from dbgplugin.model.report import Cause, Crash, Report
@@ -50,7 +51,7 @@ def explained(report: Report, crash: Crash) -> Crash:
     cause, index = jvm_deaths.with_circumstances(case, cause), blame(case, cause.kind)
     if index is not None and index >= case.first and (culprit := find_culprit(case, cause.kind)):
         cause = _with_blame(case, cause, culprit)
-    return replace(crash, cause=cause, blame=index)
+    return replace(crash, cause=cause, blame=index, reasons=reasons(case, cause.kind))
 
 
 def _with_blame(case: Case, cause: Cause, culprit: Culprit) -> Cause:

@@ -61,6 +61,8 @@ def _crash(crash: Crash, thread: Thread | None, style: Style) -> Iterator[tuple[
     cause, frames = crash.cause, thread.frames if thread else ()
     assert cause
     yield "Cause", f"{style.paint(Role.BAD, printable(cause.text))} [{printable(cause.kind)}]"
+    for reason in crash.reasons:
+        yield "Because" if reason.certain else "Likely", printable(f"{reason.text} [{reason.kind}]")
     if crash.blame is not None and 0 <= crash.blame < len(frames):
         yield "Blame", f"#{crash.blame} {frame_text.describe(frames[crash.blame], style)}"
         if own := [inline for inline in frames[crash.blame].inlines if not is_runtime(inline.symbol)]:
@@ -77,8 +79,8 @@ def _crash(crash: Crash, thread: Thread | None, style: Style) -> Iterator[tuple[
     yield "Thread", printable(f"{who}, with {crash.signal}{at}" if crash.signal else who)
     if thread and thread.pending_exception:
         yield "Pending", _pending(thread.pending_exception, any(frame.kind == Kind.JNI for frame in frames))
-    if cause.next_step:
-        yield "Next", printable(cause.next_step)
+    if step := next(filter(None, (one.next_step for one in crash.reasons)), cause.next_step):
+        yield "Next", printable(step)
     for note in cause.notes:
         yield "Note", printable(note)
 

@@ -1,0 +1,18 @@
+"""Lists the rules that say why a crash happened, where its cause says only what happened."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from dbgplugin.diagnose.crashes.case import Case
+from dbgplugin.model.kinds import CauseKind
+from dbgplugin.model.report import Reason
+
+# The most telling first. Each gives a reason, or nothing without its evidence.
+RULES: tuple[Callable[[Case, CauseKind], Reason | None], ...] = ()
+
+
+def reasons(case: Case, kind: CauseKind) -> tuple[Reason, ...]:
+    """Gives every reason that has evidence, those that are proved first."""
+    found = filter(None, (rule(case, kind) for rule in RULES))
+    return tuple(sorted(found, key=lambda reason: not reason.certain))
