@@ -6,7 +6,6 @@ import argparse
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib import import_module
-from inspect import signature
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from dbgplugin.commands.arguments import ADDRESS, add_all
@@ -53,7 +52,8 @@ class Call:
         """Calls the command's function with the values that it names, out of the arguments and the context."""
         assert self.command
         function, values = function_of(self.command), {**self._values, **context}
-        return function(**{name: values[name] for name in signature(function).parameters if name in values})
+        parameters = function.__code__.co_varnames[: function.__code__.co_argcount]  # `inspect` is slow to import
+        return function(**{name: values[name] for name in parameters if name in values})
 
 
 def function_of(command: Command) -> Callable[..., Output]:

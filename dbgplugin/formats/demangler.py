@@ -44,6 +44,12 @@ class Demangler:
         self._deaths = 0
         self._lock = Lock()
 
+    def start(self) -> None:
+        """Starts the child ahead of the first question."""
+        with suppress(OSError):
+            if os.getpid() not in self._children and (child := self._start()):
+                self._children[os.getpid()] = child
+
     def ask(self, symbol: str) -> str | None:
         """Returns the library's name for a symbol that has no line end in it, or None if the child gave none."""
         if self._deaths >= _MOST_DEATHS:

@@ -1,10 +1,14 @@
-"""Switches Python's garbage collector. No other module does."""
+"""Keeps Python from spending time on freeing memory. No other module switches its garbage collector."""
 
 from __future__ import annotations
 
+import atexit
 import gc
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+_kept: list[object] = []
 
 
 @contextmanager
@@ -22,8 +26,19 @@ def collection(on: bool) -> Iterator[None]:
         (gc.enable if was_on else gc.disable)()
 
 
-def never_free(*objects: object) -> None:
-    """Leaves these objects, and all garbage so far, to the system. Freeing a big walk takes a sixth of its run."""
-    cycle = [*objects]
-    cycle.append(cycle)
-    gc.freeze()
+def keep_to_the_end(*objects: object) -> None:
+    """Keeps objects from being freed before the process ends. Freeing a big walk takes a sixth of its run."""
+    _kept.extend(objects)
+
+
+def exit_without_freeing(command: Callable[[], int]) -> int:
+    """Runs a command, and has the process end with its status before Python frees every module and object.
+
+    The exit handlers that the command registers run first, and the command must have flushed its output.
+    """
+    status: list[int] = []
+    atexit.register(lambda: status and os._exit(*status))
+    with collection(on=False):
+        status.append(command())
+        gc.freeze()  # or the first collection would go through all that the command made
+    return status[0]

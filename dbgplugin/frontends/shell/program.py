@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from dbgplugin.commands.arguments import DEBUGGERS
@@ -14,6 +15,7 @@ from dbgplugin.commands.output import UNUSABLE, Output
 from dbgplugin.commands.parser import Call, HelpRequested, shell_parser
 from dbgplugin.commands.sources import Source
 from dbgplugin.commands.termination import Ended, ending_cleanly
+from dbgplugin.formats.demangler import DEMANGLER
 from dbgplugin.frontends import dependencies
 from dbgplugin.frontends.shell import launch
 from dbgplugin.model import garbage
@@ -23,11 +25,17 @@ from dbgplugin.render.text.style import Style
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs the program, as the last thing that its process does, and returns the exit status."""
+    return garbage.exit_without_freeing(lambda: _guarded(list(sys.argv[1:] if argv is None else argv)))
+
+
+def _guarded(words: list[str]) -> int:
+    """Turns each way in which a command can fail into a message and a status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with ending_cleanly(), garbage.collection(on=False):
-            status = _run(list(sys.argv[1:] if argv is None else argv))
+        with ending_cleanly():
+            status = _run(words)
             sys.stdout.flush()
     except KeyboardInterrupt as ending:
         _discard_output()
@@ -36,6 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         _discard_output()
         return 128 + signal.SIGPIPE
     except JstackWalkError as error:
+        with suppress(OSError):
+            sys.stdout.flush()
         return _refuse(str(error))
     except OSError as error:
         _discard_output()
@@ -67,10 +77,12 @@ def _run(words: list[str]) -> int:
 
         with jobs.run_on_process(call.pid, call.debugger, words, sys.stdout.isatty()) as output:
             return _print(output)
+    if call.core or call.pid:
+        DEMANGLER.start()  # on another CPU, while we import
     source = _source(call)
     status = _print(call.run(source=source, style=Style(sys.stdout.isatty())))
     source.check_alive()
-    garbage.never_free(source)
+    garbage.keep_to_the_end(source)
     return status
 
 

@@ -1,0 +1,125 @@
+"""`dataclass` and `NamedTuple`, as the standard library has them, but cheap to declare.
+
+Importing `dataclasses` and having it write the methods of every class took a quarter of a small run. Here a class gets
+its `__init__` when it is first used. It is still a dataclass to whoever asks: the library is then imported, and
+describes it. A type checker sees the library's own.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+__all__ = ["NamedTuple", "dataclass", "field", "replace"]
+
+if TYPE_CHECKING:
+    from dataclasses import dataclass, field, replace
+    from typing import NamedTuple
+else:
+    from collections import namedtuple
+    from functools import cache, partial
+    from importlib import import_module
+    from operator import attrgetter
+
+    _FROM_FACTORY = object()
+
+    class _Field(dict):
+        """The arguments of `field`."""
+
+    def field(**options):
+        assert options.keys() <= {"default", "default_factory", "repr", "hash", "compare", "metadata"}
+        return _Field(options)
+
+    def dataclass(cls=None, /, *, frozen=False, eq=True):
+        if cls is None:
+            return partial(dataclass, frozen=frozen, eq=eq)
+        fields = cls._declared_fields = dict(getattr(cls, "_declared_fields", {}))
+        for name, annotation in cls.__annotations__.items():
+            if not str(annotation).startswith("ClassVar"):
+                given = getattr(cls, name, _Field())
+                options = given if isinstance(given, _Field) else {"default": given}
+                fields[name] = annotation, options
+                if "default" in options:
+                    setattr(cls, name, options["default"])
+                elif name in vars(cls):
+                    delattr(cls, name)
+        standard = cache(partial(_standard_class, cls.__name__, fields, frozen=frozen, eq=eq))
+        makers = {
+            "__init__": partial(_init, cls, fields, frozen),
+            "__repr__": lambda: standard().__repr__,
+            "__dataclass_fields__": lambda: standard().__dataclass_fields__,
+            "__dataclass_params__": lambda: standard().__dataclass_params__,
+        }
+        members = {name: _OnFirstUse(cls, name, make) for name, make in makers.items()}
+        members |= {"__match_args__": tuple(fields), "__replace__": replace}
+        if eq:
+            members |= _comparisons(fields, frozen)
+        if frozen:
+            members["__setattr__"] = members["__delattr__"] = _refuse_change
+        for name, member in members.items():
+            if vars(cls).get(name) is None:
+                setattr(cls, name, member)
+        return cls
+
+    def replace(record, /, **changes):
+        return type(record)(**{name: getattr(record, name) for name in record._declared_fields} | changes)
+
+    class _OnFirstUse:
+        """A member of a class, which puts the real one in its place when it is first looked up."""
+
+        def __init__(self, cls, name, make):
+            self._cls, self._name, self._make = cls, name, make
+
+        def __get__(self, instance, owner=None):
+            setattr(self._cls, self._name, member := self._make())
+            return member.__get__(instance, owner) if callable(member) else member
+
+    def _standard_class(name, fields, **settings):
+        library = import_module("dataclasses")
+        declared = [(name, annotation, library.field(**options)) for name, (annotation, options) in fields.items()]
+        return library.make_dataclass(name, declared, **settings)
+
+    def _init(cls, fields, frozen):
+        scope, defaults, lines = {"_set": object.__setattr__, "_FROM_FACTORY": _FROM_FACTORY}, [], []
+        for name, (_, options) in fields.items():
+            value = name
+            if "default_factory" in options:
+                scope[f"_new_{name}"] = options["default_factory"]
+                value = f"_new_{name}() if {name} is _FROM_FACTORY else {name}"
+            if defaults or options.keys() & {"default", "default_factory"}:
+                defaults.append(_FROM_FACTORY if "default_factory" in options else options["default"])
+            lines.append(f"_set(self, {name!r}, {value})" if frozen else f"self.{name} = {value}")
+        if hasattr(cls, "__post_init__"):
+            lines.append("self.__post_init__()")
+        exec(f"def __init__(self, {', '.join(fields)}): {'; '.join(lines)}", scope)
+        init = scope["__init__"]
+        init.__defaults__, init.__qualname__ = tuple(defaults), f"{cls.__qualname__}.__init__"
+        return init
+
+    def _comparisons(fields, frozen):
+        compared = {name: options for name, (_, options) in fields.items() if options.get("compare", True)}
+        values = attrgetter(*compared)
+        hashed = attrgetter(*(name for name, options in compared.items() if options.get("hash", True)))
+
+        def equals(self, other):
+            return values(self) == values(other) if type(other) is type(self) else NotImplemented
+
+        return {"__eq__": equals, "__hash__": (lambda self: hash(hashed(self))) if frozen else None}
+
+    def _refuse_change(self, name, value=None):
+        raise import_module("dataclasses").FrozenInstanceError(f"cannot assign to field {name!r}")
+
+    class _NamedTupleType(type):
+        """Makes a class as `typing.NamedTuple` does, but leaves its annotations uncompiled."""
+
+        def __new__(cls, name, bases, namespace):
+            if not bases:
+                return super().__new__(cls, name, bases, namespace)
+            fields = list(namespace["__annotations__"])
+            defaults = [namespace.pop(field) for field in fields if field in namespace]
+            made = namedtuple(name, fields, defaults=defaults)
+            for key, member in namespace.items():
+                setattr(made, key, member)
+            return made
+
+    class NamedTuple(metaclass=_NamedTupleType):
+        pass
