@@ -25,6 +25,13 @@ class HelpRequested(Exception):
     """Carries the help, so that each front end can print it through its own stream."""
 
 
+class _Formatter(argparse.HelpFormatter):
+    """Has a fixed width. One is made for every argument, and asking the terminal takes an import."""
+
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, width=80)
+
+
 class Call:
     """A parsed command line. Mistakes in it are raised here, before they could cost a process a pause."""
 
@@ -67,7 +74,7 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, **settings: Any) -> None:
         # Without defaults, a command keeps the options that came before its name. The typed records have them.
-        super().__init__(argument_default=argparse.SUPPRESS, **settings)
+        super().__init__(argument_default=argparse.SUPPRESS, formatter_class=_Formatter, **settings)
 
     def call(self, words: Sequence[str]) -> Call:
         return Call(vars(self.parse_args(words)))
@@ -127,7 +134,7 @@ def debugger_parser(name: str) -> Parser:
 def debugger_help(name: str, with_options: bool = True) -> str:
     """Writes what a debugger's `help` shows under the purpose: the walk's options, then each command's usage."""
     parser = debugger_parser(name)
-    formatter = argparse.HelpFormatter(name, width=80)
+    formatter = _Formatter(name)
     formatter.add_text("With no command, it walks the selected thread.")
     for group in parser._action_groups if with_options else ():
         formatter.start_section(group.title)

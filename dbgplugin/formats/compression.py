@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from importlib import import_module
 from typing import IO, NamedTuple
+from zlib import error as zlib_error
 
 from dbgplugin.formats.streams import PIECE, as_file, peek, pieces_of, take
 from dbgplugin.model.errors import InputError
@@ -65,8 +66,6 @@ class Expansion:
         return self._expanded(self.compression) if self.compression else self._pieces
 
     def _expanded(self, compression: Compression) -> Iterator[bytes]:
-        from zlib import error as zlib_error
-
         name = compression.name
         try:
             codec = import_module(compression.module)

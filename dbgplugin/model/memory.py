@@ -109,12 +109,9 @@ class Memory:
 
     def c_string(self, address: int, limit: int = 1024) -> str:
         """Text up to its NUL, cut at `limit` bytes."""
-        data = b""
-        while len(data) < limit:
-            at = address + len(data)
-            # Aligned pieces never reach into a page that the string itself does not touch.
-            piece, end, _ = self.read(at, 64 - at % 64).partition(b"\0")
+        # Aligned pieces never reach into a page that the string itself does not touch.
+        data, end, _ = self.read(address, 64 - address % 64).partition(b"\0")
+        while not end and len(data) < limit:
+            piece, end, _ = self.read(address + len(data), 64).partition(b"\0")
             data += piece
-            if end:
-                break
         return data[:limit].decode(errors="replace")

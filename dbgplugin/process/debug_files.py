@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain
+from zlib import crc32
 
 from dbgplugin.formats.elf.file import ElfFile
 from dbgplugin.formats.files import File, from_bytes
@@ -125,8 +126,6 @@ def _debug_link(image: ElfFile | None) -> tuple[str | None, int | None]:
 
 
 def _checksum(file: File) -> int:
-    from zlib import crc32
-
     checksum, step = 0, 1 << 20
     for offset in range(0, file.size, step):
         checksum = crc32(file.read(offset, min(step, file.size - offset)), checksum)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.elf.dynamic import MAX_DYNAMIC_SIZE, DynamicSymbols, parse_tags, read_tags
@@ -22,9 +22,7 @@ from dbgplugin.process.debug_files import embedded_symbols, find_debug_file, fin
 from dbgplugin.process.locate import HOW_TO_SUPPLY, open_if_present
 from dbgplugin.process.module import Module
 from dbgplugin.process.module_context import ModuleContext
-
-if TYPE_CHECKING:
-    from dbgplugin.process.sources import Sources
+from dbgplugin.process.sources import Sources
 
 MAX_MODULE_SEGMENTS = 256
 _TABLE_SEGMENTS = {"eh_frame_hdr": elf.PT_GNU_EH_FRAME, "ARM.exidx": elf.PT_ARM_EXIDX}
@@ -320,8 +318,6 @@ class ElfModule(Module):
         for image in filter(None, (self.file, self.debug_file)):
             with self._reporting("source lines"):
                 if table := image.section(".debug_line"):
-                    from dbgplugin.process.sources import Sources
-
                     shared = partial(find_shared_file, image, self.first_mapping, self._locator, self.warn)
                     return Sources(image, table, shared)
         return None
@@ -363,5 +359,5 @@ def _full_symbols(image: ElfFile | None) -> SymbolTable | None:
 
 
 def _value_in_full_symbols(image: ElfFile, name: str) -> int | None:
-    table, strings = image.contents(".symtab") or b"", image.contents(".strtab") or b""
-    return find_value(image.header, table, strings, name)
+    table, strings = image.section(".symtab"), image.section(".strtab")
+    return find_value(image.header, table, strings, name) if table and strings else None

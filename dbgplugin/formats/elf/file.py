@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from struct import Struct
 
 from dbgplugin.formats.elf import headers as elf
+from dbgplugin.formats.elf.inflate import HOW_TO_EXPAND, Inflater, ZstdSection
 from dbgplugin.formats.files import Read
 from dbgplugin.formats.structures import Section
 from dbgplugin.model.errors import CorruptError, TargetError, attempt
@@ -93,8 +94,6 @@ class ElfFile:
         """A way to read parts of a section, expanded if it is compressed, and the size that it then has."""
         if not section.flags & _SHF_COMPRESSED:
             return lambda offset, size: self.read(section.offset + offset, size), section.size
-        from dbgplugin.formats.elf.inflate import HOW_TO_EXPAND, Inflater, ZstdSection
-
         layout = self.header.layout("I4xQ8x" if self.header.word_size == 8 else "II4x")
         layout = Struct(">4sQ") if section.flags == _COMPRESSED_THE_OLD_WAY else layout
         method, size = layout.unpack(self.read(section.offset, layout.size))

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from itertools import groupby, islice
+from itertools import accumulate, count, groupby, islice, repeat
+from operator import add, itemgetter, mul
 from typing import NamedTuple
 
 from dbgplugin.formats.elf.headers import EM_ARM, Header
+from dbgplugin.formats.structures import Section
 from dbgplugin.model.debug_info import Symbol
 
 MAX_SYMBOL_NAME = 1 << 14
+MAX_SEARCHED = 1 << 30  # bytes of a section
+_PIECE = 1 << 16
 _NAMED_TYPES = frozenset({0, 1, 2, 10})  # no type (as in assembly), variable, function, indirect function
 _FUNCTION_TYPES = (2, 10)
 _SHN_RESERVED = 0xFF00
@@ -88,20 +92,30 @@ class SymbolTable:
         """The value and index of each entry in the regions whose numbers end in this byte."""
         if byte not in self._regions:
             table, size, unpack = self._table, self._format.size, self._format.value.unpack_from
-            indexes = occurrences(self._column, byte)
-            self._regions[byte] = sorted([(unpack(table, index * size)[0], index) for index in indexes])
+            # An entry's index is the length of the gaps before it, plus their number. Each step runs at C speed.
+            gaps = self._column.split(bytes([byte]))[:-1]
+            indexes = list(map(add, accumulate(map(len, gaps)), count()))
+            values = map(itemgetter(0), map(unpack, repeat(table), map(mul, indexes, repeat(size))))
+            self._regions[byte] = sorted(zip(values, indexes), key=itemgetter(0))
         return self._regions[byte]
 
 
-def find_value(header: Header, table: bytes, strings: bytes, name: str) -> int | None:
+def find_value(header: Header, table: Section, strings: Section, name: str) -> int | None:
     entry_format = EntryFormat(header)
-    for name_offset in occurrences(strings, name.encode() + b"\0"):  # a name may be stored as the end of another
-        for at in occurrences(table, header.layout("I").pack(name_offset)):
-            if at % entry_format.size == 0 and at + entry_format.size <= len(table):
-                entry = entry_format.parse(table, at // entry_format.size)
+    for name_offset in _search(strings, name.encode() + b"\0"):  # a name may be stored as the end of another
+        for at in _search(table, header.layout("I").pack(name_offset)):
+            if at % entry_format.size == 0 and at + entry_format.size <= table.size:
+                entry = entry_format.parse(table.read(at, entry_format.size))
                 if entry.is_defined:
                     return entry.value
     return None
+
+
+def _search(section: Section, wanted: bytes) -> Iterator[int]:
+    """Finds bytes in a section a piece at a time, since filling fresh memory costs more than the search."""
+    for start in range(0, min(section.size, MAX_SEARCHED), _PIECE):
+        piece = section.read(start, min(_PIECE + len(wanted) - 1, section.size - start))
+        yield from (start + at for at in occurrences(piece, wanted))
 
 
 def occurrences(data: bytes, wanted: bytes | int) -> Iterator[int]:

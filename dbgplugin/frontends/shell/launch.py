@@ -10,11 +10,25 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from dbgplugin.commands.parser import Call
 from dbgplugin.frontends import dependencies
 from dbgplugin.model.errors import InputError
 
 # Users' .gdbinit and .lldbinit name this file, so it never moves.
 STARTUP_FILE = os.path.join(os.path.dirname(os.path.abspath(dependencies.__file__)), "startup", "jstack_walk_init.py")
+
+
+def run(call: Call, words: Sequence[str]) -> list[str]:
+    """Runs one of the commands that are about the installation, and gives the lines to print."""
+    if call.wants_version:
+        from importlib.metadata import version
+
+        return [f"jstack-walk {version('jstack-walk')}"]
+    if call.wants_folders:
+        return dependencies.folders_in_use()
+    if call.command is None:
+        raise InputError("no command was given", "try 'jstack-walk core CORE', or see 'jstack-walk --help'")
+    return [init_line(call.debugger)] if call.debugger else exec_debugger(call.command.name, words[1:])
 
 
 def find(name: str, any_cpu: bool = False) -> str | None:

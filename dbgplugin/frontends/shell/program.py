@@ -16,10 +16,8 @@ from dbgplugin.commands.parser import Call, HelpRequested, shell_parser
 from dbgplugin.commands.sources import Source
 from dbgplugin.commands.termination import Ended, ending_cleanly
 from dbgplugin.formats.demangler import DEMANGLER
-from dbgplugin.frontends import dependencies
-from dbgplugin.frontends.shell import launch
 from dbgplugin.model import garbage
-from dbgplugin.model.errors import InputError, JstackWalkError
+from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text.style import Style
 
@@ -64,14 +62,14 @@ def _discard_output() -> None:
 
 
 def _run(words: list[str]) -> int:
-    if words and words[0] in DEBUGGERS:
-        launch.exec_debugger(words[0], words[1:])
     try:
-        call = shell_parser(words).call(words)
+        call = shell_parser(words).call(words[:1] if words and words[0] in DEBUGGERS else words)
     except HelpRequested as request:
         return _print(Output([str(request)]))
     if call.command is None or call.command.function is None:
-        return _print(Output(f"{line}\n" for line in _about_installation(call)))
+        from dbgplugin.frontends.shell import launch
+
+        return _print(Output(f"{line}\n" for line in launch.run(call, words)))
     if call.pid and (call.debugger or call.view.compare or (sys.platform != "linux" and call.command.name != "slim")):
         from dbgplugin.frontends.shell import jobs
 
@@ -105,15 +103,3 @@ def _source(call: Call) -> Source:
 
         return CoreSource(call.core, call.search, partial(jobs.core_backtraces, call.debugger))
     return Source()  # the command reads files of its own
-
-
-def _about_installation(call: Call) -> list[str]:
-    if call.wants_version:
-        from importlib.metadata import version
-
-        return [f"jstack-walk {version('jstack-walk')}"]
-    if call.wants_folders:
-        return dependencies.folders_in_use()
-    if call.debugger:
-        return [launch.init_line(call.debugger)]
-    raise InputError("no command was given", "try 'jstack-walk core CORE', or see 'jstack-walk --help'")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 from dbgplugin.hotspot.layout import vm
@@ -192,7 +193,7 @@ class VmStructs:
             raise MissingFieldError(f"the JVM does not export {name}", "only HotSpot JVMs can be walked")
         return address
 
-    def _rows(self, table: str, **columns: str) -> Iterator[list[int]]:
+    def _rows(self, table: str, **columns: str) -> Iterator[tuple[int, ...]]:
         """Each entry's values, in the order of `columns`; a null first column ends the table."""
         memory = self.memory
         start = memory.word(self._exported(f"gHotSpotVM{table}s"))
@@ -203,9 +204,15 @@ class VmStructs:
         ]
         if not 0 < stride <= 256 or any(offset + layout.size > stride for layout, offset in cells):
             raise CorruptError(f"the layout of the JVM's gHotSpotVM{table}s table is not believable")
-        for index in range(MAX_TABLE_ENTRIES):
-            row = memory.read(start + index * stride, stride)
-            values = [layout.unpack_from(row, offset)[0] for layout, offset in cells]
+        order = sorted(range(len(cells)), key=lambda column: cells[column][1])
+        codes, end = "", 0
+        for layout, offset in (cells[column] for column in order):
+            if offset < end:
+                raise CorruptError(f"the columns of the JVM's gHotSpotVM{table}s table overlap")
+            codes, end = f"{codes}{offset - end}x{layout.format[1:]}", offset + layout.size
+        unpack, arranged = memory.layout(codes).unpack_from, itemgetter(*map(order.index, range(len(cells))))
+        for address in range(start, start + MAX_TABLE_ENTRIES * stride, stride):
+            values = arranged(unpack(memory.read(address, stride)))
             if not values[0]:
                 return
             yield values

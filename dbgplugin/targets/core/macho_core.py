@@ -18,6 +18,7 @@ from dbgplugin.process import dyld
 from dbgplugin.process.locate import HOW_TO_SUPPLY, Locator
 from dbgplugin.process.macho_files import images_in
 from dbgplugin.targets.core.core_file import Core
+from dbgplugin.targets.core.slim_core import SlimCore
 
 _SAVE_ALL = "save one with lldb's 'process save-core --style full'"
 _SYSTEM = ("/usr/lib/", "/System/")  # in the shared cache, and in no file of their own
@@ -135,3 +136,13 @@ def _bare(listed: ListedImage, path: str) -> list[MemoryRange]:
     """Gives the range of an image without a header: from the start of its code to its next segment."""
     end = min((start for start in listed.segments if start > listed.header), default=listed.header + 1)
     return [MemoryRange(listed.header, end, path, 0, True)]
+
+
+class SlimMachOCore(SlimCore, MachOCore):
+    pass
+
+
+def open_macho_core(file: File, search: FileSearch) -> Core:
+    """Opens a Mach-O core, be it whole or slim."""
+    core = MachOCore(file, search)
+    return core if core.slim_note is None else SlimMachOCore(file, search)

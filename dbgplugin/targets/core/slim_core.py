@@ -12,7 +12,6 @@ from dbgplugin.model.options import FileSearch
 from dbgplugin.model.target import MemoryRange
 from dbgplugin.targets.core.core_file import Core
 from dbgplugin.targets.core.elf_core import ElfCore
-from dbgplugin.targets.core.macho_core import MachOCore
 from dbgplugin.targets.core.slim_note import SlimNote
 
 _LEFT_OUT = "the slim core leaves it out"
@@ -41,5 +40,7 @@ class SlimElfCore(SlimCore, ElfCore):
     pass
 
 
-class SlimMachOCore(SlimCore, MachOCore):
-    pass
+def open_elf_core(file: File, search: FileSearch) -> Core:
+    """Opens an ELF core, be it whole or slim."""
+    core = ElfCore(file, search)
+    return core if core.slim_note is None else SlimElfCore(file, search)
