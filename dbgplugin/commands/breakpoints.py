@@ -45,14 +45,14 @@ class _Pending:
 
 
 class _NativeBreakpoints:
-    """Lives as long as the debugger."""
+    """Sets breakpoints in native methods, and follows the JVM's binding of those that are pending."""
 
     def __init__(self, breakpoints: Breakpoints) -> None:
         self._breakpoints = breakpoints
         self._pending: list[_Pending] = []
 
     def add(self, session: Session | None, text: str) -> list[str]:
-        """`session` is None before the process has started."""
+        """Sets a method's breakpoints, and says which. `session` is None before the process has started."""
         pending, jvm, said = _Pending(MethodPattern(text)), session.jvm if session else None, []
         functions = list(_functions(session, jvm, pending.pattern, strict=True)) if session and jvm else []
         if not functions or not all(address for _, address in functions):
@@ -70,7 +70,7 @@ class _NativeBreakpoints:
         return [printable(line) + "\n" for line in said]
 
     def _set(self, session: Session, pending: _Pending, address: int) -> int | None:
-        """A function is known by its name or its place in a library, so that it is the same in the next run."""
+        """Sets one in a function that has none. It is known by name or by offset, which hold in the next run too."""
         module, name = session.process.modules.at(address), _name(session, address)
         export = name if name and pending.pattern.matches_export(name) else None
         key = export or ((module.path, address - module.start) if module else address)
@@ -100,7 +100,7 @@ class _NativeBreakpoints:
                         self._set(session, pending, address)
 
     def _on_lookup(self, session: Session, registers: Mapping[int, int]) -> None:
-        """The JVM is about to look a function up by its name."""
+        """Sets one in the function that the JVM is about to look up, if that is wanted."""
         name = session.process.memory.c_string(_arguments(session, registers)[1])
         for pending in self._wanted():
             if pending.pattern.matches_export(name) and (address := _exported(session, name)):
@@ -118,7 +118,7 @@ class _NativeBreakpoints:
 
 
 def _functions(session: Session, jvm: Jvm, pattern: MethodPattern, strict: bool) -> Iterator[tuple[Method, int | None]]:
-    """Each loaded method that is meant, and the function that it is or will be bound to, if that is loaded."""
+    """Yields each loaded method that is meant, and the function that it is or will be bound to, if that is loaded."""
     owners = pattern.loaded_owners(jvm)
     methods = [method for klass in owners for method in jvm.methods.of(klass)]
     meant = [method for method in methods if pattern.matches(method.class_name, method.name, method.signature)]
@@ -145,7 +145,7 @@ def _name(session: Session, address: int) -> str | None:
 
 
 def _arguments(session: Session, registers: Mapping[int, int]) -> tuple[int, ...]:
-    """At a function's first instruction."""
+    """Reads a function's arguments at its first instruction."""
     arch = session.process.arch
     if arch.arguments:
         return tuple(registers.get(number, 0) for number in arch.arguments)

@@ -16,7 +16,7 @@ from dbgplugin.model.options import FileSearch, WalkOptions
 
 
 def complete(debugger: Debugger, line: str) -> list[str] | None:
-    """The words that may stand in place of the line's last one; None for an expression, which is the debugger's."""
+    """Lists the words that may replace the line's last; None for an expression, which is the debugger's."""
     before, _, last = line.rpartition(" ")
     words, commands = before.split(), debugger_parser(debugger.command).commands
     command = commands.get(words[0]) if words else None
@@ -60,7 +60,7 @@ def _names(debugger: Debugger, what: str, typed: str) -> list[str]:
 
 
 def _loaded(jvm: Jvm, typed: str, methods: bool) -> Iterator[str]:
-    """Classes, or their native methods. Nothing typed would mean reading every method that there is."""
+    """Yields classes, or their native methods. With nothing typed it yields none, to save reading them all."""
     for klass in instance_classes(jvm) if typed else ():
         name = jvm.names.klass(klass)
         if not methods:

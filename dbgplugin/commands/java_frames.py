@@ -161,7 +161,7 @@ def _dotted(name: str) -> str:
 
 
 def _nearest(stack: Stack, selection: Selection) -> int:
-    """From the debugger's own frame outwards, the first that runs bytecode; failing that, the nearest Java frame."""
+    """Finds the first frame outwards from the debugger's that runs bytecode, or else the nearest Java frame."""
     java = [at for at, frame in enumerate(stack.frames) if frame.is_java]
     if not java:
         raise InputError(f'thread "{stack.name}" has no Java frames', "select a thread that has")

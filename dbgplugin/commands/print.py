@@ -55,7 +55,7 @@ def meaning_of(
 
 
 def summarise(session: Session, value: int, c_type: str, tid: int, registers: Mapping[int, int]) -> str:
-    """For a debugger that is in the midst of printing, so it is asked for nothing but memory."""
+    """Describes a value in one line. The debugger is in the midst of printing, so it is asked only for memory."""
     meanings = _meanings(session, tid, registers, SUMMARY, may_switch=False)
     return objects.summary(_unless_left_out(session, meanings.of(value, c_type)))
 
@@ -72,7 +72,7 @@ def checked_limits(depth: int, length: int, raw: bool) -> Limits:
 
 
 def _unless_left_out(session: Session, meaning: Meaning) -> Meaning:
-    """A pointer to what a slim or cut core leaves out may be a good one."""
+    """Calls a wild pointer only unreadable if it points to what a slim or cut core leaves out."""
     mapping = session.process.mapping_at(meaning.address)
     if meaning.problem == "wild" and mapping and (mapping.permissions or "r").startswith("r"):
         try:
@@ -85,13 +85,13 @@ def _unless_left_out(session: Session, meaning: Meaning) -> Meaning:
 def _meanings(
     session: Session, tid: int | None, registers: Mapping[int, int], limits: Limits, may_switch: bool
 ) -> Meanings:
-    """`may_switch` is whether the debugger may be asked for other threads' registers."""
+    """Makes a reader of handles. `may_switch` lets it ask the debugger for other threads' registers."""
     jvm = required_jvm(session)
     selected = None if tid is None else jvm.threads.find(tid, registers.get(session.process.arch.sp))
 
     @cache
     def frames_of(thread: JavaThread) -> Sequence[StackFrame]:
-        """Only a thread that is running Java code has no anchor."""
+        """Walks a thread from its anchor, which only one that is running Java code lacks."""
         if frames := session.anchored_stack(thread).frames:
             return frames
         if registers and selected and thread.address == selected.address:

@@ -28,8 +28,9 @@ class SessionCache(Generic[DebuggerTarget]):
     def session(
         self, process: Hashable, search: FileSearch, core: str | None, pid: int, target: Callable[[], DebuggerTarget]
     ) -> Session:
-        """`process` tells one process from another, and `core` is the file that the debugger says it has open.
+        """Gives the session on a process, which is new only if the process or the search is.
 
+        `process` tells one process from another, and `core` is the file that the debugger says it has open.
         A live process is always taken to have run: debuggers announce neither every stop nor every change.
         """
         if self._session is None or self._key != (process, search):
@@ -65,7 +66,7 @@ class SessionCache(Generic[DebuggerTarget]):
         return prefetched[1]
 
     def _read_directly(self, path: str, pid: int, search: FileSearch) -> Session | None:
-        """A debugger serves zeros, or another build's bytes, for the pages that a core leaves out. We don't."""
+        """Opens the debugger's core ourselves. It would serve zeros, or another build's bytes, for missing pages."""
         try:
             core = self._files.enter_context(open_core(path, search, progress=False))
         except InputError:

@@ -15,7 +15,7 @@ from dbgplugin.survey.session import Session
 
 
 def is_crash(session: Session, tid: int, signal: Signal, values: Mapping[int, int]) -> bool:
-    """A fault that we are unsure of goes to the JVM, which aborts if it was a crash, and that stops the debugger."""
+    """Tells whether a signal is surely a crash. A doubtful one goes to the JVM, whose abort stops the debugger."""
     return _judge(session, tid, signal, values).verdict is Verdict.CRASH
 
 
@@ -32,7 +32,7 @@ def shares_sigtrap(arch: Arch) -> bool:
 
 
 def whose_trap(session: Session, values: Mapping[int, int]) -> Trap:
-    """A step may end on a trap that has yet to run. If it will be taken, the signal can go to the JVM now."""
+    """Tells whose a SIGTRAP is. A step may end on a trap that has yet to run, which counts if it will be taken."""
     memory = session.process.memory
     traps, pc = memory.arch.traps, values[memory.arch.pc]
     if not (traps and traps.is_taken and traps.is_taken(attempt(lambda: memory.u32(pc)) or 0, values)):

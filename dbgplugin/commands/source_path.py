@@ -22,7 +22,7 @@ _ALSO_IN_THE_JDK = ("javax.", "com.sun.", "org.w3c.", "org.xml.", "org.ietf.")
 
 
 class SourcePath:
-    """Lives as long as the debugger."""
+    """Finds source files, and remembers them for as long as the debugger lives."""
 
     def __init__(self, debuggers_path: Callable[[], list[str]]) -> None:
         self.given: Sequence[str] = ()  # with --source-path
@@ -35,12 +35,12 @@ class SourcePath:
         return list(dict.fromkeys(os.path.abspath(place) for place in (*self.given, *self._debuggers_path())))
 
     def find(self, jvm: Jvm, site: Site, owner: str, file: str, problems: list[str]) -> SourceFile | None:
-        """`owner` is a class that was compiled from the file."""
+        """Finds a source file, from which the class `owner` was compiled."""
         places = [*with_archives(self.search_path), *_near_class(jvm, site), *_in_jdk(jvm, owner)]
         return self._files.find(places, owner.rpartition(".")[0], file, problems)
 
     def full_path(self, jvm: Jvm | None, site: Site, unpack: bool) -> str | None:
-        """For a debugger's own stack, which asks about every frame. Without `unpack`, archives are left closed."""
+        """Gives the path of a frame's source, for a debugger's stack. Without `unpack`, archives are left closed."""
         if jvm is None or site.class_name is None or site.file is None:
             return None
         path = self.search_path
@@ -58,7 +58,7 @@ class SourcePath:
 
 
 def _near_class(jvm: Jvm, site: Site) -> list[str]:
-    """The sources jar beside its jar, then the project that it was built in."""
+    """Lists the sources jar beside a class's jar, then the project that it was built in."""
     location = attempt(lambda: _location(jvm, site))
     if not location or not os.path.isabs(location) or "\0" in location:
         return []
@@ -67,7 +67,7 @@ def _near_class(jvm: Jvm, site: Site) -> list[str]:
 
 
 def _location(jvm: Jvm, site: Site) -> str | None:
-    """The folder or the jar that a frame's class was loaded from."""
+    """Gives the folder or the jar that a frame's class was loaded from."""
     objects = jvm.objects
     if site.origin is None:
         return None
@@ -79,7 +79,7 @@ def _location(jvm: Jvm, site: Site) -> str | None:
 
 
 def _in_jdk(jvm: Jvm, owner: str) -> list[str]:
-    """Only that of the very JVM: another build's lines differ."""
+    """Lists where the JVM's own src.zip may be. Another build's lines would differ."""
     library, path = jvm.library, jvm.library.path
     if not is_jdk_class(owner) and not owner.startswith(_ALSO_IN_THE_JDK):
         return []

@@ -45,7 +45,7 @@ def _start() -> None:
 
 
 def _end_with_parent() -> None:
-    """However it ends: one that is killed can tell nobody."""
+    """Ends this worker when its parent ends, even one that is killed and can tell nobody."""
     parent = parent_process()
     assert parent
     parent.join()

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import glob
 import os
+import re
+import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -19,7 +22,7 @@ HOME = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)
 
 
 class _Finder:
-    """Comes last, so the debugger's own packages win, and answers for no name but ours."""
+    """Finds our dependencies and no other name. It comes last, so the debugger's own packages win."""
 
     def __init__(self, folders: Iterable[str]) -> None:
         self._folders = list(folders)
@@ -55,30 +58,25 @@ def install_finder(folders: Iterable[str] = ()) -> None:
 
 def _python_for(package: str) -> str | None:
     """Finds a Python of the version that a package was compiled for: its environment's, or else one on PATH."""
-    import re
-    import shutil
-
     tag = re.search(r"\.cpython-3(\d+t?)-", " ".join(os.listdir(package)))
     own = os.path.join(os.path.realpath(package), *[os.pardir] * 4, "bin")  # from lib/python3.N/site-packages
     return tag and shutil.which(f"python3.{tag[1]}", path=os.pathsep.join([own, *os.get_exec_path(), os.defpath]))
 
 
 def standard_folders() -> Iterator[str]:
-    """The places that are searched whatever the environment is."""
+    """Yields the places that are searched whatever the environment is."""
     yield HOME
     yield from _site_packages(os.path.join(HOME, ".venv"))
 
 
 def folders_in_use() -> list[str]:
-    """Where this Python has the packages."""
+    """Lists the folders in which this Python has the packages."""
     specs = [PathFinder.find_spec(name) for name in PACKAGES]
     files = [spec.origin.removesuffix(os.sep + "__init__.py") for spec in specs if spec and spec.origin]
     return list(dict.fromkeys(map(os.path.dirname, files)))
 
 
 def _site_packages(environment: str) -> list[str]:
-    import glob
-
     return sorted(glob.glob(os.path.join(glob.escape(environment), "lib", "python*", "site-packages")))
 
 

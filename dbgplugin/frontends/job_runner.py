@@ -86,7 +86,7 @@ def _has_ended(pid: int) -> bool:
 
 @contextmanager
 def _kept_stopped(pid: int) -> Iterator[None]:
-    """lldb sends SIGCONT as it detaches, so a process that was stopped has to be stopped again."""
+    """Stops a process again if it was stopped before, since lldb sends SIGCONT as it detaches."""
     was_stopped = tasks.is_stopped(pid)
     try:
         yield

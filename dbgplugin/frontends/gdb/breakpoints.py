@@ -26,7 +26,7 @@ class GdbBreakpoints:
         return gdb.Breakpoint(name).number
 
     def at_function(self, address: int) -> int:
-        """By its name where that is safe, since gdb then skips the prologue and finds it again in the next run."""
+        """Sets one by the function's name where that is safe: gdb then skips the prologue, and finds it next run."""
         block = gdb.block_for_pc(address)
         while block and block.superblock and not (block.superblock.is_static or block.superblock.is_global):
             block = block.superblock  # out of what is inlined at the entry
@@ -55,7 +55,7 @@ class GdbBreakpoints:
                 self.hook(key, None, hook)
 
     def _drop_addresses(self, _: object) -> None:
-        """gdb would refuse to start the program again with them."""
+        """Deletes the hooks at addresses, with which gdb would refuse to start the program again."""
         for key, hooked in list(self._hooks.items()):
             if hooked.location != key:
                 self._hooks.pop(key).delete()

@@ -72,7 +72,7 @@ class Gdb(GdbSessions):
 
     @contextmanager
     def _selection_kept(self) -> Iterator[None]:
-        """Within it gdb unwinds unaided, since switching threads inside an unwinder would crash it."""
+        """Puts the user's thread and frame back afterwards. Our unwinder is off, as switching in it crashes gdb."""
         thread, frame = gdb.selected_thread(), None
         with suppress(gdb.error):  # a thread whose registers cannot be read has no frame
             frame = gdb.selected_frame()

@@ -59,7 +59,7 @@ class _Walk:
             start = end
 
     def caller(self, span: _Span) -> StackFrame | None:
-        """Only a caller that is certain, because `finish` plants a breakpoint at its pc."""
+        """Gives the caller only if it is certain, because `finish` plants a breakpoint at its pc."""
         if span.end == len(self.stack.frames) or span.end in self.stack.gaps:
             return None
         caller = self.stack.frames[span.end]
@@ -75,7 +75,7 @@ class _Walk:
         return span
 
     def _anchored_at(self, pc: int, sp: int) -> _Span | None:
-        """The JVM's anchor may name a frame by a pc a little before its call, or an sp a little above the real one."""
+        """Finds a frame that the JVM's anchor names by a slightly earlier pc, or a slightly higher sp."""
         for (our_pc, our_sp), span in self.spans.items():
             if our_sp >= sp:
                 anchored = self.stack.frames[span.start].via == Via.ANCHOR
@@ -102,7 +102,7 @@ class JavaFrames:
             self._tables.clear()
 
     def unwind(self, pending: gdb.PendingFrame) -> gdb.UnwindInfo | None:
-        """gdb asks about frames from the innermost outwards, and starts again whenever the stack may have changed."""
+        """Unwinds a frame for gdb, which asks from the innermost outwards, afresh if the stack may have changed."""
         try:
             pc, sp = _frame_id(pending)
             level, thread = pending.level(), gdb.selected_thread()
@@ -135,7 +135,7 @@ class JavaFrames:
                 yield _Native(decorator, name, self._beyond_reach(decorator))
 
     def _beyond_reach(self, decorator: FrameDecorator) -> list[_Walked]:
-        """If gdb has lost its way in native code, and this is its last frame: the frames that it never met."""
+        """Lists the frames that gdb never met, if it has lost its way in native code and this is its last."""
         last = decorator.inferior_frame()
         if last.older() is not None:
             return []
@@ -156,7 +156,7 @@ class JavaFrames:
         return [after_gap, *_listed(decorator, walk, java + 1, len(frames))]
 
     def announce_selected(self) -> None:
-        """`up`, `frame` and `finish` print without frame filters, so a Java frame that they reach is named here."""
+        """Names the Java frame that `up`, `frame` or `finish` has reached, since they print without filters."""
         with suppress(gdb.error):  # no process, or a running one
             frame = gdb.selected_frame()
             place = gdb.selected_thread(), _frame_id(frame)
@@ -168,12 +168,12 @@ class JavaFrames:
             self._announced = place
 
     def index_of(self, frame: gdb.Frame) -> int | None:
-        """Among the walk's frames, of the innermost that this one stands for, if gdb has no name for it."""
+        """Gives the index of the innermost of our frames that this one stands for, if gdb has no name for it."""
         found = self._ours(frame)
         return found[1].start if found else None
 
     def _ours(self, frame: gdb.Frame) -> tuple[_Walk, _Span] | None:
-        """What we know of a frame that gdb cannot name."""
+        """Gives what we know of a frame that gdb cannot name."""
         with suppress(JstackWalkError, ModuleNotFoundError, gdb.error):
             if frame.type() == gdb.NORMAL_FRAME and frame.name() is None:
                 walk = self._current_walk()
@@ -208,7 +208,7 @@ class JavaFrames:
         )
 
     def _has_table(self, pc: int) -> bool:
-        """Without an unwind table gdb takes any word for a return address, where we follow the instructions."""
+        """Tells whether an unwind table covers a pc. Without one, gdb takes any word for a return address."""
         if pc not in self._tabled:
             process = self._process()
             module = process.modules.at(pc)
@@ -224,7 +224,7 @@ class JavaFrames:
 
 @cache
 def _serves_an_ide() -> bool:
-    """gdb does not tell a script which interpreter it runs."""
+    """Tells from gdb's command line whether it serves an IDE, which it does not tell a script."""
     with suppress(OSError), open("/proc/self/cmdline", "rb") as words:
         return bool(re.search(rb"\0--?i(nterp\w*)?[=\0](mi|dap)", words.read()))
     return False
@@ -278,7 +278,7 @@ def _unwind_info(pending: gdb.PendingFrame, walk: _Walk, span: _Span) -> gdb.Unw
 
 
 class _Decorator(FrameDecorator):
-    """The frames `within` share this one's level. gdb indents them, and MI lists them as its children."""
+    """A frame with others `within` at its level. gdb indents them, and MI lists them as its children."""
 
     def __init__(self, base: FrameDecorator, within: Sequence[_Walked]) -> None:
         super().__init__(base)
@@ -300,7 +300,7 @@ class _Unreadable:
 
 
 class _Native(_Decorator):
-    """Once any filter is on, gdb names a frame by its return address, which may lie in the next function."""
+    """A native frame with its own name. With a filter on, gdb would name the function at its return address."""
 
     def __init__(self, base: FrameDecorator, name: str | None, within: Sequence[_Walked]) -> None:
         super().__init__(base, within)
@@ -317,7 +317,7 @@ class _Native(_Decorator):
         return self._readable(super().frame_locals())
 
     def _readable(self, variables: Iterable[Any] | None) -> Any:
-        """With a filter on, gdb ends the whole backtrace at the first scalar that it cannot read."""
+        """Replaces the variables that cannot be read. With a filter on, gdb would end the backtrace at one."""
         return variables and [self._checked(variable) for variable in variables]
 
     def _checked(self, variable: Any) -> Any:

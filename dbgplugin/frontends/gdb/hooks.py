@@ -15,7 +15,7 @@ CAN_UNWIND = hasattr(gdb.PendingFrame, "level")  # from gdb 11
 
 
 def writable(text: str) -> str:
-    """In an ASCII locale, gdb can neither print other characters in a frame nor hand them on to a script."""
+    """Escapes what gdb's character set lacks, which it could neither print nor hand on to a script."""
     if text.isascii():
         return text
     charset = gdb.host_charset() if hasattr(gdb, "host_charset") else "utf-8"  # from gdb 12

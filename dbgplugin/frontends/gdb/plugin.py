@@ -148,7 +148,7 @@ class _Command(gdb.Command):
 
 
 class _Printers(gdb.printing.PrettyPrinter):
-    """gdb asks about every value that it prints."""
+    """Gives a printer for JNI values. gdb asks about every value that it prints."""
 
     def __init__(self, plugin: Plugin) -> None:
         super().__init__(NAME)
@@ -181,7 +181,7 @@ class _FrameFilter:
 
     @property
     def enabled(self) -> bool:
-        """Any enabled filter changes how gdb prints frames, so without a JVM this one is not."""
+        """Whether gdb is to use it. Any enabled filter changes how frames are printed, so not without a JVM."""
         return self._wanted and self._plugin.aids_gdb
 
     @enabled.setter

@@ -32,7 +32,7 @@ class GdbSessions:
         self._search = FileSearch()
 
     def session(self, signals: Mapping[int, Signal] | None = None) -> Session:
-        """Selects no thread and runs no command in a live process, so it is safe inside an unwinder."""
+        """Gives the session. It selects no thread and runs no command in a live process, so an unwinder may ask."""
         inferior = gdb.selected_inferior()
         process = inferior.num, inferior.pid, getattr(inferior, "connection_num", 0), inferior.progspace.filename
         if process not in self._core_paths:
@@ -45,7 +45,7 @@ class GdbSessions:
         return session
 
     def prepared_session(self, signals: Mapping[int, Signal] | None = None) -> Session:
-        """With the mappings that only gdb can list, which an unwinder must find ready."""
+        """Gives the session with the mappings that only gdb can list, which an unwinder must find ready."""
         session = self.session(signals)
         if target := self.cache.target:
             target.list_mappings()
@@ -68,7 +68,7 @@ def _core_path(inferior: gdb.Inferior) -> str | None:
 
 
 def _with_settings(search: FileSearch, inferior: gdb.Inferior) -> FileSearch:
-    """What the user has told gdb of where a core's files are holds for us too."""
+    """Adds what the user has told gdb of where a core's files are."""
     sysroot, exe = str(gdb.parameter("sysroot") or ""), inferior.progspace.filename or ""
     folders = filter(os.path.isdir, str(gdb.parameter("solib-search-path") or "").split(os.pathsep))
     return replace(

@@ -53,7 +53,7 @@ class SignalFilter(gdb.Function):
         gdb.execute(f"condition {self._catchpoints[-1]} ${_CONDITION}({argument})", to_string=True)
 
     def _pass_trap(self, on: bool) -> None:
-        """Decided at each SIGTRAP, since gdb would also pass those of its own breakpoints and steps."""
+        """Sets whether this SIGTRAP passes. Left on, gdb would pass those of its own breakpoints and steps too."""
         if on != self._passes_trap:
             gdb.execute(f"with confirm off -- handle SIGTRAP {'pass' if on else 'nopass'}", to_string=True)
             self._passes_trap = on

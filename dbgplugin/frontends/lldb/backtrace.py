@@ -50,7 +50,7 @@ def aligned(
 
 
 class _Noted(NamedTuple):
-    """Both go by lldb's number for a frame."""
+    """The notes of one stack, and the indexes of our frames, by lldb's number for a frame."""
 
     lines: dict[int, list[str]]
     indexes: dict[int, int]
@@ -59,12 +59,12 @@ class _Noted(NamedTuple):
 class FrameNotes:
     """What `frame-format` adds to each of lldb's frames: its Java name, and the frames after it that lldb misses."""
 
-    def __init__(self, side: LldbSessions) -> None:
-        self._side = side
+    def __init__(self, plugin: LldbSessions) -> None:
+        self._plugin = plugin
         self._last: tuple[object, _Noted] = None, _Noted({}, {})
 
     def of(self, frame: lldb.SBFrame) -> list[str]:
-        """The first belongs on the frame's own line, and may be empty."""
+        """Gives a frame's notes. The first belongs on its own line, and may be empty."""
         thread, index = frame.GetThread(), frame.GetFrameID()
         if index == lldb.UINT32_MAX:  # lldb prints a stop on a thread of its own, and the process has gone on
             return []
@@ -75,13 +75,13 @@ class FrameNotes:
         return self._noted(thread).lines.get(index, [])
 
     def index_of(self, frame: lldb.SBFrame) -> int | None:
-        """Among the walk's frames, of the innermost that this one stands for. lldb's sp in Java code is only near."""
+        """Gives the index of the innermost of our frames that this one stands for. lldb's sp there is only near."""
         if not frame.IsValid() or frame.GetModule().IsValid():
             return None
         return self._noted(frame.GetThread()).indexes.get(frame.GetFrameID())
 
     def _noted(self, thread: lldb.SBThread) -> _Noted:
-        """A command may ask while lldb's other thread is in here, so only a whole answer is ever kept."""
+        """Gives the notes of a stop. Only whole ones are kept, since lldb's other thread may be in here too."""
         stop, (last_stop, noted) = _stop_of(thread), self._last
         if stop != last_stop:
             noted = _Noted({}, {})
@@ -92,7 +92,7 @@ class FrameNotes:
         return noted
 
     def _read(self, thread: lldb.SBThread) -> _Noted:
-        session = self._side.session_of(thread.GetProcess())
+        session = self._plugin.session_of(thread.GetProcess())
         registers = registers_of(session.process.arch, thread.GetFrameAtIndex(0))
         theirs = list(islice(unaided_frames(thread.GetFrameAtIndex), MAX_FRAMES))
         stack, rows = aligned(session, thread.GetThreadID(), registers, theirs)

@@ -14,15 +14,15 @@ _hooks: dict[tuple[int, int], tuple[LldbSessions, Hook]] = {}  # by debugger and
 
 
 class LldbBreakpoints:
-    """Of one target."""
+    """Sets the breakpoints of one target."""
 
-    def __init__(self, side: LldbSessions, target: lldb.SBTarget) -> None:
+    def __init__(self, plugin: LldbSessions, target: lldb.SBTarget) -> None:
         if not target.IsValid():
             raise InputError("there is no target", "make one with 'target create java', or attach to a process")
         self.target = target
-        self._side = side
+        self._plugin = plugin
         self._keys: set[str] = set()
-        side.execute(f"script import {__name__}")
+        plugin.execute(f"script import {__name__}")
         # Hooks get their callback from this name, since lldb cannot set one while another runs.
         name = lldb.SBBreakpointName(target, _HIDDEN)
         name.SetScriptCallbackFunction(f"{__name__}.call_hook")
@@ -43,21 +43,21 @@ class LldbBreakpoints:
         return bool(self.target.FindBreakpointByID(number).IsValid())
 
     def hook(self, key: str, address: int | None, hook: Hook) -> None:
-        """lldb keeps an address as a place in its library, so a hook lasts from run to run."""
+        """Sets a hook, which lasts from run to run: lldb keeps an address as a place in its library."""
         if key in self._keys:
             return
         self._keys.add(key)
         target = self.target
         made = target.BreakpointCreateByName(key) if address is None else target.BreakpointCreateByAddress(address)
-        _hooks[target.GetDebugger().GetID(), made.GetID()] = self._side, hook
+        _hooks[target.GetDebugger().GetID(), made.GetID()] = self._plugin, hook
         made.AddName(_HIDDEN)
 
 
 def call_hook(frame: lldb.SBFrame, location: lldb.SBBreakpointLocation, _: object) -> bool:
     process = frame.GetThread().GetProcess()
-    side, hook = _hooks[process.GetTarget().GetDebugger().GetID(), location.GetBreakpoint().GetID()]
+    plugin, hook = _hooks[process.GetTarget().GetDebugger().GetID(), location.GetBreakpoint().GetID()]
     try:
-        session = side.session_of(process)
+        session = plugin.session_of(process)
         hook(session, registers_of(session.process.arch, frame))
     except JstackWalkError as error:
         print(f"jwalk: 'break' may miss a native method: {printable(str(error))}")

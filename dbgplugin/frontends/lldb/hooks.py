@@ -43,7 +43,7 @@ def setting_of(debugger: lldb.SBDebugger) -> str:
 
 
 def show_java_frames(debugger: lldb.SBDebugger, setting: str) -> None:
-    """The user's own frame-format stays, with one item added before its line ends.
+    """Turns Java frames on or off, by one item in the user's own frame-format or else by a provider.
 
     A provider is never the default: lldb 22 asks it for frames under one lock, and answers its questions under another,
     which a command takes first.

@@ -40,14 +40,14 @@ def load(debugger: lldb.SBDebugger) -> None:
     debugger.HandleCommand(f"command script add --class {__name__}.Command {NAME}")
 
 
-def side_of(debugger: lldb.SBDebugger, context: lldb.SBExecutionContext) -> Lldb:
-    """Ours for this debugger, turned to the process and the thread of this context."""
-    side = _side(debugger)
-    side.turn_to(context)
-    return side
+def _lldb_in(debugger: lldb.SBDebugger, context: lldb.SBExecutionContext) -> Lldb:
+    """Gives our object for this debugger, turned to the process and the thread of this context."""
+    plugin = _lldb_of(debugger)
+    plugin.turn_to(context)
+    return plugin
 
 
-def _side(debugger: lldb.SBDebugger) -> Lldb:
+def _lldb_of(debugger: lldb.SBDebugger) -> Lldb:
     from dbgplugin.frontends.lldb.debugger import Lldb
 
     if debugger.GetID() not in _debuggers:
@@ -62,26 +62,28 @@ def summary(value: lldb.SBValue, _: object) -> str:
     thread = value.GetThread() if value.GetThread().IsValid() else target.GetProcess().GetSelectedThread()
     with suppress(JstackWalkError):  # `jwalk print` says why
         if thread.IsValid():
-            return _side(target.GetDebugger()).summary(thread, pointer, c_type)
+            return _lldb_of(target.GetDebugger()).summary(thread, pointer, c_type)
     return ""
 
 
 def frame_notes(frame: lldb.SBFrame, _: object) -> str:
-    """For frame-format."""
+    """Gives what frame-format adds to a frame."""
     own, *following = _notes(frame) or [""]
     indent = "\n" + " " * len(f"    frame #{frame.GetFrameID()}: 0x{'':16} ")
     return (own and f" {own}") + "".join(indent + line for line in following)
 
 
 def frame_label(frame: lldb.SBFrame, _: object) -> str:
-    """For lldb-dap's customFrameFormat, which has one line for a frame."""
+    """Gives the same on one line, for lldb-dap's customFrameFormat."""
     return "".join(f" < {line}" if at else line for at, line in enumerate(_notes(frame)))
 
 
 def _notes(frame: lldb.SBFrame) -> list[str]:
     target = frame.GetThread().GetProcess().GetTarget()
     return (
-        _side(target.GetDebugger()).notes.of(frame) if hooks.has_jvm(target) and not hooks.has_provider(target) else []
+        _lldb_of(target.GetDebugger()).notes.of(frame)
+        if hooks.has_jvm(target) and not hooks.has_provider(target)
+        else []
     )
 
 
@@ -90,7 +92,7 @@ class FirstStop:
         pass
 
     def handle_stop(self, context: lldb.SBExecutionContext, stream: lldb.SBStream) -> bool:
-        _side(context.GetTarget().GetDebugger()).read_source_map()
+        _lldb_of(context.GetTarget().GetDebugger()).read_source_map()
         hooks.at_first_stop(context.GetTarget())
         return True
 
@@ -109,7 +111,7 @@ class FrameProvider:
         return None
 
     def __init__(self, frames: lldb.SBFrameList, _: object) -> None:
-        self._frames = _side(frames.GetThread().GetProcess().GetTarget().GetDebugger()).provide(frames)
+        self._frames = _lldb_of(frames.GetThread().GetProcess().GetTarget().GetDebugger()).provide(frames)
 
     def get_frame_at_index(self, level: int) -> int | ScriptedFrame | None:
         return self._frames.at(level)
@@ -133,7 +135,7 @@ class Command:
     ) -> None:
         terminal = debugger.GetUseColor() and debugger.GetCommandInterpreter().IsInteractive() and os.isatty(1)
         try:
-            output = side_of(debugger, context).run(line, terminal)
+            output = _lldb_in(debugger, context).run(line, terminal)
             for piece in output.text:
                 result.Print(piece)
         except (JstackWalkError, ModuleNotFoundError) as error:
@@ -148,7 +150,7 @@ class Command:
 
 
 class DeclaredCommand(Command):
-    """lldb splits the options off, and they are handed on to the parser that the other front ends use."""
+    """Declares the options to lldb, which splits them off, and hands them on to the shared parser."""
 
     def __init__(self, debugger: lldb.SBDebugger, _: object) -> None:
         self._debugger = lldb.SBDebugger.FindDebuggerWithID(debugger.GetID())
@@ -183,10 +185,10 @@ class DeclaredCommand(Command):
         super().__call__(debugger, ordered, context, result)
 
     def handle_argument_completion(self, words: list[str], index: int, cursor: int) -> dict[str, Any]:
-        """From version 20."""
-        side = side_of(self._debugger, lldb.SBExecutionContext())
+        """Completes an argument. lldb asks from version 20."""
+        plugin = _lldb_in(self._debugger, lldb.SBExecutionContext())
         line = " ".join([*words[:index], words[index][:cursor]])
-        return {"values": side.complete(line) or []}
+        return {"values": plugin.complete(line) or []}
 
 
 def _options_of(command: str) -> set[str]:

@@ -53,7 +53,7 @@ class ScriptedFrame:
         return False
 
     def get_variables(self, *_: object) -> lldb.SBValueList:
-        """lldb crashes at any expression in a frame that has no list, and takes an empty one for none."""
+        """Gives one invalid value: lldb crashes at any expression in a frame whose list is missing or empty."""
         variables = lldb.SBValueList()
         variables.Append(lldb.SBValue())
         return variables
@@ -67,14 +67,14 @@ class ScriptedFrame:
 
 
 class ProvidedFrames:
-    """One thread at one stop.
+    """Provides the frames of one thread at one stop.
 
     lldb aborts if its provider asks the thread for a frame, or touches one that it has handed back. So each of
     lldb's frames is read before that, and the walk gets its registers from here.
     """
 
-    def __init__(self, side: LldbSessions, frames: lldb.SBFrameList) -> None:
-        self._side = side
+    def __init__(self, plugin: LldbSessions, frames: lldb.SBFrameList) -> None:
+        self._plugin = plugin
         self._frames = frames
         self._thread = frames.GetThread()
         self._registers = registers_of(target_of(self._thread.GetProcess()).arch, frames.GetFrameAtIndex(0))
@@ -89,10 +89,10 @@ class ProvidedFrames:
         return self._theirs[:limit]
 
     def at(self, level: int) -> int | ScriptedFrame | None:
-        """lldb's own frames pass while they are in libraries, so that most steps take no walk."""
+        """Gives the frame at a level. lldb's own pass while they are in libraries, so most steps take no walk."""
         while level >= len(self._provided) and not self._is_whole:
             passed = len(self._provided)
-            self._theirs += islice(self._unread, passed == len(self._theirs))
+            self.unaided(passed + 1)
             if passed < len(self._theirs) and (not passed or self._is_in_library(passed)):
                 self._provided.append(passed)
                 continue
@@ -105,11 +105,11 @@ class ProvidedFrames:
         return self._provided[level] if level < len(self._provided) else None
 
     def _is_in_library(self, index: int) -> bool:
-        """With all before it: from Java code, lldb may skip to a library."""
+        """Tells whether a frame is in a library, as all before it are. From Java code, lldb may skip to one."""
         return self._theirs[0].name is not None and bool(self._frames.GetFrameAtIndex(index).GetModule().IsValid())
 
     def _add_walk(self, theirs: list[DebuggerFrame]) -> None:
-        session, provided = self._side.session_of(self._thread.GetProcess()), self._provided
+        session, provided = self._plugin.session_of(self._thread.GetProcess()), self._provided
         stack, rows = aligned(session, self._thread.GetThreadID(), self._registers, theirs)
         frames, passed = stack.frames, len(provided)
         # The innermost frame stays lldb's, for its registers. If that is Java code, its methods follow it.
@@ -129,7 +129,7 @@ class ProvidedFrames:
         ]
         target = self._thread.GetProcess().GetTarget()
         symbols = _symbols_named([frame.name for frame, _ in generated], target)
-        path_of = cache(partial(self._side.source_path.full_path, session.jvm, unpack=True))
+        path_of = cache(partial(self._plugin.source_path.full_path, session.jvm, unpack=True))
         for (frame, site), (module, symbol) in zip(generated, symbols):
             frame.context = lldb.SBSymbolContext()
             frame.context.SetModule(module)
@@ -142,9 +142,9 @@ class ProvidedFrames:
 
 
 def _symbols_named(names: list[str], target: lldb.SBTarget) -> list[tuple[lldb.SBModule, lldb.SBSymbol]]:
-    """lldb tells provided frames apart only by their symbols, and keeps a frame's line only if it has a module.
+    """Gives each frame a symbol of its own, in a module that no target has.
 
-    So each frame gets a symbol of its own, in a module that no target has.
+    lldb tells provided frames apart only by their symbols, and keeps a frame's line only if it has a module.
     """
     seen: Counter[str] = Counter()
     keys = []

@@ -30,7 +30,7 @@ class LldbSessions:
         return self.session_of(self.context.GetProcess())
 
     def session_of(self, process: lldb.SBProcess) -> Session:
-        """It asks for no thread or frame, so lldb's callbacks may use it."""
+        """Gives the session on a process. It asks for no thread or frame, so lldb's callbacks may use it."""
         search = self._search
         # Before version 19 lldb does not say which core it has open.
         core = process.GetCoreFile().fullpath if hasattr(process, "GetCoreFile") else None
@@ -41,7 +41,7 @@ class LldbSessions:
         return self.cache.session(identity, search, core, process.GetProcessID(), lambda: target_of(process))
 
     def read_source_map(self) -> None:
-        """Ahead of need, since lldb aborts if its provider of frames reads a setting."""
+        """Reads the source map ahead of need, since lldb aborts if its provider of frames reads a setting."""
         pairs = lldb.SBDebugger.GetInternalVariableValue("target.source-map", self.debugger.GetInstanceName())
         self._mapped = re.findall(r'-> "(.*)"$', "\n".join(pairs), re.MULTILINE)
 
@@ -54,7 +54,7 @@ class LldbSessions:
         self.read_source_map()
 
     def execute(self, command: str) -> str:
-        """The output of one of lldb's commands, or an InputError."""
+        """Runs one of lldb's commands and gives its output, or raises InputError."""
         result = lldb.SBCommandReturnObject()
         self.debugger.GetCommandInterpreter().HandleCommand(command, result)
         if not result.Succeeded():

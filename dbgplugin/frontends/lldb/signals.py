@@ -18,31 +18,31 @@ _TOO_LATE = "jwalk: lldb is keeping this fault from the JVM; detach, give 'jwalk
 _NO_REASON = (lldb.eStopReasonNone, lldb.eStopReasonInvalid)
 _SIGTRAP = 5
 _hooks: dict[int, str] = {}  # by debugger
-_sides: dict[int, LldbSessions] = {}  # lldb makes the hook, and gives it nothing of ours
+_plugins: dict[int, LldbSessions] = {}  # lldb makes the hook, and gives it nothing of ours
 
 
-def switch(side: LldbSessions, on: bool) -> None:
-    if hook := _hooks.pop(side.debugger.GetID(), None):
+def switch(plugin: LldbSessions, on: bool) -> None:
+    if hook := _hooks.pop(plugin.debugger.GetID(), None):
         with suppress(InputError):  # the user may have deleted it, or its target
-            side.execute(f"target stop-hook delete {hook}")
-    known = side.debugger.GetSelectedPlatform().GetUnixSignals()
+            plugin.execute(f"target stop-hook delete {hook}")
+    known = plugin.debugger.GetSelectedPlatform().GetUnixSignals()
     # A real-time signal's name depends on the version of lldb, and Darwin has none.
     for name in filter(None, (known.GetSignalAsCString(int(n[3:])) if n[3:].isdigit() else n for n in ROUTINE)):
         with suppress(InputError):  # before version 15, lldb needs a process for this
-            side.execute(f"process handle --pass true --stop {not on} --notify {not on} {name}")
+            plugin.execute(f"process handle --pass true --stop {not on} --notify {not on} {name}")
     # Darwin turns a fault into a signal only if the debugger lets its Mach exception go by.
     with suppress(InputError):
         exceptions = "EXC_BAD_ACCESS|EXC_BAD_INSTRUCTION|EXC_ARITHMETIC"
-        side.execute(f"settings set {_MACH_SETTING} {exceptions}" if on else f"settings clear {_MACH_SETTING}")
+        plugin.execute(f"settings set {_MACH_SETTING} {exceptions}" if on else f"settings clear {_MACH_SETTING}")
     if on:
-        _sides[side.debugger.GetID()] = side
-        side.execute(f"script import {__name__}")
-        added = side.execute(f"target stop-hook add --script-class {__name__}.PassTheJvmsSignals")
-        _hooks[side.debugger.GetID()] = re.sub(r"\D", "", added)
+        _plugins[plugin.debugger.GetID()] = plugin
+        plugin.execute(f"script import {__name__}")
+        added = plugin.execute(f"target stop-hook add --script-class {__name__}.PassTheJvmsSignals")
+        _hooks[plugin.debugger.GetID()] = re.sub(r"\D", "", added)
 
 
 def _has_sigtrap(thread: lldb.SBThread) -> bool:
-    """One that lldb knows as its own has another reason."""
+    """Tells whether a thread stopped at a SIGTRAP that lldb does not know as its own."""
     return bool(thread.GetStopReason() == lldb.eStopReasonSignal and thread.GetStopReasonDataAtIndex(0) == _SIGTRAP)
 
 
@@ -61,15 +61,15 @@ class PassTheJvmsSignals:
                 is_trap = signals.shares_sigtrap(target.arch) and _has_sigtrap(thread)
                 if target.is_core or not (is_trap or (signal and signal.name in (*FAULTS, *ROUTINE))):
                     return True
-                side = _sides[process.GetTarget().GetDebugger().GetID()]
-                side.turn_to(context)
+                plugin = _plugins[process.GetTarget().GetDebugger().GetID()]
+                plugin.turn_to(context)
                 if signal is None:
-                    is_jvms = signals.whose_trap(side.session(), target.registers(tid)) is signals.Trap.JVM
+                    is_jvms = signals.whose_trap(plugin.session(), target.registers(tid)) is signals.Trap.JVM
                     process.GetUnixSignals().SetShouldSuppress(_SIGTRAP, not is_jvms)
                     if is_jvms:
                         continue
                     return True
-                if signals.is_crash(side.session(), tid, signal, target.registers(tid)):
+                if signals.is_crash(plugin.session(), tid, signal, target.registers(tid)):
                     return True
                 if thread.GetStopReason() == lldb.eStopReasonException:
                     stream.Print(_TOO_LATE)  # going on would only fault again

@@ -32,7 +32,7 @@ _PIECE = 1 << 20
 
 @contextmanager
 def run_on_process(pid: int, wanted: str | None, words: Sequence[str], terminal: bool) -> Iterator[Output]:
-    """The process runs again before any of the text is made."""
+    """Runs a command line in a debugger that attaches to the process, and lets it go before making the text."""
     check_process(pid)
     with (
         _job(*launch.choose(wanted), {"words": words, "terminal": terminal}) as (answer, folder),
@@ -46,7 +46,7 @@ def run_on_process(pid: int, wanted: str | None, words: Sequence[str], terminal:
 def core_backtraces(
     wanted: str | None, core: Core, process: Process, limits: Mapping[int, int]
 ) -> tuple[str, dict[int, Backtrace]]:
-    """The debugger's name, and its own backtraces."""
+    """Runs a debugger on a core, and gives its name and its own backtraces."""
     wanted = wanted or ("lldb" if core.arch.os == "darwin" else None)
     name, path = launch.choose(wanted, any_cpu=core.arch.name != platform.machine())
     request = {
@@ -63,7 +63,7 @@ def core_backtraces(
 
 
 def _executable(core: Core, process: Process) -> str | None:
-    """A debugger finds the libraries only through the program."""
+    """Finds the core's program, without which a debugger finds no library."""
     program = next((module.path for module in process.modules if not re.search(r"\.so\b|^\[", module.name)), "")
     folders = filter(None, (*core.search.lib_paths, core.search.core_folder))
     moved = [os.path.join(folder, os.path.basename(program)) for folder in folders]

@@ -32,7 +32,7 @@ def run(call: Call, words: Sequence[str]) -> list[str]:
 
 
 def find(name: str, any_cpu: bool = False) -> str | None:
-    """The debugger under its own name, or else the newest of names like lldb-19."""
+    """Finds the debugger under its own name, or else the newest of names like lldb-19."""
     if found := (any_cpu and shutil.which(f"{name}-multiarch")) or shutil.which(name):
         return found
     numbered = [
@@ -46,7 +46,7 @@ def find(name: str, any_cpu: bool = False) -> str | None:
 
 
 def choose(wanted: str | None, any_cpu: bool = False) -> tuple[str, str]:
-    """A debugger's name and path."""
+    """Chooses a debugger, and gives its name and path."""
     names = [wanted] if wanted else ["lldb", "gdb"] if sys.platform == "darwin" else ["gdb", "lldb"]
     for name in names:
         if path := find(name, any_cpu):
@@ -72,7 +72,7 @@ def exec_debugger(name: str, words: Sequence[str]) -> NoReturn:
 
 
 def init_line(name: str) -> str:
-    """It names the dependencies' folders only where the plugin would not find them, as after an editable install."""
+    """Writes the line for an init file. It names the dependencies' folders only if the plugin would miss them."""
     folders = dependencies.folders_in_use()
     if {*map(os.path.realpath, folders)} <= {*map(os.path.realpath, dependencies.standard_folders())}:
         return f"source {STARTUP_FILE}" if name == "gdb" else _lldb_import()

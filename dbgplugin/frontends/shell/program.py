@@ -57,7 +57,7 @@ def _refuse(message: str) -> int:
 
 
 def _discard_output() -> None:
-    """Python flushes once more as it exits, and would complain a second time or wait for a reader."""
+    """Drops what is left to print, or Python would flush it at exit, and complain again or wait for a reader."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
