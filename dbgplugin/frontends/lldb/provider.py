@@ -92,7 +92,8 @@ class ProvidedFrames:
         """Gives the frame at a level. lldb's own pass while they are in libraries, so most steps take no walk."""
         while level >= len(self._provided) and not self._is_whole:
             passed = len(self._provided)
-            self.unaided(passed + 1)
+            if passed == len(self._theirs):
+                self._theirs += islice(self._unread, 1)
             if passed < len(self._theirs) and (not passed or self._is_in_library(passed)):
                 self._provided.append(passed)
                 continue
