@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from types import MappingProxyType
 
 from dbgplugin.arch.linux_aarch64 import FP, LINUX_AARCH64, LR, PC
 from dbgplugin.arch.linux_x86_64 import LINUX_X86_64, R8, RAX, RBP, RBX, RCX, RDI, RDX, RIP, RSI, RSP
 from dbgplugin.model.descriptor import Arch, FrameLink, RegisterBlock
+from dbgplugin.model.records import replace
 
 
 def _on_darwin(linux: Arch) -> Arch:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import cache, partial
 
 from dbgplugin.commands.debugger import Breakpoints, Debugger
@@ -15,6 +14,7 @@ from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.metadata.methods import Method
 from dbgplugin.model.errors import InputError, attempt
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.records import dataclass, field
 from dbgplugin.render.escape import printable
 from dbgplugin.survey.session import Session
 

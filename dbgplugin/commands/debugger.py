@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from dbgplugin.commands.session_cache import SessionCache
 from dbgplugin.commands.source_path import SourcePath
 from dbgplugin.model.comparison import Backtrace
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.survey.session import Session
 
 Hook = Callable[[Session, Mapping[int, int]], None]  # it is given the registers

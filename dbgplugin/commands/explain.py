@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from dbgplugin.commands.output import Output, View
 from dbgplugin.commands.reporting import render
 from dbgplugin.commands.sources import Source
 from dbgplugin.inputs.reading import report_at
 from dbgplugin.model.options import FileSearch, WalkOptions
+from dbgplugin.model.records import replace
 from dbgplugin.render.text.style import Style
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import NamedTuple
 
 from dbgplugin.commands.debugger import Debugger, Selection
 from dbgplugin.commands.output import Output, View
@@ -18,6 +17,7 @@ from dbgplugin.hotspot.values.whole_locals import variables_of
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.stack import Stack
 from dbgplugin.render.json import objects as json_objects
 from dbgplugin.render.text import listing, objects

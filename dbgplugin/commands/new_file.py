@@ -11,13 +11,14 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 from dbgplugin.commands.permissions import PRIVATE, Permissions, restrict
 from dbgplugin.inputs.cores import open_core
 from dbgplugin.inputs.kinds import HEAD_SIZE, Role, identify, kind_of
 from dbgplugin.inputs.opening import STANDARD_INPUT
 from dbgplugin.model.errors import InputError
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.targets.core.slim_core import SlimCore
 from dbgplugin.triaging.inputs import is_core_or_report
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+
+from dbgplugin.model.records import NamedTuple
 
 INCOMPLETE = 1
 UNUSABLE = 2

@@ -7,7 +7,8 @@ import stat
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+
+from dbgplugin.model.records import NamedTuple
 
 _ACCESS_LIST = "system.posix_acl_access"
 _UNCHANGED = -1

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from dbgplugin.commands.output import View
 from dbgplugin.commands.sources import Gathered
 from dbgplugin.diagnose.diagnosis import diagnose, diagnosed
 from dbgplugin.diagnose.outages.readings import compared
+from dbgplugin.model.records import replace
 from dbgplugin.model.report import Comparison, Report, Thread
 from dbgplugin.render.text import comparison
 from dbgplugin.render.text.report import render as render_text

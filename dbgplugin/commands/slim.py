@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from dataclasses import replace
 
 from dbgplugin.commands.new_file import SLIM_CORE, new_file
 from dbgplugin.commands.output import Output
@@ -15,6 +14,7 @@ from dbgplugin.inputs.opening import open_input
 from dbgplugin.model import garbage
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch, WalkOptions
+from dbgplugin.model.records import replace
 from dbgplugin.render.escape import printable
 from dbgplugin.slim.shrink import shrink
 

@@ -11,8 +11,6 @@ parameters:
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from dbgplugin.commands.arguments import (
     ADDRESS,
     CORE,
@@ -33,6 +31,7 @@ from dbgplugin.commands.arguments import (
     one_of,
     positive,
 )
+from dbgplugin.model.records import NamedTuple
 
 PURPOSE = "Show one stack with Java, JIT-inlined, stub and native frames in order."
 

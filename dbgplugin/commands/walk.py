@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from dbgplugin.commands.output import INCOMPLETE, Output, View
 from dbgplugin.commands.reporting import render
 from dbgplugin.commands.sources import Source
 from dbgplugin.model.options import WalkOptions
+from dbgplugin.model.records import replace
 from dbgplugin.render.text.style import Style
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from dbgplugin.diagnose.crashes.causes import explained
 from dbgplugin.diagnose.outages.findings import with_hangs
+from dbgplugin.model.records import replace
 from dbgplugin.model.report import Crash, Finding, Report
 from dbgplugin.model.waits import FindingKind
 from dbgplugin.survey.report import Survey

@@ -6,11 +6,12 @@ import os
 import sys
 from collections.abc import Iterator
 from importlib import import_module
-from typing import IO, NamedTuple
+from typing import IO
 from zlib import error as zlib_error
 
 from dbgplugin.formats.streams import PIECE, as_file, peek, pieces_of, take
 from dbgplugin.model.errors import InputError
+from dbgplugin.model.records import NamedTuple
 
 _LARGEST_ZSTD_WINDOW_BITS = 31
 _BEST_GZIP_RATIO = 1032

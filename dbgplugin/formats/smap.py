@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+
+from dbgplugin.model.records import NamedTuple
 
 START, END = "SMAP\n", "*E\n"
 _FILE = re.compile(r"(\+ )?(\d{1,9}) (.+)")

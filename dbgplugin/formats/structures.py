@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+from dbgplugin.model.records import NamedTuple
 
 
 class Section(NamedTuple):

@@ -10,13 +10,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum, auto
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
 from dbgplugin.formats.compression import compression_of, read_expanded
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.files import File
 from dbgplugin.inputs.text import decoded, is_text
 from dbgplugin.model.errors import InputError
+from dbgplugin.model.records import NamedTuple
 
 HEAD_SIZE = 4096
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")

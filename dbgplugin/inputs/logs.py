@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 
 from dbgplugin.inputs.documents import Document
@@ -12,6 +11,7 @@ from dbgplugin.inputs.passages import Outline, Passage, passages
 from dbgplugin.inputs.text import Text
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.records import dataclass, replace
 from dbgplugin.model.report import Report
 from dbgplugin.readers.crashlog.log import HEADING, CrashLog
 from dbgplugin.readers.crashlog.text import ERROR_LINE, NO_MEMORY, OUT_OF_MEMORY, OWN_ERRORS

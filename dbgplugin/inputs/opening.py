@@ -8,12 +8,12 @@ import select
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
 from typing import IO, TYPE_CHECKING
 
 from dbgplugin.inputs.kinds import Role, kind_of, refusal
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.records import dataclass, field, replace
 
 if TYPE_CHECKING:
     from dbgplugin.inputs.archives import Unpacker

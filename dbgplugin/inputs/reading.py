@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -16,6 +15,7 @@ from dbgplugin.inputs.kinds import CRASH_LOG, KINDS, TEXT, Kind, Role, kind_of, 
 from dbgplugin.inputs.opening import Input, open_input
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch, WalkOptions
+from dbgplugin.model.records import replace
 from dbgplugin.model.report import Report
 
 if TYPE_CHECKING:

@@ -6,7 +6,6 @@ import json
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -17,6 +16,7 @@ from dbgplugin.inputs.passages import Outline, Passage, passages
 from dbgplugin.inputs.text import Text, TooLargeError
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.records import dataclass
 from dbgplugin.model.report import SCHEMA, Report
 from dbgplugin.readers.saved.report import saved_report
 

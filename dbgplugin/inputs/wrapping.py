@@ -7,9 +7,10 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from dbgplugin.inputs.text import plain
+from dbgplugin.model.records import NamedTuple
 
 LONGEST_PREFIX = 400
 _LINES_TO_PROVE = 3

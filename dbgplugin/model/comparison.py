@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 from enum import Enum
-from typing import NamedTuple
 
+from dbgplugin.model.records import NamedTuple, dataclass
 from dbgplugin.model.report import Comparison
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+from dbgplugin.model.records import NamedTuple, dataclass, field
 
 
 class Symbol(NamedTuple):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+
+from dbgplugin.model.records import NamedTuple, dataclass
 
 
 class RegisterBlock(NamedTuple):

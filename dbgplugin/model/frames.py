@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
-from typing import Final, NamedTuple
+from typing import Final
 
+from dbgplugin.model.records import NamedTuple, dataclass, field, replace
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.report import Frame, LocalValue, Lock
 
@@ -39,7 +39,7 @@ class Site(Frame):
 
     def found(self, via: str | None = None) -> Frame:
         """Gives the report's frame for one that was found here in this way."""
-        values = {name: getattr(self, name) for name in Frame.__dataclass_fields__}
+        values = {name: getattr(self, name) for name in Frame.__match_args__}
         return Frame(**{**values, "via": via, "guess": via in Via.GUESSES})
 
 

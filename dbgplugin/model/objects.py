@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
-
+from dbgplugin.model.records import NamedTuple, dataclass, field
 from dbgplugin.model.report import Frame, LocalValue
 
 MAX_DEPTH = 100

@@ -7,7 +7,6 @@ runs, so they are spelled as Python 3.9 can evaluate them.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Annotated, Optional, Union
 
 from dbgplugin.model.kinds import (
@@ -22,6 +21,7 @@ from dbgplugin.model.kinds import (
     SignalUse,
     Source,
 )
+from dbgplugin.model.records import dataclass, field
 from dbgplugin.model.stops import StopReason
 from dbgplugin.model.waits import Examined, FindingKind, NoOwner, WaitKind
 

@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from enum import Enum, auto
 from functools import cache
-from typing import Any, NamedTuple, Union, get_args, get_origin
+from typing import Any, Union, get_args, get_origin
 
 from dbgplugin.model.kinds import Word
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Address
 
 _KEYWORDS = {"class_name": "class"}

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
-
 from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.records import NamedTuple, dataclass, field
 from dbgplugin.model.report import Holdup, PendingException, Wait
 from dbgplugin.model.stops import Stop
 

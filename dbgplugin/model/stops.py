@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from dbgplugin.model.kinds import Word
+from dbgplugin.model.records import NamedTuple
 
 
 class StopReason(Word):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from dbgplugin.model.debug_info import DebugInfo, KeptFacts
 from dbgplugin.model.descriptor import Arch
+from dbgplugin.model.records import NamedTuple
 
 FAULT_SIGNALS = frozenset({"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP"})  # those that come with an address
 # Linux's codes for a signal from kill, from sigqueue, and from the kernel with no address to give.

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property, partial
-from typing import NamedTuple
 
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.elf.dynamic import MAX_DYNAMIC_SIZE, DynamicSymbols, parse_tags, read_tags
@@ -17,6 +16,7 @@ from dbgplugin.model.debug_info import Symbol
 from dbgplugin.model.errors import CorruptError, ReadError, TargetError, attempt
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.owners import is_loader
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.target import MemoryRange
 from dbgplugin.process.debug_files import embedded_symbols, find_debug_file, find_shared_file
 from dbgplugin.process.locate import HOW_TO_SUPPLY, open_if_present

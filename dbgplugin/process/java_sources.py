@@ -10,10 +10,10 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from dbgplugin.formats.files import FileVersion, file_version
 from dbgplugin.model.errors import InputError
+from dbgplugin.model.records import NamedTuple
 
 MAX_SOURCE_BYTES = 16 << 20
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
 
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.elf.dynamic import DT_DEBUG, read_tags
@@ -17,6 +16,7 @@ from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.memory import PAGE_SIZE, Memory
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.target import MemoryRange
 from dbgplugin.process.elf_module import Headers, read_loaded_headers
 from dbgplugin.process.locate import Locator, open_if_present

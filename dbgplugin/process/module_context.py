@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from dbgplugin.formats.files import Read
 from dbgplugin.model.memory import Memory
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.process.locate import Locator
 
 

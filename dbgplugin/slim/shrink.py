@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import BinaryIO
 
 from dbgplugin.formats.elf.headers import Note
 from dbgplugin.model.debug_info import KeptFacts
 from dbgplugin.model.options import MODES, WalkOptions
+from dbgplugin.model.records import replace
 from dbgplugin.process.process import Process
 from dbgplugin.slim import extras, macho_writer
 from dbgplugin.slim.recording import RecordingMemory, merged

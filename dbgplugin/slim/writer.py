@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.model.memory import MAX_READ
+from dbgplugin.model.records import dataclass, field
 from dbgplugin.process.process import Process
 
 # lldb reads aligned blocks of this size, and fails on one whose start is missing.

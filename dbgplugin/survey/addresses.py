@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 from dbgplugin.hotspot.code.codecache import Blob
@@ -14,6 +13,7 @@ from dbgplugin.hotspot.values.locals import type_of
 from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.kinds import PointeeKind
+from dbgplugin.model.records import replace
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.report import Pointee
 from dbgplugin.model.stack import Stack

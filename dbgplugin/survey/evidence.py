@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import takewhile
 
 from dbgplugin.hotspot.code.signals import FAULTS, Verdict, judge
@@ -17,6 +16,7 @@ from dbgplugin.model.kinds import (
     SignalUse,
 )
 from dbgplugin.model.owners import Owner, owner_of
+from dbgplugin.model.records import replace
 from dbgplugin.model.report import Evidence
 from dbgplugin.native.runtime import cxx, darwin, libc, rust
 from dbgplugin.process.process import Process

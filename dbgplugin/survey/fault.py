@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import takewhile
-from typing import NamedTuple
 
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind, StackFrame
+from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.stack import Stack
 from dbgplugin.model.target import SI_QUEUE, SI_USER, OsThread, Signal
 from dbgplugin.native.unwind.native import NativeUnwinder

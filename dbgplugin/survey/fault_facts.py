@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from dbgplugin.model.kinds import Access, RegionKind
 from dbgplugin.model.memory import Memory
+from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Evidence, Region
 from dbgplugin.model.target import SEGV_MAPERR, SI_KERNEL, MemoryRange, Signal

@@ -10,13 +10,13 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from itertools import count
 from typing import Generic, TypeVar
 
 from dbgplugin.model.errors import JstackWalkError, attempt
 from dbgplugin.model.kinds import Source
 from dbgplugin.model.options import FileSearch, WalkOptions
+from dbgplugin.model.records import dataclass
 from dbgplugin.survey.collector_watch import CollectorWatch
 from dbgplugin.survey.prefetch import Prefetcher
 from dbgplugin.survey.report import Survey

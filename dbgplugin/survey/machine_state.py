@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache
 from itertools import takewhile
 
@@ -12,6 +11,7 @@ from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind, Site, StackFrame
 from dbgplugin.model.kinds import PointeeKind
 from dbgplugin.model.memory import PAGE_SIZE, Memory
+from dbgplugin.model.records import replace
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Crash
 from dbgplugin.model.stack import Stack

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple
 
 from dbgplugin.model.frames import Site, StackFrame
+from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Frame, Report, Thread
 from dbgplugin.model.stack import Stack, ThreadDetails
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple
 
 from dbgplugin.hotspot.context import describe_jvm
 from dbgplugin.hotspot.jvm import Jvm, LoadedJvm, find_jvm
@@ -12,6 +10,7 @@ from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.kinds import Source
 from dbgplugin.model.options import FileSearch, WalkOptions
+from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Crash, Report
 from dbgplugin.model.stack import Stack
 from dbgplugin.model.stops import Stop, StopReason

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import NamedTuple, Union
+from typing import Union
 
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
@@ -11,6 +11,7 @@ from dbgplugin.hotspot.threads.virtual_threads import VirtualThread
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.options import WalkOptions
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.stack import Stack
 from dbgplugin.model.stops import Stop, StopReason

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from dbgplugin.hotspot.threads.java_threads import JavaThread
@@ -14,6 +13,7 @@ from dbgplugin.hotspot.values.annotate import annotate
 from dbgplugin.hotspot.values.java_waits import TOP_FRAMES, JavaWaits
 from dbgplugin.hotspot.values.monitors import WAITS, Monitors, identity
 from dbgplugin.model.errors import attempt
+from dbgplugin.model.records import replace
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Wait
 from dbgplugin.model.stack import Stack

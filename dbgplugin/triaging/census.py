@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from itertools import groupby
-from typing import NamedTuple
 
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.names import stable_name
 from dbgplugin.model.owners import is_java
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Frame, Report
 
 MAX_CENSUS_DEPTH = 400

@@ -7,12 +7,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, as_completed
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import NamedTuple
 
 from dbgplugin.inputs.reading import chosen_log, report_at
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.records import NamedTuple, dataclass
 from dbgplugin.model.report import Crash, Failure, Group, Triage
 from dbgplugin.triaging.census import Census
 from dbgplugin.triaging.inputs import Inputs

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import groupby, islice
-from typing import NamedTuple
 
 from dbgplugin.diagnose.outages.findings import affected, chain
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.model.kinds import CauseKind
 from dbgplugin.model.names import stable_name
 from dbgplugin.model.owners import is_application_java, is_java, is_library
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Finding, Frame, Report, Thread
 from dbgplugin.model.waits import FindingKind
 

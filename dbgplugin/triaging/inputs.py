@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 from dbgplugin.inputs.documents import Document, documents_in
 from dbgplugin.inputs.kinds import Role, is_compressed, kind_of
@@ -14,6 +13,7 @@ from dbgplugin.inputs.logs import LogDocument
 from dbgplugin.inputs.opening import STANDARD_INPUT, is_code_archive
 from dbgplugin.inputs.reading import chosen_log
 from dbgplugin.model.errors import InputError
+from dbgplugin.model.records import dataclass, field
 from dbgplugin.model.report import Failure
 
 _NAMED, _IN_FOLDER, _DEEPER = range(3)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Hashable, Iterable, Mapping
-from typing import NamedTuple
 
 from dbgplugin.model.kinds import (
     Source,
 )
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Report
 from dbgplugin.readers.crashlog.log import MAX_TID
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from itertools import groupby, takewhile
-from typing import Final, NamedTuple
+from typing import Final
 
 from dbgplugin.diagnose.crashes import aborts, jvm_deaths
 from dbgplugin.diagnose.crashes.blame import Culprit, Route, find_culprit
@@ -23,6 +23,7 @@ from dbgplugin.model.owners import (
     is_own,
     is_system,
 )
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Crash, Finding, Frame, Report
 from dbgplugin.triaging.hangs import hang_in
 

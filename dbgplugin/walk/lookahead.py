@@ -8,13 +8,14 @@ the next bytecode. Each such point proposes an answer, and the first whose retur
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple, Union
+from typing import Union
 
 from dbgplugin.hotspot.code.codecache import Blob
 from dbgplugin.hotspot.code.sites import interpreted_site
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.model.errors import TargetError, UnwindError, attempt
 from dbgplugin.model.frames import Site
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.native.analysis.instruction import TEMP, Decoder, Flow, Instruction
 from dbgplugin.native.analysis.paths import Explorer, Path, PathMemory, Source, follows_call

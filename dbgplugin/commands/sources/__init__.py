@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+from dbgplugin.model.records import NamedTuple
 
 if TYPE_CHECKING:
     from dbgplugin.commands.output import View

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from typing import NamedTuple
 
 from dbgplugin.diagnose.crashes.aborts import is_bystander
 from dbgplugin.diagnose.crashes.case import Case
@@ -23,6 +22,7 @@ from dbgplugin.model.owners import (
     is_own,
     is_system,
 )
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Frame
 from dbgplugin.model.unsafe import is_unsafe_access
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from dbgplugin.diagnose.crashes import aborts, faults, jvm_deaths
 from dbgplugin.diagnose.crashes.blame import Culprit, Route, blame, find_culprit
@@ -11,6 +10,7 @@ from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.diagnose.crashes.reasons import reasons
 from dbgplugin.model.kinds import CauseKind
 from dbgplugin.model.owners import is_library
+from dbgplugin.model.records import replace
 from dbgplugin.model.report import Cause, Crash, Report
 
 # A rule may take it that those before it found nothing.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 from enum import Enum, auto
 from itertools import takewhile
 
@@ -12,6 +11,7 @@ from dbgplugin.diagnose.crashes.faults import FIRST_PAGE
 from dbgplugin.model.kinds import CauseKind, Origin, SignalUse
 from dbgplugin.model.names import amount, base_name, stable_name
 from dbgplugin.model.owners import is_jvm, is_library, is_system
+from dbgplugin.model.records import replace
 from dbgplugin.model.report import Cause
 
 _JAVA_MEMORY = re.compile(r"OutOfMemory encountered: (.*)")

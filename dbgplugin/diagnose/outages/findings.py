@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
 
 from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, asking_frame, awaited, doing, where, who
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph, pool_of, virtual_id
 from dbgplugin.model.kinds import CauseKind
+from dbgplugin.model.records import replace
 from dbgplugin.model.report import Finding, Holdup, Report, Thread, Wait
 from dbgplugin.model.waits import Examined, FindingKind, NoOwner, WaitKind
 

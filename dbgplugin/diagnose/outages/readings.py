@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
+from dbgplugin.model.records import replace
 from dbgplugin.model.report import Holdup, Report, Thread, Wait
 
 

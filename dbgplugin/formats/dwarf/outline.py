@@ -6,10 +6,9 @@ rustc do not. That takes it 30 times as long as this skipping does: many seconds
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from dbgplugin.formats.dwarf.cursor import Cursor
 from dbgplugin.model.errors import CorruptError
+from dbgplugin.model.records import NamedTuple
 
 MAX_NESTING = 2000
 _FUNCTION, _INLINED_CALL = 0x2E, 0x1D

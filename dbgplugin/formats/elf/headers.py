@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from struct import Struct
-from typing import NamedTuple
 
 from dbgplugin.formats.files import Read
 from dbgplugin.model.errors import CorruptError, ReadError
+from dbgplugin.model.records import NamedTuple
 
 MAGIC = b"\x7fELF"
 ET_EXEC, ET_DYN, ET_CORE = 2, 3, 4

@@ -6,11 +6,11 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from itertools import accumulate, count, groupby, islice, repeat
 from operator import add, itemgetter, mul
-from typing import NamedTuple
 
 from dbgplugin.formats.elf.headers import EM_ARM, Header
 from dbgplugin.formats.structures import Section
 from dbgplugin.model.debug_info import Symbol
+from dbgplugin.model.records import NamedTuple
 
 MAX_SYMBOL_NAME = 1 << 14
 MAX_SEARCHED = 1 << 30  # bytes of a section

@@ -8,12 +8,12 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from struct import Struct
-from typing import NamedTuple
 
 from dbgplugin.formats.files import Read
 from dbgplugin.formats.macho.headers import MAGIC, Extent, permissions
 from dbgplugin.formats.structures import Load
 from dbgplugin.model.errors import CorruptError
+from dbgplugin.model.records import NamedTuple
 
 MAX_COMMANDS_SIZE = 256 << 20
 MAX_NOTE_SIZE = 256 << 20

@@ -5,10 +5,10 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 from struct import Struct
-from typing import NamedTuple
 
 from dbgplugin.formats.files import Read
 from dbgplugin.model.errors import CorruptError
+from dbgplugin.model.records import NamedTuple
 
 MAGIC = b"\xcf\xfa\xed\xfe"
 MH_CORE, MH_DYLINKER, _MH_DSYM = 4, 7, 10

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import gdb
 from gdb.FrameDecorator import FrameDecorator
@@ -16,6 +16,7 @@ from dbgplugin.frontends.gdb.hooks import writable
 from dbgplugin.frontends.gdb.sessions import GdbSessions
 from dbgplugin.model.errors import JstackWalkError, UnwindError
 from dbgplugin.model.frames import Kind, Site, StackFrame
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.registers import Via
 from dbgplugin.model.stack import Stack
 from dbgplugin.native.unwind.tables import ModuleTables

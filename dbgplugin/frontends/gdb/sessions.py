@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 
 import gdb
 
@@ -13,6 +12,7 @@ from dbgplugin.commands.session_cache import SessionCache
 from dbgplugin.commands.source_path import SourcePath
 from dbgplugin.frontends.gdb.hooks import Unwinder
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.records import replace
 from dbgplugin.model.target import Signal
 from dbgplugin.survey.session import Session
 from dbgplugin.targets.gdb.target import GdbTarget, connection_type, output_of, tid_of

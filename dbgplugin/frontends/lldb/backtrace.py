@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import count, islice
-from typing import NamedTuple
 
 import lldb
 
@@ -14,6 +13,7 @@ from dbgplugin.frontends.lldb.sessions import LldbSessions, registers_of
 from dbgplugin.model.comparison import Backtrace, DebuggerFrame, Outcome, Row
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.stack import Stack
 from dbgplugin.render.text import backtrace
 from dbgplugin.survey.session import Session

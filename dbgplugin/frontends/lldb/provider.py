@@ -7,7 +7,6 @@ import os
 import tempfile
 import uuid
 from collections import Counter
-from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice
 
@@ -17,6 +16,7 @@ from dbgplugin.frontends.lldb.backtrace import MAX_FRAMES, aligned, unaided_fram
 from dbgplugin.frontends.lldb.sessions import LldbSessions, registers_of
 from dbgplugin.model.comparison import DebuggerFrame, Outcome
 from dbgplugin.model.errors import JstackWalkError
+from dbgplugin.model.records import dataclass
 from dbgplugin.render.text import backtrace
 from dbgplugin.targets.lldb.target import target_of
 

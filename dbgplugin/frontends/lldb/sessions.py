@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import replace
 
 import lldb
 
@@ -13,6 +12,7 @@ from dbgplugin.commands.source_path import SourcePath
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.records import replace
 from dbgplugin.survey.session import Session
 from dbgplugin.targets.lldb.target import LldbTarget, target_of
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.memory import Memory
+from dbgplugin.model.records import NamedTuple
 
 MAX_CODE_HEAPS = 64
 MAX_SEGMENT_HOPS = 100_000

@@ -5,11 +5,11 @@ from __future__ import annotations
 from bisect import bisect_right
 from functools import cached_property
 from itertools import dropwhile
-from typing import NamedTuple
 
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import CorruptError
+from dbgplugin.model.records import NamedTuple
 
 MAX_CODELETS = 4096
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import NamedTuple
 
 from dbgplugin.hotspot.code.codecache import Blob
 from dbgplugin.hotspot.layout import vm
@@ -11,6 +10,7 @@ from dbgplugin.hotspot.layout.compressed import CompressedStream, byte_bias
 from dbgplugin.hotspot.layout.entries import Member
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import CorruptError
+from dbgplugin.model.records import NamedTuple
 
 MAX_INLINING_DEPTH = 1000
 MAX_RECORDS = 100_000

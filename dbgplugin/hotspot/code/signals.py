@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from enum import Enum, auto
-from typing import NamedTuple
 
 from dbgplugin.hotspot.code.codecache import Blob
 from dbgplugin.hotspot.jvm import Jvm
@@ -13,6 +12,7 @@ from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.kinds import SignalUse
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.owners import Owner, owner_of
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.target import SI_KERNEL, SI_USER, Signal
 from dbgplugin.process.process import Process

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from functools import cached_property
-from typing import NamedTuple
 
 from dbgplugin.hotspot.code.codecache import Blob
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import TargetError
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.process.module import Module
 
 MAX_STUBS = 10_000

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import NamedTuple
 
 from dbgplugin.hotspot.heap.objects import Objects
 from dbgplugin.hotspot.layout import vm
+from dbgplugin.model.records import NamedTuple
 
 
 class ClassLabels(NamedTuple):

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from typing import NamedTuple
 
 from dbgplugin.hotspot.heap.objects import MAX_ARRAY_LENGTH, Objects
 from dbgplugin.model.errors import CorruptError
+from dbgplugin.model.records import NamedTuple
 
 MAX_NESTING = 100  # of wrappers, of a tree's nodes, and of tables that are being replaced
 MAX_EMPTY_NODES = 100_000

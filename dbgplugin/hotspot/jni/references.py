@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
@@ -14,6 +13,7 @@ from dbgplugin.hotspot.values.frame_values import FrameValues
 from dbgplugin.hotspot.values.saved_registers import argument_handles
 from dbgplugin.model.errors import CorruptError, attempt
 from dbgplugin.model.frames import Kind, StackFrame
+from dbgplugin.model.records import NamedTuple
 
 MAX_BLOCKS = 2_000_000  # of 32 references each
 

@@ -6,12 +6,12 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from operator import itemgetter
-from typing import NamedTuple
 
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.entries import Constant, Entry, Member, Type
 from dbgplugin.model.errors import CorruptError, MissingFieldError, attempt
 from dbgplugin.model.memory import Memory
+from dbgplugin.model.records import NamedTuple
 
 MAX_TABLE_ENTRIES = 20_000
 MAX_TYPE_DEPTH = 16

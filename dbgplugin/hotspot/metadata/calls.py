@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.metadata.methods import Method
 from dbgplugin.model.errors import CorruptError
+from dbgplugin.model.records import NamedTuple
 
 _METHOD_TAGS = (10, 11)  # of a class's method, and of an interface's
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.compressed import CompressedStream
@@ -11,6 +10,7 @@ from dbgplugin.hotspot.layout.entries import Member
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.hotspot.metadata.names import Names
 from dbgplugin.model.errors import CorruptError
+from dbgplugin.model.records import NamedTuple
 
 MAX_FIELD_TABLE_BYTES = 2 << 20  # a class file holds at most 65,535 fields
 MAX_SUPERCLASSES = 1000

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from functools import partial
 from itertools import takewhile
-from typing import NamedTuple
 
 from dbgplugin.formats import smap
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.metadata.methods import Method
 from dbgplugin.hotspot.metadata.variables import variables_at
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Inline
 
 MAX_SOURCE_MAP_BYTES = 4 << 20

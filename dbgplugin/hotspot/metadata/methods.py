@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.compressed import CompressedStream, byte_bias
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.hotspot.metadata.names import Names
 from dbgplugin.model.errors import CorruptError, ReadError
+from dbgplugin.model.records import NamedTuple
 
 ACC_STATIC, ACC_SYNCHRONIZED, ACC_NATIVE = 0x8, 0x20, 0x100
 MAX_CONST_METHOD_BYTES = 4 << 20

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.metadata.methods import ACC_STATIC, Method
+from dbgplugin.model.records import NamedTuple
 
 _TYPE = re.compile(r"\[*(?:L[^;]*;|[A-Z])")
 _ANNOTATIONS = ("method_annotations", "parameter_annotations", "type_annotations", "default_annotations")

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from dbgplugin.hotspot.code.codecache import Blob
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.metadata.methods import Method
 from dbgplugin.model.errors import CorruptError
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.native.analysis.decoders import decoder_for
 from dbgplugin.native.analysis.instruction import Flow, Op
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property, partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from dbgplugin.hotspot.heap.objects import Objects
 from dbgplugin.hotspot.layout import vm
@@ -14,6 +14,7 @@ from dbgplugin.hotspot.metadata.methods import Methods
 from dbgplugin.hotspot.threads.vm_threads import vm_thread_name
 from dbgplugin.model.errors import CorruptError, MissingFieldError, TargetError, attempt
 from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import PendingException
 from dbgplugin.model.stack import UNKNOWN_STATE, ThreadDetails
 

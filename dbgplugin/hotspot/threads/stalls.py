@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import takewhile
-from typing import NamedTuple
 
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
@@ -15,6 +13,7 @@ from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind, StackFrame
 from dbgplugin.model.owners import is_libc
+from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Holdup, Wait
 from dbgplugin.model.stack import Stack
 from dbgplugin.model.waits import WaitKind

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from dbgplugin.hotspot.heap.objects import Objects, Reader
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import VIRTUAL_THREAD
 from dbgplugin.model.errors import CorruptError, TargetError
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.stack import ThreadDetails
 
 MAX_VIRTUAL_THREADS = 10_000_000

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from dbgplugin.hotspot.code.nearest_record import CodeFlow
 from dbgplugin.hotspot.metadata.bytecode import END
 from dbgplugin.hotspot.unsafe.inlining import Inlining, Position
 from dbgplugin.hotspot.unsafe.shapes import is_store
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.native.analysis.accesses import Access, access_at
 from dbgplugin.native.analysis.instruction import Decoder, Flow, Instruction
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from itertools import groupby
-from typing import NamedTuple
 
 from dbgplugin.hotspot.metadata import bytecode
 from dbgplugin.hotspot.unsafe.inlining import Inlining, Position
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.native.analysis.accesses import Access
 
 _SIZES = {"Boolean": 1, "Byte": 1, "Short": 2, "Char": 2, "Int": 4, "Float": 4, "Long": 8, "Double": 8}

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from dbgplugin.hotspot.code.sites import assumed_sites
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.unsafe.inlining import Inlining, Position
 from dbgplugin.hotspot.unsafe.order import Order
 from dbgplugin.hotspot.unsafe.shapes import BULK, of_shape
 from dbgplugin.model.frames import Site
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import UnsafeSite
 from dbgplugin.native.analysis.accesses import access_at
 from dbgplugin.native.analysis.decoders import decoder_for

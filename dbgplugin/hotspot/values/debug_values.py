@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import NamedTuple, Union
+from typing import Union
 
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.compressed import CompressedStream
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.frames import JavaOrigin
+from dbgplugin.model.records import NamedTuple
 
 MAX_OBJECT_NESTING = 200
 SLOT_BYTES = 4

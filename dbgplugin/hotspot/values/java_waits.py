@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple, Union
+from typing import Union
 
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
@@ -16,6 +16,7 @@ from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.kinds import Relation
 from dbgplugin.model.owners import is_jdk_class
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Wait
 from dbgplugin.model.waits import NoOwner, WaitKind
 

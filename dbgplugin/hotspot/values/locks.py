@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from typing import Optional, TypeVar
@@ -22,6 +21,7 @@ from dbgplugin.model.kinds import (
     InDump,
     Relation,
 )
+from dbgplugin.model.records import replace
 from dbgplugin.model.report import Lock
 
 _HELD = "the locks that frames hold"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import NamedTuple
 
 from dbgplugin.hotspot.heap.objects import LOCK_BITS
 from dbgplugin.hotspot.jvm import Jvm
@@ -18,6 +17,7 @@ from dbgplugin.model.kinds import (
     Relation,
 )
 from dbgplugin.model.memory import PAGE_SIZE
+from dbgplugin.model.records import NamedTuple
 
 MAX_LOCK_STACK = 256
 MAX_MONITORS = 10_000_000

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.memory import Memory
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.native.analysis.decoders.x86_encoding import MAP_0F, MAP_0F38, MAX_LENGTH, ONE_BYTE, Encoding
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from dbgplugin.model.memory import Memory
+from dbgplugin.model.records import NamedTuple
 
 TEMP = -1  # a register of our own: it carries immediates, and the destination of an indirect transfer
 

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, partial
-from typing import NamedTuple
 
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.memory import Memory
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.native.analysis.instruction import Decoder, Effect, Flow, Instruction, Op
 from dbgplugin.native.analysis.paths import Explorer, Path, follows_call

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import islice, takewhile
-from typing import NamedTuple
 
 from dbgplugin.formats.demangle import demangle
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.kinds import Origin
 from dbgplugin.model.memory import Memory
+from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Evidence
 from dbgplugin.native.runtime.dying import MAX_TEXT, index_of, saved_values
 from dbgplugin.native.runtime.unwinding import exceptions

@@ -9,12 +9,12 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import NamedTuple
 
 from dbgplugin.formats.demangle import demangle
 from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.frames import Site, StackFrame
 from dbgplugin.model.owners import Owner, is_libc, is_musl, owner_of
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Wait
 from dbgplugin.model.waits import NoOwner, WaitKind
 from dbgplugin.native.runtime.system_calls import system_call_arguments

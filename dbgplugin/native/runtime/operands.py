@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.kinds import Access
 from dbgplugin.model.memory import Memory
+from dbgplugin.model.records import replace
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Evidence
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from dbgplugin.formats.dwarf.cursor import Cursor
 from dbgplugin.model.errors import CorruptError, UnwindError
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.native.unwind.rules import How, Rule, Saved
 
 MAX_REMEMBERED_STATES = 1000

@@ -5,11 +5,12 @@ from __future__ import annotations
 from bisect import bisect_right
 from functools import cached_property
 from struct import Struct
-from typing import Any, NamedTuple
+from typing import Any
 
 from dbgplugin.formats.structures import Section
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.memory import Memory
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.native.unwind import compact_rules
 from dbgplugin.native.unwind.dwarf_tables import FrameSection
 from dbgplugin.native.unwind.rules import Rule

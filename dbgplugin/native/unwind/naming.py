@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from dbgplugin.formats.demangle import demangle
 from dbgplugin.model.debug_info import SourceLine
 from dbgplugin.model.frames import Kind, Site
+from dbgplugin.model.records import replace
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Inline
 from dbgplugin.process.module import Module

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Final, NamedTuple, Optional
+from typing import Final, Optional
 
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import ReadError, UnknownRegisterError, UnwindError
 from dbgplugin.model.memory import Memory
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.registers import Registers, Via
 
 Step = Callable[[Registers], Optional[Registers]]  # None from a thread's first frame

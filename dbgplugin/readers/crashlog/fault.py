@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from dbgplugin.model.kinds import Access, Origin, RegionKind
 from dbgplugin.model.memory import Memory
+from dbgplugin.model.records import replace
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Crash, Evidence, Frame
 from dbgplugin.model.target import SI_KERNEL, SI_USER, Signal

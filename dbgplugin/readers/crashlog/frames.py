@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from dataclasses import replace
-from typing import NamedTuple
 
 from dbgplugin.formats.demangle import demangle
 from dbgplugin.hotspot.code.stubs import plain_stub_name
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.names import base_name
+from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Frame
 from dbgplugin.readers.crashlog.log import HEX, CrashLog
 

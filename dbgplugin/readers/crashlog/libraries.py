@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from enum import Enum, auto
 from itertools import chain
-from typing import NamedTuple
 
 from dbgplugin.formats.files import File
 from dbgplugin.model.descriptor import Arch
@@ -15,6 +14,7 @@ from dbgplugin.model.errors import TargetError
 from dbgplugin.model.names import base_name
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.owners import Owner, owner_of
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.report import Frame
 from dbgplugin.model.target import MemoryRange

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
 
 from dbgplugin import arch as arches
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import InputError
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.target import MemoryRange
 from dbgplugin.readers.crashlog.log import HEX, CrashLog
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import takewhile
 
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.names import base_name
 from dbgplugin.model.owners import is_java
+from dbgplugin.model.records import replace
 from dbgplugin.model.registers import Via
 from dbgplugin.model.report import Frame, Report, Thread
 from dbgplugin.model.target import Target

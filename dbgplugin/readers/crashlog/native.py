@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
 
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.names import base_name
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.owners import is_jvm, is_system
+from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.report import Frame
 from dbgplugin.model.stack import Stack

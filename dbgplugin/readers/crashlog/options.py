@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 
 from dbgplugin.model.names import base_name
+from dbgplugin.model.records import replace
 from dbgplugin.model.report import Jvm, Report
 from dbgplugin.readers.crashlog.log import CrashLog
 

@@ -6,13 +6,13 @@ The log also prints the fields of the objects in registers. Those are user data,
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 from itertools import count, islice, takewhile
 
 from dbgplugin.hotspot.code.stubs import plain_stub_name
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import PointeeKind
 from dbgplugin.model.names import base_name
+from dbgplugin.model.records import replace
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Crash, Frame, Pointee
 from dbgplugin.native.analysis.disassembly import LONGEST_INSTRUCTION, with_capstone

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import (
     Source,
 )
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.records import replace
 from dbgplugin.model.report import Crash, Report, Thread
 from dbgplugin.model.stops import StopReason
 from dbgplugin.readers.crashlog.fault import crash_of

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import takewhile
-from typing import NamedTuple, Optional
+from typing import Optional
 
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.names import base_name
@@ -23,6 +22,7 @@ from dbgplugin.model.owners import (
     is_libc,
     owner_of,
 )
+from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.registers import Via
 from dbgplugin.model.report import Frame
 from dbgplugin.readers.crashlog.frames import VIA_LOG, Listings, frames_in

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from dbgplugin.arch.darwin import MACH_CPU_TYPES
 from dbgplugin.formats.elf import headers as elf
@@ -12,6 +11,7 @@ from dbgplugin.formats.files import File, Read
 from dbgplugin.formats.macho import headers as macho
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import CorruptError, ReadError
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.target import MemoryRange, OsThread
 from dbgplugin.readers.crashlog.machine import Machine
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import takewhile
 
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import Relation
 from dbgplugin.model.owners import is_java
+from dbgplugin.model.records import replace
 from dbgplugin.model.report import Crash, Evidence, Finding, Lock, Report, Thread, Wait
 from dbgplugin.model.target import SI_QUEUE, SI_USER
 from dbgplugin.model.waits import Examined, FindingKind, WaitKind

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
+
+from dbgplugin.model.records import NamedTuple
 
 LONGEST_CYCLE = 200
 FEWEST_ROUNDS = 3

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import replace
 from itertools import groupby
 
 from dbgplugin.model.owners import is_jvm, is_libc
+from dbgplugin.model.records import replace
 from dbgplugin.model.report import Frame, Thread
 from dbgplugin.render.escape import printable
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from dbgplugin.diagnose.outages.activity import awaited
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Report, Thread
 from dbgplugin.model.target import SI_KERNEL
 from dbgplugin.model.waits import FindingKind, WaitKind

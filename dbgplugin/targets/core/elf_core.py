@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from dbgplugin import arch as arches
@@ -13,6 +12,7 @@ from dbgplugin.formats.structures import Load
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.records import replace
 from dbgplugin.model.target import MemoryRange
 from dbgplugin.targets.core.core_file import Core
 from dbgplugin.targets.core.notes import AT_SYSINFO_EHDR, SLIM_NOTE, CoreNotes

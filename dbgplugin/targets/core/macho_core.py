@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 
 from dbgplugin.arch import darwin, unsupported
@@ -13,6 +12,7 @@ from dbgplugin.formats.macho.core import SLIM_NOTE, CoreCommands, ListedImage, t
 from dbgplugin.formats.macho.headers import Image, reader_from
 from dbgplugin.model.errors import CorruptError, ReadError, TargetError, attempt
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.records import replace
 from dbgplugin.model.target import MemoryRange, OsThread
 from dbgplugin.process import dyld
 from dbgplugin.process.locate import HOW_TO_SUPPLY, Locator

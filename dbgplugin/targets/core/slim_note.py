@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import json
 from base64 import b64decode, b64encode
-from dataclasses import dataclass
 from itertools import repeat
 from typing import Any, TypeVar
 
 from dbgplugin.model.debug_info import FileFacts, InlinedCall, SourceLine, Symbol, UnwindTable
 from dbgplugin.model.errors import InputError
+from dbgplugin.model.records import dataclass
 from dbgplugin.model.target import MemoryRange
 
 FORMAT = 1

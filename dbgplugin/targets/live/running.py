@@ -6,12 +6,11 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
-from typing import NamedTuple
 
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.model.errors import InputError, TargetError
 from dbgplugin.model.memory import PAGE_SIZE
+from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.target import OsThread
 from dbgplugin.targets.core.elf_core import arch_of
 from dbgplugin.targets.core.notes import SIGNATURE_NOTE, CoreNotes

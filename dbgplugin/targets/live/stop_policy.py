@@ -11,9 +11,9 @@ import sys
 import time
 from collections.abc import Collection, Mapping
 from enum import Enum, auto
-from typing import NamedTuple
 
 from dbgplugin.model.descriptor import Arch
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.targets.live import restartable, tasks
 from dbgplugin.targets.live.pages import read_range
 from dbgplugin.targets.live.tasks import BlockedCall, TaskState

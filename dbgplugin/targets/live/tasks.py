@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import signal
-from typing import NamedTuple
+
+from dbgplugin.model.records import NamedTuple
 
 _PF_EXITING, _PF_IO_WORKER, _PF_SIGNALED, _PF_KTHREAD = 0x4, 0x10, 0x400, 0x200000
 

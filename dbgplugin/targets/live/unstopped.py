@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Collection, Mapping
-from typing import NamedTuple
 
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.targets.live.pages import read_range
 from dbgplugin.targets.live.ptrace import Pause
 from dbgplugin.targets.live.snapshot import Snapshot

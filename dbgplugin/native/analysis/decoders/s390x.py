@@ -6,10 +6,9 @@ An opcode here is an instruction's first byte, with the bits that extend it afte
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from dbgplugin.arch.linux_s390x import BACK_CHAIN, F0_TO_F7, LINK, SP
 from dbgplugin.model.memory import Memory
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.native.analysis.instruction import (
     TEMP,
     Effect,
