@@ -6,12 +6,12 @@ from tests.support import rust
 from tests.support.cores import SMALL_RESERVATIONS, core_of_command, write_core
 from tests.support.programs import SPECIMENS, Program, java_command
 
-_CFLAGS = ("-O2", "-g", "-fomit-frame-pointer", "-fstack-protector-strong")
-DEATHS = Program(("Deaths.java", "deaths.cpp"), cflags=_CFLAGS)
-ENDINGS = Program(("Endings.java", "endings.cpp"), cflags=_CFLAGS)
+CFLAGS = ("-O2", "-g", "-fomit-frame-pointer", "-fstack-protector-strong")
+DEATHS = Program(("Deaths.java", "deaths.cpp"), cflags=CFLAGS)
+ENDINGS = Program(("Endings.java", "endings.cpp"), cflags=CFLAGS)
 FLAGS = (*SMALL_RESERVATIONS, "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:+CrashOnOutOfMemoryError")
 # Without the JDK's own mapped files, a core is a third of the size.
-_LEAN = ("-XX:+IgnoreUnrecognizedVMOptions", "-XX:+UnlockDiagnosticVMOptions", "-XX:-DumpSharedMappingsInCore")
+LEAN = ("-XX:+IgnoreUnrecognizedVMOptions", "-XX:+UnlockDiagnosticVMOptions", "-XX:-DumpSharedMappingsInCore")
 # With room to spare in each of malloc's arenas, it is always the Java heap whose growth is refused.
 ROOMY_MALLOC = {"MALLOC_TOP_PAD_": str(16 << 20)}
 
@@ -23,13 +23,13 @@ def death(version, way):
 
 def ending(folder, way, version=25, flags=(), cflags=(), library=None, env=None):
     """One of those in Endings.java, perhaps with another build of its library."""
-    command = java_command(replace(ENDINGS, cflags=(*_CFLAGS, *cflags)), version, (*FLAGS, *_LEAN, *flags))
+    command = java_command(replace(ENDINGS, cflags=(*CFLAGS, *cflags)), version, (*FLAGS, *LEAN, *flags))
     return write_core([*command[:-1], library or command[-1]], folder, way, env=env, thread_dump=False)
 
 
 def panic(folder, way, *rust_flags):
     """Deaths.java with a Rust library."""
-    command = [*java_command(DEATHS, 25, (*FLAGS, *_LEAN))[:-1], rust.built(SPECIMENS / "panics.rs", *rust_flags)]
+    command = [*java_command(DEATHS, 25, (*FLAGS, *LEAN))[:-1], rust.built(SPECIMENS / "panics.rs", *rust_flags)]
     return write_core(command, folder, way, env={"PANIC": way, "RUST_BACKTRACE": "0"}, thread_dump=False)
 
 
