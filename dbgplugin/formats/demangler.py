@@ -18,18 +18,22 @@ if TYPE_CHECKING:
     from subprocess import Popen
 
 PACKAGE = "multi_demangle"
-_MOST_DEATHS = 5  # of children in a row; each may have taken its two seconds
+_MOST_DEATHS = 5  # of children in a row; each may have taken its second
 _CHILD = f"""
-import faulthandler, sys
-if sys.platform != "win32":
-    import resource
+import sys
+if sys.platform == "win32":
+    from faulthandler import dump_traceback_later
+    def die_after(seconds): dump_traceback_later(seconds or 1e6, exit=True)
+else:
+    import _signal, resource
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    def die_after(seconds): _signal.setitimer(_signal.ITIMER_VIRTUAL, seconds)
 sys.path.append(sys.argv[1])
 from {PACKAGE} import DemangleOptions, demangle_symbol
 for line in sys.stdin.buffer:
-    faulthandler.dump_traceback_later(2, exit=True)
+    die_after(1)
     name = demangle_symbol(line[:-1].decode(), options=DemangleOptions.name_only())
-    faulthandler.cancel_dump_traceback_later()
+    die_after(0)
     sys.stdout.buffer.write(name[:65536].replace("\\n", " ").encode() + b"\\n")
     sys.stdout.buffer.flush()
 """
