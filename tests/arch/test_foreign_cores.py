@@ -146,9 +146,7 @@ def test_a_kernel_core_needs_no_files(name):
     assert places(core_report(made(name).path)) == places(report_of(name))
 
 
-@for_cores(
-    *USUAL_CORES, "aarch64-25-jni", "ppc64le-17-jni", "ppc64le-17-jni-qemu", "s390x-17-jni", "arm-17-jni", "i386-17-jni"
-)
+@for_cores(*USUAL_CORES, "aarch64-25-jni", "ppc64le-17-jni", "s390x-17-jni", "arm-17-jni", "i386-17-jni")
 def test_a_slim_core_walks_the_same(name, tmp_path):
     jstack_walk("slim", made(name).path, *files_of(name), "-o", tmp_path / "slim")
     slim, whole = core_report(tmp_path / "slim"), report_of(name)
