@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import groupby, islice
 
-from dbgplugin.diagnose.outages.findings import affected, chain
+from dbgplugin.diagnose.outages.contention import chain
+from dbgplugin.diagnose.outages.findings import affected
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.model.kinds import CauseKind
 from dbgplugin.model.names import stable_name

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from functools import cached_property
 
+from dbgplugin.model.kinds import CauseKind
 from dbgplugin.model.report import Report, Thread
 
 
@@ -22,6 +23,11 @@ class WaitGraph:
 
     def find(self, tid: int | None, java_id: int | None) -> int | None:
         return self._by_id.get(java_id or 0) if tid is None else self._by_tid.get(tid)
+
+    def has_crashed(self, at: int) -> bool:
+        """Whether the thread is reporting its crash. Others pile up behind it meanwhile, which is no hang."""
+        tid, crashes = self.threads[at].tid, self.report.crashes
+        return any(crash.tid == tid and not (crash.cause and crash.cause.kind == CauseKind.KILLED) for crash in crashes)
 
     @cached_property
     def cycles(self) -> list[list[int]]:

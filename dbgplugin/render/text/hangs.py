@@ -5,8 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from dbgplugin.diagnose.outages.findings import affected, chain, deadlock_title, holdup_text, is_stall, step
+from dbgplugin.diagnose.outages.contention import chain
+from dbgplugin.diagnose.outages.deadlocks import deadlock_title
+from dbgplugin.diagnose.outages.findings import affected
+from dbgplugin.diagnose.outages.stalls import holdup_text, is_stall
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
+from dbgplugin.diagnose.outages.wording import step
 from dbgplugin.model.kinds import (
     Source,
 )
