@@ -66,7 +66,9 @@ def _safepoint(jvm: Jvm, stacks: Sequence[Stack], vm_thread: Stack) -> Stall:
         if lasting and seconds is None:
             evidence += ", where nothing polls for a safepoint"
         holders.append((stack, Holdup(WaitKind.SAFEPOINT, evidence, lasting, None, seconds, _loop_lines(jvm, stack))))
-    others = [stack for stack in stacks if _vm_state(stack) not in (None, "in_Java", "in_vm")]
+    # In JDK 8, a thread that stops as it is about to wait on one of the JVM's monitors stays in_vm.
+    holding = {id(stack) for stack in running}
+    others = [stack for stack in stacks if _vm_state(stack) and id(stack) not in holding]
     return Stall(holders, _waiters(jvm, others, WaitKind.SAFEPOINT, _AT_SAFEPOINT, "the VM thread"))
 
 
