@@ -174,6 +174,8 @@ def _is_sent_to_process(signal: Signal | None) -> bool:
 
 
 def _native_frames(stack: Stack) -> list[StackFrame]:
+    if stack.shared_from:  # its own end with its first Java frame
+        return stack.frames[: stack.shared_from - 1]
     return list(takewhile(lambda frame: frame.site.method is None, stack.frames[:_NATIVE_FRAMES]))
 
 

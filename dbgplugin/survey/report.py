@@ -10,12 +10,15 @@ from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Frame, Report, Thread
 from dbgplugin.model.stack import Stack, ThreadDetails
 
+_MOST_RECENT, _LONGEST_COMPARED = 256, 2000  # stacks, and frames of one
+_NO_DETAILS = ThreadDetails()
+
 
 class Survey(NamedTuple):
     """The facts of a process. `diagnose.diagnosed` draws the conclusions."""
 
     report: Report
-    stacks: Sequence[Stack]  # those of its threads
+    stacks: Sequence[Stack]  # those of its threads; of unmounted ones only with the option own_registers
     # Where the report shows less of the crashed threads than there is: their whole stacks, and where it has each frame.
     unabridged: Report | None = None
     shown_at: Mapping[tuple[int, int], int] | None = None  # by tid and index
@@ -30,11 +33,13 @@ class Survey(NamedTuple):
 
 
 class Recorder:
-    """Makes equal frames one object, and shared stacks one tuple, so that renderers can cache by identity."""
+    """Makes equal frames one object, and equal stacks mostly one tuple, so that renderers can cache by identity."""
 
     def __init__(self) -> None:
         self._known: defaultdict[str, dict[Site, Frame]] = defaultdict(dict)  # by via, then by site
-        self._shared: dict[Hashable, tuple[Frame, ...]] = {}
+        self._with_locks: dict[int, Frame] = {}
+        self._shared: dict[StackFrame, tuple[Frame, ...]] = {}
+        self._recent: dict[Hashable, tuple[Frame, ...]] = {}
 
     def threads(self, stacks: Iterable[Stack]) -> tuple[Thread, ...]:
         return tuple(map(self.thread, stacks))
@@ -62,14 +67,19 @@ class Recorder:
 
     def _frames(self, stack: Stack) -> tuple[Frame, ...]:
         own = self._recorded(stack.own_frames)
-        if stack.shared_from is None:
+        last = None if stack.shared_from is None else stack.frames[-1]  # it stands for all that came with it
+        if last is None and len(own) > _LONGEST_COMPARED:
             return own
-        rest = stack.frames[-1]  # it stands for all the frames that came with it
-        if rest not in self._shared:
-            self._shared[rest] = self._recorded(stack.frames[stack.shared_from :])
-        if own[-1].locks:
-            return own + self._shared[rest]
-        return self._shared.setdefault((rest, *map(id, own)), own + self._shared[rest])
+        key = last, *map(id, own)
+        if frames := self._recent.get(key):
+            return frames
+        if last and last not in self._shared:
+            self._shared[last] = self._recorded(stack.frames[stack.shared_from :])
+        frames = own + self._shared[last] if last else own
+        if len(self._recent) >= _MOST_RECENT:
+            self._recent.clear()
+        self._recent[key] = frames
+        return frames
 
     def _recorded(self, frames: Iterable[StackFrame]) -> tuple[Frame, ...]:
         records, known = [], self._known
@@ -78,8 +88,11 @@ class Recorder:
                 plain = known[frame.registers.via][frame.site]
             except KeyError:
                 plain = known[frame.via][frame.site] = frame.site.found(frame.via)
-            records.append(frame.record(plain) if frame.locks or frame.locals is not None else plain)
+            if frame.locals is not None:
+                plain = frame.record(plain)
+            elif frame.locks:  # many may wait at one lock
+                last = self._with_locks.get(id(plain))
+                same = last if last and last.locks == frame.locks else frame.record(plain)
+                plain = self._with_locks[id(plain)] = same
+            records.append(plain)
         return tuple(records)
-
-
-_NO_DETAILS = ThreadDetails()

@@ -15,8 +15,10 @@ from dbgplugin.survey.thread_filter import ThreadFilter
 from dbgplugin.survey.threads import Located, ThreadWalker, Walked
 
 
-def walk_chosen(walker: ThreadWalker, threads: Sequence[OsThread], warnings: list[str]) -> list[Walked]:
-    """Raises InputError if nothing that was named is there."""
+def walk_chosen(
+    walker: ThreadWalker, threads: Sequence[OsThread], warnings: list[str]
+) -> tuple[list[Walked], list[VirtualThread]]:
+    """Walks the platform threads, and lists the unmounted ones. Raises InputError if nothing named is there."""
     options = walker.options
     found = [walker.locate(thread) for thread in threads if options.tid in (None, thread.tid)]
     if options.tid is None:
@@ -28,16 +30,15 @@ def walk_chosen(walker: ThreadWalker, threads: Sequence[OsThread], warnings: lis
     if choice.unmatched and not options.virtual:
         virtual = _unmounted(walker, warnings)
         choice = ThreadFilter(list(choice.unmatched), {thread.name for thread in virtual})
-    for thread in virtual:
-        if (not options.words or choice.takes(None, [thread.name])) and _is_in_state(thread, options.states):
-            walked.append((walker.virtual(thread), thread))
+    named = (thread for thread in virtual if not options.words or choice.takes(None, [thread.name]))
+    listed = [thread for thread in named if _is_in_state(thread, options.states)]
     missing = list(choice.unmatched) if options.words else [] if found or virtual else [str(options.tid)]
     if missing and len(missing) >= len(set(options.words)):
         raise InputError(f"no thread has the id or name {' or '.join(missing)}", "list the threads with --all")
     warnings += (f"no thread has the id or name {word}" for word in missing)
-    if not walked:
+    if not walked and not listed:
         warnings.append(f"no {'such ' if options.words else ''}thread is {' or '.join(options.states)}")
-    return walked
+    return walked, listed
 
 
 def walk_platform(

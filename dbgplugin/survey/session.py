@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from dbgplugin.hotspot.context import describe_jvm
 from dbgplugin.hotspot.jvm import Jvm, LoadedJvm, find_jvm
@@ -91,18 +92,19 @@ class Session:
         """Gathers the facts of a report."""
         jvm, threads, walker, warnings = self.jvm, self.target.threads(), self._thread_walker(options), list[str]()
         about = describe_jvm(jvm) if jvm else None
-        walked = walk_chosen(walker, threads, warnings)
+        walked, virtual = walk_chosen(walker, threads, warnings)
         faults = self._faults(threads, [stack for stack, _ in walked] if options.mode == "vmx" else [])
         walked.sort(key=lambda pair: not faults or pair[0].tid != faults[0].tid)
         stacks = [stack for stack, _ in walked]
         shown = {stack.tid: stack for stack in stacks} if faults else {}
         crashes = self._crashes(faults, shown, options)
-        waits = WaitFinder(walker, walked)
+        waits = WaitFinder(walker, walked, virtual)
         examined = waits.find(has_all=options.tid is None and not options.words and not options.states)
         add_inlines(self.process, stacks, faults, options)
-        recorder = Recorder()
+        recorder, unmounted = Recorder(), waits.virtual_stacks()
+        stacks += unmounted if options.own_registers else ()
         report = Report(
-            recorder.threads(stacks),
+            recorder.threads(chain(stacks, unmounted)),
             jvm=about,
             crash=next(iter(crashes), None),
             other_crashes=tuple(crashes[1:]),

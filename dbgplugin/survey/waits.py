@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.threads.stalls import find_stalls
 from dbgplugin.hotspot.threads.virtual_threads import MAX_VIRTUAL_THREADS, VirtualThread
-from dbgplugin.hotspot.values.annotate import annotate
+from dbgplugin.hotspot.values.annotate import Annotator
 from dbgplugin.hotspot.values.java_waits import TOP_FRAMES, JavaWaits
 from dbgplugin.hotspot.values.monitors import WAITS, Monitors, identity
 from dbgplugin.model.errors import attempt
@@ -31,13 +32,15 @@ MAX_CHEAP_VIRTUAL = 2000
 class WaitFinder:
     """Lives for one report."""
 
-    def __init__(self, walker: ThreadWalker, walked: Sequence[Walked]) -> None:
+    def __init__(self, walker: ThreadWalker, walked: Sequence[Walked], virtual: Sequence[VirtualThread] = ()) -> None:
+        """`walked` are the platform threads that the report lists, and `virtual` the unmounted ones."""
         self._walker = walker
         self._process = process = walker.process
         self._jvm = jvm = walker.jvm
         self._options = options = walker.options
         self._walked = list(walked)  # it grows
         self._listed = len(walked)
+        self._virtual = {thread.oop: thread for thread in virtual}
         self._native = NativeLocks(process)
         self._by_tid = {stack.tid: stack for stack, _ in walked}
         self._by_object: dict[int, Stack] = {}
@@ -45,21 +48,35 @@ class WaitFinder:
             self._note(pair)
         tids = {thread: stack.tid for stack, thread in walked if isinstance(thread, JavaThread)}
         self._same_namespace = all(thread.tid == tid for thread, tid in tids.items()) if tids else None
-        self._monitors = self._java = None
+        self._monitors = self._java = self._annotator = None
         if jvm:
-            self._monitors = Monitors(jvm, [thread for _, thread in walked if isinstance(thread, VirtualThread)], tids)
+            self._monitors = Monitors(jvm, virtual, tids)
+            self._annotator = Annotator(jvm, self._monitors)
             limit = MAX_VIRTUAL_THREADS if options.thorough or options.virtual else MAX_CHEAP_VIRTUAL
             self._java = JavaWaits(jvm, self._monitors, limit)
 
     @property
     def unlisted(self) -> list[Walked]:
-        return self._walked[self._listed :]
+        return [pair for pair in self._walked[self._listed :] if not self._is_listed_virtual(pair[1])]
+
+    def virtual_stacks(self) -> Iterator[Stack]:
+        """Gives the listed virtual threads after `find`. There may be millions, so idle ones are walked only now."""
+        for oop, thread in self._virtual.items():
+            stack = self._by_object.get(oop)
+            if stack is None and self._annotator:
+                stack = self._walker.virtual(thread)
+                self._annotator.fill(stack, thread, self._options.locals)
+            assert stack
+            yield stack
+
+    def _is_listed_virtual(self, thread: JavaThread | VirtualThread | None) -> bool:
+        return isinstance(thread, VirtualThread) and thread.oop in self._virtual
 
     def find(self, has_all: bool) -> tuple[Examined, ...]:
         """Adds waits, locks and locals, and says what was examined. `has_all` is about the platform threads."""
         jvm, java, options, memory = self._jvm, self._java, self._options, self._process.memory
-        if java and has_all:
-            for virtual in java.unmounted:
+        if java:
+            for virtual in chain(self._virtual.values(), java.unmounted if has_all else ()):
                 if virtual.oop not in self._by_object and java.may_wait(virtual):
                     self._add((self._walker.virtual(virtual), virtual))
         for stack, thread in self._walked:
@@ -73,8 +90,10 @@ class WaitFinder:
             Examined.VIRTUAL_THREADS: has_all and java and java.has_all_virtual,
             Examined.JVM_STALLS: has_all and sees_frames and jvm and memory.or_lose("stalls", self._add_stalls),
         }
-        if jvm and self._monitors:
-            annotate(jvm, self._monitors, self._walked[: self._listed], self.unlisted, options.locals)
+        for number, (stack, thread) in enumerate(self._walked):
+            if self._annotator and thread:
+                is_listed = number < self._listed or self._is_listed_virtual(thread)
+                self._annotator.fill(stack, thread, options.locals and is_listed)
         return tuple(name for name, is_covered in covered.items() if is_covered)
 
     def _wait(self, stack: Stack, thread: JavaThread | VirtualThread | None) -> Wait | None:

@@ -2,35 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
-from typing import Union
+from functools import cached_property, partial
 
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.threads.virtual_threads import VirtualThread
 from dbgplugin.hotspot.values.frame_values import FrameValues
+from dbgplugin.hotspot.values.locals import Locals
 from dbgplugin.hotspot.values.locks import Locks
 from dbgplugin.hotspot.values.monitors import Monitors
 from dbgplugin.model.stack import Stack
 
-_Walked = Sequence[tuple[Stack, Union[JavaThread, VirtualThread, None]]]
 
+class Annotator:
+    """Lives for one report."""
 
-def annotate(jvm: Jvm, monitors: Monitors, walked: _Walked, unlisted: _Walked, with_locals: bool) -> None:
-    """Fills Frame.locks, and for `walked` Frame.locals."""
-    locks = Locks(jvm, monitors)
-    fill_locals = None
-    if with_locals:
-        from dbgplugin.hotspot.values.locals import Locals
+    def __init__(self, jvm: Jvm, monitors: Monitors) -> None:
+        self._jvm = jvm
+        self._locks = Locks(jvm, monitors)
 
-        fill_locals = Locals(jvm).fill
-    for number, (stack, thread) in enumerate((*walked, *unlisted)):
-        if thread is not None:
-            values = _values(jvm, stack, thread)
-            locks.fill(stack.own_frames, thread, values)
-            if fill_locals and number < len(walked):
-                fill_locals(stack.frames, values)
+    def fill(self, stack: Stack, thread: JavaThread | VirtualThread, with_locals: bool) -> None:
+        values = _values(self._jvm, stack, thread)
+        self._locks.fill(stack.own_frames, thread, values)
+        if with_locals:
+            self._locals.fill(stack.frames, values)
+
+    @cached_property
+    def _locals(self) -> Locals:
+        return Locals(self._jvm)
 
 
 def _values(jvm: Jvm, stack: Stack, thread: JavaThread | VirtualThread) -> FrameValues:

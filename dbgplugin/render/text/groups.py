@@ -17,10 +17,11 @@ _SHORTEST_RANGE = 3
 
 
 def grouped(threads: Iterable[Thread], platform_too: bool, apart: Iterable[int] = ()) -> list[list[Thread]]:
-    """Those at the same lines go together, however the lines were compiled. `apart` are the tids that stay alone."""
+    """Groups threads that are at the same lines, however those were compiled. `apart` are tids that stay alone."""
     groups: dict[Hashable, list[Thread]] = {}
     lines: dict[Hashable, int] = {}
     by_identity: dict[int, int] = {}  # equal frames are mostly one object
+    stacks: dict[Hashable, int] = {}  # and equal stacks mostly one tuple
     alone = set(apart)
 
     def line_of(frame: Frame) -> int:
@@ -33,14 +34,17 @@ def grouped(threads: Iterable[Thread], platform_too: bool, apart: Iterable[int] 
 
     for number, thread in enumerate(threads):
         if thread.tid is None or (platform_too and thread.tid not in alone):
-            groups.setdefault((tuple(map(line_of, _telling(thread))), _rest(thread)), []).append(thread)
+            key = id(thread.frames), thread.tid is None or thread.state in (None, "RUNNABLE")
+            if key not in stacks:
+                stacks[key] = lines.setdefault((tuple(map(line_of, _telling(thread))), _contents(thread)), len(lines))
+            groups.setdefault((stacks[key], _rest(thread)), []).append(thread)
         else:
             groups[number] = [thread]
     return [sorted(group, key=lambda thread: thread.java_id or thread.tid or 0) for group in groups.values()]
 
 
 def _telling(thread: Thread) -> Iterable[Frame]:
-    """Compiled and interpreted code reach the same wait through different stubs and functions of the JVM."""
+    """Leaves out the stubs and functions of the JVM by which compiled and interpreted code reach the same wait."""
     if thread.tid is None or thread.state in (None, "RUNNABLE") or not any(frame.method for frame in thread.frames):
         return thread.frames
     return (frame for frame in thread.frames if frame.method or not _is_the_jvms(frame))
@@ -50,9 +54,9 @@ def _is_the_jvms(frame: Frame) -> bool:
     return frame.kind == "stub" or is_jvm(frame) or is_libc(frame)
 
 
-def _rest(thread: Thread) -> Hashable:
-    """A lock's address is left out unless a thread owns it: most threads park on an object of their own."""
-    contents = [
+def _contents(thread: Thread) -> Hashable:
+    """Lists locks and locals. An address counts only if a thread owns the lock: most park on an object of their own."""
+    return tuple(
         (
             frame.method,
             tuple(lock if lock.owner else replace(lock, address=0) for lock in frame.locks),
@@ -60,14 +64,17 @@ def _rest(thread: Thread) -> Hashable:
         )
         for frame in thread.frames
         if frame.locks or frame.locals
-    ]
+    )
+
+
+def _rest(thread: Thread) -> Hashable:
     wait = thread.wait and (thread.wait.kind, thread.wait.address, thread.wait.owner_tid, thread.wait.owner_id)
     facts = thread.tid is None, thread.state, thread.stop_detail, thread.compiling, thread.mounted, thread.holdup
-    return tuple(contents), wait, facts, thread.pending_exception and thread.pending_exception.class_name
+    return wait, facts, thread.pending_exception and thread.pending_exception.class_name
 
 
 def names(threads: Iterable[Thread]) -> Iterator[str]:
-    """All of them, quoted, with a run of numbers as its two ends and a shared name once with its count."""
+    """Quotes all their names, with a run of numbers as its two ends and a shared name once with its count."""
     counts: dict[str, int] = defaultdict(int)
     for thread in threads:
         counts[thread.name] += 1
