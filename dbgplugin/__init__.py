@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 __all__ = [
     "Cause",
     "Comparison",
+    "Component",
     "Crash",
     "Evidence",
     "Failure",
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from dbgplugin.model.report import (
         Cause,
         Comparison,
+        Component,
         Crash,
         Evidence,
         Failure,

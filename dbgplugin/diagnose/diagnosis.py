@@ -25,8 +25,9 @@ def diagnosed(survey: Survey) -> Report:
     whole, shown_at = _with_causes(survey.unabridged), survey.shown_at or {}
 
     def shown(crash: Crash) -> Crash:
-        frame, blame = (None if at is None else shown_at.get((crash.tid, at)) for at in (crash.frame, crash.blame))
-        return replace(crash, frame=frame, blame=blame)
+        indexes = crash.frame, crash.blame, crash.caller
+        frame, blame, caller = (None if at is None else shown_at.get((crash.tid, at)) for at in indexes)
+        return replace(crash, frame=frame, blame=blame, caller=caller)
 
     assert whole.crash
     return diagnose(

@@ -62,6 +62,15 @@ class ReasonKind(Word):
     LIMIT = "limit"
 
 
+class ComponentKind(Word):
+    LIBRARY = "library"
+    JVM = "jvm"
+    AGENT = "agent"
+    DRIVER = "driver"
+    SYSTEM = "system"
+    JAVA = "java"
+
+
 class Origin(Word):
     """Whose message a dying process left."""
 

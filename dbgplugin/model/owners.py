@@ -15,6 +15,7 @@ ALLOCATOR = (
     r"|int_(free|malloc|realloc|memalign)\w*|unlink_chunk|tcache_\w+|munmap_chunk|sysmalloc)"
 )
 JNI_FUNCTION = re.compile(r"(checked_)?jni_[A-Z]")
+PROFILER_ENTRY = "AsyncGetCallTrace"  # of the JVM, which profilers call from a signal handler
 
 
 class Owner(Enum):
@@ -25,6 +26,11 @@ class Owner(Enum):
     LOADER = auto()
     KERNEL = auto()  # its code in the process
     RUNTIME = auto()  # of a language, an allocator or a sanitizer
+    BINDING = auto()  # it calls whichever C function Java code names
+    AGENT = auto()  # a profiler, a debugger or a monitor
+    DRIVER = auto()  # of a graphics card
+    SYSTEM = auto()  # the rest of the operating system: its windows, fonts and sound
+    LIBRARY = auto()  # well-known Java code, which applications call or are called by
     APPLICATION = auto()
 
 
@@ -42,6 +48,35 @@ _LIBRARIES = (
     (r"(?i:(msvcp|vcruntime)\w+\.dll)", Owner.RUNTIME),
     (r"(lib)?jli\.(so|dylib|dll)$", Owner.LAUNCHER),
     (r"(lib)?(java|jimage|net|nio|zip|verify|instrument|management(_ext)?)\.(so|dylib|dll)$", Owner.JDK),
+    (r"(lib)?(ffi[-.\d]|jffi|jnidispatch|jna\d+\.(tmp|dll)|fallbackLinker\.)", Owner.BINDING),
+    (r"(lib)?(asyncProfiler|async-profiler|javaProfiler|ddprof|pyroscope|profiler_java_agent|lagent\.)", Owner.AGENT),
+    (r"(lib)?(yjpagent|jprofilerti|profilerinterface|jdwp\.|dt_socket\.|hprof\.|oneagent|dtagent|jrebel)", Owner.AGENT),
+    (r"(?i:nv(oglv|d3dum|wgf2um|cuda)\w*\.dll)|lib(nvidia-|GLX_|EGL_|cuda\.so)", Owner.DRIVER),
+    (
+        r"(?i:(ati[\dog]\w{4,6}|atiumd\w+|amd(vlk|xc|xx|xn)\d+|ig(\w{1,4}icd|d\d*i?umd\w*|c|vk|dusc)(32|64))\.dll)",
+        Owner.DRIVER,
+    ),
+    (r"\w+_(dri|drv_video)\.so|lib(gallium|vulkan_|drm_)|AppleMetalOpenGL|AGXMetal|AMDRadeon|AppleIntel", Owner.DRIVER),
+    (r"libobjc\.|libdispatch\.|(AppKit|Foundation|HIToolbox|QuartzCore|Metal|SkyLight|Core[A-Z]\w+)$", Owner.SYSTEM),
+    (r"(?i:(user32|gdi32\w*|win32u|combase|ole32|shell32|rpcrt4|ws2_32|opengl32|d3d\d+|dwrite)\.dll)", Owner.SYSTEM),
+)
+# The same for the start of a class's name. One that is in no row is told from the application by `diagnose`.
+_PACKAGES = (
+    (r"(java|jdk|sun)\.", Owner.JDK),
+    (r"javax\.(swing|imageio|sound|crypto|net|management|naming|print|script|security\.auth)\.", Owner.JDK),
+    (r"com\.sun\.(crypto|imageio|java|jmx|jndi|management|media|net|org|proxy)\.|(com\.)?apple\.(laf|awt)", Owner.JDK),
+    (r"(com\.sun\.jna|com\.kenai\.jffi|jnr|org\.bytedeco|org\.lwjgl|com\.jogamp|jogamp|org\.jpype)\.", Owner.BINDING),
+    (r"org\.(rocksdb|sqlite|duckdb|lmdbjava|xerial|fusesource|conscrypt|opencv|tensorflow|agrona)\.", Owner.LIBRARY),
+    (r"(io\.(netty|grpc|vertx|undertow)|net\.jpountz|com\.github\.luben|com\.zaxxer|reactor|akka)\.", Owner.LIBRARY),
+    (r"(kotlinx?|scala|groovy|clojure|org\.codehaus\.groovy|jakarta|javax|junit|com\.google\.common)\.", Owner.LIBRARY),
+    (r"org\.(springframework|hibernate|junit|testng|gradle|jboss|glassfish|eclipse\.(jetty|swt))\.", Owner.LIBRARY),
+    (r"org\.apache\.(catalina|coyote|tomcat|commons|maven)\.|com\.badlogic\.gdx\.", Owner.LIBRARY),
+    (r"javafx\.|com\.sun\.(javafx|glass|prism|scenario|webkit)\.", Owner.LIBRARY),
+)
+# A package's name starts with a domain, and some domains hold many projects.
+_PROJECT = re.compile(
+    r"((com|io)\.git(hub|lab)|org\.(apache|eclipse)|com\.(google|sun)|net\.(sf|sourceforge)|\w\w\.(co|com|ac|edu|org))"
+    r"\.\w+|(com|org|net|edu|gov|dev|\w\w)\.\w+|\w+"
 )
 _C_LIBRARY = (Owner.LIBC, Owner.LOADER, Owner.KERNEL)
 _SYSTEM = (*_C_LIBRARY, Owner.RUNTIME)
@@ -63,7 +98,6 @@ _JVM_MACHINERY = re.compile(
     r"|vm_(abort|exit_out_of_memory)|crash_handler|JVM_handle_\w+_signal|(java)?[sS]ignalHandler"
     r"|(checked_)?jni_FatalError|\w*ReportJNIFatalError)$"
 )
-_JDK_PACKAGES = ("java.", "jdk.", "sun.")
 _GENERATED_CLASS = re.compile(r"\$\$Lambda|\$Proxy\d|LambdaForm\$")
 
 
@@ -84,8 +118,33 @@ def is_loader(module: str) -> bool:
     return owner_of(module) is Owner.LOADER or is_musl(module)
 
 
+@lru_cache(maxsize=1 << 12)
+def owner_of_class(name: str) -> Owner:
+    return next((owner for pattern, owner in _PACKAGES if re.match(pattern, name)), Owner.APPLICATION)
+
+
 def is_jdk_class(name: str) -> bool:
-    return name.startswith(_JDK_PACKAGES)
+    return owner_of_class(name) is Owner.JDK
+
+
+def is_java_library(frame: Frame) -> bool:
+    """Whether it is Java code of a library that the table knows."""
+    return owner_of_class(frame.class_name or "") in (Owner.BINDING, Owner.LIBRARY)
+
+
+def is_binding(frame: Frame) -> bool:
+    """Whether it is the native or the Java half of a bridge to any C function, such as JNA."""
+    return Owner.BINDING in (owner_of(frame.module), frame.class_name and owner_of_class(frame.class_name))
+
+
+def package_of(frame: Frame) -> str:
+    return (frame.class_name or "").rpartition(".")[0]
+
+
+def project_of(frame: Frame) -> str:
+    """Gives the start of the package's name that a project's packages share, such as org.rocksdb."""
+    found = _PROJECT.match(package_of(frame))
+    return found[0] if found else ""
 
 
 def is_java(frame: Frame) -> bool:

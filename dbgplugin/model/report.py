@@ -12,6 +12,7 @@ from typing import Annotated, Optional, Union
 from dbgplugin.model.kinds import (
     Access,
     CauseKind,
+    ComponentKind,
     InDump,
     Origin,
     PointeeKind,
@@ -242,6 +243,7 @@ class Evidence:
     jvm_use: Optional[SignalUse] = None  # what the JVM causes such a fault for in normal running
     pointer: Optional[Address] = None  # the base register of the faulting access, or where a refused call would go
     runtime_frames: int = 0  # how many frames, from the faulting one, are known to be a runtime's without their names
+    agents: tuple[str, ...] = ()  # by their files' names
 
 
 @dataclass(frozen=True)
@@ -260,6 +262,14 @@ class Reason:
     text: str
     certain: bool  # only with proof
     next_step: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Component:
+    """Whose code failed."""
+
+    kind: ComponentKind
+    name: Optional[str] = field(default=None, metadata=_ALWAYS)  # a library's file, or a Java class
 
 
 @dataclass(frozen=True)
@@ -304,6 +314,8 @@ class Crash:
     instruction: Optional[str] = None
     unsafe_sites: tuple[UnsafeSite, ...] = ()
     reasons: tuple[Reason, ...] = field(default=(), metadata=_ALWAYS)  # the best first
+    component: Optional[Component] = field(default=None, metadata=_ALWAYS)
+    caller: Optional[int] = field(default=None, metadata=_ALWAYS)  # the application's innermost frame
 
 
 @dataclass(frozen=True)

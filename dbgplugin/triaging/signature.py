@@ -16,6 +16,7 @@ from dbgplugin.model.kinds import CauseKind, Origin
 from dbgplugin.model.names import base_name, stable_name
 from dbgplugin.model.owners import (
     is_application_java,
+    is_binding,
     is_java,
     is_jdk_library,
     is_jvm,
@@ -57,7 +58,7 @@ class Location:
 
 
 _LOCATIONS = {
-    **dict.fromkeys((Route.LIBRARY, Route.JNI_CALL, Route.NATIVE_CALL), Location.JNI_LIBRARY),
+    **dict.fromkeys((Route.LIBRARY, Route.JNI_CALL, Route.NATIVE_CALL, Route.PROFILER_CALL), Location.JNI_LIBRARY),
     **dict.fromkeys((Route.JVM, Route.INTERPRETER), Location.JVM),
     Route.UNSAFE: Location.UNSAFE,
     Route.COMPILED: Location.JIT_CODE,
@@ -166,6 +167,7 @@ def _evidence(crash: Crash, culprit: Culprit, stack: Sequence[Frame]) -> tuple[s
     frames, route, through = list(stack[culprit.top :]), culprit.route, culprit.through
     top = frames[0]
     own = [frame for frame in frames if _is_own(frame) or (frame is top and is_library(frame))]
+    own = [frame for frame in own if not is_binding(frame)] or own
     own = own or [frame for frame in frames if is_java(frame)] or frames
     caller = f", called by {own[0].name}" if own[0] is not top else ""
     # The last system frame is the one that was called by name, such as free.
@@ -175,7 +177,7 @@ def _evidence(crash: Crash, culprit: Culprit, stack: Sequence[Frame]) -> tuple[s
     if through:
         return f"in {through.name}, called by {own[0].name}", own
     if route is Route.NATIVE_CALL:
-        return f"in {_described(system[0]) if system else 'native code'}, called by {top.name}", own
+        return f"in {_described(system[0]) if system else 'native code'}, called by {stack[culprit.blamed].name}", own
     if route is Route.INTERPRETER:
         return f"in the interpreter, running {top.name}{caller}", own
     if route in (Route.COMPILED, Route.UNSAFE):

@@ -10,10 +10,14 @@ from dbgplugin.diagnose.crashes.aborts import is_bystander
 from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.diagnose.crashes.jvm_deaths import Shortage, exhausted_memory, is_unhandled_check
 from dbgplugin.model.frames import Kind
-from dbgplugin.model.kinds import CauseKind
+from dbgplugin.model.kinds import CauseKind, ComponentKind
 from dbgplugin.model.names import stable_name
 from dbgplugin.model.owners import (
     JNI_FUNCTION,
+    PROFILER_ENTRY,
+    Owner,
+    is_application_java,
+    is_binding,
     is_java,
     is_jdk_library,
     is_jvm,
@@ -21,14 +25,21 @@ from dbgplugin.model.owners import (
     is_machinery,
     is_own,
     is_system,
+    owner_of,
 )
 from dbgplugin.model.records import NamedTuple
-from dbgplugin.model.report import Frame
+from dbgplugin.model.report import Component, Frame
 from dbgplugin.model.unsafe import is_unsafe_access
 
 _FRAMES_CONSIDERED = 1000
 _PLUMBING = re.compile(r"java\.lang\.invoke\.|jdk\.internal\.(foreign|misc)\.|java\.lang\.foreign\.")
 _DOWNCALL = re.compile("downcall|nep_invoker", re.IGNORECASE)
+_COMPONENTS: dict[Owner | None, ComponentKind] = {
+    **dict.fromkeys((Owner.JVM, Owner.LAUNCHER), ComponentKind.JVM),
+    **dict.fromkeys((Owner.LIBC, Owner.LOADER, Owner.KERNEL, Owner.RUNTIME, Owner.SYSTEM), ComponentKind.SYSTEM),
+    Owner.AGENT: ComponentKind.AGENT,
+    Owner.DRIVER: ComponentKind.DRIVER,
+}
 
 
 class Route(Enum):
@@ -36,7 +47,8 @@ class Route(Enum):
 
     LIBRARY = auto()  # in native code, or in a runtime that it called
     JNI_CALL = auto()  # in a JNI function that native code called
-    NATIVE_CALL = auto()  # in a runtime that Java code called directly
+    NATIVE_CALL = auto()  # in a runtime that Java code called directly, or in the binding between them
+    PROFILER_CALL = auto()  # in AsyncGetCallTrace
     UNSAFE = auto()
     JVM = auto()
     INTERPRETER = auto()
@@ -50,7 +62,7 @@ class Culprit(NamedTuple):
     blamed: int
     top: int  # the innermost frame that is no machinery
     route: Route
-    through: Frame | None = None  # the JNI function or the method of Unsafe, where it has a frame
+    through: Frame | None = None  # the JVM's function or the method of Unsafe, where it has a frame
 
 
 def blame(case: Case, kind: CauseKind) -> int | None:
@@ -65,6 +77,31 @@ def blame(case: Case, kind: CauseKind) -> int | None:
     # Past a gap or the thread's start, what is to blame is among the frames that could not be found.
     is_lost = any(case.first < gap <= case.first + culprit.blamed for gap in case.thread.gaps)
     return None if is_lost and not is_java(case.frames[culprit.blamed]) else case.first + culprit.blamed
+
+
+def component(case: Case, kind: CauseKind, blamed: int | None) -> Component | None:
+    """Says whose code failed. `blamed` is an index among the crashed thread's frames."""
+    if kind is CauseKind.KILLED or case.thread is None:
+        return None
+    culprit = find_culprit(case, kind)
+    called = list(filter(is_system, case.machinery))
+    if culprit and culprit.route is Route.NATIVE_CALL and called and blamed is not None:
+        frame = called[-1]
+    elif blamed is not None:
+        frame = case.thread.frames[blamed]
+    else:  # all that is known is where the fault was
+        return _component_of(case, called[0]) if called and not case.was_sent else None
+    return _component_of(case, frame)
+
+
+def _component_of(case: Case, frame: Frame) -> Component | None:
+    if is_java(frame):
+        return Component(ComponentKind.JAVA, frame.class_name)
+    if frame.module is None:
+        return Component(ComponentKind.JVM) if frame.kind == Kind.STUB else None
+    if frame.module in case.evidence.agents:
+        return Component(ComponentKind.AGENT, frame.module)
+    return Component(_COMPONENTS.get(owner_of(frame.module), ComponentKind.LIBRARY), frame.module)
 
 
 def find_culprit(case: Case, kind: CauseKind) -> Culprit | None:
@@ -87,6 +124,8 @@ def find_culprit(case: Case, kind: CauseKind) -> Culprit | None:
         index = top
     elif kind is CauseKind.OUT_OF_MEMORY and exhausted_memory(case) is not Shortage.NATIVE:
         index = first(lambda frame: is_own(frame) and not is_jdk_library(frame), own) or own
+    elif route is Route.NATIVE_CALL and is_binding(frames[top]):
+        index = first(lambda frame: is_application_java(frame) and not is_binding(frame), top) or top
     elif through:
         index = own
     else:
@@ -100,10 +139,14 @@ def _route(
     case: Case, kind: CauseKind, frames: Sequence[Frame], top: int, own: int | None
 ) -> tuple[Route, Frame | None]:
     frame, between = frames[top], frames[top:own]
+    if is_binding(frame) and frame.kind in (Kind.NATIVE, Kind.JNI):
+        return Route.NATIVE_CALL, None
     if is_library(frame):
         return Route.LIBRARY, None
     if access := next((one for one in between if is_unsafe_access(one.class_name, one.method)), None):
         return Route.UNSAFE, access
+    if entry := next((one for one in between if one.symbol == PROFILER_ENTRY), None):
+        return Route.PROFILER_CALL, entry
     is_from_library = kind is not CauseKind.JVM_ERROR and own is not None and is_library(frames[own])
     if is_from_library and (function := _jni_function(between)):
         return Route.JNI_CALL, function

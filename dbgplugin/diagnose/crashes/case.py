@@ -7,6 +7,7 @@ from collections import Counter
 from functools import cached_property
 from itertools import takewhile
 
+from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import Origin
 from dbgplugin.model.names import stable_name
 from dbgplugin.model.owners import is_machinery
@@ -47,6 +48,12 @@ class Case:
     def was_sent(self) -> bool:
         """Whether the signal was sent, rather than raised by an instruction."""
         return self.crash.code is not None and self.crash.code <= 0
+
+    @cached_property
+    def calls(self) -> list[Frame]:
+        """The innermost frames that led to the fault. What a signal handler interrupted did not call it."""
+        rest = takewhile(lambda frame: frame.kind != Kind.SIGNAL, self.frames[1:_INNERMOST])
+        return [*self.frames[:1], *rest]
 
     @cached_property
     def machinery(self) -> list[Frame]:

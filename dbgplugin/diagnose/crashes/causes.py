@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from dbgplugin.diagnose.crashes import aborts, faults, jvm_deaths
-from dbgplugin.diagnose.crashes.blame import Culprit, Route, blame, find_culprit
+from dbgplugin.diagnose.crashes.blame import Culprit, Route, blame, component, find_culprit
+from dbgplugin.diagnose.crashes.callers import find_caller
 from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.diagnose.crashes.reasons import reasons
 from dbgplugin.model.kinds import CauseKind
@@ -51,7 +52,16 @@ def explained(report: Report, crash: Crash) -> Crash:
     cause, index = jvm_deaths.with_circumstances(case, cause), blame(case, cause.kind)
     if index is not None and index >= case.first and (culprit := find_culprit(case, cause.kind)):
         cause = _with_blame(case, cause, culprit)
-    return replace(crash, cause=cause, blame=index, reasons=reasons(case, cause.kind))
+    is_chance = cause.kind is CauseKind.KILLED or aborts.is_bystander(case) or jvm_deaths.is_unhandled_check(case)
+    caller = None if is_chance else find_caller(case, 0 if index is None else index - case.first)
+    return replace(
+        crash,
+        cause=cause,
+        blame=index,
+        reasons=reasons(case, cause.kind),
+        component=component(case, cause.kind, index),
+        caller=None if caller is None else case.first + caller,
+    )
 
 
 def _with_blame(case: Case, cause: Cause, culprit: Culprit) -> Cause:

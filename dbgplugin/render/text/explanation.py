@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain, takewhile
 
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import CauseKind
@@ -67,7 +68,7 @@ def _crash(crash: Crash, thread: Thread | None, style: Style) -> Iterator[tuple[
         yield "Blame", f"#{crash.blame} {frame_text.describe(frames[crash.blame], style)}"
         if own := [inline for inline in frames[crash.blame].inlines if not is_runtime(inline.symbol)]:
             yield "Inlined", ", from ".join(frame_text.inline_text(inline, style) for inline in own[:_INLINES_SHOWN])
-        if callers := _java_callers(frames, crash.blame):
+        if callers := _java_callers(frames, crash.blame, crash.caller):
             yield "Called by", ", from ".join(f"#{at} {frame_text.describe(frames[at], style)}" for at in callers)
     else:
         is_shown = thread is not None and thread.complete
@@ -92,18 +93,17 @@ def _pending(exception: PendingException, in_jni: bool) -> str:
     return text if exception.address is None else f"{text}. 'print {exception.address:#x}' shows it"
 
 
-def _java_callers(frames: tuple[Frame, ...], blame: int) -> list[int]:
-    """Finds the nearest Java frame, and if that has no line of the application's, the nearest that has."""
-    java = (at for at in range(blame + 1, len(frames)) if is_java(frames[at]))
+def _java_callers(frames: tuple[Frame, ...], blame: int, caller: int | None) -> list[int]:
+    """Finds the nearest Java frame and the application's own, or else the nearest that is not the JDK's."""
+    calls = takewhile(lambda at: frames[at].kind != Kind.SIGNAL, range(blame + 1, len(frames)))
+    java = (at for at in calls if is_java(frames[at]))
     nearest = next(java, None)
     if nearest is None:
         return []
-
-    def has_own_line(at: int) -> bool:
-        return frames[at].kind != Kind.JNI and is_application_java(frames[at])
-
-    own = None if has_own_line(nearest) else next(filter(has_own_line, java), None)
-    return [nearest] if own is None else [nearest, own]
+    if caller is None or not blame < caller < len(frames):
+        lines = (at for at in chain([nearest], java) if frames[at].kind != Kind.JNI)
+        caller = next((at for at in lines if is_application_java(frames[at])), nearest)
+    return sorted({nearest, caller})
 
 
 def _stacks_that_matter(report: Report, hangs: Hangs) -> list[plain.Shown]:
