@@ -10,7 +10,6 @@ from dbgplugin.diagnose.diagnosis import diagnose, diagnosed
 from dbgplugin.diagnose.outages.readings import compared
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Comparison, Report, Thread
-from dbgplugin.render.text import comparison
 from dbgplugin.render.text.report import render as render_text
 from dbgplugin.render.text.style import Style
 
@@ -30,7 +29,10 @@ def render(found: Gathered | Report, view: View, style: Style) -> Iterator[str]:
         from dbgplugin.render.text import explanation
 
         yield from explanation.render(report, style)
+    elif not alignments:
+        yield from render_text(report, style, lambda _: None, view.group)
     else:
+        from dbgplugin.render.text import comparison
 
         def side_by_side(thread: Thread) -> Iterable[str] | None:
             alignment = alignments.get(thread.tid) if view.compare and thread.tid is not None else None

@@ -41,7 +41,7 @@ def compression_of(head: bytes) -> Compression | None:
 def read_expanded(path: str, limit: int) -> tuple[bytes, str | None]:
     """Reads the start of a plain or compressed file, and says what kept more of it from being read."""
     with open(path, "rb") as file:
-        expansion = Expansion(file)
+        expansion = Expansion(file, min(limit, PIECE))
         return take(iter(expansion), limit), expansion.problem
 
 
@@ -58,8 +58,8 @@ def claimed_size(path: str) -> int:
 class Expansion:
     """The bytes of a file or a pipe, compressed or not. They can be read once."""
 
-    def __init__(self, source: IO[bytes]) -> None:
-        head, self._pieces = peek(pieces_of(source), 1)
+    def __init__(self, source: IO[bytes], piece: int = PIECE) -> None:
+        head, self._pieces = peek(pieces_of(source, piece), 1)
         self.compression = compression_of(head)
         self.problem: str | None = None
 

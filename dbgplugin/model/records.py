@@ -1,7 +1,7 @@
 """`dataclass` and `NamedTuple`, as the standard library has them, but cheap to declare.
 
 Importing `dataclasses` and having it write the methods of every class took a quarter of a small run. Here a class gets
-its `__init__` when it is first used. It is still a dataclass to whoever asks: the library is then imported, and
+its constructor when it is first used. It is still a dataclass to whoever asks: the library is then imported, and
 describes it. A type checker sees the library's own.
 """
 
@@ -71,7 +71,7 @@ else:
 
         def __get__(self, instance, owner=None):
             setattr(self._cls, self._name, member := self._make())
-            return member.__get__(instance, owner) if callable(member) else member
+            return member.__get__(instance, owner) if hasattr(member, "__get__") else member
 
     def _standard_class(name, fields, **settings):
         library = import_module("dataclasses")
@@ -108,17 +108,23 @@ else:
     def _refuse_change(self, name, value=None):
         raise import_module("dataclasses").FrozenInstanceError(f"cannot assign to field {name!r}")
 
+    _TUPLE_MEMBERS = {"__new__", "__repr__", "__getnewargs__", "_make", "_replace", "_asdict", "_field_defaults"}
+
+    _ItemGetter = type(namedtuple("One", "item").item)  # faster than a property
+
     class _NamedTupleType(type):
-        """Makes a class as `typing.NamedTuple` does, but leaves its annotations uncompiled."""
+        """Makes a tuple class, which takes its methods from the library's named tuple when it is first used."""
 
         def __new__(cls, name, bases, namespace):
             if not bases:
                 return super().__new__(cls, name, bases, namespace)
             fields = list(namespace["__annotations__"])
             defaults = [namespace.pop(field) for field in fields if field in namespace]
-            made = namedtuple(name, fields, defaults=defaults)
-            for key, member in namespace.items():
-                setattr(made, key, member)
+            getters = {field: _ItemGetter(index, None) for index, field in enumerate(fields)}
+            made = type(name, (tuple,), {"__slots__": (), "_fields": tuple(fields), **getters, **namespace})
+            standard = cache(partial(namedtuple, name, fields, defaults=defaults))
+            for member in _TUPLE_MEMBERS - namespace.keys():
+                setattr(made, member, _OnFirstUse(made, member, lambda member=member: vars(standard())[member]))
             return made
 
     class NamedTuple(metaclass=_NamedTupleType):

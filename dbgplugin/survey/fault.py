@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import takewhile
 
+from dbgplugin.hotspot.code.signals import Verdict, judge
+from dbgplugin.hotspot.fatal_errors import has_begun_report
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind, StackFrame
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.stack import Stack
 from dbgplugin.model.target import SI_QUEUE, SI_USER, OsThread, Signal
+from dbgplugin.native.runtime.dying import finished_signal
 from dbgplugin.native.unwind.native import NativeUnwinder
 from dbgplugin.process.process import Process
 
@@ -86,8 +89,6 @@ class FaultFinder:
         return []
 
     def _may_be_reporting(self) -> bool:
-        from dbgplugin.hotspot.fatal_errors import has_begun_report
-
         jvm = self._jvm
         return jvm is not None and attempt(lambda: has_begun_report(self._process, jvm.library)) is not False
 
@@ -98,8 +99,6 @@ class FaultFinder:
         sender = self._outside_sender(signal, stack)
         handled = self._handled(stack) if sender is None else None
         if not handled and sender is None and signal.code == _SI_TKILL and signal.name != "SIGABRT" and stack.frames:
-            from dbgplugin.native.runtime.dying import finished_signal
-
             # A handler that raises its own signal again gets it as it returns.
             original = finished_signal(self._process, stack.frames[0].registers)
             signal = original if original and original.name == signal.name else signal
@@ -140,8 +139,6 @@ class FaultFinder:
 
     def _is_no_routine(self, fault: Fault) -> bool:
         """For a thread that has yet to reach the report, or a JVM without symbols."""
-        from dbgplugin.hotspot.code.signals import Verdict, judge
-
         handler = fault.stack.frames[max(fault.depth - 2, 0)].site.module
         if not (self._jvm and fault.signal and fault.frames and handler == self._jvm.library.name):
             return False

@@ -89,7 +89,9 @@ def test_a_named_tuple_behaves_as_the_librarys():
             def size(self):
                 return self.end - self.start
 
-        one = Range(2)._replace(start=3)
+        one = copy.deepcopy(Range._make([2, 9])._replace(start=3))
+        assert one == Range(3) == Range(end=9, start=3) and one._asdict() == {"start": 3, "end": 9}
+        assert type(one) is Range and outcome(Range) is TypeError
         return one, repr(one), one.size, Range.__doc__, Range.__module__, Range.__qualname__, Range._field_defaults
 
     assert observed(records) == observed(typing)

@@ -1,5 +1,15 @@
 """The `jstack-walk` program."""
 
-from dbgplugin.frontends.shell.program import main
+from __future__ import annotations
 
-__all__ = ["main"]
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from dbgplugin.model.garbage import exit_without_freeing
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Imports and runs the program, as the last thing that its process does, and returns the exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    return exit_without_freeing(lambda: import_module(f"{__name__}.program").run(words))

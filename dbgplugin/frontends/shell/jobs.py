@@ -13,11 +13,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from dbgplugin.commands.comparison import alignments, frame_limits
 from dbgplugin.commands.output import Output
+from dbgplugin.commands.sources.core import CoreSource
 from dbgplugin.frontends.shell import launch
-from dbgplugin.model.comparison import Backtrace, DebuggerFrame
+from dbgplugin.model.comparison import Alignment, Backtrace, DebuggerFrame
 from dbgplugin.model.errors import InputError
+from dbgplugin.model.options import FileSearch
+from dbgplugin.model.stack import Stack
 from dbgplugin.process.process import Process
+from dbgplugin.survey.session import Session
 from dbgplugin.targets.core.core_file import Core
 from dbgplugin.targets.live.access import check_process
 
@@ -43,7 +48,19 @@ def run_on_process(pid: int, wanted: str | None, words: Sequence[str], terminal:
         raise InputError(answer["died"])
 
 
-def core_backtraces(
+class ComparedCoreSource(CoreSource):
+    """A core whose stacks are set beside those of a debugger, which is run on it."""
+
+    def __init__(self, path: str, search: FileSearch, debugger: str | None) -> None:
+        super().__init__(path, search)
+        self._debugger = debugger
+
+    def _align(self, core: Core, session: Session, stacks: Sequence[Stack], mode: str) -> dict[int, Alignment]:
+        name, backtraces = _core_backtraces(self._debugger, core, session.process, frame_limits(stacks))
+        return alignments(session, stacks, mode, name, backtraces)
+
+
+def _core_backtraces(
     wanted: str | None, core: Core, process: Process, limits: Mapping[int, int]
 ) -> tuple[str, dict[int, Backtrace]]:
     """Runs a debugger on a core, and gives its name and its own backtraces."""

@@ -6,9 +6,7 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 
 from dbgplugin.commands.arguments import DEBUGGERS
 from dbgplugin.commands.output import UNUSABLE, Output
@@ -22,13 +20,8 @@ from dbgplugin.render.escape import printable
 from dbgplugin.render.text.style import Style
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Runs the program, as the last thing that its process does, and returns the exit status."""
-    return garbage.exit_without_freeing(lambda: _guarded(list(sys.argv[1:] if argv is None else argv)))
-
-
-def _guarded(words: list[str]) -> int:
-    """Turns each way in which a command can fail into a message and a status."""
+def run(words: list[str]) -> int:
+    """Runs a command line, and turns each way in which it can fail into a message and a status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -94,12 +87,12 @@ def _source(call: Call) -> Source:
         from dbgplugin.commands.sources.live import LiveSource
 
         return LiveSource(call.pid, call.search)
+    if call.core is not None and call.view.compare:
+        from dbgplugin.frontends.shell.jobs import ComparedCoreSource
+
+        return ComparedCoreSource(call.core, call.search, call.debugger)
     if call.core is not None:
         from dbgplugin.commands.sources.core import CoreSource
 
-        if not call.view.compare:
-            return CoreSource(call.core, call.search)
-        from dbgplugin.frontends.shell import jobs
-
-        return CoreSource(call.core, call.search, partial(jobs.core_backtraces, call.debugger))
+        return CoreSource(call.core, call.search)
     return Source()  # the command reads files of its own
