@@ -48,7 +48,7 @@ _LIBRARIES = (
     (r"(?i:(msvcp|vcruntime)\w+\.dll)", Owner.RUNTIME),
     (r"(lib)?jli\.(so|dylib|dll)$", Owner.LAUNCHER),
     (r"(lib)?(java|jimage|net|nio|zip|verify|instrument|management(_ext)?)\.(so|dylib|dll)$", Owner.JDK),
-    (r"(lib)?(ffi[-.\d]|jffi|jnidispatch|jna\d+\.(tmp|dll)|fallbackLinker\.)", Owner.BINDING),
+    (r"(lib)?(ffi[-.\d]|jffi|jnidispatch|fallbackLinker\.)", Owner.BINDING),
     (r"(lib)?(asyncProfiler|async-profiler|javaProfiler|ddprof|pyroscope|profiler_java_agent|lagent\.)", Owner.AGENT),
     (r"(lib)?(yjpagent|jprofilerti|profilerinterface|jdwp\.|dt_socket\.|hprof\.|oneagent|dtagent|jrebel)", Owner.AGENT),
     (r"(?i:nv(oglv|d3dum|wgf2um|cuda)\w*\.dll)|lib(nvidia-|GLX_|EGL_|cuda\.so)", Owner.DRIVER),
@@ -65,7 +65,8 @@ _PACKAGES = (
     (r"(java|jdk|sun)\.", Owner.JDK),
     (r"javax\.(swing|imageio|sound|crypto|net|management|naming|print|script|security\.auth)\.", Owner.JDK),
     (r"com\.sun\.(crypto|imageio|java|jmx|jndi|management|media|net|org|proxy)\.|(com\.)?apple\.(laf|awt)", Owner.JDK),
-    (r"(com\.sun\.jna|com\.kenai\.jffi|jnr|org\.bytedeco|org\.lwjgl|com\.jogamp|jogamp|org\.jpype)\.", Owner.BINDING),
+    (r"(com\.sun\.jna|com\.kenai\.jffi|jnr|org\.lwjgl\.system\.JNI$)\b", Owner.BINDING),
+    (r"(org\.(bytedeco|lwjgl|jpype|wildfly|xnio)|com\.jogamp|jogamp)\.", Owner.LIBRARY),
     (r"org\.(rocksdb|sqlite|duckdb|lmdbjava|xerial|fusesource|conscrypt|opencv|tensorflow|agrona)\.", Owner.LIBRARY),
     (r"(io\.(netty|grpc|vertx|undertow)|net\.jpountz|com\.github\.luben|com\.zaxxer|reactor|akka)\.", Owner.LIBRARY),
     (r"(kotlinx?|scala|groovy|clojure|org\.codehaus\.groovy|jakarta|javax|junit|com\.google\.common)\.", Owner.LIBRARY),
@@ -98,6 +99,8 @@ _JVM_MACHINERY = re.compile(
     r"|vm_(abort|exit_out_of_memory)|crash_handler|JVM_handle_\w+_signal|(java)?[sS]ignalHandler"
     r"|(checked_)?jni_FatalError|\w*ReportJNIFatalError)$"
 )
+# JNA unpacks its own library and its users' under names of one pattern.
+_BINDING = re.compile(r"_?(ffi_(call|prep_|closure_)|Java_com_(sun_jna|kenai_jffi)_)")
 _GENERATED_CLASS = re.compile(r"\$\$Lambda|\$Proxy\d|LambdaForm\$")
 
 
@@ -134,7 +137,9 @@ def is_java_library(frame: Frame) -> bool:
 
 def is_binding(frame: Frame) -> bool:
     """Whether it is the native or the Java half of a bridge to any C function, such as JNA."""
-    return Owner.BINDING in (owner_of(frame.module), frame.class_name and owner_of_class(frame.class_name))
+    if frame.class_name is not None:
+        return owner_of_class(frame.class_name) is Owner.BINDING
+    return owner_of(frame.module) is Owner.BINDING or bool(_BINDING.match(frame.symbol or ""))
 
 
 def package_of(frame: Frame) -> str:

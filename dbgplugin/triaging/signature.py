@@ -25,7 +25,7 @@ from dbgplugin.model.owners import (
     is_system,
 )
 from dbgplugin.model.records import NamedTuple
-from dbgplugin.model.report import Crash, Finding, Frame, Report
+from dbgplugin.model.report import Finding, Frame, Report
 from dbgplugin.triaging.hangs import hang_in
 
 NO_CRASH = "no crash"
@@ -99,7 +99,7 @@ def diagnose(report: Report) -> Diagnosis:
     if not stack:
         return Diagnosis(f"{signal} with no stack", None, "the crashed thread has no frames in the report")
     culprit = find_culprit(case, kind) or Culprit(0, 0, Route.UNKNOWN)
-    where, culprits = _evidence(crash, culprit, stack)
+    where, culprits = _evidence(case, culprit, stack)
     at = "" if crash.address is None else f" at {crash.address:#x}"
     gaps = case.thread.gaps if case.thread else ()
     title, detail = signal if kind in _BY_SIGNAL else kind, _detail(case, kind)
@@ -162,12 +162,13 @@ def _detail(case: Case, kind: CauseKind) -> str | None:
     return detail and detail[:_LONGEST_DETAIL]
 
 
-def _evidence(crash: Crash, culprit: Culprit, stack: Sequence[Frame]) -> tuple[str, list[Frame]]:
+def _evidence(case: Case, culprit: Culprit, stack: Sequence[Frame]) -> tuple[str, list[Frame]]:
     """Words where the fault was, and picks the frames that tell this crash from others."""
+    crash = case.crash
     frames, route, through = list(stack[culprit.top :]), culprit.route, culprit.through
     top = frames[0]
     own = [frame for frame in frames if _is_own(frame) or (frame is top and is_library(frame))]
-    own = [frame for frame in own if not is_binding(frame)] or own
+    own = [frame for frame in own if not is_binding(frame) and frame.module not in case.bindings] or own
     own = own or [frame for frame in frames if is_java(frame)] or frames
     caller = f", called by {own[0].name}" if own[0] is not top else ""
     # The last system frame is the one that was called by name, such as free.

@@ -124,7 +124,7 @@ def find_culprit(case: Case, kind: CauseKind) -> Culprit | None:
         index = top
     elif kind is CauseKind.OUT_OF_MEMORY and exhausted_memory(case) is not Shortage.NATIVE:
         index = first(lambda frame: is_own(frame) and not is_jdk_library(frame), own) or own
-    elif route is Route.NATIVE_CALL and is_binding(frames[top]):
+    elif route is Route.NATIVE_CALL and _is_bridge(case, frames[top]):
         index = first(lambda frame: is_application_java(frame) and not is_binding(frame), top) or top
     elif through:
         index = own
@@ -139,7 +139,7 @@ def _route(
     case: Case, kind: CauseKind, frames: Sequence[Frame], top: int, own: int | None
 ) -> tuple[Route, Frame | None]:
     frame, between = frames[top], frames[top:own]
-    if is_binding(frame) and frame.kind in (Kind.NATIVE, Kind.JNI):
+    if _is_bridge(case, frame):
         return Route.NATIVE_CALL, None
     if is_library(frame):
         return Route.LIBRARY, None
@@ -159,6 +159,10 @@ def _route(
     if frame.kind == Kind.NATIVE:
         return Route.UNKNOWN, None
     return Route.UNSAFE if case.crash.unsafe_call or case.crash.unsafe_sites else Route.COMPILED, None
+
+
+def _is_bridge(case: Case, frame: Frame) -> bool:
+    return frame.module in case.bindings or (frame.kind == Kind.JNI and is_binding(frame))
 
 
 def _jni_function(frames: Sequence[Frame]) -> Frame | None:

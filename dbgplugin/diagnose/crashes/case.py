@@ -10,7 +10,7 @@ from itertools import takewhile
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import Origin
 from dbgplugin.model.names import stable_name
-from dbgplugin.model.owners import is_machinery
+from dbgplugin.model.owners import is_binding, is_machinery, is_system
 from dbgplugin.model.report import Crash, Evidence, Frame, Report
 
 MAX_MESSAGE = 400
@@ -60,6 +60,17 @@ class Case:
         """The runtimes' frames between the signal and the code that brought it about."""
         known = max(self.evidence.runtime_frames, 0)
         return [*self.frames[:known], *takewhile(is_machinery, self.frames[known:_INNERMOST])]
+
+    @cached_property
+    def bindings(self) -> set[str]:
+        """The libraries on the stack through which Java code calls any C function, whatever their files are named."""
+        modules = {frame.module for frame in self.calls if is_binding(frame)}
+        gaps = self.thread.gaps if self.thread else ()
+        for at, (callee, frame) in enumerate(zip(self.calls, self.calls[1:]), self.first + 1):
+            # The fault itself may be in the function that was called, if a log skips the frames in between.
+            if frame.kind == Kind.JNI and is_binding(frame) and at not in gaps and at > self.first + 1:
+                modules.add(None if is_system(callee) else callee.module)
+        return set(filter(None, modules))
 
     def passed_through(self, pattern: str) -> bool:
         """Whether a function of the machinery has such a name, leaving aside glibc's prefixes."""
