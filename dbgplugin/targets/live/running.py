@@ -118,9 +118,10 @@ class RunningProcess:
             snapshot.blocked.update((tid, call) for tid in pause.stuck if (call := tasks.blocked_call(self.pid, tid)))
             known, present = self._threads, (*pause.registers, *pause.stuck, *self.policy.left_alone)
             snapshot.described = [known.get(tid) or self._describe(tid) for tid in present]
-            pages_added = snapshot.pages_added
-            yield snapshot, self._changes(snapshot, stacks, set(busy))
-            if snapshot.pages_added > pages_added and snapshot.is_paused:
+            changes = self._changes(snapshot, stacks, set(busy))
+            settled = snapshot.pages_added()
+            yield snapshot, changes
+            if any(map(snapshot.can_change, snapshot.pages_added() - settled)):
                 unstopped.moved |= unstopped.that_have_run()
         order = {tid: index for index, tid in enumerate(known)}
         snapshot.described.sort(key=lambda thread: order.get(thread.tid, len(order)))

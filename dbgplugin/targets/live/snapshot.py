@@ -142,10 +142,9 @@ class Snapshot:
         mapping = self.mapping_at(sp)
         return range(max(sp - RED_ZONE, mapping.start), min(sp + size, mapping.end)) if mapping else range(0)
 
-    @property
-    def pages_added(self) -> int:
-        """How many pages it has read one by one."""
-        return len(self._more)
+    def pages_added(self) -> set[int]:
+        """Gives the pages that it has read one by one."""
+        return set(self._more)
 
     def mapping_at(self, address: int) -> MemoryRange | None:
         ranges = self._table

@@ -47,7 +47,7 @@ class Sighting(NamedTuple):
 
 
 class StopPolicy:
-    """Lives as long as the process, and learns from each look at a thread."""
+    """Judges threads, and learns from each look at one. Lives as long as the process."""
 
     def __init__(self, pid: int, arch: Arch, memory: int) -> None:
         """`memory` is the descriptor of /proc/PID/mem."""
@@ -115,6 +115,9 @@ class StopPolicy:
         """Whether a thread that was left has been off the CPU ever since. It may have woken and made the same call."""
         return self._still_holds(tid, self.left_alone.get(tid))
 
+    def is_blocked_in(self, tid: int, call: BlockedCall) -> bool:
+        return tasks.blocked_call(self._pid, tid) == call
+
     def is_known_to_block(self, tid: int) -> bool:
         """Whether a thread has been seen in a call that a stop would disturb."""
         return tid in self._last_seen
@@ -127,13 +130,13 @@ class StopPolicy:
 
     def _sighting(self, tid: int, call: BlockedCall) -> Sighting:
         turns = self._turns(tid)
-        return Sighting(call, turns if tasks.blocked_call(self._pid, tid) == call else b"")
+        return Sighting(call, turns if self.is_blocked_in(tid, call) else b"")
 
     def _still_holds(self, tid: int, seen: Sighting | None) -> bool:
         if seen is None or seen.call == tasks.IN_KERNEL_ONLY:
             return seen is not None
         # A count of the turns that have ended says nothing of one that is under way.
-        is_off_cpu = self._counts_starts or tasks.blocked_call(self._pid, tid) == seen.call
+        is_off_cpu = self._counts_starts or self.is_blocked_in(tid, seen.call)
         return is_off_cpu and bool(seen.turns) and self._turns(tid) == seen.turns
 
     def _turns(self, tid: int) -> bytes:

@@ -25,7 +25,7 @@ class _Copy(NamedTuple):
 
 
 class UnstoppedThreads:
-    """Lives for one pause. Each thread's stack is kept only from a span in which that thread stood still."""
+    """Keeps each thread's stack from a span in which that stood still. Lives for one pause."""
 
     def __init__(self, policy: StopPolicy, pause: Pause, snapshot: Snapshot, memory: int) -> None:
         self.moved: set[int] = set()  # those that ran while the rest of memory was last copied
@@ -90,6 +90,12 @@ class UnstoppedThreads:
                 pieces = self._pieces(tid, seen.call.sp)
                 if self._policy.has_stayed(tid):
                     self._copies[tid] = _Copy(seen.call, pieces)
+                # A long write wakes whenever there is room, perhaps every few microseconds, and stays in its call.
+                elif self._are_unchanged(pieces) and self._policy.is_blocked_in(tid, seen.call):
+                    self._copies.setdefault(tid, _Copy(seen.call, pieces))
+
+    def _are_unchanged(self, pieces: Mapping[int, bytes]) -> bool:
+        return all(read_range(self._memory, address, len(data)) == data for address, data in pieces.items())
 
     def _fill_in(self, restless: Collection[int]) -> None:
         snapshot, left = self._snapshot, self._policy.left_alone
@@ -121,7 +127,7 @@ class UnstoppedThreads:
             pieces = self._pieces(tid, int.from_bytes(word, sys.byteorder), with_red_zone=False)
             record = pieces[java.addresses[tid]]
             is_same = record.startswith(word, java.last_java_sp_offset) and not self._policy.is_outside_native(tid)
-            if is_same and all(read_range(self._memory, at, len(data)) == data for at, data in pieces.items()):
+            if is_same and self._are_unchanged(pieces):
                 break
         else:
             self.unsteady.add(tid)
