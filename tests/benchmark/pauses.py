@@ -1,4 +1,4 @@
-"""How long a live JVM stands still for us, and for the JDK's own thread dump."""
+"""Measures how long a live JVM stands still for us, and for the JDK's own thread dump."""
 
 import json
 import statistics
@@ -19,7 +19,7 @@ _FLAGS = ("-XX:+BackgroundCompilation", "-Xmx1g")
 def pause(settings):
     """The longest pause that a thread of a live JVM saw, in milliseconds"""
     for workers in (300, settings.workers):
-        for load in ((), ("busy",)):
+        for load in ((), ("busy",), ("receiving",)):
             program = TICKER.with_arguments(workers, settings.depth, *load)
             with live_jvm(settings.jdks[0], program, _FLAGS) as jvm:
                 pauses = _pauses(jvm, _commands(jvm, settings.jdks[0], with_debuggers=not load), settings.runs)
@@ -34,7 +34,7 @@ def pause(settings):
 
 
 def _commands(jvm, home, with_debuggers):
-    """Each of ours must give the stacks that jcmd did."""
+    """Gives the commands to time. Each of ours must give the stacks that jcmd did."""
     slim, dumps = jvm.folder / "slim", []
 
     def check(report):
@@ -59,7 +59,7 @@ def _commands(jvm, home, with_debuggers):
 
 
 def _pauses(jvm, commands, runs):
-    """In turns, so that all meet the same load."""
+    """Runs the commands in turns, so that all meet the same load."""
     pauses = {title: [] for title in commands}
     for _ in range(runs):
         for title, command in commands.items():
