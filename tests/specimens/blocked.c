@@ -160,6 +160,10 @@ CALL(alloca) {
 
 CALL(under_alloca) { return in_alloca() + sink; }
 
+/* On most CPUs, syscall keeps its return address in a register. */
+CALL(leaf) { return syscall(SYS_write, pipe_end(1), data, SIZE) + sink; }
+CALL(over_leaf) { return in_leaf() + sink; }
+
 CALL(aligned) {
     char buffer[256] __attribute__((aligned(128)));
     return recv(connected(SOCK_STREAM), buffer, 100, MSG_WAITALL) + sink;
@@ -188,7 +192,7 @@ static const struct { const char *name; long (*function)(void); } calls[] = {
     ROW(write), ROW(writev), ROW(send), ROW(sendmsg), ROW(recv_all), ROW(sendfile), ROW(splice), ROW(sendmmsg),
     ROW(recvmmsg), ROW(timed_read), ROW(timed_accept), ROW(timed_connect), ROW(epoll_wait), ROW(epoll_pwait),
     ROW(sigtimedwait), ROW(semop), ROW(io_getevents), ROW(io_uring_enter), ROW(terminal), ROW(under_alloca),
-    ROW(aligned), ROW(ticking), ROW(random), ROW(computing),
+    ROW(over_leaf), ROW(aligned), ROW(ticking), ROW(random), ROW(computing),
 };
 enum { CALLS = sizeof calls / sizeof *calls, RESTLESS = 3 };
 

@@ -10,15 +10,23 @@ from xml.etree import ElementTree
 import pytest
 
 from dbgplugin.arch import ARCHES
+from dbgplugin.inputs.cores import open_core
+from dbgplugin.model.options import FileSearch
+from dbgplugin.native.runtime.system_calls import system_call_arguments
+from dbgplugin.survey.session import core_session
 from dbgplugin.targets.live import restartable, tasks
+from dbgplugin.targets.live.snapshot import registers_in_call
 from tests.support.cli import frame_names, jstack_walk, thread_named
+from tests.support.cores import core
 from tests.support.debuggers import in_gdb, report_in
+from tests.support.foreign_cores import Run, user_core
+from tests.support.foreign_jdks import AARCH64_25, I386_17, USUAL
 from tests.support.holdings import dump_bodies, renumbered
-from tests.support.live import live_jvm, until
+from tests.support.live import live_jvm, started, until
 from tests.support.matrix import wide
 from tests.support.oracles import wrong_threads
-from tests.support.programs import SPECIMENS, Program
-from tests.support.turmoil import NO_DEBUGGER, live_report, pause_of_all
+from tests.support.programs import SPECIMENS, ZOO, Program, java_command
+from tests.support.turmoil import NO_DEBUGGER, live_report, meddled, pause_of_all
 
 FRAME_POINTERS = ("-O2", "-g", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls")
 BLOCKED = Program(("Blocked.java", "blocked.c"), cflags=FRAME_POINTERS)
@@ -41,8 +49,8 @@ def schedules(jvm):
 
 
 @contextmanager
-def blocked(version=21, program=BLOCKED):
-    with live_jvm(version, program) as jvm:
+def blocked(command, folder):
+    with started(list(map(str, command)), folder) as jvm:
 
         def are_all_blocked():
             before = schedules(jvm)
@@ -82,12 +90,13 @@ def stacks(report):
     ],
 )
 def test_no_blocked_call_is_disturbed_and_every_stack_is_whole(version, cflags, tmp_path):
-    with blocked(version, replace(BLOCKED, cflags=cflags)) as jvm:
+    with blocked(java_command(replace(BLOCKED, cflags=cflags), version), tmp_path) as jvm:
         dump, before = jvm.thread_dump(), schedules(jvm)
         report = live_report("pid", jvm.pid, "--strict")
         explained = live_report("explain", "--pid", jvm.pid)
         as_jstack = jstack_walk("pid", jvm.pid, "--format", "jstack", env=NO_DEBUGGER).stdout
         jstack_walk("slim", "--pid", jvm.pid, "-o", tmp_path / "slim", env=NO_DEBUGGER)
+        meddled([f"at:paused:SIGWINCH:{jvm.pid}"], "pid", jvm.pid)  # one that it ignores must wake nobody
         assert schedules(jvm) == before and returned(jvm) == set()
 
         # gdb has all the registers. Its stop also shows that these are calls which a stop disturbs.
@@ -101,6 +110,62 @@ def test_no_blocked_call_is_disturbed_and_every_stack_is_whole(version, cflags, 
     assert stacks(report) == stacks(slim) | {"java": stacks(report)["java"]}
     (poller,) = (thread for thread in report["threads"] if thread["name"].startswith("iou-sqp"))
     assert (poller["frames"], poller["complete"]) == ([], True)
+
+
+@pytest.mark.wide
+def test_a_32_bit_jvm_on_a_64_bit_kernel(tmp_path):
+    with blocked([*I386_17.unemulated, *I386_17.arguments(BLOCKED, ["-Xmx128m"])], tmp_path) as jvm:
+        dump, before = jvm.thread_dump(), schedules(jvm)
+        report = live_report("pid", jvm.pid, "--strict")
+        assert schedules(jvm) == before and returned(jvm) == set()
+    assert wrong_threads(report, dump, OURS) == []
+    assert {"in_alloca", "in_under_alloca"} < set(frame_names(thread_named(report, "in-under_alloca")))
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("end", ["abort", "gcore"])
+def test_io_urings_threads_are_no_broken_stacks_in_a_core(end):
+    report = live_report("core", core(21, end, program=BLOCKED.with_arguments("io_uring_enter")).path, "--strict")
+    assert [thread["frames"] for thread in report["threads"]].count([]) == 1
+
+
+# POWER calls it through a stub that needs another register. On ARM it has no unwind table.
+LOST_ABOVE_A_LEAF = {("ppc64le", "in-over_leaf"), ("arm", "in-over_leaf")}
+
+
+def places(stack):
+    return [(frame.site.pc, frame.site.method, frame.registers.sp) for frame in stack.frames]
+
+
+@pytest.mark.parametrize("foreign", [*USUAL, *wide(AARCH64_25)], ids=str)
+@pytest.mark.parametrize(
+    "run",
+    [
+        Run("jni", specimen=ZOO),
+        *wide(Run("abort", specimen=BLOCKED.with_arguments("under_alloca", "over_leaf", "aligned"))),
+    ],
+    ids=lambda run: run.specimen.main_class,
+)
+def test_sp_and_pc_are_enough_on_other_cpus(foreign, run):
+    with open_core(user_core(foreign, run).path, FileSearch(sysroot=str(foreign.sysroot))) as opened:
+        session, compared = core_session(opened), 0
+        for thread in opened.threads():
+            whole = session.stack(thread.tid)
+            top = whole.frames[0].registers
+            if (arguments := system_call_arguments(session.process.memory, top)) is None:
+                continue
+            ours = session.stack(
+                thread.tid,
+                registers_in_call(
+                    opened.arch, session.process.memory.read, tasks.BlockedCall(0, arguments, top.sp, top.pc)
+                ),
+            )
+            if (foreign.cpu.name, whole.name) in LOST_ABOVE_A_LEAF:
+                assert not ours.complete
+            else:
+                assert (places(ours), ours.stop) == (places(whole), whole.stop), whole.name
+                compared += 1
+    assert compared >= 10
 
 
 def laps(jvm):

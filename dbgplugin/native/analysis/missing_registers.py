@@ -10,7 +10,7 @@ from contextlib import suppress
 from enum import Enum, auto
 from functools import cache
 
-from dbgplugin.model.errors import ReadError, TargetError
+from dbgplugin.model.errors import ReadError, TargetError, UnknownRegisterError
 from dbgplugin.model.registers import Registers
 from dbgplugin.native.analysis.instruction import Decoder, Flow
 from dbgplugin.native.analysis.native import NativeAnalysis, exits
@@ -52,14 +52,16 @@ class MissingRegisters:
         """Finds the register's value in this frame. `anchor` is the thread's last Java frame."""
         if number == self._arch.link:
             return self._return_address(frame) if frame.interrupted else None
-        start = self._unwinder.function_start(frame)
-        height = start and self._height(number, start | frame.mode, frame.code_pointer)
-        if (
-            height is not None
-            and self._judge(frame.having(self._arch, number, frame.sp + height), anchor) is not _Call.NO
-        ):
-            return frame.sp + height
+        value = self._in_fixed_frame(number, frame)
+        if value is not None and self._judge(frame.having(self._arch, number, value), anchor) is not _Call.NO:
+            return value
         return self._by_search(number, frame, anchor)
+
+    def _in_fixed_frame(self, number: int, frame: Registers) -> int | None:
+        """Follows the function from its start, to see how far above sp it has made the register point."""
+        start = self._unwinder.function_start(frame)
+        height = self._height(number, start | frame.mode, frame.code_pointer) if start else None
+        return None if height is None else frame.sp + height
 
     def _by_search(self, number: int, frame: Registers, anchor: Registers | None) -> int | None:
         """Tries each place on the stack, for a function whose frame has no fixed size."""
@@ -145,11 +147,18 @@ class MissingRegisters:
             for address in self._calls_in(function, start) if function else ():
                 with suppress(TargetError):
                     caller = self._unwinder.step(leaf.having(arch, arch.link, address))
-                    if caller and (above := self._unwinder.step(caller)) and above.pc == saved.pc and above.sp > slot:
+                    if caller and (above := self._above(caller)) and above.pc == saved.pc:
                         fitting.append(address)
             if fitting:
                 return fitting[0] if len(fitting) == 1 else None
         return None
+
+    def _above(self, frame: Registers) -> Registers | None:
+        try:
+            return self._unwinder.step(frame)
+        except UnknownRegisterError as error:
+            value = self._in_fixed_frame(error.number, frame)
+            return None if value is None else self._unwinder.step(frame.having(self._arch, error.number, value))
 
     def _return_addresses_in(self, function: int, callee: int) -> list[int]:
         """Lists the addresses in a function that follow a call of the callee."""

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from struct import Struct
 
 from dbgplugin.model.descriptor import Arch
-from dbgplugin.model.errors import CutOffError, ReadError, TargetError
+from dbgplugin.model.errors import CutOffError, ReadError, TargetError, attempt
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.target import MemoryRange, OsThread
 from dbgplugin.targets.live.pages import Pages, pages_between, read_page
@@ -20,6 +20,17 @@ from dbgplugin.targets.live.tasks import BlockedCall
 NOT_COPIED = "it was not copied during the pause"
 RED_ZONE = 288  # the largest of any ABI
 _LARGEST_STACK = 1 << 20  # what is copied at once of a thread that was not stopped
+
+
+def registers_in_call(arch: Arch, read: Callable[[int, int], bytes], call: BlockedCall) -> dict[int, int]:
+    """Gives the few registers that are known of a thread that was not stopped."""
+    assert arch.system_call
+    values = {**dict(zip(arch.system_call.arguments, call.arguments)), arch.sp: call.sp, arch.pc: call.pc}
+    if sets := arch.instruction_sets:  # the instruction that made the call shows whether this is Thumb code
+        short = min(arch.system_call.instructions, key=len)
+        if attempt(lambda: read(call.pc - len(short), len(short))) == short:
+            values[sets.status] = sets.flag
+    return values
 
 
 class Snapshot:
@@ -84,8 +95,7 @@ class Snapshot:
             values = zip(self._numbers, self._layout.unpack_from(self.register_sets[tid]))
             return {number: value for number, value in values if number is not None}
         if call := self.blocked.get(tid):
-            arguments = self.arch.system_call.arguments if self.arch.system_call else ()
-            return {**dict(zip(arguments, call.arguments)), self.arch.sp: call.sp, self.arch.pc: call.pc}
+            return registers_in_call(self.arch, self.read, call)
         raise TargetError("the thread was running, and was not stopped")
 
     def place(self, tid: int) -> tuple[int, int] | None:
