@@ -6,8 +6,7 @@
 #include <jni.h>
 #include <linux/aio_abi.h>
 #include <linux/io_uring.h>
-#include <poll.h>
-#include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -183,6 +182,10 @@ CALL(random) {
     for (;;) check("random", getrandom(data, SIZE, 0), SIZE);
 }
 
+CALL(yielding) {
+    for (;; laps++) sched_yield();
+}
+
 CALL(computing) {
     for (;;) laps++;
 }
@@ -192,9 +195,9 @@ static const struct { const char *name; long (*function)(void); } calls[] = {
     ROW(write), ROW(writev), ROW(send), ROW(sendmsg), ROW(recv_all), ROW(sendfile), ROW(splice), ROW(sendmmsg),
     ROW(recvmmsg), ROW(timed_read), ROW(timed_accept), ROW(timed_connect), ROW(epoll_wait), ROW(epoll_pwait),
     ROW(sigtimedwait), ROW(semop), ROW(io_getevents), ROW(io_uring_enter), ROW(terminal), ROW(under_alloca),
-    ROW(over_leaf), ROW(aligned), ROW(ticking), ROW(random), ROW(computing),
+    ROW(over_leaf), ROW(aligned), ROW(ticking), ROW(random), ROW(yielding), ROW(computing),
 };
-enum { CALLS = sizeof calls / sizeof *calls, RESTLESS = 3 };
+enum { CALLS = sizeof calls / sizeof *calls, RESTLESS = 4 };
 
 JNIEXPORT jobjectArray JNICALL Java_Blocked_names(JNIEnv *env, jclass class) {
     jobjectArray names = (*env)->NewObjectArray(env, CALLS - RESTLESS, (*env)->FindClass(env, "java/lang/String"), NULL);

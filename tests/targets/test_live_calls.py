@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import sys
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,8 +14,10 @@ from dbgplugin.arch import ARCHES
 from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.options import FileSearch
 from dbgplugin.native.runtime.system_calls import system_call_arguments
+from dbgplugin.survey.live import LiveJvm
 from dbgplugin.survey.session import core_session
 from dbgplugin.targets.live import restartable, tasks
+from dbgplugin.targets.live.pages import Pages
 from dbgplugin.targets.live.snapshot import registers_in_call
 from tests.support.cli import frame_names, jstack_walk, thread_named
 from tests.support.cores import core
@@ -30,7 +33,7 @@ from tests.support.turmoil import NO_DEBUGGER, live_report, meddled, pause_of_al
 
 FRAME_POINTERS = ("-O2", "-g", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls")
 BLOCKED = Program(("Blocked.java", "blocked.c"), cflags=FRAME_POINTERS)
-RESTLESS = {"ticking", "random", "computing"}
+RESTLESS = {"ticking", "random", "yielding", "computing"}
 IN_C = set(re.findall(r"ROW\((\w+)\),", (SPECIMENS / "blocked.c").read_text())) - RESTLESS
 WRITING_IN_JAVA = {"java-write-socket", "java-write-pipe", "java-gather", "java-transfer"}
 WAITING_IN_JAVA = {"java-read", "java-accept", "java-select", "java-receive"}  # the JDK calls these again by itself
@@ -203,6 +206,51 @@ def test_a_thread_that_keeps_waking_is_walked_whole_and_one_that_computes_is_sto
             ]
             assert frame_names(thread_named(report, "in-computing"))[:2] == ["in_computing", "Java_Blocked_call"]
         assert returned(jvm) == set()
+
+
+@pytest.mark.wide
+def test_a_thread_that_spins_on_short_calls_is_stopped():
+    with live_jvm(21, BLOCKED.with_arguments("yielding")) as jvm:
+        until(lambda: laps(jvm) > 3)
+        until(lambda: "in_yielding" in frame_names(thread_named(live_report("pid", jvm.pid), "in-yielding")))
+
+
+# For each line of input it adds one to a word, and goes back into the very same read.
+COUNTER = """
+import ctypes, os
+word = ctypes.c_uint64()
+print(ctypes.addressof(word), "READY", flush=True)
+while os.read(0, 1):
+    word.value += 1
+    print(word.value, "COUNTED", flush=True)
+"""
+
+
+@pytest.mark.parametrize("wakings", [1, 1000])
+def test_a_thread_that_wakes_during_the_copy_and_makes_the_same_call_is_noticed(wakings, tmp_path, monkeypatch):
+    copy, counts = Pages.copy, [0]
+
+    def copy_and_wake(*arguments, **keywords):
+        failed = copy(*arguments, **keywords)
+        if len(counts) <= wakings:
+            counts.append(int(counter.ask("", "COUNTED").split()[0]))
+            until(lambda: tasks.blocked_call(counter.pid, counter.pid))
+        return failed
+
+    def job(session):
+        return session.process.memory.u64(address)
+
+    with started([sys.executable, "-S", "-c", COUNTER], tmp_path) as counter, LiveJvm(counter.pid, FileSearch()) as jvm:
+        address = int(counter.log.read_text().split()[0])
+        until(lambda: tasks.blocked_call(counter.pid, counter.pid))
+        jvm.dry_run(job)
+        monkeypatch.setattr(Pages, "copy", copy_and_wake)
+        reading = jvm.read(job, None)
+    if wakings == 1:
+        assert (reading.result, reading.warnings) == (1, [])
+    else:
+        (warning,) = reading.warnings
+        assert warning.startswith(f"thread {counter.pid} ran on during the pause") and reading.result == counts[-2]
 
 
 @pytest.mark.parametrize("cpu", [arch.name for arch in ARCHES])

@@ -1,6 +1,8 @@
 """What is read of a running JVM, with no debugger, is of one moment and agrees with the JVM's own dump."""
 
 import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +13,7 @@ from tests.support.cache import CHECKOUT
 from tests.support.cli import frame_names, jstack_walk, thread_named
 from tests.support.debuggers import in_gdb, report_in
 from tests.support.holdings import EXPERIMENTAL, dump_bodies, renumbered
-from tests.support.live import live_jvm, started
+from tests.support.live import live_jvm, started, until
 from tests.support.matrix import wide
 from tests.support.oracles import ZOO_THREADS, wrong_threads
 from tests.support.programs import Program
@@ -62,6 +64,8 @@ def test_the_jvm_runs_while_we_walk(zoo):
     with live.LiveJvm(zoo.pid, FileSearch()) as jvm:
         walk, tracers = jvm.read(job, WalkOptions()).result
     assert tracers == {"0"} and all(stack.complete for stack in walk.threads)
+    named = {stack.name for stack in walk.threads if stack.name.startswith(ZOO_THREADS)}
+    assert named == set(dump_bodies(zoo.thread_dump(), ZOO_THREADS)) != set()
 
 
 def test_slim_pid_keeps_the_same_stacks_for_a_machine_with_no_other_file(zoo, tmp_path):
@@ -74,7 +78,8 @@ def test_slim_pid_keeps_the_same_stacks_for_a_machine_with_no_other_file(zoo, tm
     assert stacks(report) == stacks(live_report("pid", zoo.pid))
     assert wrong_threads(report, zoo.thread_dump()) == []
     in_a_debugger = run(gdb(), "-nx", "-batch", "-ex", "thread apply all -c bt 8", jdk(21) / "bin/java", slim).stdout
-    assert "Unsafe_Park" in in_a_debugger
+    parked = [thread for thread in report["threads"] if "Unsafe_Park" in frame_names(thread)[:8]]
+    assert in_a_debugger.count(" in Unsafe_Park ") == len(parked) > 0
 
 
 @pytest.mark.parametrize(
@@ -90,10 +95,17 @@ def test_frames_and_locks_are_right_while_the_collector_and_the_jit_are_busy(ver
         assert len(expected) == 40
         for activity in BUSY:
             counts(jvm, activity)
-        for _ in range(readings):
+        right = []
+
+        def has_enough():
             ours = jstack_walk("pid", jvm.pid, "--format", "jstack", env=NO_DEBUGGER).stdout
-            # On a loaded machine, every pause may fall in a collection. The report must then say so.
-            assert "the collector is moving objects" in ours or renumbered(dump_bodies(ours, STILL)) == expected
+            # On a loaded machine, every pause may fall in a collection. A report that says so does not count.
+            if "the collector is moving objects" not in ours:
+                assert renumbered(dump_bodies(ours, STILL)) == expected
+                right.append(ours)
+            return len(right) == readings
+
+        until(has_enough)
 
 
 @pytest.mark.wide
@@ -114,7 +126,8 @@ def test_a_jvm_that_compiles_java_is_walked_whole():
         for _ in range(10):
             report = live_report("pid", jvm.pid)
             main = thread_named(report, "main")
-            assert main["complete"] and "Busy.main" in frame_names(main)
+            java = [f"{frame['class']}.{frame['method']}" for frame in main["frames"] if "method" in frame]
+            assert main["complete"] and java[-1] == "Busy.main" and frame_names(main)[-2] == "start_thread"
             assert "not copied" not in str(report)
 
 
@@ -126,15 +139,28 @@ def test_memory_that_no_dry_run_can_foresee_is_still_of_one_moment(tmp_path):
     with started([sys.executable, "-S", "-c", STAMPER], tmp_path) as stamper:
         start = int(stamper.log.read_text().split()[0])
         with live.LiveJvm(stamper.pid, FileSearch()) as process:
-            for _ in range(3):
-                reading = process.read(job, None)
-                assert reading.result[0] == reading.result[1] and reading.warnings == []
+            readings = [process.read(job, None) for _ in range(3)]
+    published, stamped = zip(*(reading.result for reading in readings))
+    assert published == stamped and published[0] < published[1] < published[2]
+    assert [reading.warnings for reading in readings] == [[], [], []]
+
+
+def cpu_times(pid):
+    files = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return {int(path.parent.name): int(path.read_text().split()[0]) / 1e9 for path in files}
 
 
 def test_explain_looks_twice_and_finds_who_burns_the_cpu():
     with turmoil("fault") as jvm:
+        before, began = cpu_times(jvm.pid), time.monotonic()
         report = live_report("explain", "--pid", jvm.pid)
+        after, took = cpu_times(jvm.pid), time.monotonic() - began
     burner, waiter = thread_named(report, "fault"), thread_named(report, "still-waiter-3")
-    assert report["interval"] >= 1
-    assert burner["cpu_share"] > waiter["cpu_share"] == 0 and burner["cpu_seconds"] > waiter["cpu_seconds"]
+    assert 1 <= report["interval"] < took
+    least, most = before[burner["tid"]], after[burner["tid"]]
+    assert least < burner["cpu_seconds"] < most
+    # The rest of its time was spent outside the interval. The margin is for rounding.
+    used, margin = burner["cpu_share"] * report["interval"], 0.02 * took
+    assert max(most - least - (took - report["interval"]) - margin, 0) < used < most - least + margin
+    assert waiter["cpu_share"] == 0
     assert (waiter["wait"]["owner"], waiter["wait"]["lasted"]) == ("still-owner-3", True)

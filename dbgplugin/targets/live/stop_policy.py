@@ -18,9 +18,8 @@ from dbgplugin.targets.live import restartable, tasks
 from dbgplugin.targets.live.pages import read_range
 from dbgplugin.targets.live.tasks import BlockedCall, TaskState
 
-_WATCH_SECONDS = 0.15
-_TICKS_TO_JUDGE = 3
-_KERNEL_BOUND = 8  # times as much system time as user time
+_WATCH_SECONDS = 0.25
+_KERNEL_BOUND = 16  # times as much system time as user time
 
 
 class Verdict(Enum):
@@ -59,8 +58,8 @@ class StopPolicy:
         self._harmless = {restartable.NO_CALL, *restartable.numbers_on(arch.name).values()}
         self._last_seen: dict[int, Sighting] = {}  # threads that have been in a call that a stop would disturb
         self._counts_starts = bool(tasks.turns_begun(pid, pid))
-        self._computing: set[int] = set()  # just before this pause, these ran only their own code
-        self._kernel_bound: set[int] = set()  # and these hardly any
+        self._computing: set[int] = set()  # just before this pause, these were running their own code
+        self._kernel_bound: dict[int, TaskState] = {}  # these have run hardly any, since they were in that state
         self._is_stopped = False
 
     def is_disturbed_in(self, call: BlockedCall) -> bool:
@@ -76,14 +75,14 @@ class StopPolicy:
 
     def prepare(self, busy: Collection[int]) -> None:
         """Watches the threads that run in native code, before a pause, until their CPU time shows what they do."""
-        self.left_alone, self._computing, self._kernel_bound = {}, set(), set()
+        self.left_alone, self._computing = {}, set()
         self._is_stopped = tasks.is_stopped(self._pid)
-        watched = {tid: state for tid in busy if self._runs_natively(tid) and (state := self._state(tid))}
+        running = filter(self._runs_natively, busy)
+        watched = {tid: first for tid in running if (first := self._kernel_bound.get(tid) or self._state(tid))}
         deadline = time.monotonic() + _WATCH_SECONDS
-        while watched:
+        while watched and time.monotonic() < deadline:
             time.sleep(0.002)
-            is_late = time.monotonic() > deadline
-            watched = {tid: first for tid, first in watched.items() if not self._classify(tid, first, is_late)}
+            watched = {tid: first for tid, first in watched.items() if not self._classify(tid, first)}
 
     def judge(self, tid: int, is_last_look: bool) -> Verdict:
         """Says what to do with a thread right now. One that is to be left is recorded in `left_alone`."""
@@ -145,21 +144,21 @@ class StopPolicy:
     def _runs_natively(self, tid: int) -> bool:
         return self.blocked_call(tid) is None and not self.is_outside_native(tid)
 
-    def _classify(self, tid: int, first: TaskState, is_late: bool) -> bool:
+    def _classify(self, tid: int, first: TaskState) -> bool:
         """Tries to tell a thread that computes from one that is in long calls. False if it needs more watching."""
         state = self._state(tid)
         if state is None or not self._runs_natively(tid):
             return True
         user, system = state.user_ticks - first.user_ticks, state.system_ticks - first.system_ticks
-        if user + system < _TICKS_TO_JUDGE:
-            if not is_late:
-                return False
-            user, system = state.user_ticks, state.system_ticks  # it gets little CPU, so its whole life must do
-        if system >= _KERNEL_BOUND * user:
-            self._kernel_bound.add(tid)
-        elif not system or tid not in self._last_seen:
-            self._computing.add(tid)
-        return True
+        # One tick may be rounding. Even a loop of the shortest calls, as in a spin lock, spends some time outside them.
+        if user > 1 and user * _KERNEL_BOUND > system:
+            self._kernel_bound.pop(tid, None)
+            if not system or tid not in self._last_seen:
+                self._computing.add(tid)
+            return True
+        if system > 1 or (state.system_ticks and state.system_ticks >= state.user_ticks * _KERNEL_BOUND):
+            self._kernel_bound[tid] = first
+        return user + system >= 2 * _KERNEL_BOUND
 
     def _is_stopped_already(self, tid: int) -> bool:
         return self._is_stopped and (state := self._state(tid)) is not None and state.letter == "T"
