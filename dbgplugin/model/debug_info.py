@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from dbgplugin.model.records import NamedTuple, dataclass, field
@@ -58,3 +59,5 @@ class KeptFacts(NamedTuple):
 
     modules: dict[int, FileFacts]  # by start
     needs_files: bool  # only while the first slim core is made is a missing file worth a warning
+    held: Sequence[tuple[int, int]] | None = None  # the start and end of each range of memory; None for all
+    has_filler: bool = False  # within those, in place of data

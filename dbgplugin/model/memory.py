@@ -13,6 +13,8 @@ from dbgplugin.model.stop_cache import StopCache
 PAGE_SIZE = 4096
 MAX_CACHED_PAGES = 4096
 MAX_READ = 256 << 20
+# What a slim core has in place of data. Zeros would pass for null; a word of these is a pointer to nowhere.
+FILLER = b"\xa5"
 
 _T = TypeVar("_T")
 
@@ -28,6 +30,7 @@ class Memory:
         self.word_size = arch.word_size
         self._fetch = fetch
         self.now = StopCache()
+        self.has_filler = False
         self._limit = 1 << 8 * arch.word_size
         self._word_code = "Q" if arch.word_size == 8 else "I"
         self._word = self.layout(self._word_code)
@@ -76,6 +79,15 @@ class Memory:
             self.now.pages.clear()
         self.now.pages[start] = page
         return page
+
+    def vouch(self, address: int, size: int) -> None:
+        """Declares checked metadata to be no user's data. That only spares `slim` the work of finding it out."""
+
+    def is_filler(self, value: bytes | int) -> bool:
+        """Whether a value that is about to be shown is only what a slim core has in its place."""
+        if not self.has_filler:
+            return False
+        return 4 * FILLER in (value if isinstance(value, bytes) else (value % (1 << 64)).to_bytes(8, "big"))
 
     def unpack(self, layout: Struct, address: int) -> tuple[Any, ...]:
         return layout.unpack(self.read(address, layout.size))

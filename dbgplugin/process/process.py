@@ -32,6 +32,7 @@ class Process:
         self.target = target
         self.arch = target.arch
         self.memory = memory_class(self.arch, self._fetch)
+        self.memory.has_filler = bool(target.kept_facts and target.kept_facts.has_filler)
         self._lasting: dict[str, None] = {}
         self._locator = Locator(search or FileSearch(), self.warn, target.pid)
         self._data_files = DataFiles(self._locator, self.warn_always)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,7 +18,7 @@ from dbgplugin.model.registers import Registers
 from dbgplugin.model.stack import Stack
 from dbgplugin.model.target import MemoryRange, OsThread
 from dbgplugin.process.process import Process
-from dbgplugin.slim.shrink import shrink
+from dbgplugin.slim.shrink import dry_run, shrink
 from dbgplugin.slim.writer import write_core
 from dbgplugin.survey.live import LiveJvm
 from dbgplugin.targets.core.elf_core import ElfCore
@@ -32,7 +31,7 @@ def shrink_live(jvm: LiveJvm, file: BinaryIO, options: WalkOptions) -> list[str]
     """Writes a slim core. It keeps more than a walk reads, which is copied as far as a dry run foresees it."""
     unpaused = jvm.dry_run(lambda session: session.survey(options))
     with suppress(JstackWalkError), _as_core(jvm.process, unpaused, jvm.search) as core:
-        shrink(core, io.BytesIO(), options, modes=())
+        dry_run(core, options)
     reading = jvm.read(lambda session: session.survey(options), options)
     # The pauses are over, and each mode's walk is garbage once it is done.
     with (

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import BinaryIO
 
-from dbgplugin.arch.darwin import THREAD_STATE_FLAVORS
+from dbgplugin.arch.darwin import CONTEXT_REGISTERS, THREAD_STATE_FLAVORS
 from dbgplugin.formats.elf.headers import PF_X
 from dbgplugin.formats.macho import core as macho
 from dbgplugin.formats.macho.headers import MAGIC, MH_CORE, Image
@@ -16,6 +16,8 @@ from dbgplugin.model.errors import TargetError
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.process.macho_module import MachOModule
 from dbgplugin.process.process import Process
+from dbgplugin.slim.preview import Preview
+from dbgplugin.slim.ranges import pages_of
 from dbgplugin.slim.recording import RecordingMemory
 from dbgplugin.slim.writer import aligned, loads_for, write_loads
 from dbgplugin.targets.core.macho_core import MachOCore
@@ -24,21 +26,23 @@ _READ_WRITE, _READ_EXECUTE = 3, 5
 
 
 def keep_images(memory: RecordingMemory, process: Process) -> None:
-    """The load commands of those in use, and whole pages of what is only a copy of a file, as for ELF."""
+    """Keeps the load commands of the images in use, and whole pages of what is only a copy of a file, as for ELF."""
     for module in process.modules:
         if isinstance(module, MachOModule) and module.is_in_use:
-            memory.keep(module.start, module.start + Image.HEADER_SIZE + len(module.image.commands))
-    for start, end in memory.ranges():
-        owner = process.modules.at(start)
+            memory.keep_whole(module.start, module.start + Image.HEADER_SIZE + len(module.image.commands))
+    for page in pages_of(memory.ranges()):
+        owner = process.modules.at(page)
         with suppress(TargetError):
-            if isinstance(owner, MachOModule) and owner.constant_segment_at(start):
-                memory.keep(start & -PAGE_SIZE, -(-end & -PAGE_SIZE))
+            if isinstance(owner, MachOModule) and owner.constant_segment_at(page):
+                memory.keep_whole(page, page + PAGE_SIZE)
 
 
 def write_core(file: BinaryIO, core: MachOCore, note: bytes, held: Sequence[tuple[int, int]], process: Process) -> None:
-    """Without the vector registers: they hold whatever was last copied."""
+    """Writes it without the vector registers, which hold whatever was last copied."""
     tids, flavor = [thread.tid for thread in core.threads()], THREAD_STATE_FLAVORS[core.arch.name][0]
-    states = (core.general_state(tid) or b"" for tid in tids)
+    preview, numbers = process.target, CONTEXT_REGISTERS[core.arch.name].numbers
+    assert isinstance(preview, Preview)
+    states = (preview.blanked_state(tid, core.general_state(tid) or b"", 0, numbers) for tid in tids)
     commands = [struct.pack("<4I", macho.LC_THREAD, 16 + len(s), flavor, len(s) // 4) + s for s in states]
     notes = {
         macho.SLIM_NOTE: note,

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 from dbgplugin.formats.elf.headers import Note
 from dbgplugin.model.debug_info import KeptFacts
 from dbgplugin.model.options import MODES, WalkOptions
 from dbgplugin.model.records import replace
+from dbgplugin.model.waits import Examined
 from dbgplugin.process.process import Process
 from dbgplugin.slim import extras, macho_writer
-from dbgplugin.slim.recording import RecordingMemory, merged
+from dbgplugin.slim.preview import Preview
+from dbgplugin.slim.ranges import merged
+from dbgplugin.slim.recording import RecordingMemory
+from dbgplugin.slim.redaction import Redaction
 from dbgplugin.slim.stacks import live_ranges
 from dbgplugin.slim.writer import write_core
 from dbgplugin.survey.session import Session
@@ -19,7 +23,6 @@ from dbgplugin.targets.core.core_file import Core
 from dbgplugin.targets.core.elf_core import ElfCore
 from dbgplugin.targets.core.macho_core import MachOCore
 from dbgplugin.targets.core.notes import NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, NT_SIGINFO, SLIM_NOTE
-from dbgplugin.targets.core.slim_core import SlimCore
 from dbgplugin.targets.core.slim_note import SlimNote
 
 _NT_ARM_TLS, _NT_ARM_PAC_MASK, _NT_GDB_TDESC = 0x401, 0x406, 0xFF000000
@@ -28,24 +31,46 @@ _KEPT_NOTES = (NT_PRSTATUS, NT_PRPSINFO, NT_SIGINFO, NT_AUXV, NT_FILE, _NT_ARM_T
 _ARGUMENTS_SIZE = 80
 
 
-def shrink(core: Core, file: BinaryIO, options: WalkOptions, modes: Iterable[str] = MODES) -> list[str]:
-    """Writes a core that walks the same with these options, in these modes too. Gives the warnings of the walk."""
-    modules = core.note.modules if isinstance(core, SlimCore) else {}
-    core.kept_facts = KeptFacts(modules, needs_files=not modules)
-    process = Process(core, core.search, RecordingMemory)
+def shrink(core: Core, file: BinaryIO, options: WalkOptions) -> list[str]:
+    """Writes a core that walks the same with these options, in every mode. Gives warnings."""
+    preview, redaction, warnings = _record(core, options, MODES)
+    own_warnings = redaction.apply()
+    facts, process = preview.kept_facts, redaction.process
+    note = SlimNote(redaction.held, list(core.mappings()), facts.modules, warnings, facts.has_filler).encode()
+    if isinstance(core, ElfCore):
+        write_core(file, core.header, [*_kept_notes(core, preview), Note(*SLIM_NOTE, note)], redaction.held, process)
+    else:
+        assert isinstance(core, MachOCore)
+        macho_writer.write_core(file, core, note, redaction.held, process)
+    return [*warnings, *own_warnings]
+
+
+def dry_run(core: Core, options: WalkOptions) -> None:
+    """Reads what `shrink` would, so that a live JVM's pause can copy it."""
+    _record(core, options, ())
+
+
+def _record(core: Core, options: WalkOptions, modes: Sequence[str]) -> tuple[Preview, Redaction, list[str]]:
+    facts = core.kept_facts or KeptFacts({}, needs_files=True)
+    keeps_stacks = options.locals
+    preview = Preview(core, facts._replace(has_filler=facts.has_filler or not keeps_stacks))
+    process = Process(preview, core.search, RecordingMemory)
     memory = process.memory
     assert isinstance(memory, RecordingMemory)
-    session, auxv = Session(core, core.search, process), core.notes.auxv if isinstance(core, ElfCore) else {}
+    session, auxv = Session(preview, core.search, process), core.notes.auxv if isinstance(core, ElfCore) else {}
     options = replace(options, inlines=True, own_registers=True)
     survey = session.survey(options)
-    warnings = list(dict.fromkeys([*core.warnings, *survey.report.warnings]))
-    for mode in modes:
-        if mode != options.mode:
-            session.survey(replace(options, mode=mode))
+    others = [replace(options, mode=mode) for mode in modes if mode != options.mode]
+    if modes and Examined.VIRTUAL_THREADS in survey.report.examined:  # or all of them would come along
+        others.append(replace(options, thorough=True))
+    for other in others:
+        session.survey(other)
+    reads = memory.reads.copy()
 
+    keep = memory.keep_whole if keeps_stacks else memory.keep
     for stack in survey.stacks:
         for start, end in merged(live_ranges(session, stack, auxv)) if stack.tid is not None else ():
-            memory.keep(start, end)
+            keep(start, end)
     if session.jvm:
         extras.keep_jvm_metadata(memory, session.jvm, {frame.site for s in survey.stacks for frame in s.frames})
     if isinstance(core, ElfCore):
@@ -53,22 +78,20 @@ def shrink(core: Core, file: BinaryIO, options: WalkOptions, modes: Iterable[str
         extras.keep_constant_pages(memory, process)
     else:
         macho_writer.keep_images(memory, process)
-
-    held = memory.ranges()
-    note = SlimNote(held, list(core.mappings()), modules, warnings).encode()
-    if isinstance(core, ElfCore):
-        write_core(file, core.header, [*_kept_notes(core), Note(*SLIM_NOTE, note)], held, process)
-    else:
-        assert isinstance(core, MachOCore)
-        macho_writer.write_core(file, core, note, held, process)
-    return warnings
+    warnings = list(dict.fromkeys([*core.warnings, *survey.report.warnings]))
+    return preview, Redaction(session, [options, *others], reads), warnings
 
 
-def _kept_notes(core: ElfCore) -> Iterator[Note]:
+def _kept_notes(core: ElfCore, preview: Preview) -> Iterator[Note]:
+    block, thread_id = core.arch.prstatus, core.header.layout("16xPPi")
+    assert block
     for note in core.read_notes():
         if note.owner == b"CORE" and note.type == NT_PRPSINFO:
             # It ends with the start of the command line, of which only the program is kept.
-            program = note.data[-_ARGUMENTS_SIZE:].partition(b" ")[0]
+            program = note.data[-_ARGUMENTS_SIZE:].partition(b" ")[0].partition(b"\0")[0]
             yield note._replace(data=(note.data[:-_ARGUMENTS_SIZE] + program).ljust(len(note.data), b"\0"))
+        elif note.owner == b"CORE" and note.type == NT_PRSTATUS and len(note.data) >= thread_id.size:
+            tid = thread_id.unpack_from(note.data)[-1]
+            yield note._replace(data=preview.blanked_state(tid, note.data, block.offset, block.numbers))
         elif note.owner in (b"CORE", b"LINUX", b"GDB") and note.type in _KEPT_NOTES:
             yield note

@@ -20,7 +20,7 @@ _AT_RANDOM = 25  # lies just below the first thread's arguments and environment
 
 
 def live_ranges(session: Session, stack: Stack, auxv: Mapping[int, int]) -> Iterator[tuple[int, int]]:
-    """Frames may also lie in a heap: a virtual thread's frozen ones, or those on a stack that the program allocated."""
+    """Gives the memory of a stack's frames, which may also lie on a stack that the program allocated."""
     known = range(0)
     for frame, caller in zip_longest(stack.frames, stack.frames[1:]):
         sp = frame.registers.sp

@@ -6,14 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
 from dbgplugin.formats.elf import headers as elf
-from dbgplugin.model.memory import MAX_READ
+from dbgplugin.model.memory import FILLER, MAX_READ
 from dbgplugin.model.records import dataclass, field
 from dbgplugin.process.process import Process
 
 # lldb reads aligned blocks of this size, and fails on one whose start is missing.
 _BLOCK = 512
-# A debugger cannot tell filler from memory. Zeros would pass for null; this is a pointer to nowhere.
-_FILLER = b"\xa5"
 _PN_XNUM = 0xFFFF
 
 
@@ -46,10 +44,10 @@ def write_loads(file: BinaryIO, loads: Iterable[_Load], process: Process) -> Non
     for load in loads:
         at = load.start
         for start, end in load.held:
-            file.write(_FILLER * (start - at))
+            file.write(FILLER * (start - at))
             file.writelines(process.memory.read(a, min(MAX_READ, end - a)) for a in range(start, end, MAX_READ))
             at = end
-        file.write(_FILLER * (load.end - at))
+        file.write(FILLER * (load.end - at))
 
 
 def aligned(value: int) -> int:

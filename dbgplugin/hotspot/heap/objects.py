@@ -27,6 +27,7 @@ MAX_CLASSES = 2_000_000
 
 LOCK_BITS = 3
 FLAT = "the JVM has flattened this value, and jstack-walk does not read those"
+LEFT_OUT = "<left out of the slim core>"
 _FLAT_ARRAY = 1 << 29  # in a layout helper
 _FORWARDED = 3
 _INTEGER_CODES = {"Z": "B", "B": "b", "C": "H", "S": "h", "I": "i", "J": "q", "F": "I", "D": "Q"}
@@ -92,6 +93,11 @@ class Objects:
     def reference_size(self) -> int:
         """The size of a reference inside an object."""
         return self._layout.reference_size
+
+    @property
+    def header_size(self) -> int:
+        """Of an object's mark and class."""
+        return self._layout.length_offset
 
     def in_heap(self, address: int) -> bool:
         """Whether the address lies in the space that is reserved for the Java heap."""
@@ -194,7 +200,10 @@ class Objects:
     def _layout_helper(self, oop: int) -> int:
         klass = self.klass_of(oop)
         if klass not in self._layout_helpers:
-            self._layout_helpers[klass] = self._memory.i32(klass + self.structs.offset(vm.KLASS_LAYOUT))
+            address = klass + self.structs.offset(vm.KLASS_LAYOUT)
+            self._layout_helpers[klass] = self._memory.i32(address)
+            if self._layout_helpers[klass] < 0:  # an array's
+                self._memory.vouch(address, 4)
         return self._layout_helpers[klass]
 
     def mirror(self, klass: int) -> int:
@@ -350,6 +359,8 @@ class Objects:
         available = self.length(array) * size
         width = 2 if size == 2 or coder else 1
         data = self._memory.read(start, min(available, limit * width))
+        if self._memory.is_filler(data):
+            return LEFT_OUT
         utf16 = "utf-16-le" if self._memory.arch.byte_order == "<" else "utf-16-be"
         return data.decode(utf16 if width == 2 else "latin-1", "replace") + ("..." if len(data) < available else "")
 

@@ -67,6 +67,7 @@ class _Zgc:
         for slots in _slots(index, size):
             for slot in slots:
                 entry = self._memory.word(entries + slot * _WORD)
+                self._memory.vouch(entries + slot * _WORD, _WORD)
                 if not entry & 1:
                     return None
                 if entry >> 46 == index:

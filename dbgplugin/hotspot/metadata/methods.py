@@ -76,6 +76,7 @@ class Methods:
                 method = self._methods[address] = self._read(address)
             except ReadError as error:
                 raise ReadError(f"the Method at {address:#x}: {error.cause}", error.next_step) from None
+            self._memory.vouch(method.const_method, self._bytes_in(method.const_method))
         return method
 
     def named(self, klass: int, name: str) -> Method | None:

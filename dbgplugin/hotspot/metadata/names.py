@@ -36,6 +36,8 @@ class Names:
         if text is None:
             data = self._memory.read(address + self._body, self._length(address) & 0xFFFF)
             text = self._symbols[address] = decode_modified_utf8(data)
+            if text.isprintable():
+                self._memory.vouch(address, self._body + len(data))
         return text
 
     def klass(self, address: int) -> str:

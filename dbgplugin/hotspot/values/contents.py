@@ -45,6 +45,8 @@ class ValueReader:
         """Reads a field or an array element."""
         try:
             raw = self._objects.value_at(address, signature)
+            if self._objects.structs.memory.is_filler(raw):
+                raise TargetError("the slim core leaves it out")
         except TargetError as error:
             return JavaValue("unknown", problem=str(error))
         if signature not in PRIMITIVES:

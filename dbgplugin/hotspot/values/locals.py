@@ -78,6 +78,8 @@ class Locals:
         raw = (
             values.reference_at(frame, address) if size is None else (memory.u64 if size == 8 else memory.u32)(address)
         )
+        if memory.is_filler(raw):
+            return UNREADABLE
         value = self._object(raw) if size is None else primitive(variable.signature, raw)
         if not raw and id(frame) in self._lossy:
             return f"<{'null' if size is None else 'false' if value is False else 0} or optimised out>"
@@ -90,6 +92,8 @@ class Locals:
             if bits is None:
                 return UNAVAILABLE if isinstance(place, Location) and place.in_register else OPTIMISED_OUT
             raw = raw << 32 | bits
+        if self._jvm.memory.is_filler(raw):
+            return UNREADABLE
         return self._object(raw) if size is None else primitive(variable.signature, raw)
 
     def _in_short(self, oop: int) -> LocalValue:

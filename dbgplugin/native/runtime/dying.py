@@ -13,7 +13,6 @@ from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.target import Signal
 from dbgplugin.native.unwind import signal_frames
 from dbgplugin.process.process import Process
-from dbgplugin.targets.core.slim_core import SlimCore
 
 MAX_TEXT = 2000
 DEAD_STACK = 32 << 10  # how far below sp a finished call may have left something
@@ -47,7 +46,7 @@ def glance(process: Process, start: int, end: int) -> Iterator[tuple[int, bytear
     target = process.target
     pages = ((page, page + PAGE_SIZE) for page in range(start - start % PAGE_SIZE, end, PAGE_SIZE))
     at, joined = start, bytearray()
-    for low, high in target.note.held if isinstance(target, SlimCore) else pages:
+    for low, high in (target.kept_facts and target.kept_facts.held) or pages:
         low, high = max(low, start, 0), min(high, end)
         if low < high and (data := attempt(partial(target.read, low, high - low))):
             if low != at + len(joined):

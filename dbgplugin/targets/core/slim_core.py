@@ -22,7 +22,9 @@ class SlimCore(Core):
         super().__init__(file, search)
         self.note = SlimNote.decode(self.slim_note or b"", file.path)
         self.warnings += self.note.warnings
-        self.kept_facts = KeptFacts(self.note.modules, needs_files=False)
+        self.kept_facts = KeptFacts(
+            self.note.modules, needs_files=False, held=self.note.held, has_filler=self.note.redacted
+        )
         self._held_starts = [start for start, _ in self.note.held]
 
     def read(self, address: int, size: int) -> bytes:

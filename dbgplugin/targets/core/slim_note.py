@@ -26,6 +26,7 @@ class SlimNote:
     mappings: list[MemoryRange]
     modules: dict[int, FileFacts]  # by start
     warnings: list[str]  # of the walk of the original
+    redacted: bool = False  # whether `held` has filler in place of data on the stacks
 
     def encode(self) -> bytes:
         modules = [
@@ -51,6 +52,7 @@ class SlimNote:
             "permissions": [mapping.permissions for mapping in self.mappings],
             "modules": modules,
             "warnings": self.warnings,
+            "redacted": self.redacted,
         }
         return json.dumps(note, separators=(",", ":")).encode()
 
@@ -66,6 +68,7 @@ class SlimNote:
                 sorted(mappings, key=lambda mapping: mapping.start),
                 {_whole(module["start"]): _facts(module) for module in note["modules"]},
                 [_checked(warning, str) for warning in note["warnings"]],
+                _checked(note.get("redacted", False), bool),
             )
         except (ValueError, TypeError, LookupError, RecursionError):
             raise InputError(f"{path} is a slim core whose note is damaged", "copy it again") from None

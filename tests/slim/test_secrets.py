@@ -1,0 +1,170 @@
+"""A JVM full of markers dies, and no run of them is in its slim core or in any report."""
+
+import io
+import json
+import re
+import zlib
+from functools import partial
+
+import pytest
+
+from dbgplugin.inputs.cores import open_core
+from dbgplugin.model.debug_info import KeptFacts
+from dbgplugin.model.errors import attempt
+from dbgplugin.model.options import WalkOptions
+from dbgplugin.process.process import Process
+from dbgplugin.slim.data import DataFinder
+from dbgplugin.slim.preview import Blanks, Preview
+from dbgplugin.slim.shrink import shrink
+from dbgplugin.survey.session import Session
+from tests.support.cli import jstack_walk, thread_named
+from tests.support.cores import write_core
+from tests.support.deaths import DEATHS, FLAGS
+from tests.support.live import started
+from tests.support.matrix import wide
+from tests.support.programs import Program, java_command
+
+SOURCES = "Secrets.java", "Deaths.java", "Endings.java", "secrets.cpp", "deaths.cpp", "endings.cpp"
+SECRETS = Program(SOURCES, cflags=DEATHS.cflags)
+MARKERS = {"environment": "Qz9~Jx7^", "property": "Kw8!Vq3#", "argument": "Zj6@Xk5&"}
+ENVIRONMENT = {"SECRET": MARKERS["environment"] * 12}
+RUN = 4  # characters
+ABORT_ON_EXCEPTION = "-XX:+UnlockDiagnosticVMOptions", "-XX:AbortVMOnException=java.lang.IllegalMonitorStateException"
+
+
+def command(version, *flags):
+    program = SECRETS.with_arguments(MARKERS["argument"] * 40)
+    return java_command(program, version, (f"-Dpassword={MARKERS['property'] * 40}", *FLAGS, *flags))
+
+
+def leaks(content):
+    """Each run as text, as a key with the top bits set, and as a number in hexadecimal."""
+    found = set()
+    for source, marker in MARKERS.items():
+        for run in ((marker * 2)[at : at + RUN] for at in range(len(marker))):
+            data = run.encode()
+            forms = data, run.encode("utf-16-le"), bytes(byte | 0x80 for byte in data), data[::-1].hex().encode()
+            found.update((source, form) for form in forms if form in content)
+    return found
+
+
+def assert_is_clean_and_explains_the_same(sample, folder):
+    with sample.path.open("rb") as whole:
+        pieces = iter(lambda: whole.read(1 << 24), b"")
+        present = {source for piece in pieces for source, marker in MARKERS.items() if marker.encode() in piece}
+    assert present == set(MARKERS)
+    assert jstack_walk("slim", sample.path, "-o", folder / "slim").stderr == ""
+    assert leaks((folder / "slim").read_bytes()) == set()
+    report = jstack_walk("explain", sample.path, "--json").stdout
+    assert leaks(report.encode()) == set()
+    assert json.loads(jstack_walk("explain", folder / "slim", "--json").stdout) == json.loads(report)
+
+
+def died(folder, version, order, *flags):
+    return write_core(command(version, *flags), folder, order, env=ENVIRONMENT, thread_dump=False)
+
+
+@pytest.fixture(scope="module")
+def pointed_at(tmp_path_factory):
+    sample = died(tmp_path_factory.mktemp("secrets"), 25, "Secrets die")
+    yield sample
+    sample.path.unlink()
+
+
+def test_what_registers_point_at_stays_out(pointed_at, tmp_path):
+    assert_is_clean_and_explains_the_same(pointed_at, tmp_path)
+
+
+def test_a_reader_that_takes_no_care_leaves_only_what_its_answer_depends_on(pointed_at, monkeypatch):
+    """It reads all that the registers point at, in every way, and answers with a checksum of one word of the key."""
+    survey = Session.survey
+    with open_core(str(pointed_at.path)) as core:
+        values = Session(core).survey(WalkOptions()).report.crash.registers.values()
+        secrets = [value for value in values if leaks(attempt(partial(core.read, value, 8)) or b"")]
+        key = next(value for value in secrets if core.read(value, 1)[0] >= 0x80 and value % 8 == 0)
+
+        def careless(session, options):
+            found, memory = survey(session, options), session.process.memory
+            for value in secrets:
+                memory.c_string(value)
+                for at in range(value, value + 64, 4):
+                    memory.u32(at), memory.u8(at + 1)
+            return found.warned([str(zlib.crc32(memory.read(key + 128, 8)))])
+
+        monkeypatch.setattr(Session, "survey", careless)
+        shrink(core, file := io.BytesIO(), WalkOptions())
+        needed = core.read(key + 128, 8)
+    assert len(secrets) >= 5
+    assert file.getvalue().count(needed) == 1
+    assert leaks(file.getvalue().replace(needed, b"")) == set()
+
+
+def test_filler_is_never_shown_as_a_value(pointed_at):
+    with open_core(str(pointed_at.path)) as core:
+        options = WalkOptions(locals=True, thread="interpreted")
+        (stack,) = Session(core).survey(options).stacks
+        (guard,) = (frame for frame in stack.frames if frame.site.method == "guard")
+        preview = Preview(core, KeptFacts({}, needs_files=True, has_filler=True))
+        fp = guard.registers.fp
+        preview.blanks = Blanks(DataFinder(Process(core), None).find(fp, core.read(fp, 128)))
+        (stack,) = Session(preview).survey(options).stacks
+    (blanked,) = (frame for frame in stack.frames if frame.site.method == "guard")
+    assert guard.locals["bits"] == int.from_bytes(MARKERS["environment"].encode(), "little")
+    assert blanked.locals == {**guard.locals, "bits": "<unreadable>"}
+
+
+@pytest.mark.wide
+def test_locals_come_along_when_asked_but_what_registers_point_at_does_not(pointed_at, tmp_path):
+    jstack_walk("slim", pointed_at.path, "--locals", "-o", tmp_path / "slim")
+    shown = jstack_walk("core", tmp_path / "slim", "--locals").stdout
+    assert ENVIRONMENT["SECRET"] in shown
+    assert shown == jstack_walk("core", pointed_at.path, "--locals").stdout
+    assert {source for source, _ in leaks((tmp_path / "slim").read_bytes())} == {"environment"}
+
+
+def test_reports_have_none_even_with_the_crash_log(pointed_at, tmp_path):
+    log = pointed_at.folder / "hs_err.log"
+    assert leaks(log.read_bytes())
+    texts = [jstack_walk("triage", pointed_at.folder, "--json", "--jobs", 1, "--html", tmp_path / "page").stdout]
+    texts += (jstack_walk("explain", path, *form).stdout for path in (log.parent, log) for form in ([], ["--json"]))
+    texts += (jstack_walk("core", pointed_at.path).stdout, (tmp_path / "page").read_text())
+    assert [leaks(text.encode()) for text in texts] == [set()] * len(texts)
+
+
+DEATH_WAYS = "null", "assert", "throw", "free", "smash", "call", "overflow", "mapped", "fatal", "heap"
+
+
+@pytest.mark.parametrize(
+    ("version", "order", "flags"),
+    [
+        (25, "Endings internal", (*ABORT_ON_EXCEPTION, "-XX:-UseSerialGC", "-XX:+UseG1GC")),
+        *wide(*((version, "Endings internal", ABORT_ON_EXCEPTION) for version in (11, 17))),
+        *wide(*((version, "Secrets die", ()) for version in (8, 11, 17, 21))),
+        *wide(*((25, f"Deaths {way}", ()) for way in DEATH_WAYS)),
+        *wide((8, "Deaths fatal", ()), (8, "Deaths heap", ()), (25, "abort", ()), (21, "gcore", ())),
+        *wide((25, "Endings together", ()), (21, "Endings compiler", ())),
+        *wide(
+            *(
+                (25, "Secrets die", ("-XX:-UseSerialGC", *flags))
+                for flags in (["-XX:+UseZGC"], ["-XX:+UseShenandoahGC"], ["-XX:+UseCompactObjectHeaders"])
+            )
+        ),
+    ],
+    ids=lambda value: re.sub(r"\W+", "-", str(value))[-30:],
+)
+def test_no_death_leaves_a_run(version, order, flags, tmp_path):
+    sample = died(tmp_path, version, order, *flags)
+    try:
+        assert_is_clean_and_explains_the_same(sample, tmp_path)
+    finally:
+        sample.path.unlink()
+
+
+@pytest.mark.parametrize("version", [25, *wide(8, 17)])
+def test_a_live_jvm_leaves_no_run(version, tmp_path):
+    with started(command(version), tmp_path, env=ENVIRONMENT) as jvm:
+        jstack_walk("slim", "--pid", jvm.pid, "-o", tmp_path / "slim")
+        assert leaks(jstack_walk("pid", jvm.pid, "--json").stdout.encode()) == set()
+    assert leaks((tmp_path / "slim").read_bytes()) == set()
+    report = json.loads(jstack_walk("core", tmp_path / "slim", "--json", "--strict").stdout)
+    assert "Java_Secrets_hold" in str(thread_named(report, "native"))
