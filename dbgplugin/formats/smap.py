@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
-
+from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.records import NamedTuple
 
 START, END = "SMAP\n", "*E\n"
-_FILE = re.compile(r"(\+ )?(\d{1,9}) (.+)")
-_LINES = re.compile(r"(\d{1,9})(?:#(\d{1,9}))?(?:,(\d{1,9}))?:(\d{1,9})(?:,(\d{1,9}))?")
+_FILE = lazy_pattern(r"(\+ )?(\d{1,9}) (.+)")
+_LINES = lazy_pattern(r"(\d{1,9})(?:#(\d{1,9}))?(?:,(\d{1,9}))?:(\d{1,9})(?:,(\d{1,9}))?")
 
 
 class SourcePosition(NamedTuple):

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import re
-import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -58,6 +56,8 @@ def install_finder(folders: Iterable[str] = ()) -> None:
 
 def _python_for(package: str) -> str | None:
     """Finds a Python of the version that a package was compiled for: its environment's, or else one on PATH."""
+    import shutil  # every start of a debugger loads this module
+
     tag = re.search(r"\.cpython-3(\d+t?)-", " ".join(os.listdir(package)))
     own = os.path.join(os.path.realpath(package), *[os.pardir] * 4, "bin")  # from lib/python3.N/site-packages
     return tag and shutil.which(f"python3.{tag[1]}", path=os.pathsep.join([own, *os.get_exec_path(), os.defpath]))
@@ -77,6 +77,8 @@ def folders_in_use() -> list[str]:
 
 
 def _site_packages(environment: str) -> list[str]:
+    import glob
+
     return sorted(glob.glob(os.path.join(glob.escape(environment), "lib", "python*", "site-packages")))
 
 

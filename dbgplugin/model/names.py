@@ -6,12 +6,13 @@ import re
 from functools import lru_cache
 
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.report import Frame
 
-_UNSTABLE_IN_CLASS = re.compile(
+_UNSTABLE_IN_CLASS = lazy_pattern(
     r"[/+](0x)?[0-9a-f]+$|(?<=\$\$)(.*\$\$)?[0-9a-f]+$|(?<=\$\$Lambda)\$\d+|(?<=\$Proxy)\d+"
 )
-_CLONE = re.compile(r"( \[clone .*|\.(isra|constprop|part|cold|lto_priv|llvm|localalias)\b.*|::h[0-9a-f]{16})$")
+_CLONE = lazy_pattern(r"( \[clone .*|\.(isra|constprop|part|cold|lto_priv|llvm|localalias)\b.*|::h[0-9a-f]{16})$")
 
 
 def stable_name(frame: Frame) -> str:

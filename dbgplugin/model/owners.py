@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.names import plain_symbol, stable_name
+from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.report import Frame
 
 ALLOCATOR = (
@@ -75,7 +76,7 @@ _PACKAGES = (
     (r"javafx\.|com\.sun\.(javafx|glass|prism|scenario|webkit)\.", Owner.LIBRARY),
 )
 # A package's name starts with a domain, and some domains hold many projects.
-_PROJECT = re.compile(
+_PROJECT = lazy_pattern(
     r"((com|io)\.git(hub|lab)|org\.(apache|eclipse)|com\.(google|sun)|net\.(sf|sourceforge)|\w\w\.(co|com|ac|edu|org))"
     r"\.\w+|(com|org|net|edu|gov|dev|\w\w)\.\w+|\w+"
 )
@@ -83,7 +84,7 @@ _C_LIBRARY = (Owner.LIBC, Owner.LOADER, Owner.KERNEL)
 _SYSTEM = (*_C_LIBRARY, Owner.RUNTIME)
 
 # Linked statically, or as templates, the C, C++ and Rust runtimes bring these into any library.
-_RUNTIME = re.compile(
+_RUNTIME = lazy_pattern(
     r"(__GI_)?_*(abort|raise|gsignal|pthread_kill\w*|assert_(fail\w*|rtn)|stack_chk_fail\w*|fortify_fail|libc_message\w*"
     r"|malloc_printerr|cxa_\w+|gxx_personality_\w+|Unwind_\w+|clang_call_terminate|(gnu_cxx|cxxabiv1|JNIEnv_)::.*"
     r"|(mem(cpy|move|set|cmp|chr)|strn?(len|cpy|cmp|cat))(_(avx|sse|evex|erms|chk)\w*)?"
@@ -94,14 +95,14 @@ _RUNTIME = re.compile(
     r"|<.* as (std|core|alloc)::(ops::function|panic|slice::index)::.*"
     r"|rust_(panic|begin_unwind|start_panic|abort)\w*)$"
 )
-_JVM_MACHINERY = re.compile(
+_JVM_MACHINERY = lazy_pattern(
     r"(VMError::.*|os::(abort|die)|report_\w*(error|fatal|should_not\w+|out_of_memory|unimplemented)"
     r"|vm_(abort|exit_out_of_memory)|crash_handler|JVM_handle_\w+_signal|(java)?[sS]ignalHandler"
     r"|(checked_)?jni_FatalError|\w*ReportJNIFatalError)$"
 )
 # JNA unpacks its own library and its users' under names of one pattern.
-_BINDING = re.compile(r"_?(ffi_(call|prep_|closure_)|Java_com_(sun_jna|kenai_jffi)_)")
-_GENERATED_CLASS = re.compile(r"\$\$Lambda|\$Proxy\d|LambdaForm\$")
+_BINDING = lazy_pattern(r"_?(ffi_(call|prep_|closure_)|Java_com_(sun_jna|kenai_jffi)_)")
+_GENERATED_CLASS = lazy_pattern(r"\$\$Lambda|\$Proxy\d|LambdaForm\$")
 
 
 @lru_cache(maxsize=1 << 12)

@@ -19,6 +19,7 @@ else:
     from functools import cache, partial
     from importlib import import_module
     from operator import attrgetter
+    from types import FunctionType
 
     _FROM_FACTORY = object()
 
@@ -108,12 +109,23 @@ else:
     def _refuse_change(self, name, value=None):
         raise import_module("dataclasses").FrozenInstanceError(f"cannot assign to field {name!r}")
 
-    _TUPLE_MEMBERS = {"__new__", "__repr__", "__getnewargs__", "_make", "_replace", "_asdict", "_field_defaults"}
+    _NEW_SCOPE = {"_new": tuple.__new__}
+    _TUPLE_MEMBERS = {"__repr__", "__getnewargs__", "_make", "_replace", "_asdict", "_field_defaults"}
 
     _ItemGetter = type(namedtuple("One", "item").item)  # faster than a property
 
+    def _new(fields, defaults):
+        """Makes a tuple's constructor by renaming the parameters of one that has as many, which saves compiling it."""
+        code = _new_code(len(fields)).replace(co_varnames=("_cls", *fields))
+        return FunctionType(code, _NEW_SCOPE, "__new__", tuple(defaults))
+
+    @cache
+    def _new_code(count):
+        items = "".join(f"item{index}, " for index in range(count))
+        return eval(f"lambda _cls, {items}: _new(_cls, ({items}))").__code__
+
     class _NamedTupleType(type):
-        """Makes a tuple class, which takes its methods from the library's named tuple when it is first used."""
+        """Makes a tuple class, which takes its other methods from the library's named tuple when they are first used."""
 
         def __new__(cls, name, bases, namespace):
             if not bases:
@@ -121,6 +133,7 @@ else:
             fields = list(namespace["__annotations__"])
             defaults = [namespace.pop(field) for field in fields if field in namespace]
             getters = {field: _ItemGetter(index, None) for index, field in enumerate(fields)}
+            namespace["__new__"] = _new(fields, defaults)
             made = type(name, (tuple,), {"__slots__": (), "_fields": tuple(fields), **getters, **namespace})
             standard = cache(partial(namedtuple, name, fields, defaults=defaults))
             for member in _TUPLE_MEMBERS - namespace.keys():

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import takewhile
-
 from dbgplugin.hotspot.code.signals import FAULTS, Verdict, judge
-from dbgplugin.hotspot.fatal_errors import error_without_names, internal_error, jni_fatal_error
 from dbgplugin.hotspot.jvm import Jvm
-from dbgplugin.model.errors import TargetError, attempt
-from dbgplugin.model.frames import Kind, StackFrame
+from dbgplugin.model.errors import attempt
+from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import (
     Access,
     RegionKind,
@@ -18,21 +14,10 @@ from dbgplugin.model.kinds import (
 from dbgplugin.model.owners import Owner, owner_of
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Evidence
-from dbgplugin.native.runtime import cxx, darwin, libc, rust
 from dbgplugin.process.process import Process
 from dbgplugin.survey.fault import Fault
 from dbgplugin.survey.fault_facts import FaultState, page_fault_access, with_fault_facts
 
-_LAST_WORDS = (
-    darwin.crash_message,
-    libc.abort_message,
-    cxx.uncaught_exception,
-    jni_fatal_error,
-    internal_error,
-    error_without_names,
-    rust.panic,
-)
-_FRAMES_READ = 40
 _FRAMES_PAST_GUARD = 4
 
 
@@ -40,7 +25,9 @@ def gather(process: Process, jvm: Jvm | None, fault: Fault, is_first: bool) -> E
     """Gathers a fault's evidence. A process keeps one message of each kind, so only its first crash gets any."""
     signal, evidence = fault.signal, Evidence()
     if is_first and fault.sender is None and (signal is None or signal.name in ("SIGABRT", "SIGILL", "SIGTRAP")):
-        evidence = _last_words(process, fault.frames) or evidence
+        from dbgplugin.survey.last_words import last_words  # few deaths need its readers
+
+        evidence = last_words(process, fault.frames) or evidence
     evidence = replace(evidence, sender=fault.sender, ended_by=fault.ended_by)
     if signal is None or signal.name not in FAULTS or not fault.frames:
         return evidence
@@ -87,17 +74,6 @@ class _ProcessSpace:
     def library_at(self, address: int) -> str | None:
         module = self._modules.at(address)
         return module.path if module else None
-
-
-def _last_words(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
-    native = list(takewhile(lambda frame: frame.site.kind == Kind.NATIVE, frames[:_FRAMES_READ]))
-    for read in _LAST_WORDS if native else ():
-        try:
-            if found := read(process, native):
-                return found
-        except TargetError as error:
-            process.warn(f"the crash's own message cannot be read: {error}")
-    return None
 
 
 def _with_handler(process: Process, jvm: Jvm, fault: Fault, evidence: Evidence) -> Evidence:

@@ -12,11 +12,12 @@ from dbgplugin.model.owners import (
     is_musl,
     is_system,
 )
+from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.report import Cause
 from dbgplugin.model.target import SI_KERNEL, SI_USER
 
-_ASSERTION = re.compile(r"(?:.*?: )?(\S+):(\d+): (?:.*: )?Assertion [`'](.*)' failed\.")
-_HEAP_DAMAGE = re.compile(
+_ASSERTION = lazy_pattern(r"(?:.*?: )?(\S+):(\d+): (?:.*: )?Assertion [`'](.*)' failed\.")
+_HEAP_DAMAGE = lazy_pattern(
     r"(free|malloc|realloc|munmap_chunk|mremap_chunk|malloc_consolidate|int_mallinfo|_int_\w+) ?\(\)?:|double free"
     r"|corrupted (size|double-linked)|invalid fastbin|break adjusted|\*\*\* (Error in|glibc detected)"
     r"|malloc\.c:\d+|malloc assertion failure"

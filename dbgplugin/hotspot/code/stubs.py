@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from functools import cached_property
 
 from dbgplugin.hotspot.code.codecache import Blob
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import TargetError
+from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.process.module import Module
 
 MAX_STUBS = 10_000
 _LIST_HEAD = "_ZN12StubCodeDesc5_listE"
 _SHARED_BLOBS = ("StubRoutines", "MethodHandles", "VM_Version", "get_cpu_info")
-_DECORATED = re.compile(r"Stub Generator (\w+)_stub|(\w+)_(?:stub|blob) \([\w ]+\)")
+_DECORATED = lazy_pattern(r"Stub Generator (\w+)_stub|(\w+)_(?:stub|blob) \([\w ]+\)")
 
 
 def plain_stub_name(name: str) -> str:

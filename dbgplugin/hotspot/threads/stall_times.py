@@ -13,6 +13,7 @@ from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.memory import Memory
+from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.stack import Stack
 from dbgplugin.native.analysis.decoders import decoder_for
@@ -33,7 +34,7 @@ _POLLER_LIMITS, _LIMITS_IN_POLLER = (
     28,
 )  # a SpinYield's yields and nap; the time that it has slept comes first
 # inc or add $1, of a 32-bit register or of a slot that rbp points at
-_X86_INCREMENT = re.compile(
+_X86_INCREMENT = lazy_pattern(
     rb"(\x41?)(?:\xff([\xc0-\xc7]|\x45.|\x85....)|\x83([\xc0-\xc7]|\x45.|\x85....)\x01)", re.DOTALL
 )
 _X86_REGISTERS = (0, 2, 1, 3, 7, 6, 4, 5, *range(8, 16))

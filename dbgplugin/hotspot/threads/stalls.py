@@ -13,6 +13,7 @@ from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind, StackFrame
 from dbgplugin.model.owners import is_libc
+from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Holdup, Wait
 from dbgplugin.model.stack import Stack
@@ -30,9 +31,9 @@ _COUNTED_NAP = re.compile("os::naked_short_sleep")
 _STOPPING = re.compile(r"SafepointSynchronize::block|SafepointMechanism::(process|block)")
 _AT_SAFEPOINT = re.compile(f"{_STOPPING.pattern}|VMThread::execute")
 _AT_LOCKER = re.compile(r"GC_?[lL]ocker::(stall_until_clear|jni_lock|block|enter_slow)|ZJNICritical::(block|enter)")
-_DRIVING = re.compile(r"[XZ]Driver::(gc|pause)|[XZ]RendezvousPort::wait")
+_DRIVING = lazy_pattern(r"[XZ]Driver::(gc|pause)|[XZ]RendezvousPort::wait")
 _OUT_OF_PAGES = re.compile(r"[XZ]PageAllocator::alloc_page_stall|[XZ]PageAllocation::wait")
-_ASLEEP_FOR_GOOD = re.compile(r"(^|_)(pause|sigsuspend|read|recv\w*|accept4?|wait(pid|4)|cond_wait|sem_wait\w*)$")
+_ASLEEP_FOR_GOOD = lazy_pattern(r"(^|_)(pause|sigsuspend|read|recv\w*|accept4?|wait(pid|4)|cond_wait|sem_wait\w*)$")
 
 
 class Stall(NamedTuple):

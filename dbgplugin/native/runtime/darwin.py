@@ -8,13 +8,14 @@ from itertools import takewhile
 
 from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.kinds import Origin
+from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.report import Evidence
 from dbgplugin.native.runtime.dying import MAX_TEXT
 from dbgplugin.process.process import Process
 
 _ABORTING = ("libsystem_", "libc++abi.")
 _SAYS_NOTHING = ("", "abort() called")
-_UNCAUGHT = re.compile(r"terminating (?:due to|with) uncaught exception of type (.+?)(?:: (.*))?", re.DOTALL)
+_UNCAUGHT = lazy_pattern(r"terminating (?:due to|with) uncaught exception of type (.+?)(?:: (.*))?", re.DOTALL)
 
 
 def crash_message(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:

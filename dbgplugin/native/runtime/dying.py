@@ -9,6 +9,7 @@ from functools import partial
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.memory import PAGE_SIZE
+from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.target import Signal
 from dbgplugin.native.unwind import signal_frames
@@ -17,7 +18,7 @@ from dbgplugin.process.process import Process
 MAX_TEXT = 2000
 DEAD_STACK = 32 << 10  # how far below sp a finished call may have left something
 _LARGEST_FRAME = 1 << 12
-_CONTROLS = re.compile("[\0-\x08\x0e-\x1a\x1c-\x1f\x7f\ufffd]")
+_CONTROLS = lazy_pattern("[\0-\x08\x0e-\x1a\x1c-\x1f\x7f\ufffd]")
 
 
 def index_of(frames: Sequence[StackFrame], pattern: str) -> int | None:
