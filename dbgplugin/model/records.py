@@ -125,7 +125,7 @@ else:
         return eval(f"lambda _cls, {items}: _new(_cls, ({items}))").__code__
 
     class _NamedTupleType(type):
-        """Makes a tuple class, which takes its other methods from the library's named tuple when they are first used."""
+        """Makes a tuple class, whose other methods come from the library's named tuple when first used."""
 
         def __new__(cls, name, bases, namespace):
             if not bases:
