@@ -154,10 +154,13 @@ def test_up_names_the_java_frame_at_the_prompt():
     assert "Java inlined: Zoo.inner (Zoo.java:" in said
 
 
-def test_nothing_changes_and_nothing_is_imported_without_a_jvm():
+def test_nothing_changes_and_no_walker_is_imported_without_a_jvm():
     commands = "set breakpoint pending on", "break nanosleep", "run", "bt", "python import sys; print(*sys.modules)"
     sleep = [tools.program("sleep"), "60"]
     *_, backtrace, modules = in_gdb(*commands, program=sleep)
     *_, unaided, _ = in_gdb(*commands, program=sleep, load=())
     assert re.sub("0x\\w+", "", backtrace) == re.sub("0x\\w+", "", unaided)
-    assert {name.split(".")[1] for name in modules.split() if name.startswith("dbgplugin.")} == {"frontends"}
+    loaded = {name.removeprefix("dbgplugin.") for name in modules.split() if name.startswith("dbgplugin.")}
+    # The parser gives the help. Nothing that reads a process, and no command, is loaded.
+    assert {name.partition(".")[0] for name in loaded} == {"frontends", "commands", "model", "render", "formats"}
+    assert loaded.isdisjoint({"model.report", "commands.walk", "commands.debugger", "render.text", "formats.elf"})
