@@ -50,5 +50,7 @@ def _evaluate(debugger: Debugger, expression: str) -> Evaluated:
     # As /proc/PID/maps and many logs print them, with no 0x.
     if re.fullmatch(r"(?=.*[a-f]|0)\d[0-9a-f]{7,15}", expression):
         return Evaluated(int(expression, 16))
+    if re.search(r"(?<![=!<>])=(?!=)|<<=|>>=|\+\+|--", expression):
+        raise InputError(f"'{expression}' would change the process", "leave out the assignment")
     value, jni_type = debugger.evaluate(expression)
     return Evaluated(value % (1 << 64), jni_type)

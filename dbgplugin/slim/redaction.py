@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
+from typing import Literal
 
 from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.options import WalkOptions
@@ -25,7 +26,7 @@ from dbgplugin.slim.recording import Reader, RecordingMemory
 from dbgplugin.survey.session import Session
 
 MAX_TRIALS = 200
-_SMALL = 1 << 21  # two characters in UTF-16 are more
+_SMALL = {1: 0x20, 2: 0x20, 4: 0x20_0000}  # by size; printable text in Latin-1 or UTF-16 is more
 
 
 class _Suspect(NamedTuple):
@@ -93,11 +94,12 @@ class Redaction:
         return found
 
     def _is_small_int(self, span: Range) -> bool:
-        """Whether this is an int that holds no text, whatever lies in the other half of its word."""
+        """Whether this is a byte, a short or an int that holds no text, whatever else lies in its word."""
         start, end = span
-        if end - start != 4 or start % 4:
+        if end - start not in _SMALL or start % (end - start):
             return False
-        return abs(int(*self._memory.layout("i").unpack(self._memory.peek(start, end)))) < _SMALL
+        order: Literal["little", "big"] = "little" if self._preview.arch.byte_order == "<" else "big"
+        return abs(int.from_bytes(self._memory.peek(start, end), order, signed=True)) < _SMALL[end - start]
 
     def _data_in(self, ranges: list[Range]) -> list[Range]:
         return [part for start, end in ranges for part in self._finder.find(start, self._memory.peek(start, end))]

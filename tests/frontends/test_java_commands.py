@@ -188,3 +188,11 @@ def test_completion_in_lldb(version):
     # Before version 20, lldb lets a script complete only its options.
     words = [["locals"], ["Things.dispatch"]] if int(re.search(r"version (\d+)", said)[1]) >= 20 else [[], []]
     assert found == [["--depth"], *words]
+
+
+@DEBUGGERS
+def test_an_expression_may_compare_but_not_assign(name):
+    commands = (f"{COMMANDS[name]} pc {text}" for text in ("$sp=0", "$sp<<=1", "$sp++", "($sp>=0)+($sp==0)+($sp!=0)"))
+    *refused, compared = in_debugger(name, *commands, core=things_core(25, *INLINING))
+    assert all("would change the process" in text for text in refused)
+    assert "0x2" in compared

@@ -100,10 +100,11 @@ def test_a_state_is_right_or_unknown_while_a_full_collection_compacts(version):
     with live_jvm(version, program, ("-XX:+UseG1GC",)) as jvm:
         stop = "handle SIGSEGV nostop noprint pass", "break G1FullGCCompactTask::work"
         *_, output = in_gdb(
-            *stop, "shell touch go", "continue", "jstack-walk --all --json", pid=jvm.pid, cwd=jvm.folder
+            *stop, "shell touch go", "continue", "jstack-walk --all --json --locals", pid=jvm.pid, cwd=jvm.folder
         )
     report = report_in(output)
     sleepers = [t for t in report["threads"] if any(frame.get("method") == "doze" for frame in t["frames"])]
     assert len(sleepers) == 20
+    assert not any(frame.get("locks") or frame.get("locals") for thread in sleepers for frame in thread["frames"])
     assert "UNKNOWN" in {thread["state"] for thread in sleepers} <= {"UNKNOWN", "TIMED_WAITING"}
     assert any("the collector is moving objects" in warning for warning in report["warnings"])

@@ -78,9 +78,9 @@ class JavaThread:
     @cached_property
     def thread_object(self) -> int:
         """Its java.lang.Thread, or 0 while it is starting or attaching."""
-        return self._or_lose(_DETAILS, self._read_object) or 0
+        return self._or_lose(_DETAILS, self.read_object) or 0
 
-    def _read_object(self) -> int:
+    def read_object(self) -> int:
         objects = self._objects
         oop = objects.root(self.address, vm.THREAD_OBJECT)
         # A full collection changes references before it moves the objects, so this may be another thread's.
@@ -232,6 +232,12 @@ class Threads:
         self._index: _Index | None = None
         # Carriers whose walk showed that their virtual thread's frames are yet to come, or already back in the heap.
         self.outside_continuations: set[int] = set()
+
+    def are_displaced(self) -> bool:
+        """Whether a compacting collection has changed the threads' references, and has yet to move their objects."""
+        if not attempt(lambda: self.objects.in_stopping_gc):
+            return False
+        return any(attempt(thread.read_object) is None for thread in attempt(self.all) or ())
 
     def lose(self, what: str, error: TargetError) -> None:
         memory = self.structs.memory

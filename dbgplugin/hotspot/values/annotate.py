@@ -11,6 +11,7 @@ from dbgplugin.hotspot.values.frame_values import FrameValues
 from dbgplugin.hotspot.values.locals import Locals
 from dbgplugin.hotspot.values.locks import Locks
 from dbgplugin.hotspot.values.monitors import Monitors
+from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.stack import Stack
 
 
@@ -20,8 +21,12 @@ class Annotator:
     def __init__(self, jvm: Jvm, monitors: Monitors) -> None:
         self._jvm = jvm
         self._locks = Locks(jvm, monitors)
+        self._is_compacting = jvm.threads.are_displaced()
 
     def fill(self, stack: Stack, thread: JavaThread | VirtualThread, with_locals: bool) -> None:
+        if self._is_compacting:  # a frame's reference may now lead to another object
+            self._jvm.threads.lose("locks and locals", CorruptError("objects are not where references lead"))
+            return
         values = _values(self._jvm, stack, thread)
         self._locks.fill(stack.own_frames, thread, values)
         if with_locals:
