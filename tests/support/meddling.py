@@ -29,7 +29,7 @@ MOMENTS = {
     "copied": (Pages, "copy", 2),
     "paused": (Snapshot, "allow", 1),
     "walked": (RunningProcess, "check", 1),
-    "between-readings": (LiveJvm, "walk", 1),
+    "between-readings": (LiveJvm, "survey", 1),
 }
 _PTRACE = {"x86_64": 101, "aarch64": 117}
 libc = ctypes.CDLL(None)

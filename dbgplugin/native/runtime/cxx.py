@@ -14,6 +14,9 @@ from dbgplugin.model.kinds import Origin
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Evidence
+from dbgplugin.native.analysis.decoders import decoder_for
+from dbgplugin.native.analysis.instruction import Flow
+from dbgplugin.native.analysis.paths import Explorer, Path
 from dbgplugin.native.runtime.dying import MAX_TEXT, index_of, saved_values
 from dbgplugin.native.runtime.unwinding import exceptions
 from dbgplugin.process.process import Process
@@ -153,10 +156,6 @@ def _text(process: Process, name: str, type_info: int, value: int) -> str | None
 
 def _result(memory: Memory, function: int, this: int) -> int | None:
     """what() is code, which is never run. But most only return a field or a constant, and that works on paper."""
-    from dbgplugin.native.analysis.decoders import decoder_for
-    from dbgplugin.native.analysis.instruction import Flow
-    from dbgplugin.native.analysis.paths import Explorer, Path
-
     decoder, arguments = decoder_for(memory.arch.name), memory.arch.arguments
     if decoder is None or not arguments:
         return None

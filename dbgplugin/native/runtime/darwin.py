@@ -11,6 +11,7 @@ from dbgplugin.model.kinds import Origin
 from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.report import Evidence
 from dbgplugin.native.runtime.dying import MAX_TEXT
+from dbgplugin.process.macho_module import MachOModule
 from dbgplugin.process.process import Process
 
 _ABORTING = ("libsystem_", "libc++abi.")
@@ -22,8 +23,6 @@ def crash_message(process: Process, frames: Sequence[StackFrame]) -> Evidence | 
     """Each library has its own, and the one that the program called knows most."""
     if process.arch.os != "darwin":
         return None
-    from dbgplugin.process.macho_module import MachOModule
-
     for frame in reversed(list(takewhile(lambda frame: (frame.site.module or "").startswith(_ABORTING), frames))):
         module, memory = process.modules.at(frame.registers.lookup_pc), process.memory
         if isinstance(module, MachOModule) and (record := module.image.data_sections.get("__crash_info")):
