@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
 from tqdm import tqdm
@@ -15,6 +15,7 @@ from dbgplugin.inputs.reading import chosen_log
 from dbgplugin.model import garbage
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.report import Triage
 from dbgplugin.render.html import page
 from dbgplugin.render.json.json_report import render_triage
 from dbgplugin.render.text import triage_table as table
@@ -41,8 +42,15 @@ def run(
         groups = _examine(inputs, search, 1 if new and new.is_watched else jobs, with_census=bool(new))
         if new:
             new.file.write(page.render(groups.triage, groups.censuses).encode())
-    lines = [render_triage(groups.triage)] if view.format == "json" else table.render(groups.triage)
-    return Output(f"{line}\n" for line in lines)
+    return Output(_text(groups.triage, view))
+
+
+def _text(triage: Triage, view: View) -> Iterator[str]:
+    """Gives the result, and then fails if it has nothing but failures."""
+    for line in [render_triage(triage)] if view.format == "json" else table.render(triage):
+        yield f"{line}\n"
+    if not triage.groups:
+        raise InputError("none of the inputs could be read", "see the cause that is listed for each")
 
 
 def _examine(inputs: Inputs, search: FileSearch, jobs: int | None, with_census: bool) -> Groups:

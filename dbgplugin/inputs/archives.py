@@ -31,6 +31,7 @@ _MAX_HEADER = 1 << 20  # tar's own record of a name or of a sparse file's holes
 _MAX_DIRECTORY = 64 << 20  # zip's list of its entries
 _SMALL_ENTRY = 4 << 20
 _DEEPEST = 40
+_EXTENDED_HEADERS = b"LKxXg"  # the types that only describe the next entry
 _UNPACK_IT = "unpack it yourself, and name the core or the log"
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, LZMAError, EOFError, ValueError, OverflowError)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -64,6 +65,10 @@ class Unpacker:
         self._name, self._folder, self._wants_cores = name, folder, wants_cores
         self._damage: str | None = None
         start = source.tell() if source.seekable() else None
+        if start == 0:
+            if self._entries + _leading_small_entries(as_file(iter(Expansion(source)))) > MAX_ENTRIES:
+                raise self._too_many()
+            source.seek(0)
         stream = Expansion(source)
         head, pieces = peek(iter(stream), HEAD_SIZE)
         try:
@@ -173,9 +178,24 @@ class _BoundedHeader(tarfile.TarInfo):
     """Refuses a huge extended header, which tarfile would read into memory."""
 
     def _proc_member(self, archive: tarfile.TarFile) -> Any:  # tarfile's hook for subclasses
-        if self.size < 0 or (self.type in b"LKxXg" and self.size > _MAX_HEADER):
+        if self.size < 0 or (self.type in _EXTENDED_HEADERS and self.size > _MAX_HEADER):
             raise tarfile.ReadError(f"a header has a size of {self.size:,}")
         return super()._proc_member(archive)  # type: ignore[misc]
+
+
+def _leading_small_entries(tar: IO[bytes]) -> int:
+    """Counts a tar archive's entries up to its first large one, many times faster than tarfile would refuse them."""
+    count = 0
+    with suppress(ValueError):
+        for _ in range(3 * MAX_ENTRIES):
+            header = tar.read(tarfile.BLOCKSIZE)
+            size = int(header[124:136].strip(b"\0 "), 8)
+            if header[257:262] != b"ustar" or not 0 <= size <= PIECE or count > MAX_ENTRIES:
+                break
+            if header[156] not in _EXTENDED_HEADERS:
+                count += 1
+            tar.read(size + -size % tarfile.BLOCKSIZE)
+    return count
 
 
 def _up_to_damage(file: IO[bytes], size: int) -> Iterator[bytes]:

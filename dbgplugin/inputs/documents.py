@@ -40,20 +40,20 @@ def documents_in(path: str, kinds: tuple[Kind, ...] = KINDS) -> Sequence[Documen
 
 @lru_cache(maxsize=1)  # triage asks for each of a container's logs in turn
 def _documents_in(path: str, kinds: tuple[Kind, ...], version: FileVersion | None) -> Sequence[Document]:
-    text, signed, too_large = Text(path), set(), None
-    try:
-        for piece in text.pieces(_SEARCHED_IN_LARGE_TEXT if os.path.getsize(path) > MAX_TEXT_SIZE else MAX_TEXT_SIZE):
-            signed.update(kinds_in(piece))
-    except TooLargeError:
-        too_large = TooLargeError.of(path, MAX_TEXT_SIZE)
-    candidates = [kind for kind in kinds if kind in signed]
-    for kind in candidates:
-        if kind.reader and (documents := kind.read(text)):
+    text, signed, too_large = Text(path), set(), False
+    pieces = text.pieces(_SEARCHED_IN_LARGE_TEXT if os.path.getsize(path) > MAX_TEXT_SIZE else MAX_TEXT_SIZE)
+    for kind in (kind for kind in kinds if kind.signs):
+        try:
+            while kind not in signed and (piece := next(pieces, None)) is not None:
+                signed.update(kinds_in(piece))
+        except TooLargeError:
+            too_large = True
+        if kind in signed and kind.reader and (documents := kind.read(text)):
             return tuple(documents)
     if too_large:
-        raise too_large
+        raise TooLargeError.of(path, MAX_TEXT_SIZE)
     if text.problem:
         raise InputError(text.problem, "copy it again")
-    if refused := next((kind for kind in candidates if not kind.reader), None):
+    if refused := next((kind for kind in kinds if kind in signed and not kind.reader), None):
         raise refused.refusal(path, "")
     return ()

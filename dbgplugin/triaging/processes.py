@@ -13,6 +13,7 @@ from dbgplugin.model.report import Report
 from dbgplugin.readers.crashlog.log import MAX_TID
 
 _FRAMES_CONSIDERED = 200
+_WEAK_MARKS = ("tid", "cpu", "time")
 _COMPARED = 10  # of the inputs that a crash already has
 
 
@@ -33,6 +34,8 @@ class Identity(NamedTuple):
                     marks[f"start of {frame.module}"] = frame.pc - frame.module_offset
             facts = {"tid": thread.tid if 0 < thread.tid <= MAX_TID else None, "thread": thread.address}
             marks.update({name: value for name, value in {**facts, "cpu": thread.cpu_seconds}.items() if value})
+            if report.source == SOURCE and thread.frames and thread.frames[0].pc:
+                marks["logged pc"] = thread.frames[0].pc
         if report.pid is None and not any(thread.address for thread in report.threads):
             marks.clear()  # too little to go by
         return cls(report.pid, report.source is Source.CRASH_LOG, marks)
@@ -64,14 +67,14 @@ def same_crashes(inputs: Iterable[tuple[str, Identity, Hashable]]) -> list[list[
     by_key: dict[Hashable, list[int]] = {}
     by_file: dict[Hashable, int] = {}
     for path, identity, file in inputs:
-        # Those that agree share one of these; to compare each input with all others would take too long.
-        keys = [(name, identity.marks[name]) for name in ("thread", "threads") if name in identity.marks]
-        candidates = (at for key in (*keys, identity.pid) for at in by_key.get(key, ()))
+        # Only addresses set a process apart, but a log may have none in common with its cut core.
+        keys = [mark for mark in identity.marks.items() if mark[0] not in _WEAK_MARKS]
+        candidates = (at for key in (*keys, (identity.pid, not identity.is_log)) for at in by_key.get(key, ()))
         agreeing = (at for at in candidates if all(identity.agrees_with(other) for _, other in crashes[at][:_COMPARED]))
         at = by_file[file] = by_file[file] if file in by_file else next(agreeing, len(crashes))
         if at == len(crashes):
             crashes.append([])
-            for key in (*keys, *filter(None, [identity.pid])):
+            for key in (*keys, (identity.pid, identity.is_log)):
                 by_key.setdefault(key, []).append(at)
         crashes[at].append((path, identity))
     return [[path for path, _ in crash] for crash in crashes]

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import struct
 import subprocess
 import tarfile
@@ -16,6 +17,7 @@ from dataclasses import replace
 import pytest
 
 import dbgplugin
+from dbgplugin.commands.termination import Ended, ending_cleanly
 from dbgplugin.inputs import archives
 from dbgplugin.inputs.cores import open_core
 from tests.support.cli import COMMAND, core_report, frame_names, jstack_walk
@@ -189,7 +191,7 @@ def test_a_log_of_another_process_is_never_merged_or_counted_with_the_core(tmp_p
     assert (len(group.cores), group.logs) == (2, ())
 
 
-def test_a_bundle_with_no_crash_or_several_is_refused(small, tmp_path):
+def test_an_input_with_no_crash_or_several_is_refused(small, tmp_path):
     folder = tmp_path / "crash"
     folder.mkdir()
     additions = [
@@ -204,6 +206,61 @@ def test_a_bundle_with_no_crash_or_several_is_refused(small, tmp_path):
             with pytest.raises(dbgplugin.InputError, match=cause) as refusal:
                 dbgplugin.explain(path)
             assert str(refusal.value).startswith(str(path))
+
+
+def zip_of(files):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
+def test_an_inner_archive_is_opened_whatever_lies_beside_it(sent, tmp_path):
+    inner = pack(sent, "gztar", tmp_path / "inner").read_bytes()
+    for beside in ({"README": "see the archive"}, {"hs_err.log": moved(core(17).hs_err)}):
+        (tmp_path / "case").write_bytes(zip_of({**beside, "crash.tgz": inner}))
+        report = dbgplugin.explain(tmp_path / "case")
+        assert (report.source, bool(report.notes), "not used" in str(report.warnings)) == ("core", True, False)
+
+
+def test_what_is_passed_over_is_named(small, tmp_path):
+    deep = zip_of({"log": COLLECTOR})
+    for _ in range(3):
+        deep = zip_of({"more.zip": deep})
+    quiet = {"README": "hello", "app.jar": zip_of({"log": COLLECTOR}), "heap.hprof": b"JAVA PROFILE 1.0.2\0"}
+    odd = {"a.7z": b"7z\xbc\xaf\0", "b.mdmp": b"MDMP\0", "part.txt": "jvm_args: -Xmx1g\n", "deep.zip": deep}
+    (tmp_path / "case").write_bytes(zip_of({"log": MACOS, **quiet, **odd}))
+    said = [text.split()[2] for text in dbgplugin.explain(tmp_path / "case").warnings if text.startswith("not used")]
+    expected = ["a.7z", "b.mdmp", "deep.zip/more.zip/more.zip/more.zip", "part.txt"]
+    assert said == [f"{tmp_path}/case/{name}" for name in expected]
+
+    (tmp_path / "case").write_bytes(zip_of({"core": small.read_bytes(), "old.zip": zip_of({"c": small.read_bytes()})}))
+    assert f"not used: {tmp_path}/case/old.zip/c is another core" in dbgplugin.explain(tmp_path / "case").warnings
+
+
+def test_two_members_of_one_name_both_count_unless_they_are_equal(small, tmp_path):
+    path = tar_of(tmp_path / "case", ("log", MACOS.encode(), {}), ("log", COLLECTOR.encode(), {}))
+    with pytest.raises(dbgplugin.InputError, match=r"holds 2 crashes \(log, log \(entry 2\)\)"):
+        dbgplugin.explain(path)
+    assert dbgplugin.explain(tar_of(path, *[("core", small.read_bytes(), {})] * 2)).source == "core"
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_signals_during_the_clean_up_leave_nothing(number, tmp_path, monkeypatch, temporary):
+    path = tar_of(tmp_path / "case", *((f"log{copy}", MACOS.encode(), {}) for copy in range(5)))
+    unlink = os.unlink
+
+    def interrupted(*arguments, **options):
+        signal.raise_signal(number)
+        unlink(*arguments, **options)
+
+    earlier = signal.signal(number, signal.default_int_handler)  # a background job starts with Ctrl-C ignored
+    with monkeypatch.context() as patch, pytest.raises(Ended), ending_cleanly():
+        patch.setattr(os, "unlink", interrupted)
+        dbgplugin.explain(path)
+    signal.signal(number, earlier)
+    assert list(temporary.iterdir()) == []
 
 
 def test_nothing_in_an_archive_leads_out_of_our_folder(tmp_path):
@@ -253,8 +310,11 @@ def test_an_archive_past_the_limits_is_refused_at_once(tmp_path, monkeypatch):
         with pytest.raises(dbgplugin.InputError, match=cause):
             dbgplugin.explain(tmp_path / "attachment")
     monkeypatch.setattr(archives, "MAX_ENTRIES", 5)
-    with pytest.raises(dbgplugin.InputError, match="more than 5 entries"):
-        dbgplugin.explain(tar_of(tmp_path / "many", *((str(number), b"", {}) for number in range(6))))
+    entries = [("long name " * 20 + str(number), MACOS.encode(), {}) for number in range(5)]
+    assert dbgplugin.explain(tar_of(tmp_path / "many", *entries)).crash.signal == "SIGFPE"
+    for first in (b"", bytes(1 << 20)):
+        with pytest.raises(dbgplugin.InputError, match="more than 5 entries"):
+            dbgplugin.explain(tar_of(tmp_path / "many", ("first", first, {}), *entries))
 
 
 def test_a_cut_archive_gives_what_came_before_the_cut(tmp_path):

@@ -5,11 +5,15 @@ import json
 import lzma
 import random
 import re
+import resource
+from itertools import zip_longest
 
 import pytest
 
 import dbgplugin
+from dbgplugin.formats.streams import PIECE
 from dbgplugin.inputs.logs import MAX_LOGS_IN_TEXT
+from dbgplugin.inputs.saved import MAX_REPORT_SIZE
 from dbgplugin.inputs.text import MAX_TEXT_SIZE
 from dbgplugin.render.json import json_report
 from tests.support.cli import jstack_walk
@@ -49,6 +53,13 @@ FORMS = {
     "json": as_docker_keeps_it,
     "one-json-string": lambda text: json.dumps({"level": "error", "message": text}) + "\n",
     "compose": among_other_output,
+    "three-zeros": lambda text: "\0\0\0" + text,
+    "rotated": lambda text: "\0" * 600_000 + text,
+    "uptime": behind(lambda n: f"[{9999.9 + n * 0.004:12.6f}] host java[812]: "),
+    "milliseconds": behind(lambda n: f"{4711 + n // 300} [pump-1] INFO jvm - "),
+    "midnight": behind(lambda n: "Feb 28 23:59:59 web java[8]: " if n < 30 else "Mar  1 00:00:00 web java[8]: "),
+    "mid-line-behind-a-prefix": lambda text: behind(lambda n: "app-1 | ")(text.replace("#  SIGSEGV", "40%#  SIGSEGV")),
+    "across-pieces": lambda text: "x" * (PIECE - 150) + "\n" + behind(lambda n: "app-1 | ")(text),
     "power-cut": lambda text: text + "\0" * 4096,
     "after-the-console": lambda text: text.partition("\n\n")[0] + "\n$ cat hs_err.log\n" + text,
 }
@@ -97,6 +108,83 @@ def test_a_container_that_restarted_has_several_crashes(tmp_path, read):
     assert dbgplugin.explain(tmp_path / "log#1").crash.signal == "SIGFPE"
     groups = dbgplugin.triage([tmp_path]).groups
     assert sorted(group.cores for group in groups) == [(f"{tmp_path}/log#1",), (f"{tmp_path}/log#2",)]
+
+
+WRITERS = {
+    "compose": lambda who, n, line: f"app-{who}  | {line}",
+    "compose-with-times": lambda who, n, line: f"app_{who}  | 2026-03-01T10:15:30.{n * 31 + who}Z {line}",
+    "journal": lambda who, n, line: f"Mar 01 10:15:{n // 100:02} web java[81{who}]: {line}",
+    "kubectl": lambda who, n, line: f"[pod/shop-7d9f8b6c5-{['x2k4p', '9qz1m'][who]}/app] {line}",
+    "address": lambda who, n, line: f"10.0.0.{who}:8080 {line}",
+    "rank": lambda who, n, line: f"{who}: {line}",
+    "journal-json": lambda who, n, line: json.dumps({"_PID": f"81{who}", "__CURSOR": f"s={n}", "MESSAGE": line}),
+    "fluentd": lambda who, n, line: json.dumps({"log": line, "kubernetes": {"pod_name": f"shop-{who}"}}),
+}
+
+
+def interleaved(writer, first, second, lag):
+    pairs = enumerate(zip_longest(first.splitlines(), [None] * lag + second.splitlines()))
+    return "".join(
+        f"{writer(who, n, line)}\n" for n, pair in pairs for who, line in enumerate(pair) if line is not None
+    )
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+@pytest.mark.parametrize("lag", [0, 9])
+def test_two_replicas_that_crash_together_are_kept_apart(writer, lag, read, real, expected, tmp_path):
+    other = read(COLLECTOR)
+    read(interleaved(WRITERS[writer], real, COLLECTOR, lag))
+    assert [dbgplugin.explain(tmp_path / f"log#{number}") for number in (1, 2)] == [expected, other]
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_a_console_excerpt_takes_nothing_from_another_replica(writer, read, real):
+    top, rest = real.partition("\n\n")[0] + "\n", COLLECTOR[COLLECTOR.index("# JRE version") :]
+    assert read(interleaved(WRITERS[writer], top, rest, 2)) == read(top)
+
+
+def test_logs_that_are_mixed_with_no_name_on_their_lines_are_not_spliced(read):
+    report = read(interleaved(lambda who, n, line: line, MACOS, COLLECTOR, 1))
+    assert (report.crash.signal, report.crash.address, len(report.threads)) == ("SIGSEGV", None, 1)
+    assert [frame.name for frame in report.threads[0].frames if frame.symbol or frame.method] == []
+    assert "two crash logs are mixed" in report.warnings[1]
+
+
+def test_another_thread_may_interrupt_the_first_lines(read, real, expected):
+    text = real.replace("(0xb) at", "(0xb)[thread 7 also had an error]\n at")
+    report = read(
+        "[thread 6 also had an error]\n" + text.replace("\nsiginfo", "\nsig[thread 8 also had an error]\ninfo")
+    )
+    assert (report.crash, sorted(crash.tid for crash in report.other_crashes)) == (expected.crash, [6, 7, 8])
+
+
+def within_memory(size):
+    return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_AS, (size, size))}
+
+
+def test_memory_follows_the_log_and_not_the_text_around_it(tmp_path, real):
+    noise = gzip.compress(("\N{PILE OF POO} served a request at 0x7f0012345678" + "." * 200 + "\n").encode() * 4000, 1)
+    cut = real[: real.index("Dynamic libraries")]
+    (tmp_path / "log").write_bytes(noise * 30 + gzip.compress(cut.encode()) + noise * 30)
+    (tmp_path / "alone").write_text(cut)
+    report = explained(tmp_path / "log", **within_memory(250 << 20))
+    assert report["crash"] == explained(tmp_path / "alone")["crash"]
+
+
+def test_a_compressed_report_past_the_limit_is_refused_in_little_memory(tmp_path):
+    start, spaces = b'{"schema": 1, "threads": [', gzip.compress(b" " * (16 << 20), 1)
+    claiming = (gzip.compress(start) + spaces)[:-4] + (MAX_REPORT_SIZE + 1).to_bytes(4, "little")
+    (tmp_path / "report").write_bytes(claiming[:-8] + bytes(3 << 20) + claiming[-8:])
+    done = jstack_walk("explain", tmp_path / "report", status=2, **within_memory(250 << 20))
+    assert "is larger than 2 GiB" in done.stderr
+
+
+def test_a_report_is_unwrapped_as_a_log_is(read, expected):
+    text = "".join(json_report.render(expected))
+    shuffled = json.dumps(json.loads(text), sort_keys=True, indent=2)
+    for form in ("three-zeros", "powershell", "markdown", "journal", "compose", "coloured"):
+        assert read(FORMS[form](text)) == expected, form
+    assert read(shuffled) == expected
 
 
 def test_what_is_no_log_is_refused_with_its_cause(read, real, tmp_path):

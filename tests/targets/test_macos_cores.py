@@ -94,7 +94,7 @@ def test_explain_triage_and_slim_need_no_other_file(zoo, path):
 
     write_kernel_core(zoo.at_abort, path, dyld_in_cache=True)
     (group,) = json.loads(jstack_walk("triage", path.parent, "--json").stdout)["groups"]
-    assert len(group["cores"]) == 3 and "zoo_fault" in group["signature"]
+    assert len(group["cores"]) + len(group["copies"]) == 3 and "zoo_fault" in group["signature"]
 
 
 def test_headers_and_code_that_lldb_left_out_come_from_files_of_the_same_build(zoo, path):

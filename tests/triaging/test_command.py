@@ -90,6 +90,12 @@ def test_copies_of_a_log_are_one_crash_but_another_run_at_the_same_addresses_is_
     assert (group.cores, group.logs) == ((f"{tmp_path}/b.log", f"{tmp_path}/later.log"), (f"{tmp_path}/a.log",))
 
 
+def test_containers_with_the_same_ids_are_different_crashes(tmp_path):
+    for pc in ("7f0000001000", "7f1000001000"):
+        (tmp_path / f"{pc}.log").write_text(f"#  SIGSEGV (0xb) at pc=0x{pc}, pid=1, tid=7\n#\n")
+    assert [len(group.cores) for group in dbgplugin.triage([tmp_path]).groups] == [2]
+
+
 def test_a_report_of_a_running_process_counts_again_only_if_a_thread_has_run(tmp_path):
     first = {**crash_report(java("App.main")), "crash": None, "pid": 7}
     later = {**first, "threads": [{**first["threads"][0], "cpu_seconds": 2.5}]}
@@ -102,8 +108,12 @@ def test_a_core_with_neither_the_library_nor_its_pages_joins_its_group(tmp_path)
     moved = moved_core(8)
     for name, folder in (("with", moved.now), ("without", moved.now / "jre")):
         (tmp_path / f"{name}.json").write_text(json.dumps(core_report(moved.core.path, "--lib-path", folder)))
-    assert "odd_fault" not in (tmp_path / "without.json").read_text()
-    assert list(members(triage(tmp_path))) == ["SIGSEGV in odd_fault < Java_Odd_obey < Odd.obey"]
+    without = json.loads((tmp_path / "without.json").read_text())
+    assert "odd_fault" not in str(without)
+    (tmp_path / "without.json").write_text(json.dumps({**without, "pid": without["pid"] + 1}))  # another crash
+    assert members(triage(tmp_path)) == {
+        "SIGSEGV in odd_fault < Java_Odd_obey < Odd.obey": sorted(map(str, tmp_path.iterdir()))
+    }
 
 
 def test_running_out_of_memory_is_one_crash_and_no_fault_of_the_jvm():
@@ -163,6 +173,16 @@ def test_bad_usage_is_refused(tmp_path):
     first, second = save(tmp_path, crash_report(), crash_report())
     assert "is not a triage page" in jstack_walk("triage", "--html", first, second, status=2).stderr
     assert "cannot be written" in jstack_walk("triage", first, "--html", tmp_path / "no/page.html", status=2).stderr
+
+
+@pytest.mark.portable
+def test_reading_nothing_is_a_failure_that_still_lists_the_causes(tmp_path):
+    (tmp_path / "core").touch()
+    done = jstack_walk("triage", tmp_path, "--json", status=2)
+    assert "is empty" in json.loads(done.stdout)["failed"][0]["error"]
+    assert "could be read" in done.stderr
+    save(tmp_path, crash_report())
+    assert len(triage(tmp_path)["failed"]) == 1
 
 
 def test_the_example_script():
