@@ -55,7 +55,7 @@ class _LogOutline(Outline):
 
     def start(self, line: str, following: str) -> int | None:
         if NO_MEMORY in line:
-            column = line.index(NO_MEMORY) if re.search("# |Native memory allocation", following[:2000]) else None
+            column = line.index(NO_MEMORY) if re.search("# |Native memory allocation", following) else None
         else:  # the application's own lines may have a pid and a tid
             error = _BEFORE_PID.search(line) and _ERROR.search(line)
             column = error.start() if error else None

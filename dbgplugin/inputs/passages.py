@@ -14,8 +14,8 @@ from itertools import chain
 from dbgplugin.inputs.wrapping import LONGEST_PREFIX, Prefix, out_of_json, prefix_of
 
 _MAX_WRITERS = 64  # whose passages are followed at once
-_LOOK_AHEAD = 1 << 14
-_LOOK_BACK = 2000
+_LOOK_AHEAD = 1 << 18
+_NEAR = 2000
 _SHORTEST_DROPPED = 1 << 16
 
 
@@ -70,7 +70,7 @@ def passages(pieces: Iterator[str], outline: Outline) -> Iterator[Passage]:
         for start, line, end in _lines_with(outline.landmark, piece):
             ahead = piece[start : start + _LOOK_AHEAD]
             ahead += later[: _LOOK_AHEAD - len(ahead)]
-            if (column := outline.start(line, ahead[len(line) :])) is None:
+            if (column := outline.start(line, ahead[len(line) : len(line) + _NEAR])) is None:
                 continue
             same_writer = [passage for passage in growing if passage.prefix.starts(line)]
             for passage in same_writer:
@@ -85,7 +85,7 @@ def passages(pieces: Iterator[str], outline: Outline) -> Iterator[Passage]:
                 oldest = next(iter(growing))
                 oldest.add(piece[growing.pop(oldest) : start])
             prefix = prefix_of(line[:column], ahead, outline.second_line)
-            before = prefix.own_text((earlier + piece[max(start - _LOOK_BACK, 0) : start])[-_LOOK_BACK:])
+            before = prefix.own_text((earlier + piece[max(start - _NEAR, 0) : start])[-_NEAR:])
             new = Passage(outline, prefix, before, piece[start + column : end], bool(unfinished))
             growing[new] = end
             yield new
@@ -97,7 +97,7 @@ def passages(pieces: Iterator[str], outline: Outline) -> Iterator[Passage]:
 def _with_neighbours(pieces: Iterator[str]) -> Iterator[tuple[str, str, str]]:
     earlier, piece = "", next(pieces, "")
     for later in chain(pieces, [""]):
-        yield earlier[-_LOOK_BACK:], piece, later
+        yield earlier[-_NEAR:], piece, later
         earlier, piece = piece, later
 
 

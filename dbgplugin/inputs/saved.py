@@ -38,10 +38,10 @@ class _ReportOutline(Outline):
     second_line = re.compile('"')
 
     def start(self, line: str, following: str) -> int | None:
-        """Within other JSON, it is some local variable's value."""
+        """Skips other JSON with that key: a local variable's value, or something that the application logs."""
         column = line.index("{")
-        is_first = self.landmark.match(line + following, column) and '"' not in line[:column]
-        return column if is_first else None
+        is_ours = column == 0 or ('"' not in line[:column] and '"jvm":' in line + following[:1000])
+        return column if is_ours and self.landmark.match(line + following, column) else None
 
     def continues(self, passage: Passage, line: str) -> bool:
         return passage.prefix.line is None and not line.startswith("{")

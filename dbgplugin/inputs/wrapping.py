@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from dbgplugin.inputs.text import plain
@@ -14,7 +15,10 @@ from dbgplugin.model.records import NamedTuple
 
 LONGEST_PREFIX = 400
 _LINES_TO_PROVE = 3
-_WORD = r"\w+(?:[-./]\w+)*(?!\w|[-./]\w)"
+_MOST_WORDS = 12  # of a prefix that other output follows
+_LINES_COMPARED, _LINES_COMPARED_FOR_NUMBERS = 100, 3000  # a count of milliseconds may rise slowly
+_END_OF_WORD = r"(?!\w|[-./]\w|\[\d+\])"
+_WORD = rf"\w+(?:[-./]\w+|\[\d+\])*{_END_OF_WORD}"
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Ju[nl]|Aug|Sep|Oct|Nov|Dec)"
 _CLOCK = r"\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?(?!\d)(?:Z|[-+]\d\d:?\d\d)?"
 # These differ between the lines of one writer.
@@ -24,7 +28,7 @@ _CHANGING = (
     r"(?:\d+\.\d{3,}|\d{10,})m?s?(?![\w.])",
     rf"{_MONTH}\b(?: +\d\d?(?![\d:]))?",
     r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|[AP]M)\b",
-    r"(?i:std(?:out|err)|out|err|debug|info|warn|warning|error|severe|fatal)(?!\w|[-./]\w)",
+    rf"(?i:std(?:out|err)|out|err|debug|info|warn|warning|error|severe|fatal){_END_OF_WORD}",
     r"[FP](?= |$)",  # Kubernetes marks a full or a partial line
 )
 _FIELD = re.compile("|".join(f"({shape})" for shape in (*_CHANGING, _WORD, r"\S")))
@@ -52,16 +56,15 @@ def prefix_of(start: str, lines: str, second_line: re.Pattern[str]) -> Prefix:
     Some or all of that may be other output that only happens to stand there, such as "Progress: 40%".
     """
     ends = [word.end() for word in re.finditer(r"\S+", start[:LONGEST_PREFIX])]
-    for end in reversed(ends):
-        prefix = _like(start[:end], lines)
-        following = prefix.own_text(lines).split("\n", _LINES_TO_PROVE + 1)[1 : _LINES_TO_PROVE + 1]
-        if any(second_line.match(line.lstrip()) for line in following):
-            return prefix
+    for end in reversed([*ends[:-1][:_MOST_WORDS], *ends[-1:]]):
+        line, name = _like(start[:end], lines)
+        if any(second_line.match(own[1].lstrip()) for own in islice(line.finditer(lines), 1, _LINES_TO_PROVE + 1)):
+            return Prefix(line, name)
     return Prefix()
 
 
-def _like(sample: str, lines: str) -> Prefix:
-    """Lets times and counters change, but holds on to each word that may name the writer: app-1, java[811]."""
+def _like(sample: str, lines: str) -> tuple[re.Pattern[str], str]:
+    """Builds a prefix in which times and counters may change, but no word that names the writer: app-1, java[811]."""
     shapes, words = [], {}
     for index, field in enumerate(_FIELD.finditer(sample)):
         shape = (*_CHANGING, _WORD, re.escape(field[0]))[(field.lastindex or 0) - 1]
@@ -69,11 +72,12 @@ def _like(sample: str, lines: str) -> Prefix:
         if shape == _WORD:
             words[index] = field[0]
     any_writer = _joined([f"({shape})" if shape == _WORD else shape for shape in shapes])
-    seen = [line.groups() for line in re.finditer(any_writer, lines, re.MULTILINE)]
+    count = _LINES_COMPARED_FOR_NUMBERS if any(map(str.isdecimal, words.values())) else _LINES_COMPARED
+    seen = [line.groups() for line in islice(re.finditer(any_writer, lines, re.MULTILINE), count)]
     names = {index: word for (index, word), values in zip(words.items(), zip(*seen)) if _is_name(word, values)}
     for index, word in names.items():
-        shapes[index] = rf"{re.escape(word)}(?!\w|[-./]\w)"
-    return Prefix(re.compile(_joined(shapes) + r"(.*\n?)", re.MULTILINE), max(names.values(), key=len, default=""))
+        shapes[index] = re.escape(word) + _END_OF_WORD
+    return re.compile(_joined(shapes) + r"(.*\n?)", re.MULTILINE), max(names.values(), key=len, default="")
 
 
 def _joined(shapes: list[str]) -> str:
@@ -84,7 +88,7 @@ def _is_name(word: str, values: Sequence[str]) -> bool:
     """Tells a writer's name from a counter, which only rises, and from an id that is new on each line."""
     if all(value.isdecimal() and len(value) < 20 for value in values):
         numbers = list(map(int, values))
-        if numbers == sorted(numbers):
+        if numbers == sorted(numbers) and len(set(numbers)) > 2:
             return False
     return values.count(word) > 1 or len(set(values)) <= max(len(values) // 2, 2)
 

@@ -128,6 +128,7 @@ def test_what_the_first_release_saved_explains_as_far_as_it_can(tmp_path, way):
         assert blamed(report).name == function
     (group,) = dbgplugin.triage([path, tmp_path / "slim", *[tmp_path / "report"] * (way != "mapped")]).groups
     assert (group.representative, group.crash.cause) == (str(path), explained(25, way).crash.cause)
+    assert group.cores == (str(path),)
 
 
 @pytest.mark.parametrize(("name", "way"), [("gdb", "throw"), *wide(("lldb", "throw"), ("gdb", "fatal"))])

@@ -6,7 +6,7 @@ import lzma
 import random
 import re
 import resource
-from itertools import zip_longest
+from itertools import cycle, zip_longest
 
 import pytest
 
@@ -53,6 +53,7 @@ FORMS = {
     "json": as_docker_keeps_it,
     "one-json-string": lambda text: json.dumps({"level": "error", "message": text}) + "\n",
     "compose": among_other_output,
+    "after-other-json": lambda text: 'INFO received {"schema": 1, "id": 4}\n' + text,
     "three-zeros": lambda text: "\0\0\0" + text,
     "rotated": lambda text: "\0" * 600_000 + text,
     "uptime": behind(lambda n: f"[{9999.9 + n * 0.004:12.6f}] host java[812]: "),
@@ -141,6 +142,20 @@ def test_two_replicas_that_crash_together_are_kept_apart(writer, lag, read, real
 def test_a_console_excerpt_takes_nothing_from_another_replica(writer, read, real):
     top, rest = real.partition("\n\n")[0] + "\n", COLLECTOR[COLLECTOR.index("# JRE version") :]
     assert read(interleaved(WRITERS[writer], top, rest, 2)) == read(top)
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_replicas_may_take_turns_of_any_length(writer, read, real, expected, tmp_path):
+    chance, lines = random.Random(writer), []
+    left = [real.splitlines(), real.replace("pid=", "pid=9").replace("zoo-crash", "other").splitlines()]
+    for who in cycle((0, 1)):
+        count = chance.choice([4, 5, 30, 300])
+        lines += [WRITERS[writer](who, len(lines) + at, line) for at, line in enumerate(left[who][:count])]
+        del left[who][:count]
+        if not any(left):
+            break
+    assert read("\n".join(lines) + "\n").crashed_thread.name == "other"
+    assert dbgplugin.explain(tmp_path / "log#1") == expected
 
 
 def test_logs_that_are_mixed_with_no_name_on_their_lines_are_not_spliced(read):
