@@ -34,7 +34,7 @@ class Identity(NamedTuple):
                     marks[f"start of {frame.module}"] = frame.pc - frame.module_offset
             facts = {"tid": thread.tid if 0 < thread.tid <= MAX_TID else None, "thread": thread.address}
             marks.update({name: value for name, value in {**facts, "cpu": thread.cpu_seconds}.items() if value})
-            if report.source == SOURCE and thread.frames and thread.frames[0].pc:
+            if report.source is Source.CRASH_LOG and thread.frames and thread.frames[0].pc:
                 marks["logged pc"] = thread.frames[0].pc
         if report.pid is None and not any(thread.address for thread in report.threads):
             marks.clear()  # too little to go by
