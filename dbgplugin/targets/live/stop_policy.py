@@ -60,6 +60,7 @@ class StopPolicy:
         self._counts_starts = bool(tasks.turns_begun(pid, pid))
         self._computing: set[int] = set()  # just before this pause, these were running their own code
         self._kernel_bound: dict[int, TaskState] = {}  # these have run hardly any, since they were in that state
+        self._in_java: set[int] = set()  # at the last look at each
         self._is_stopped = False
 
     def is_disturbed_in(self, call: BlockedCall) -> bool:
@@ -75,7 +76,7 @@ class StopPolicy:
 
     def prepare(self, busy: Collection[int]) -> None:
         """Watches the threads that run in native code, before a pause, until their CPU time shows what they do."""
-        self.left_alone, self._computing = {}, set()
+        self.left_alone, self._computing, self._in_java = {}, set(), set()
         self._is_stopped = tasks.is_stopped(self._pid)
         running = filter(self._runs_natively, busy)
         watched = {tid: first for tid in running if (first := self._kernel_bound.get(tid) or self._state(tid))}
@@ -88,6 +89,8 @@ class StopPolicy:
         """Says what to do with a thread right now. One that is to be left is recorded in `left_alone`."""
         was_left = tid in self.left_alone
         self.left_alone.pop(tid, None)
+        was_in_java = tid in self._in_java
+        self._in_java.discard(tid)
         if not self._is_stopped and self._still_holds(tid, self._last_seen.get(tid)):
             self.left_alone[tid] = self._last_seen[tid]  # even if it has been woken, it has not run yet
             return Verdict.LEAVE
@@ -98,15 +101,21 @@ class StopPolicy:
                 return Verdict.STOP
             self.left_alone[tid] = self._last_seen[tid] if self.is_disturbed_in(call) else self._sighting(tid, call)
             return Verdict.LEAVE
-        if tid in self._computing or not self.can_see_calls or self.is_outside_native(tid):
+        if tid in self._computing or not self.can_see_calls:
             return Verdict.STOP
+        makes_calls = tid in self._last_seen or tid in self._kernel_bound
+        if self.is_outside_native(tid):
+            self._in_java.add(tid)
+            # One that only passes through Java between two calls would be in the next by the time that it stopped.
+            if was_in_java or not makes_calls:
+                return Verdict.STOP
         if (state := self._state(tid)) is None or state.is_ending:
             return Verdict.STOP
         if not is_last_look and not state.is_io_worker:
             return Verdict.LOOK_AGAIN
         if state.is_io_worker:
             self.left_alone[tid] = Sighting(tasks.IN_KERNEL_ONLY, b"")
-        elif tid in self._last_seen or tid in self._kernel_bound:
+        elif makes_calls:
             self.left_alone[tid] = None
         return Verdict.LEAVE if tid in self.left_alone else Verdict.STOP
 
