@@ -15,7 +15,13 @@ from dbgplugin.survey.report import Survey
 def diagnose(report: Report) -> Report:
     """Adds the conclusions. Those that a saved report has are kept: they may stem from more than it shows."""
     report = _with_causes(report)
-    return report if report.findings else with_hangs(replace(report, findings=tuple(_also_crashed(report))))
+    if not report.findings:
+        report = with_hangs(replace(report, findings=tuple(_also_crashed(report))))
+    if report.places or (report.crash and not report.was_killed):
+        return report
+    from dbgplugin.diagnose.outages.places import places
+
+    return replace(report, places=places(report))
 
 
 def diagnosed(survey: Survey) -> Report:

@@ -24,7 +24,7 @@ from dbgplugin.model.kinds import (
 )
 from dbgplugin.model.records import dataclass, field
 from dbgplugin.model.stops import StopReason
-from dbgplugin.model.waits import Examined, FindingKind, NoOwner, WaitKind
+from dbgplugin.model.waits import Examined, FindingKind, NoOwner, PlaceKind, WaitKind
 
 SCHEMA = 1
 Address = Annotated[int, "a hex string in JSON"]
@@ -148,6 +148,19 @@ class Holdup:
     lasted: Optional[bool] = None  # as in a Wait
     seconds: Optional[float] = None  # the least that the JVM has waited, where it shows that
     loop_lines: tuple[int, ...] = ()  # of the top frame's method, where the JIT has left that frame no line
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where some threads are."""
+
+    count: int
+    tids: tuple[int, ...]
+    text: str
+    kind: PlaceKind
+    virtual_ids: tuple[int, ...] = ()  # as in a Finding
+    detail: Optional[str] = None  # what they wait for
+    lasted: Optional[bool] = None  # whether an earlier reading had them all here; None where there was only one
 
 
 @dataclass(frozen=True)
@@ -347,11 +360,21 @@ class Report:
     examined: tuple[Examined, ...] = ()  # what the search for hangs covered
     unlisted: tuple[Thread, ...] = ()  # threads that were not asked for, but that a chain of waits runs through
     interval: Optional[float] = None  # seconds since the first of two readings
+    places: tuple[Place, ...] = field(default=(), metadata=_ALWAYS)  # the most telling first; none after a crash
 
     @property
     def crashes(self) -> tuple[Crash, ...]:
         """The first crash, then the others."""
         return (self.crash, *self.other_crashes) if self.crash else ()
+
+    def threads_at(self, place: Place) -> list[Thread]:
+        tids, ids = set(place.tids), set(place.virtual_ids)
+        return [t for t in (*self.threads, *self.unlisted) if (t.java_id in ids if t.tid is None else t.tid in tids)]
+
+    @property
+    def was_killed(self) -> bool:
+        """Whether its crash is only a signal that someone sent."""
+        return bool(self.crash and self.crash.cause and self.crash.cause.kind == CauseKind.KILLED)
 
     @property
     def crashed_thread(self) -> Optional[Thread]:

@@ -40,6 +40,18 @@ class Examined(Word):
     JVM_STALLS = "jvm-stalls"
 
 
+class PlaceKind(Word):
+    BLOCKED = "blocked"
+    WAITING = "waiting"
+    RUNNING = "running"
+    IDLE = "idle"
+    JVM = "jvm"
+
+    @property
+    def is_mid_work(self) -> bool:
+        return self in (PlaceKind.BLOCKED, PlaceKind.WAITING, PlaceKind.RUNNING)
+
+
 class FindingKind(Word):
     DEADLOCK = "deadlock"
     SAFEPOINT_STALL = "safepoint-stall"

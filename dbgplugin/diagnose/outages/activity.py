@@ -114,13 +114,20 @@ def doing(thread: Thread) -> str:
         return "running Java code"
     if found := next((words for pattern, words in _IN_THE_JDK.items() if re.search(pattern, in_jdk)), None):
         return found
+    if words := c_library_call(frames):
+        return words
+    if thread.vm_state in ("in_vm", "blocked"):
+        return "running in the JVM" if thread.vm_state == "in_vm" else "waiting in the JVM"
+    return "in native code" if frames else "somewhere that could not be read"
+
+
+def c_library_call(frames: Sequence[Frame]) -> str | None:
+    """Words the call of the C library on top of a stack, if it is one that can block."""
     for frame in reversed(list(takewhile(is_system, frames))):
         for pattern, words in _IN_THE_C_LIBRARY.items():
             if re.fullmatch(f"(__GI_|__libc_)*_*({pattern})(_nocancel)?", frame.symbol or ""):
                 return words
-    if thread.vm_state in ("in_vm", "blocked"):
-        return "running in the JVM" if thread.vm_state == "in_vm" else "waiting in the JVM"
-    return "in native code" if frames else "somewhere that could not be read"
+    return None
 
 
 def asking_frame(frames: Sequence[Frame]) -> int | None:

@@ -11,7 +11,7 @@ from dbgplugin.model.owners import is_application_java, is_java, is_runtime
 from dbgplugin.model.report import Crash, Frame, PendingException, Report, Thread
 from dbgplugin.model.target import SI_KERNEL
 from dbgplugin.render.escape import printable
-from dbgplugin.render.text import frame_text, machine
+from dbgplugin.render.text import frame_text, machine, overview
 from dbgplugin.render.text import report as plain
 from dbgplugin.render.text.hangs import Hangs
 from dbgplugin.render.text.style import Role, Style
@@ -43,12 +43,14 @@ def _answer(report: Report, hangs: Hangs, style: Style) -> Iterator[tuple[str, s
         yield from hangs.finding(finding, style)
     if more := len(report.findings[_FINDINGS_SHOWN:]):
         yield "Finding", f"and {more:,} more, which --json lists"
+    yield from overview.at_work(report)
+    if not report.crash or report.was_killed:
+        yield from hangs.doubts()
+        yield from overview.at_rest(report)
     if report.crash and report.crash.cause and _is_hang_killed(report):
         yield "Ended", f"{printable(report.crash.cause.text)} [killed]"
     if not report.crash and not report.findings:
         yield "No crash", "no thread had a fatal signal"
-    if not report.crash or _was_killed(report):
-        yield from hangs.doubts()
     for note in report.notes:
         yield "Note", printable(note)
     for label, text in (("Host", report.host), ("Command", report.command_line)):
@@ -111,13 +113,10 @@ def _stacks_that_matter(report: Report, hangs: Hangs) -> list[plain.Shown]:
     crashes = [] if _is_hang_killed(report) else [crash.tid for crash in report.crashes]
     by_tid = {thread.tid: thread for thread in report.threads}
     alone = [by_tid[tid] for tid in crashes[: 1 + _FINDINGS_SHOWN] if tid in by_tid]
-    found = hangs.stacks([finding for finding in report.findings[:_FINDINGS_SHOWN] if finding.kind.is_hang])
+    found = list(hangs.stacks([finding for finding in report.findings[:_FINDINGS_SHOWN] if finding.kind.is_hang]))
+    found = found or list(map(plain.Shown, overview.telling_stacks(report)))
     return [*(plain.Shown([thread]) for thread in alone), *(one for one in found if one.threads[0].tid not in crashes)]
 
 
-def _was_killed(report: Report) -> bool:
-    return bool(report.crash and report.crash.cause and report.crash.cause.kind == CauseKind.KILLED)
-
-
 def _is_hang_killed(report: Report) -> bool:
-    return _was_killed(report) and any(finding.kind.is_hang for finding in report.findings)
+    return report.was_killed and any(finding.kind.is_hang for finding in report.findings)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import groupby
 
 from dbgplugin.model.owners import is_jvm, is_libc
 from dbgplugin.model.records import replace
-from dbgplugin.model.report import Frame, Thread
+from dbgplugin.model.report import Frame, Place, Thread
 from dbgplugin.render.escape import printable
 
 _NUMBERED = re.compile(r"(.*?)(0|[1-9]\d{0,17})(\D*)", re.DOTALL)
@@ -41,6 +41,19 @@ def grouped(threads: Iterable[Thread], platform_too: bool, apart: Iterable[int] 
         else:
             groups[number] = [thread]
     return [sorted(group, key=lambda thread: thread.java_id or thread.tid or 0) for group in groups.values()]
+
+
+def in_order_of(places: Sequence[Place], groups: Iterable[list[Thread]]) -> list[list[Thread]]:
+    """Sorts groups as their places are, and at one place the larger first. The JVM's own come last."""
+    ranks = {tid: rank for rank, place in enumerate(places) for tid in place.tids}
+    virtual = {id: rank for rank, place in enumerate(places) for id in place.virtual_ids}
+
+    def order(group: list[Thread]) -> tuple[int, int]:
+        first = group[0]
+        rank = virtual.get(first.java_id or 0) if first.tid is None else ranks.get(first.tid)
+        return len(places) if rank is None else rank, -len(group)
+
+    return sorted(groups, key=order)
 
 
 def _telling(thread: Thread) -> Iterable[Frame]:

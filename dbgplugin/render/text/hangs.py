@@ -15,7 +15,7 @@ from dbgplugin.model.kinds import (
     Source,
 )
 from dbgplugin.model.report import Finding, Report, Thread
-from dbgplugin.model.waits import Examined, FindingKind, NoOwner
+from dbgplugin.model.waits import Examined, FindingKind, PlaceKind
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text.groups import grouped
 from dbgplugin.render.text.report import Shown
@@ -51,23 +51,23 @@ class Hangs:
     def doubts(self) -> Iterator[tuple[str, str]]:
         """Says what was seen but is no finding, and what was not looked at."""
         report, graph = self._report, self._graph
-        is_quiet = {finding.kind for finding in report.findings if finding.kind.is_hang} <= {FindingKind.BUSY}
-        if is_quiet and report.examined:
-            readings = "at this moment" if report.interval is None else f"in two readings {report.interval:.1f} s apart"
-            yield "No hang", f"no deadlock, stall or contention among {len(graph.threads):,} threads {readings}"
+        if report.examined and not any(finding.kind.is_hang for finding in report.findings):
+            yield self._verdict()
         holdups = [(at, thread.holdup) for at, thread in enumerate(graph.threads) if thread.holdup]
         passing = [at for at, holdup in holdups if not is_stall(holdup) and (holdup.lasting or holdup.lasted is None)]
         for at in passing[:_GROUPS_OF_A_FINDING]:
             yield "Maybe", f"{printable(holdup_text(graph, at))}. A healthy JVM does this too: look again"
-        if is_quiet:
-            waits = graph.waits.items()
-            yield from self._steps(
-                "Waiting",
-                [at for at, wait in waits if not wait.kind.is_the_jvms and wait.no_owner != NoOwner.FREE],
-            )
         missed = [text for name, text in _UNEXAMINED.items() if name not in report.examined]
         if missed and report.source is not Source.CRASH_LOG:
             yield "Unseen", f"the search for hangs did not cover {', '.join(missed)}"
+
+    def _verdict(self) -> tuple[str, str]:
+        """Says that no rule found anything, which is "no hang" only if no thread waits in the middle of work."""
+        report = self._report
+        if any(place.kind in (PlaceKind.BLOCKED, PlaceKind.WAITING) for place in report.places):
+            return "Verdict", "no deadlock or stall was found, but nothing shows that those waits will end"
+        readings = "at this moment" if report.interval is None else f"in two readings {report.interval:.1f} s apart"
+        return "No hang", f"no deadlock, stall or contention among {len(self._graph.threads):,} threads {readings}"
 
     def stacks(self, findings: Sequence[Finding]) -> Iterator[Shown]:
         """Picks each finding's culprit or cycle whole, then the top of each thread on the way there and of others."""

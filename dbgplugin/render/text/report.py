@@ -12,7 +12,7 @@ from dbgplugin.model.waits import FindingKind, WaitKind
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text import frame_text
 from dbgplugin.render.text.frame_lines import FrameLines
-from dbgplugin.render.text.groups import grouped, names, quoted
+from dbgplugin.render.text.groups import grouped, in_order_of, names, quoted
 from dbgplugin.render.text.machine import unsafe_words
 from dbgplugin.render.text.style import Role, Style
 
@@ -38,6 +38,7 @@ def render(
     for line in _crash(report, style):
         yield line + "\n"
     groups = grouped(report.threads, group, [crash.tid for crash in report.crashes])
+    groups = in_order_of(report.places, groups) if group and report.places else groups
     yield from stacks(report, style, map(Shown, groups), body, all_names=group)
     for cycle in report.deadlocks:
         chain = ", which waits for ".join(map(quoted, (*cycle[1:], *cycle[:1])))

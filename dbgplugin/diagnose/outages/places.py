@@ -1,0 +1,62 @@
+"""Says where the application's threads are, those in the middle of work first. This is description, and no finding."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from dbgplugin.diagnose.outages.situations import Situations
+from dbgplugin.diagnose.outages.wait_graph import WaitGraph, virtual_id
+from dbgplugin.diagnose.outages.wording import link
+from dbgplugin.model.report import Place, Report
+from dbgplugin.model.waits import NoOwner, PlaceKind, WaitKind
+
+_RANKS = {PlaceKind.BLOCKED: 0, PlaceKind.WAITING: 0, PlaceKind.RUNNING: 1, PlaceKind.IDLE: 2}
+_WAITS_COMPARED = 200
+
+
+def places(report: Report) -> tuple[Place, ...]:
+    graph = WaitGraph(report)
+    situations = list(map(Situations().of, graph.threads))
+    kinds = [situation.kind for situation, _ in situations]
+    # Whoever keeps work waiting is in the middle of it too, and so is a thread that joins one at work.
+    for waiter, owner in graph.owners.items():
+        if situations[waiter][0].kind.is_mid_work and kinds[owner] is PlaceKind.IDLE:
+            kinds[owner] = PlaceKind.WAITING
+        elif situations[owner][0].kind.is_mid_work and graph.waits[waiter].kind is WaitKind.JOIN:
+            kinds[waiter] = PlaceKind.WAITING if kinds[waiter] is PlaceKind.IDLE else kinds[waiter]
+    members: dict[tuple[PlaceKind, str], list[int]] = defaultdict(list)
+    for at, (kind, (_, text)) in enumerate(zip(kinds, situations)):
+        if kind is not PlaceKind.JVM:
+            members[kind, text].append(at)
+    found = [_place(graph, kind, text, threads) for (kind, text), threads in members.items()]
+    return tuple(sorted(found, key=lambda place: (_RANKS[place.kind], place.lasted is False, -place.count, place.text)))
+
+
+def _place(graph: WaitGraph, kind: PlaceKind, text: str, members: Sequence[int]) -> Place:
+    threads = [graph.threads[at] for at in members]
+    return Place(
+        count=len(threads),
+        tids=tuple(sorted(thread.tid for thread in threads if thread.tid is not None)),
+        text=text,
+        kind=kind,
+        virtual_ids=tuple(sorted(filter(None, map(virtual_id, threads)))),
+        detail=_detail(graph, members) if kind.is_mid_work else None,
+    )
+
+
+def _detail(graph: WaitGraph, members: Sequence[int]) -> str | None:
+    """Words what most of these threads wait for."""
+    details = Counter(_awaited(graph, at) for at in members[:_WAITS_COMPARED])
+    known = [(words, count) for words, count in details.items() if words]
+    if not known:
+        return None
+    words, _ = min(known, key=lambda pair: (-pair[1], pair[0]))
+    return words if len(known) == 1 else f"{words}, among others"
+
+
+def _awaited(graph: WaitGraph, at: int) -> str | None:
+    wait = graph.waits.get(at)
+    if wait and wait.no_owner != NoOwner.FREE:
+        return f"waiting for {link(graph, at)}"
+    return None

@@ -1,0 +1,174 @@
+"""Tells from a thread's frames and state alone whether it is in the middle of work, and where."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Sequence
+from itertools import takewhile
+
+from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, c_library_call
+from dbgplugin.model.frames import Kind
+from dbgplugin.model.kinds import Relation
+from dbgplugin.model.names import stable_name
+from dbgplugin.model.owners import (
+    Owner,
+    is_application_java,
+    is_java,
+    is_java_library,
+    is_jdk_class,
+    is_jdk_library,
+    is_own,
+    owner_of,
+    project_of,
+)
+from dbgplugin.model.records import NamedTuple
+from dbgplugin.model.report import Frame, Thread
+from dbgplugin.model.waits import PlaceKind, WaitKind
+
+# A loop that waits for work lies within a few calls of its thread's start. A request has come through many more.
+_SHALLOW = 4  # methods of different names, apart from the JDK's and from those that only start or wrap a task
+_ENTRY = re.compile(r"_?(main|(do|safe|internal)?([rR]un|[cC]all)\w*|invoke\w*|apply\S*|doWork|lambda\$.*|\$anonfun.*)")
+# These three are searched for in the JDK's frames on top, one on each line.
+_FOR_WORK = re.compile(
+    r"\.(getTask|awaitWork|awaitTermination|\w*[aA]ccept\d?|mainLoop|getNextEvent|waitForReferencePendingList)$"
+    r"|Selector\w*\.|ReferenceQueue\w*\.remove|WatchService\.|DatagramSocket\w*\.receive|DatagramChannelImpl\.receive"
+    r"|DelayScheduler\.loop|EPollPort|Poller\.poll|ForkJoinPool\.(scan|runWorker)\n\S+Thread\.run$|\$ReferenceHandler",
+    re.MULTILINE,
+)
+_FOR_A_RESULT = re.compile(
+    r"(Future\w*|ForkJoinTask)\.(get|join|await|invoke)|(Queue|Deque)\.(put|offer)|(Socket|Net)\w*\.\w*[cC]onnect"
+    r"|(Socket|File)\w*\.\w*([wW]rite|force|sync|lock)|Socket\w*\.\w*[rR]ead|AddressImpl\.|Process\w*\.waitFor"
+    r"|Lock\.(try)?[lL]ock|Shutdown\w*\.|\.reserveMemory"
+)
+_FOR_A_SIGNAL = re.compile(r"CountDownLatch\.await|Semaphore\.|CyclicBarrier\.|Phaser\.|Synchronizer\.acquire")
+# What the program's own names for a wait say of it.
+_NAMED_IDLE = re.compile(
+    r"(?i:idle|(wait|take|poll|get|next)\w{0,4}(task|job|work|event|shutdown|termination)s?$)"
+    r"|^(join|accept\w*|select|e?poll(Busy)?Wait\d?|keventWait|ioUringEnter)$"
+)
+_NAMED_BUSY = re.compile(r"(?i:borrow|lease|checkout|acquire|get\w*connection)")
+_PROMISE = re.compile(r"(Future|Promise)\w*$")
+_MEANS = re.compile(r"\.(Unsafe|LockSupport|AbstractQueued\w+(\$\w+)?|VirtualThread|Continuation)$")
+_JDK_SERVICE = re.compile(r"java\.lang\.(ref\.|ProcessHandleImpl|UNIXProcess|VirtualThread)|jdk\.(internal\.ref|jfr)\.")
+_SLEEPING_STATES = ("WAITING", "TIMED_WAITING", "BLOCKED")
+
+
+class Situation(NamedTuple):
+    kind: PlaceKind
+    at: tuple[int, ...] = ()  # the frames that tell the place: the call, who made it, and the application's own
+
+
+class Situations:
+    """Finds each thread's situation, once for each distinct stack."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, tuple[Situation, str]] = {}
+
+    def of(self, thread: Thread) -> tuple[Situation, str]:
+        """Gives a thread's situation, and its place in words."""
+        frames = thread.frames[:FRAMES_CONSIDERED]
+        shape = [id(frame) if not frame.locks else (frame.name, frame.line, len(frame.locks)) for frame in frames]
+        key = thread.state, thread.vm_state, thread.wait and thread.wait.kind, thread.name == "main", *shape
+        if key not in self._known:
+            found = situation_of(thread)
+            self._known[key] = found, place_text(thread.frames, found.at)
+        return self._known[key]
+
+
+def situation_of(thread: Thread) -> Situation:
+    frames = thread.frames[:FRAMES_CONSIDERED]
+    java = [at for at, frame in enumerate(frames) if is_java(frame)]
+    if not java:
+        return _without_java(thread, frames)
+    in_jdk = list(takewhile(lambda at: is_jdk_class(frames[at].class_name or ""), java))
+    own = [at for at in java if is_application_java(frames[at])]
+    kind = _kind(thread, frames[java[0]], [frames[at] for at in in_jdk], [frames[at] for at in own])
+    if kind is PlaceKind.IDLE and not own and any(_JDK_SERVICE.match(frames[at].name) for at in java):
+        return Situation(PlaceKind.JVM)
+    if not own:
+        call = next((at for at in in_jdk if not _MEANS.search(frames[at].class_name or "")), java[0])
+        return Situation(kind, (call,))
+    native = [at for at, frame in enumerate(frames[: java[0]]) if _is_own_native(frame)]
+    first = next((at for at in own if frames[at].kind != Kind.JNI), own[0])
+    call = (in_jdk or native[:1] or own[:1])[-1]
+    return Situation(kind, tuple(dict.fromkeys([call, first, _application(frames, own, first)])))
+
+
+def place_text(frames: Sequence[Frame], at: Sequence[int], with_lines: bool = True) -> str:
+    """Words a place: "Semaphore.acquire, from Shop.borrow (Shop.java:49)". Only the last frame has its line."""
+    if not at:
+        return "native code" if frames else "no frame"
+    names, last = [_short_name(frames[index]) for index in at], frames[at[-1]]
+    has_line = with_lines and last.file and last.line is not None and not is_jdk_class(last.class_name or "")
+    return ", from ".join(names) + (f" ({last.file}:{last.line})" if has_line else "")
+
+
+def _short_name(frame: Frame) -> str:
+    if not is_java(frame):
+        return stable_name(frame) if frame.symbol else frame.name
+    return f"{stable_name(frame).rpartition('.')[0].rpartition('.')[2]}.{frame.method}"
+
+
+def _application(frames: Sequence[Frame], own: Sequence[int], first: int) -> int:
+    """Finds who called the library that holds the first frame. Its caller may be a framework, and then it is none."""
+    library = project_of(frames[first])
+    beyond = (at for at in own if at > first and project_of(frames[at]) != library)
+    if is_java_library(frames[first]):
+        return next((at for at in beyond if not is_java_library(frames[at])), first)
+    caller = next(beyond, first) if library else first
+    return next((at for at in own if at >= caller and not is_java_library(frames[at])), first)
+
+
+def _is_own_native(frame: Frame) -> bool:
+    return is_own(frame) and not is_jdk_library(frame) and owner_of(frame.module) is not Owner.AGENT
+
+
+def _without_java(thread: Thread, frames: Sequence[Frame]) -> Situation:
+    own = next((at for at, frame in enumerate(frames) if _is_own_native(frame)), None)
+    if own is None or frames[own].symbol in ("main", "_start"):  # the launcher's
+        return Situation(PlaceKind.JVM)
+    if thread.wait and thread.wait.kind is not WaitKind.JOIN:
+        return Situation(PlaceKind.BLOCKED, (own,))
+    return Situation(PlaceKind.IDLE if thread.wait or c_library_call(frames) else PlaceKind.RUNNING, (own,))
+
+
+def _kind(thread: Thread, top: Frame, in_jdk: Sequence[Frame], own: Sequence[Frame]) -> PlaceKind:
+    calls = "\n".join(frame.name for frame in in_jdk)
+    is_asleep = thread.state in _SLEEPING_STATES
+    if not is_asleep and not thread.wait and (top.kind != Kind.JNI or thread.vm_state == "in_Java"):
+        return PlaceKind.RUNNING
+    if _FOR_WORK.search(calls) or (own and _NAMED_IDLE.search(own[0].method or "")):
+        return PlaceKind.IDLE
+    if thread.state == "BLOCKED" or (thread.wait and thread.wait.kind in (WaitKind.MONITOR, WaitKind.MUTEX)):
+        return PlaceKind.BLOCKED
+    if ".waitForProcessExit" in calls:  # the JDK's own reaper
+        return PlaceKind.IDLE
+    if _FOR_A_RESULT.search(calls) or (thread.wait and thread.wait.kind is not WaitKind.JOIN):
+        return PlaceKind.WAITING
+    if not is_asleep and "FileInputStream.read" not in calls and not c_library_call(thread.frames):
+        return PlaceKind.RUNNING
+    return PlaceKind.WAITING if _is_mid_work(thread, calls, own) else PlaceKind.IDLE
+
+
+def _is_mid_work(thread: Thread, calls: str, own: Sequence[Frame]) -> bool:
+    """Judges a wait that an idle thread might be in as well: a sleep, a condition, a latch or an empty queue."""
+    methods = {frame.method or "" for frame in own if not _ENTRY.fullmatch(frame.method or "")}
+    if any(_NAMED_BUSY.match(method) for method in methods):
+        return True
+    if any(_NAMED_IDLE.search(frame.method or "") for frame in own[:_SHALLOW]):
+        return False
+    if len(methods) > _SHALLOW or _holds_a_lock(thread, own):
+        return True
+    if thread.name == "main" or thread.state == "TIMED_WAITING":  # it keeps the JVM alive, or wakes now and then
+        return False
+    is_in_own_call = bool(own) and own[0].kind == Kind.JNI and not calls
+    is_promised = bool(own and _PROMISE.search(own[0].class_name or ""))
+    return is_in_own_call or is_promised or bool(_FOR_A_SIGNAL.search(calls)) or "FileInputStream.read" in calls
+
+
+def _holds_a_lock(thread: Thread, own: Sequence[Frame]) -> bool:
+    """Whether its own code holds a monitor, other than the one that Object.wait has let go of."""
+    held = {lock.address for frame in own for lock in frame.locks if lock.relation == Relation.LOCKED}
+    locks = (lock for frame in thread.frames[:FRAMES_CONSIDERED] for lock in frame.locks)
+    waited = {lock.address for lock in locks if lock.relation == Relation.WAITING_ON}
+    return bool(held - waited) and None not in waited
