@@ -108,6 +108,7 @@ def test_json_has_null_only_where_it_promises_to():
     assert as_json(walk_of(stack, jvm=None)) == {
         "schema": 1,
         "jvm": None,
+        "places": [],
         "crash": None,
         "threads": [
             {
