@@ -43,15 +43,16 @@ def walk_core(
 
 
 def explain(
-    path: str | os.PathLike[str],
-    *,
+    path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    *more_paths: str | os.PathLike[str],
     environment: bool = False,
     exe: str | os.PathLike[str] | None = None,
     sysroot: str | os.PathLike[str] | None = None,
     lib_paths: Iterable[str | os.PathLike[str]] = (),
 ) -> Report:
-    """Reports what `jstack-walk explain --json` does, of any input. Raises InputError where that exits 2."""
-    return reading.report_at(os.fspath(path), _search(exe, sysroot, lib_paths), environment=environment)
+    """Reports what `jstack-walk explain --json` does, of one input or several. Raises InputError where that exits 2."""
+    paths = [*_paths(path), *_paths(more_paths)]
+    return reading.report_of(paths, _search(exe, sysroot, lib_paths), environment=environment)
 
 
 def read_report(path: str | os.PathLike[str]) -> Report:
@@ -81,6 +82,6 @@ def _search(
     return FileSearch(exe, sysroot, tuple(map(os.path.abspath, _paths(lib_paths))))
 
 
-def _paths(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
+def _paths(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[str]:
     """Lists one path or several. A lone string is iterable too, and its "/" would name the whole file system."""
     return [os.fspath(paths)] if isinstance(paths, (str, os.PathLike)) else [os.fspath(path) for path in paths]

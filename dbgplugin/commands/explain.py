@@ -5,7 +5,7 @@ from __future__ import annotations
 from dbgplugin.commands.output import Output, View
 from dbgplugin.commands.reporting import render
 from dbgplugin.commands.sources import Source
-from dbgplugin.inputs.reading import report_at
+from dbgplugin.inputs.reading import report_of
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.records import replace
 from dbgplugin.render.text.style import Style
@@ -17,10 +17,10 @@ def run(
     search: FileSearch,
     view: View,
     style: Style,
-    path: str | None = None,
+    paths: tuple[str, ...] = (),
     environment: bool = False,
 ) -> Output:
     view = View("json" if view.format == "json" else "explanation")
-    if path is not None:
-        return Output(render(report_at(path, search, True, environment), view, style))
+    if paths:
+        return Output(render(report_of(paths, search, True, environment), view, style))
     return Output(render(source.survey(replace(options, thorough=True), view), view, style))

@@ -67,7 +67,7 @@ COMMANDS = (
         "say why the JVM died and which frame to blame, then show the stacks that matter",
         "explain.run",
         shell=(
-            one_of(argument("path", metavar="INPUT", nargs="?", default=None, help=_INPUT), PID),
+            one_of(argument("paths", metavar="INPUT", nargs="*", default=(), help=_INPUT), PID),
             argument("--debugger", choices=DEBUGGERS, help="with --pid: read it through this one, and only once"),
             _FULL_REPORT,
             flag("--environment", "add a crash log's host, command line and environment variables"),

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from dbgplugin.diagnose.diagnosis import diagnose, diagnosed
+from dbgplugin.inputs.combining import Part, combined
 from dbgplugin.inputs.documents import Document, documents_in
 from dbgplugin.inputs.kinds import CRASH_LOG, KINDS, TEXT, Kind, Role, kind_of, refusal
 from dbgplugin.inputs.opening import Input, open_input
@@ -28,18 +29,29 @@ _ANYTHING = "a core, a crash log or a saved report"
 
 def report_at(path: str, search: FileSearch, progress: bool = False, environment: bool = False) -> Report:
     """Gives a diagnosed report. `progress` allows a bar, and `environment` a log's private parts."""
-    path, number = chosen_log(path)
+    return report_of([path], search, progress, environment)
+
+
+def report_of(paths: Sequence[str], search: FileSearch, progress: bool = False, environment: bool = False) -> Report:
+    """Gives one diagnosed report of several inputs."""
+    if not paths:
+        raise InputError("no input was named", "name a file")
+    return combined([part for path in dict.fromkeys(paths) for part in _parts_at(path, search, progress, environment)])
+
+
+def _parts_at(name: str, search: FileSearch, progress: bool, environment: bool) -> list[Part]:
+    path, number = chosen_log(name)
     with open_input(path, search, progress) as opened:
         if not opened.cores and not opened.texts:
             raise _nothing_in(opened)
         if opened.cores:
             try:
-                return _of_core(opened, WalkOptions(thorough=True), progress, environment)
+                return [Part(opened.name, _of_core(opened, WalkOptions(thorough=True), progress, environment))]
             except InputError as error:
                 if opened.is_one_file or len(opened.cores) != 1 or not _logs_among(opened.texts, []):
                     raise
                 opened.warnings.append(f"only the log is used, because {error.cause}")
-        return _shown(opened, diagnose(_of_text(opened, number, environment)))
+        return [Part(opened.name, _shown(opened, _of_text(opened, number, environment)))]
 
 
 def chosen_log(name: str) -> tuple[str, int | None]:

@@ -31,7 +31,8 @@ def shape_of(thing):
             "position": None if parameter.kind is parameter.KEYWORD_ONLY else position,
             "default": repr(parameter.default),
         }
-    shape["required"] = [name for name, one in inspect.signature(thing).parameters.items() if one.default is one.empty]
+    named = (one for one in inspect.signature(thing).parameters.values() if one.kind is not one.VAR_POSITIONAL)
+    shape["required"] = [one.name for one in named if one.default is one.empty]
     return shape
 
 

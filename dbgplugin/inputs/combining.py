@@ -1,0 +1,32 @@
+"""Makes one report of several: of the files about one death, or of the readings of one JVM."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from dbgplugin.diagnose.diagnosis import diagnose
+from dbgplugin.model.errors import InputError
+from dbgplugin.model.records import NamedTuple
+from dbgplugin.model.report import Report
+
+
+class Part(NamedTuple):
+    """A report, which need not be diagnosed yet, and the user's name for where it came from."""
+
+    name: str
+    report: Report
+
+
+def combined(parts: Sequence[Part]) -> Report:
+    """Gives one diagnosed report. The parts are in the order in which they were named."""
+    if not parts[1:]:
+        return diagnose(parts[0].report)
+    return _one_death(parts) if any(part.report.crash for part in parts) else _series(parts)
+
+
+def _one_death(parts: Sequence[Part]) -> Report:
+    raise InputError(f"{parts[0].name} cannot be used together with {parts[1].name}", "name one at a time")
+
+
+def _series(parts: Sequence[Part]) -> Report:
+    raise InputError(f"{parts[0].name} cannot be compared with {parts[1].name}", "name one at a time")
