@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "Blocker",
     "Cause",
     "Comparison",
     "Component",
@@ -22,6 +23,7 @@ __all__ = [
     "PendingException",
     "Place",
     "Pointee",
+    "Pool",
     "Reason",
     "Region",
     "Report",
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
     from dbgplugin.api import explain, read_report, triage, walk_core
     from dbgplugin.model.errors import InputError
     from dbgplugin.model.report import (
+        Blocker,
         Cause,
         Comparison,
         Component,
@@ -55,6 +58,7 @@ if TYPE_CHECKING:
         PendingException,
         Place,
         Pointee,
+        Pool,
         Reason,
         Region,
         Report,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from struct import Struct
 from typing import Any, TypeVar
 
@@ -31,6 +32,7 @@ class Memory:
         self._fetch = fetch
         self.now = StopCache()
         self.has_filler = False
+        self.can_do_without = False
         self._limit = 1 << 8 * arch.word_size
         self._word_code = "Q" if arch.word_size == 8 else "I"
         self._word = self.layout(self._word_code)
@@ -55,6 +57,15 @@ class Memory:
         except TargetError as error:
             self.lose(what, error)
             return None
+
+    @contextmanager
+    def if_at_hand(self) -> Iterator[None]:
+        """Marks reads that are not worth another pause of a live JVM. They fail where the last one did not copy."""
+        before, self.can_do_without = self.can_do_without, True
+        try:
+            yield
+        finally:
+            self.can_do_without = before
 
     def read(self, address: int, size: int) -> bytes:
         offset = address & (PAGE_SIZE - 1)

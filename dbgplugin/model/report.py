@@ -25,6 +25,7 @@ from dbgplugin.model.kinds import (
 from dbgplugin.model.records import dataclass, field
 from dbgplugin.model.stops import StopReason
 from dbgplugin.model.waits import Examined, FindingKind, NoOwner, PlaceKind, WaitKind
+from dbgplugin.model.waits import BlockerKind, Examined, FindingKind, NoOwner, PoolKind, WaitKind
 
 SCHEMA = 1
 Address = Annotated[int, "a hex string in JSON"]
@@ -136,6 +137,42 @@ class Wait:
     guess: bool = False
     lasted: Optional[bool] = None  # whether an earlier reading had the same wait; None where there was only one
     queued: bool = False  # the "owner" does not hold the lock, but is first in line for it
+    pool: Optional[int] = None  # an index in the report's pools: any of its workers will do
+    again: Optional[bool] = None  # whether an earlier reading had it wait for such a lock here, whoever held that
+    exited_owner: Optional[str] = None  # the name of the Java thread that ended without releasing it
+
+
+@dataclass(frozen=True)
+class Blocker:
+    """What a thread is parked at, where that names no other thread."""
+
+    kind: BlockerKind
+    class_name: str
+    address: Optional[Address] = None
+    count: Optional[int] = None  # a latch's count, a semaphore's free permits, or a queue's length
+    capacity: Optional[int] = None
+    first_waiter: Optional[Address] = None  # a queue's record of its longest wait, which taking an item would end
+    lasted: Optional[bool] = None  # whether an earlier reading had that same record
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Threads that take their tasks from one queue."""
+
+    kind: PoolKind
+    name: str
+    size: int
+    busy: int
+    workers: tuple[int, ...] = ()  # their tids
+    queued: Optional[int] = None
+    limit: Optional[int] = None  # the size that it may yet grow to
+    class_name: Optional[str] = None
+    address: Optional[Address] = None
+    progress: Optional[int] = None  # grows by one with each task
+    next_due: Optional[float] = None  # when a scheduled pool's first task is to run, by the report's `clock`
+    # These two need an earlier reading in which all of its workers were busy.
+    advance: Optional[int] = None  # how much `progress` has grown
+    queued_before: Optional[int] = None
 
 
 @dataclass(frozen=True)
@@ -199,6 +236,8 @@ class Thread:
     cpu_share: Optional[float] = None  # of one CPU, between two readings
     pending_exception: Optional[PendingException] = None
     last_java_sp: Optional[Address] = None
+    blocker: Optional[Blocker] = None
+    stayed: Optional[bool] = None  # whether an earlier reading had it at the same Java lines, in the same state
 
     @property
     def acting_name(self) -> str:
@@ -361,6 +400,8 @@ class Report:
     unlisted: tuple[Thread, ...] = ()  # threads that were not asked for, but that a chain of waits runs through
     interval: Optional[float] = None  # seconds since the first of two readings
     places: tuple[Place, ...] = field(default=(), metadata=_ALWAYS)  # the most telling first; none after a crash
+    pools: tuple[Pool, ...] = ()
+    clock: Optional[float] = None  # a live JVM's System.nanoTime(), in seconds
 
     @property
     def crashes(self) -> tuple[Crash, ...]:

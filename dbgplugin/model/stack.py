@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.records import NamedTuple, dataclass, field
-from dbgplugin.model.report import Holdup, PendingException, Wait
+from dbgplugin.model.report import Blocker, Holdup, PendingException, Wait
 from dbgplugin.model.stops import Stop
 
 UNKNOWN_STATE = "UNKNOWN"  # of a Java thread whose state cannot be read
@@ -42,6 +42,7 @@ class Stack:
     holdup: Holdup | None = None
     cpu_seconds: float | None = None
     shared_from: int | None = None  # from this index on, its frames are another thread's, registers included
+    blocker: Blocker | None = None
 
     @property
     def own_frames(self) -> list[StackFrame]:

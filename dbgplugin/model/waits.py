@@ -16,11 +16,28 @@ class WaitKind(Word):
     JVM_LOCK = "jvm-lock"
     SAFEPOINT = "safepoint"
     JNI_CRITICAL = "jni-critical"
+    FUTURE = "future"
 
     @property
     def is_the_jvms(self) -> bool:
         """Whether the JVM imposes it. In a healthy one, such waits come and go all the time."""
         return self in (WaitKind.JVM_LOCK, WaitKind.SAFEPOINT, WaitKind.JNI_CRITICAL)
+
+
+class BlockerKind(Word):
+    LATCH = "latch"
+    SEMAPHORE = "semaphore"
+    QUEUE = "queue"  # room in one
+    FUTURE = "future"  # one whose task was not found
+
+
+class PoolKind(Word):
+    EXECUTOR = "executor"
+    SCHEDULED = "scheduled"
+    FORK_JOIN = "fork-join"
+    CARRIERS = "carriers"
+    FINALIZER = "finalizer"
+    CLEANER = "cleaner"
 
 
 class NoOwner(Word):
@@ -38,6 +55,7 @@ class Examined(Word):
     NATIVE_LOCKS = "native-locks"
     VIRTUAL_THREADS = "virtual-threads"
     JVM_STALLS = "jvm-stalls"
+    POOLS = "pools"
 
 
 class PlaceKind(Word):

@@ -21,6 +21,7 @@ from dbgplugin.survey.collector_watch import CollectorWatch
 from dbgplugin.survey.prefetch import Prefetcher
 from dbgplugin.survey.report import Survey
 from dbgplugin.survey.session import Session
+from dbgplugin.targets.live import tasks
 from dbgplugin.targets.live.running import Changes, RunningProcess
 from dbgplugin.targets.live.snapshot import Snapshot
 
@@ -57,7 +58,9 @@ class LiveJvm:
     def survey(self, options: WalkOptions) -> Survey:
         """Surveys a new reading. Later ones need no dry run."""
         reading = self.read(lambda session: session.survey(options), options)
-        return reading.result.having(source=Source.LIVE, pid=self.process.pid).warned(reading.warnings)
+        pid = self.process.pid
+        clock = round(self.process.timed_at, 3) if tasks.shares_our_clock(pid) else None
+        return reading.result.having(source=Source.LIVE, pid=pid, clock=clock).warned(reading.warnings)
 
     def read(self, job: Callable[[Session], _T], options: WalkOptions | None) -> Reading[_T]:
         """Runs a job on one moment. It runs several times, so it must change nothing. `options` are its walk's."""

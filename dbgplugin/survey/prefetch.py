@@ -34,6 +34,8 @@ class Prefetcher:
         self._without_java: Collection[int] = ()
 
     def read(self, address: int, size: int) -> bytes:
+        if self.session.process.memory.can_do_without:
+            return self.snapshot.read_copied(address, size)
         return self.snapshot.read(address, size)
 
     def threads(self) -> Sequence[OsThread]:

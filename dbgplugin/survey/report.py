@@ -59,6 +59,7 @@ class Recorder:
             mounted=stack.mounted,
             carrier_start=stack.carrier_start,
             wait=stack.wait,
+            blocker=stack.blocker,
             holdup=stack.holdup,
             cpu_seconds=stack.cpu_seconds,
             last_java_sp=last_java.registers.sp if last_java else None,

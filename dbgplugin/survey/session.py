@@ -111,6 +111,7 @@ class Session:
             source=Source.CORE,
             pid=self.target.pid,
             examined=examined,
+            pools=tuple(waits.pools),
             unlisted=recorder.threads(stack for stack, _ in waits.unlisted),
             warnings=(*warnings, *self._warnings()),
         )
@@ -123,7 +124,7 @@ class Session:
         """Reads what a survey would read for these threads, and no more. A live JVM is paused meanwhile."""
         walker = self._thread_walker(options)
         found = [walker.locate(thread) for thread in threads if options.tid in (None, thread.tid)]
-        WaitFinder(walker, walk_platform(walker, found)[0]).find(has_all=with_unmounted)
+        WaitFinder(walker, walk_platform(walker, found)[0]).find(has_all=with_unmounted, with_pools=with_unmounted)
 
     def _faults(self, threads: Sequence[OsThread], stacks: Sequence[Stack]) -> list[Fault]:
         def is_whole(stack: Stack) -> bool:

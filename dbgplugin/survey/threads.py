@@ -76,6 +76,15 @@ class ThreadWalker:
         stack.name = stack.name or f"thread {thread.tid}"
         return stack
 
+    def own_frames(self, thread: Located | VirtualThread) -> list[StackFrame]:
+        """Walks a thread by itself, so that each frame has its own registers."""
+        if isinstance(thread, VirtualThread):
+            assert self._walker.java
+            return walk_unmounted(thread, self._walker.java.points, None, self.options).frames
+        stack = Stack(thread.thread.tid, "")
+        self._walker.walk(thread.start, WalkState(stack, thread.java, self.options))
+        return stack.frames
+
     def virtual(self, thread: VirtualThread) -> Stack:
         assert self._walker.java
         return walk_unmounted(thread, self._walker.java.points, self._similar, self.options)

@@ -7,7 +7,10 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 
-from dbgplugin.hotspot.threads.java_threads import JavaThread
+from dbgplugin.hotspot.concurrent.pools import POOLS, JavaPool, may_work_in_pool
+from dbgplugin.hotspot.concurrent.task_waits import TaskWait, TaskWaits
+from dbgplugin.model.frames import StackFrame
+from dbgplugin.hotspot.threads.java_threads import JavaThread, thread_name
 from dbgplugin.hotspot.threads.stalls import find_stalls
 from dbgplugin.hotspot.threads.virtual_threads import MAX_VIRTUAL_THREADS, VirtualThread
 from dbgplugin.hotspot.values.annotate import Annotator
@@ -16,7 +19,7 @@ from dbgplugin.hotspot.values.monitors import WAITS, Monitors, identity
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.records import replace
 from dbgplugin.model.registers import Registers
-from dbgplugin.model.report import Wait
+from dbgplugin.model.report import Blocker, Pool, Wait
 from dbgplugin.model.stack import Stack
 from dbgplugin.model.target import OsThread
 from dbgplugin.model.waits import Examined, NoOwner
@@ -49,6 +52,9 @@ class WaitFinder:
         tids = {thread: stack.tid for stack, thread in walked if isinstance(thread, JavaThread)}
         self._same_namespace = all(thread.tid == tid for thread, tid in tids.items()) if tids else None
         self._monitors = self._java = self._annotator = None
+        self._tasks: TaskWaits | None = None
+        self._pool_indexes: dict[int | None, int] = {}  # by address
+        self.pools: list[Pool] = []
         if jvm:
             self._monitors = Monitors(jvm, virtual, tids)
             self._annotator = Annotator(jvm, self._monitors)
@@ -72,12 +78,16 @@ class WaitFinder:
     def _is_listed_virtual(self, thread: JavaThread | VirtualThread | None) -> bool:
         return isinstance(thread, VirtualThread) and thread.oop in self._virtual
 
-    def find(self, has_all: bool) -> tuple[Examined, ...]:
+    def find(self, has_all: bool, with_pools: bool = True) -> tuple[Examined, ...]:
         """Adds waits, locks and locals, and says what was examined. `has_all` is about the platform threads."""
         jvm, java, options, memory = self._jvm, self._java, self._options, self._process.memory
-        if java:
+        if jvm and java and self._monitors:
+            tasks = self._tasks = TaskWaits(jvm, self._monitors, self._frames_of, self._workers if with_pools else None)
+            pools = memory.or_lose(POOLS, lambda: tasks.pools) if has_all else None
+            for pool in pools if pools and self._listed else ():  # with none listed, it is only to copy their pages
+                self._pool_index(pool)
             for virtual in chain(self._virtual.values(), java.unmounted if has_all else ()):
-                if virtual.oop not in self._by_object and java.may_wait(virtual):
+                if virtual.oop not in self._by_object and (java.may_wait(virtual) or tasks.leads_on(virtual)):
                     self._add((self._walker.virtual(virtual), virtual))
         for stack, thread in self._walked:
             stack.wait = self._wait(stack, thread)
@@ -89,6 +99,7 @@ class WaitFinder:
             Examined.NATIVE_LOCKS: sees_calls and not memory.now.has_lost(NATIVE_WAITS),
             Examined.VIRTUAL_THREADS: has_all and java and java.has_all_virtual,
             Examined.JVM_STALLS: has_all and sees_frames and jvm and memory.or_lose("stalls", self._add_stalls),
+            Examined.POOLS: jvm and not memory.now.has_lost(POOLS),
         }
         for number, (stack, thread) in enumerate(self._walked):
             if self._annotator and thread:
@@ -98,7 +109,9 @@ class WaitFinder:
 
     def _wait(self, stack: Stack, thread: JavaThread | VirtualThread | None) -> Wait | None:
         if self._java and thread and (java := self._java.of(thread, stack.frames)):
-            return self._owned(java.wait, self._stack_of_object(java.owner)) if java.owner else java.wait
+            return self._held_by(java.wait, java.owner) if java.owner else java.wait
+        if self._tasks and thread and (task := self._tasks.of(thread)):
+            return self._task_wait(stack, task)
         native = self._native.wait_in(stack.frames) if stack.tid is not None else None
         if native is None or not native.owner:
             return native and native.wait
@@ -106,6 +119,52 @@ class WaitFinder:
         return self._owned(
             native.wait, NoOwner.UNKNOWN_THREAD if native.is_shared and isinstance(owner, NoOwner) else owner
         )
+
+    def _held_by(self, wait: Wait, owner: int) -> Wait:
+        assert self._jvm
+        objects, wait = self._jvm.objects, self._owned(wait, self._stack_of_object(owner))
+        if wait.no_owner is NoOwner.EXITED:
+            return replace(wait, exited_owner=attempt(lambda: thread_name(objects, owner)))
+        return wait
+
+    def _task_wait(self, stack: Stack, task: TaskWait) -> Wait | None:
+        if isinstance(task.what, Blocker):
+            stack.blocker = task.what
+            return None
+        return replace(task.what, pool=self._pool_index(task.pool)) if task.pool else self._held_by(task.what, task.owner)
+
+    def _pool_index(self, found: JavaPool) -> int:
+        """Adds a pool to the report, and walks those of its workers that were not asked for."""
+        if found.pool.address not in self._pool_indexes:
+            stacks = (self._by_object.get(java.thread_object) or self._stack_of_java(java) for java in found.threads)
+            tids = sorted(stack.tid for stack in stacks if isinstance(stack, Stack) and stack.tid is not None)
+            self._pool_indexes[found.pool.address] = len(self.pools)
+            self.pools.append(replace(found.pool, workers=tuple(tids)))
+        return self._pool_indexes[found.pool.address]
+
+    def _workers(self) -> Iterator[JavaThread]:
+        """Yields the threads that may be a pool's. Their frames rule out most others with no read of the heap."""
+        assert self._jvm
+        known: dict[StackFrame, bool] = {}  # by the last frame, which stacks that are alike share
+        for java in self._jvm.threads.all():
+            stack = self._by_object.get(java.thread_object)
+            if stack is None or not stack.complete or not stack.frames:
+                yield java
+                continue
+            last = stack.frames[-1]
+            if last not in known:
+                known[last] = may_work_in_pool(stack.frames)
+            if known[last]:
+                yield java
+
+    def _frames_of(self, thread: JavaThread | VirtualThread, with_own_registers: bool) -> Sequence[StackFrame]:
+        stack = self._by_object.get(identity(thread))
+        if stack and not (with_own_registers and stack.shared_from):
+            return stack.frames
+        if isinstance(thread, VirtualThread):
+            return self._walker.own_frames(thread)
+        found = self._os_thread(thread)
+        return self._walker.own_frames(self._walker.locate(found)) if found else ()
 
     def _owned(self, wait: Wait, owner: Stack | NoOwner) -> Wait:
         if isinstance(owner, NoOwner):
@@ -154,10 +213,14 @@ class WaitFinder:
         return NoOwner.EXITED if has_exited else NoOwner.UNKNOWN_THREAD
 
     def _stack_of_java(self, java: JavaThread) -> Stack | NoOwner:
+        found = self._os_thread(java)
+        return self._stack_of(found) if found else NoOwner.UNKNOWN_THREAD
+
+    def _os_thread(self, java: JavaThread) -> OsThread | None:
         found = self._by_inner_id.get(java.tid or 0)
         if found is None or getattr(self._walker.locate(found).java, "address", None) != java.address:
             found = next((one for one, _, known in self._located if known and known.address == java.address), None)
-        return self._stack_of(found) if found else NoOwner.UNKNOWN_THREAD
+        return found
 
     def _stack_of_id(self, inner: int) -> Stack | NoOwner:
         """Finds a thread by its id in the process's own PID namespace. A debugger outside that has other ids."""

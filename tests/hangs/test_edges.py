@@ -55,6 +55,7 @@ IDLE = (
     "near-latch",
 )
 QUEUES = [
+    ("abandoned-lock", None, ["near-orphan"]),
     ("contention", "chain-end", [*(f"chain-client-{number}" for number in range(6)), "chain-middle"]),
     ("contention", None, [f"stamped-{number}" for number in range(4)]),
 ]
@@ -138,8 +139,8 @@ def test_virtual_threads(tmp_path, version):
 def test_pinned_threads_that_leave_no_carrier_for_the_one_they_wait_for(version):
     with passing_core(version, VIRTUAL_WAITS.with_arguments("starved")) as path:
         report = explained(path)
-    assert summaries(report) == [("contention", "first-in-line", ["pinned-0", "pinned-1"])]
-    assert re.search("is waiting for a carrier .* have pinned every carrier", report["findings"][0]["text"])
+    assert summaries(report) == [("pinned", "first-in-line", ["pinned-0", "pinned-1"])]
+    assert re.search("Both carriers .* are pinned.* is waiting for a carrier", report["findings"][0]["text"])
 
 
 @pytest.mark.wide

@@ -8,8 +8,8 @@ from itertools import islice, takewhile
 
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.owners import is_application_java, is_java, is_own, is_system
-from dbgplugin.model.report import Frame, Thread, Wait
-from dbgplugin.model.waits import NoOwner, WaitKind
+from dbgplugin.model.report import Blocker, Frame, Thread, Wait
+from dbgplugin.model.waits import BlockerKind, NoOwner, WaitKind
 
 FRAMES_CONSIDERED = 100
 # The first that matches any of the JDK's frames on top wins, so a purpose comes before its means.
@@ -68,12 +68,14 @@ _OBJECTS = {
     WaitKind.JOIN: "the end of a thread",
     WaitKind.SAFEPOINT: "a safepoint",
     WaitKind.JNI_CRITICAL: "a collection",
+    WaitKind.FUTURE: "a task",
 }
 _LINKS = {
     WaitKind.JOIN: "{owner} to end",
     WaitKind.CLASS_INIT: "{owner} to initialise {on}",
     WaitKind.SAFEPOINT: "{owner} to reach a safepoint",
     WaitKind.JNI_CRITICAL: "{owner} to leave a JNI critical region",
+    WaitKind.FUTURE: "a task that {owner} is running",
 }
 
 
@@ -86,7 +88,7 @@ def who(thread: Thread) -> str:
 
 
 def awaited(wait: Wait, owner: str | None) -> str:
-    """Words a wait, to follow "waits for". `owner` is how to call the thread that it waits for, if there is one."""
+    """Words a wait, to follow "waits for". `owner` is how to call the thread or pool that it waits for, if any."""
     on = _SYNCHRONIZER.sub("", wait.on) if wait.kind == WaitKind.LOCK else wait.on
     has_name = wait.kind in (WaitKind.MUTEX, WaitKind.RWLOCK) and not on.startswith("pthread_")
     at = "" if wait.address is None or has_name else f" at {wait.address:#x}"
@@ -94,13 +96,32 @@ def awaited(wait: Wait, owner: str | None) -> str:
         thing = f"the {on}{at}"
     else:
         thing = _OBJECTS.get(wait.kind, "{on}").format(on=on, at=at)
-    if owner is None:
+    if wait.pool is not None:
+        text = f"a task that is queued in {owner or 'a pool'}"
+    elif wait.exited_owner is not None:
+        text = f'{thing}, whose owner "{wait.exited_owner}" has exited without releasing it'
+    elif owner is None:
         text = f"{thing}, {_ABSENCES.get(wait.no_owner, 'whose owner is not in this report')}"
     elif wait.kind in _LINKS:
         text = _LINKS[wait.kind].format(owner=owner, on=on)
     else:
         text = f"{thing}, {'behind' if wait.queued else 'held by'} {owner}"
     return text + (" [with a time limit]" if wait.timed else "") + (" [guess]" if wait.guess else "")
+
+
+def blocked_on(blocker: Blocker) -> str:
+    """Words a blocker, to follow "waits for"."""
+    name, count = blocker.class_name.rpartition(".")[2], blocker.count
+    if blocker.kind is BlockerKind.FUTURE:
+        return f"a {name} that is not complete"
+    if count is None:
+        return f"a {name}"
+    if blocker.kind is BlockerKind.SEMAPHORE:
+        return f"a {name} with {count:,} {'permit' if count == 1 else 'permits'} free"
+    if blocker.kind is BlockerKind.QUEUE:
+        article = "an" if name.startswith(tuple("AEIOU")) else "a"
+        return f"room in {article} {name} that holds {count:,} of {blocker.capacity or count:,}"
+    return f"a {name} whose count is {count:,}"
 
 
 def doing(thread: Thread) -> str:
@@ -112,6 +133,8 @@ def doing(thread: Thread) -> str:
     in_jdk = "\n".join(frame.name for frame in above if is_java(frame))
     if thread.vm_state == "in_Java":
         return "running Java code"
+    if thread.blocker:
+        return f"waiting for {blocked_on(thread.blocker)}"
     if found := next((words for pattern, words in _IN_THE_JDK.items() if re.search(pattern, in_jdk)), None):
         return found
     if words := c_library_call(frames):

@@ -2,32 +2,58 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterator
+
+from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED
 from dbgplugin.model.records import replace
-from dbgplugin.model.report import Holdup, Report, Thread, Wait
+from dbgplugin.model.report import Holdup, Pool, Report, Thread, Wait
 
 
 def compared(earlier: Report, later: Report, interval: float) -> Report:
     """Gives the later one, with what has lasted and how much CPU each thread has used. Neither is diagnosed yet."""
     before = {_identity(thread): thread for thread in (*earlier.threads, *earlier.unlisted)}
     has_collected = bool(earlier.jvm and later.jvm and earlier.jvm.collections != later.jvm.collections)
+    places: dict[int, Hashable] = {}  # by the id of a stack, which many threads share
+
+    def place(thread: Thread) -> Hashable:
+        if id(thread.frames) not in places:
+            frames = thread.frames[:FRAMES_CONSIDERED]
+            places[id(thread.frames)] = tuple((one.class_name, one.method, one.line) for one in frames if one.method)
+        return thread.state, places[id(thread.frames)]
 
     def seen_twice(thread: Thread) -> Thread:
         old = before.get(_identity(thread))
-        wait, holdup, share = thread.wait, thread.holdup, None
+        wait, holdup, blocker, share = thread.wait, thread.holdup, thread.blocker, None
+        stayed = bool(old and place(old) == place(thread))
         if wait:
-            wait = replace(
-                wait, lasted=bool(old and old.acting_id == thread.acting_id and _is_same_wait(old.wait, wait))
-            )
+            was = old.wait if old and old.acting_id == thread.acting_id else None
+            again = bool(stayed and was and (was.kind, was.on) == (wait.kind, wait.on))
+            wait = replace(wait, lasted=_is_same_wait(was, wait), again=again)
         if holdup:
             lasted = bool(old and not has_collected and _is_same_holdup(old.holdup, holdup, interval))
             holdup = replace(holdup, lasted=lasted)
+        if blocker and blocker.first_waiter:
+            first = old and old.blocker and old.blocker.first_waiter
+            blocker = replace(blocker, lasted=first == blocker.first_waiter)
         if thread.cpu_seconds is not None:  # one that has started since has used all of its time since
             used = thread.cpu_seconds - ((old and old.cpu_seconds) or 0)
             share = round(min(max(used / interval, 0), 1), 3)
-        return replace(thread, wait=wait, holdup=holdup, cpu_share=share)
+        return replace(thread, wait=wait, holdup=holdup, blocker=blocker, cpu_share=share, stayed=stayed)
 
     threads, unlisted = (tuple(map(seen_twice, group)) for group in (later.threads, later.unlisted))
-    return replace(later, threads=threads, unlisted=unlisted, interval=round(interval, 3))
+    pools = tuple(_pools(earlier, later))
+    return replace(later, threads=threads, unlisted=unlisted, pools=pools, interval=round(interval, 3))
+
+
+def _pools(earlier: Report, later: Report) -> Iterator[Pool]:
+    """Matches pools by their workers, since a collection moves them."""
+    by_worker = {tid: pool for pool in earlier.pools if pool.busy >= pool.size for tid in pool.workers}
+    for pool in later.pools:
+        old = next(filter(None, map(by_worker.get, pool.workers)), None)
+        if old:
+            advance = None if pool.progress is None or old.progress is None else abs(pool.progress - old.progress)
+            pool = replace(pool, advance=advance, queued_before=old.queued)
+        yield pool
 
 
 def _identity(thread: Thread) -> tuple[int | None, int | None]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from dbgplugin.diagnose.outages.activity import who
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
-from dbgplugin.diagnose.outages.wording import at_least, counted, finding_of, state
+from dbgplugin.diagnose.outages.wording import ONE_MOMENT, at_least, counted, finding_of, state
 from dbgplugin.model.report import Finding, Holdup
 from dbgplugin.model.waits import FindingKind, WaitKind
 
@@ -20,8 +20,7 @@ def stalls(graph: WaitGraph) -> Iterator[Finding]:
         if not stalling or any(graph.has_crashed(at) for at, _ in stalling):
             continue
         direct = {at: -1 for at, wait in graph.waits.items() if wait.kind == kind}
-        in_cycles = {at for cycle in graph.cycles for at in cycle}
-        edges = {at: owner for at, owner in graph.owners.items() if at not in in_cycles} | direct
+        edges = {at: owner for at, owner in graph.owners.items() if at not in graph.in_cycles} | direct
         held = [at for at, end in graph.ends(edges).items() if end == -1]
         culprit = max(stalling, key=lambda pair: pair[0] in graph.waits)[0]
         others = f", and so for {len(stalling) - 1:,} more" if len(stalling) > 1 else ""
@@ -44,5 +43,5 @@ def holdup_text(graph: WaitGraph, at: int) -> str:
         text = f"The JVM {waits} for {who(thread)} to reach a safepoint"
     else:
         text = f"A collection {waits} for {who(thread)} to leave a JNI critical region"
-    doubt = "" if seconds or holdup.seconds is not None else " (one moment cannot show for how long)"
+    doubt = "" if seconds or holdup.seconds is not None else ONE_MOMENT
     return f"{text}{doubt}; it {state(graph, at)}"

@@ -1,12 +1,15 @@
-"""Who waits for whom. A thread waits for at most one other, so every question here takes time linear in the threads."""
+"""Who waits for whom. A thread waits for one other or for one pool, so every question takes linear time."""
 
 from __future__ import annotations
 
-from collections import Counter
+from collections.abc import Callable
+from typing import Any, TypeVar
 from functools import cached_property
 
 from dbgplugin.model.kinds import CauseKind
-from dbgplugin.model.report import Report, Thread
+from dbgplugin.model.report import Pool, Report, Thread
+
+_T = TypeVar("_T")
 
 
 class WaitGraph:
@@ -14,12 +17,15 @@ class WaitGraph:
 
     def __init__(self, report: Report) -> None:
         self.report = report
+        self._kept: dict[object, Any] = {}
         self.threads = threads = (*report.threads, *report.unlisted)
         self._by_tid = {thread.tid: at for at, thread in enumerate(threads) if thread.tid is not None}
         self._by_id = {id: at for at, thread in enumerate(threads) for id in (thread.java_id, thread.mounted_id) if id}
         self.waits = {at: thread.wait for at, thread in enumerate(threads) if thread.wait}
         owners = ((at, self.find(wait.owner_tid, wait.owner_id)) for at, wait in self.waits.items())
         self.owners = {at: owner for at, owner in owners if owner is not None}
+        known = range(len(report.pools))
+        self.pools = {at: wait.pool for at, wait in self.waits.items() if wait.pool is not None and wait.pool in known}
 
     def find(self, tid: int | None, java_id: int | None) -> int | None:
         return self._by_id.get(java_id or 0) if tid is None else self._by_tid.get(tid)
@@ -41,13 +47,33 @@ class WaitGraph:
                 at = self.owners[at]
             if path and reached_from.get(at) == start:
                 cycle = path[path.index(at) :]
-                first = cycle.index(min(cycle, key=self._order))
+                first = cycle.index(min(cycle, key=self.order))
                 cycles.append(cycle[first:] + cycle[:first])
-        return sorted(cycles, key=lambda cycle: [self._order(at) for at in cycle])
+        return sorted(cycles, key=lambda cycle: [self.order(at) for at in cycle])
 
     @cached_property
-    def pool_sizes(self) -> Counter[str]:
-        return Counter(pool_of(thread.name) for thread in self.threads if thread.tid is not None)
+    def in_cycles(self) -> set[int]:
+        return {at for cycle in self.cycles for at in cycle}
+
+    def end_of(self, at: int) -> int:
+        """Follows the owners to a thread that has none, or that is in a cycle."""
+        return self._ends.get(at, at)
+
+    @cached_property
+    def _ends(self) -> dict[int, int]:
+        return self.ends({at: owner for at, owner in self.owners.items() if at not in self.in_cycles})
+
+    def workers(self, pool: Pool) -> list[int]:
+        """Finds all of a pool's workers; or none, if the report lacks some."""
+        found = [at for at in map(self._by_tid.get, dict.fromkeys(pool.workers)) if at is not None]
+        return found if len(found) == pool.size else []
+
+    def once(self, work_out: Callable[[WaitGraph], _T]) -> _T:
+        """Gives what a function makes of this graph, for several rules to share."""
+        if work_out not in self._kept:
+            self._kept[work_out] = work_out(self)
+        kept: _T = self._kept[work_out]
+        return kept
 
     def ends(self, edges: dict[int, int]) -> dict[int, int]:
         """For each thread with one of these edges, the first on its chain that has none. They must hold no cycle."""
@@ -60,13 +86,10 @@ class WaitGraph:
             ends.update(dict.fromkeys(path, ends.get(at, at)))
         return ends
 
-    def _order(self, at: int) -> tuple[str, int, int]:
+    def order(self, at: int) -> tuple[str, int, int]:
+        """Gives a key by which threads sort alike in every report of them."""
         thread = self.threads[at]
         return thread.acting_name, thread.acting_id or 0, thread.tid or 0
-
-
-def pool_of(name: str) -> str:
-    return name.rstrip("0123456789")
 
 
 def virtual_id(thread: Thread) -> int | None:

@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 
-from dbgplugin.diagnose.outages.activity import awaited, doing, where, who
+from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, awaited, doing, where, who
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph, virtual_id
-from dbgplugin.model.report import Finding
+from dbgplugin.model.records import NamedTuple
+from dbgplugin.model.report import Finding, Pool
 from dbgplugin.model.waits import FindingKind
 
 LINKS_SPELLED = 8
+ONE_MOMENT = " (one moment cannot show for how long)"
+_GROUPS_SPELLED = 2
+
+
+class Suspicion(NamedTuple):
+    """What a rule has seen. With too little evidence it is no finding, and `explain` says only that it may be."""
+
+    finding: Finding
+    has_evidence: bool
 
 
 def finding_of(graph: WaitGraph, kind: FindingKind, text: str, members: Sequence[int], culprit: int | None) -> Finding:
@@ -21,22 +32,61 @@ def finding_of(graph: WaitGraph, kind: FindingKind, text: str, members: Sequence
     return Finding(kind, text, tids, graph.threads[culprit].tid, virtual_ids, virtual_id(graph.threads[culprit]))
 
 
-def step(graph: WaitGraph, at: int) -> str:
+def step(graph: WaitGraph, at: int, *others: int) -> str:
     """Words one wait: `"a" (tid 1) waits in C.m (C.java:2) for the mutex m, held by "b" (tid 2)`."""
-    thread = graph.threads[at]
-    return f"{who(thread)} waits{where(thread)} for {link(graph, at)}"
+    return f"{subject(graph, [at, *others])} {state(graph, at, bool(others))}"
+
+
+def subject(graph: WaitGraph, group: Sequence[int]) -> str:
+    first = graph.threads[group[0]]
+    return f'"{first.acting_name}" and {len(group) - 1:,} more' if len(group) > 1 else who(first)
 
 
 def link(graph: WaitGraph, at: int) -> str:
+    if at in graph.pools:
+        pool, wait = graph.report.pools[graph.pools[at]], graph.waits[at]
+        name = f'{"the same" if graph.threads[at].tid in pool.workers else "the"} pool "{pool.name}"'
+        return awaited(wait, f"{name} ({pool.busy:,} of {pool.size:,} threads busy)")
     owner = graph.owners.get(at)
     return awaited(graph.waits[at], None if owner is None else "itself" if owner == at else who(graph.threads[owner]))
 
 
-def state(graph: WaitGraph, at: int) -> str:
+def state(graph: WaitGraph, at: int, is_plural: bool = False) -> str:
     thread = graph.threads[at]
     if at in graph.waits:
-        return f"waits{where(thread)} for {link(graph, at)}"
-    return f"is {doing(thread)}{where(thread)}"
+        return f"{'wait' if is_plural else 'waits'}{where(thread)} for {link(graph, at)}"
+    return f"{'are' if is_plural else 'is'} {doing(thread)}{where(thread)}"
+
+
+def alike(graph: WaitGraph, threads: Iterable[int]) -> list[list[int]]:
+    """Groups threads that are at the same lines and wait for the same thread or pool, the largest group first."""
+    groups: dict[Hashable, list[int]] = defaultdict(list)
+    for at in threads:
+        frames = graph.threads[at].frames[:FRAMES_CONSIDERED]
+        lines = tuple((frame.class_name, frame.method, frame.line) for frame in frames if frame.method)
+        groups[lines, graph.owners.get(at), graph.pools.get(at)].append(at)
+    return sorted(groups.values(), key=len, reverse=True)
+
+
+def what_they_do(graph: WaitGraph, threads: Sequence[int]) -> str:
+    """Words the largest groups among these threads, as a sentence."""
+    groups = alike(graph, threads)
+    if len(groups) == 1:
+        return f"They {state(graph, threads[0], True)}" if threads[1:] else f"It {state(graph, threads[0])}"
+    parts = [f"{len(group):,} {state(graph, group[0], len(group) > 1)}" for group in groups[:_GROUPS_SPELLED]]
+    return f"Of them, {'; '.join(parts)}"
+
+
+def all_workers(pool: Pool, noun: str) -> str:
+    """Words the start of a sentence: `All 4 threads of the pool "p" are`."""
+    if pool.size == 1:
+        return f'The only {noun} of the pool "{pool.name}" is'
+    count = "Both" if pool.size == 2 else f"All {pool.size:,}"
+    return f'{count} {noun}s of the pool "{pool.name}" are'
+
+
+def number(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def counted(threads: int, singular: str, plural: str) -> str:

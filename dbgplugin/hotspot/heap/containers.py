@@ -93,8 +93,8 @@ class Containers:
             "list", size, zip(chain(self.slots(elements, first, end), self.slots(elements, 0, first + size - end)))
         )
 
-    def linked(self, oop: int) -> Contents:
-        return Contents("list", self._get(oop, "size"), self._chain(self._get(oop, "first"), "next", "item"))
+    def linked(self, oop: int, count: str = "size") -> Contents:
+        return Contents("list", self._get(oop, count), self._chain(self._get(oop, "first"), "next", "item"))
 
     def queue(self, oop: int) -> Contents:
         """Reads a linked queue, passing over nodes whose item has been taken, which stay linked for a while."""
@@ -230,6 +230,9 @@ _READERS = {
         "concurrent.CopyOnWriteArraySet": _reader(Containers.wrapped, "al", "set"),
         "concurrent.ArrayBlockingQueue": _reader(Containers.ring, "items", "takeIndex", "putIndex", "count"),
         "concurrent.ConcurrentLinkedQueue": _reader(Containers.queue),
+        "concurrent.LinkedBlockingDeque": _reader(Containers.linked, "count"),
+        "concurrent.PriorityBlockingQueue": _reader(Containers.in_array, "queue", "size"),
+        "concurrent.ScheduledThreadPoolExecutor$DelayedWorkQueue": _reader(Containers.in_array, "queue", "size"),
         "concurrent.LinkedBlockingQueue": _reader(Containers.queue),
     }.items()
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property, partial
 
 from dbgplugin.hotspot.jvm import Jvm
@@ -12,6 +13,7 @@ from dbgplugin.hotspot.values.locals import Locals
 from dbgplugin.hotspot.values.locks import Locks
 from dbgplugin.hotspot.values.monitors import Monitors
 from dbgplugin.model.errors import CorruptError
+from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.stack import Stack
 
 
@@ -27,7 +29,7 @@ class Annotator:
         if self._is_compacting:  # a frame's reference may now lead to another object
             self._jvm.threads.lose("locks and locals", CorruptError("objects are not where references lead"))
             return
-        values = _values(self._jvm, stack, thread)
+        values = frame_values(self._jvm, stack.frames, thread)
         self._locks.fill(stack.own_frames, thread, values)
         if with_locals:
             self._locals.fill(stack.frames, values)
@@ -37,9 +39,9 @@ class Annotator:
         return Locals(self._jvm)
 
 
-def _values(jvm: Jvm, stack: Stack, thread: JavaThread | VirtualThread) -> FrameValues:
+def frame_values(jvm: Jvm, frames: Sequence[StackFrame], thread: JavaThread | VirtualThread) -> FrameValues:
     if isinstance(thread, VirtualThread):
-        return FrameValues(jvm, stack.frames, 0, thread.continuation)
+        return FrameValues(jvm, frames, 0, thread.continuation)
     read = partial(jvm.objects.get_optional, thread.thread_object, "cont")
     continuation = jvm.threads.or_lose("the locks and locals of virtual threads", read) if thread.mounted else 0
-    return FrameValues(jvm, stack.frames, thread.address, continuation or 0)
+    return FrameValues(jvm, frames, thread.address, continuation or 0)

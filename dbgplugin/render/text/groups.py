@@ -81,9 +81,13 @@ def _contents(thread: Thread) -> Hashable:
 
 
 def _rest(thread: Thread) -> Hashable:
-    wait = thread.wait and (thread.wait.kind, thread.wait.address, thread.wait.owner_tid, thread.wait.owner_id)
+    wait, blocker = thread.wait, thread.blocker
+    # Many threads wait each for a task or a latch of its own.
+    address = wait.address if wait and wait.pool is None else None
+    awaited = wait and (wait.kind, address, wait.owner_tid, wait.owner_id, wait.pool)
     facts = thread.tid is None, thread.state, thread.stop_detail, thread.compiling, thread.mounted, thread.holdup
-    return wait, facts, thread.pending_exception and thread.pending_exception.class_name
+    counts = blocker and (blocker.kind, blocker.count, blocker.capacity)
+    return awaited, counts, facts, thread.pending_exception and thread.pending_exception.class_name
 
 
 def names(threads: Iterable[Thread]) -> Iterator[str]:

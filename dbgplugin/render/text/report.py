@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from dbgplugin.diagnose.outages.activity import awaited
+from dbgplugin.diagnose.outages.activity import awaited, blocked_on
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Report, Thread
 from dbgplugin.model.target import SI_KERNEL
@@ -72,7 +72,7 @@ def stacks(
         yield f"\n{style.paint(Role.HEADING, _heading(group))}\n"
         if all_names and len(group) > _NAMES_OF_A_GROUP:
             yield from _wrapped("   Names:", names(group))
-        if thread.wait or thread.holdup:
+        if thread.wait or thread.blocker or thread.holdup:
             yield from (style.paint(Role.DOUBT, f"   {printable(line)}") + "\n" for line in _waits(thread))
         yield from (body and body(thread)) or lines.of(thread, depth)
         if thread.stop:
@@ -137,6 +137,8 @@ def _waits(thread: Thread) -> Iterator[str]:
     if wait and wait.kind not in (WaitKind.MONITOR, WaitKind.LOCK, WaitKind.CLASS_INIT):
         tid = "" if wait.owner_tid is None else f" (tid {wait.owner_tid})"
         yield "Waits for " + awaited(wait, None if wait.owner is None else f'"{wait.owner}"{tid}')
+    if thread.blocker:
+        yield f"Waits for {blocked_on(thread.blocker)}"
     if thread.holdup:
         yield f"Keeps the JVM waiting: {thread.holdup.evidence}"
 

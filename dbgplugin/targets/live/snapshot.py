@@ -116,6 +116,13 @@ class Snapshot:
         pages = [self._page(page, max(page, address)) for page in pages_between(address, address + size)]
         return b"".join(pages)[offset : offset + size]
 
+    def read_copied(self, address: int, size: int) -> bytes:
+        """Reads as `read` does, but a page that the pause did not copy is an error, and does not count as missed."""
+        for page in pages_between(address, address + size) if self._pause else ():
+            if not self.pages.has(page) and page not in self._more and self.can_change(page):
+                raise CutOffError.at(address, NOT_COPIED)
+        return self.read(address, size)
+
     def held(self, start: int, end: int) -> bytes:
         """Gives as much of this range as it has, without reading more."""
         pieces = []

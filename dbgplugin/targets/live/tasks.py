@@ -101,6 +101,14 @@ def inner_id(pid: int, tid: int) -> int | None:
     return int(ids[-1]) if len(ids) > 1 else None
 
 
+def shares_our_clock(pid: int) -> bool:
+    """Whether its monotonic clock is ours, as it is unless a time namespace moves one."""
+    try:
+        return os.path.samefile(f"/proc/{pid}/ns/time", "/proc/self/ns/time")
+    except OSError:
+        return not os.path.exists("/proc/self/ns/time")
+
+
 def cpu_seconds(pid: int, tid: int) -> float | None:
     """Gives a thread's CPU time, to the nanosecond where the kernel keeps that and else to the clock tick."""
     if nanoseconds := int(read_entry(pid, tid, "schedstat").partition(b" ")[0] or 0):

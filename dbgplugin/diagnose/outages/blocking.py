@@ -1,0 +1,112 @@
+"""Tells from its state and frames whether a thread is blocked, and whether it is only waiting for work."""
+
+from __future__ import annotations
+
+import re
+from enum import IntEnum
+from itertools import takewhile
+
+from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, asking_frame
+from dbgplugin.diagnose.outages.wait_graph import WaitGraph
+from dbgplugin.model.owners import is_application_java, is_java, is_libc
+from dbgplugin.model.report import Thread
+from dbgplugin.model.waits import NoOwner, WaitKind
+
+_MOST_CPU_WHILE_BLOCKED = 0.1
+# The JDK's native methods that sleep in the kernel.
+_SOCKET_CALL = r"(Socket\w*|Net|DatagramChannelImpl)\.(socket\w+|read0|writev?0|poll|connect0|accept0?|receive0)$"
+_OTHER_CALL = (
+    r"File\w*\.(readBytes0?|p?readv?0|writeBytes0?|p?writev?0|lock0|force0|sync0?|open0)$|Inet\dAddressImpl\."
+    r"|EPoll\w*\.(epollW|w)ait$|KQueue\w*\.(poll|kevent0)$"
+)
+_SLEEPING_SYMBOL = r"read|recv|write|send|poll|select|accept|connect|futex|wait|pause|fcntl|lock|syscall_c|sleep"
+_ACCEPTING = r"(Socket\w*|Net)\.\w*[aA]ccept"
+_LISTENING = rf"{_ACCEPTING}|SelectorImpl\.\w*[sS]elect|Datagram\w*\.receive"
+_TALKING = r"Socket\w*\.\w*([rR]ead|[wW]rite|[cC]onnect)"
+
+
+class Blocked(IntEnum):
+    """In the order of how long it may last."""
+
+    NO = 0
+    TIMED = 1
+    UNTIMED = 2
+
+
+def blocked(thread: Thread) -> Blocked:
+    wait = thread.wait
+    if (thread.cpu_share or 0) > _MOST_CPU_WHILE_BLOCKED:
+        return Blocked.NO
+    if wait:
+        is_passing = wait.kind.is_the_jvms or wait.no_owner is NoOwner.FREE
+        return Blocked.NO if is_passing else Blocked.TIMED if wait.timed else Blocked.UNTIMED
+    if thread.state in ("WAITING", "BLOCKED", "TIMED_WAITING"):
+        return Blocked.TIMED if thread.state == "TIMED_WAITING" else Blocked.UNTIMED
+    if thread.tid is None or thread.vm_state not in (None, "in_native") or not thread.frames:
+        return Blocked.NO
+    return _in_native(thread)
+
+
+def _in_native(thread: Thread) -> Blocked:
+    names = _jdk_frames(thread)
+    if names and re.search(_SOCKET_CALL, names[0]):
+        if thread.mounted is not None:  # a virtual thread's sockets never block
+            return Blocked.NO
+        return Blocked.TIMED if any(".timed" in name for name in names) else Blocked.UNTIMED
+    if names and re.search(_OTHER_CALL, names[0]):
+        return Blocked.UNTIMED
+    symbols = " ".join(frame.symbol or "" for frame in takewhile(is_libc, thread.frames))
+    if re.search(_SLEEPING_SYMBOL, symbols):
+        return Blocked.TIMED if re.search("sleep|timed", symbols) else Blocked.UNTIMED
+    return Blocked.UNTIMED if thread.stayed and thread.cpu_share == 0 else Blocked.NO
+
+
+def held_up(graph: WaitGraph, at: int) -> Blocked:
+    """Says how a thread is blocked, given that its wait ends when the thread or pool that it waits for moves on."""
+    end = graph.end_of(at)
+    kinds = [blocked(graph.threads[at]), blocked(graph.threads[end])]
+    if end in graph.pools:
+        kinds.append(graph.once(_least_blocked_workers)[graph.pools[end]])
+    return min(kinds)
+
+
+def _least_blocked_workers(graph: WaitGraph) -> list[Blocked]:
+    return [
+        min((blocked(graph.threads[graph.end_of(at)]) for at in graph.workers(pool)), default=Blocked.NO)
+        if pool.busy >= pool.size
+        else Blocked.NO
+        for pool in graph.report.pools
+    ]
+
+
+def is_idle_wait(graph: WaitGraph, at: int) -> bool:
+    """Whether a thread waits only for its turn to accept a connection, or for the end of one that is not stuck."""
+    thread, wait, end = graph.threads[at], graph.waits[at], graph.threads[graph.end_of(at)]
+    if wait.kind in (WaitKind.JOIN, WaitKind.FUTURE):
+        is_stuck = end.wait is not None or is_in(end, _TALKING)
+        return not is_stuck and at not in graph.once(_waited_for)
+    if end.wait or not is_in(end, _LISTENING):
+        return False
+    return is_in(thread, _LISTENING) or (is_in(end, _ACCEPTING) and _shares_method(thread, end))
+
+
+def _waited_for(graph: WaitGraph) -> set[int]:
+    """Finds the threads that hold a lock that another wants."""
+    return {owner for at, owner in graph.owners.items() if graph.waits[at].kind not in (WaitKind.JOIN, WaitKind.FUTURE)}
+
+
+def _shares_method(waiter: Thread, owner: Thread) -> bool:
+    asking = asking_frame(waiter.frames)
+    return asking is not None and any(
+        frame.name == waiter.frames[asking].name for frame in owner.frames[:FRAMES_CONSIDERED]
+    )
+
+
+def is_in(thread: Thread, pattern: str) -> bool:
+    """Whether the name of one of the JDK's frames on top of a stack matches."""
+    return any(re.search(pattern, name) for name in _jdk_frames(thread))
+
+
+def _jdk_frames(thread: Thread) -> list[str]:
+    above = takewhile(lambda frame: not is_application_java(frame), thread.frames[:FRAMES_CONSIDERED])
+    return [frame.name for frame in above if is_java(frame)]

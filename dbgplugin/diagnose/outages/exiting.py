@@ -1,0 +1,57 @@
+"""Says why a JVM has not exited: a shutdown hook blocks, or main has returned and other threads go on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dbgplugin.diagnose.outages.activity import who
+from dbgplugin.diagnose.outages.blocking import Blocked, held_up, is_in
+from dbgplugin.diagnose.outages.deadlocks import all_deadlocked
+from dbgplugin.diagnose.outages.wait_graph import WaitGraph
+from dbgplugin.diagnose.outages.wording import ONE_MOMENT, Suspicion, alike, at_least, finding_of, state, subject
+from dbgplugin.model.owners import is_java
+from dbgplugin.model.waits import Examined, FindingKind, WaitKind
+
+_GROUPS_SPELLED = 3
+
+
+def blocked_hooks(graph: WaitGraph) -> Iterator[Suspicion]:
+    interval = graph.report.interval
+    for at, hook in graph.owners.items():
+        wait = graph.waits[at]
+        if wait.kind is not WaitKind.JOIN or not is_in(graph.threads[at], r"ApplicationShutdownHooks\.runHooks"):
+            continue
+        if wait.lasted is False or graph.has_crashed(hook):
+            continue
+        name, is_deadlocked = f"its shutdown hook {who(graph.threads[hook])}", hook in graph.once(all_deadlocked)
+        if is_deadlocked:
+            text = f"The JVM cannot exit: {name} is deadlocked"
+        elif interval is None:
+            text = f"The JVM is exiting, and waits for {name}{ONE_MOMENT}, which {state(graph, hook)}"
+        else:
+            text = f"The JVM is exiting, and has waited {at_least(interval)} for {name}, which {state(graph, hook)}"
+        lasts = is_deadlocked or interval is not None or held_up(graph, hook) is Blocked.UNTIMED
+        yield Suspicion(finding_of(graph, FindingKind.SHUTDOWN, text, [at], hook), lasts)
+
+
+def kept_alive(graph: WaitGraph) -> str | None:
+    """Words which threads keep the JVM alive, if main has returned. That is no fault by itself."""
+    threads = graph.threads
+    # The launcher attaches its thread anew under this name, and runs Java code again only once the others have ended.
+    ender = next((thread for thread in threads if thread.name == "DestroyJavaVM"), None)
+    if ender is None or any(map(is_java, ender.frames)) or Examined.ALL_THREADS not in graph.report.examined:
+        return None
+    alive = [at for at, thread in enumerate(threads) if thread.daemon is False and thread is not ender]
+    if not alive:
+        return None
+    groups = alike(graph, alive)
+    names = [subject(graph, group) + _role(graph, group) for group in groups[:_GROUPS_SPELLED]]
+    if more := sum(map(len, groups[_GROUPS_SPELLED:])):
+        names.append(f"{more:,} more")
+    count = "1 non-daemon thread keeps" if len(alive) == 1 else f"{len(alive):,} non-daemon threads keep"
+    return f"main has returned, and {count} the JVM alive: {'; '.join(names)}"
+
+
+def _role(graph: WaitGraph, group: list[int]) -> str:
+    is_idle = any(frame.method == "getTask" for frame in graph.threads[group[0]].frames)
+    return ", idle in a pool that was not shut down" if is_idle else ""

@@ -1,0 +1,48 @@
+"""Finds a Finalizer or a Cleaner thread that is stuck, so that nothing behind it in its queue is ever freed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dbgplugin.diagnose.outages.activity import who
+from dbgplugin.diagnose.outages.blocking import Blocked, held_up
+from dbgplugin.diagnose.outages.wait_graph import WaitGraph
+from dbgplugin.diagnose.outages.wording import ONE_MOMENT, Suspicion, finding_of, number, state
+from dbgplugin.model.report import Thread
+from dbgplugin.model.waits import FindingKind
+
+_OUTERMOST = 20
+# Each loop, the method through which it runs the program's code, and what it has not finished then.
+_LOOPS = {
+    "java.lang.ref.Finalizer$FinalizerThread": ("runFinalizer", "a finalize method"),
+    "jdk.internal.ref.CleanerImpl": ("clean", "a cleaning action"),
+    "java.lang.ref.Reference$ReferenceHandler": ("clean", "a cleaning action"),
+}
+
+
+def stuck_finalizers(graph: WaitGraph) -> Iterator[Suspicion]:
+    interval = graph.report.interval
+    pools = {pool.workers[0]: pool for pool in graph.report.pools if len(pool.workers) == 1}
+    work: dict[int, str | None] = {}  # by the id of a stack, which many threads share
+    for at, thread in enumerate(graph.threads):
+        if id(thread.frames) not in work:
+            work[id(thread.frames)] = _work_of(thread)
+        if (what := work[id(thread.frames)]) is None or graph.has_crashed(at):
+            continue
+        pool, how = pools.get(thread.tid or 0), held_up(graph, at)
+        queued, before = (pool.queued or 0, pool.queued_before or 0) if pool else (0, 0)
+        if interval is None and how is Blocked.NO:
+            continue
+        if interval is not None and (queued < before or not (thread.stayed or (how is Blocked.NO and queued > before))):
+            continue
+        text = f"{who(thread)} is in {what}{ONE_MOMENT if interval is None else ' in both readings'}"
+        text += f", with {number(queued, 'dead object')} queued behind it" if queued else ""
+        text += f". It {state(graph, at)}"
+        finding = finding_of(graph, FindingKind.SATURATED_POOL, text, [at], at)
+        yield Suspicion(finding, interval is not None or how is Blocked.UNTIMED)
+
+
+def _work_of(thread: Thread) -> str | None:
+    outermost = [frame for frame in thread.frames[-_OUTERMOST:] if frame.method]
+    loop = next((_LOOPS[frame.class_name] for frame in outermost if frame.class_name in _LOOPS), None)
+    return loop[1] if loop and any(frame.method == loop[0] for frame in outermost) else None

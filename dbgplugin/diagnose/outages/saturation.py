@@ -1,0 +1,62 @@
+"""Finds pools that have work queued and no thread to do it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from dbgplugin.diagnose.outages.blocking import Blocked, held_up
+from dbgplugin.diagnose.outages.deadlocks import all_deadlocked
+from dbgplugin.diagnose.outages.wait_graph import WaitGraph
+from dbgplugin.diagnose.outages.wording import ONE_MOMENT, Suspicion, all_workers, finding_of, number, what_they_do
+from dbgplugin.model.report import Pool
+from dbgplugin.model.waits import FindingKind, PoolKind
+
+_WORKERS_PER_TASK = 10  # so many may get through one task between two readings, as their time limits run out
+_RUN_TASKS = PoolKind.EXECUTOR, PoolKind.SCHEDULED, PoolKind.FORK_JOIN
+
+
+def saturated_pools(graph: WaitGraph) -> Iterator[Suspicion]:
+    interval, awaited = graph.report.interval, set(graph.pools.values())
+    for index, pool in enumerate(graph.report.pools):
+        if pool.kind not in _RUN_TASKS or pool.busy < pool.size or not pool.queued:
+            continue
+        workers = graph.workers(pool)
+        if not workers or set(workers) <= graph.once(all_deadlocked):
+            continue
+        if pool.kind is PoolKind.SCHEDULED and not _is_overdue(graph, pool, index in awaited):
+            continue
+        least = min(held_up(graph, at) for at in workers)
+        if least is Blocked.NO or (interval is not None and not _has_stood_still(graph, pool, workers)):
+            continue
+        text = f"{all_workers(pool, 'thread')} blocked, with {number(pool.queued, 'task')} queued"
+        if interval is None:
+            text += ONE_MOMENT
+        elif pool.advance is not None:
+            text += f"; it got through {pool.advance or 'none'} in {interval:.1f} s"
+        text += f". {what_they_do(graph, workers)}"
+        finding = finding_of(graph, FindingKind.SATURATED_POOL, text, workers, common_culprit(graph, workers))
+        yield Suspicion(finding, interval is not None or least is Blocked.UNTIMED)
+
+
+def common_culprit(graph: WaitGraph, threads: Sequence[int]) -> int | None:
+    """Finds the thread that most of these wait for in the end."""
+    ends = Counter(graph.end_of(at) for at in threads if at in graph.owners)
+    return next((end for end, count in ends.most_common(1) if 2 * count >= len(threads)), None)
+
+
+def _is_overdue(graph: WaitGraph, pool: Pool, is_awaited: bool) -> bool:
+    """Whether a scheduled pool's queue holds work. With no clock, only a thread that waits for a task suggests so."""
+    clock = graph.report.clock
+    if clock is None or pool.next_due is None:
+        return is_awaited
+    return clock - pool.next_due > (graph.report.interval or 1)
+
+
+def _has_stood_still(graph: WaitGraph, pool: Pool, workers: Sequence[int]) -> bool:
+    few = pool.size // _WORKERS_PER_TASK
+    if not pool.queued_before or pool.queued_before - (pool.queued or 0) > few or (pool.advance or 0) > few:
+        return False
+    # A fork-join pool does not count the tasks that a worker takes back from its own queue.
+    is_counted = pool.advance is not None and pool.kind is not PoolKind.FORK_JOIN
+    return is_counted or all(graph.threads[at].stayed for at in workers)
