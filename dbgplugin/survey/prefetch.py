@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.model.errors import JstackWalkError
+from dbgplugin.model.memory import Memory
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.target import MemoryRange, OsThread
 from dbgplugin.native.analysis.disassembly import with_capstone
@@ -29,12 +30,14 @@ class Prefetcher:
         self.snapshot = snapshot
         self.arch = snapshot.arch
         self.pid = snapshot.pid
+        self._memory: Memory | None = None
         self.session = Session(self, search)
+        self._memory = self.session.process.memory
         self.session.disassemble = with_capstone
         self._without_java: Collection[int] = ()
 
     def read(self, address: int, size: int) -> bytes:
-        if self.session.process.memory.can_do_without:
+        if self._memory and self._memory.can_do_without:
             return self.snapshot.read_copied(address, size)
         return self.snapshot.read(address, size)
 

@@ -9,7 +9,6 @@ from itertools import chain
 
 from dbgplugin.hotspot.concurrent.pools import POOLS, JavaPool, may_work_in_pool
 from dbgplugin.hotspot.concurrent.task_waits import TaskWait, TaskWaits
-from dbgplugin.model.frames import StackFrame
 from dbgplugin.hotspot.threads.java_threads import JavaThread, thread_name
 from dbgplugin.hotspot.threads.stalls import find_stalls
 from dbgplugin.hotspot.threads.virtual_threads import MAX_VIRTUAL_THREADS, VirtualThread
@@ -17,6 +16,7 @@ from dbgplugin.hotspot.values.annotate import Annotator
 from dbgplugin.hotspot.values.java_waits import TOP_FRAMES, JavaWaits
 from dbgplugin.hotspot.values.monitors import WAITS, Monitors, identity
 from dbgplugin.model.errors import attempt
+from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.records import replace
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Blocker, Pool, Wait
@@ -131,7 +131,9 @@ class WaitFinder:
         if isinstance(task.what, Blocker):
             stack.blocker = task.what
             return None
-        return replace(task.what, pool=self._pool_index(task.pool)) if task.pool else self._held_by(task.what, task.owner)
+        return (
+            replace(task.what, pool=self._pool_index(task.pool)) if task.pool else self._held_by(task.what, task.owner)
+        )
 
     def _pool_index(self, found: JavaPool) -> int:
         """Adds a pool to the report, and walks those of its workers that were not asked for."""

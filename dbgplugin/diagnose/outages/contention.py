@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from dbgplugin.diagnose.outages.deadlocks import all_deadlocked
 from dbgplugin.diagnose.outages.abandoned import is_abandoned
-from dbgplugin.diagnose.outages.blocking import is_idle_wait
 from dbgplugin.diagnose.outages.activity import where
+from dbgplugin.diagnose.outages.blocking import is_idle_wait
+from dbgplugin.diagnose.outages.deadlocks import all_deadlocked
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import LINKS_SPELLED, at_least, finding_of, link, state
 from dbgplugin.model.report import Finding
@@ -45,7 +45,7 @@ def _lasting(graph: WaitGraph) -> Iterator[int]:
     waits = {at: wait for at, wait in graph.waits.items() if not wait.kind.is_the_jvms}
     returned = Counter(wait.address for wait in waits.values() if wait.again and wait.address is not None)
     for at, wait in waits.items():
-        if (wait.lasted is not False or returned[wait.address] >= LONG) and not is_idle_wait(graph, at):
+        if (wait.lasted is not False or returned[wait.address or 0] >= LONG) and not is_idle_wait(graph, at):
             yield at
 
 

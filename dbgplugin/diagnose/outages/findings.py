@@ -4,21 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
+from dbgplugin.diagnose.outages.abandoned import abandoned_locks
 from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, asking_frame
 from dbgplugin.diagnose.outages.busy import busy_threads
 from dbgplugin.diagnose.outages.contention import contention
 from dbgplugin.diagnose.outages.deadlocks import deadlocked, deadlocks
+from dbgplugin.diagnose.outages.exiting import blocked_hooks
+from dbgplugin.diagnose.outages.finalizers import stuck_finalizers
+from dbgplugin.diagnose.outages.full_queues import full_queues
+from dbgplugin.diagnose.outages.pinning import pinned_carriers
+from dbgplugin.diagnose.outages.saturation import saturated_pools
 from dbgplugin.diagnose.outages.stalls import stalls
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
+from dbgplugin.diagnose.outages.wording import Suspicion
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Finding, Report, Thread, Wait
 from dbgplugin.model.waits import FindingKind
 
 # The gravest comes first. A rule finds the whole report in the graph.
-RULES: tuple[Callable[[WaitGraph], Iterable[Finding]], ...] = (
+RULES: tuple[Callable[[WaitGraph], Iterable[Finding | Suspicion]], ...] = (
     deadlocks,
     stalls,
+    blocked_hooks,
+    abandoned_locks,
+    pinned_carriers,
+    saturated_pools,
     contention,
+    full_queues,
+    stuck_finalizers,
     busy_threads,
 )
 
@@ -26,8 +39,8 @@ RULES: tuple[Callable[[WaitGraph], Iterable[Finding]], ...] = (
 def with_hangs(report: Report) -> Report:
     """Puts these findings before any that it has, and draws `deadlocks` and each wait's frame from the graph."""
     graph = WaitGraph(report)
-    findings = [finding for rule in RULES for finding in rule(graph)]
-    members = [[graph.threads[at] for at in cycle] for cycle in deadlocked(graph)]
+    findings = [finding for finding, has_evidence in _seen(graph) if has_evidence]
+    members = [[graph.threads[at] for at in cycle] for cycle in graph.once(deadlocked)]
     return replace(
         report,
         findings=(*findings, *report.findings),
@@ -36,6 +49,16 @@ def with_hangs(report: Report) -> Report:
         deadlocks=tuple(tuple(thread.acting_name for thread in cycle) for cycle in members),
         deadlock_ids=tuple(tuple(thread.acting_id for thread in cycle) for cycle in members),
     )
+
+
+def suspicions(graph: WaitGraph) -> list[Finding]:
+    """Gives what would be findings if a second reading showed that they last."""
+    return [finding for finding, has_evidence in _seen(graph) if not has_evidence]
+
+
+def _seen(graph: WaitGraph) -> Iterator[Suspicion]:
+    for rule in RULES:
+        yield from (Suspicion(one, True) if isinstance(one, Finding) else one for one in rule(graph))
 
 
 def affected(graph: WaitGraph, finding: Finding) -> list[int]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
 from functools import cached_property
+from typing import Any, TypeVar
 
 from dbgplugin.model.kinds import CauseKind
 from dbgplugin.model.report import Pool, Report, Thread

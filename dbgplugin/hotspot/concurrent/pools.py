@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice
-from os.path import commonprefix
+from itertools import islice, takewhile
 
 from dbgplugin.hotspot.concurrent.queues import DELAYED, UNBOUNDED, fill_of, items_of
 from dbgplugin.hotspot.concurrent.references import CONCURRENT, References
@@ -157,5 +155,7 @@ class Pools:
 
     def _name(self, pool: int, threads: Sequence[JavaThread]) -> str:
         """Calls a pool by what its threads' names share, or else by its class."""
-        shared = re.sub(r"[-_#. \[(]*\d*$", "", commonprefix([thread.name or "" for thread in threads]))
-        return shared or self._objects.class_name(pool).rpartition(".")[2]
+        names = [thread.name or "" for thread in threads] or [""]
+        shared = takewhile(lambda pair: pair[0] == pair[1], zip(min(names), max(names)))
+        stem = "".join(letter for letter, _ in shared).rstrip("0123456789").rstrip("-_#. [(")
+        return stem or self._objects.class_name(pool).rpartition(".")[2]

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from dbgplugin.diagnose.outages.contention import chain
-from dbgplugin.diagnose.outages.deadlocks import deadlock_title
-from dbgplugin.diagnose.outages.findings import affected
+from dbgplugin.diagnose.outages.deadlocks import deadlock_steps, deadlock_title
+from dbgplugin.diagnose.outages.exiting import kept_alive
+from dbgplugin.diagnose.outages.findings import affected, suspicions
 from dbgplugin.diagnose.outages.stalls import holdup_text, is_stall
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import step
@@ -29,6 +30,7 @@ _UNEXAMINED = {
     Examined.JAVA_LOCKS: "Java's locks",
     Examined.NATIVE_LOCKS: "native locks",
     Examined.JVM_STALLS: "the JVM's own waits",
+    Examined.POOLS: "thread pools and futures",
     Examined.VIRTUAL_THREADS: "some unmounted virtual threads (a walk with --virtual says why)",
 }
 
@@ -46,7 +48,7 @@ class Hangs:
         role = Role.DOUBT if finding.kind in (FindingKind.CONTENTION, FindingKind.BUSY) else Role.BAD
         yield "Finding", f"{style.paint(role, printable(text))} [{printable(finding.kind)}]"
         if is_spelled:
-            yield from self._steps("", members)
+            yield from self._steps("", deadlock_steps(self._graph, members))
 
     def doubts(self) -> Iterator[tuple[str, str]]:
         """Says what was seen but is no finding, and what was not looked at."""
@@ -57,6 +59,10 @@ class Hangs:
         passing = [at for at, holdup in holdups if not is_stall(holdup) and (holdup.lasting or holdup.lasted is None)]
         for at in passing[:_GROUPS_OF_A_FINDING]:
             yield "Maybe", f"{printable(holdup_text(graph, at))}. A healthy JVM does this too: look again"
+        for finding in suspicions(graph)[:_GROUPS_OF_A_FINDING] if report.interval is None else ():
+            yield "Maybe", f"{printable(finding.text)}. A healthy JVM does this too: look again"
+        if alive := kept_alive(graph):
+            yield "Exit", printable(alive)
         missed = [text for name, text in _UNEXAMINED.items() if name not in report.examined]
         if missed and report.source is not Source.CRASH_LOG:
             yield "Unseen", f"the search for hangs did not cover {', '.join(missed)}"
@@ -76,9 +82,11 @@ class Hangs:
             members = affected(graph, finding)
             culprit = graph.find(finding.culprit, finding.culprit_id)
             is_queue = finding.kind not in (FindingKind.DEADLOCK, FindingKind.BUSY)
+            is_queue = is_queue or any(at in graph.pools for at in members)  # a knot's threads are much alike
             whole = [] if is_queue else members[: _STEPS_SHOWN if culprit is None else _GROUPS_OF_A_FINDING]
-            waiters = [at for at in members if at in graph.waits] if is_queue else []
-            between = chain(graph, waiters)[1:][:_GROUPS_OF_A_FINDING] if waiters else []
+            waiters = members if is_queue else []
+            linked = [at for at in waiters if at in graph.waits]
+            between = chain(graph, linked)[1:][:_GROUPS_OF_A_FINDING] if linked else []
             for at in ([] if culprit is None else [culprit]) + whole + between[::-1]:
                 if at not in seen:
                     seen.add(at)
@@ -94,8 +102,8 @@ class Hangs:
             return Shown(group)
         return Shown(group, max(wait.frame, 0) + 1 + _CALLERS_OF_A_WAIT)
 
-    def _steps(self, label: str, threads: Sequence[int]) -> Iterator[tuple[str, str]]:
-        for at in threads[:_STEPS_SHOWN]:
-            yield label, printable(step(self._graph, at))
-        if more := len(threads[_STEPS_SHOWN:]):
+    def _steps(self, label: str, groups: Sequence[Sequence[int]]) -> Iterator[tuple[str, str]]:
+        for group in groups[:_STEPS_SHOWN]:
+            yield label, printable(step(self._graph, *group))
+        if more := sum(map(len, groups[_STEPS_SHOWN:])):
             yield label, f"and {more:,} more, which --json lists"

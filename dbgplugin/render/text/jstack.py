@@ -134,7 +134,11 @@ class _Dump:
         yield "\nFound one Java-level deadlock:\n=============================\n"
         for thread, holder in zip(cycle, [*cycle[1:], *cycle[:1]]):
             name, wanted = printable(thread.acting_name), printable(self._wanted(thread))
-            yield f'"{name}":\n  {wanted},\n  which is held by "{printable(holder.acting_name)}"\n'
+            if thread.wait and thread.wait.pool is not None:
+                yield f'"{name}":\n  {wanted},\n  all of whose threads are stuck\n'
+                continue
+            held_by = thread.wait.owner if thread.wait and thread.wait.owner else holder.acting_name
+            yield f'"{name}":\n  {wanted},\n  which is held by "{printable(held_by)}"\n'
         yield "\nJava stack information for the threads listed above:\n" + "=" * 51 + "\n"
         for thread in cycle:
             yield f'"{printable(thread.acting_name)}":\n{self._frames(thread.frames)}'
@@ -144,7 +148,8 @@ class _Dump:
         top = next(filter(is_java, thread.frames), None)
         lock = next((lock for lock in top.locks if lock.owner), None) if top else None
         if lock is None:  # the JVM itself would not see this wait
-            return f"waiting for {awaited(thread.wait, 'another thread') if thread.wait else 'a lock'}"
+            other = "another thread" if thread.wait and thread.wait.pool is None else None
+            return f"waiting for {awaited(thread.wait, other) if thread.wait else 'a lock'}"
         if lock.relation is Relation.WAITING_TO_INITIALIZE:
             return f"waiting for the initialization of {lock.mirror_of}"
         address = format(lock.address, self._hex)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import zip_longest
 
 from dbgplugin.diagnose.outages.activity import awaited, blocked_on
 from dbgplugin.model.records import NamedTuple
@@ -40,11 +41,16 @@ def render(
     groups = grouped(report.threads, group, [crash.tid for crash in report.crashes])
     groups = in_order_of(report.places, groups) if group and report.places else groups
     yield from stacks(report, style, map(Shown, groups), body, all_names=group)
-    for cycle in report.deadlocks:
+    # A deadlock through a pool is no chain, so its finding speaks for it.
+    on_pools = [one for one in (*report.threads, *report.unlisted) if one.wait and one.wait.pool is not None]
+    tids, ids = {one.tid for one in on_pools} - {None}, {one.acting_id for one in on_pools} - {None}
+    knotted = [not ids.isdisjoint(cycle) for cycle in report.deadlock_ids]
+    for cycle in (cycle for cycle, is_knot in zip_longest(report.deadlocks, knotted) if cycle and not is_knot):
         chain = ", which waits for ".join(map(quoted, (*cycle[1:], *cycle[:1])))
         yield f"\n{style.paint(Role.BAD, 'Deadlock:')} {''.join(map(quoted, cycle[:1]))} waits for {chain}\n"
     for finding in report.findings:
-        if finding.kind.is_hang and finding.kind is not FindingKind.DEADLOCK:
+        is_knot = not (tids.isdisjoint(finding.tids) and ids.isdisjoint(finding.virtual_ids))
+        if finding.kind.is_hang and (finding.kind is not FindingKind.DEADLOCK or is_knot):
             label = f"{finding.kind.replace('-', ' ').capitalize().replace('Jni', 'JNI')}:"
             yield "\n"
             yield from style.wrapped(
