@@ -55,7 +55,6 @@ class Examined(Word):
     NATIVE_LOCKS = "native-locks"
     VIRTUAL_THREADS = "virtual-threads"
     JVM_STALLS = "jvm-stalls"
-    POOLS = "pools"
 
 
 class PlaceKind(Word):

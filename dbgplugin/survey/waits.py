@@ -99,7 +99,6 @@ class WaitFinder:
             Examined.NATIVE_LOCKS: sees_calls and not memory.now.has_lost(NATIVE_WAITS),
             Examined.VIRTUAL_THREADS: has_all and java and java.has_all_virtual,
             Examined.JVM_STALLS: has_all and sees_frames and jvm and memory.or_lose("stalls", self._add_stalls),
-            Examined.POOLS: jvm and not memory.now.has_lost(POOLS),
         }
         for number, (stack, thread) in enumerate(self._walked):
             if self._annotator and thread:

@@ -30,7 +30,6 @@ _UNEXAMINED = {
     Examined.JAVA_LOCKS: "Java's locks",
     Examined.NATIVE_LOCKS: "native locks",
     Examined.JVM_STALLS: "the JVM's own waits",
-    Examined.POOLS: "thread pools and futures",
     Examined.VIRTUAL_THREADS: "some unmounted virtual threads (a walk with --virtual says why)",
 }
 
