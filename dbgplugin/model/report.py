@@ -24,8 +24,7 @@ from dbgplugin.model.kinds import (
 )
 from dbgplugin.model.records import dataclass, field
 from dbgplugin.model.stops import StopReason
-from dbgplugin.model.waits import Examined, FindingKind, NoOwner, PlaceKind, WaitKind
-from dbgplugin.model.waits import BlockerKind, Examined, FindingKind, NoOwner, PoolKind, WaitKind
+from dbgplugin.model.waits import BlockerKind, Examined, FindingKind, NoOwner, PlaceKind, PoolKind, WaitKind
 
 SCHEMA = 1
 Address = Annotated[int, "a hex string in JSON"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from dbgplugin.diagnose.outages.activity import blocked_on
 from dbgplugin.diagnose.outages.situations import Situations
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph, virtual_id
 from dbgplugin.diagnose.outages.wording import link
@@ -59,4 +60,5 @@ def _awaited(graph: WaitGraph, at: int) -> str | None:
     wait = graph.waits.get(at)
     if wait and wait.no_owner != NoOwner.FREE:
         return f"waiting for {link(graph, at)}"
-    return None
+    blocker = graph.threads[at].blocker
+    return f"waiting for {blocked_on(blocker)}" if blocker else None
