@@ -64,29 +64,32 @@ class Redaction:
         shown = Shown(self._reports, preview.arch.byte_order)
         exempt += self._harmless(list(reads), merged(exempt), shown)
         registers = set() if wants_locals else set(self._data_registers(shown))
-        self._all = Blanks(self._data_in(without(self.held, merged(exempt))), registers)
+        self._all = Blanks(self._data_in(self.held, merged(exempt)), registers)
         parts = {part: memory.readers[span] for span in reads for part in clipped(self._all.memory, *span)}
         self._suspects = _disjoint(parts)
         self._suspects += (_Suspect((), register=register) for register in sorted(registers))
 
     def apply(self) -> list[str]:
         """Leaves the session's target with its final blanks. Gives warnings."""
-        untested: list[_Suspect] = []
-        needed: list[_Suspect] = []
-        if self._suspects and not self._is_enough([]):
+        kept: list[_Suspect] = []
+        untested = 0
+        if self._suspects and not self._is_enough(self._walks, [], []):
             self._reports = list(self._walk(self._walks, self._sparing(self._suspects)))
-            needed, untested = _bisect(self._suspects, self._is_enough)
-        self._show(self._sparing([*needed, *untested]))
+            for walks in self._walks[:1], self._walks:  # the first needs most of what any does, and is cheaper alone
+                is_enough = partial(self._is_enough, walks, kept)
+                if not is_enough([]):
+                    settled = set(kept)
+                    needed, left = _bisect([one for one in self._suspects if one not in settled], is_enough)
+                    kept, untested = [*kept, *needed, *left], untested + len(left)
+        self._show(self._sparing(kept))
         if untested:
-            return [
-                f"the report depends on too many values to try each, so {len(untested):,} that may be data are kept"
-            ]
+            return [f"the report depends on too many values to try each, so {untested:,} that may be data are kept"]
         return []
 
     def _harmless(self, reads: list[Range], exempt: list[Range], shown: Shown) -> list[Range]:
         """Finds the reads that look like data, but are in the report anyway or are the JVM's structure."""
         found = [span for span in reads if self._is_small_int(span)]
-        data = self._data_in(without(merged(reads), merged([*exempt, *found])))
+        data = self._data_in(merged(reads), merged([*exempt, *found]))
         found += [span for span in reads if any(clipped(data, *span)) and shown.has(self._memory.peek(*span))]
         if jvm := self._session.jvm:
             with suppress(TargetError):
@@ -99,10 +102,18 @@ class Redaction:
         if end - start not in _SMALL or start % (end - start):
             return False
         order: Literal["little", "big"] = "little" if self._preview.arch.byte_order == "<" else "big"
-        return abs(int.from_bytes(self._memory.peek(start, end), order, signed=True)) < _SMALL[end - start]
+        return abs(int.from_bytes(self._memory.peek(start, end), order, signed=end - start == 4)) < _SMALL[end - start]
 
-    def _data_in(self, ranges: list[Range]) -> list[Range]:
-        return [part for start, end in ranges for part in self._finder.find(start, self._memory.peek(start, end))]
+    def _data_in(self, ranges: list[Range], exempt: list[Range]) -> list[Range]:
+        """Finds what may be data. A word stays in one piece, or each part of it might pass for a small number."""
+        found = []
+        for start, end in ranges:
+            if (parts := list(clipped(exempt, start, end))) != [(start, end)]:
+                content = bytearray(self._memory.peek(start, end))
+                for low, high in parts:
+                    content[low - start : high - start] = bytes(high - low)
+                found += self._finder.find(start, bytes(content))
+        return without(found, exempt)
 
     def _data_registers(self, shown: Shown) -> Iterator[tuple[int, int]]:
         for thread in self._preview.threads():
@@ -114,11 +125,11 @@ class Redaction:
         memory = without(self._all.memory, merged(suspect.memory for suspect in kept if suspect.memory))
         return Blanks(memory, {*self._all.registers}.difference(suspect.register for suspect in kept))
 
-    def _is_enough(self, kept: Sequence[_Suspect]) -> bool:
+    def _is_enough(self, walks: Sequence[WalkOptions], kept: list[_Suspect], more: list[_Suspect]) -> bool:
         """Whether the reports stay the same with no data but this."""
 
         def is_same() -> bool:
-            return all(new == old for new, old in zip(self._walk(self._walks, self._sparing(kept)), self._reports))
+            return all(new == old for new, old in zip(self._walk(walks, self._sparing(kept + more)), self._reports))
 
         return _in_child(is_same)
 
@@ -170,7 +181,7 @@ def _bisect(
     Those of one reader mostly share a fate, so readers are told apart first, and the largest of them comes last.
     """
     needed: list[_Suspect] = []
-    pending = _halves(suspects) if suspects[1:] else [suspects]
+    pending = _halves(suspects) if suspects[1:] else [[suspect] for suspect in suspects]
     for _ in range(MAX_TRIALS):
         if not pending:
             break
