@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from dbgplugin.formats.elf import headers as elf
@@ -96,11 +96,7 @@ class RunningProcess:
         pages, stacks = Pages(self._stack_pages(earlier), self._wanted), self._stack_contents(earlier)
         planned = {tid: call for tid, call in earlier.blocked.items() if self.policy.is_disturbed_in(call)}
         idle, busy = self._describe_threads()
-        self.policy.prepare(busy)
-        wait()
-        if self.has_ended():
-            raise access.died(self.pid)
-        with Pause(self.pid, idle, busy, self.policy, self._stuck) as pause:
+        with self._pause(idle, busy, wait) as pause:
             tid = next(iter(pause.registers), self._tid)
             failed = pages.copy(tid)
             if pause.signature_mask != self.signature_mask:
@@ -130,6 +126,15 @@ class RunningProcess:
     def check(self, snapshot: Snapshot) -> None:
         """Checks what a walk read late. Call it before asking whether the snapshot missed anything."""
         snapshot.check_late_reads(read_maps(self._tid))
+
+    @contextmanager
+    def _pause(self, idle: Sequence[int], busy: Sequence[int], wait: Callable[[], None]) -> Iterator[Pause]:
+        with self.policy.ready(idle, busy):
+            wait()
+            if self.has_ended():
+                raise access.died(self.pid)
+            with Pause(self.pid, idle, busy, self.policy, self._stuck) as pause:
+                yield pause
 
     def _describe_threads(self) -> tuple[list[int], list[int]]:
         """Gives those that have been idle since it was last called, and the others."""

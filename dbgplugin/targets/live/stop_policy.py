@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from enum import Enum, auto
 
 from dbgplugin.model.descriptor import Arch
@@ -56,6 +57,8 @@ class StopPolicy:
         self._pid = pid
         self._memory = memory
         self._harmless = {restartable.NO_CALL, *restartable.numbers_on(arch.name).values()}
+        self._prefixes = tuple(b"%d " % number for number in self._harmless)  # of /proc's line for such a call
+        self._call_files: dict[int, int] = {}
         self._last_seen: dict[int, Sighting] = {}  # threads that have been in a call that a stop would disturb
         self._counts_starts = bool(tasks.turns_begun(pid, pid))
         self._computing: set[int] = set()  # just before this pause, these were running their own code
@@ -74,8 +77,15 @@ class StopPolicy:
             self._last_seen[tid] = self._sighting(tid, call)
         return call
 
-    def prepare(self, busy: Collection[int]) -> None:
-        """Watches the threads that run in native code, before a pause, until their CPU time shows what they do."""
+    @contextmanager
+    def ready(self, idle: Sequence[int], busy: Sequence[int]) -> Iterator[None]:
+        """Does all that can be done before a pause, which is to lie within this context."""
+        with tasks.opened_entries(self._pid, [tid for tid in idle if tid != self._pid], "syscall") as self._call_files:
+            self._watch(busy)
+            yield
+
+    def _watch(self, busy: Collection[int]) -> None:
+        """Watches the threads that run in native code until their CPU time shows what they do."""
         self.left_alone, self._computing, self._in_java = {}, set(), set()
         self._is_stopped = tasks.is_stopped(self._pid)
         running = filter(self._runs_natively, busy)
@@ -87,7 +97,10 @@ class StopPolicy:
 
     def judge(self, tid: int, is_last_look: bool) -> Verdict:
         """Says what to do with a thread right now. One that is to be left is recorded in `left_alone`."""
-        was_left = tid in self.left_alone
+        was_left, descriptor = tid in self.left_alone, self._call_files.get(tid)
+        # Most threads sleep in a futex, and the pause is as long as it takes to find that out.
+        if descriptor is not None and not was_left and read_range(descriptor, 0, 8).startswith(self._prefixes):
+            return Verdict.STOP
         self.left_alone.pop(tid, None)
         was_in_java = tid in self._in_java
         self._in_java.discard(tid)

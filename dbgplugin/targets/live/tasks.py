@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import signal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from dbgplugin.model.records import NamedTuple
 
@@ -126,6 +128,20 @@ def blocked_call(pid: int, tid: int) -> BlockedCall | None:
     if not sp and not pc:
         return IN_KERNEL_ONLY if is_alive(pid, tid) else None
     return BlockedCall(int(fields[0]), tuple([int(field, 16) for field in fields[1:5]][: len(fields) - 3]), sp, pc)
+
+
+@contextmanager
+def opened_entries(pid: int, tids: Sequence[int], name: str) -> Iterator[dict[int, int]]:
+    """Opens a file of each thread's beforehand, which is most of the cost of reading it, as far as our limit allows."""
+    descriptors: dict[int, int] = {}
+    try:
+        for tid in tids[: max(os.sysconf("SC_OPEN_MAX") // 2, 0)]:
+            with suppress(OSError):
+                descriptors[tid] = os.open(f"/proc/{pid}/task/{tid}/{name}", os.O_RDONLY)
+        yield descriptors
+    finally:
+        for descriptor in descriptors.values():
+            os.close(descriptor)
 
 
 def turns_begun(pid: int, tid: int) -> bytes:
