@@ -93,7 +93,8 @@ class NativeStep:
     def _with_register(self, number: int, registers: Registers, state: WalkState) -> Registers | None:
         """Works out a register that the thread came without, as one does that was not stopped."""
         process, frames = self._process, state.frames
-        if frames[0].via != Via.REGISTERS or any(f.registers.value(process.arch, number) is not None for f in frames):
+        came_whole = frames[0].via != Via.REGISTERS or process.arch.callee_saved <= frames[0].registers.others.keys()
+        if came_whole or any(frame.registers.value(process.arch, number) is not None for frame in frames):
             return None
         if (decoder := decoder_for(process.arch.name)) is None:
             return None
