@@ -1,0 +1,96 @@
+// The native half of Pitfalls.java.
+#include <cstdlib>
+#include <cstring>
+#include <jni.h>
+#include <string>
+#include <thread>
+
+#define FRAME __attribute__((noinline, noclone))
+
+struct Rows {
+    long *first;
+    long *last;
+};
+
+static volatile long sink;
+static long *volatile nowhere;
+static long three = 3;
+
+static jfieldID handle_of(JNIEnv *env, jobject like) { return env->GetFieldID(env->GetObjectClass(like), "handle", "J"); }
+
+FRAME static void null_object(JNIEnv *env, jobject like) { sink = env->GetLongField(nullptr, handle_of(env, like)); }
+FRAME static void wild_object(JNIEnv *env) { sink = env->GetStringLength((jstring) "a C string, not a reference"); }
+FRAME static void not_a_string(JNIEnv *env, jobject other) { sink = (long) env->GetStringUTFChars((jstring) other, nullptr); }
+FRAME static void no_class(JNIEnv *env) { sink = (long) env->GetMethodID(env->FindClass("Missing"), "run", "()V"); }
+
+FRAME static void deleted_local(JNIEnv *env) {
+    jstring text = env->NewStringUTF("text");
+    env->DeleteLocalRef(text);
+    sink = env->GetStringLength(text);
+}
+
+FRAME static void cleared_exception(JNIEnv *env) {
+    env->DeleteLocalRef(env->FindClass("Missing"));
+    env->ExceptionClear();
+    sink = (long) env->GetObjectClass(nullptr);
+}
+
+FRAME static void attached(JavaVM *vm, JNIEnv *borrowed) {
+    JNIEnv *own;
+    vm->AttachCurrentThread((void **) &own, nullptr);
+    sink = (long) borrowed->GetObjectClass(nullptr);
+}
+
+FRAME static void call_back(JNIEnv *env, jobject listener) {
+    jmethodID method = env->GetMethodID(env->GetObjectClass(listener), "onCall", "(Ljava/lang/String;)V");
+    env->CallVoidMethod(listener, method, env->NewStringUTF("sound"));
+    sink = 0;
+}
+
+FRAME static void overrun(JNIEnv *env, jbyteArray out) {
+    jsize length = env->GetArrayLength(out);
+    void *bytes = env->GetPrimitiveArrayCritical(out, nullptr);
+    memset(bytes, 0xee, length + 200);
+    env->ReleasePrimitiveArrayCritical(out, bytes, 0);
+}
+
+extern "C" {
+JNIEXPORT jlong JNICALL Java_Pitfalls_make(JNIEnv *, jclass, jint size) {
+    Rows *rows = (Rows *) calloc(1, size);
+    *rows = {&three, &three};
+    sink = (long) malloc(size);  // keeps it from merging with the top of the heap
+    return (jlong) rows;
+}
+
+JNIEXPORT void JNICALL Java_Pitfalls_drop(JNIEnv *, jclass, jlong handle) {
+    if (((Rows *) handle)->first == &three) ((Rows *volatile *) handle)[2] = (Rows *) 64;  // as a destructor leaves it
+    free((void *) handle);
+}
+
+JNIEXPORT jlong JNICALL Java_Pitfalls_count(JNIEnv *, jclass, jlong handle, jboolean fails) {
+    Rows *rows = (Rows *) handle;
+    if (fails) return *nowhere;
+    return *rows->first == 3 ? 3 : *((Rows **) handle)[2]->first;
+}
+
+JNIEXPORT jlong JNICALL Java_Pitfalls_countNarrow(JNIEnv *, jclass, jint handle) { return *((Rows *) (long) handle)->last; }
+JNIEXPORT jlong JNICALL Java_Pitfalls_peek(JNIEnv *env, jclass, jobject like) { return env->GetLongField(nullptr, handle_of(env, like)); }
+
+JNIEXPORT void JNICALL Java_Pitfalls_act(JNIEnv *env, jclass, jstring name, jobject with) {
+    std::string way = env->GetStringUTFChars(name, nullptr);
+    JavaVM *vm;
+    env->GetJavaVM(&vm);
+    if (way == "field") null_object(env, with);
+    if (way == "wild") wild_object(env);
+    if (way == "not-a-string") not_a_string(env, with);
+    if (way == "no-class") no_class(env);
+    if (way == "deleted-local") deleted_local(env);
+    if (way == "cleared-exception") cleared_exception(env);
+    if (way == "borrowed-env") std::thread(attached, vm, env).join();
+    if (way == "call-back") call_back(env, with);
+    if (way == "overrun") overrun(env, (jbyteArray) with);
+    if (way == "past-buffer") sink = ((volatile char *) env->GetDirectBufferAddress(with))[1L << 44];
+    if (way == "null") sink = *nowhere;
+    sink = 0;
+}
+}
