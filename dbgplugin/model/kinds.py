@@ -71,6 +71,47 @@ class ComponentKind(Word):
     JAVA = "java"
 
 
+class FreedKind(Word):
+    """What native memory belonged to."""
+
+    HANDLE = "handle"  # a Java object keeps its address in a long
+    DIRECT_BUFFER = "direct-buffer"
+    MAPPED_BUFFER = "mapped-buffer"
+    SEGMENT = "segment"
+    UPCALL_STUB = "upcall-stub"
+    MALLOC = "malloc"  # no Java owner was found
+
+
+class FreedSign(Word):
+    """What shows that native memory was freed, or that the fault came of it."""
+
+    FREE_CHUNK = "free-chunk"
+    FREE_LIST_LINK = "free-list-link"  # the bad pointer is what malloc writes into a block as it frees it
+    HELD_BAD_POINTER = "held-bad-pointer"
+    UNMAPPED = "unmapped"
+    RELEASED = "released"  # by its cleaner, its arena or the code cache
+    ZEROED = "zeroed"  # the handle is 0, as its owner's close method leaves it
+
+
+class JniProblem(Word):
+    NULL = "null"
+    DELETED = "deleted"
+    CLEARED = "cleared"
+    STALE = "stale"
+    WILD = "wild"
+    WRONG_TYPE = "wrong-type"
+    OTHER_THREAD = "other-thread"
+    NOT_ATTACHED = "not-attached"
+
+
+class Bridge(Word):
+    """How Java code called a C function."""
+
+    JNI = "JNI"
+    JNA = "JNA"
+    FFM = "FFM"
+
+
 class Origin(Word):
     """Whose message a dying process left."""
 

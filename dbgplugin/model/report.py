@@ -11,9 +11,13 @@ from typing import Annotated, Optional, Union
 
 from dbgplugin.model.kinds import (
     Access,
+    Bridge,
     CauseKind,
     ComponentKind,
+    FreedKind,
+    FreedSign,
     InDump,
+    JniProblem,
     Origin,
     PointeeKind,
     ReasonKind,
@@ -274,6 +278,58 @@ class Region:
 
 
 @dataclass(frozen=True)
+class FreedMemory:
+    """Native memory that was freed, and that the crashed code had at hand."""
+
+    kind: FreedKind
+    signs: tuple[FreedSign, ...] = ()
+    class_name: Optional[str] = None  # of its owner
+    handle: Optional[str] = None  # the owner's field that has its address
+    flag: Optional[str] = None  # a boolean field that is as the owner's close method leaves it
+    flag_value: Optional[bool] = None
+    used_by: Optional[str] = None  # the class of the object in use, where that only refers to the owner
+    closing_thread: Optional[str] = None
+    searched: bool = False  # the owner was found in the heap, and not in the crashed thread's frames
+
+
+@dataclass(frozen=True)
+class JniCall:
+    """The call of a JNI function that a fault came of, and what is wrong with it."""
+
+    function: str
+    problem: Optional[JniProblem] = None
+    parameter: Optional[str] = None  # the bad argument's type: in C, or with `method` in Java
+    reference: Optional[str] = None  # local, global or weak
+    found: Optional[str] = None  # the class of an object of the wrong type
+    thread: Optional[str] = None  # that the JNIEnv or the local reference belongs to
+    exception: Optional[str] = None  # the class of one that was pending; in a log, of one that JNI had just thrown
+    method: Optional[str] = None  # the Java method that was called with the bad argument
+    argument: Optional[int] = None  # which of that method's, from 1
+
+
+@dataclass(frozen=True)
+class HeapDamage:
+    """What is known of damage to the Java heap."""
+
+    address: Optional[Address] = None  # of the first header that is no object's
+    after: Optional[str] = None  # the type of the last sound object before it
+    holder: Optional[str] = None  # the field, or the method with a variable, that refers to that object
+    holder_thread: Optional[str] = None  # where a method holds it
+    is_text: bool = False  # what was written over the header
+    libraries: tuple[str, ...] = ()  # the loaded ones that are neither the JDK's nor the system's
+
+
+@dataclass(frozen=True)
+class NativeCall:
+    """The call from Java into the C code that faulted."""
+
+    bridge: Bridge
+    function: Optional[str] = None
+    int_argument: Optional[int] = None  # which argument, from 1, is an int that equals the bad pointer
+    low_half: bool = False  # the bad pointer has 32 bits, and is the low half of an address in use
+
+
+@dataclass(frozen=True)
 class Evidence:
     """What the rules of `diagnose` read beside the frames. A source fills in what it has, and never a guess."""
 
@@ -295,6 +351,10 @@ class Evidence:
     pointer: Optional[Address] = None  # the base register of the faulting access, or where a refused call would go
     runtime_frames: int = 0  # how many frames, from the faulting one, are known to be a runtime's without their names
     agents: tuple[str, ...] = ()  # by their files' names
+    freed: Optional[FreedMemory] = None
+    jni_call: Optional[JniCall] = None
+    heap_damage: Optional[HeapDamage] = None
+    native_call: Optional[NativeCall] = None
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.model.frames import StackFrame
-from dbgplugin.model.report import Crash
+from dbgplugin.model.kinds import Origin, RegionKind
+from dbgplugin.model.report import Crash, Evidence
 from dbgplugin.model.stack import Stack
 from dbgplugin.process.process import Process
 from dbgplugin.survey.evidence import gather
@@ -14,18 +16,36 @@ from dbgplugin.survey.fault import Fault
 from dbgplugin.survey.machine_state import with_unsafe_sites
 
 
-def describe_crash(process: Process, jvm: Jvm | None, fault: Fault, is_first: bool, shown: Stack | None) -> Crash:
+def describe_crash(
+    process: Process,
+    jvm: Jvm | None,
+    fault: Fault,
+    is_first: bool,
+    shown: Stack | None,
+    stack_of: Callable[[JavaThread], Stack],
+) -> Crash:
     """Its `frame` is an index into the fault's own stack. `shown` is the same thread as the report has it."""
-    signal = fault.signal
+    signal, evidence = fault.signal, gather(process, jvm, fault, is_first)
+    if is_first and jvm and fault.frames and fault.sender is None and _may_be_misuse(fault, evidence):
+        from dbgplugin.survey.mistakes import with_mistakes
+
+        evidence = with_mistakes(evidence, process, jvm, fault, stack_of)
     crash = Crash(
         fault.tid,
         signal=signal.name if signal else None,
         address=signal.address if signal else None,
         frame=fault.depth if fault.frames else None,
         code=signal.code if signal else None,
-        evidence=gather(process, jvm, fault, is_first),
+        evidence=evidence,
     )
     return with_unsafe_sites(crash, fault, jvm, shown) if jvm else crash
+
+
+def _may_be_misuse(fault: Fault, evidence: Evidence) -> bool:
+    """Whether a bad pointer may be behind it. The C and C++ runtimes abort when they meet a freed object."""
+    if fault.signal and fault.signal.name in ("SIGSEGV", "SIGBUS"):
+        return not (evidence.region and evidence.region.kind is RegionKind.STACK_GUARD)
+    return fault.signal is not None and evidence.origin not in (Origin.JVM, Origin.JVM_MEMORY, Origin.JNI)
 
 
 def shown_indexes(faults: Sequence[Fault], shown: Mapping[int | None, Stack]) -> dict[tuple[int, int], int]:

@@ -141,7 +141,10 @@ class Session:
 
     def _crashes(self, faults: Sequence[Fault], shown: Mapping[int | None, Stack], options: WalkOptions) -> list[Crash]:
         process, jvm = self.process, self.jvm
-        crashes = [describe_crash(process, jvm, fault, fault is faults[0], shown.get(fault.tid)) for fault in faults]
+        crashes = [
+            describe_crash(process, jvm, fault, fault is faults[0], shown.get(fault.tid), self.anchored_stack)
+            for fault in faults
+        ]
         if crashes and options.registers:
             crashes[0] = with_registers(crashes[0], faults[0], process, jvm, self.stack, self.disassemble)
         return crashes

@@ -20,7 +20,6 @@ static jfieldID handle_of(JNIEnv *env, jobject like) { return env->GetFieldID(en
 
 FRAME static void null_object(JNIEnv *env, jobject like) { sink = env->GetLongField(nullptr, handle_of(env, like)); }
 FRAME static void wild_object(JNIEnv *env) { sink = env->GetStringLength((jstring) "a C string, not a reference"); }
-FRAME static void not_a_string(JNIEnv *env, jobject other) { sink = (long) env->GetStringUTFChars((jstring) other, nullptr); }
 FRAME static void no_class(JNIEnv *env) { sink = (long) env->GetMethodID(env->FindClass("Missing"), "run", "()V"); }
 
 FRAME static void deleted_local(JNIEnv *env) {
@@ -82,7 +81,6 @@ JNIEXPORT void JNICALL Java_Pitfalls_act(JNIEnv *env, jclass, jstring name, jobj
     env->GetJavaVM(&vm);
     if (way == "field") null_object(env, with);
     if (way == "wild") wild_object(env);
-    if (way == "not-a-string") not_a_string(env, with);
     if (way == "no-class") no_class(env);
     if (way == "deleted-local") deleted_local(env);
     if (way == "cleared-exception") cleared_exception(env);

@@ -1,5 +1,7 @@
 """Cores of JVMs that died of a mistake with native code."""
 
+from pathlib import Path
+
 from tests.support.cores import core_of_command, write_core
 from tests.support.deaths import CFLAGS, FLAGS, LEAN
 from tests.support.programs import Program, java_command
@@ -15,4 +17,4 @@ def misuse(version, way, flags=(), folder=None, program=MISUSES):
     command = java_command(program, version, (*MISUSE_FLAGS, *flags))
     if folder:
         return write_core(command, folder, way, thread_dump=False)
-    return core_of_command(f"{program.main_class}-{version}", command, way, thread_dump=False)
+    return core_of_command(f"{program.main_class}-{Path(str(version)).name}", command, way, thread_dump=False)

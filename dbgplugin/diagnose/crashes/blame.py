@@ -8,8 +8,11 @@ from enum import Enum, auto
 
 from dbgplugin.diagnose.crashes.aborts import is_bystander
 from dbgplugin.diagnose.crashes.case import Case
+from dbgplugin.diagnose.crashes.freed import is_stray_upcall
 from dbgplugin.diagnose.crashes.jvm_deaths import Shortage, exhausted_memory, is_unhandled_check
+from dbgplugin.model.call_shapes import DOWNCALL, jni_frame
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.jni_functions import jni_function
 from dbgplugin.model.kinds import CauseKind, ComponentKind
 from dbgplugin.model.names import stable_name
 from dbgplugin.model.owners import (
@@ -33,7 +36,6 @@ from dbgplugin.model.unsafe import is_unsafe_access
 
 _FRAMES_CONSIDERED = 1000
 _PLUMBING = re.compile(r"java\.lang\.invoke\.|jdk\.internal\.(foreign|misc)\.|java\.lang\.foreign\.")
-_DOWNCALL = re.compile("downcall|nep_invoker", re.IGNORECASE)
 _COMPONENTS: dict[Owner | None, ComponentKind] = {
     **dict.fromkeys((Owner.JVM, Owner.LAUNCHER), ComponentKind.JVM),
     **dict.fromkeys((Owner.LIBC, Owner.LOADER, Owner.KERNEL, Owner.RUNTIME, Owner.SYSTEM), ComponentKind.SYSTEM),
@@ -115,6 +117,10 @@ def find_culprit(case: Case, kind: CauseKind) -> Culprit | None:
     top = first(lambda frame: not is_machinery(frame), max(int(went_nowhere), len(case.machinery)))
     if top is None:
         return None
+    if (misled := _misled(case, frames)) is not None:
+        # These frames only did what C code told them to. Without that code's frame, there is none to blame.
+        own = first(is_own, misled + 1)
+        return None if own is None else Culprit(own, top, Route.JNI_CALL, frames[misled])
     own = first(is_own, top)
     route, through = _route(case, kind, frames, top, own)
     if kind is CauseKind.STACK_OVERFLOW and case.recursion:
@@ -152,13 +158,26 @@ def _route(
         return Route.JNI_CALL, function
     if is_jvm(frame):
         return Route.JVM, None
-    if frame.kind == Kind.JNI or (top and _DOWNCALL.search(frame.symbol or "")):
+    if frame.kind == Kind.JNI or (top and DOWNCALL.search(frame.symbol or "")):
         return Route.NATIVE_CALL, None
     if frame.kind == Kind.INTERPRETED:
         return Route.INTERPRETER, None
     if frame.kind == Kind.NATIVE:
         return Route.UNKNOWN, None
     return Route.UNSAFE if case.crash.unsafe_call or case.crash.unsafe_sites else Route.COMPILED, None
+
+
+def _misled(case: Case, frames: Sequence[Frame]) -> int | None:
+    """Finds the outermost frame that C code ran with a bad argument, or through an upcall stub that is gone."""
+    call = case.evidence.jni_call
+    if is_stray_upcall(case):
+        back = (
+            at for at, frame in enumerate(frames) if at and (is_library(frame) or DOWNCALL.search(frame.symbol or ""))
+        )
+        return next(back, len(frames)) - 1
+    if call and call.method:
+        return next((at for at, frame in enumerate(frames) if jni_function(frame.symbol)), None)
+    return jni_frame(frames) if call else None
 
 
 def _is_bridge(case: Case, frame: Frame) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from dbgplugin.diagnose.crashes import aborts, faults, jvm_deaths
+from dbgplugin.diagnose.crashes import aborts, faults, jvm_deaths, native_calls
 from dbgplugin.diagnose.crashes.blame import Culprit, Route, blame, component, find_culprit
 from dbgplugin.diagnose.crashes.callers import find_caller
 from dbgplugin.diagnose.crashes.case import Case
@@ -52,6 +52,7 @@ def explained(report: Report, crash: Crash) -> Crash:
     cause, index = jvm_deaths.with_circumstances(case, cause), blame(case, cause.kind)
     if index is not None and index >= case.first and (culprit := find_culprit(case, cause.kind)):
         cause = _with_blame(case, cause, culprit)
+    cause = replace(cause, notes=(*native_calls.notes(case), *cause.notes))
     is_chance = cause.kind is CauseKind.KILLED or aborts.is_bystander(case) or jvm_deaths.is_unhandled_check(case)
     caller = None if is_chance else find_caller(case, 0 if index is None else index - case.first)
     return replace(

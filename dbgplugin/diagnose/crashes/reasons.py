@@ -5,11 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from dbgplugin.diagnose.crashes.case import Case
+from dbgplugin.diagnose.crashes.freed import used_after_free
+from dbgplugin.diagnose.crashes.heap_damage import heap_damaged
+from dbgplugin.diagnose.crashes.jni_misuse import jni_misuse
+from dbgplugin.diagnose.crashes.native_calls import truncated_pointer
 from dbgplugin.model.kinds import CauseKind
 from dbgplugin.model.report import Reason
 
 # The most telling first. Each gives a reason, or nothing without its evidence.
-RULES: tuple[Callable[[Case, CauseKind], Reason | None], ...] = ()
+RULES: tuple[Callable[[Case, CauseKind], Reason | None], ...] = (
+    jni_misuse,
+    used_after_free,
+    heap_damaged,
+    truncated_pointer,
+)
 
 
 def reasons(case: Case, kind: CauseKind) -> tuple[Reason, ...]:

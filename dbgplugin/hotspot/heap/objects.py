@@ -99,6 +99,11 @@ class Objects:
         """Of an object's mark and class."""
         return self._layout.length_offset
 
+    @property
+    def addresses(self) -> range:
+        """The space that is reserved for the Java heap."""
+        return self._layout.heap
+
     def in_heap(self, address: int) -> bool:
         """Whether the address lies in the space that is reserved for the Java heap."""
         return address in self._layout.heap
@@ -116,6 +121,13 @@ class Objects:
         layout = self._layout
         pointer = narrow and layout.oop_base + (narrow << layout.oop_shift)
         return self._resolve(pointer) if layout.moves_concurrently or self.in_stopping_gc else pointer
+
+    def as_reference(self, oop: int) -> bytes:
+        """Encodes an oop as a field holds it, under any collector but ZGC."""
+        layout = self._layout
+        if layout.narrow_oops:
+            return self._memory.layout("I").pack(oop - layout.oop_base >> layout.oop_shift)
+        return self._memory.layout("P").pack(oop)
 
     def root(self, base: int, member: Member) -> int:
         """The reference in a C++ field, be it an oop or an OopHandle."""
@@ -171,6 +183,20 @@ class Objects:
             return memory.word(oop + memory.word_size)
         return layout.klass_base + (narrow << layout.klass_shift)
 
+    @property
+    def klass_bytes(self) -> range:
+        """The offsets of the bytes of a header that `decode_klass` takes."""
+        layout, word = self._layout, self._memory.word_size
+        return range(word) if layout.compact else range(word, layout.length_offset)
+
+    def decode_klass(self, data: bytes) -> int:
+        """Decodes the class pointer in bytes that were not read from an object known to be one."""
+        layout = self._layout
+        value = int.from_bytes(data, "little" if self._memory.arch.byte_order == "<" else "big")
+        if not layout.compact and not layout.narrow_klasses:
+            return value
+        return layout.klass_base + (value >> layout.header_klass_shift << layout.klass_shift)
+
     def class_name(self, oop: int) -> str:
         return self.names.klass(self.klass_of(oop))
 
@@ -196,6 +222,15 @@ class Objects:
     def instance_size(self, oop: int) -> int:
         """The size in bytes of an object that is not an array."""
         return self._layout_helper(oop) & -self._memory.word_size
+
+    def size(self, oop: int) -> int:
+        """The size in bytes of any object but a stack chunk, at the usual alignment."""
+        if self._layout_helper(oop) < 0:
+            first, element = self.first_element(oop)
+            return first - oop + element * self.length(oop) + 7 & -8
+        if self.class_name(oop) == "java.lang.Class":  # its static fields follow
+            return self._memory.u32(oop + self.structs.static(vm.MIRROR_WORDS)) * self._memory.word_size
+        return self.instance_size(oop)
 
     def _layout_helper(self, oop: int) -> int:
         klass = self.klass_of(oop)

@@ -165,6 +165,7 @@ KLASS_SUPER = _.field("Klass::_super")
 KLASS_SUBCLASS = _.field("Klass::_subklass")
 KLASS_SIBLING = _.field("Klass::_next_sibling")
 MIRROR_KLASS = _.field("java_lang_Class::_klass_offset")
+MIRROR_WORDS = _.field("java_lang_Class::_oop_size_offset")
 MIRROR_ARRAY_KLASS = _.field("java_lang_Class::_array_klass_offset")
 OBJECT_KLASS = _.field(
     "vmClasses::_klasses[static_cast<int>(vmClassID::Object_klass_knum)]",
@@ -357,6 +358,13 @@ CACHE = _.type("ConstantPoolCache")
 CACHE_LENGTH = _.field("ConstantPoolCache::_length")
 CACHE_ENTRY = _.type("ConstantPoolCacheEntry")
 CACHE_ENTRY_INDEXES = _.field("ConstantPoolCacheEntry::_indices")
+
+_ = NeededFor("the field that says that an object is closed")
+CACHE_FIELDS = _.field("ConstantPoolCache::_resolved_field_entries", since=25)
+CACHE_FIELD_COUNT = _.field("Array<ResolvedFieldEntry>::_length")
+CACHE_FIELD_DATA = _.field("Array<ResolvedFieldEntry>::_data")
+CACHE_FIELD = _.type("ResolvedFieldEntry")
+CACHE_FIELD_INDEX = _.field("ResolvedFieldEntry::_cpool_index")
 
 _ = NeededFor("pending exceptions")
 THREAD_PENDING_EXCEPTION = _.field("JavaThread::_pending_exception")

@@ -26,6 +26,10 @@ UNREADABLE = "<unreadable>"
 _SIZES = {"Z": 4, "B": 4, "C": 4, "S": 4, "I": 4, "F": 4, "J": 8, "D": 8}
 
 
+class Oop(int):
+    """A reference, as distinct from a number."""
+
+
 class Locals:
     """Reads the locals of frames, for one report."""
 

@@ -7,16 +7,12 @@ from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.metadata.variables import variables_at
 from dbgplugin.hotspot.values.contents import ValueReader
 from dbgplugin.hotspot.values.frame_values import FrameValues
-from dbgplugin.hotspot.values.locals import UNREADABLE, Locals
+from dbgplugin.hotspot.values.locals import UNREADABLE, Locals, Oop
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.objects import JavaValue, Limits
 
 _KOTLIN_MARKER = "$i$"  # of the extent of an inlined function
-
-
-class _Oop(int):
-    """A reference, as distinct from a number."""
 
 
 def variables_of(jvm: Jvm, frames: list[StackFrame], index: int, limits: Limits) -> dict[str, JavaValue]:
@@ -25,11 +21,11 @@ def variables_of(jvm: Jvm, frames: list[StackFrame], index: int, limits: Limits)
     if frame.site.origin is None or thread is None:
         raise InputError(f"{frame.site.name} is stopped where the JVM does not know its variables", "choose its caller")
     continuation = jvm.objects.get_optional(thread.thread_object, "cont") if thread.mounted else 0
-    Locals(jvm, _Oop).fill(frames, FrameValues(jvm, frames, thread.address, continuation or 0))
+    Locals(jvm, Oop).fill(frames, FrameValues(jvm, frames, thread.address, continuation or 0))
     values, frame.locals, found = frame.locals or {}, None, {}
     for _, name, signature in variables_at(jvm, jvm.methods.at(frame.site.origin.method), frame.site.bci):
         value = values.get(name, UNREADABLE)
-        if isinstance(value, _Oop):
+        if isinstance(value, Oop):
             found[name] = ValueReader(jvm, limits).object(int(value))
         elif type(value) is str:
             found[name] = JavaValue("unknown", problem=value.strip("<>"))

@@ -16,6 +16,7 @@ from dbgplugin.model.stops import StopReason
 from dbgplugin.readers.crashlog.fault import crash_of
 from dbgplugin.readers.crashlog.log import CrashLog, LoggedThread
 from dbgplugin.readers.crashlog.machine import Machine
+from dbgplugin.readers.crashlog.mistakes import with_mistakes
 from dbgplugin.readers.crashlog.notes import notes
 from dbgplugin.readers.crashlog.options import jvm_of
 from dbgplugin.readers.crashlog.registers import with_registers
@@ -48,7 +49,7 @@ def log_report(log: CrashLog, search: FileSearch) -> Report:
     return Report(
         threads=(crashed, *others),
         jvm=jvm,
-        crash=with_registers(crash_of(machine, stack.frames), machine),
+        crash=with_mistakes(with_registers(crash_of(machine, stack.frames), machine), machine, stack.frames),
         warnings=(*_losses(log), *warnings),
         source=Source.CRASH_LOG,
         pid=log.pid,

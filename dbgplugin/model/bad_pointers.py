@@ -1,0 +1,44 @@
+"""Judges a bad pointer by its value alone, in the same way for a process and for a crash log."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from dbgplugin.model.report import Evidence
+from dbgplugin.model.target import SI_KERNEL, MemoryRange
+
+NEVER_MAPPED = 1 << 16
+_TEXT = re.compile(rb"[ -~]{7}|(?:[ -~]\0){4}")
+_SMALLEST_HALF = 1 << 20  # less is more likely a size or an index
+_BEFORE, _AFTER = 64, 4096  # how far from a pointer C code first reads
+
+
+def bad_pointer(code: int | None, address: int | None, evidence: Evidence) -> int | None:
+    """Gives the pointer that a fault went through, or else the address that it went to."""
+    return evidence.pointer if code == SI_KERNEL or evidence.pointer is not None else address
+
+
+def is_text(word: int) -> bool:
+    """Whether a 64-bit word is made of printable characters. The JVM clears the low bits of what it takes for a tag."""
+    data = (word % (1 << 64)).to_bytes(8, "little")
+    return bool(_TEXT.search(data))
+
+
+def is_same_in_32_bits(pointer: int, value: int) -> bool:
+    """Whether a pointer is an int, widened with or without its sign, or close to it."""
+    low = value & 0xFFFFFFFF
+    widened = (low, (low - (1 << 32)) % (1 << 64))
+    return _is_half(low) and any(-_BEFORE <= pointer - whole < _AFTER for whole in widened)
+
+
+def is_low_half(pointer: int | None, mappings: Iterable[MemoryRange]) -> bool:
+    """Whether a pointer has only 32 bits, which are the low ones of an address in writable memory."""
+    if pointer is None or not is_same_in_32_bits(pointer, pointer):
+        return False
+    writable = (mapping for mapping in mappings if mapping.start >> 32 and "w" in (mapping.permissions or ""))
+    return any((pointer - mapping.start) % (1 << 32) < mapping.end - mapping.start for mapping in writable)
+
+
+def _is_half(low: int) -> bool:
+    return _SMALLEST_HALF <= low < (1 << 32) - _SMALLEST_HALF

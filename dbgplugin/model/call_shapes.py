@@ -1,0 +1,64 @@
+"""Recognises by their frames a call from Java into C, a call of JNI, and a collector at work. Innermost come first."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+
+from dbgplugin.model.frames import Kind
+from dbgplugin.model.jni_functions import jni_function
+from dbgplugin.model.kinds import Bridge
+from dbgplugin.model.names import base_name
+from dbgplugin.model.owners import Owner, is_binding, is_java, is_jvm, is_machinery, is_system, owner_of
+from dbgplugin.model.report import Frame
+
+DOWNCALL = re.compile("downcall|nep_invoker", re.IGNORECASE)
+_VISITS_OBJECTS = re.compile(
+    r"oop_iterate|OopOopIterate|copy_to_survivor|::do_oop|do_oop_(evac|work)|MarkSweep::|SerialFullGC::|G1FullGCMarker"
+    r"|G1CMTask::|G1ParScanThreadState::|PSPromotionManager::|ParCompactionManager::|ZMark::|Shenandoah\w*Mark::"
+    r"|oopDesc::size|size_given_klass|scan_and_(forward|compact|adjust)|::block_size|::object_iterate"
+)
+_COLLECTOR_FRAMES = 4
+_SYSTEM_FOLDER = re.compile(r"/(usr/)?lib(32|64)?/([\w.]+-linux-\w+/)?[^/]+$|/System/|(?i:.:/windows/)|.*/libz\.so")
+_LIBRARY_FILE = re.compile(r"\.(so(\.\d+)*|dylib|jnilib|dll|tmp)$", re.IGNORECASE)
+
+
+def bridge_of(frames: Sequence[Frame]) -> Bridge | None:
+    """Says how Java code called the C code that the innermost frame is in."""
+    native = list(takewhile(lambda frame: not is_java(frame), frames))
+    if not native or any(map(is_jvm, native)):
+        return None
+    if any(frame.kind == Kind.STUB and DOWNCALL.search(frame.symbol or "") for frame in native):
+        return Bridge.FFM
+    method = frames[len(native)] if frames[len(native) :] else None
+    if method is None or method.kind != Kind.JNI:
+        return None
+    if method.class_name == "com.sun.jna.Native":  # which also reads and writes memory for its callers
+        return Bridge.JNA if (method.method or "").startswith("invoke") else None
+    is_mapped = is_binding(native[-1]) and any(re.match(r"(lib)?(jna|jnidispatch)", f.module or "") for f in native)
+    return Bridge.JNA if is_mapped else Bridge.JNI
+
+
+def jni_frame(frames: Sequence[Frame]) -> int | None:
+    """Finds the frame of the JNI function that the innermost frames run in. A stripped JVM has no name for it."""
+    inside = list(takewhile(lambda frame: frame.kind == Kind.STUB or is_jvm(frame) or is_system(frame), frames))
+    while inside and is_system(inside[-1]):
+        inside.pop()
+    return len(inside) - 1 if inside and (inside[-1].symbol is None or jni_function(inside[-1].symbol)) else None
+
+
+def visits_objects(frames: Sequence[Frame]) -> bool:
+    """Whether the innermost frames are a collector's, as it follows references or steps from object to object."""
+    inner = [frame for frame in frames[: 2 * _COLLECTOR_FRAMES] if not is_machinery(frame)][:_COLLECTOR_FRAMES]
+    return any(_VISITS_OBJECTS.search(frame.symbol or "") for frame in takewhile(is_jvm, inner))
+
+
+def foreign_libraries(paths: Iterable[str]) -> tuple[str, ...]:
+    """Names the libraries that belong neither to the JDK nor to the system."""
+    plain = [path.removesuffix(" (deleted)").replace("\\", "/") for path in paths]
+    jdks = tuple(path.rsplit("/", 2)[0] + "/" for path in plain if owner_of(base_name(path)) is Owner.JVM)
+    others = (path for path in plain if not path.startswith(jdks) and not _SYSTEM_FOLDER.match(path))
+    names = (base_name(path) for path in others if _LIBRARY_FILE.search(path))
+    ours = (Owner.APPLICATION, Owner.BINDING, Owner.AGENT)
+    return tuple(dict.fromkeys(name for name in names if owner_of(name) in ours))

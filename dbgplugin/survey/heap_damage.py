@@ -1,0 +1,86 @@
+"""Finds where the Java heap is damaged: the header that a fault came of, the last sound object, and who holds that."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from dbgplugin.hotspot.values.locals import Oop, type_of
+from dbgplugin.model.bad_pointers import is_text
+from dbgplugin.model.call_shapes import foreign_libraries, visits_objects
+from dbgplugin.model.errors import attempt
+from dbgplugin.model.frames import Kind
+from dbgplugin.model.owners import is_jvm
+from dbgplugin.model.records import replace
+from dbgplugin.model.report import HeapDamage
+from dbgplugin.native.runtime.dying import saved_values, slots
+from dbgplugin.survey.fault_context import FaultContext
+
+_LARGEST_KLASS = 1 << 14  # with its table of virtual methods
+_FRAMES_SEARCHED = 2
+_HOLDING_FRAMES = 64
+
+
+def heap_damage(context: FaultContext) -> HeapDamage | None:
+    """Describes the damage behind a fault in the JVM or in Java code. A collector's fault always gets the libraries."""
+    top = context.frames[0].site
+    if context.evidence.jvm_use or (top.kind == Kind.NATIVE and not is_jvm(top) and context.thread):
+        return None
+    header = attempt(lambda: _bad_header(context))
+    if header is None and not visits_objects([frame.site for frame in context.frames]):
+        return None
+    damage = HeapDamage(libraries=foreign_libraries(module.path for module in context.process.modules))
+    return (attempt(lambda: _placed(context, damage, header)) if header else None) or damage
+
+
+def _bad_header(context: FaultContext) -> int | None:
+    """Finds the address in the heap whose class pointer leads to the fault."""
+    objects, pointer, values = context.jvm.objects, context.pointer, list(context.registers)
+    if pointer is None:
+        return None
+    for at in range(min(_FRAMES_SEARCHED, len(context.frames))):
+        values += sorted(saved_values(context.process, context.frames, at))
+        values += attempt(partial(slots, context.process, context.frames, at)) or ()
+    in_heap = [value for value in dict.fromkeys(values) if value % 8 == 0 and objects.in_heap(value)]
+    for address in in_heap:
+        klass = attempt(partial(objects.klass_of, address))
+        if klass is not None and 0 <= pointer - klass < _LARGEST_KLASS and not objects.is_klass(klass):
+            return address
+    # The register that had the address may have been reused for the class.
+    for address in filter(objects.is_object, in_heap):
+        following = address + objects.size(address)
+        klass = attempt(partial(objects.klass_of, following))
+        if klass and klass != objects.decode_klass(bytes(8)) and 0 <= pointer - klass < _LARGEST_KLASS:
+            return following
+    return None
+
+
+def _placed(context: FaultContext, damage: HeapDamage, header: int) -> HeapDamage | None:
+    objects = context.jvm.objects
+    sound = context.search.last_before(header)
+    end = sound + objects.size(sound) if sound else None
+    if sound is None or end is None or end > header:  # a stale reference, into the middle of a sound object
+        return None
+    written = context.jvm.memory.u64(end)
+    damage = replace(damage, address=end, after=type_of(objects, sound), is_text=is_text(written))
+    return attempt(lambda: _with_holder(context, damage, sound)) or damage
+
+
+def _with_holder(context: FaultContext, damage: HeapDamage, oop: int) -> HeapDamage | None:
+    jvm, objects = context.jvm, context.jvm.objects
+    for thread in context.search.threads_with(oop):
+        frames = context.frames_of(thread)
+        for at, frame in enumerate(frames[:_HOLDING_FRAMES]):
+            values = context.variables(thread, frames, at).values() if frame.is_java else ()
+            is_in_slot = frame.site.kind == Kind.INTERPRETED and oop in slots(context.process, frames, at)
+            if is_in_slot or any(isinstance(value, Oop) and value == oop for value in values):
+                return replace(damage, holder=frame.site.name, holder_thread=thread.name)
+    for holder, place in context.search.referring_to(oop):
+        is_class = objects.class_name(holder) == "java.lang.Class"
+        klass = objects.mirrored(holder) if is_class else objects.klass_of(holder)
+        for declarer in [klass] if is_class else objects.fields.lineage(klass):
+            for field in objects.fields.declared(declarer).values():
+                if field.offset == place - holder and field.is_static == is_class:
+                    return replace(damage, holder=f"{jvm.names.klass(declarer)}.{field.name}")
+        if objects.class_name(holder).startswith("[L"):
+            return replace(damage, holder=type_of(objects, holder))
+    return None
