@@ -267,4 +267,4 @@ class WaitFinder:
 
     @cached_property
     def _descriptors(self) -> dict[int, int]:
-        return attempt(lambda: thread_descriptors(self._process)) or {}
+        return attempt(lambda: thread_descriptors(self._process).by_id) or {}

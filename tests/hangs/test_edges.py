@@ -25,6 +25,7 @@ from tests.support.hangs import (
 )
 from tests.support.live import started
 from tests.support.matrix import wide
+from tests.support.new_jdks import NEWEST, new_jdk
 from tests.support.programs import SPECIMENS, java_command
 from tests.support.tools import gdb, program, run
 
@@ -90,6 +91,15 @@ def test_every_cycle_is_found_and_no_near_miss(version):
         assert [threads[tid]["wait"]["owner_tid"] for tid in tids] == [*tids[1:], tids[0]]
 
 
+@pytest.mark.wide
+def test_the_c_library_of_debians_unstable_release(tmp_path):
+    """The newest JDK runs on it. From glibc 2.43, pthread_join sleeps on the thread's state and not on its id."""
+    with passing_core(new_jdk(NEWEST), WAITS) as path:
+        assert_every_edge(explained(path))
+        jstack_walk("slim", path, "-o", tmp_path / "slim")
+    assert_every_edge(explained(tmp_path / "slim"))
+
+
 def test_a_c_library_without_debug_symbols(monkeypatch):
     monkeypatch.setattr("dbgplugin.process.elf_module.find_debug_file", lambda *arguments: None)
     report = json.loads("".join(json_report.render(explain(hung_core(25, WAITS).path))))
@@ -148,6 +158,7 @@ def test_musl():
     source = SPECIMENS / "musl_locks.c"
     folder = cached(f"builds/musl-{digest(source)}", lambda to: run(program("musl-gcc"), source, "-o", to / "locks"))
     report = explained(core_of_command("musl", [folder / "locks"], "abort", thread_dump=False).path)
-    assert cycles(report) == [["native", "native"]]
+    assert cycles(report) == [["native", "native"]] * 2
+    assert sum(thread.get("wait", {}).get("kind") == "join" for thread in report["threads"]) == 1
     edges = sorted(edge(thread) for thread in report["threads"] if thread.get("wait", {}).get("no_owner"))
     assert edges == [("mutex", "plain", "unrecorded"), ("rwlock", "table", "unrecorded")]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import takewhile
 
 from dbgplugin.formats.demangle import demangle
@@ -18,6 +19,7 @@ from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Wait
 from dbgplugin.model.waits import NoOwner, WaitKind
 from dbgplugin.native.runtime.system_calls import system_call_arguments
+from dbgplugin.native.runtime.thread_ids import Descriptors, thread_descriptors
 from dbgplugin.process.process import Process
 
 NATIVE_WAITS = "waits for native locks"
@@ -40,6 +42,8 @@ _TID = 0x3FFFFFFF
 _OWNER_IN_WORD, _PROTECTED, _ALL_KINDS = 16 | 32, 64, 0x3FF  # robust or inheriting; with a priority ceiling
 _WRITE_LOCKED, _READERS_WAITING = 3, 4
 _PHASE_FUTEX, _WRITERS_FUTEX = 8, 12
+_LAST_JOIN_STATE = 3
+_MUSL_ID_BEFORE_STATE = 8  # errno lies between
 
 
 class NativeWait(NamedTuple):
@@ -93,14 +97,16 @@ class NativeLocks:
 
     def _found(self, role: str, futex: _Futex, top: Sequence[Site]) -> NativeWait | None:
         caller = next((site.module or "" for site in top if not is_libc(site)), "")
+        # The launcher's first thread joins the JVM's main thread for as long as that runs.
+        if role in (_JOIN, _UNNAMED) and owner_of(caller) is Owner.LAUNCHER:
+            return None
         if is_musl(top[0].module):
             return self._in_musl(role, futex)
         if role in (_READ, _WRITE):
             return self._rwlock(role, futex)
         if role != _JOIN and (mutex := self._mutex(futex, role == _MUTEX, caller)):
             return mutex
-        # The launcher's first thread joins the JVM's main thread for as long as that runs.
-        return self._join(futex) if role in (_JOIN, _UNNAMED) and owner_of(caller) is not Owner.LAUNCHER else None
+        return self._join(futex) if role in (_JOIN, _UNNAMED) else None
 
     def _mutex(self, futex: _Futex, is_named: bool, caller: str) -> NativeWait | None:
         memory = self._memory
@@ -147,6 +153,9 @@ class NativeLocks:
         """Only a mutex that checks errors, is recursive or is robust knows its owner. Its type precedes its futex."""
         if role in (_READ, _WRITE):
             return self._wait(WaitKind.RWLOCK, "pthread_rwlock_t", futex.address, futex, 0, NoOwner.UNRECORDED)
+        if role == _JOIN and futex.expected == self._memory.u32(futex.address):
+            joined = self._memory.u32(futex.address - _MUSL_ID_BEFORE_STATE)
+            return _joining(joined, futex) if 0 < joined <= _TID else None
         if role != _MUTEX:
             return None
         lock = futex.address - 4
@@ -154,11 +163,20 @@ class NativeLocks:
         return self._wait(WaitKind.MUTEX, "pthread_mutex_t", lock, futex, owner, NoOwner.UNRECORDED)
 
     def _join(self, futex: _Futex) -> NativeWait | None:
-        """The kernel clears the thread's id when it exits, and wakes those that sleep on it as a shared futex."""
+        """Finds the thread whose word it sleeps on, which the kernel clears and wakes as a shared futex at its exit.
+
+        That word is the thread's id, and from glibc 2.43 its state.
+        """
         if futex.is_private or not 0 < futex.expected <= _TID or self._memory.u32(futex.address) != futex.expected:
             return None
-        evidence = "it sleeps until the kernel clears that thread's id"
-        return NativeWait(Wait(WaitKind.JOIN, "pthread_t", evidence, timed=futex.is_timed), futex.expected)
+        if futex.expected > _LAST_JOIN_STATE or not self._descriptors.by_id:
+            return _joining(futex.expected, futex)
+        joined = self._descriptors.holding(futex.address)
+        return _joining(joined, futex) if joined else None
+
+    @cached_property
+    def _descriptors(self) -> Descriptors:
+        return thread_descriptors(self._process)
 
     def _wait(
         self, kind: WaitKind, type_name: str, lock: int, futex: _Futex, owner: int, absence: NoOwner
@@ -177,6 +195,11 @@ class NativeLocks:
         if symbol is None:
             return None
         return demangle(symbol.name) + (f"+{address - symbol.start:#x}" if address != symbol.start else "")
+
+
+def _joining(thread: int, futex: _Futex) -> NativeWait:
+    evidence = "it sleeps on a word that changes when that thread exits"
+    return NativeWait(Wait(WaitKind.JOIN, "pthread_t", evidence, timed=futex.is_timed), thread)
 
 
 def _role(top: Sequence[Site]) -> str | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
+
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.process.process import Process
 
@@ -9,19 +11,36 @@ MAX_LISTED_THREADS = 1_000_000
 _LISTS = ("rtld_global__dl_stack_used", "rtld_global__dl_stack_user")
 
 
-def thread_descriptors(process: Process) -> dict[int, int]:
-    """The address of each thread's descriptor, which lies just above its stack, by id. Empty before glibc 2.34."""
+class Descriptors:
+    """Each thread's descriptor, which lies just above its stack."""
+
+    def __init__(self, by_id: dict[int, int], size: int = 0) -> None:
+        self.by_id = by_id  # their addresses
+        self._size = size
+        self._in_order = sorted((address, tid) for tid, address in by_id.items())
+
+    def holding(self, address: int) -> int | None:
+        """Gives the id of the thread in whose descriptor an address lies."""
+        at = bisect_left(self._in_order, (address + 1, 0)) - 1
+        return self._in_order[at][1] if at >= 0 and address < self._in_order[at][0] + self._size else None
+
+
+def thread_descriptors(process: Process) -> Descriptors:
+    """Finds none before glibc 2.34."""
     memory, libc = process.memory, process.modules.named("libc.so.6")
     pointer = libc.address_of("__nptl_rtld_global") if libc else None
     if libc is None or pointer is None:
-        return {}
+        return Descriptors({})
 
-    def offset(field: str) -> int:
+    def described(field: str) -> int:
         assert libc
         description = libc.address_of(f"_thread_db_{field}")
         if description is None:
             raise CorruptError(f"{libc.name} does not describe {field}")
-        return memory.u32(description + 8)  # after a size and a count
+        return description
+
+    def offset(field: str) -> int:
+        return memory.u32(described(field) + 8)  # after a size and a count
 
     link, tid = offset("pthread_list"), offset("pthread_tid")
     found: dict[int, int] = {}
@@ -32,4 +51,4 @@ def thread_descriptors(process: Process) -> dict[int, int]:
             seen.add(node)
             found[memory.u32(node - link + tid)] = node - link
             node = memory.word(node)
-    return found
+    return Descriptors(found, memory.u32(described("sizeof_pthread")))
