@@ -26,8 +26,8 @@ def pinned_carriers(graph: WaitGraph) -> Iterator[Suspicion]:
         culprit = common_culprit(graph, carriers)
         is_starved = culprit is not None and _needs_carrier(graph, culprit)
         text = f"{all_workers(pool, 'carrier')} pinned"
-        text += f", with {number(pool.queued, 'virtual thread')} ready to run" if pool.queued else ""
         text += " in both readings" if interval is not None else "" if is_starved else ONE_MOMENT
+        text += f", with {number(pool.queued, 'virtual thread')} ready to run" if pool.queued else ""
         text += f". {what_they_do(graph, carriers)}"
         if culprit is not None and is_starved:
             text += f". The {who(threads[culprit])} is waiting for a carrier"

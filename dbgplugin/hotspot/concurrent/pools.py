@@ -89,7 +89,7 @@ class Pools:
         members, queue, core, most, completed = (objects.get(pool, name) for name in _EXECUTOR_FIELDS)
         workers = [
             objects.values(worker, "thread", "state", "completedTasks")
-            for worker in islice(filter(None, items_of(objects, members)), MAX_THREADS)
+            for worker in filter(None, islice(items_of(objects, members), MAX_THREADS))
         ]
         threads = [self._threads[thread] for thread, _, _ in workers if thread in self._threads]
         fill, queue_class = fill_of(objects, queue), objects.class_name(queue)

@@ -10,6 +10,7 @@ from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.threads.virtual_threads import VirtualThread
 from dbgplugin.hotspot.values.annotate import frame_values
 from dbgplugin.hotspot.values.debug_values import ScopeValues, Value
+from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.frames import Site, StackFrame
 
 CONCURRENT = "java.util.concurrent."
@@ -41,6 +42,8 @@ class References:
         """Names an object's class and then its superclasses."""
         objects = self._objects
         klass = objects.klass_of(oop)
+        if not klass:
+            raise CorruptError(f"the Java object at {oop:#x} has no class")
         if klass not in self._lineages:
             self._lineages[klass] = [objects.names.klass(one) for one in reversed(objects.fields.lineage(klass))]
         return self._lineages[klass]
