@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "BadLibrary",
     "Blocker",
     "Cause",
     "Comparison",
@@ -31,6 +32,7 @@ __all__ = [
     "Reason",
     "Region",
     "Report",
+    "Resources",
     "Thread",
     "Triage",
     "UnsafeSite",
@@ -45,6 +47,7 @@ if TYPE_CHECKING:
     from dbgplugin.api import explain, read_report, triage, walk_core
     from dbgplugin.model.errors import InputError
     from dbgplugin.model.report import (
+        BadLibrary,
         Blocker,
         Cause,
         Comparison,
@@ -70,6 +73,7 @@ if TYPE_CHECKING:
         Reason,
         Region,
         Report,
+        Resources,
         Thread,
         Triage,
         UnsafeSite,

@@ -45,6 +45,11 @@ class File:
         """A path by which another process can open the file while it is open here, even unnamed. Linux only."""
         return f"/proc/{os.getpid()}/fd/{self._descriptor}"
 
+    @property
+    def lasting_path(self) -> str:
+        """A path by which this process can open the file again while it is open here, even if it has no name."""
+        return os.path.abspath(self.path) if os.path.exists(self.path) else f"/dev/fd/{self._descriptor}"
+
     def head(self, size: int) -> bytes:
         return self.read(0, min(size, self.size))
 

@@ -89,6 +89,7 @@ def logs_in(text: Text) -> list[LogDocument]:
         new = _document(text, passage)
         at = latest.get(new.log.heading, -1) if new.log.heading else -1
         if documents and documents[at].log.is_part_of(new.log):
+            new.log.before = documents[at].log.before
             documents[at] = new
         elif not documents or not new.log.is_part_of(documents[at].log):
             latest[new.log.heading] = len(documents)
@@ -105,7 +106,7 @@ def _document(text: Text, passage: Passage) -> LogDocument:
     banners = [_BANNERS.index(name) for name in _BANNER.findall(own) if name in _BANNERS]
     if passage.interrupts and banners != sorted(set(banners)):
         own, warnings = f"{lines[0].strip()}\n", [*warnings, f"{_MIXED}; pass on each JVM's own output"]
-    return LogDocument(text.path, CrashLog(own), tuple(warnings))
+    return LogDocument(text.path, CrashLog(own, passage.before), tuple(warnings))
 
 
 def fullest(documents: Iterable[Document]) -> list[LogDocument]:

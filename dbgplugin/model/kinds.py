@@ -47,6 +47,8 @@ class CauseKind(Word):
     JNI_FATAL_ERROR = "jni-fatal-error"
     JVM_ERROR = "jvm-error"
     UNKNOWN = "unknown"
+    NO_THREAD = "no-thread"
+    BAD_ACCESS = "bad-access"
 
 
 class ReasonKind(Word):
@@ -110,6 +112,21 @@ class Bridge(Word):
     JNI = "JNI"
     JNA = "JNA"
     FFM = "FFM"
+
+
+class Emulator(Word):
+    QEMU = "qemu"
+    ROSETTA = "rosetta"
+    UNKNOWN = "unknown"
+
+
+class LibraryState(Word):
+    """What is wrong with a library."""
+
+    REWRITTEN = "rewritten"  # its memory is as the file has it, without what the loader did
+    UNBOUND = "unbound"  # one symbol has no definition
+    UNRELOCATED = "unrelocated"  # a call went to a bare offset, which either of those can cause
+    UNLOADED = "unloaded"  # a call went to a gap among the libraries
 
 
 class Origin(Word):

@@ -166,6 +166,11 @@ def is_libc(frame: Frame) -> bool:
     return owner_of(frame.module) in _C_LIBRARY
 
 
+def is_abort(frame: Frame) -> bool:
+    """Whether it is the C library's abort, which ends on a trap instruction if its signal is ignored."""
+    return is_libc(frame) and not frame.approximate and stable_name(frame) in ("abort", "__GI_abort")
+
+
 def is_jvm(frame: Frame) -> bool:
     return owner_of(frame.module) is Owner.JVM
 

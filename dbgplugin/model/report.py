@@ -14,10 +14,12 @@ from dbgplugin.model.kinds import (
     Bridge,
     CauseKind,
     ComponentKind,
+    Emulator,
     FreedKind,
     FreedSign,
     InDump,
     JniProblem,
+    LibraryState,
     Origin,
     PointeeKind,
     ReasonKind,
@@ -330,6 +332,41 @@ class NativeCall:
 
 
 @dataclass(frozen=True)
+class Resources:
+    """What a process and its system used, and what they were allowed. Sizes are in bytes."""
+
+    memory: Optional[int] = None
+    free: Optional[int] = None
+    available: Optional[int] = None  # free, or holding only caches
+    swap: Optional[int] = None
+    swap_free: Optional[int] = None
+    commit_limit: Optional[int] = None  # on Windows, the memory and the page file together
+    committed: Optional[int] = None
+    container_limit: Optional[int] = None
+    container_used: Optional[int] = None
+    max_heap: Optional[int] = None
+    heap_start: Optional[Address] = None
+    malloc_end: Optional[Address] = None  # of the heap that grows up from the program
+    address_limit: Optional[int] = None
+    address_used: Optional[int] = None
+    mapping_limit: Optional[int] = None
+    mappings: Optional[int] = None
+    task_limit: Optional[int] = None  # of the container's threads and processes
+    tasks: Optional[int] = None
+    user_thread_limit: Optional[int] = None
+    system_thread_limit: Optional[int] = None
+    threads: Optional[int] = None
+    thread_error: Optional[str] = None  # of the last pthread_create that failed, such as EAGAIN
+
+
+@dataclass(frozen=True)
+class BadLibrary:
+    state: LibraryState
+    name: Optional[str] = None
+    symbol: Optional[str] = None  # the one that is unbound
+
+
+@dataclass(frozen=True)
 class Evidence:
     """What the rules of `diagnose` read beside the frames. A source fills in what it has, and never a guess."""
 
@@ -355,6 +392,13 @@ class Evidence:
     jni_call: Optional[JniCall] = None
     heap_damage: Optional[HeapDamage] = None
     native_call: Optional[NativeCall] = None
+    os: Optional[str] = None
+    libc: Optional[str] = None  # glibc or musl
+    libc_version: Optional[str] = None
+    emulator: Optional[Emulator] = None
+    resources: Optional[Resources] = None
+    bad_library: Optional[BadLibrary] = None
+    address_lost: bool = False  # the signal looks sent, but its instruction could only fault
 
 
 @dataclass(frozen=True)
@@ -373,6 +417,7 @@ class Reason:
     text: str
     certain: bool  # only with proof
     next_step: Optional[str] = None
+    subject: Optional[str] = None  # which limit, library or symbol, in the same words for every such crash
 
 
 @dataclass(frozen=True)

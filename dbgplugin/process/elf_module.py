@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property, partial
+from itertools import chain
 
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.elf.dynamic import MAX_DYNAMIC_SIZE, DynamicSymbols, parse_tags, read_tags
@@ -151,7 +152,8 @@ class ElfModule(Module):
                 return image
             self._other_build = self._other_build or candidate.path
         if self.held_headers and not self.path.startswith("["):  # then the contents can vouch for any name
-            for candidate in locator.under_other_names(self.build_id):
+            packed = locator.in_jars(self.name, self._memory.arch.elf_machine)
+            for candidate in chain(locator.under_other_names(self.build_id), packed):
                 if image := self._accept(candidate):
                     return image
         if self._other_build:
@@ -272,6 +274,13 @@ class ElfModule(Module):
     def address_of(self, name: str) -> int | None:
         value = self._dynamic.value_of(name) if self._dynamic else None
         return None if value is None else value + self.bias
+
+    def imports(self) -> list[tuple[int, int]]:
+        """Lists the slots through which it calls other libraries: each one's address, and its symbol's index."""
+        return [(slot + self.bias, index) for slot, index in self._dynamic.imports()] if self._dynamic else []
+
+    def import_name(self, index: int) -> str | None:
+        return self._dynamic.name_of(index) if self._dynamic else None
 
     @cached_property
     def debug_file(self) -> ElfFile | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain, islice
@@ -14,6 +14,7 @@ from dbgplugin.formats.elf.file import ElfFile
 from dbgplugin.formats.files import File, FileVersion, file_version
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.owners import Owner, owner_of
 from dbgplugin.model.target import MemoryRange
 from dbgplugin.process.module import DELETED
 
@@ -28,7 +29,15 @@ _MAX_LINKS = 40
 
 
 class Locator:
-    def __init__(self, search: FileSearch, warn: Callable[[str], None], pid: int | None = None) -> None:
+    def __init__(
+        self,
+        search: FileSearch,
+        warn: Callable[[str], None],
+        pid: int | None = None,
+        class_path: Callable[[], Sequence[str]] = tuple,
+    ) -> None:
+        self._class_path = class_path
+        self._unpacked: dict[str, list[File]] = {}  # by jar
         self._warn = warn
         self.search = search
         self._pid = pid
@@ -48,6 +57,33 @@ class Locator:
         yield from filter(None, map(open_if_present, paths))
         if build_id and (file := self.download(build_id, "executable")):
             yield file
+
+    def in_jars(self, name: str, elf_machine: int | None) -> Iterator[File]:
+        """Finds the libraries in the jars of `folders` and of the class path, if one of this name may be among them."""
+        if owner_of(name) not in (Owner.APPLICATION, Owner.BINDING, Owner.AGENT):
+            return
+        from dbgplugin.process.jars import Unpacker
+
+        unpacker = Unpacker(elf_machine)
+        for jar in self._jars:
+            if jar not in self._unpacked:
+                self._unpacked[jar] = list(unpacker.libraries_in(jar))
+            yield from self._unpacked[jar]
+
+    @cached_property
+    def _jars(self) -> list[str]:
+        from dbgplugin.process.jars import jars_among
+
+        live = f"/proc/{self._pid}/root" if self._pid else None
+        roots = [root for root in (self.search.sysroot, "/", live, *self.folders()) if root]
+        places = (
+            os.path.join(root, entry.lstrip("/"))
+            for entry in self._class_path()
+            for root in roots
+            if entry and "\0" not in entry
+        )
+        inside = (os.path.join(folder, "*") for folder in self._subfolders if folder.startswith(self.search.lib_paths))
+        return jars_among([*self.search.lib_paths, *places, *self._entries, *inside])
 
     @cached_property
     def _entries(self) -> list[str]:
@@ -77,7 +113,7 @@ class Locator:
 
     def forget_folders(self) -> None:
         """Forgets the folders' listings, since a library that has just been loaded may be a new file."""
-        for listing in ("_entries", "_subfolders", "_libraries", "_by_build_id"):
+        for listing in ("_entries", "_subfolders", "_libraries", "_by_build_id", "_jars"):
             vars(self).pop(listing, None)
 
     def with_build_id(self, build_id: str) -> list[str]:

@@ -34,7 +34,7 @@ class Process:
         self.memory = memory_class(self.arch, self._fetch)
         self.memory.has_filler = bool(target.kept_facts and target.kept_facts.has_filler)
         self._lasting: dict[str, None] = {}
-        self._locator = Locator(search or FileSearch(), self.warn, target.pid)
+        self._locator = Locator(search or FileSearch(), self.warn, target.pid, self._class_path)
         self._data_files = DataFiles(self._locator, self.warn_always)
         self._mappings: Sequence[MemoryRange] = ()
         self._starts: list[int] = []
@@ -75,6 +75,11 @@ class Process:
             self._refresh()
         index = bisect_right(self._starts, address) - 1
         return self._mappings[index] if index >= 0 and address < self._mappings[index].end else None
+
+    def _class_path(self) -> list[str]:
+        from dbgplugin.process.class_path import class_path
+
+        return class_path(self.target)
 
     def _refresh(self) -> None:
         self._mappings = self.target.mappings()

@@ -14,6 +14,7 @@ from dbgplugin.process.process import Process
 from dbgplugin.survey.evidence import gather
 from dbgplugin.survey.fault import Fault
 from dbgplugin.survey.machine_state import with_unsafe_sites
+from dbgplugin.survey.surroundings import with_surroundings
 
 
 def describe_crash(
@@ -36,7 +37,7 @@ def describe_crash(
         address=signal.address if signal else None,
         frame=fault.depth if fault.frames else None,
         code=signal.code if signal else None,
-        evidence=evidence,
+        evidence=with_surroundings(process, fault, evidence),
     )
     return with_unsafe_sites(crash, fault, jvm, shown) if jvm else crash
 

@@ -11,12 +11,12 @@ from dbgplugin.model.kinds import (
     RegionKind,
     SignalUse,
 )
-from dbgplugin.model.owners import Owner, owner_of
+from dbgplugin.model.owners import Owner, is_abort, owner_of
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Evidence
 from dbgplugin.process.process import Process
 from dbgplugin.survey.fault import Fault
-from dbgplugin.survey.fault_facts import FaultState, page_fault_access, with_fault_facts
+from dbgplugin.survey.fault_facts import FaultState, lost_fault, page_fault_access, with_fault_facts
 
 _FRAMES_PAST_GUARD = 4
 
@@ -24,13 +24,18 @@ _FRAMES_PAST_GUARD = 4
 def gather(process: Process, jvm: Jvm | None, fault: Fault, is_first: bool) -> Evidence:
     """Gathers a fault's evidence. A process keeps one message of each kind, so only its first crash gets any."""
     signal, evidence = fault.signal, Evidence()
-    if is_first and fault.sender is None and (signal is None or signal.name in ("SIGABRT", "SIGILL", "SIGTRAP")):
+    is_own_end = signal is None or signal.name in ("SIGABRT", "SIGILL", "SIGTRAP") or _is_in_abort(fault)
+    if is_first and fault.sender is None and is_own_end:
         from dbgplugin.survey.last_words import last_words  # few deaths need its readers
 
         evidence = last_words(process, fault.frames) or evidence
     evidence = replace(evidence, sender=fault.sender, ended_by=fault.ended_by)
     if signal is None or signal.name not in FAULTS or not fault.frames:
         return evidence
+    if signal.address is None:
+        machine = process.memory, fault.frames[0].registers
+        if lost := lost_fault(evidence, signal, _ProcessSpace(process, jvm), machine):
+            return lost
     if jvm:
         evidence = _with_handler(process, jvm, fault, evidence)
     # qemu's cores give only the signal's number.
@@ -48,6 +53,10 @@ def gather(process: Process, jvm: Jvm | None, fault: Fault, is_first: bool) -> E
         has_caller_on_stack=any(frame.registers.sp in (stack or ()) for frame in fault.frames[:reach]),
     )
     return with_fault_facts(evidence, state)
+
+
+def _is_in_abort(fault: Fault) -> bool:
+    return any(is_abort(frame.site) for frame in fault.frames[:1])
 
 
 class _ProcessSpace:

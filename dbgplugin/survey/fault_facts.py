@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Protocol
 
-from dbgplugin.model.kinds import Access, RegionKind
-from dbgplugin.model.memory import Memory
+from dbgplugin.model.errors import attempt
+from dbgplugin.model.kinds import Access, RegionKind, SignalUse
+from dbgplugin.model.memory import PAGE_SIZE, Memory
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Evidence, Region
-from dbgplugin.model.target import SEGV_MAPERR, SI_KERNEL, MemoryRange, Signal
-from dbgplugin.native.runtime.operands import with_pointer
+from dbgplugin.model.target import SEGV_MAPERR, SI_KERNEL, SI_USER, MemoryRange, Signal
+from dbgplugin.native.runtime.operands import operand_address, with_pointer
 
 _BESIDE = 1 << 16
 _GUARD_REACH = 1 << 18  # the JVM's guard pages, at the largest page size
 _RED_ZONE = 512
 _LARGEST_FRAME = 1 << 30
 _PAGE_FAULT_WRITE, _PAGE_FAULT_FETCH = 2, 16
+_X86_POLL = re.compile(rb"\x41?\x85[\x00-\x07\x45]")
 
 
 class AddressSpace(Protocol):
@@ -62,6 +65,33 @@ def with_fault_facts(evidence: Evidence, fault: FaultState) -> Evidence:
         access = fault.access or (Access.EXECUTE if is_fetch else None)
         evidence = replace(evidence, access=access, region=_region(fault.space, signal, address))
     return _with_stack(evidence, fault, address)
+
+
+def lost_fault(
+    evidence: Evidence, signal: Signal, space: AddressSpace, machine: tuple[Memory, Registers]
+) -> Evidence | None:
+    """Recognises a fault by its instruction. With no room for its details, Linux reports it as sent by process 0."""
+    if signal.name != "SIGSEGV" or signal.code != SI_USER or signal.sender:
+        return None
+    address = attempt(lambda: operand_address(*machine))
+    if address is None:
+        return None
+    is_sealed = any(m.start <= address < m.end and m.permissions == "---" for m in space.mappings)
+    is_generated = space.use_of(machine[1].pc) is RegionKind.CODE_CACHE
+    if is_generated and _is_poll(*machine) and (is_sealed or not space.has_whole_map):
+        use: SignalUse | None = SignalUse.SAFEPOINT
+    elif address < PAGE_SIZE:
+        use = SignalUse.NULL_CHECK if is_generated else None
+    else:
+        return None
+    return replace(evidence, sender=None, address_lost=True, jvm_use=use, jvm_handled=True)
+
+
+def _is_poll(memory: Memory, registers: Registers) -> bool:
+    """Whether the instruction reads a word and keeps nothing: `test %eax, (…)` or `ldr wzr, […]`."""
+    if memory.arch.name == "aarch64":
+        return memory.u32(registers.pc) & 0xFFFFFC1F == 0xB940001F
+    return _X86_POLL.match(memory.read(registers.pc, 3)) is not None
 
 
 def page_fault_access(error_code: int) -> Access:

@@ -12,7 +12,7 @@ from dbgplugin.diagnose.crashes.blame import Culprit, Route, find_culprit
 from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.diagnose.crashes.jvm_deaths import Shortage
 from dbgplugin.model.frames import Kind
-from dbgplugin.model.kinds import CauseKind, Origin
+from dbgplugin.model.kinds import CauseKind, Origin, ReasonKind
 from dbgplugin.model.names import base_name, stable_name
 from dbgplugin.model.owners import (
     is_application_java,
@@ -36,12 +36,22 @@ _LONGEST_DETAIL = 60
 _BY_SIGNAL = (
     CauseKind.NULL_POINTER,
     CauseKind.BAD_ADDRESS,
+    CauseKind.BAD_ACCESS,
     CauseKind.ARITHMETIC,
     CauseKind.ILLEGAL_INSTRUCTION,
     CauseKind.ABORT,
     CauseKind.JVM_ERROR,
     CauseKind.UNKNOWN,
 )
+# Where these strike is a matter of chance.
+_WHEREVER = (
+    ReasonKind.HEAP_DAMAGED,
+    ReasonKind.LIBRARY_CHANGED,
+    ReasonKind.UNBOUND_SYMBOL,
+    ReasonKind.EMULATION,
+    ReasonKind.LIMIT,
+)
+_TEMPORARY = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{6,}")  # in an unpacked library's name
 _VALUES = re.compile(r"""\S*[\d/]\S*|"[^"]*"|'[^']*'""")
 _SHORTAGES = {Shortage.NATIVE: "out of native memory", Shortage.METASPACE: "OutOfMemoryError: Metaspace"}
 
@@ -92,8 +102,22 @@ def diagnose(report: Report) -> Diagnosis:
     if report.crash is None:
         return Diagnosis(NO_CRASH, None, "the process was running")
     crash, case = report.crash, Case(report, report.crash)
-    signal = crash.signal or "SIGABRT"  # as the JVM ends once it has logged an error of its own
-    kind, stack = crash.cause.kind if crash.cause else CauseKind.UNKNOWN, case.frames[:_FRAMES_CONSIDERED]
+    found, reason = _by_stack(case), next(iter(crash.reasons), None)
+    if reason is None:
+        return found
+    if reason.kind in _WHEREVER:
+        subject = _TEMPORARY.sub("*", reason.subject or "")
+        signature = f"{reason.kind}: {subject}" if subject else str(reason.kind)
+        return Diagnosis(signature, found.location, reason.text, found.stack)
+    # An input that holds too little for the reason still joins the group.
+    return found._replace(signature=f"{reason.kind}: {found.signature}", general=found.general or found.signature)
+
+
+def _by_stack(case: Case) -> Diagnosis:
+    crash = case.crash
+    # The JVM aborts once it has logged an error of its own.
+    signal = "SIGABRT" if case.trapped_in_abort else crash.signal or "SIGABRT"
+    kind, stack = crash.cause.kind if crash.cause else CauseKind.UNKNOWN, tuple(case.calls)
     if by_cause := _by_cause_alone(case, kind, signal):
         return Diagnosis(*by_cause, stack)
     if not stack:
@@ -127,6 +151,8 @@ def _by_cause_alone(case: Case, kind: CauseKind, signal: str) -> tuple[str, str 
         return f"{signal} sent by kill", None, "the signal was sent, not caused by a fault"
     if kind == CauseKind.ABORT and aborts.is_bystander(case):
         return f"{signal} sent by the process itself", None, "the thread that took the signal did not send it"
+    if kind == CauseKind.NO_THREAD:
+        return "no thread", None, "the system refused the JVM a thread"
     if kind == CauseKind.OUT_OF_MEMORY:
         shortage = jvm_deaths.exhausted_memory(case) or Shortage.HEAP
         why = (

@@ -90,7 +90,8 @@ FRAME static void call_plugin(const std::string &way, const char *path) {
 }
 
 FRAME static void give_up() { abort(); }
-FRAME static void check(int rows) { assert(rows > 0); }
+// With the JVM's handler in place, a container's first process leaves a log and no core.
+FRAME static void check(int rows) { signal(SIGSEGV, SIG_DFL); assert(rows > 0); }
 FRAME static void call_number() { ((void (*)()) ((long) samples + 0x7777))(); sink = 0; }
 FRAME static void patch_code() { *(volatile char *) give_up = 0; }
 
@@ -103,7 +104,7 @@ extern "C" JNIEXPORT void JNICALL Java_Decoys_act(JNIEnv *env, jclass, jstring n
     if (way == "unmapped") read_unmapped();
     if (way == "read") sink = ((volatile char *) env->GetDirectBufferAddress(with))[8192];
     if (way == "mappings") use_up_mappings();
-    if (way == "abort") give_up();
+    if (way == "give-up") give_up();
     if (way == "assert") check(sink);
     if (way == "number") call_number();
     if (way == "patch") patch_code();

@@ -7,7 +7,8 @@ from tests.support.live import PATIENCE_SECONDS, started
 from tests.support.programs import Program, build, java_command
 
 DECOYS = Program(("Decoys.java", "decoys.cpp", "guest.c"), cflags=CFLAGS)
-FIRST_PROCESS = ("unshare", "--user", "--map-root-user", "--pid", "--fork", "--kill-child")
+# The shell's first child is the first process of the new namespace.
+FIRST_PROCESS = ("unshare", "--user", "--map-root-user", "--pid", "sh", "-c", '"$@"; exit', "sh")
 
 
 def _command(version, way, wrapper):

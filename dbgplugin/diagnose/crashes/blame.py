@@ -13,7 +13,7 @@ from dbgplugin.diagnose.crashes.jvm_deaths import Shortage, exhausted_memory, is
 from dbgplugin.model.call_shapes import DOWNCALL, jni_frame
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.jni_functions import jni_function
-from dbgplugin.model.kinds import CauseKind, ComponentKind
+from dbgplugin.model.kinds import CauseKind, ComponentKind, LibraryState
 from dbgplugin.model.names import stable_name
 from dbgplugin.model.owners import (
     JNI_FUNCTION,
@@ -34,7 +34,6 @@ from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Component, Frame
 from dbgplugin.model.unsafe import is_unsafe_access
 
-_FRAMES_CONSIDERED = 1000
 _PLUMBING = re.compile(r"java\.lang\.invoke\.|jdk\.internal\.(foreign|misc)\.|java\.lang\.foreign\.")
 _COMPONENTS: dict[Owner | None, ComponentKind] = {
     **dict.fromkeys((Owner.JVM, Owner.LAUNCHER), ComponentKind.JVM),
@@ -71,6 +70,8 @@ def blame(case: Case, kind: CauseKind) -> int | None:
     """Gives the blamed frame's index among the crashed thread's frames."""
     if kind is CauseKind.KILLED or case.crash.frame is None or (kind is CauseKind.ABORT and is_bystander(case)):
         return None
+    if case.evidence.address_lost and case.evidence.jvm_use:
+        return None
     if is_unhandled_check(case):  # the handler that ran in the JVM's place, if it is still there
         return next((at for at, frame in enumerate(case.handlers) if not is_machinery(frame)), None)
     culprit = find_culprit(case, kind)
@@ -86,13 +87,20 @@ def component(case: Case, kind: CauseKind, blamed: int | None) -> Component | No
     if kind is CauseKind.KILLED or case.thread is None:
         return None
     culprit = find_culprit(case, kind)
-    called = list(filter(is_system, case.machinery))
-    if culprit and culprit.route is Route.NATIVE_CALL and called and blamed is not None:
+    called, library = list(filter(is_system, case.machinery)), case.evidence.bad_library
+    if library and library.state is not LibraryState.UNLOADED:
+        return Component(ComponentKind.LIBRARY, library.name)
+    if case.evidence.address_lost and case.evidence.jvm_use:
+        return Component(ComponentKind.SYSTEM)
+    is_jni = blamed is not None and case.thread.frames[blamed].kind == Kind.JNI
+    if culprit and culprit.route is Route.NATIVE_CALL and called and blamed is not None and not is_jni:
         frame = called[-1]
     elif blamed is not None:
         frame = case.thread.frames[blamed]
     else:  # all that is known is where the fault was
-        return _component_of(case, called[0]) if called and not case.was_sent else None
+        return _component_of(case, called[0]) if called and case.signal and not case.was_sent else None
+    if is_jni and frame is not case.frames[0]:  # its C function has left no frame
+        return Component(ComponentKind.LIBRARY)
     return _component_of(case, frame)
 
 
@@ -108,7 +116,7 @@ def _component_of(case: Case, frame: Frame) -> Component | None:
 
 def find_culprit(case: Case, kind: CauseKind) -> Culprit | None:
     """Follows the stack from the fault to the code that brought it about. None means that it is all machinery."""
-    frames = case.frames[:_FRAMES_CONSIDERED]
+    frames = case.calls
 
     def first(wanted: Callable[[Frame], bool], start: int = 0) -> int | None:
         return next((at for at in range(start, len(frames)) if wanted(frames[at])), None)
@@ -123,14 +131,14 @@ def find_culprit(case: Case, kind: CauseKind) -> Culprit | None:
         return None if own is None else Culprit(own, top, Route.JNI_CALL, frames[misled])
     own = first(is_own, top)
     route, through = _route(case, kind, frames, top, own)
-    if kind is CauseKind.STACK_OVERFLOW and case.recursion:
-        recursive = [at for at, frame in enumerate(frames) if stable_name(frame) in case.recursion]
+    recursive = [at for at, frame in enumerate(frames) if stable_name(frame) in case.recursion]
+    if kind is CauseKind.STACK_OVERFLOW and recursive:
         index = next((at for at in recursive if is_own(frames[at])), recursive[0])
     elif own is None:
         index = top
     elif kind is CauseKind.OUT_OF_MEMORY and exhausted_memory(case) is not Shortage.NATIVE:
         index = first(lambda frame: is_own(frame) and not is_jdk_library(frame), own) or own
-    elif route is Route.NATIVE_CALL and _is_bridge(case, frames[top]):
+    elif route is Route.NATIVE_CALL and (_is_bridge(case, frames[top]) or is_jvm(frames[top])):
         index = first(lambda frame: is_application_java(frame) and not is_binding(frame), top) or top
     elif through:
         index = own
@@ -145,7 +153,8 @@ def _route(
     case: Case, kind: CauseKind, frames: Sequence[Frame], top: int, own: int | None
 ) -> tuple[Route, Frame | None]:
     frame, between = frames[top], frames[top:own]
-    if _is_bridge(case, frame):
+    is_loading = is_jvm(frame) and case.passed_through(r"dlopen\w*")  # then the fault is the loaded library's
+    if _is_bridge(case, frame) or is_loading:
         return Route.NATIVE_CALL, None
     if is_library(frame):
         return Route.LIBRARY, None
@@ -154,6 +163,7 @@ def _route(
     if entry := next((one for one in between if one.symbol == PROFILER_ENTRY), None):
         return Route.PROFILER_CALL, entry
     is_from_library = kind is not CauseKind.JVM_ERROR and own is not None and is_library(frames[own])
+    is_from_library = is_from_library and owner_of(frames[own or 0].module) is not Owner.LAUNCHER
     if is_from_library and (function := _jni_function(between)):
         return Route.JNI_CALL, function
     if is_jvm(frame):
@@ -181,6 +191,8 @@ def _misled(case: Case, frames: Sequence[Frame]) -> int | None:
 
 
 def _is_bridge(case: Case, frame: Frame) -> bool:
+    if (frame.symbol or "").startswith("ffi_prep_"):  # no function has been called yet
+        return False
     return frame.module in case.bindings or (frame.kind == Kind.JNI and is_binding(frame))
 
 

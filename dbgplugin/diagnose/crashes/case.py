@@ -8,14 +8,18 @@ from functools import cached_property
 from itertools import takewhile
 
 from dbgplugin.model.frames import Kind
-from dbgplugin.model.kinds import Origin
+from dbgplugin.model.kinds import Origin, Source
 from dbgplugin.model.names import stable_name
-from dbgplugin.model.owners import is_binding, is_machinery, is_system
-from dbgplugin.model.report import Crash, Evidence, Frame, Report
+from dbgplugin.model.owners import PROFILER_ENTRY, is_abort, is_binding, is_jvm, is_library, is_machinery, is_system
+from dbgplugin.model.report import Crash, Evidence, Frame, Report, Resources
 
 MAX_MESSAGE = 400
+USUAL_MAPPING_LIMIT = 65_530
+_FEW_MAPPINGS = 64  # a call may need several, and some are freed as the JVM gives up
 _RECURSION = 20  # appearances among the innermost frames
 _INNERMOST = 1000
+_TRAPS = ("SIGSEGV", "SIGILL", "SIGTRAP")
+_NATIVE_METHOD = re.compile("_?Java(Critical)?_")
 # Windows's names for what POSIX calls a signal.
 _SIGNALS = {
     "EXCEPTION_ACCESS_VIOLATION": "SIGSEGV",
@@ -43,17 +47,41 @@ class Case:
         whole = self.thread.frames if self.thread else ()
         self.frames = whole[self.first :]  # from the faulting one outwards
         self.handlers = whole[: self.first]  # what ran because of the signal
+        # A container's first process ignores its own SIGABRT.
+        self.trapped_in_abort = self.signal in _TRAPS and not self.was_sent and any(map(is_abort, self.frames[:1]))
+        if self.trapped_in_abort:
+            self.signal = "SIGABRT"
 
     @property
     def was_sent(self) -> bool:
         """Whether the signal was sent, rather than raised by an instruction."""
-        return self.crash.code is not None and self.crash.code <= 0
+        return self.crash.code is not None and self.crash.code <= 0 and not self.evidence.address_lost
+
+    @property
+    def is_out_of_mappings(self) -> bool:
+        has = self.evidence.resources or Resources()
+        return abs((has.mappings or 0) - (has.mapping_limit or USUAL_MAPPING_LIMIT)) <= _FEW_MAPPINGS
 
     @cached_property
     def calls(self) -> list[Frame]:
         """The innermost frames that led to the fault. What a signal handler interrupted did not call it."""
-        rest = takewhile(lambda frame: frame.kind != Kind.SIGNAL, self.frames[1:_INNERMOST])
-        return [*self.frames[:1], *rest]
+        return list(self.frames[: self.interrupted or _INNERMOST])
+
+    @cached_property
+    def interrupted(self) -> int | None:
+        """Where the frames of a signal handler end, if the fault is in one. A log may lack the signal's frame."""
+        frames = self.frames[:_INNERMOST]
+        if at := next((at for at, frame in enumerate(frames) if at and frame.kind == Kind.SIGNAL), None):
+            return at
+        native = list(takewhile(lambda frame: frame.kind == Kind.NATIVE, frames))
+        if self.report.source is not Source.CRASH_LOG or any(_NATIVE_METHOD.match(f.symbol or "") for f in native):
+            return None
+        if any(frame.symbol == PROFILER_ENTRY for frame in native):
+            return None if any(frame.kind == Kind.JNI for frame in frames[len(native) :][:1]) else len(native)
+        # Java code enters a library only through a stub or a wrapper, which first changes the thread's state.
+        is_in_java = self.thread is not None and self.thread.vm_state == "in_Java"
+        is_called = any(_is_way_to_native(frame) for frame in frames[len(native) :][:2]) or any(map(is_jvm, native))
+        return len(native) if is_in_java and any(map(is_library, native)) and not is_called else None
 
     @cached_property
     def machinery(self) -> list[Frame]:
@@ -93,6 +121,10 @@ class Case:
         """The functions that call themselves over and over near the fault, in alphabetical order."""
         counts = Counter(map(stable_name, self.frames[:_INNERMOST]))
         return sorted(name for name, count in counts.items() if count >= _RECURSION)
+
+
+def _is_way_to_native(frame: Frame) -> bool:
+    return frame.kind == Kind.JNI or (frame.kind == Kind.STUB and frame.symbol != "call_stub")
 
 
 def at_place(file: str | None, line: int | None) -> str:

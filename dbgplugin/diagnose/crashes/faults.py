@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from dbgplugin.arch import ARCHES
-from dbgplugin.diagnose.crashes.case import Case
+from dbgplugin.diagnose.crashes.case import Case, saying
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import Access, CauseKind, RegionKind
 from dbgplugin.model.names import amount, base_name, stable_name
@@ -79,14 +79,15 @@ def _depth(case: Case) -> int:
 
 def truncated_file(case: Case) -> Cause | None:
     region = case.evidence.region
-    if case.signal != "SIGBUS" or case.crash.code != _NO_PAGE or not region or region.kind != RegionKind.FILE:
+    if case.signal != "SIGBUS" or case.crash.code != _NO_PAGE:
         return None
-    if not region.name or region.name.startswith(_NO_REAL_FILE):
+    if region and (region.kind != RegionKind.FILE or not region.name or region.name.startswith(_NO_REAL_FILE)):
         return None
+    unnamed = () if region else ("The input lacks the part of the memory map that would name the file",)
     return Cause(
         CauseKind.TRUNCATED_FILE,
-        f"A mapped file was used past its end, as after it is cut short: {region.name}",
-        ("A full disk or a failed read of that file gives the same signal",),
+        saying("A mapped file was used past its end, as after it is cut short", region.name if region else None),
+        ("A full disk or a failed read of that file gives the same signal", *unnamed),
         "Find what truncates or rewrites the file while it is mapped; replace a file by renaming a new one over it",
     )
 
@@ -143,6 +144,13 @@ def bad_address(case: Case) -> Cause | None:
             notes.append("So low an address is a small number used as a pointer, or a null one with a large offset")
     step = "Look for memory that was freed or unmapped, an index out of range, or a pointer that was never set"
     return Cause(CauseKind.BAD_ADDRESS, text, tuple(notes), step)
+
+
+def bad_access(case: Case) -> Cause | None:
+    if not _is_memory_fault(case) or case.crash.address is not None:
+        return None
+    step = "Look for a null or stale pointer in the blamed frame; a whole hs_err log or a core has the address"
+    return Cause(CauseKind.BAD_ACCESS, "A memory access faulted, at an address that the input lacks", (), step)
 
 
 def _rounding(case: Case) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ from dbgplugin.model.report import Cause
 _JAVA_MEMORY = re.compile(r"OutOfMemory encountered: (.*)")
 _JNI_FATAL = r"(checked_)?jni_FatalError|ReportJNIFatalError|NativeReportJNIFatalError"
 _JNI_CHECK = re.compile("ReportJNIFatalError|checked_jni_")
+_NO_THREAD = re.compile(r"(Cannot|[Uu]nable to|Failed to) create [\w ]{0,30}thread")
 _JVM_FRAMES = 20
 REPORT_IT = "Try the newest update of this JDK, rule out native code and Unsafe, then report it with the hs_err log"
 _READ_THE_LOG = "Give explain the hs_err log, or else read the process's output"
@@ -54,8 +55,40 @@ def exhausted_memory(case: Case) -> Shortage | None:
     return Shortage.HEAP if found and re.search("heap|GC overhead|array size", found[1]) else None
 
 
+def no_thread(case: Case) -> Cause | None:
+    """Knows a thread that could not be created, which the JVM reports as a lack of memory whatever the error."""
+    message = case.message(Origin.JVM_MEMORY, Origin.JVM)
+    # Each thread's guard pages take a mapping of their own.
+    if case.is_out_of_mappings and any("create_stack_guard_pages" in (frame.symbol or "") for frame in case.calls):
+        return Cause(CauseKind.NO_THREAD, "The JVM could not set up a thread's stack")
+    if not _NO_THREAD.search(message or ""):
+        return None
+    return Cause(
+        CauseKind.NO_THREAD,
+        saying("The JVM could not create a thread", message),
+        ("The JVM calls this a lack of memory whatever the error was; its output has the error's name",),
+        "Check `ulimit -u`, the container's pids limit and seccomp profile, and vm.max_map_count",
+    )
+
+
+def lost_check(case: Case) -> Cause | None:
+    """Knows a fault that the JVM causes on purpose, and could not recognise without its address."""
+    use = case.evidence.jvm_use
+    if not case.evidence.address_lost or use is None:
+        return None
+    what = "A read of the safepoint's polling page" if use is SignalUse.SAFEPOINT else "A check for a null reference"
+    return Cause(
+        CauseKind.BAD_ACCESS,
+        f"{what} faulted as it should, but the signal came without its address",
+        ("Nobody sent the signal, and neither the Java code nor the JIT is at fault",),
+        "Look at the kernel or the emulator, which should have given the JVM the address",
+    )
+
+
 def out_of_memory(case: Case) -> Cause | None:
     which, message = exhausted_memory(case), case.message(Origin.JVM, Origin.JVM_MEMORY)
+    if which == Shortage.NATIVE and case.is_out_of_mappings:
+        return Cause(CauseKind.OUT_OF_MEMORY, f"The system refused the JVM another memory mapping{_place(case)}")
     if which == Shortage.NATIVE:
         size = f" asking for {amount(case.evidence.size)}" if case.evidence.size else ""
         text = saying(f"The JVM ran out of native memory{size}{_place(case)}", message)
@@ -147,6 +180,7 @@ def _compiler_step(case: Case) -> str | None:
     if not method:
         return None
     pattern = re.sub(r"\.(?=[^.]*$)", "::", method.partition("(")[0].strip()) if "::" not in method else method
+    pattern = re.sub(r"/0x[0-9a-f]+(?=::)", "*", pattern)  # a hidden class has another name in each run
     return f"Work round it with -XX:CompileCommand=exclude,{pattern.split()[0]}, and report it with the hs_err log"
 
 
@@ -186,7 +220,9 @@ def with_circumstances(case: Case, cause: Cause) -> Cause:
     evidence, notes = case.evidence, list(cause.notes)
     if evidence.ended_by:
         notes.insert(0, f"A {evidence.ended_by} from outside ended the JVM while it reported this; its log may be cut")
-    if not is_unhandled_check(case) and cause.kind not in (CauseKind.STACK_OVERFLOW, CauseKind.KILLED):
+    if case.trapped_in_abort:
+        notes.append(f"abort() ended on a {case.crash.signal}, as it does in a container's first process")
+    elif not is_unhandled_check(case) and cause.kind not in (CauseKind.STACK_OVERFLOW, CauseKind.KILLED):
         if evidence.jvm_handled is False:
             notes.append("The JVM's signal handler did not run, or passed the signal on, so there is no hs_err log")
         if evidence.handler:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from dbgplugin.diagnose.crashes import libraries, limits, surroundings
 from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.diagnose.crashes.freed import used_after_free
 from dbgplugin.diagnose.crashes.heap_damage import heap_damaged
@@ -14,10 +15,18 @@ from dbgplugin.model.report import Reason
 
 # The most telling first. Each gives a reason, or nothing without its evidence.
 RULES: tuple[Callable[[Case, CauseKind], Reason | None], ...] = (
+    libraries.library_changed,
+    libraries.unbound_symbol,
+    surroundings.in_signal_handler,
     jni_misuse,
     used_after_free,
     heap_damaged,
     truncated_pointer,
+    surroundings.write_protected_code,
+    limits.runaway_compilation,
+    limits.limit,
+    limits.lost_signal,
+    surroundings.emulation,
 )
 
 

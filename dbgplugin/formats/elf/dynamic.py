@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from dbgplugin.formats.elf.headers import Header, Segment
-from dbgplugin.formats.elf.symbols import EntryFormat, SymbolTable, string_at
+from dbgplugin.formats.elf.symbols import Entry, EntryFormat, SymbolTable, string_at
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.memory import Memory
 
@@ -14,6 +14,7 @@ MAX_DYNAMIC_SYMBOLS = 2_000_000
 MAX_HASH_CHAIN = 10_000
 MAX_DYNAMIC_SIZE = 1 << 16
 DT_HASH, DT_STRTAB, DT_SYMTAB, DT_STRSZ, DT_DEBUG, DT_GNU_HASH = 4, 5, 6, 10, 21, 0x6FFFFEF5
+DT_PLTRELSZ, DT_RELA, DT_PLTREL, DT_JMPREL = 2, 7, 20, 23
 
 
 def parse_tags(header: Header, data: bytes) -> dict[int, int]:
@@ -39,16 +40,30 @@ class DynamicSymbols:
         self._symbols, self._strings = address(DT_SYMTAB), address(DT_STRTAB)
         self._gnu_hash, self._hash = address(DT_GNU_HASH), address(DT_HASH)
         self._strings_size = tags.get(DT_STRSZ, 0)
+        self._imports = address(DT_JMPREL), tags.get(DT_PLTRELSZ, 0), tags.get(DT_PLTREL) == DT_RELA
         if not (self._symbols and self._strings and (self._gnu_hash or self._hash)):
             raise CorruptError("a library's dynamic section names no symbol table")
 
     def value_of(self, name: str) -> int | None:
         key = name.encode()
         for index in self._gnu_chain(key) if self._gnu_hash else self._sysv_chain(key):
-            entry = self._format.parse(self._memory.read(self._symbols + index * self._format.size, self._format.size))
+            entry = self._entry(index)
             if entry.is_defined and self._name_at(entry.name) == name:
                 return entry.value
         return None
+
+    def imports(self) -> list[tuple[int, int]]:
+        """Lists the slots through which stubs call other libraries: each one's linked address and symbol's index."""
+        start, size, has_addend = self._imports
+        layout, shift = self._header.layout("PPP" if has_addend else "PP"), 32 if self._header.word_size == 8 else 8
+        count = min(size // layout.size, MAX_DYNAMIC_SYMBOLS) if start else 0
+        return [(row[0], row[1] >> shift) for row in layout.iter_unpack(self._memory.read(start, count * layout.size))]
+
+    def name_of(self, index: int) -> str:
+        return self._name_at(self._entry(index).name)
+
+    def _entry(self, index: int) -> Entry:
+        return self._format.parse(self._memory.read(self._symbols + index * self._format.size, self._format.size))
 
     def table(self) -> SymbolTable:
         count = self._gnu_count() if self._gnu_hash else self._memory.u32(self._hash + 4)

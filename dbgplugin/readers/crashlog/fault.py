@@ -15,7 +15,7 @@ from dbgplugin.readers.crashlog.log import HEX, CrashLog
 from dbgplugin.readers.crashlog.machine import Machine
 from dbgplugin.readers.crashlog.target import LoggedProcess
 from dbgplugin.readers.crashlog.text import INTERNAL_ERROR, OUT_OF_MEMORY
-from dbgplugin.survey.fault_facts import FaultState, page_fault_access, with_fault_facts
+from dbgplugin.survey.fault_facts import FaultState, lost_fault, page_fault_access, with_fault_facts
 
 _SI_TKILL = -6
 # The rules know Linux's numbers, and macOS has others for these.
@@ -50,6 +50,8 @@ def signal_of(machine: Machine) -> Signal | None:
             return Signal(name, _SI_TKILL) if is_own else Signal(name, SI_USER, sender=0)
         return Signal(name, None, log.pc if machine.is_bad_pc else None)
     code: int | None = _CODES.get(found[2], int(found[1]))
+    if log.os == "bsd" and "__pthread_kill" in log.problematic_frame:  # macOS gives what is raised a fault's code
+        return Signal(name, _SI_TKILL)
     if log.os == "bsd" and found[1] == "0":  # macOS has no code for a pointer that is no address
         code = SI_KERNEL if machine.named_registers.get("trapno") == _PROTECTION_FAULT else None
     elif log.os == "bsd" and found[2] == "BUS_ADRALN":  # on Apple's CPUs, it says this of every SIGBUS
@@ -72,6 +74,8 @@ def crash_of(machine: Machine, frames: Sequence[Frame]) -> Crash:
     has_address = signal.address is not None and signal.name not in ("SIGILL", "SIGFPE", "SIGTRAP")
     if has_address or signal.name == "EXCEPTION_STACK_OVERFLOW":
         evidence = with_fault_facts(evidence, _fault_state(machine, signal))
+    elif signal.code == SI_USER and (state := _fault_state(machine, signal)).machine:
+        evidence = lost_fault(evidence, signal, state.space, state.machine) or evidence
     return Crash(log.thread.tid, signal.name, address=signal.address, frame=first, code=signal.code, evidence=evidence)
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from enum import Enum, auto
+from functools import partial
 from itertools import chain
 
 from dbgplugin.formats.files import File
@@ -24,6 +24,7 @@ from dbgplugin.native.unwind.signal_frames import layout_at
 from dbgplugin.process.locate import Locator
 from dbgplugin.process.process import Process
 from dbgplugin.readers.crashlog.machine import Library, Machine
+from dbgplugin.readers.crashlog.options import class_path
 from dbgplugin.readers.crashlog.target import Image, LoggedProcess, place
 
 _PAGE_SIZES = (1 << 12, 1 << 14, 1 << 16)
@@ -56,7 +57,7 @@ class Finder:
         self._machine = machine
         self._arch = arch
         self._search = search
-        self._locator = Locator(search, lambda text: None)
+        self._locator = Locator(search, lambda text: None, class_path=partial(class_path, machine.log))
 
     def find(self, library: Library, frames: Sequence[Frame]) -> Found:
         """`frames` are the log's own in that library, each with its pc."""
@@ -68,14 +69,16 @@ class Finder:
             outcome = found if found.match is Match.DIFFERENT else outcome
         # One that was unpacked from a jar had a random name. Only its bytes can vouch for another.
         is_checkable = frames and frames[0].pc == self._machine.log.pc
-        for file in self._locator.under_other_names(None) if is_checkable else ():
+        cpu = None if self._arch.os == "darwin" else self._arch.elf_machine
+        others = chain(self._locator.under_other_names(None), self._locator.in_jars(base_name(library.path), cpu))
+        for file in others if is_checkable else ():
             if (found := self._try(file, library, frames)).match is Match.SAME:
                 return found
         return outcome
 
     def _try(self, file: File, library: Library, frames: Sequence[Frame]) -> Found:
         try:
-            image = place(file, library.start, self._arch)._replace(path=os.path.abspath(file.path))
+            image = place(file, library.start, self._arch)._replace(path=file.lasting_path)
             same_bytes = self._has_logged_bytes(image, library, frames)
             if same_bytes is False or not self._has_logged_layout(image, library):
                 return Found(Match.DIFFERENT)

@@ -57,9 +57,10 @@ class Build(NamedTuple):
 
 
 class CrashLog:
-    def __init__(self, text: str) -> None:
-        """`text` has no blank line, and nothing before or after a line's own text."""
+    def __init__(self, text: str, before: str = "") -> None:
+        """`text` has no blank line, and nothing before or after a line's own text. `before` is the output up to it."""
         self.text = text
+        self.before = before
         self._sections: dict[str, tuple[int, int]] = {}
         headings = list(HEADING.finditer(text))
         for heading, end in zip(headings, [*(heading.start() for heading in headings[1:]), len(text)]):

@@ -7,13 +7,12 @@ from collections.abc import Iterator
 
 from dbgplugin.model.names import amount
 from dbgplugin.model.owners import Owner, owner_of
-from dbgplugin.model.report import Jvm
+from dbgplugin.model.report import Evidence, Resources
 from dbgplugin.readers.crashlog.log import CrashLog
 from dbgplugin.readers.crashlog.machine import Machine
-from dbgplugin.readers.crashlog.options import agents, arguments
+from dbgplugin.readers.crashlog.options import arguments
 from dbgplugin.readers.crashlog.text import OUT_OF_MEMORY
 
-_NO_LIMIT = 1 << 60
 _NEARLY = 0.9
 _NAMES_SHOWN = 10
 _HANDLER = re.compile(
@@ -31,15 +30,13 @@ _RISKS = {
 }
 
 
-def notes(machine: Machine, jvm: Jvm, is_memory: bool) -> Iterator[str]:
+def notes(machine: Machine, evidence: Evidence, is_memory: bool) -> Iterator[str]:
     """`is_memory` says that the JVM died for lack of some memory."""
-    log = machine.log
-    yield from _container(log, jvm, is_memory)
-    yield from _system(machine, log.error == OUT_OF_MEMORY)
+    log, resources = machine.log, evidence.resources or Resources()
+    yield from _container(resources, is_memory)
+    yield from _system(resources) if log.error == OUT_OF_MEMORY else _near_limits(resources)
     yield from _handlers(log)
-    if (log.os, log.cpu) == ("bsd", "aarch64") and machine.is_bad_pc and machine.is_generated(log.pc or 0):
-        yield "The pc is in generated code, which a thread on this system may not run while it may write to it (W^X)"
-    if names := agents(log):
+    if names := evidence.agents:
         more = f" and {len(names) - _NAMES_SHOWN} more" if names[_NAMES_SHOWN:] else ""
         yield f"Agents, which can change code and call into the JVM: {', '.join(names[:_NAMES_SHOWN])}{more}"
     for pattern, effect in _RISKS.items():
@@ -48,57 +45,30 @@ def notes(machine: Machine, jvm: Jvm, is_memory: bool) -> Iterator[str]:
     yield from _state(log)
 
 
-def _number(log: CrashLog, label: str) -> int | None:
-    """None for no limit. Newer JDKs give sizes in KiB."""
-    found = re.match(r"(\d{1,19})( k)?", log.line(label) or "")
-    number = int(found[1]) << (10 if found[2] else 0) if found else 0
-    return number if 0 < number < _NO_LIMIT else None
-
-
-def _max_heap(log: CrashLog, jvm: Jvm) -> int | None:
-    flag = next((flag.partition("=")[2] for flag in jvm.flags if flag.startswith("-XX:MaxHeapSize=")), "")
-    return int(flag) if flag.isdecimal() else _number(log, "size_t +MaxHeapSize +=")
-
-
-def _container(log: CrashLog, jvm: Jvm, is_memory: bool) -> Iterator[str]:
-    if limit := _number(log, "memory_limit(?:_in_bytes)?:"):
-        used, heap = _number(log, "memory_usage(?:_in_bytes)?:"), _max_heap(log, jvm)
+def _container(has: Resources, is_memory: bool) -> Iterator[str]:
+    if limit := has.container_limit:
+        used, heap = has.container_used, has.max_heap
         text = f"The container's memory limit is {amount(limit)}"
         text += f", of which {amount(used)} was in use" if used else ""
         yield text + (f"; the Java heap may grow to {amount(heap)}" if heap and (is_memory or heap >= limit) else "")
-    most, now = _number(log, "maximum number of tasks:"), _number(log, "current number of tasks:")
-    if most and now and now >= _NEARLY * most:
-        yield f"The container ran {now:,} of the {most:,} threads and processes that it may"
 
 
-def _system(machine: Machine, is_out_of_memory: bool) -> Iterator[str]:
-    log = machine.log
-    label = r"/proc/sys/vm/max_map_count \([^)]*\):\s"
-    if (most := _number(log, label)) and len(machine.mappings) >= _NEARLY * most:
-        yield f"The process had {len(machine.mappings):,} memory mappings, and vm.max_map_count allows {most:,}"
-    if not is_out_of_memory:
-        return
-    sizes = re.findall(
-        r"(physical|swap) (\d{1,19})([kM]) ?\((\d{1,19})[kM] free", (log.line("Memory: \\d+k page") or "")[:300]
-    )
-    sizes += [
-        ("page file", *found)
-        for found in re.findall(r"(\d{1,19})(M)\D+(\d{1,19})", (log.line("TotalPageFile") or "")[:99])
-    ]
-    parts = [
-        f"{amount(int(free) << shift)} of {amount(int(total) << shift)} {what.replace('physical', 'memory')}"
-        for what, total, unit, free in sizes
-        for shift in [10 if unit == "k" else 20]
-        if int(total)
-    ]
-    if parts:
+def _near_limits(has: Resources) -> Iterator[str]:
+    if has.tasks and has.task_limit and has.tasks >= _NEARLY * has.task_limit:
+        yield f"The container ran {has.tasks:,} of the {has.task_limit:,} threads and processes that it may"
+    if has.mappings and has.mapping_limit and has.mappings >= _NEARLY * has.mapping_limit:
+        yield f"The process had {has.mappings:,} memory mappings, and vm.max_map_count allows {has.mapping_limit:,}"
+
+
+def _system(has: Resources) -> Iterator[str]:
+    memory, name = (has.free, "memory (besides any caches)") if has.available is None else (has.available, "memory")
+    sizes = (memory, has.memory, name), (has.swap_free, has.swap, "swap")
+    if parts := [f"{amount(free)} of {amount(all_)} {what}" for free, all_, what in sizes if all_ and free is not None]:
         yield f"Free at the time: {', '.join(parts)}"
-    if found := re.search(r"\bAS (\d{1,19})k", log.line("rlimit") or ""):
-        yield f"The address space was limited to {amount(int(found[1]) << 10)}, as by `ulimit -v`"
-    if machine.word_size == 4:
-        yield "This is a 32-bit JVM, which can address 4 GiB at most"
-    if threads := len(log.other_threads):
-        yield f"The JVM had {threads + 1:,} threads"
+    if has.address_limit:
+        yield f"The address space was limited to {amount(has.address_limit)}, as by `ulimit -v`"
+    if has.threads:
+        yield f"The JVM had {has.threads:,} threads"
 
 
 def _handlers(log: CrashLog) -> Iterator[str]:
@@ -132,8 +102,9 @@ def _state(log: CrashLog) -> Iterator[str]:
         yield f'The crashed thread was working on the stack of "{name}" (tid {thread.tid})'
     counts = re.findall(r"\nOutOfMemoryError ([a-z_]{1,30})_errors=(\d{1,10})(?=\n)", log.text)
     for space, count in counts[:3]:
-        which = space.replace("_", " ").replace("java", "Java")
-        yield f"OutOfMemoryError had been thrown {'once' if count == '1' else f'{int(count):,} times'} for the {which}"
+        # The JVM counts under the heap whatever is not metaspace, such as a thread that could not start.
+        which = "the Java heap, a thread or a buffer" if space == "java_heap" else f"the {space.replace('_', ' ')}"
+        yield f"OutOfMemoryError had been thrown {'once' if count == '1' else f'{int(count):,} times'} for {which}"
     if "\nCodeCache is full" in log.text or "\ncompilation: disabled (not enough" in log.text:
         yield "The code cache was full, so the JIT had stopped"
     if "Error accessing class data sharing archive" in log.text:

@@ -82,6 +82,10 @@ def agents(log: CrashLog) -> list[str]:
     return list(dict.fromkeys([*names, *listed]))
 
 
+def class_path(log: CrashLog) -> list[str]:
+    return (log.line(r"java_class_path \(initial\):") or "")[:_LONGEST_COMMAND].split(":")
+
+
 def with_environment(report: Report, log: CrashLog) -> Report:
     """What is shown only when asked for."""
     command = " ".join(filter(None, [log.line("jvm_args:"), log.line("java_command:")])) or log.line("Command Line:")

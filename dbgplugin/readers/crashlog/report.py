@@ -21,6 +21,7 @@ from dbgplugin.readers.crashlog.notes import notes
 from dbgplugin.readers.crashlog.options import jvm_of
 from dbgplugin.readers.crashlog.registers import with_registers
 from dbgplugin.readers.crashlog.stack import LoggedStack, crashed_stack, java_stack
+from dbgplugin.readers.crashlog.surroundings import with_surroundings
 from dbgplugin.readers.crashlog.text import OUT_OF_MEMORY
 
 _TASK = re.compile(r"\s(\S+)::(\S+)(?: @ -?\d+)? \((?:\d+ bytes|native)\)")
@@ -45,16 +46,18 @@ def log_report(log: CrashLog, search: FileSearch) -> Report:
     if any(frame.kind == Kind.COMPILED and frame.bci is None for frame in stack.frames):
         warnings.append("the log leaves out the Java methods that were inlined in a compiled frame with no line")
     jvm = jvm_of(log)
+    crash = with_surroundings(with_registers(crash_of(machine, stack.frames), machine), machine, jvm)
+    assert crash.evidence
     is_memory = log.error == OUT_OF_MEMORY or "OutOfMemory" in (log.message or "")
     return Report(
         threads=(crashed, *others),
         jvm=jvm,
-        crash=with_mistakes(with_registers(crash_of(machine, stack.frames), machine), machine, stack.frames),
+        crash=with_mistakes(crash, machine, stack.frames),
         warnings=(*_losses(log), *warnings),
         source=Source.CRASH_LOG,
         pid=log.pid,
         other_crashes=tuple(Crash(int(tid), None) for tid in dict.fromkeys(_ALSO_CRASHED.findall(log.text)[:1000])),
-        notes=tuple(notes(machine, jvm, is_memory)),
+        notes=tuple(notes(machine, crash.evidence, is_memory)),
     )
 
 

@@ -34,6 +34,7 @@ _NATIVE_METHOD = re.compile(r"_?Java_|JVM_|Unsafe_")
 _THREAD_START = re.compile(
     r"_*(clone3?|start_thread|p?thread_start|start|libc_start\w*|thread_native_entry|java_start|ThreadJavaMain)$"
 )
+_SIGNAL_RETURNS = ("_sigtramp", "__restore_rt", "__kernel_rt_sigreturn", "__sighndlr")
 _PAGE_SIZE = 1 << 12
 _LONG_FUNCTION, _LONG_IN_JVM = 1 << 12, 1 << 15
 _INSTRUCTION_SIZE = 4  # after a bad call, HotSpot for AArch64 gives the call's own address
@@ -238,6 +239,8 @@ def _finished(run: _Run, listings: Listings, has_fault: bool) -> LoggedStack:
             gaps[len(frames)] = True
         elif frame.kind == Kind.COMPILED:
             frames += listings.frames_at(frame, is_call=bool(frames or gaps) or not has_fault)
+        elif frames and frame.symbol in _SIGNAL_RETURNS:
+            frames.append(replace(frame, kind=Kind.SIGNAL))
         else:
             frames.append(frame)
     is_cut = gaps.pop(len(frames), False) or not _reaches_thread_start(frames)

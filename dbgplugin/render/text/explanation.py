@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, takewhile
 
 from dbgplugin.model.frames import Kind
-from dbgplugin.model.kinds import CauseKind
+from dbgplugin.model.kinds import CauseKind, ReasonKind
 from dbgplugin.model.owners import is_application_java, is_java, is_runtime
 from dbgplugin.model.report import Crash, Frame, PendingException, Report, Thread
 from dbgplugin.model.target import SI_KERNEL
@@ -70,7 +70,8 @@ def _crash(crash: Crash, thread: Thread | None, style: Style) -> Iterator[tuple[
         yield "Blame", f"#{crash.blame} {frame_text.describe(frames[crash.blame], style)}"
         if own := [inline for inline in frames[crash.blame].inlines if not is_runtime(inline.symbol)]:
             yield "Inlined", ", from ".join(frame_text.inline_text(inline, style) for inline in own[:_INLINES_SHOWN])
-        if callers := _java_callers(frames, crash.blame, crash.caller):
+        is_handler = any(reason.kind is ReasonKind.IN_SIGNAL_HANDLER for reason in crash.reasons)
+        if callers := [] if is_handler else _java_callers(frames, crash.blame, crash.caller):
             yield "Called by", ", from ".join(f"#{at} {frame_text.describe(frames[at], style)}" for at in callers)
     else:
         is_shown = thread is not None and thread.complete
@@ -82,8 +83,8 @@ def _crash(crash: Crash, thread: Thread | None, style: Style) -> Iterator[tuple[
     yield "Thread", printable(f"{who}, with {crash.signal}{at}" if crash.signal else who)
     if thread and thread.pending_exception:
         yield "Pending", _pending(thread.pending_exception, any(frame.kind == Kind.JNI for frame in frames))
-    if step := next(filter(None, (one.next_step for one in crash.reasons)), cause.next_step):
-        yield "Next", printable(step)
+    if cause.next_step:
+        yield "Next", printable(cause.next_step)
     for note in cause.notes:
         yield "Note", printable(note)
 

@@ -1,0 +1,44 @@
+"""Fits a cause's next step to the code that is blamed, and to the reasons."""
+
+from __future__ import annotations
+
+from dbgplugin.diagnose.crashes.blame import Culprit, Route
+from dbgplugin.diagnose.crashes.case import Case
+from dbgplugin.diagnose.crashes.jvm_deaths import REPORT_IT
+from dbgplugin.model.kinds import CauseKind, ComponentKind
+from dbgplugin.model.owners import is_jdk_library, is_library
+from dbgplugin.model.report import Cause, Component, Reason
+
+_BAD_ACCESSES = (CauseKind.NULL_POINTER, CauseKind.BAD_ADDRESS, CauseKind.BAD_ACCESS)
+_CHECK_JNI = "Check what the native code on this stack passes to JNI; -Xcheck:jni names most misuses"
+# The JVM and its code also fault on what others have damaged.
+_RULE_OUT = "Rule out native code, Unsafe and agents, as with -Xcheck:jni; then report it with the hs_err log"
+# For one that is not on the blamed line itself.
+_STEPS_FOR_BAD_ACCESS = {
+    Route.UNSAFE: "Check the address that is passed to Unsafe: its memory may be freed, unmapped or too small",
+    Route.JNI_CALL: "Check what the blamed line passes to JNI; -Xcheck:jni names most misuses",
+    Route.NATIVE_CALL: "Check the arguments of this call of native code, and that their memory is still there",
+    Route.PROFILER_CALL: "Update or remove the profiler that calls AsyncGetCallTrace",
+    **dict.fromkeys((Route.JVM, Route.INTERPRETER, Route.COMPILED), _RULE_OUT),
+}
+_STEPS_FOR_COMPONENTS = {
+    ComponentKind.DRIVER: "{} is a graphics driver: check the calls made to it, then update it or render in software",
+    ComponentKind.AGENT: "{} is an agent: run without it, or update it",
+}
+
+
+def next_step(
+    case: Case, cause: Cause, culprit: Culprit | None, component: Component | None, reasons: tuple[Reason, ...]
+) -> str | None:
+    """Chooses the most particular advice that the evidence bears out."""
+    if step := next(filter(None, (reason.next_step for reason in reasons)), None):
+        return step
+    step = cause.next_step
+    if cause.kind in (*_BAD_ACCESSES, CauseKind.BAD_CALL) and not case.evidence.jvm_use:
+        if component and component.kind in _STEPS_FOR_COMPONENTS:
+            return _STEPS_FOR_COMPONENTS[component.kind].format(component.name)
+        if culprit and cause.kind in _BAD_ACCESSES:
+            step = _STEPS_FOR_BAD_ACCESS.get(culprit.route, step)
+    if step in (_RULE_OUT, REPORT_IT) and any(is_library(frame) and not is_jdk_library(frame) for frame in case.calls):
+        return _CHECK_JNI
+    return _RULE_OUT if step == REPORT_IT and reasons else step

@@ -1,0 +1,54 @@
+"""Finds a process's class path in its command line and environment, which lie at the top of its first stack."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+
+from dbgplugin.formats.files import File
+from dbgplugin.model.errors import TargetError, attempt
+from dbgplugin.model.memory import PAGE_SIZE
+from dbgplugin.model.target import Target
+
+_MOST_BYTES = 2 << 20  # of arguments and variables, which is also Linux's usual limit
+_OPTIONS = ("-cp", "-classpath", "--class-path", "-jar")
+_MODULE_OPTIONS = ("-p", "--module-path")
+_PREFIXES = ("CLASSPATH=", "-Djava.class.path=", "--class-path=", "-javaagent:")
+
+
+def class_path(target: Target) -> list[str]:
+    """Lists the entries. It reads the target itself, so a slim core keeps none of the command line."""
+    words = os.fsdecode(_top_of_first_stack(target)).split("\0")
+    folder = next((word.removeprefix("PWD=") for word in words if word.startswith("PWD=")), "")
+    words = [part for word in words for part in (_arguments_in(folder, word[1:]) if word[:1] == "@" else [word])]
+    entries = [entry for value in _values(words) for entry in value.split(":")]
+    # PWD is stale if whatever started the JVM changed its folder, so an entry is also given as it was written.
+    mapped = (mapping.path for mapping in target.mappings() if mapping.path and mapping.path.endswith(".jar"))
+    return list(dict.fromkeys([*(os.path.join(folder, entry) for entry in entries), *entries, *mapped]))
+
+
+def _values(words: Sequence[str]) -> Iterator[str]:
+    for option, word in zip(["", *words], words):
+        if option in _OPTIONS:
+            yield word
+        elif option in _MODULE_OPTIONS:
+            yield from (f"{entry}:{entry}/*" for entry in word.split(":"))
+        elif prefix := next((prefix for prefix in _PREFIXES if word.startswith(prefix)), None):
+            yield word.removeprefix(prefix).partition("=")[0]
+
+
+def _arguments_in(folder: str, path: str) -> list[str]:
+    with suppress(OSError, ValueError, TargetError):
+        return shlex.split(os.fsdecode(File(os.path.join(folder, path)).head(_MOST_BYTES)), comments=True)
+    return []
+
+
+def _top_of_first_stack(target: Target) -> bytes:
+    """A core does not say which mapping that is, but no other writable one lies higher."""
+    writable = [m for m in target.mappings() if m.path == "[stack]" or (not m.path and "w" in (m.permissions or ""))]
+    stack = next((mapping for mapping in writable if mapping.path), writable[-1] if writable else None)
+    pages = range(max(stack.start, stack.end - _MOST_BYTES), stack.end, PAGE_SIZE) if stack else ()
+    return b"".join(attempt(partial(target.read, page, PAGE_SIZE)) or b"\0" for page in pages)
