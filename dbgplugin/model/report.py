@@ -399,6 +399,7 @@ class Evidence:
     resources: Optional[Resources] = None
     bad_library: Optional[BadLibrary] = None
     address_lost: bool = False  # the signal looks sent, but its instruction could only fault
+    main_class: Optional[str] = None  # from a log, which lacks the main thread's frames
 
 
 @dataclass(frozen=True)

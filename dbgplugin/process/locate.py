@@ -83,7 +83,7 @@ class Locator:
             if entry and "\0" not in entry
         )
         inside = (os.path.join(folder, "*") for folder in self._subfolders if folder.startswith(self.search.lib_paths))
-        return jars_among([*self.search.lib_paths, *places, *self._entries, *inside])
+        return jars_among([*places, *self._entries, *inside])
 
     @cached_property
     def _entries(self) -> list[str]:

@@ -76,12 +76,15 @@ def lost_fault(
     address = attempt(lambda: operand_address(*machine))
     if address is None:
         return None
-    is_sealed = any(m.start <= address < m.end and m.permissions == "---" for m in space.mappings)
+    mapping = next((mapping for mapping in space.mappings if mapping.start <= address < mapping.end), None)
+    is_sealed = mapping.permissions == "---" if mapping else space.has_whole_map
     is_generated = space.use_of(machine[1].pc) is RegionKind.CODE_CACHE
     if is_generated and _is_poll(*machine) and (is_sealed or not space.has_whole_map):
         use: SignalUse | None = SignalUse.SAFEPOINT
     elif address < PAGE_SIZE:
         use = SignalUse.NULL_CHECK if is_generated else None
+    elif is_sealed and not is_generated:
+        use = None
     else:
         return None
     return replace(evidence, sender=None, address_lost=True, jvm_use=use, jvm_handled=True)

@@ -70,7 +70,7 @@ def blame(case: Case, kind: CauseKind) -> int | None:
     """Gives the blamed frame's index among the crashed thread's frames."""
     if kind is CauseKind.KILLED or case.crash.frame is None or (kind is CauseKind.ABORT and is_bystander(case)):
         return None
-    if case.evidence.address_lost and case.evidence.jvm_use:
+    if case.is_lost_check:
         return None
     if is_unhandled_check(case):  # the handler that ran in the JVM's place, if it is still there
         return next((at for at, frame in enumerate(case.handlers) if not is_machinery(frame)), None)
@@ -90,7 +90,7 @@ def component(case: Case, kind: CauseKind, blamed: int | None) -> Component | No
     called, library = list(filter(is_system, case.machinery)), case.evidence.bad_library
     if library and library.state is not LibraryState.UNLOADED:
         return Component(ComponentKind.LIBRARY, library.name)
-    if case.evidence.address_lost and case.evidence.jvm_use:
+    if case.is_lost_check:
         return Component(ComponentKind.SYSTEM)
     is_jni = blamed is not None and case.thread.frames[blamed].kind == Kind.JNI
     if culprit and culprit.route is Route.NATIVE_CALL and called and blamed is not None and not is_jni:
@@ -98,13 +98,13 @@ def component(case: Case, kind: CauseKind, blamed: int | None) -> Component | No
     elif blamed is not None:
         frame = case.thread.frames[blamed]
     else:  # all that is known is where the fault was
-        return _component_of(case, called[0]) if called and case.signal and not case.was_sent else None
+        return component_of(case, called[0]) if called and case.signal and not case.was_sent else None
     if is_jni and frame is not case.frames[0]:  # its C function has left no frame
         return Component(ComponentKind.LIBRARY)
-    return _component_of(case, frame)
+    return component_of(case, frame)
 
 
-def _component_of(case: Case, frame: Frame) -> Component | None:
+def component_of(case: Case, frame: Frame) -> Component | None:
     if is_java(frame):
         return Component(ComponentKind.JAVA, frame.class_name)
     if frame.module is None:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.owners import is_application_java, is_java_library, package_of, project_of
 from dbgplugin.model.report import Frame
+
+_OUTERMOST = 20  # frames, among which a launcher's and the program's `main` lie
 
 
 def find_caller(case: Case, start: int) -> int | None:
@@ -18,28 +21,36 @@ def find_caller(case: Case, start: int) -> int | None:
         return None
     binding = outside_jdk[0][1]
     if not is_java_library(binding):
-        for unit in _units(case, binding):
+        for unit in _units(binding, _main_frames(case)):
             if beyond := [at for at, frame in own if unit(frame) != unit(binding)]:
                 return beyond[0]
     return own[0][0]
 
 
-def _units(case: Case, binding: Frame) -> list[Callable[[Frame], str | None]]:
-    """Lists what may set an unknown library apart from its user, the surest first."""
-    mains = _main_frames(case)
+def _units(binding: Frame, mains: list[Frame]) -> list[Callable[[Frame], str | None]]:
+    """Lists what may set an unknown library apart from its user, the widest first."""
+    units: list[Callable[[Frame], str | None]] = [_module, project_of]
     # Code that merely uses the JDK or Unsafe may be anyone's, but what wraps a native method is a binding.
-    units = [_module, project_of, *([package_of, _class] if binding.kind == Kind.JNI else [])]
+    if binding.kind == Kind.JNI:
+        depths = range(2, package_of(binding).count(".") + 1) if mains else ()
+        units += [*(partial(_outer_package, depth) for depth in depths), package_of, _class]
     return [unit for unit in units if unit(binding) and unit(binding) not in map(unit, mains)]
 
 
 def _main_frames(case: Case) -> list[Frame]:
     """Finds the `main` methods, which are the application's whatever else is."""
     threads = [thread for thread in case.report.threads if thread is case.thread or thread.name == "main"]
-    return [frame for thread in threads for frame in thread.frames[-20:] if frame.method == "main"]
+    found = [frame for thread in threads for frame in thread.frames[-_OUTERMOST:] if frame.method == "main"]
+    name = case.evidence.main_class
+    return found or ([Frame(Kind.INTERPRETED, 0, class_name=name, method="main")] if name else [])
 
 
 def _module(frame: Frame) -> str | None:
     return frame.java_module
+
+
+def _outer_package(depth: int, frame: Frame) -> str:
+    return ".".join(package_of(frame).split(".")[:depth])
 
 
 def _class(frame: Frame) -> str | None:

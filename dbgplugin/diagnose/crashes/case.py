@@ -58,6 +58,11 @@ class Case:
         return self.crash.code is not None and self.crash.code <= 0 and not self.evidence.address_lost
 
     @property
+    def is_lost_check(self) -> bool:
+        """Whether it is a fault that the JVM causes on purpose, and could not recognise without its address."""
+        return self.evidence.address_lost and self.evidence.jvm_use is not None
+
+    @property
     def is_out_of_mappings(self) -> bool:
         has = self.evidence.resources or Resources()
         return abs((has.mappings or 0) - (has.mapping_limit or USUAL_MAPPING_LIMIT)) <= _FEW_MAPPINGS

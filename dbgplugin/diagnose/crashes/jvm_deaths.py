@@ -72,10 +72,9 @@ def no_thread(case: Case) -> Cause | None:
 
 
 def lost_check(case: Case) -> Cause | None:
-    """Knows a fault that the JVM causes on purpose, and could not recognise without its address."""
-    use = case.evidence.jvm_use
-    if not case.evidence.address_lost or use is None:
+    if not case.is_lost_check:
         return None
+    use = case.evidence.jvm_use
     what = "A read of the safepoint's polling page" if use is SignalUse.SAFEPOINT else "A check for a null reference"
     return Cause(
         CauseKind.BAD_ACCESS,

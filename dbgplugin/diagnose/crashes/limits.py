@@ -232,7 +232,7 @@ def runaway_compilation(case: Case, kind: CauseKind) -> Reason | None:
 
 def lost_signal(case: Case, kind: CauseKind) -> Reason | None:
     """Says why a routine fault came without its address. An emulator loses it by itself."""
-    if not case.evidence.address_lost or case.evidence.emulator:
+    if not case.is_lost_check or case.evidence.emulator:
         return None
     text = "The kernel had no room to queue the signal's details"
     step = "Raise `ulimit -i`, see whether the container is short of memory, or update the kernel"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dbgplugin.diagnose.crashes.blame import Culprit, Route
+from dbgplugin.diagnose.crashes.blame import Culprit, Route, component_of
 from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.diagnose.crashes.jvm_deaths import REPORT_IT
 from dbgplugin.model.kinds import CauseKind, ComponentKind
@@ -39,6 +39,8 @@ def next_step(
             return _STEPS_FOR_COMPONENTS[component.kind].format(component.name)
         if culprit and cause.kind in _BAD_ACCESSES:
             step = _STEPS_FOR_BAD_ACCESS.get(culprit.route, step)
-    if step in (_RULE_OUT, REPORT_IT) and any(is_library(frame) and not is_jdk_library(frame) for frame in case.calls):
-        return _CHECK_JNI
+    foreign = next((frame for frame in case.calls if is_library(frame) and not is_jdk_library(frame)), None)
+    if step in (_RULE_OUT, REPORT_IT) and foreign:
+        whose = component_of(case, foreign)
+        return _STEPS_FOR_COMPONENTS.get(whose.kind, _CHECK_JNI).format(foreign.module) if whose else _CHECK_JNI
     return _RULE_OUT if step == REPORT_IT and reasons else step

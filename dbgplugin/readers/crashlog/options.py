@@ -82,6 +82,12 @@ def agents(log: CrashLog) -> list[str]:
     return list(dict.fromkeys([*names, *listed]))
 
 
+def main_class(log: CrashLog) -> str | None:
+    """Gives the class that the JVM was started with; a jar's path names none."""
+    found = re.match(r"(?:[\w.]+/)?([\w.$]{1,300})(?: |$)", log.line("java_command:") or "")
+    return found[1] if found and not found[1].endswith((".jar", ".war", ".java")) else None
+
+
 def class_path(log: CrashLog) -> list[str]:
     return (log.line(r"java_class_path \(initial\):") or "")[:_LONGEST_COMMAND].split(":")
 

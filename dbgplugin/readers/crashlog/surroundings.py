@@ -10,11 +10,12 @@ from dbgplugin.model.owners import Owner, is_musl, owner_of
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import BadLibrary, Crash, Evidence, Jvm
 from dbgplugin.readers.crashlog.machine import Library, Machine
-from dbgplugin.readers.crashlog.options import agents
+from dbgplugin.readers.crashlog.options import agents, main_class
 from dbgplugin.readers.crashlog.resources import resources_of
 from dbgplugin.survey.surroundings import emulator_among, is_among_libraries, may_be_stub_offset
 
 _UNLOADED = re.compile(r'^Event: [\d.]+ Unloaded (?:shared library|dll) "([^"\n]{1,1000})"', re.MULTILINE)
+_NO_TRAP = (1 << 64) - 1  # qemu's number for none, which Linux never gives
 # Any Mac lists libRosetta, so only the processor tells.
 _ROSETTA = re.compile(r"\(EMULATED\)|VirtualApple|RELEASE_ARM64_")
 
@@ -31,6 +32,7 @@ def with_surroundings(crash: Crash, machine: Machine, jvm: Jvm) -> Crash:
         libc_version=version[1] if version and not has_musl else None,
         emulator=_emulator(machine),
         agents=tuple(agents(log)),
+        main_class=main_class(log),
         resources=resources_of(machine, jvm),
         bad_library=_bad_library(machine, crash),
     )
@@ -45,6 +47,8 @@ def _emulator(machine: Machine) -> Emulator | None:
         return None
     if any(_ROSETTA.search(log.line(start) or "") for start in ("Host:", "uname:", r"model name\s*:")):
         return Emulator.ROSETTA
+    if log.os == "linux" and machine.named_registers.get("trapno") == _NO_TRAP:
+        return Emulator.QEMU
     return Emulator.UNKNOWN if log.line(r"CPU implementer\s*:") else None  # only ARM's /proc/cpuinfo has that
 
 
