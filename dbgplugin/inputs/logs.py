@@ -68,7 +68,6 @@ class _LogOutline(Outline):
         return is_memory and not any(map(_ERROR.search, passage.parts))
 
     def mended(self, piece: str) -> str:
-        piece = piece.replace("\xa0", " ")
         if " also had an error]" not in piece:
             return piece
         return _BROKEN_ERROR_LINE.sub(

@@ -1,6 +1,6 @@
 """Finds what one program wrote within the text that it was passed on in: a console's, a container's, an e-mail.
 
-A reader describes its text with an Outline. It gets each passage bare: out of any JSON lines, with no prefix before
+A reader describes its text with an Outline. It gets each passage bare: out of any envelope, with no prefix before
 its lines, and without the lines of other writers.
 """
 
@@ -11,7 +11,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from itertools import chain
 
-from dbgplugin.inputs.wrapping import LONGEST_PREFIX, Prefix, out_of_json, prefix_of
+from dbgplugin.inputs.envelopes import unwrapped
+from dbgplugin.inputs.wrapping import LONGEST_PREFIX, Prefix, prefix_of
 
 _MAX_WRITERS = 64  # whose passages are followed at once
 _LOOK_AHEAD = 1 << 18
@@ -66,11 +67,9 @@ class Passage:
 def passages(pieces: Iterator[str], outline: Outline) -> Iterator[Passage]:
     """Gives each passage as it starts. It goes on growing, so exhaust this before reading any."""
     growing: dict[Passage, int] = {}  # with how much of the piece each has had
-    for earlier, piece, later in _with_neighbours(map(outline.mended, out_of_json(pieces, outline.landmark))):
+    for earlier, piece, later in _with_neighbours(map(outline.mended, unwrapped(pieces, outline.landmark))):
         for start, line, end in _lines_with(outline.landmark, piece):
-            ahead = piece[start : start + _LOOK_AHEAD]
-            ahead += later[: _LOOK_AHEAD - len(ahead)]
-            if (column := outline.start(line, ahead[len(line) : len(line) + _NEAR])) is None:
+            if (column := outline.start(line, _ahead(piece, start + len(line), later, _NEAR))) is None:
                 continue
             same_writer = [passage for passage in growing if passage.prefix.starts(line)]
             for passage in same_writer:
@@ -84,7 +83,8 @@ def passages(pieces: Iterator[str], outline: Outline) -> Iterator[Passage]:
             if len(growing) == _MAX_WRITERS:
                 oldest = next(iter(growing))
                 oldest.add(piece[growing.pop(oldest) : start])
-            prefix = prefix_of(line[:column], ahead, outline.second_line)
+            known = [passage.prefix for passage in same_writer if passage.prefix.line]
+            prefix = prefix_of(line[:column], _ahead(piece, start, later, _LOOK_AHEAD), outline.second_line, known)
             before = prefix.own_text((earlier + piece[max(start - _NEAR, 0) : start])[-_NEAR:])
             new = Passage(outline, prefix, before, piece[start + column : end], bool(unfinished))
             growing[new] = end
@@ -92,6 +92,11 @@ def passages(pieces: Iterator[str], outline: Outline) -> Iterator[Passage]:
         for passage, done in growing.items():
             passage.add(piece[done:])
         growing = {passage: 0 for passage in growing if not passage.is_finished}
+
+
+def _ahead(piece: str, start: int, later: str, size: int) -> str:
+    text = piece[start : start + size]
+    return text + later[: size - len(text)]
 
 
 def _with_neighbours(pieces: Iterator[str]) -> Iterator[tuple[str, str, str]]:

@@ -1,16 +1,12 @@
-"""Undoes what log collectors put around a program's lines, and tells one writer's lines from another's."""
+"""Removes what log collectors put before a program's lines, and tells one writer's lines from another's."""
 
 from __future__ import annotations
 
-import json
 import re
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import islice
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from operator import itemgetter
 
-from dbgplugin.inputs.text import plain
 from dbgplugin.model.records import NamedTuple
 
 LONGEST_PREFIX = 400
@@ -32,91 +28,80 @@ _CHANGING = (
     r"[FP](?= |$)",  # Kubernetes marks a full or a partial line
 )
 _FIELD = re.compile("|".join(f"({shape})" for shape in (*_CHANGING, _WORD, r"\S")))
-_WRITER_KEY = re.compile(r"(?i)_?(pid|pod|container|host|instance|task|replica|log_?stream)[-_.]?(id|name)?")
 
 
 class Prefix(NamedTuple):
     """What stands before each line of one writer."""
 
-    line: re.Pattern[str] | None = None  # its group is the writer's own text; None if the lines are bare
-    name: str = ""  # is in every such line
+    line: re.Pattern[str] | None = None  # the same for all writers: its groups are the words, then the line's own text
+    names: tuple[tuple[int, str], ...] = ()  # the groups that tell this writer from others, with their words
 
     def starts(self, line: str) -> bool:
-        return self.line is None or bool(self.line.match(line))
+        return self.line is None or (self._is_named_in(line) and self._is_own(self.line.match(line)))
 
     def own_text(self, lines: str) -> str:
-        if self.line is None:
-            return lines
-        return "".join(self.line.findall(lines)) if self.name in lines else ""
+        return lines if self.line is None else "".join(self.own_lines(lines))
+
+    def own_lines(self, lines: str) -> Iterator[str]:
+        assert self.line
+        name, end = max((word for _, word in self.names), key=len, default=""), 0
+        while end < len(lines) and (at := lines.find(name, end)) >= 0:
+            found = self.line.match(lines, max(lines.rfind("\n", end, at) + 1, end))
+            end = lines.find("\n", at) + 1 or len(lines)
+            if found and self._is_own(found):
+                yield found[self.line.groups]
+
+    def _is_named_in(self, line: str) -> bool:
+        return not self.names or self.names[0][1] in line
+
+    def _is_own(self, found: re.Match[str] | None) -> bool:
+        return found is not None and all(found[group] == word for group, word in self.names)
 
 
-def prefix_of(start: str, lines: str, second_line: re.Pattern[str]) -> Prefix:
+def prefix_of(start: str, lines: str, second_line: re.Pattern[str], known: Iterable[Prefix]) -> Prefix:
     """Works out the prefix from what stands before a passage's first line, and the lines from there on.
 
     Some or all of that may be other output that only happens to stand there, such as "Progress: 40%".
+    The `known` prefixes are tried first.
     """
     ends = [word.end() for word in re.finditer(r"\S+", start[:LONGEST_PREFIX])]
-    for end in reversed([*ends[:-1][:_MOST_WORDS], *ends[-1:]]):
-        line, name = _like(start[:end], lines)
-        if any(second_line.match(own[1].lstrip()) for own in islice(line.finditer(lines), 1, _LINES_TO_PROVE + 1)):
-            return Prefix(line, name)
+    new = (_like(start[:end], lines) for end in reversed([*ends[:-1][:_MOST_WORDS], *ends[-1:]]))
+    for prefix in chain(known, new):
+        if any(second_line.match(own.lstrip()) for own in islice(prefix.own_lines(lines), 1, _LINES_TO_PROVE + 1)):
+            return prefix
     return Prefix()
 
 
-def _like(sample: str, lines: str) -> tuple[re.Pattern[str], str]:
+def _like(sample: str, lines: str) -> Prefix:
     """Builds a prefix in which times and counters may change, but no word that names the writer: app-1, java[811]."""
-    shapes, words = [], {}
-    for index, field in enumerate(_FIELD.finditer(sample)):
+    shapes, words = [], []
+    for field in _FIELD.finditer(sample):
         shape = (*_CHANGING, _WORD, re.escape(field[0]))[(field.lastindex or 0) - 1]
-        shapes.append(shape)
-        if shape == _WORD:
-            words[index] = field[0]
-    any_writer = _joined([f"({shape})" if shape == _WORD else shape for shape in shapes])
-    count = _LINES_COMPARED_FOR_NUMBERS if any(map(str.isdecimal, words.values())) else _LINES_COMPARED
-    seen = [line.groups() for line in islice(re.finditer(any_writer, lines, re.MULTILINE), count)]
-    names = {index: word for (index, word), values in zip(words.items(), zip(*seen)) if _is_name(word, values)}
-    for index, word in names.items():
-        shapes[index] = re.escape(word) + _END_OF_WORD
-    return re.compile(_joined(shapes) + r"(.*\n?)", re.MULTILINE), max(names.values(), key=len, default="")
+        shapes.append(f"({shape})" if shape == _WORD else shape)
+        words += [field[0]] if shape == _WORD else []
+    line = re.compile("^" + "".join(rf"[^\S\n]*{shape}" for shape in shapes) + r"(.*\n?)", re.MULTILINE)
+    names = (
+        (group, word)
+        for group, word in enumerate(words, 1)
+        if _is_name(word, map(itemgetter(group), line.finditer(lines)))
+    )
+    return Prefix(line, tuple(names))
 
 
-def _joined(shapes: list[str]) -> str:
-    return "^" + "".join(rf"[^\S\n]*{shape}" for shape in shapes)
-
-
-def _is_name(word: str, values: Sequence[str]) -> bool:
+def _is_name(word: str, seen: Iterator[str]) -> bool:
     """Tells a writer's name from a counter, which only rises, and from an id that is new on each line."""
-    if all(value.isdecimal() and len(value) < 20 for value in values):
-        numbers = list(map(int, values))
-        if numbers == sorted(numbers) and len(set(numbers)) > 2:
-            return False
-    return values.count(word) > 1 or len(set(values)) <= max(len(values) // 2, 2)
+    values: list[str] = []
+    is_counter = word.isdecimal()
+    for value in islice(seen, _LINES_COMPARED_FOR_NUMBERS if is_counter else _LINES_COMPARED):
+        is_counter = is_counter and value.isdecimal() and (not values or _rank(values[-1]) <= _rank(value))
+        if values and value == word and not is_counter:
+            return True
+        values.append(value)
+    distinct = len(set(values))
+    if is_counter and distinct > 1:
+        return False
+    return values.count(word) > 1 or distinct <= max(len(values) // 2, 2)
 
 
-def out_of_json(pieces: Iterator[str], landmark: re.Pattern[str]) -> Iterator[str]:
-    """Unwraps lines of JSON, as Docker and log collectors keep them, from the first piece with the landmark in one."""
-    key = None
-    for piece in pieces:
-        if key is None and (found := landmark.search(piece)):
-            line = piece[piece.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0]
-            strings = ((name, value) for name, value in _record(line).items() if isinstance(value, str))
-            key = next((name for name, value in strings if landmark.search(value)), None)
-        yield piece if key is None else plain("".join(_message(line, key) for line in piece.rstrip("\n").split("\n")))
-
-
-def _record(line: str) -> dict[str, Any]:
-    if line.startswith("{"):
-        with suppress(ValueError, RecursionError):
-            return dict(json.loads(line))
-    return {}
-
-
-def _message(line: str, key: str) -> str:
-    """Gives a record's text. Where its other fields name the writer, they become a prefix."""
-    if not (record := _record(line)):
-        return f"{line}\n"
-    nested = (item for value in record.values() if isinstance(value, dict) for item in value.items())
-    writer = [value for name, value in (*record.items(), *nested) if _WRITER_KEY.fullmatch(name)]
-    prefix = f"writer{zlib.crc32(ascii(writer).encode())}| " if writer else ""
-    lines = str(record.get(key, "")).replace("\r", "").rstrip("\n").split("\n")
-    return "".join(f"{prefix}{text}\n" for text in lines)
+def _rank(number: str) -> tuple[int, str]:
+    return len(number), number
