@@ -23,4 +23,4 @@ def run(
     view = View("json" if view.format == "json" else "explanation")
     if paths:
         return Output(render(report_of(paths, search, True, environment), view, style))
-    return Output(render(source.survey(replace(options, thorough=True), view), view, style))
+    return Output(render(source.survey(replace(options, thorough=True, vitals=True), view), view, style))

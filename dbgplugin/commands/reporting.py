@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from dbgplugin.commands.output import View
 from dbgplugin.commands.sources import Gathered
-from dbgplugin.diagnose.diagnosis import diagnose, diagnosed
-from dbgplugin.diagnose.outages.readings import compared
+from dbgplugin.diagnose.diagnosis import diagnosed
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Comparison, Report, Thread
 from dbgplugin.render.text.report import render as render_text
@@ -44,9 +43,6 @@ def render(found: Gathered | Report, view: View, style: Style) -> Iterator[str]:
 
 
 def _diagnosed(found: Gathered, view: View) -> Report:
-    if found.earlier:
-        earlier, seconds = found.earlier
-        return diagnose(compared(earlier, found.survey.report, seconds))
     report = diagnosed(found.survey)
     if view.compare:
         summaries: dict[int | None, Comparison] = {tid: one.summary() for tid, one in found.alignments.items()}

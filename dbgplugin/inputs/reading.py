@@ -46,7 +46,9 @@ def _parts_at(name: str, search: FileSearch, progress: bool, environment: bool) 
             raise _nothing_in(opened)
         if opened.cores:
             try:
-                return [Part(opened.name, _of_core(opened, WalkOptions(thorough=True), progress, environment))]
+                return [
+                    Part(opened.name, _of_core(opened, WalkOptions(thorough=True, vitals=True), progress, environment))
+                ]
             except InputError as error:
                 if opened.is_one_file or len(opened.cores) != 1 or not _logs_among(opened.texts, []):
                     raise

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from dbgplugin.model.records import NamedTuple, dataclass, field
@@ -61,3 +61,4 @@ class KeptFacts(NamedTuple):
     needs_files: bool  # only while the first slim core is made is a missing file worth a warning
     held: Sequence[tuple[int, int]] | None = None  # the start and end of each range of memory; None for all
     has_filler: bool = False  # within those, in place of data
+    observations: Mapping[str, object] | None = None  # vital signs and descriptors, as JSON

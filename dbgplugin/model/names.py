@@ -53,3 +53,12 @@ def amount(size: int) -> str:
         if size >= 1 << shift:
             return f"{min(size, 1 << 64) / (1 << shift):,.1f}".removesuffix(".0") + f" {unit}"
     return f"{size} bytes"
+
+
+def endpoint(address: bytes, port: int) -> str:
+    """Spells an IP address and a port. An IPv4 address is the same through a socket of either family."""
+    from ipaddress import ip_address
+
+    parsed = ip_address(address)
+    host = getattr(parsed, "ipv4_mapped", None) or parsed
+    return f"[{host}]:{port}" if host.version == 6 else f"{host}:{port}"

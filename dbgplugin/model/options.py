@@ -22,6 +22,7 @@ class WalkOptions:
     registers: bool = True  # a crash's, with what they point to, and its instruction
     states: tuple[str, ...] = ()  # only the threads in one of these
     thorough: bool = False  # also what is dear and explains: every virtual thread's wait, large libraries' inlines
+    vitals: bool = False  # also vital signs, and what is behind descriptors, unless the process has crashed
     own_registers: bool = False  # of every frame; else threads with one stack may share its frames
 
     @property

@@ -30,7 +30,17 @@ from dbgplugin.model.kinds import (
 )
 from dbgplugin.model.records import dataclass, field
 from dbgplugin.model.stops import StopReason
-from dbgplugin.model.waits import BlockerKind, Examined, FindingKind, NoOwner, PlaceKind, PoolKind, WaitKind
+from dbgplugin.model.waits import (
+    BlockerKind,
+    ChannelKind,
+    Examined,
+    Fill,
+    FindingKind,
+    NoOwner,
+    PlaceKind,
+    PoolKind,
+    WaitKind,
+)
 
 SCHEMA = 1
 Address = Annotated[int, "a hex string in JSON"]
@@ -193,6 +203,54 @@ class Holdup:
 
 
 @dataclass(frozen=True)
+class OtherProcess:
+    pid: int
+    program: Optional[str] = None  # never its arguments
+    is_the_jvm: bool = False  # the process under study itself
+
+
+@dataclass(frozen=True)
+class Channel:
+    """What is behind the descriptor on which a thread is blocked, or the child for which it waits."""
+
+    kind: ChannelKind
+    descriptor: Optional[int] = None  # for a process: its own, of the pipe that holds it up
+    name: Optional[str] = None  # a socket's peer, or a file's path
+    fill: Optional[Fill] = None  # of the pipe
+    # Who holds the pipe's other end or the lock; or the child, and then any descendant of it that is held up.
+    processes: tuple[OtherProcess, ...] = ()
+
+
+@dataclass(frozen=True)
+class Gauge:
+    used: int
+    limit: Optional[int] = None
+    set_by: Optional[str] = None  # such as pids.max
+
+    @property
+    def share(self) -> float:
+        return min(self.used, 1 << 64) / min(self.limit, 1 << 64) if self.limit else 0
+
+
+@dataclass(frozen=True)
+class Vitals:
+    """A JVM's vital signs. Sizes are in bytes, and times in seconds."""
+
+    heap: Optional[Gauge] = None
+    old_generation: Optional[Gauge] = None
+    direct_memory: Optional[Gauge] = None
+    threads: Optional[Gauge] = None
+    descriptors: Optional[Gauge] = None
+    uptime: Optional[float] = None  # of a core, the least that it can have been
+    gc_seconds: Optional[float] = None
+    gc_count: Optional[int] = None  # a concurrent collector counts each of its pauses
+    last_was_full: bool = False  # whether the latest collection was a full one
+    gc_share: Optional[float] = None  # of the time of late: over the window, or else an estimate from one moment
+    gc_window: Optional[float] = None
+    gc_count_in_window: Optional[int] = None
+
+
+@dataclass(frozen=True)
 class Place:
     """Where some threads are."""
 
@@ -243,6 +301,8 @@ class Thread:
     last_java_sp: Optional[Address] = None
     blocker: Optional[Blocker] = None
     stayed: Optional[bool] = None  # whether an earlier reading had it at the same Java lines, in the same state
+    channel: Optional[Channel] = None
+    profile: tuple[Place, ...] = ()  # where samples of a busy thread found it; each `count` is of samples
 
     @property
     def acting_name(self) -> str:
@@ -507,6 +567,7 @@ class Report:
     places: tuple[Place, ...] = field(default=(), metadata=_ALWAYS)  # the most telling first; none after a crash
     pools: tuple[Pool, ...] = ()
     clock: Optional[float] = None  # a live JVM's System.nanoTime(), in seconds
+    vitals: Optional[Vitals] = None
 
     @property
     def crashes(self) -> tuple[Crash, ...]:

@@ -57,6 +57,19 @@ class Examined(Word):
     JVM_STALLS = "jvm-stalls"
 
 
+class ChannelKind(Word):
+    SOCKET = "socket"
+    PIPE = "pipe"
+    FILE = "file"
+    FILE_LOCK = "file-lock"
+    PROCESS = "process"
+
+
+class Fill(Word):
+    FULL = "full"
+    EMPTY = "empty"
+
+
 class PlaceKind(Word):
     BLOCKED = "blocked"
     WAITING = "waiting"
@@ -73,6 +86,8 @@ class FindingKind(Word):
     DEADLOCK = "deadlock"
     SAFEPOINT_STALL = "safepoint-stall"
     JNI_CRITICAL = "jni-critical"
+    GC_THRASH = "gc-thrash"
+    LIMIT = "limit"
     SHUTDOWN = "shutdown"
     ABANDONED_LOCK = "abandoned-lock"
     PINNED = "pinned"

@@ -18,6 +18,8 @@ from dbgplugin.slim.recording import RecordingMemory
 from dbgplugin.slim.redaction import Redaction
 from dbgplugin.slim.stacks import live_ranges
 from dbgplugin.slim.writer import write_core
+from dbgplugin.survey.observations import Observations, observe
+from dbgplugin.survey.report import Survey
 from dbgplugin.survey.session import Session
 from dbgplugin.targets.core.core_file import Core
 from dbgplugin.targets.core.elf_core import ElfCore
@@ -31,12 +33,15 @@ _KEPT_NOTES = (NT_PRSTATUS, NT_PRPSINFO, NT_SIGINFO, NT_AUXV, NT_FILE, _NT_ARM_T
 _ARGUMENTS_SIZE = 80
 
 
-def shrink(core: Core, file: BinaryIO, options: WalkOptions) -> list[str]:
+def shrink(core: Core, file: BinaryIO, options: WalkOptions, observations: Observations | None = None) -> list[str]:
     """Writes a core that walks the same with these options, in every mode. Gives warnings."""
-    preview, redaction, warnings = _record(core, options, MODES)
+    preview, redaction, survey = _record(core, options, MODES)
+    warnings = list(dict.fromkeys([*core.warnings, *survey.report.warnings]))
+    if observations is None:  # by a session that records nothing: the JVM's counters lie beside its command line
+        observations = Observations() if survey.has_fault else observe(Session(core, core.search), survey)
     own_warnings = redaction.apply()
-    facts, process = preview.kept_facts, redaction.process
-    note = SlimNote(redaction.held, list(core.mappings()), facts.modules, warnings, facts.has_filler).encode()
+    facts, process, kept = preview.kept_facts, redaction.process, observations.encoded()
+    note = SlimNote(redaction.held, list(core.mappings()), facts.modules, warnings, facts.has_filler, kept).encode()
     if isinstance(core, ElfCore):
         write_core(file, core.header, [*_kept_notes(core, preview), Note(*SLIM_NOTE, note)], redaction.held, process)
     else:
@@ -50,7 +55,7 @@ def dry_run(core: Core, options: WalkOptions) -> None:
     _record(core, options, ())
 
 
-def _record(core: Core, options: WalkOptions, modes: Sequence[str]) -> tuple[Preview, Redaction, list[str]]:
+def _record(core: Core, options: WalkOptions, modes: Sequence[str]) -> tuple[Preview, Redaction, Survey]:
     facts = core.kept_facts or KeptFacts({}, needs_files=True)
     keeps_stacks = options.locals
     preview = Preview(core, facts._replace(has_filler=facts.has_filler or not keeps_stacks))
@@ -78,8 +83,7 @@ def _record(core: Core, options: WalkOptions, modes: Sequence[str]) -> tuple[Pre
         extras.keep_constant_pages(memory, process)
     else:
         macho_writer.keep_images(memory, process)
-    warnings = list(dict.fromkeys([*core.warnings, *survey.report.warnings]))
-    return preview, Redaction(session, [options, *others], reads), warnings
+    return preview, Redaction(session, [options, *others], reads), survey
 
 
 def _kept_notes(core: ElfCore, preview: Preview) -> Iterator[Note]:

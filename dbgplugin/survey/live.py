@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import count
 from typing import Generic, TypeVar
 
@@ -95,6 +95,29 @@ class LiveJvm:
         with suppress(JstackWalkError):
             self._run(job, snapshot)
         return snapshot
+
+    @contextmanager
+    def showing(self, snapshot: Snapshot) -> Iterator[Session]:
+        """Lends the last reading's session, with its tables and symbols. No later pause copies what it reads."""
+        prefetcher = self._prefetcher
+        assert prefetcher
+        last, prefetcher.snapshot = prefetcher.snapshot, snapshot
+        try:
+            prefetcher.session.resumed()
+            yield prefetcher.session
+        finally:
+            prefetcher.snapshot = last
+            prefetcher.session.resumed()
+
+    def running(self) -> AbstractContextManager[Session]:
+        """Shows its memory as it is whenever it is read, with the threads and registers of the last reading."""
+        assert self._prefetcher
+        return self.showing(self._prefetcher.snapshot.blank())
+
+    def sampled(self, tid: int) -> AbstractContextManager[Session]:
+        """Shows one thread as it is now. No other is stopped."""
+        assert self._prefetcher
+        return self.showing(self.process.of_one_thread(tid, self._prefetcher.snapshot))
 
     def note_death(self) -> str:
         """Gives the warning for its last reading."""

@@ -9,6 +9,7 @@ from dbgplugin.model.frames import Site, StackFrame
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Frame, Report, Thread
 from dbgplugin.model.stack import Stack, ThreadDetails
+from dbgplugin.model.target import SI_QUEUE, SI_USER
 
 _MOST_RECENT, _LONGEST_COMPARED = 256, 2000  # stacks, and frames of one
 _NO_DETAILS = ThreadDetails()
@@ -22,6 +23,12 @@ class Survey(NamedTuple):
     # Where the report shows less of the crashed threads than there is: their whole stacks, and where it has each frame.
     unabridged: Report | None = None
     shown_at: Mapping[tuple[int, int], int] | None = None  # by tid and index
+
+    @property
+    def has_fault(self) -> bool:
+        """Whether the process crashed, other than by a signal that was sent to it."""
+        crash = self.report.crash
+        return crash is not None and crash.code not in (SI_USER, SI_QUEUE)
 
     def having(self, **fields: object) -> Survey:
         """Gives a copy whose report has these fields replaced."""

@@ -90,6 +90,14 @@ class Session:
 
     def survey(self, options: WalkOptions) -> Survey:
         """Gathers the facts of a report."""
+        survey = self._survey(options)
+        if not options.vitals or survey.has_fault:
+            return survey
+        from dbgplugin.survey.observations import observe
+
+        return observe(self, survey).added_to(survey)
+
+    def _survey(self, options: WalkOptions) -> Survey:
         jvm, threads, walker, warnings = self.jvm, self.target.threads(), self._thread_walker(options), list[str]()
         about = describe_jvm(jvm) if jvm else None
         walked, virtual = walk_chosen(walker, threads, warnings)

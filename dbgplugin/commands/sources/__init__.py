@@ -24,7 +24,6 @@ class Gathered(NamedTuple):
     survey: Survey
     alignments: Mapping[int, Alignment] = {}  # with a debugger's backtraces, by thread id
     merge_log: Callable[[Report], Report] | None = None  # adds the crash log that came with a core
-    earlier: tuple[Report, float] | None = None  # a live JVM's reading of so many seconds before
 
 
 class Source:

@@ -10,14 +10,19 @@ from typing import TypeVar
 
 from dbgplugin.commands.output import View
 from dbgplugin.commands.sources import Gathered, Source
+from dbgplugin.diagnose.outages.busy import profile_of, suspects
+from dbgplugin.diagnose.outages.readings import compared
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch, WalkOptions
+from dbgplugin.model.records import replace
+from dbgplugin.model.report import Report
 from dbgplugin.render.escape import printable
 from dbgplugin.survey.live import LiveJvm
 from dbgplugin.survey.session import Session
 from dbgplugin.targets.live import access, tasks
 
 SECONDS_BETWEEN_READINGS = 1.0
+_THREADS_SAMPLED = 3
 _T = TypeVar("_T")
 
 
@@ -51,19 +56,34 @@ class LiveSource(Source):
 
 def _read_twice(jvm: LiveJvm, options: WalkOptions) -> Gathered:
     """Takes a second reading to tell a hang from a passing wait, unless the JVM cannot have run in between."""
-    process = jvm.process
+    from dbgplugin.survey.live_observations import Observer
+
+    process, options = jvm.process, replace(options, vitals=False)  # they are read with no pause
     was_stopped = tasks.is_stopped(process.pid)
     first, first_at = jvm.survey(options), process.timed_at
+    if first.report.crash or jvm.has_died:
+        return Gathered(first)
+    observer = Observer(jvm)
     if was_stopped:
         first = first.warned([f"the process is stopped, so no thread runs; 'kill -CONT {process.pid}' lets it go on"])
-    elif not first.report.crash and not jvm.has_died:
-        time.sleep(max(first_at + SECONDS_BETWEEN_READINGS - time.monotonic(), 0))
-        try:
-            second = jvm.survey(options)
-        except InputError:
-            if not process.has_ended():
-                raise
-            first = first.warned([jvm.note_death()])
-        else:
-            return Gathered(second, earlier=(first.report, process.timed_at - first_at))
-    return Gathered(first)
+        return Gathered(observer.observe(first).added_to(first))
+    time.sleep(max(first_at + SECONDS_BETWEEN_READINGS - time.monotonic(), 0))
+    try:
+        second = jvm.survey(options)
+    except InputError:
+        if not process.has_ended():
+            raise
+        return Gathered(first.warned([jvm.note_death()]))
+    report = compared(first.report, observer.observe(second).added_to(second).report, process.timed_at - first_at)
+    return Gathered(second._replace(report=_with_profiles(jvm, report)))
+
+
+def _with_profiles(jvm: LiveJvm, report: Report) -> Report:
+    tids = [tid for at in suspects(report.threads) if (tid := report.threads[at].tid)][:_THREADS_SAMPLED]
+    if not tids or report.crash:
+        return report
+    from dbgplugin.survey.sampling import sample
+
+    samples = sample(jvm, tids)
+    threads = (replace(t, profile=profile_of(samples[t.tid])) if t.tid in samples else t for t in report.threads)
+    return replace(report, threads=tuple(threads))

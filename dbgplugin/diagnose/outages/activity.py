@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from itertools import islice, takewhile
 
+from dbgplugin.diagnose.outages.channels import using
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.owners import is_application_java, is_java, is_own, is_system
 from dbgplugin.model.report import Blocker, Frame, Thread, Wait
@@ -126,6 +127,10 @@ def blocked_on(blocker: Blocker) -> str:
 
 def doing(thread: Thread) -> str:
     """Words what a thread is doing, to follow "is"."""
+    return using(thread.channel, _activity(thread)) if thread.channel else _activity(thread)
+
+
+def _activity(thread: Thread) -> str:
     frames = thread.frames[:FRAMES_CONSIDERED]
     if thread.virtual and thread.state == "RUNNABLE":
         return "waiting for a carrier"

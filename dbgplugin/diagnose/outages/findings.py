@@ -9,6 +9,7 @@ from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, asking_frame
 from dbgplugin.diagnose.outages.busy import busy_threads
 from dbgplugin.diagnose.outages.contention import contention
 from dbgplugin.diagnose.outages.deadlocks import deadlocked, deadlocks
+from dbgplugin.diagnose.outages.exhaustion import exhaustion
 from dbgplugin.diagnose.outages.exiting import blocked_hooks
 from dbgplugin.diagnose.outages.finalizers import stuck_finalizers
 from dbgplugin.diagnose.outages.full_queues import full_queues
@@ -25,6 +26,7 @@ from dbgplugin.model.waits import FindingKind
 RULES: tuple[Callable[[WaitGraph], Iterable[Finding | Suspicion]], ...] = (
     deadlocks,
     stalls,
+    exhaustion,
     blocked_hooks,
     abandoned_locks,
     pinned_carriers,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from dbgplugin.diagnose.outages.activity import blocked_on
+from dbgplugin.diagnose.outages.activity import doing
 from dbgplugin.diagnose.outages.situations import Situations
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph, virtual_id
 from dbgplugin.diagnose.outages.wording import link
@@ -31,7 +31,7 @@ def places(report: Report) -> tuple[Place, ...]:
         if kind is not PlaceKind.JVM:
             members[kind, text].append(at)
     found = [_place(graph, kind, text, threads) for (kind, text), threads in members.items()]
-    return tuple(sorted(found, key=lambda place: (_RANKS[place.kind], place.lasted is False, -place.count, place.text)))
+    return tuple(sorted(found, key=lambda place: (_RANKS[place.kind], -place.count, place.text)))
 
 
 def _place(graph: WaitGraph, kind: PlaceKind, text: str, members: Sequence[int]) -> Place:
@@ -43,6 +43,7 @@ def _place(graph: WaitGraph, kind: PlaceKind, text: str, members: Sequence[int])
         kind=kind,
         virtual_ids=tuple(sorted(filter(None, map(virtual_id, threads)))),
         detail=_detail(graph, members) if kind.is_mid_work else None,
+        lasted=None if graph.report.interval is None else all(thread.stayed for thread in threads),
     )
 
 
@@ -60,5 +61,5 @@ def _awaited(graph: WaitGraph, at: int) -> str | None:
     wait = graph.waits.get(at)
     if wait and wait.no_owner != NoOwner.FREE:
         return f"waiting for {link(graph, at)}"
-    blocker = graph.threads[at].blocker
-    return f"waiting for {blocked_on(blocker)}" if blocker else None
+    thread = graph.threads[at]
+    return doing(thread) if thread.blocker or thread.channel else None

@@ -23,7 +23,7 @@ from dbgplugin.model.owners import (
 )
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Frame, Thread
-from dbgplugin.model.waits import PlaceKind, WaitKind
+from dbgplugin.model.waits import ChannelKind, PlaceKind, WaitKind
 
 # A loop that waits for work lies within a few calls of its thread's start. A request has come through many more.
 _SHALLOW = 4  # methods of different names, apart from the JDK's and from those that only start or wrap a task
@@ -32,7 +32,8 @@ _ENTRY = re.compile(r"_?(main|(do|safe|internal)?([rR]un|[cC]all)\w*|invoke\w*|a
 _FOR_WORK = re.compile(
     r"\.(getTask|awaitWork|awaitTermination|\w*[aA]ccept\d?|mainLoop|getNextEvent|waitForReferencePendingList)$"
     r"|Selector\w*\.|ReferenceQueue\w*\.remove|WatchService\.|DatagramSocket\w*\.receive|DatagramChannelImpl\.receive"
-    r"|DelayScheduler\.loop|EPollPort|Poller\.poll|ForkJoinPool\.(scan|runWorker)\n\S+Thread\.run$|\$ReferenceHandler",
+    r"|DelayScheduler\.loop|EPollPort|Poller\.poll|ForkJoinPool\.(scan|runWorker)\n\S+Thread\.run$|\$ReferenceHandler"
+    r"|\.waitForProcessExit",
     re.MULTILINE,
 )
 _FOR_A_RESULT = re.compile(
@@ -68,7 +69,14 @@ class Situations:
         """Gives a thread's situation, and its place in words."""
         frames = thread.frames[:FRAMES_CONSIDERED]
         shape = [id(frame) if not frame.locks else (frame.name, frame.line, len(frame.locks)) for frame in frames]
-        key = thread.state, thread.vm_state, thread.wait and thread.wait.kind, thread.name == "main", *shape
+        key = (
+            thread.state,
+            thread.vm_state,
+            thread.wait and thread.wait.kind,
+            thread.name == "main",
+            _input(thread),
+            *shape,
+        )
         if key not in self._known:
             found = situation_of(thread)
             self._known[key] = found, place_text(thread.frames, found.at)
@@ -135,15 +143,16 @@ def _without_java(thread: Thread, frames: Sequence[Frame]) -> Situation:
 def _kind(thread: Thread, top: Frame, in_jdk: Sequence[Frame], own: Sequence[Frame]) -> PlaceKind:
     calls = "\n".join(frame.name for frame in in_jdk)
     is_asleep = thread.state in _SLEEPING_STATES
-    if not is_asleep and not thread.wait and (top.kind != Kind.JNI or thread.vm_state == "in_Java"):
+    waits_for = thread.wait.kind if thread.wait and thread.wait.kind is not WaitKind.JVM_LOCK else None  # that passes
+    if not is_asleep and not waits_for and (top.kind != Kind.JNI or thread.vm_state == "in_Java"):
         return PlaceKind.RUNNING
-    if _FOR_WORK.search(calls) or (own and _NAMED_IDLE.search(own[0].method or "")):
+    if _FOR_WORK.search(calls) or (
+        own and not waits_for and _NAMED_IDLE.search(own[0].method or "") and not _FOR_A_RESULT.search(calls)
+    ):
         return PlaceKind.IDLE
-    if thread.state == "BLOCKED" or (thread.wait and thread.wait.kind in (WaitKind.MONITOR, WaitKind.MUTEX)):
+    if thread.state == "BLOCKED" or waits_for in (WaitKind.MONITOR, WaitKind.MUTEX):
         return PlaceKind.BLOCKED
-    if ".waitForProcessExit" in calls:  # the JDK's own reaper
-        return PlaceKind.IDLE
-    if _FOR_A_RESULT.search(calls) or (thread.wait and thread.wait.kind is not WaitKind.JOIN):
+    if _FOR_A_RESULT.search(calls) or waits_for not in (None, WaitKind.JOIN):
         return PlaceKind.WAITING
     if not is_asleep and "FileInputStream.read" not in calls and not c_library_call(thread.frames):
         return PlaceKind.RUNNING
@@ -152,6 +161,8 @@ def _kind(thread: Thread, top: Frame, in_jdk: Sequence[Frame], own: Sequence[Fra
 
 def _is_mid_work(thread: Thread, calls: str, own: Sequence[Frame]) -> bool:
     """Judges a wait that an idle thread might be in as well: a sleep, a condition, a latch or an empty queue."""
+    if thread.channel:
+        return not _input(thread)
     methods = {frame.method or "" for frame in own if not _ENTRY.fullmatch(frame.method or "")}
     if any(_NAMED_BUSY.match(method) for method in methods):
         return True
@@ -164,6 +175,12 @@ def _is_mid_work(thread: Thread, calls: str, own: Sequence[Frame]) -> bool:
     is_in_own_call = bool(own) and own[0].kind == Kind.JNI and not calls
     is_promised = bool(own and _PROMISE.search(own[0].class_name or ""))
     return is_in_own_call or is_promised or bool(_FOR_A_SIGNAL.search(calls)) or "FileInputStream.read" in calls
+
+
+def _input(thread: Thread) -> bool | None:
+    """Whether it reads its standard input; None if it is blocked on no descriptor that is known."""
+    channel = thread.channel
+    return None if channel is None else channel.descriptor == 0 and channel.kind is not ChannelKind.PROCESS
 
 
 def _holds_a_lock(thread: Thread, own: Sequence[Frame]) -> bool:

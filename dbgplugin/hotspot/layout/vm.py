@@ -330,6 +330,55 @@ OLD_UPDATE = _.field("Abstract_VM_Version::_vm_minor_version")
 OLD_VERSION = _.field("JDK_Version::_current")
 OLD_VERSION_MAJOR = _.field("JDK_Version::_major")
 
+_ = NeededFor("vital signs")
+COUNTERS = _.field("PerfMemory::_prologue")
+FIRST_COUNTER = _.field("PerfDataPrologue::entry_offset")
+COUNTER_COUNT = _.field("PerfDataPrologue::num_entries")
+COUNTER_FIELDS = tuple(
+    _.field(f"PerfDataEntry::{name}")
+    for name in ("entry_length", "name_offset", "data_offset", "data_type", "vector_length")
+)
+_SERIAL_YOUNG = _.field("SerialHeap::_young_gen", "GenCollectedHeap::_young_gen")
+_SERIAL_OLD = _.field("SerialHeap::_old_gen", "GenCollectedHeap::_old_gen")
+_PARALLEL_YOUNG = _.field("ParallelScavengeHeap::_young_gen")
+_CONTIGUOUS = _.field("ContiguousSpace::_bottom"), _.field("ContiguousSpace::_top")
+# By collector: the pointers that lead from the heap to each of its spaces, and a space's bottom and top.
+HEAP_SPACES: dict[str, tuple[list[tuple[Member, ...]], tuple[Member, Member]]] = {
+    "Serial": (
+        [
+            (_SERIAL_YOUNG, _.field("DefNewGeneration::_eden_space")),
+            (_SERIAL_YOUNG, _.field("DefNewGeneration::_from_space")),
+            (_SERIAL_OLD, _.field("TenuredGeneration::_the_space")),
+        ],
+        _CONTIGUOUS,
+    ),
+    "Parallel": (
+        [
+            (_PARALLEL_YOUNG, _.field("PSYoungGen::_eden_space")),
+            (_PARALLEL_YOUNG, _.field("PSYoungGen::_from_space")),
+            (_.field("ParallelScavengeHeap::_old_gen"), _.field("PSOldGen::_object_space")),
+        ],
+        (_.field("MutableSpace::_bottom"), _.field("MutableSpace::_top")),
+    ),
+    "Epsilon": ([(_.field("EpsilonHeap::_space"),)], _CONTIGUOUS),
+}
+# Other collectors keep a total, to which one of these ways leads.
+HEAP_TOTALS: dict[str, list[tuple[Member, ...]]] = {
+    "G1": [(_.field("G1CollectedHeap::_summary_bytes_used"),)],
+    "Shenandoah": [
+        (_.field("ShenandoahHeap::_free_set"), _.field("ShenandoahFreeSet::_total_global_used")),
+        (_.field("ShenandoahHeap::_global_generation"), _.field("ShenandoahGeneration::_used")),
+        (_.field("ShenandoahHeap::_used"),),
+    ],
+}
+X_PAGE_ALLOCATOR = _.field("XHeap::_page_allocator")
+X_USED = _.field("XPageAllocator::_used")
+Z_USED = _.field("ZPageAllocator::_used")
+Z_PARTITIONS = _.field("ZPageAllocator::_partitions")
+Z_FIRST_PARTITION = _.field("ZPerNUMAZPartition::_addr")
+Z_PARTITION_COUNT = _.field("ZNUMA::_count")
+Z_PARTITION_USED = _.field("ZPartition::_used")
+
 _ = NeededFor("the state of a safepoint")
 THREAD_SAVED_PC = _.field("JavaThread::_saved_exception_pc")
 

@@ -92,6 +92,9 @@ class VmStructs:
         """A field's offset, or a static field's address."""
         return self._row(member).place
 
+    def is_static(self, member: Member) -> bool:
+        return self._row(member).is_static
+
     def c_type(self, member: Member) -> str:
         return self._c_type(self._row(member))
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dbgplugin.diagnose.outages.exhaustion import bytes_of, collecting_share
 from dbgplugin.diagnose.outages.wording import counted
-from dbgplugin.model.report import Place, Report, Thread
+from dbgplugin.model.records import replace
+from dbgplugin.model.report import Gauge, Place, Report, Thread, Vitals
 from dbgplugin.model.waits import PlaceKind
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text.groups import grouped
 
 _PLACES_SHOWN, _STACKS_SHOWN = 4, 3
+_WORTH_A_WORD = 0.1
 _VERBS = {
     PlaceKind.BLOCKED: ("Waiting", "is blocked in", "are blocked in"),
     PlaceKind.WAITING: ("Waiting", "waits in", "wait in"),
@@ -21,8 +24,10 @@ _VERBS = {
 def at_work(report: Report) -> Iterator[tuple[str, str]]:
     """Gives a labelled line for each place at which threads are in the middle of work."""
     working = [place for place in report.places if place.kind.is_mid_work]
+    told = {tid for finding in report.findings for tid in finding.tids}  # what these wait for has been said
     for place in working[:_PLACES_SHOWN]:
-        yield _VERBS[place.kind][0], printable(sentence(place))
+        is_told = bool(place.tids) and told.issuperset(place.tids)
+        yield _VERBS[place.kind][0], printable(sentence(replace(place, detail=None) if is_told else place))
     if rest := working[_PLACES_SHOWN:]:
         others = counted(sum(place.count for place in rest), "is", "are")
         yield "", f"and {others} at work elsewhere; a walk with --group shows where"
@@ -41,6 +46,24 @@ def at_rest(report: Report) -> Iterator[tuple[str, str]]:
     parts += [f"{counted(own, 'is', 'are')} the JVM's own"] if own > 0 else []
     if parts:
         yield "Idle", "; ".join(parts)
+
+
+def vital_signs(vitals: Vitals) -> str:
+    """Gives those that are known, in one line. Direct memory is left out while it is far from its limit."""
+    share, direct = collecting_share(vitals), vitals.direct_memory
+    period = "its life" if vitals.gc_share is None else "the time"
+    parts = (
+        vitals.heap and f"heap {bytes_of(vitals.heap)}",
+        direct and direct.share >= _WORTH_A_WORD and f"direct {bytes_of(direct)}",
+        share is not None and f"collecting {share:.0%} of {period}",
+        vitals.threads and f"{_count_of(vitals.threads)} threads",
+        vitals.descriptors and f"{_count_of(vitals.descriptors)} descriptors",
+    )
+    return "; ".join(part for part in parts if isinstance(part, str))
+
+
+def _count_of(gauge: Gauge) -> str:
+    return f"{gauge.used:,}" + (f" of {gauge.limit:,}" if gauge.limit else "")
 
 
 def telling_stacks(report: Report) -> Iterator[list[Thread]]:

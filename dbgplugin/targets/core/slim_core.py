@@ -23,7 +23,11 @@ class SlimCore(Core):
         self.note = SlimNote.decode(self.slim_note or b"", file.path)
         self.warnings += self.note.warnings
         self.kept_facts = KeptFacts(
-            self.note.modules, needs_files=False, held=self.note.held, has_filler=self.note.redacted
+            self.note.modules,
+            needs_files=False,
+            held=self.note.held,
+            has_filler=self.note.redacted,
+            observations=self.note.observations,
         )
         self._held_starts = [start for start, _ in self.note.held]
 

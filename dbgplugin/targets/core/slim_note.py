@@ -27,6 +27,7 @@ class SlimNote:
     modules: dict[int, FileFacts]  # by start
     warnings: list[str]  # of the walk of the original
     redacted: bool = False  # whether `held` has filler in place of data on the stacks
+    observations: dict[str, Any] | None = None
 
     def encode(self) -> bytes:
         modules = [
@@ -53,6 +54,7 @@ class SlimNote:
             "modules": modules,
             "warnings": self.warnings,
             "redacted": self.redacted,
+            "observations": self.observations,
         }
         return json.dumps(note, separators=(",", ":")).encode()
 
@@ -69,6 +71,7 @@ class SlimNote:
                 {_whole(module["start"]): _facts(module) for module in note["modules"]},
                 [_checked(warning, str) for warning in note["warnings"]],
                 _checked(note.get("redacted", False), bool),
+                _checked(note.get("observations") or {}, dict),
             )
         except (ValueError, TypeError, LookupError, RecursionError):
             raise InputError(f"{path} is a slim core whose note is damaged", "copy it again") from None

@@ -198,3 +198,13 @@ class Pause:
         if waited > limit and not self._has_stopped(tid):
             self.stuck.append(tid)
         return waited <= limit
+
+
+class ThreadPause(Pause):
+    """Stops only the busy threads that it is given, by the same policy."""
+
+    def _stop_all(self) -> None:
+        self._stop(self._busy)
+
+    def _stop_new(self) -> None:
+        pass

@@ -15,9 +15,9 @@ from dbgplugin.model.target import OsThread
 from dbgplugin.targets.core.elf_core import arch_of
 from dbgplugin.targets.core.notes import SIGNATURE_NOTE, CoreNotes
 from dbgplugin.targets.live import access, tasks
-from dbgplugin.targets.live.pages import Pages, pages_between, read_page
+from dbgplugin.targets.live.pages import Pages, pages_between, read_page, read_range
 from dbgplugin.targets.live.proc import read_maps
-from dbgplugin.targets.live.ptrace import SWAPPED_OUT, Pause
+from dbgplugin.targets.live.ptrace import SWAPPED_OUT, Pause, ThreadPause
 from dbgplugin.targets.live.snapshot import RED_ZONE, Snapshot
 from dbgplugin.targets.live.stop_policy import StopPolicy
 from dbgplugin.targets.live.unstopped import UnstoppedThreads
@@ -122,6 +122,19 @@ class RunningProcess:
         order = {tid: index for index, tid in enumerate(known)}
         snapshot.described.sort(key=lambda thread: order.get(thread.tid, len(order)))
         snapshot.warnings += self._stuck_warnings(snapshot, idle) + unstopped.warnings()
+
+    def of_one_thread(self, tid: int, earlier: Snapshot) -> Snapshot:
+        """Copies one thread's stack and the JVM's record of it, and stops no other thread."""
+        policy, pause = self.policy, ThreadPause(self.pid, (), (tid,), self.policy)
+        snapshot = earlier.blank(pause)
+        snapshot.mapping_at(0)  # sorts the mappings, which the pause need not wait for
+        with policy.ready((), (tid,), is_wary=True), pause:
+            UnstoppedThreads(policy, pause, snapshot, self._memory).settle({}, lambda: None)
+            if tid in pause.registers and (place := snapshot.place(tid)):
+                stack, record = snapshot.stack_above(place[0]), policy.java.addresses.get(tid, 0)
+                snapshot.overwrite(record, read_range(self._memory, record, policy.java.size))
+                snapshot.overwrite(stack.start, read_range(self._memory, stack.start, len(stack)))
+        return snapshot
 
     def check(self, snapshot: Snapshot) -> None:
         """Checks what a walk read late. Call it before asking whether the snapshot missed anything."""

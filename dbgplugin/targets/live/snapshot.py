@@ -73,6 +73,14 @@ class Snapshot:
     def is_paused(self) -> bool:
         return self._pause is not None and self._pause.is_holding
 
+    def blank(self, pause: Pause | None = None) -> Snapshot:
+        """Gives one with these threads and mappings, and no page yet. With no pause it keeps the registers too."""
+        other = Snapshot(self.arch, self.pid, self._memory, self._maps, Pages(set()), pause)
+        other.described = self.described
+        if pause is None:
+            other.register_sets, other.blocked = self.register_sets, self.blocked
+        return other
+
     def allow(self, seconds: float) -> None:
         """Ends the pause this long from now, at the latest."""
         if self._pause:

@@ -64,7 +64,7 @@ class StopPolicy:
         self._computing: set[int] = set()  # just before this pause, these were running their own code
         self._kernel_bound: dict[int, TaskState] = {}  # these have run hardly any, since they were in that state
         self._in_java: set[int] = set()  # at the last look at each
-        self._is_stopped = False
+        self._is_stopped = self._is_wary = False
 
     def is_disturbed_in(self, call: BlockedCall) -> bool:
         """Whether a stop might make this call return early."""
@@ -78,8 +78,13 @@ class StopPolicy:
         return call
 
     @contextmanager
-    def ready(self, idle: Sequence[int], busy: Sequence[int]) -> Iterator[None]:
-        """Does all that can be done before a pause, which is to lie within this context."""
+    def ready(self, idle: Sequence[int], busy: Sequence[int], is_wary: bool = False) -> Iterator[None]:
+        """Does all that can be done before a pause, which is to lie within this context.
+
+        A thread may begin a call between the last look and its stop. With `is_wary`, for pauses that come by the
+        dozen, one that is known to make such calls is therefore never stopped while it runs.
+        """
+        self._is_wary = is_wary
         with tasks.opened_entries(self._pid, [tid for tid in idle if tid != self._pid], "syscall") as self._call_files:
             self._watch(busy)
             yield
@@ -114,9 +119,12 @@ class StopPolicy:
                 return Verdict.STOP
             self.left_alone[tid] = self._last_seen[tid] if self.is_disturbed_in(call) else self._sighting(tid, call)
             return Verdict.LEAVE
+        makes_calls = tid in self._last_seen or tid in self._kernel_bound
+        if self._is_wary and (makes_calls or not self.can_see_calls):
+            self.left_alone[tid] = None
+            return Verdict.LEAVE
         if tid in self._computing or not self.can_see_calls:
             return Verdict.STOP
-        makes_calls = tid in self._last_seen or tid in self._kernel_bound
         if self.is_outside_native(tid):
             self._in_java.add(tid)
             # One that only passes through Java between two calls would be in the next by the time that it stopped.

@@ -52,6 +52,10 @@ def thread_ids(pid: int) -> list[int]:
         return []
 
 
+def process_ids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
 def thread_count(pid: int) -> int:
     """Counts the threads without listing them: each is a folder, and so a link to the folder above it."""
     try:

@@ -1,0 +1,32 @@
+"""Takes samples of single threads of a running JVM, while all the others run on."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+
+from dbgplugin.model.errors import JstackWalkError
+from dbgplugin.model.report import Thread
+from dbgplugin.survey.live import LiveJvm
+from dbgplugin.survey.report import Recorder
+
+SAMPLES = 36
+_LONGEST_SECONDS = 1.0  # for all threads together
+_FEWEST = 5  # that say anything of a thread
+_SECONDS_BETWEEN = 0.007
+
+
+def sample(live: LiveJvm, tids: Sequence[int]) -> dict[int, list[Thread]]:
+    """Gives each thread as it was at a few dozen moments. One that could not be stopped may have no frames."""
+    samples: dict[int, list[Thread]] = {tid: [] for tid in tids}
+    recorder, deadline = Recorder(), time.monotonic() + _LONGEST_SECONDS
+    for _ in range(SAMPLES):
+        for tid in tids if time.monotonic() < deadline else ():
+            try:
+                with live.sampled(tid) as session:
+                    stack = session.stack(tid)
+            except JstackWalkError:  # it has ended, or someone else has begun to trace it
+                continue
+            samples[tid].append(recorder.thread(stack))
+            time.sleep(_SECONDS_BETWEEN / len(tids))
+    return {tid: found for tid, found in samples.items() if len(found) >= _FEWEST}
