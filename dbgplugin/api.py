@@ -38,7 +38,9 @@ def walk_core(
     if unknown := [name for name in states if name not in STATES]:
         raise InputError(f"there is no state {unknown[0]!r}", f"choose from {', '.join(STATES)}")
     depth = max_depth or DEFAULT_MAX_DEPTH
-    options = WalkOptions(mode, depth, thread=chosen, states=states, locals=locals, virtual=virtual, inlines=inlines)
+    options = WalkOptions(
+        mode, depth, thread=chosen, states=states, locals=locals, virtual=virtual, inlines=inlines, vitals=True
+    )
     return reading.core_report(os.fspath(path), _search(exe, sysroot, lib_paths), options)
 
 

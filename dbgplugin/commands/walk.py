@@ -18,6 +18,7 @@ def run(source: Source, options: WalkOptions, view: View, style: Style) -> Outpu
         registers=view.format == "json",
         inlines=options.inlines or view.compare,
         own_registers=view.compare,
+        vitals=view.format == "json",  # a saved report may be explained later
     )
     found = source.survey(options, view)
     has_failed = view.strict and not all(thread.complete for thread in found.survey.report.threads)

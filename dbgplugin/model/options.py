@@ -26,6 +26,12 @@ class WalkOptions:
     own_registers: bool = False  # of every frame; else threads with one stack may share its frames
 
     @property
+    def takes_vitals(self) -> bool:
+        """Whether they are asked for, in a walk of all that there is."""
+        is_chosen = self.tid is not None or self.words or self.states
+        return self.vitals and not is_chosen and (self.mode, self.max_depth) == (MODES[0], DEFAULT_MAX_DEPTH)
+
+    @property
     def words(self) -> tuple[str, ...]:
         return (self.thread,) if isinstance(self.thread, str) else self.thread or ()
 

@@ -22,7 +22,6 @@ from dbgplugin.slim.shrink import dry_run, shrink
 from dbgplugin.slim.writer import write_core
 from dbgplugin.survey.live import LiveJvm
 from dbgplugin.survey.live_observations import Observer
-from dbgplugin.survey.observations import Observations
 from dbgplugin.targets.core.elf_core import ElfCore
 from dbgplugin.targets.core.notes import NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, SIGNATURE_NOTE, UNKNOWN_REGISTER
 from dbgplugin.targets.live.running import RunningProcess
@@ -36,7 +35,7 @@ def shrink_live(jvm: LiveJvm, file: BinaryIO, options: WalkOptions) -> list[str]
     with suppress(JstackWalkError), _as_core(jvm.process, unpaused, jvm.search) as core:
         dry_run(core, options)
     reading = jvm.read(lambda session: session.survey(options), options)
-    observed = Observations() if reading.result.has_fault else observer.observe(reading.result)
+    observed = observer.observe(reading.result)
     inner = {thread.tid: thread.inner_tid or thread.tid for thread in reading.snapshot.threads()}
     observed = observed._replace(channels={inner.get(tid, tid): one for tid, one in observed.channels.items()})
     # The pauses are over, and each mode's walk is garbage once it is done.

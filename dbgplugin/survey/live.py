@@ -16,7 +16,7 @@ from typing import Generic, TypeVar
 from dbgplugin.model.errors import JstackWalkError, attempt
 from dbgplugin.model.kinds import Source
 from dbgplugin.model.options import FileSearch, WalkOptions
-from dbgplugin.model.records import dataclass
+from dbgplugin.model.records import dataclass, replace
 from dbgplugin.survey.collector_watch import CollectorWatch
 from dbgplugin.survey.prefetch import Prefetcher
 from dbgplugin.survey.report import Survey
@@ -56,7 +56,8 @@ class LiveJvm:
         self.process.close()
 
     def survey(self, options: WalkOptions) -> Survey:
-        """Surveys a new reading. Later ones need no dry run."""
+        """Surveys a new reading. Later ones need no dry run. Vital signs need no pause, and are left to an Observer."""
+        options = replace(options, vitals=False)
         reading = self.read(lambda session: session.survey(options), options)
         pid = self.process.pid
         clock = round(self.process.timed_at, 3) if tasks.shares_our_clock(pid) else None

@@ -29,7 +29,12 @@ class Observer:
             counters = attempt(lambda: read_counters(jvm.structs)) if jvm else None
         self._first, self._since = collections_in(counters or {}, None, time.time()), time.monotonic()
 
+    def observed(self, survey: Survey) -> Survey:
+        return self.observe(survey).added_to(survey)
+
     def observe(self, survey: Survey) -> Observations:
+        if survey.has_fault or self._live.has_died:
+            return Observations()
         pid, about = self._live.process.pid, survey.report.jvm
         with self._live.running() as session:
             jvm, vitals, children = session.jvm, Vitals(), {}

@@ -11,17 +11,19 @@ from dbgplugin.survey.live import LiveJvm
 from dbgplugin.survey.report import Recorder
 
 SAMPLES = 36
-_LONGEST_SECONDS = 1.0  # for all threads together
-_FEWEST = 5  # that say anything of a thread
+_FEWEST, _ENOUGH = 5, 12  # that say anything of a thread, and that are worth a longer wait
+_SECONDS, _LONGEST_SECONDS = 0.7, 2.5  # for all threads together
 _SECONDS_BETWEEN = 0.007
 
 
 def sample(live: LiveJvm, tids: Sequence[int]) -> dict[int, list[Thread]]:
     """Gives each thread as it was at a few dozen moments. One that could not be stopped may have no frames."""
     samples: dict[int, list[Thread]] = {tid: [] for tid in tids}
-    recorder, deadline = Recorder(), time.monotonic() + _LONGEST_SECONDS
-    for _ in range(SAMPLES):
-        for tid in tids if time.monotonic() < deadline else ():
+    recorder, start = Recorder(), time.monotonic()
+    for done in range(SAMPLES):
+        if time.monotonic() - start > (_SECONDS if done >= _ENOUGH else _LONGEST_SECONDS):
+            break
+        for tid in tids:
             try:
                 with live.sampled(tid) as session:
                     stack = session.stack(tid)

@@ -91,7 +91,7 @@ class Session:
     def survey(self, options: WalkOptions) -> Survey:
         """Gathers the facts of a report."""
         survey = self._survey(options)
-        if not options.vitals or survey.has_fault:
+        if not options.takes_vitals or survey.has_fault:
             return survey
         from dbgplugin.survey.observations import observe
 

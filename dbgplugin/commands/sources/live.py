@@ -18,6 +18,7 @@ from dbgplugin.model.records import replace
 from dbgplugin.model.report import Report
 from dbgplugin.render.escape import printable
 from dbgplugin.survey.live import LiveJvm
+from dbgplugin.survey.live_observations import Observer
 from dbgplugin.survey.session import Session
 from dbgplugin.targets.live import access, tasks
 
@@ -40,7 +41,7 @@ class LiveSource(Source):
 
     def survey(self, options: WalkOptions, view: View) -> Gathered:
         with self.opened() as jvm:
-            return _read_twice(jvm, options) if options.thorough else Gathered(jvm.survey(options))
+            return _read_twice(jvm, options) if options.thorough else _read_once(jvm, options)
 
     def ask(self, question: Callable[[Session], _T]) -> _T:
         with self.opened() as jvm:
@@ -54,19 +55,21 @@ class LiveSource(Source):
             raise access.died(self._pid)
 
 
+def _read_once(jvm: LiveJvm, options: WalkOptions) -> Gathered:
+    survey = jvm.survey(options)
+    return Gathered(Observer(jvm).observed(survey) if options.takes_vitals else survey)
+
+
 def _read_twice(jvm: LiveJvm, options: WalkOptions) -> Gathered:
     """Takes a second reading to tell a hang from a passing wait, unless the JVM cannot have run in between."""
-    from dbgplugin.survey.live_observations import Observer
-
-    process, options = jvm.process, replace(options, vitals=False)  # they are read with no pause
+    process = jvm.process
     was_stopped = tasks.is_stopped(process.pid)
     first, first_at = jvm.survey(options), process.timed_at
-    if first.report.crash or jvm.has_died:
-        return Gathered(first)
     observer = Observer(jvm)
     if was_stopped:
         first = first.warned([f"the process is stopped, so no thread runs; 'kill -CONT {process.pid}' lets it go on"])
-        return Gathered(observer.observe(first).added_to(first))
+    if was_stopped or first.report.crash or jvm.has_died:
+        return Gathered(observer.observed(first))
     time.sleep(max(first_at + SECONDS_BETWEEN_READINGS - time.monotonic(), 0))
     try:
         second = jvm.survey(options)
@@ -74,7 +77,7 @@ def _read_twice(jvm: LiveJvm, options: WalkOptions) -> Gathered:
         if not process.has_ended():
             raise
         return Gathered(first.warned([jvm.note_death()]))
-    report = compared(first.report, observer.observe(second).added_to(second).report, process.timed_at - first_at)
+    report = compared(first.report, observer.observed(second).report, process.timed_at - first_at)
     return Gathered(second._replace(report=_with_profiles(jvm, report)))
 
 

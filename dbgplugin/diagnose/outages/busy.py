@@ -26,12 +26,14 @@ def busy_threads(graph: WaitGraph) -> Iterator[Finding]:
     threads, candidates = graph.threads, suspects(graph.threads)
     sampled = [at for at in candidates if threads[at].profile]
     spinning = {at for at in sampled if _never_rests(threads[at].profile)}
-    # Only a few are sampled. The others go by those, if they are running too.
-    least = _WHEN_CROWDED if spinning else _FLAT_OUT if sampled else _NOTICEABLE
 
     def is_busy(at: int) -> bool:
-        share, is_running = threads[at].cpu_share or 0, situation_of(threads[at]).kind is PlaceKind.RUNNING
-        return at in spinning or share >= _FLAT_OUT or (at not in sampled and is_running and share >= least)
+        thread = threads[at]
+        if (thread.cpu_share or 0) >= _FLAT_OUT or at in sampled:
+            return (thread.cpu_share or 0) >= _FLAT_OUT or at in spinning
+        # Only a few are sampled. The others go by those, or else by the two readings.
+        is_alike = bool(spinning) if sampled else bool(thread.stayed) or (thread.cpu_share or 0) >= _NOTICEABLE
+        return is_alike and situation_of(thread).kind is PlaceKind.RUNNING
 
     if busy := list(filter(is_busy, candidates)):
         uses = [_use(threads[at]) for at in busy[:_NAMED]]
