@@ -12,8 +12,10 @@ from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.kinds import Origin
 from dbgplugin.model.owners import is_jvm
 from dbgplugin.model.report import Evidence
-from dbgplugin.native.runtime.dying import DEAD_STACK, MAX_TEXT, glance, index_of, is_text, saved_values
+from dbgplugin.native.runtime.frames import DEAD_STACK, index_of, saved_values
+from dbgplugin.native.runtime.messages import MAX_TEXT, is_text
 from dbgplugin.process.module import Module
+from dbgplugin.process.peeking import peek
 from dbgplugin.process.process import Process
 
 _REPORTING = r"VMError::report_and_die\w*"
@@ -93,7 +95,7 @@ def error_without_names(process: Process, frames: Sequence[StackFrame]) -> Evide
         return _jni_text(process, frames, start + len(inside) - 1)
     on_stack = sp, min(inside[-1].registers.sp, sp + DEAD_STACK)
     for place in on_stack, (max(library.end - _VARIABLES, library.start), library.end + _VARIABLES):
-        for at, data in glance(process, *place):
+        for at, data in peek(process, *place):
             if found := _OUT_OF_MEMORY.search(data):
                 return Evidence(Origin.JVM, process.memory.c_string(at + found.start(), MAX_TEXT))
     return None
@@ -121,7 +123,7 @@ def _texts(process: Process, values: set[int]) -> set[str]:
 
 def _last_printed(process: Process, sp: int) -> str | None:
     """What is left of the text, in the buffer below sp in which the JVM put it together."""
-    for start, data in glance(process, sp - DEAD_STACK, sp):
+    for start, data in peek(process, sp - DEAD_STACK, sp):
         if (at := data.rfind(_JNI_BANNER)) >= 0:
             kept = attempt(partial(process.memory.c_string, start + at, MAX_TEXT))
             return kept and kept[len(_JNI_BANNER) :]

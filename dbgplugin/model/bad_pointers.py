@@ -9,7 +9,7 @@ from dbgplugin.model.report import Evidence
 from dbgplugin.model.target import SI_KERNEL, MemoryRange
 
 NEVER_MAPPED = 1 << 16
-_TEXT = re.compile(rb"[ -~]{7}|(?:[ -~]\0){4}")
+_TEXT = re.compile(rb"[ -~\t\n\r]+|\0?(?:[ -~]\0){2,}")
 _SMALLEST_HALF = 1 << 20  # less is more likely a size or an index
 _BEFORE, _AFTER = 64, 4096  # how far from a pointer C code first reads
 
@@ -20,9 +20,13 @@ def bad_pointer(code: int | None, address: int | None, evidence: Evidence) -> in
 
 
 def is_text(word: int) -> bool:
-    """Whether a 64-bit word is made of printable characters. The JVM clears the low bits of what it takes for a tag."""
-    data = (word % (1 << 64)).to_bytes(8, "little")
-    return bool(_TEXT.search(data))
+    """Whether a 64-bit word is made of text. Its low byte may have lost a tag, or had an offset added."""
+    return is_printable((word % (1 << 64)).to_bytes(8, "little")[1:])
+
+
+def is_printable(data: bytes) -> bool:
+    """Whether bytes are ASCII text, be it in UTF-16."""
+    return bool(_TEXT.fullmatch(data))
 
 
 def is_same_in_32_bits(pointer: int, value: int) -> bool:

@@ -21,7 +21,7 @@ _VISITS_OBJECTS = re.compile(
 )
 _COLLECTOR_FRAMES = 4
 _SYSTEM_FOLDER = re.compile(r"/(usr/)?lib(32|64)?/([\w.]+-linux-\w+/)?[^/]+$|/System/|(?i:.:/windows/)|.*/libz\.so")
-_LIBRARY_FILE = re.compile(r"\.(so(\.\d+)*|dylib|jnilib|dll|tmp)$", re.IGNORECASE)
+_LIBRARY_FILE = re.compile(r"/lib[^/]+$|\.(so(\.\d+)*|dylib|jnilib|dll|tmp)$", re.IGNORECASE)
 
 
 def bridge_of(frames: Sequence[Frame]) -> Bridge | None:

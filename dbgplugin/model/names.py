@@ -62,3 +62,8 @@ def endpoint(address: bytes, port: int) -> str:
     parsed = ip_address(address)
     host = getattr(parsed, "ipv4_mapped", None) or parsed
     return f"[{host}]:{port}" if host.version == 6 else f"{host}:{port}"
+
+
+def with_article(name: str) -> str:
+    """Puts "a" or "an" before the name of a class."""
+    return f"{'an' if name.lower().startswith(('a', 'e', 'i', 'o')) else 'a'} {name}"

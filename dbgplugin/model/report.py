@@ -379,6 +379,7 @@ class HeapDamage:
     holder_thread: Optional[str] = None  # where a method holds it
     is_text: bool = False  # what was written over the header
     libraries: tuple[str, ...] = ()  # the loaded ones that are neither the JDK's nor the system's
+    is_zero: bool = False  # the header is, as memory that was never used is too
 
 
 @dataclass(frozen=True)

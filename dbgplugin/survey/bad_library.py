@@ -11,8 +11,8 @@ from dbgplugin.model.errors import attempt
 from dbgplugin.model.kinds import LibraryState, RegionKind
 from dbgplugin.model.owners import Owner, is_loader, owner_of
 from dbgplugin.model.report import BadLibrary, Evidence
-from dbgplugin.native.runtime.dying import glance
 from dbgplugin.process.elf_module import ElfModule
+from dbgplugin.process.peeking import peek
 from dbgplugin.process.process import Process
 from dbgplugin.survey.fault import Fault
 from dbgplugin.survey.surroundings import is_among_libraries, may_be_stub_offset
@@ -64,7 +64,7 @@ def _is_relocated(process: Process, module: ElfModule) -> bool | None:
         return None
     start, size = module.bias + dynamic.address, min(dynamic.file_size, MAX_DYNAMIC_SIZE)
     # The file, which stands in for pages that a core lacks, is never relocated.
-    if not any(at == start and len(data) == size for at, data in glance(process, start, start + size)):
+    if not any(at == start and len(data) == size for at, data in peek(process, start, start + size)):
         return None
     strings = parse_tags(headers.header, process.memory.read(start, size)).get(DT_STRTAB, 0)
     return module.start <= strings < module.end

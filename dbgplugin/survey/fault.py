@@ -13,7 +13,7 @@ from dbgplugin.model.frames import Kind, StackFrame
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.stack import Stack
 from dbgplugin.model.target import SI_QUEUE, SI_USER, OsThread, Signal
-from dbgplugin.native.runtime.dying import finished_signal
+from dbgplugin.native.runtime.frames import finished_signal
 from dbgplugin.native.unwind.native import NativeUnwinder
 from dbgplugin.process.process import Process
 

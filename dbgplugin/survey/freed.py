@@ -8,7 +8,7 @@ from itertools import chain
 
 from dbgplugin.hotspot.heap.buffers import native_range
 from dbgplugin.hotspot.heap.containers import Containers
-from dbgplugin.hotspot.metadata.closing import CLOSING_METHOD, ClosedField, closed_fields
+from dbgplugin.hotspot.metadata.closing import ClosedField, closed_fields, is_closing_method
 from dbgplugin.hotspot.metadata.fields import JavaField
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.values.locals import Oop
@@ -17,7 +17,7 @@ from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import FreedKind, FreedSign, RegionKind
 from dbgplugin.model.memory import PAGE_SIZE
-from dbgplugin.model.owners import is_jdk_class, is_jvm
+from dbgplugin.model.owners import Owner, is_jdk_class, is_library, owner_of
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import FreedMemory
 from dbgplugin.native.runtime import malloc
@@ -25,6 +25,7 @@ from dbgplugin.survey.fault_context import FaultContext
 from dbgplugin.survey.native_calls import native_arguments
 
 _WORDS_COMPARED = 32  # of a free block, with the bad pointer
+_WORDS_OF_A_CHILD = 64
 _LARGEST_BUFFER = 1 << 31
 _MAPPED_BLOCK = 16  # how far into its pages lies a block that malloc has mapped by itself
 _MAX_ELEMENTS = 16
@@ -35,8 +36,7 @@ def freed_memory(context: FaultContext) -> FreedMemory | None:
     """Looks first at what the crashed thread holds, and searches the heap only with a lead."""
     if stub := _upcall_stub(context):
         return stub
-    frames = context.frames[: context.first_java]
-    is_jvms_own = bool(frames) and is_jvm(frames[-1].site) and context.frames[len(frames) :][:1] == []
+    is_jvms_own = context.first_java is None and not any(is_library(frame.site) for frame in context.frames)
     return None if is_jvms_own or context.evidence.jvm_use else _Search(context).find()
 
 
@@ -164,7 +164,7 @@ class _Search:
             for name, block in attempt(partial(self._handles, oop)) or ():
                 is_read_in_c = oop in self._given_objects and block in self._saved_registers
                 signs = self._signs(block) if is_read_in_c or self._may_be_in_use(block) else ()
-                if (is_read_in_c or self._is_tied(block, signs)) and (found := self._owned(oop, name, signs)):
+                if (is_read_in_c or self._is_tied(block, signs)) and (found := self._owned(oop, name, block, signs)):
                     return found
         return None
 
@@ -179,15 +179,21 @@ class _Search:
         saved = (frame.registers.value(arch, number) for frame in frames for number in arch.callee_saved)
         return {*self._context.registers, *filter(None, saved)}
 
-    def _owned(self, oop: int, handle: str, signs: tuple[FreedSign, ...]) -> FreedMemory | None:
+    def _owned(self, oop: int, handle: str, block: int, signs: tuple[FreedSign, ...]) -> FreedMemory | None:
         """Describes a handle, if its memory or its owner shows that it was freed before the call that crashed."""
         is_closing, flag = self._is_closing(oop), self._flag(oop)
         # The call that closes it may have freed the block itself, unless malloc has refused to.
         if is_closing and self._pointer is not None and signs == (FreedSign.FREE_CHUNK,):
             return None
-        if is_closing or (flag and not flag.is_exclusive and not signs):
+        # A flag that other methods set too may only mean that the object does not own its block.
+        if is_closing or (flag and not flag.is_exclusive and not signs and self._has_vtable(block)):
             flag = None
         return self._described(oop, handle, signs, flag) if signs or flag else None
+
+    def _has_vtable(self, block: int) -> bool:
+        """Whether a block starts as a live C++ object does, with a pointer into a library other than malloc's."""
+        module = self._context.process.modules.at(attempt(partial(self._memory.word, block)) or 0)
+        return module is not None and owner_of(module.name) not in (Owner.LIBC, Owner.JVM)
 
     def _zeroed(self) -> FreedMemory | None:
         """Finds an object that was closed, where a native method that it calls or was given meets a null pointer."""
@@ -210,13 +216,16 @@ class _Search:
         """Finds a closed object that the one in use depends on, as an iterator does on its database."""
         objects = self._objects
         for oop in oops:
-            if not any(block in self._given_longs for _, block in attempt(partial(self._handles, oop)) or ()):
+            used = [block for _, block in attempt(partial(self._handles, oop)) or () if block in self._given_longs]
+            if not used:
                 continue
+            # It may well outlive others, such as its options, so the native side must point at the closed one too.
+            held = attempt(partial(self._memory.words, used[0], _WORDS_OF_A_CHILD)) or ()
             parents = (objects.load(oop + field.offset) for field in self._fields(oop) if field.signature[0] == "L")
             for parent in filter(objects.is_object, parents):
                 for name, block in self._handles(parent):
-                    flag = self._flag(parent)
-                    if flag and (flag.is_exclusive or malloc.is_free(self._memory, block)):
+                    flag = self._flag(parent) if block in held or block in self._saved_registers else None
+                    if flag and (flag.is_exclusive or not self._has_vtable(block)):
                         return replace(self._described(parent, name, (), flag), used_by=objects.class_name(oop))
         return None
 
@@ -243,12 +252,11 @@ class _Search:
         """Whether the crashed thread is in a closing method of this object's class, whatever its receiver."""
         classes = set(map(self._objects.names.klass, self._objects.fields.lineage(self._objects.klass_of(oop))))
         sites = (frame.site for frame in self._context.frames)
-        return any(site.class_name in classes and CLOSING_METHOD.match(site.method or "") for site in sites)
+        return any(site.class_name in classes and is_closing_method(site.method, site.signature) for site in sites)
 
     def _closes(self, thread: JavaThread, oop: int) -> bool:
         frames = self._context.frames_of(thread)
-        closing = (
-            at for at, frame in enumerate(frames[:_CLOSING_FRAMES]) if CLOSING_METHOD.match(frame.site.method or "")
-        )
+        sites = enumerate(frame.site for frame in frames[:_CLOSING_FRAMES])
+        closing = (at for at, site in sites if is_closing_method(site.method, site.signature))
         variables = (self._context.variables(thread, frames, at).values() for at in closing)
         return any(isinstance(value, Oop) and value == oop for value in chain.from_iterable(variables))

@@ -5,14 +5,14 @@ from __future__ import annotations
 from functools import partial
 
 from dbgplugin.hotspot.values.locals import Oop, type_of
-from dbgplugin.model.bad_pointers import is_text
+from dbgplugin.model.bad_pointers import is_printable
 from dbgplugin.model.call_shapes import foreign_libraries, visits_objects
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.owners import is_jvm
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import HeapDamage
-from dbgplugin.native.runtime.dying import saved_values, slots
+from dbgplugin.native.runtime.frames import saved_values, slots
 from dbgplugin.survey.fault_context import FaultContext
 
 _LARGEST_KLASS = 1 << 14  # with its table of virtual methods
@@ -26,10 +26,12 @@ def heap_damage(context: FaultContext) -> HeapDamage | None:
     if context.evidence.jvm_use or (top.kind == Kind.NATIVE and not is_jvm(top) and context.thread):
         return None
     header = attempt(lambda: _bad_header(context))
-    if header is None and not visits_objects([frame.site for frame in context.frames]):
+    is_collector = visits_objects([frame.site for frame in context.frames])
+    if header is None and not is_collector:
         return None
     damage = HeapDamage(libraries=foreign_libraries(module.path for module in context.process.modules))
-    return (attempt(lambda: _placed(context, damage, header)) if header else None) or damage
+    placed = attempt(lambda: _placed(context, damage, header)) if header else None
+    return placed or (damage if is_collector else None)
 
 
 def _bad_header(context: FaultContext) -> int | None:
@@ -60,8 +62,13 @@ def _placed(context: FaultContext, damage: HeapDamage, header: int) -> HeapDamag
     end = sound + objects.size(sound) if sound else None
     if sound is None or end is None or end > header:  # a stale reference, into the middle of a sound object
         return None
-    written = context.jvm.memory.u64(end)
-    damage = replace(damage, address=end, after=type_of(objects, sound), is_text=is_text(written))
+    # Only the class pointer is read, which the fault's address shows anyway. A slim core then needs no more.
+    written = context.jvm.memory.read(header + objects.klass_bytes.start, len(objects.klass_bytes))
+    if header != end and not any(written):  # it may as well be a stale reference, into memory that is not in use
+        return None
+    damage = replace(
+        damage, is_zero=not any(written), address=end, after=type_of(objects, sound), is_text=is_printable(written)
+    )
     return attempt(lambda: _with_holder(context, damage, sound)) or damage
 
 

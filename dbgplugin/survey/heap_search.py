@@ -13,7 +13,7 @@ from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.model.errors import attempt
-from dbgplugin.native.runtime.dying import glance
+from dbgplugin.process.peeking import peek
 from dbgplugin.process.process import Process
 
 MAX_HEAP_SEARCHED = 128 << 20
@@ -69,7 +69,7 @@ class HeapSearch:
         klass_at = objects.klass_bytes
         for high in range(address + -address % _ALIGNMENT, address - reach, -_BACKWARD_PIECE):
             low = high - min(reach, _BACKWARD_PIECE)
-            for start, data in reversed(list(glance(self._process, low, high + klass_at.stop))):
+            for start, data in reversed(list(peek(self._process, low, high + klass_at.stop))):
                 last = min(high - 1, start + len(data) - klass_at.stop) // _ALIGNMENT * _ALIGNMENT
                 for oop in range(last, start - klass_at.start - 1, -_ALIGNMENT):
                     klass = bytes(data[oop - start + klass_at.start : oop - start + klass_at.stop])
@@ -88,14 +88,14 @@ class HeapSearch:
         def has_it(thread: JavaThread) -> bool:
             sp = structs.field(vm.ANCHOR_SP)(thread.address + structs.offset(vm.THREAD_ANCHOR))
             end = min(sp + _STACK_SEARCHED, thread.stack_high)
-            return bool(sp) and any(wanted in data for _, data in glance(self._process, sp, end))
+            return bool(sp) and any(wanted in data for _, data in peek(self._process, sp, end))
 
         return islice((one for one in self._jvm.threads.all() if attempt(lambda: has_it(one))), _MAX_HOLDERS)  # noqa: B023
 
     def _matches(self, pattern: re.Pattern[bytes]) -> Iterator[tuple[int, bytearray, int]]:
         """Yields the address of a piece, its bytes, and where in them a match starts."""
         for low, high in self._pieces():
-            for start, data in glance(self._process, low, high):
+            for start, data in peek(self._process, low, high):
                 yield from ((start, data, found.start()) for found in pattern.finditer(data))
 
     def _pieces(self) -> list[tuple[int, int]]:

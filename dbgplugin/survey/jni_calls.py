@@ -21,7 +21,7 @@ from dbgplugin.model.owners import is_library
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import JniCall
 from dbgplugin.native.analysis.arguments import Arguments
-from dbgplugin.native.runtime.dying import slots
+from dbgplugin.native.runtime.frames import slots
 from dbgplugin.survey.fault_context import FaultContext
 
 _CLASSES = {
@@ -89,17 +89,21 @@ def _bad_argument(context: FaultContext, call: JniCall, parameter: Parameter, va
         held = attempt(lambda: jvm.objects.handle(value & ~3))
         return None if held and jvm.objects.is_object(held) else replace(call, problem=JniProblem.WILD)
     call = replace(call, reference=reference.kind)
-    if reference.problem:
+    is_stale, oop = reference.problem == JniProblem.STALE, reference.oop
+    if is_stale:  # its slot may still hold the object, and then it has done no harm yet
+        oop = attempt(lambda: jvm.objects.handle(value)) or 0
+    if reference.problem and not (is_stale and jvm.objects.is_object(oop)):
         is_legal = reference.problem == JniProblem.CLEARED and parameter is Parameter.ANY
         return None if is_legal else replace(call, problem=JniProblem(reference.problem))
-    if not jvm.objects.is_object(reference.oop):
+    if not jvm.objects.is_object(oop):
         return None
-    name = jvm.objects.class_name(reference.oop)
+    name = jvm.objects.class_name(oop)
     if parameter in _CLASSES:
-        fits = jvm.objects.is_instance(reference.oop, _CLASSES[parameter])
+        fits = jvm.objects.is_instance(oop, _CLASSES[parameter])
     else:
         fits = parameter is not Parameter.ARRAY or name.startswith("[")
-    return None if fits else replace(call, problem=JniProblem.WRONG_TYPE, found=name)
+    problem = JniProblem.STALE if is_stale else JniProblem.WRONG_TYPE
+    return None if fits else replace(call, problem=problem, found=name)
 
 
 def _pending_exception(context: FaultContext, index: int) -> str | None:

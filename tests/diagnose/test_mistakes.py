@@ -10,7 +10,7 @@ from tests.support.cli import jstack_walk
 from tests.support.deaths import blamed
 from tests.support.hangs import stripped_jdk
 from tests.support.matrix import wide
-from tests.support.misuses import DOWNCALLS, MISUSES, PITFALLS, misuse
+from tests.support.misuses import DOWNCALLS, LIBRARIES, MISUSES, PITFALLS, misuse
 from tests.support.tools import jdk
 
 FREED, JNI, HEAP, ARGUMENT = "used-after-free", "jni-misuse", "heap-damaged", "bad-argument"
@@ -27,6 +27,7 @@ WAYS = {
     "not-a-handle": (MISUSES, JNI, "Misuses.onEvent .* no JNI reference as argument 1", "notify", True),
     "race": (PITFALLS, FREED, r'Pitfalls\$Table .*`mine` is false; thread "closer"', "Java_Pitfalls_count", False),
     "zeroed": (PITFALLS, FREED, r"Pitfalls\$Cursor .*`at` is 0", "Java_Pitfalls_count", False),
+    "parent": (PITFALLS, FREED, r"Pitfalls\$Table was (closed|used after)", "Java_Pitfalls_countLinked", False),
     "no-flag": (PITFALLS, FREED, r"Pitfalls\$Blob .*`data`", "Java_Pitfalls_count", True),
     "freed-twice": (PITFALLS, FREED, r"Pitfalls\$Blob .* freed again", "Pitfalls.drop", False),
     "hot-closed": (PITFALLS, FREED, r"Pitfalls\$Table .*`mine` is false$", "Java_Pitfalls_count", False),
@@ -90,11 +91,12 @@ def test_a_mistake_is_named(died, version, way):
     wide(
         *((way, "-XX:+UseCompactObjectHeaders") for way in ("overrun", "closed")),
         *((way, "-XX:-UseCompressedOops") for way in ("overrun-static", "race")),
+        *((way, f"-XX:+Use{name}GC") for way in ("overrun", "race") for name in ("G1", "Parallel")),
         *((way, "-Xcomp") for way in ("closed", "freed-buffer", "not-a-handle")),
     ),
 )
 def test_other_layouts_and_compiled_callers(died, way, flag):
-    assert_has_its_reason(died(25, way, WAYS[way][0], flag), way)
+    assert_has_its_reason(died(25, way, WAYS[way][0], *(["-XX:-UseSerialGC"] if "GC" in flag else []), flag), way)
 
 
 @pytest.mark.parametrize("way", ["deleted-global", *wide("stale-local", "no-method", "wrong-env")])
@@ -107,7 +109,8 @@ def test_a_stripped_jvms_function_is_told_by_its_table(died, way):
     [
         (PITFALLS, "open"),
         (PITFALLS, "first-close"),
-        *wide((PITFALLS, "null"), (PITFALLS, "past-buffer"), (PITFALLS, "call-back"), (DOWNCALLS, "null")),
+        *wide((PITFALLS, "not-parent"), (PITFALLS, "null")),
+        *wide((PITFALLS, "past-buffer"), (PITFALLS, "call-back"), (DOWNCALLS, "null")),
     ],
     ids=lambda value: getattr(value, "main_class", value),
 )
@@ -115,6 +118,29 @@ def test_a_look_alike_gets_no_reason(died, program, way):
     sample = died(25, way, program)
     assert dbgplugin.explain(sample.path).crash.reasons == ()
     assert dbgplugin.explain(sample.folder / "hs_err.log").crash.reasons == ()
+
+
+@pytest.mark.parametrize(
+    ("way", "kind", "pattern"),
+    wide(
+        ("jna-truncated", ARGUMENT, "Argument 1 of strlen "),
+        ("jna-direct", ARGUMENT, "Argument 1 of strlen "),
+        ("jna-closed", FREED, "com.sun.jna.Memory .* closed"),
+        ("jna-alias", FREED, "com.sun.jna.Pointer .* freed"),
+        ("jna-null", None, None),
+        ("netty", FREED, "direct buffer"),
+        ("lz4", FREED, "direct buffer"),
+        ("zstd", FREED, "direct buffer"),
+        ("snappy", HEAP, r"after a byte\[64] that Libraries.snappy holds .* libsnappyjava.so"),
+    ),
+)
+def test_a_real_library(died, way, kind, pattern):
+    report = dbgplugin.explain(died(17, way, LIBRARIES).path)
+    assert [one.kind for one in report.crash.reasons] == ([kind] if kind else [])
+    assert all(re.search(pattern, one.text) for one in report.crash.reasons)
+    if way.startswith("jna"):
+        assert "Java code called the C function strlen through JNA" in report.crash.cause.notes
+        assert blamed(report).class_name.startswith("Libraries")
 
 
 def test_the_reason_is_at_the_top_and_text_is_not_shown():

@@ -22,18 +22,20 @@ from tests.support.cores import write_core
 from tests.support.deaths import DEATHS, FLAGS
 from tests.support.live import started
 from tests.support.matrix import wide
+from tests.support.misuses import MISUSES, PITFALLS
 from tests.support.programs import Program, java_command
 
 SOURCES = "Secrets.java", "Deaths.java", "Endings.java", "secrets.cpp", "deaths.cpp", "endings.cpp"
 SECRETS = Program(SOURCES, cflags=DEATHS.cflags)
+MISTAKES = Program((*SOURCES, *MISUSES.sources, *PITFALLS.sources), cflags=DEATHS.cflags)
 MARKERS = {"environment": "Qz9~Jx7^", "property": "Kw8!Vq3#", "argument": "Zj6@Xk5&"}
 ENVIRONMENT = {"SECRET": MARKERS["environment"] * 12}
 RUN = 4  # characters
 ABORT_ON_EXCEPTION = "-XX:+UnlockDiagnosticVMOptions", "-XX:AbortVMOnException=java.lang.IllegalMonitorStateException"
 
 
-def command(version, *flags):
-    program = SECRETS.with_arguments(MARKERS["argument"] * 40)
+def command(version, *flags, program=SECRETS):
+    program = program.with_arguments(MARKERS["argument"] * 40)
     return java_command(program, version, (f"-Dpassword={MARKERS['property'] * 40}", *FLAGS, *flags))
 
 
@@ -158,6 +160,28 @@ def test_no_death_leaves_a_run(version, order, flags, tmp_path):
         assert_is_clean_and_explains_the_same(sample, tmp_path)
     finally:
         sample.path.unlink()
+
+
+MISUSE_WAYS = "closed freed-buffer unmapped-buffer stale-local deleted-global wrong-env no-method not-a-handle"
+PITFALL_WAYS = "race zeroed no-flag hot-buffer narrow overrun-static field"
+
+
+@pytest.mark.parametrize(
+    "order",
+    [
+        "Misuses overrun",
+        *wide(*(f"Misuses {way}" for way in MISUSE_WAYS.split()), *(f"Pitfalls {way}" for way in PITFALL_WAYS.split())),
+    ],
+)
+def test_a_mistake_keeps_its_reason_and_leaves_no_run(order, tmp_path):
+    words = command(25, "-XX:MaxDirectMemorySize=64m", program=MISTAKES)
+    sample = write_core(words, tmp_path, order, env=ENVIRONMENT, thread_dump=False)
+    try:
+        assert_is_clean_and_explains_the_same(sample, tmp_path)
+    finally:
+        sample.path.unlink()
+    assert json.loads(jstack_walk("explain", tmp_path / "slim", "--json").stdout)["crash"]["reasons"]
+    assert b"customer-record" not in (tmp_path / "slim").read_bytes()
 
 
 @pytest.mark.parametrize("version", [25, *wide(8, 17)])

@@ -41,6 +41,15 @@ public class Pitfalls {
         void end() { drop(data); }
     }
 
+    /** Its native half points at that of its table. */
+    static final class View {
+        private final Table table = new Table();
+        private final Table spare = new Table();
+        private final long peer = link(table.peer);
+
+        long rows(boolean fails) { return countLinked(peer, fails); }
+    }
+
     /** Crashes while it is closed for the first time. */
     static final class Fragile implements AutoCloseable {
         private final long peer = make(24);
@@ -57,6 +66,8 @@ public class Pitfalls {
     static native long make(int size);
     static native void drop(long handle);
     static native long count(long handle, boolean fails);
+    static native long link(long handle);
+    static native long countLinked(long handle, boolean fails);
     static native long countNarrow(int handle);
     static native long peek(Object with);
     static native void act(String way, Object with);
@@ -118,6 +129,8 @@ public class Pitfalls {
             case "overrun-static": overrunStatic(); break;
             case "tail-call": sink = peek(new Pitfalls()); break;
             case "open": { Cursor other = new Cursor(); other.close(); sink = new Table().rows(true); break; }
+            case "parent": { View view = new View(); view.table.close(); sink = view.rows(false); break; }
+            case "not-parent": { View view = new View(); view.spare.close(); sink = view.rows(true); break; }
             case "first-close": new Fragile().close(); break;
             case "past-buffer": act(way, ByteBuffer.allocateDirect(4096)); break;
             default: act(way, new Pitfalls());

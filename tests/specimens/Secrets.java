@@ -26,6 +26,11 @@ public class Secrets {
         Thread.sleep(50);
     }
 
+    /** For the programs that Java 8 cannot compile. */
+    static void runByName(String program, String library) throws Exception {
+        Class.forName(program).getMethod("main", String[].class).invoke(null, (Object) new String[] {library});
+    }
+
     public static void main(String[] args) throws Exception {
         System.load(args[0]);
         String secret = System.getenv("SECRET");
@@ -46,6 +51,8 @@ public class Secrets {
         spread();
         if (order[0].equals("Deaths")) Deaths.main(new String[] {args[1]});
         else if (order[0].equals("Endings")) Endings.main(new String[] {args[2]});
+        else if (order[0].equals("Misuses")) runByName(order[0], args[3]);
+        else if (order[0].equals("Pitfalls")) runByName(order[0], args[4]);
         else die(bytes);
     }
 }

@@ -72,6 +72,12 @@ JNIEXPORT jlong JNICALL Java_Pitfalls_count(JNIEnv *, jclass, jlong handle, jboo
     return *rows->first == 3 ? 3 : *((Rows **) handle)[2]->first;
 }
 
+JNIEXPORT jlong JNICALL Java_Pitfalls_link(JNIEnv *, jclass, jlong handle) { return (jlong) new jlong[100]{handle}; }
+
+JNIEXPORT jlong JNICALL Java_Pitfalls_countLinked(JNIEnv *, jclass, jlong handle, jboolean fails) {
+    return fails ? *nowhere : *(*(Rows ***) handle)[2]->first;
+}
+
 JNIEXPORT jlong JNICALL Java_Pitfalls_countNarrow(JNIEnv *, jclass, jint handle) { return *((Rows *) (long) handle)->last; }
 JNIEXPORT jlong JNICALL Java_Pitfalls_peek(JNIEnv *env, jclass, jobject like) { return env->GetLongField(nullptr, handle_of(env, like)); }
 

@@ -10,7 +10,7 @@ MISUSES = Program(("Misuses.java", "misuses.cpp"), cflags=CFLAGS)
 PITFALLS = Program(("Pitfalls.java", "pitfalls.cpp"), cflags=CFLAGS)
 DOWNCALLS = Program(("Downcalls.java",))
 _JARS = "jna", "lz4-java", "snappy-java", "zstd-jni", "netty-buffer", "netty-common"
-_JNI_FOLDERS = ":".join(map(str, ["/usr/lib/jni", *Path("/usr/lib").glob("*/jni")]))
+_JNI_FOLDERS = ":".join(map(str, [*Path("/usr/lib").glob("*/jni"), *Path("/usr/lib").glob("*-linux-gnu*")]))
 LIBRARIES = Program(("Libraries.java",), javac_options=("-cp", ":".join(f"/usr/share/java/{jar}.jar" for jar in _JARS)))
 MISUSE_FLAGS = (*FLAGS, *LEAN, "-XX:MaxDirectMemorySize=64m")
 

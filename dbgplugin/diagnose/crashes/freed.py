@@ -8,6 +8,7 @@ from itertools import takewhile
 from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.model.bad_pointers import NEVER_MAPPED
 from dbgplugin.model.kinds import CauseKind, FreedKind, FreedSign, ReasonKind, RegionKind
+from dbgplugin.model.names import with_article
 from dbgplugin.model.owners import is_application_java, is_library
 from dbgplugin.model.report import FreedMemory, Reason
 
@@ -68,7 +69,7 @@ def _buffer(freed: FreedMemory) -> Reason:
 def _buffer_access(case: Case, kind: CauseKind) -> Reason | None:
     """A buffer checks its bounds, so where one of its own methods meets unmapped memory, that was the buffer's."""
     region = case.evidence.region
-    if kind is not CauseKind.BAD_ADDRESS or not region or region.kind != RegionKind.UNMAPPED:
+    if kind is not CauseKind.BAD_ADDRESS or case.signal != "SIGSEGV" or (region and region.kind != RegionKind.UNMAPPED):
         return None
     inner = takewhile(lambda frame: not is_application_java(frame) and not is_library(frame), case.calls)
     if (case.crash.address or 0) < NEVER_MAPPED or not any(_BUFFER_CLASS.match(f.class_name or "") for f in inner):
@@ -81,13 +82,16 @@ def _block(freed: FreedMemory, kind: CauseKind) -> Reason:
     signs, closes = set(freed.signs), "Find what closes it while it is still in use"
     flag = f"`{freed.flag}` is {'true' if freed.flag_value else 'false'}" if freed.flag else None
     if freed.used_by:
-        text = f"A {freed.used_by} was used after its {freed.class_name} was closed; that one's {flag}"
+        text = f"{_one(freed.used_by)} was used after its {freed.class_name} was closed; that one's {flag}"
         return Reason(ReasonKind.USED_AFTER_FREE, text + _closer(freed), False, "Close it first, and use it no more")
     if FreedSign.ZEROED in signs:
-        text = f"A {freed.class_name} was used after it was closed; its `{freed.handle}` is 0"
+        text = f"{_one(freed.class_name)} was used after it was closed; its `{freed.handle}` is 0"
         text += f", and its {flag}" if flag else ""
         return Reason(ReasonKind.USED_AFTER_FREE, text + _closer(freed), bool(flag), closes)
-    subject = f"The native object of a {freed.class_name}" if freed.class_name else "A block of the C heap"
+    if not signs:
+        text = f"{_one(freed.class_name)} was used after it was closed; its {flag}"
+        return Reason(ReasonKind.USED_AFTER_FREE, text + _closer(freed), False, closes)
+    subject = f"The native object of {with_article(freed.class_name)}" if freed.class_name else "A block of the C heap"
     use = "used or freed again" if kind is CauseKind.HEAP_CORRUPTION else "used"
     text = f"{subject} was {use} after it was freed"
     if flag:
@@ -98,6 +102,10 @@ def _block(freed: FreedMemory, kind: CauseKind) -> Reason:
     is_proved = len(signs) + bool(flag) > 1 and not freed.searched
     step = closes if freed.class_name else "Find what frees it while it is still in use; AddressSanitizer shows where"
     return Reason(ReasonKind.USED_AFTER_FREE, text + _closer(freed), is_proved, step)
+
+
+def _one(class_name: str | None) -> str:
+    return "A" + with_article(class_name or "object")[1:]
 
 
 def _closer(freed: FreedMemory) -> str:

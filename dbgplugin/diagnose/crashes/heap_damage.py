@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.model.kinds import CauseKind, ReasonKind
+from dbgplugin.model.names import with_article
 from dbgplugin.model.report import HeapDamage, Reason
 
 _LIBRARIES_SHOWN = 3
@@ -19,13 +20,14 @@ def heap_damaged(case: Case, kind: CauseKind) -> Reason | None:
         text += ", which looks like text" if damage.is_text else ""
         step = "Run with -Xcheck:jni and -XX:+VerifyBeforeGC. Suspect native code and Unsafe, then RAM, then the JVM"
         return Reason(ReasonKind.HEAP_DAMAGED, text + _libraries(damage), False, step)
-    text = f"The Java heap was overwritten{' with text' if damage.is_text else ''} just after a {damage.after}"
+    with_text = " with what looks like text" if damage.is_text else ""
+    text = f"The Java heap was overwritten{with_text} just after {with_article(damage.after)}"
     text += f" that {damage.holder} holds" if damage.holder else ""
     text += f' in thread "{damage.holder_thread}"' if damage.holder_thread else ""
     # Only such an array is handed to C code. After any other object, the bad header may be a stale one.
     is_array = damage.after.partition("[")[0] in _PRIMITIVES and damage.after.count("[") == 1
     step = f"Look for native code or Unsafe that writes past the end of that {'array' if is_array else 'object'}"
-    return Reason(ReasonKind.HEAP_DAMAGED, text + _libraries(damage), is_array, step)
+    return Reason(ReasonKind.HEAP_DAMAGED, text + _libraries(damage), is_array and not damage.is_zero, step)
 
 
 def _libraries(damage: HeapDamage) -> str:

@@ -6,6 +6,7 @@ from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.model.call_shapes import jni_frame
 from dbgplugin.model.jni_functions import JNI_FUNCTIONS, Parameter
 from dbgplugin.model.kinds import CauseKind, JniProblem, ReasonKind, Source
+from dbgplugin.model.names import with_article
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import JniCall, Reason
 
@@ -46,13 +47,13 @@ def _after_failure(call: JniCall, is_from_log: bool) -> Reason:
     elif is_from_log:
         text = f"{call.function} was given the null result of a lookup that threw {call.exception}"
     else:
-        text = f"{call.function} was called while a {call.exception} from an earlier call was pending"
+        text = f"{call.function} was called while {call.exception}, from an earlier call, was pending"
     return Reason(ReasonKind.JNI_MISUSE, text, call.problem is not None, _CHECK_RESULTS)
 
 
 def _argument(call: JniCall) -> Reason | None:
     given, reference = f"{call.function} was given", f"{call.reference} reference"
-    wrong_type = f"{given} a {call.found} as its {call.parameter}"
+    wrong_type = f"{given} {with_article(call.found or 'reference')} as its {call.parameter}"
     if call.problem is JniProblem.WRONG_TYPE and call.reference == "local":
         step = "Check the argument. A local reference that outlives its native method comes to name another object"
         return Reason(ReasonKind.JNI_MISUSE, f"{wrong_type}: the wrong reference, or a stale local one", True, step)
@@ -78,8 +79,8 @@ def _java_argument(call: JniCall) -> Reason:
     passed = f"{call.function} passed {call.method}"
     if call.problem is None:
         return Reason(ReasonKind.JNI_MISUSE, f"{passed} an argument that is no JNI reference", False, step)
-    what = f"a {call.found}" if call.found else "something that is no JNI reference"
-    text = f"{passed} {what} as argument {call.argument}, which must be a {call.parameter}"
+    what = with_article(call.found) if call.found else "something that is no JNI reference"
+    text = f"{passed} {what} as argument {call.argument}, which must be {with_article(call.parameter or 'reference')}"
     return Reason(ReasonKind.JNI_MISUSE, text, call.problem is JniProblem.WILD, step)
 
 

@@ -12,8 +12,11 @@ from dbgplugin.hotspot.metadata.methods import ACC_STATIC, Method
 from dbgplugin.model.owners import is_jdk_class
 from dbgplugin.model.records import NamedTuple
 
-CLOSING_METHOD = re.compile(r"_*(do|impl|internal)?(close|dispose|free|release|destroy|delete|clean|shutdown)", re.I)
-
+_CLOSING = re.compile(
+    r"_*(do|impl|internal|native)?(close|dispose|free|release|destroy|delete|clean|shutdown)"
+    r"(0|e|up|now|impl|internal|native|quietly|handle|memory|resources?)?",
+    re.IGNORECASE,
+)
 _CONSTANTS = {3: 0, 4: 1, 9: 0}  # iconst_0, iconst_1 and lconst_0
 _GETFIELD, _PUTFIELD, _INVOKEVIRTUAL = 180, 181, 182
 _ATOMICS = {"Ljava/util/concurrent/atomic/AtomicBoolean;": "Z", "Ljava/util/concurrent/atomic/AtomicLong;": "J"}
@@ -30,20 +33,23 @@ class ClosedField(NamedTuple):
 def closed_fields(jvm: Jvm, oop: int) -> Iterator[ClosedField]:
     """Yields the fields of an object that hold the constant which one of its closing methods stores there."""
     objects = jvm.objects
-    for klass in objects.fields.lineage(objects.klass_of(oop)):
-        fields = {name: field for name, field in objects.fields.declared(klass).items() if _may_say(field)}
-        if not fields or is_jdk_class(jvm.names.klass(klass)):
+    lineage = [one for one in objects.fields.lineage(objects.klass_of(oop)) if not is_jdk_class(jvm.names.klass(one))]
+    fields = {f.name: f for klass in lineage for f in objects.fields.declared(klass).values() if _may_say(f)}
+    methods = [m for klass in lineage if fields for m in jvm.methods.of(klass) if not m.access_flags & ACC_STATIC]
+    closing = [method for method in methods if is_closing_method(method.name, method.signature)]
+    for name, value in dict.fromkeys(store for method in closing for store in _stores(jvm, method)):
+        if name not in fields or value is None or _value(jvm, oop, fields[name]) != value:
             continue
-        methods = [method for method in jvm.methods.of(klass) if not method.access_flags & ACC_STATIC]
-        closing = [method for method in methods if CLOSING_METHOD.match(method.name)]
-        for name, value in dict.fromkeys(store for method in closing for store in _stores(jvm, method)):
-            if name not in fields or value is None or _value(jvm, oop, fields[name]) != value:
-                continue
-            others = (store for method in methods if method not in closing for store in _stores(jvm, method))
-            stored = {constant for field, constant in others if field == name}
-            is_handle = _ATOMICS.get(fields[name].signature, fields[name].signature) == "J"
-            # A field starts as 0, so that says something only where another method has changed it.
-            yield ClosedField(name, is_handle, value, value not in stored and bool(value or stored))
+        others = (store for method in methods if method not in closing for store in _stores(jvm, method))
+        stored = {constant for field, constant in others if field == name}
+        is_handle = _ATOMICS.get(fields[name].signature, fields[name].signature) == "J"
+        # A field starts as 0, so that says something only where another method has changed it.
+        yield ClosedField(name, is_handle, value, value not in stored and bool(value or stored))
+
+
+def is_closing_method(name: str | None, signature: str | None) -> bool:
+    """Whether a method is named as one that ends its object's life, and takes no other object to act on."""
+    return bool(_CLOSING.fullmatch(name or "")) and not re.match(r"\(.*[L\[].*\)", signature or "")
 
 
 def _may_say(field: JavaField) -> bool:

@@ -1,1 +1,1 @@
-"""What the C, C++ and Rust runtimes keep of why they ended a process."""
+"""Reads what the C, C++ and Rust runtimes keep: why they ended a process, their locks, and malloc's free lists."""

@@ -1,4 +1,4 @@
-"""The C++ exception that nothing caught, as the Itanium ABI lays it out in libstdc++ and libc++."""
+"""Reads the C++ exception that nothing caught, as the Itanium ABI lays it out in libstdc++ and libc++."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ from dbgplugin.model.report import Evidence
 from dbgplugin.native.analysis.decoders import decoder_for
 from dbgplugin.native.analysis.instruction import Flow
 from dbgplugin.native.analysis.paths import Explorer, Path
-from dbgplugin.native.runtime.dying import MAX_TEXT, index_of, saved_values
+from dbgplugin.native.runtime.frames import index_of, saved_values
+from dbgplugin.native.runtime.messages import MAX_TEXT
 from dbgplugin.native.runtime.unwinding import exceptions
 from dbgplugin.process.process import Process
 
@@ -50,7 +51,7 @@ class _Thrown(NamedTuple):
 
 
 def uncaught_exception(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
-    """The runtime holds it in a register from the throw to std::terminate; the stack may hold earlier ones."""
+    """Describes the exception that ended in std::terminate. A register holds it; the stack may hold earlier ones."""
     at = index_of(frames, _THROWING)
     if at is None:
         return _without_names(process, frames)
@@ -73,7 +74,7 @@ def _in_registers(process: Process, frames: Sequence[StackFrame], at: int) -> tu
 
 
 def _in_heap(process: Process, frames: Sequence[StackFrame], at: int) -> tuple[int, int] | None:
-    """One that has been caught for good has no handler left, or one further out."""
+    """Searches the heap for the exception. One that was caught for good has no handler left, or one further out."""
     headers = (header for header, reached in exceptions(process, frames, _CLASSES) if (reached or 0) <= at + 1)
     found = (attempt(partial(_at, process.memory, header)) for header in headers)
     return _innermost({thrown for thrown in found if thrown and thrown.handlers > 0})
@@ -85,7 +86,7 @@ def _innermost(found: set[_Thrown]) -> tuple[int, int] | None:
 
 
 def _without_names(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
-    """libstdc++'s last handler catches the exception to print it, while a frame further out still holds it."""
+    """Finds the exception in a stripped libstdc++, whose last handler catches it while an outer frame holds it."""
     handler = (index_of(frames, "abort") or len(frames)) + 1
     unnamed = list(takewhile(lambda frame: frame.site.symbol is None, frames[handler : handler + _FRAMES_TO_THROW]))
     for index in range(handler + _FRAMES_TO_TERMINATE, handler + len(unnamed)):
@@ -98,7 +99,7 @@ def _without_names(process: Process, frames: Sequence[StackFrame]) -> Evidence |
 
 
 def _exceptions_near(memory: Memory, pointer: int) -> Iterator[_Thrown]:
-    """The pointer may be to the unwinder's header, to the object, or to the start of the runtime's header."""
+    """Yields the exceptions whose unwinder's header, object or runtime's header a pointer may lead to."""
     before, after = _SIZES.get(memory.arch.name, _USUAL_SIZES)
     headers = pointer, pointer - after, pointer + before, pointer + before + 2 * memory.word_size
     return filter(None, (attempt(partial(_at, memory, header)) for header in headers))
@@ -112,11 +113,12 @@ def _at(memory: Memory, header: int) -> _Thrown | None:
     if vendor not in ((_GNU, _LLVM) if word == 8 else (_GNU,)) or is_dependent > 1:
         return None
     start, value = header - before, header + after
+    extra = word if vendor == _LLVM else 0  # libc++ has two more words at the start of its header
     if is_dependent:  # thrown again from an exception_ptr
-        value = memory.word(start - word * (vendor == _LLVM))
+        value = memory.word(start - extra)
     outer, handlers, _, _, _, caught_at = memory.unpack(memory.layout("PiiPPP"), start + 4 * word)
     type_info = memory.word(value - after - before)
-    return _Thrown(type_info, value, start - 2 * word * (vendor == _LLVM), outer, handlers, caught_at)
+    return _Thrown(type_info, value, start - 2 * extra, outer, handlers, caught_at)
 
 
 def _described(process: Process, type_info: int, value: int) -> Evidence:
@@ -155,7 +157,7 @@ def _text(process: Process, name: str, type_info: int, value: int) -> str | None
 
 
 def _result(memory: Memory, function: int, this: int) -> int | None:
-    """what() is code, which is never run. But most only return a field or a constant, and that works on paper."""
+    """Emulates a what() that only returns a field or a constant, as most do. No code is run in the target."""
     decoder, arguments = decoder_for(memory.arch.name), memory.arch.arguments
     if decoder is None or not arguments:
         return None
@@ -178,7 +180,7 @@ def _is_standard(process: Process, function: int) -> bool:
 
 
 def _bases(memory: Memory, type_info: int, part: int) -> Iterator[tuple[int, int]]:
-    """Each base class, and where its part of the object is. The type_info's own type says how they are listed."""
+    """Yields each base class, and where its part of the object is. The type_info's type says how they are listed."""
     word = memory.word_size
     form = _name(memory, memory.word(memory.word(type_info) - word))
     if "__si_class_type_info" in form:

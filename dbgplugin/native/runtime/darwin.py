@@ -1,4 +1,4 @@
-"""The message that one of macOS's own libraries leaves for the crash reporter before it aborts."""
+"""Reads the message that one of macOS's own libraries leaves for the crash reporter before it aborts."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.kinds import Origin
 from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.report import Evidence
-from dbgplugin.native.runtime.dying import MAX_TEXT
+from dbgplugin.native.runtime.messages import MAX_TEXT
 from dbgplugin.process.macho_module import MachOModule
 from dbgplugin.process.process import Process
 
@@ -20,7 +20,7 @@ _UNCAUGHT = lazy_pattern(r"terminating (?:due to|with) uncaught exception of typ
 
 
 def crash_message(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
-    """Each library has its own, and the one that the program called knows most."""
+    """Reads the message of the library that the program called, which knows more than those under it."""
     if process.arch.os != "darwin":
         return None
     for frame in reversed(list(takewhile(lambda frame: (frame.site.module or "").startswith(_ABORTING), frames))):

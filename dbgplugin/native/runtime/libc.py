@@ -1,4 +1,4 @@
-"""glibc's own message, as for a failed assert or a corrupt heap."""
+"""Reads glibc's own message, as for a failed assert or a corrupt heap."""
 
 from __future__ import annotations
 
@@ -8,14 +8,15 @@ from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.kinds import Origin
 from dbgplugin.model.owners import is_libc
 from dbgplugin.model.report import Evidence
-from dbgplugin.native.runtime.dying import MAX_TEXT, index_of
+from dbgplugin.native.runtime.frames import index_of
+from dbgplugin.native.runtime.messages import MAX_TEXT
 from dbgplugin.process.process import Process
 
 _SIZE_FIELD = 4
 
 
 def abort_message(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
-    """It outlives an abort that was survived, so it counts only where the C library itself has called abort."""
+    """Reads the message where the C library itself has called abort, since one outlives an abort that was survived."""
     at = index_of(frames, "abort")
     if at is None or at + 1 >= len(frames) or frames[at + 1].site.module != frames[at].site.module:
         return None
@@ -28,5 +29,5 @@ def abort_message(process: Process, frames: Sequence[StackFrame]) -> Evidence | 
 
 
 def _is_linked_in(caller: StackFrame) -> bool:
-    """In a static program, all code shares the C library's module."""
+    """Whether a frame is the program's own, in a static program whose code all shares the C library's module."""
     return not is_libc(caller.site) and not (caller.site.symbol or "").startswith("__")

@@ -1,4 +1,4 @@
-"""The pthread lock or thread that a thread sleeps for, from the arguments of its futex call.
+"""Finds the pthread lock or thread that a thread sleeps for, from the arguments of its futex call.
 
 A C library with no debug symbols leaves some of its locking functions unnamed. There the lock itself must be the
 evidence: it is believed only if it is laid out as a held one, with waiters.
@@ -61,7 +61,7 @@ class _Futex(NamedTuple):
 
 
 class NativeLocks:
-    """Lives for one report."""
+    """Finds what native threads wait for, for one report."""
 
     def __init__(self, process: Process) -> None:
         self._process = process
@@ -132,7 +132,7 @@ class NativeLocks:
         return self._wait(wait_kind, "pthread_mutex_t", futex.address, futex, owner, absence)
 
     def _rwlock(self, role: str, futex: _Futex) -> NativeWait:
-        """Which of the lock's three futex words it sleeps on follows from the value that it expects there."""
+        """Finds a read-write lock. The value that the thread expects says which of its three futex words it is."""
         memory = self._memory
         if futex.command == _WAIT:  # before glibc 2.25
             lock = futex.address - (_PHASE_FUTEX if role == _READ else _WRITERS_FUTEX)
@@ -150,7 +150,7 @@ class NativeLocks:
         return self._wait(WaitKind.RWLOCK, "pthread_rwlock_t", lock, futex, writer, absence)
 
     def _in_musl(self, role: str, futex: _Futex) -> NativeWait | None:
-        """Only a mutex that checks errors, is recursive or is robust knows its owner. Its type precedes its futex."""
+        """Reads a wait in musl. Only a mutex that checks errors, is recursive or is robust knows its owner."""
         if role in (_READ, _WRITE):
             return self._wait(WaitKind.RWLOCK, "pthread_rwlock_t", futex.address, futex, 0, NoOwner.UNRECORDED)
         if role == _JOIN and futex.expected == self._memory.u32(futex.address):
@@ -203,7 +203,7 @@ def _joining(thread: int, futex: _Futex) -> NativeWait:
 
 
 def _role(top: Sequence[Site]) -> str | None:
-    """By the innermost function of the C library that says what the futex is for."""
+    """Says what a futex is for, by the innermost function of the C library that tells."""
     in_library = list(takewhile(is_libc, top))
     name = next((site.symbol for site in in_library if site.symbol and not _PLUMBING.search(site.symbol)), None)
     if name is None:

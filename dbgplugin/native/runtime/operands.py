@@ -1,4 +1,4 @@
-"""What a faulting x86-64 instruction adds to the signal, which has no address for a pointer that is none at all."""
+"""Reads a faulting x86-64 instruction's pointer. The signal has no address for a pointer that is none at all."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _SEGMENT_PREFIXES = {0x64, 0x65}  # these add a base that is in no general regis
 
 
 def with_pointer(evidence: Evidence, memory: Memory, registers: Registers, address: int | None) -> Evidence:
-    """`address` is the signal's, if it has one."""
+    """Adds the pointer that the instruction went through. `address` is the signal's, if it has one."""
     if address is None and (destination := attempt(lambda: _wild_destination(memory, registers))) is not None:
         return replace(evidence, access=Access.EXECUTE, pointer=destination)
     return replace(evidence, pointer=attempt(lambda: _base_pointer(memory, registers, address)))
@@ -33,7 +33,7 @@ def operand_address(memory: Memory, registers: Registers) -> int | None:
 
 
 def _base_pointer(memory: Memory, registers: Registers, address: int | None) -> int | None:
-    """The base register of the instruction's operand, if that operand is what faulted."""
+    """Gives the base register of the instruction's operand, if that operand is what faulted."""
     if memory.arch.name != "x86_64" or registers.pc == address:
         return None
     base, used = _operand(memory, registers) or (None, 0)
@@ -60,7 +60,7 @@ def _operand(memory: Memory, registers: Registers) -> tuple[int | None, int] | N
 
 
 def _wild_destination(memory: Memory, registers: Registers) -> int | None:
-    """Where a call, jump or return would go, if the CPU refuses that before it goes."""
+    """Gives where a call, jump or return would go, if the CPU refuses that before it goes."""
     if memory.arch.name != "x86_64":
         return None
     from dbgplugin.native.analysis.decoders import x86_64

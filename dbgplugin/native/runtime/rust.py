@@ -1,4 +1,4 @@
-"""A Rust panic's message and place. Rust has no stable layout, so each is known by its shape, or not at all."""
+"""Reads a Rust panic's message and place. Rust has no stable layout, so each is known by its shape, or not at all."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.kinds import Origin
 from dbgplugin.model.report import Evidence
-from dbgplugin.native.runtime.dying import MAX_TEXT, index_of, is_text, slots
+from dbgplugin.native.runtime.frames import index_of, slots
+from dbgplugin.native.runtime.messages import MAX_TEXT, is_text
 from dbgplugin.native.runtime.unwinding import exceptions
 from dbgplugin.process.process import Process
 
@@ -27,7 +28,7 @@ _PAYLOAD_WORDS = range(3, 12)  # where an exception's boxed payload may be, by t
 
 
 def panic(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
-    """Several of the runtime's frames point at the place, and one between those holds the message."""
+    """Describes a panic. Several of the runtime's frames point at its place, and one between those has its message."""
     named = index_of(frames, _PANICKING)
     if named is None:
         start = (index_of(frames, "abort") or -1) + 1
@@ -52,7 +53,7 @@ def panic(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
 def _most_held_place(
     process: Process, frames: Sequence[StackFrame], runtime: range
 ) -> tuple[tuple[str, int] | None, list[int]]:
-    """With the frames that point at it. A frame may also hold what an earlier call left there."""
+    """Finds the panic's place, and the frames that point at it. A frame may also hold what an earlier call left."""
     holders: dict[tuple[str, int], list[int]] = defaultdict(list)
     for index in runtime:
         for place in filter(None, {_place(process, value) for value in set(slots(process, frames, index))}):
@@ -63,7 +64,7 @@ def _most_held_place(
 
 
 def _place(process: Process, address: int) -> tuple[str, int] | None:
-    """A Location: a constant with a file's name and its length, a line and a column."""
+    """Reads a Location: a constant with a file's name and its length, a line and a column."""
     memory = process.memory
     module = process.modules.at(address)
     if module is None or address % memory.word_size or "x" in _permissions(process, address):
@@ -81,14 +82,14 @@ def _permissions(process: Process, address: int) -> str:
 
 
 def _strings(process: Process, frames: Sequence[StackFrame], index: int) -> set[str]:
-    """A pointer beside a 1 is mostly a list of one thing, or code beside a flag."""
+    """Finds the strings in a frame. A pointer beside a 1 is mostly a list of one thing, or code beside a flag."""
     words = (0, *slots(process, frames, index), 0) if index < len(frames) else ()
     found = (_string(process, *words[at - 1 : at + 3]) for at in range(1, len(words) - 2))
     return {text for text in found if text and len(text) > 1}
 
 
 def _string(process: Process, before: int, pointer: int, length: int, after: int) -> str | None:
-    """A constant's pointer and length; or a String's, whose capacity comes first or, before Rust 1.66, between."""
+    """Reads a constant or a String, whose capacity comes before its pointer or, until Rust 1.66, after it."""
     if process.modules.at(pointer) is None and not 0 < length <= before <= _LONGEST_MESSAGE:
         length = after if 0 < after <= length else 0
     return _text(process, pointer, length) if 0 < length <= _LONGEST_MESSAGE else None
@@ -101,14 +102,14 @@ def _text(process: Process, address: int, length: int) -> str | None:
 
 
 def _unwinding(process: Process, frames: Sequence[StackFrame]) -> tuple[str | None, int | None]:
-    """The message of this thread's exception, and the frame that it reached."""
+    """Finds the message of this thread's exception, and the frame that it reached."""
     thrown = exceptions(process, frames, _EXCEPTION_CLASSES)
     found = {(message, reached) for header, reached in thrown for message in _payloads(process, header)}
     return found.pop() if len(found) == 1 else (None, None)
 
 
 def _payloads(process: Process, exception: int) -> set[str]:
-    """A Box<dyn Any> is a pointer and a vtable, whose size tells a &str from a String."""
+    """Reads an exception's payload, a Box<dyn Any>. The size in its vtable tells a &str from a String."""
     memory, size = process.memory, process.arch.word_size
     for at in _PAYLOAD_WORDS:
         box, vtable = attempt(partial(memory.words, exception + at * size, 2)) or (0, 0)

@@ -11,7 +11,7 @@ def are_readable(memory: Memory) -> bool:
 
 
 def system_call_arguments(memory: Memory, registers: Registers) -> list[int] | None:
-    """Gives the first four, or None outside a call. One that will be restarted has its pc on the instruction."""
+    """Gives the first four arguments, or None outside a call. A call to be restarted has its pc on the instruction."""
     convention = memory.arch.system_call
     if convention is None or not are_readable(memory) or not registers.interrupted:
         return None

@@ -1,4 +1,4 @@
-"""glibc's own list of threads, which has their ids as the process sees them. It describes the list for debuggers."""
+"""Reads glibc's own list of threads, which has their ids as the process sees them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _LISTS = ("rtld_global__dl_stack_used", "rtld_global__dl_stack_user")
 
 
 class Descriptors:
-    """Each thread's descriptor, which lies just above its stack."""
+    """Holds the address of each thread's descriptor, which lies just above its stack."""
 
     def __init__(self, by_id: dict[int, int], size: int = 0) -> None:
         self.by_id = by_id  # their addresses
@@ -26,7 +26,7 @@ class Descriptors:
 
 
 def thread_descriptors(process: Process) -> Descriptors:
-    """Finds none before glibc 2.34."""
+    """Lists the threads' descriptors. It finds none before glibc 2.34."""
     memory, libc = process.memory, process.modules.named("libc.so.6")
     pointer = libc.address_of("__nptl_rtld_global") if libc else None
     if libc is None or pointer is None:

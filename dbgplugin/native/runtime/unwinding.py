@@ -9,17 +9,18 @@ from functools import partial
 
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import StackFrame
-from dbgplugin.native.runtime.dying import DEAD_STACK, glance
+from dbgplugin.native.runtime.frames import DEAD_STACK
+from dbgplugin.process.peeking import peek
 from dbgplugin.process.process import Process
 
 _ARENA, _ARENAS_SEARCHED = 64 << 20, 4
 
 
 def exceptions(process: Process, frames: Sequence[StackFrame], classes: bytes) -> Iterator[tuple[int, int | None]]:
-    """Each header whose class matches, with the frame that the unwinder found to handle it, by that frame's sp."""
+    """Yields each header whose class matches, with the frame that the unwinder found to handle it."""
     memory, indexes = process.memory, {frame.registers.sp: at for at, frame in enumerate(frames)}
     for heap in _heaps(process, frames):
-        for start, data in glance(process, heap.start, heap.stop):
+        for start, data in peek(process, heap.start, heap.stop):
             for header in (start + found.start() for found in re.finditer(classes, data)):
                 _, _, stop, sp = attempt(partial(memory.unpack, memory.layout("QPPP"), header)) or (0, 0, 1, 0)
                 if not stop and (not sp or sp in indexes):
@@ -27,11 +28,11 @@ def exceptions(process: Process, frames: Sequence[StackFrame], classes: bytes) -
 
 
 def _heaps(process: Process, frames: Sequence[StackFrame]) -> Iterator[range]:
-    """Nothing need point at an exception any more, so these are the heaps that the stack points into most."""
+    """Picks the heaps that the stack points into most, since nothing need point at an exception any more."""
     sp, word = frames[0].registers.sp, process.memory.layout("P")
     votes: Counter[range] = Counter()
     holders = {}
-    for start, data in glance(process, sp - DEAD_STACK, min(frames[-1].registers.sp, sp + DEAD_STACK)):
+    for start, data in peek(process, sp - DEAD_STACK, min(frames[-1].registers.sp, sp + DEAD_STACK)):
         for at in range(-start % word.size, len(data) - word.size + 1, word.size):
             (value,) = word.unpack_from(data, at)
             mapping = process.mapping_at(value)
