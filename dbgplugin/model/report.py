@@ -34,6 +34,7 @@ from dbgplugin.model.waits import (
     BlockerKind,
     ChannelKind,
     Examined,
+    Exhausted,
     Fill,
     FindingKind,
     NoOwner,
@@ -544,6 +545,7 @@ class Finding:
     culprit: Optional[int] = field(default=None, metadata=_ALWAYS)
     virtual_ids: tuple[int, ...] = ()  # the java_id of each virtual thread affected, mounted or not
     culprit_id: Optional[int] = None  # the culprit's java_id, if it is a virtual thread
+    exhausted: Optional[Exhausted] = None  # what is at its limit
 
 
 @dataclass(frozen=True)
@@ -604,6 +606,8 @@ class Group:
     logs: tuple[str, ...] = ()  # crash logs of processes that `cores` already counts
     finding: Optional[Finding] = None  # the gravest, for a group of hangs; `stack` is then its culprit's
     copies: tuple[str, ...] = ()  # other cores and reports of crashes that `cores` already counts
+    place: Optional[Place] = None  # the first at which threads wait, for a group with no crash and no finding
+    inputs: Optional[Mapping[str, int]] = field(default=None, hash=False)  # how many of `cores` are of each kind
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,13 @@ class ChannelKind(Word):
     PROCESS = "process"
 
 
+class Exhausted(Word):
+    HEAP = "heap"
+    DIRECT_MEMORY = "direct-memory"
+    DESCRIPTORS = "descriptors"
+    THREADS = "threads"
+
+
 class Fill(Word):
     FULL = "full"
     EMPTY = "empty"
@@ -83,6 +90,8 @@ class PlaceKind(Word):
 
 
 class FindingKind(Word):
+    """The gravest comes first."""
+
     DEADLOCK = "deadlock"
     SAFEPOINT_STALL = "safepoint-stall"
     JNI_CRITICAL = "jni-critical"

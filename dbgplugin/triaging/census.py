@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from itertools import groupby
 
+from dbgplugin.diagnose.outages.places import places as places_in
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.names import stable_name
 from dbgplugin.model.owners import is_java
@@ -25,11 +26,17 @@ class Census:
     def __init__(self) -> None:
         self.counts: Counter[tuple[Call, ...]] = Counter()
         self.names: dict[tuple[Call, ...], set[str]] = {}
+        self.at_work: set[tuple[Call, ...]] = set()  # only idle threads and the JVM's own have the others
 
     @classmethod
     def of(cls, report: Report) -> Census:
         census = cls()
         calls: dict[int, Call] = {}  # equal frames are mostly one object
+        named = {tid for finding in report.findings for tid in (*finding.tids, finding.culprit)}
+        named |= {crash.tid for crash in report.crashes}
+        places = report.places or (places_in(report) if report.threads[1:] else ())
+        named |= {tid for place in places if place.kind.is_mid_work for tid in place.tids}
+        virtual = {id for place in places if place.kind.is_mid_work for id in place.virtual_ids}
         for thread in report.threads:
             found = (calls.get(id(frame)) or calls.setdefault(id(frame), _call(frame)) for frame in thread.frames)
             stack = [call for call, _ in groupby(found)]
@@ -38,9 +45,12 @@ class Census:
             if not thread.complete:
                 stack.append(Call("<incomplete stack>", "other"))
             census._add(tuple(stack), 1, {thread.name})
+            if not report.threads[1:] or (thread.java_id in virtual if thread.tid is None else thread.tid in named):
+                census.at_work.add(tuple(stack))
         return census
 
     def update(self, other: Census) -> None:
+        self.at_work |= other.at_work
         for stack, count in other.counts.items():
             self._add(stack, count, other.names[stack])
 

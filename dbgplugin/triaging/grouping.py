@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, as_completed
 from contextlib import suppress
 
+from dbgplugin.inputs.kinds import Role, kind_of
 from dbgplugin.inputs.reading import chosen_log, report_at
 from dbgplugin.model.errors import JstackWalkError
+from dbgplugin.model.kinds import CauseKind, Source
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.records import NamedTuple, dataclass
-from dbgplugin.model.report import Crash, Failure, Group, Triage
+from dbgplugin.model.report import Crash, Failure, Group, Report, Triage
+from dbgplugin.model.waits import FindingKind
 from dbgplugin.triaging.census import Census
 from dbgplugin.triaging.inputs import Inputs
 from dbgplugin.triaging.processes import Identity, same_crashes
@@ -26,6 +30,7 @@ class Examined(NamedTuple):
     diagnosis: Diagnosis
     census: Census | None
     identity: Identity
+    kind: str  # of input, such as core or crash-log
 
 
 def examine(path: str, search: FileSearch, with_census: bool) -> Examined | Failure:
@@ -33,11 +38,18 @@ def examine(path: str, search: FileSearch, with_census: bool) -> Examined | Fail
         report = report_at(path, search)
         jdk = report.jvm.version if report.jvm else None
         census = Census.of(report) if with_census else None
-        return Examined(path, jdk, report.crash, diagnose(report), census, Identity.of(report))
+        return Examined(path, jdk, report.crash, diagnose(report), census, Identity.of(report), _kind(path, report))
     except (JstackWalkError, OSError) as error:
         return Failure(path, str(error))
     except Exception as error:  # a bug of ours must not cost the other cores
         return Failure(path, f"jstack-walk failed with {error!r}; please report this")
+
+
+def _kind(path: str, report: Report) -> str:
+    is_of_process = report.source in (Source.CORE, Source.LIVE, None)
+    if is_of_process and (report.source is not Source.CORE or kind_of(path).role is Role.TEXT):
+        return "report"
+    return str(report.source)
 
 
 def examine_all(
@@ -94,8 +106,8 @@ class Groups:
             self._add(next((one for one in (first, *others) if one.jdk), first)._replace(path=first.path))
         self._join_those_without_messages()
         self._join_those_without_symbols()
-        groups = [_group(members, repeats) for members in self._members.values()]
-        groups.sort(key=lambda group: (-len(group.cores), group.signature))
+        groups = [_group(members, repeats, examined) for members in self._members.values()]
+        groups.sort(key=lambda group: (_gravity(group), -len(group.cores), group.signature))
         self.triage = Triage(tuple(groups), tuple(sorted(failed, key=lambda item: item.path)), tuple(inputs.skipped))
         self.censuses = {signature: members.census for signature, members in self._members.items()}
 
@@ -170,7 +182,16 @@ def _preference(one: Examined) -> tuple[int, bool, bool, str, int, bool, int, st
     return *lacks, signature, rank, is_log, -len(diagnosis.stack), one.path
 
 
-def _group(members: _Members, repeats: dict[str, list[Examined]]) -> Group:
+def _gravity(group: Group) -> int:
+    """Ranks crashes first, then findings as they are listed, then waits, and last what shows nothing wrong."""
+    kinds = list(FindingKind)
+    if group.finding:
+        return kinds.index(group.finding.kind) if group.finding.kind in kinds else len(kinds)
+    is_death = group.crash and not (group.crash.cause and group.crash.cause.kind is CauseKind.KILLED)
+    return -1 if is_death else len(kinds) + (1 if group.place else 2 if group.crash else 3)
+
+
+def _group(members: _Members, repeats: dict[str, list[Examined]], examined: dict[str, Examined]) -> Group:
     best, diagnosis = members.best, members.best.diagnosis
     jdks = sorted(filter(None, members.jdks), key=lambda jdk: (list(map(int, re.findall(r"\d{1,9}", jdk))), jdk))
     others = [one for path in members.paths for one in repeats[path]]
@@ -186,4 +207,6 @@ def _group(members: _Members, repeats: dict[str, list[Examined]]) -> Group:
         logs=tuple(sorted(one.path for one in others if one.identity.is_log)),
         finding=diagnosis.finding,
         copies=tuple(sorted(one.path for one in others if not one.identity.is_log)),
+        place=diagnosis.waiting,
+        inputs=dict(sorted(Counter(examined[path].kind for path in members.paths).items())),
     )

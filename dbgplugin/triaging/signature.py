@@ -25,7 +25,7 @@ from dbgplugin.model.owners import (
     is_system,
 )
 from dbgplugin.model.records import NamedTuple
-from dbgplugin.model.report import Finding, Frame, Report
+from dbgplugin.model.report import Finding, Frame, Place, Report
 from dbgplugin.triaging.hangs import hang_in
 
 NO_CRASH = "no crash"
@@ -93,14 +93,15 @@ class Diagnosis(NamedTuple):
     general: str | None = None  # the signature of a report that lacks the crash's own message
     finding: Finding | None = None
     unnamed: int = 0  # how many frames of the signature go by their offsets
+    waiting: Place | None = None
 
 
 def diagnose(report: Report) -> Diagnosis:
     """The report has its cause and blame."""
     if hang := hang_in(report):
-        return Diagnosis(hang.signature, None, hang.finding.text, hang.stack, finding=hang.finding)
+        return Diagnosis(hang.signature, None, hang.evidence, hang.stack, finding=hang.finding, waiting=hang.place)
     if report.crash is None:
-        return Diagnosis(NO_CRASH, None, "the process was running")
+        return Diagnosis(NO_CRASH, None, "the process was running, and no thread waited in the middle of work")
     crash, case = report.crash, Case(report, report.crash)
     found, reason = _by_stack(case), next(iter(crash.reasons), None)
     if reason is None:

@@ -92,7 +92,7 @@ def test_each_form_gives_the_same_report(form, read, real, expected):
 
 def test_standard_input(real, expected):
     assert explained("-", input=real) == json.loads("".join(json_report.render(expected)))
-    assert "1 core in 1 group" in jstack_walk("triage", "-", input=real).stdout
+    assert "1 crash log in 1 group" in jstack_walk("triage", "-", input=real).stdout
     assert "standard input is empty" in jstack_walk("explain", "-", input="", status=2).stderr
 
 

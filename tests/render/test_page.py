@@ -55,6 +55,10 @@ def test_groups_flame_graph_and_search(show):
     groups.last.locator("summary").click()
     expect(groups.last.locator("ol li").first).to_contain_text("Zoo.peek")
 
+    expect(box(page, "threads at work")).to_have_count(1)
+    expect(page.locator("#flame")).to_contain_text("zoo_fault")
+    expect(page.locator("#flame")).not_to_contain_text("CompileBroker")
+    page.check("#idle")
     share = box(page, "thread_native_entry").bounding_box()["width"] / box(page, "all threads").bounding_box()["width"]
     assert share == pytest.approx(started / sum(threads), abs=0.002)
     box(page, "CompileBroker::compiler_thread_loop").click()

@@ -11,6 +11,7 @@ from tests.support.programs import Program
 
 OUTAGES = Program(("Outages.java",))
 REPORTED = Program(("Reported.java",))
+STRAINS = Program(("Strains.java",))
 
 
 @contextmanager

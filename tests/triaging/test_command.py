@@ -150,7 +150,7 @@ def test_the_table_shows_each_group_and_keeps_names_as_text(tmp_path):
     save(tmp_path, odd, common, common, {"schema": 2})
     text = jstack_walk("triage", tmp_path, "--jobs", 1).stdout
     lines = [" ".join(line.split()) for line in text.splitlines()]
-    assert lines[0] == "3 cores in 2 groups; 1 failed"
+    assert lines[0] == "3 reports in 2 groups; 1 failed"
     assert lines[4:6] == [
         "1 2 null-pointer JNI library 21.0.1 SIGSEGV in decode < App.main",
         r"2 1 null-pointer JIT code 21.0.1 SIGSEGV in App.\x1b[2J",

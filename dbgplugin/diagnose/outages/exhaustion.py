@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import counted, finding_of
 from dbgplugin.model.names import amount
+from dbgplugin.model.records import replace
 from dbgplugin.model.report import Finding, Gauge, Vitals
-from dbgplugin.model.waits import FindingKind
+from dbgplugin.model.waits import Exhausted, FindingKind
 
 MOST_OF_THE_TIME = 0.5
 _THRASHING, _FULL = 0.8, 0.9  # of the old generation, which holds what collections could not free
@@ -19,6 +20,7 @@ _DIRECT = 0.98
 _COUNTED = 0.99
 _PAUSES_OF_CYCLES = 6  # two cycles or more
 _TOP_FRAMES = 24
+_NAMES = {Exhausted.DESCRIPTORS: "File descriptors", Exhausted.THREADS: "Threads"}
 _CONCURRENT = ("ZGC", "Shenandoah")
 _STALL = re.compile(r"[XZ]PageAllocator::alloc_page|Shenandoah\w+::handle_alloc_failure")
 
@@ -33,11 +35,11 @@ def exhaustion(graph: WaitGraph) -> Iterator[Finding]:
         stalled = [at for at in _in_frame(graph, re.compile(r"java\.nio\.Bits\.reserveMemory")) if _sleeps(graph, at)]
         if stalled or direct.share >= _DIRECT:
             text = f"Direct memory is at its limit: {bytes_of(direct)} (-XX:MaxDirectMemorySize){_waiting(stalled)}"
-            yield finding_of(graph, FindingKind.LIMIT, text, stalled, None)
-    for gauge, name in ((vitals.descriptors, "File descriptors"), (vitals.threads, "Threads")):
+            yield _limit(graph, Exhausted.DIRECT_MEMORY, text, stalled)
+    for exhausted, gauge in ((Exhausted.DESCRIPTORS, vitals.descriptors), (Exhausted.THREADS, vitals.threads)):
         if gauge and gauge.limit and (gauge.share >= _COUNTED or gauge.limit - gauge.used <= 1):
-            text = f"{name} are at their limit: {gauge.used:,} of {gauge.limit:,} ({gauge.set_by})"
-            yield finding_of(graph, FindingKind.LIMIT, text, (), None)
+            text = f"{_NAMES[exhausted]} are at their limit: {gauge.used:,} of {gauge.limit:,} ({gauge.set_by})"
+            yield _limit(graph, exhausted, text, [])
 
 
 def bytes_of(gauge: Gauge) -> str:
@@ -70,7 +72,11 @@ def _of_heap(graph: WaitGraph, vitals: Vitals) -> Iterator[Finding]:
         yield finding_of(graph, FindingKind.GC_THRASH, text + _waiting(stalled), stalled, None)
     elif is_full:
         text = f"The heap is at its limit: {bytes_of(heap)} (-Xmx){_waiting(stalled) or ', after a full collection'}"
-        yield finding_of(graph, FindingKind.LIMIT, text, stalled, None)
+        yield _limit(graph, Exhausted.HEAP, text, stalled)
+
+
+def _limit(graph: WaitGraph, exhausted: Exhausted, text: str, stalled: list[int]) -> Finding:
+    return replace(finding_of(graph, FindingKind.LIMIT, text, stalled, None), exhausted=exhausted)
 
 
 def _in_frame(graph: WaitGraph, name: re.Pattern[str]) -> list[int]:

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from dbgplugin.diagnose.outages.activity import doing
 from dbgplugin.diagnose.outages.situations import Situations
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph, virtual_id
-from dbgplugin.diagnose.outages.wording import link
+from dbgplugin.diagnose.outages.wording import counted, link
 from dbgplugin.model.report import Place, Report
 from dbgplugin.model.waits import NoOwner, PlaceKind, WaitKind
 
 _RANKS = {PlaceKind.BLOCKED: 0, PlaceKind.WAITING: 0, PlaceKind.RUNNING: 1, PlaceKind.IDLE: 2}
+_VERBS = {PlaceKind.BLOCKED: ("is blocked in", "are blocked in"), PlaceKind.RUNNING: ("runs in", "run in")}
 _WAITS_COMPARED = 200
 
 
@@ -32,6 +33,11 @@ def places(report: Report) -> tuple[Place, ...]:
             members[kind, text].append(at)
     found = [_place(graph, kind, text, threads) for (kind, text), threads in members.items()]
     return tuple(sorted(found, key=lambda place: (_RANKS[place.kind], -place.count, place.text)))
+
+
+def sentence(place: Place) -> str:
+    text = f"{counted(place.count, *_VERBS.get(place.kind, ('waits in', 'wait in')))} {place.text}"
+    return text + (", in both readings" if place.lasted else "") + (f": {place.detail}" if place.detail else "")
 
 
 def _place(graph: WaitGraph, kind: PlaceKind, text: str, members: Sequence[int]) -> Place:

@@ -55,12 +55,12 @@ function showGroups() {
     [group.signature, ...group.cause, group.location, group.evidence, group.jdks, ...group.cores].some(matches) ||
     group.stack.some(([name, , , source]) => matches(`${name} ${source}`)));
   const views = found.map((group) => folded([
-    element("b", "", counted(group.cores.length, "core")),
+    element("b", "", group.inputs),
     ...[group.cause[0], group.location].filter((word) => word !== "-").map((word) => element("span", "badge", word)),
     element("code", "", group.signature),
     element("span", "faint", `JDK ${group.jdks}`),
   ], () => groupBody(group), group === found[0]));
-  filled(byId("groups"), views.length ? views : [element("p", "faint", query ? "No crash matches." : "No core could be read.")]);
+  filled(byId("groups"), views.length ? views : [element("p", "faint", query ? "No group matches." : "No input could be read.")]);
 }
 
 // The distinct stacks of the chosen groups, the commonest first.
@@ -68,9 +68,9 @@ function chosenStacks() {
   const scope = byId("scope").value;
   const merged = new Map();
   for (const group of scope === "" ? data.groups : [data.groups[scope]]) {
-    for (const { calls, count, names } of group.threads) {
-      const known = merged.get(calls.join()) ?? { calls, count: 0, names: [] };
-      merged.set(calls.join(), { calls, count: known.count + count, names: [...new Set([...known.names, ...names])] });
+    for (const { calls, count, names, idle } of group.threads) {
+      const known = merged.get(calls.join()) ?? { calls, count: 0, names: [], idle };
+      merged.set(calls.join(), { calls, count: known.count + count, names: [...new Set([...known.names, ...names])], idle: known.idle && idle });
     }
   }
   return [...merged.values()].sort((a, b) => b.count - a.count);
@@ -103,7 +103,7 @@ function showFlame(stacks, zoomed) {
       left += count / width;
     }
   }
-  box(query ? "all threads found" : "all threads", "other", total(stacks), 0, 1, []);
+  box(query ? "all threads found" : byId("idle").checked ? "all threads" : "threads at work", "other", total(stacks), 0, 1, []);
   callees(zoomed, [], 0);
   filled(byId("flame"), boxes).style.height = `${rows * ROW_HEIGHT}px`;
 }
@@ -122,7 +122,7 @@ function stackView(stack, open) {
 
 function showThreads() {
   const all = chosenStacks();
-  const found = all.filter((stack) => !query || isFound(stack));
+  const found = all.filter((stack) => (query ? isFound(stack) : byId("idle").checked || !stack.idle));
   const zoomed = found.filter(({ calls }) => zoom.every((call, depth) => calls[calls.length - 1 - depth] === call));
   const hint = zoom.length ? "Click the top row to zoom out." : "Click a frame to zoom in.";
   byId("status").textContent = `${total(zoomed).toLocaleString("en")} of ${counted(total(all), "thread")}, in ${counted(zoomed.length, "distinct stack")}. ${hint}`;
@@ -145,5 +145,6 @@ filled(byId("failed"), data.failed.flatMap(([path, error]) => [element("dt", "",
 byId("failures").hidden = data.failed.length === 0;
 byId("search").addEventListener("input", show);
 byId("scope").addEventListener("change", () => { zoom = []; showThreads(); });
+byId("idle").addEventListener("change", () => { zoom = []; showThreads(); });
 byId("more").addEventListener("click", () => { stacksShown += STACKS_PER_PAGE; showThreads(); });
 show();

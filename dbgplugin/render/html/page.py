@@ -45,6 +45,7 @@ def _group(group: Group, census: Census, numbers: dict[Call, int]) -> dict[str, 
         "location": Location.TITLES[group.location],
         "evidence": printable(group.evidence),
         "jdks": printable(table.jdks(group)),
+        "inputs": printable(table.inputs(group)),
         "cores": [printable(core) for core in group.cores],
         "representative": printable(group.representative),
         "stack": [
@@ -54,6 +55,7 @@ def _group(group: Group, census: Census, numbers: dict[Call, int]) -> dict[str, 
         "threads": [
             {
                 "count": count,
+                "idle": stack not in census.at_work,
                 "names": [printable(name) for name in sorted(census.names[stack])],
                 "calls": [numbers.setdefault(call, len(numbers)) for call in stack],
             }

@@ -5,20 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dbgplugin.diagnose.outages.exhaustion import bytes_of, collecting_share
+from dbgplugin.diagnose.outages.places import sentence
 from dbgplugin.diagnose.outages.wording import counted
 from dbgplugin.model.records import replace
-from dbgplugin.model.report import Gauge, Place, Report, Thread, Vitals
+from dbgplugin.model.report import Gauge, Report, Thread, Vitals
 from dbgplugin.model.waits import PlaceKind
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text.groups import grouped
 
 _PLACES_SHOWN, _STACKS_SHOWN = 4, 3
 _WORTH_A_WORD = 0.1
-_VERBS = {
-    PlaceKind.BLOCKED: ("Waiting", "is blocked in", "are blocked in"),
-    PlaceKind.WAITING: ("Waiting", "waits in", "wait in"),
-    PlaceKind.RUNNING: ("Running", "runs in", "run in"),
-}
 
 
 def at_work(report: Report) -> Iterator[tuple[str, str]]:
@@ -26,16 +22,12 @@ def at_work(report: Report) -> Iterator[tuple[str, str]]:
     working = [place for place in report.places if place.kind.is_mid_work]
     told = {tid for finding in report.findings for tid in finding.tids}  # what these wait for has been said
     for place in working[:_PLACES_SHOWN]:
+        label = "Running" if place.kind is PlaceKind.RUNNING else "Waiting"
         is_told = bool(place.tids) and told.issuperset(place.tids)
-        yield _VERBS[place.kind][0], printable(sentence(replace(place, detail=None) if is_told else place))
+        yield label, printable(sentence(replace(place, detail=None) if is_told else place))
     if rest := working[_PLACES_SHOWN:]:
         others = counted(sum(place.count for place in rest), "is", "are")
         yield "", f"and {others} at work elsewhere; a walk with --group shows where"
-
-
-def sentence(place: Place) -> str:
-    text = f"{counted(place.count, *_VERBS[place.kind][1:])} {place.text}"
-    return text + (", in both readings" if place.lasted else "") + (f": {place.detail}" if place.detail else "")
 
 
 def at_rest(report: Report) -> Iterator[tuple[str, str]]:

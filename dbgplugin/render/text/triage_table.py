@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 from tabulate import tabulate
@@ -21,7 +22,7 @@ def render(triage: Triage) -> Iterator[str]:
     rows = [(number, len(group.cores), *map(printable, _cells(group))) for number, group in enumerate(triage.groups, 1)]
     if rows:
         yield ""
-        yield tabulate(rows, ("Group", "Cores", "Cause", "Fault in", "JDKs", "Signature"), disable_numparse=True)
+        yield tabulate(rows, ("Group", "Count", "Cause", "Fault in", "JDKs", "Signature"), disable_numparse=True)
     for number, group in enumerate(triage.groups, 1):
         yield ""
         yield from map(printable, _details(number, group))
@@ -32,25 +33,33 @@ def render(triage: Triage) -> Iterator[str]:
 
 
 def summary(triage: Triage) -> str:
-    cores = sum(len(group.cores) for group in triage.groups)
     parts = [
-        f"{_counted(cores, 'core')} in {_counted(len(triage.groups), 'group')}",
+        f"{inputs(*triage.groups)} in {_counted(len(triage.groups), 'group')}",
         triage.failed and f"{len(triage.failed)} failed",
         triage.skipped and f"{_counted(len(triage.skipped), 'other file')} skipped",
     ]
     return "; ".join(str(part) for part in parts if part)
 
 
+def inputs(*groups: Group) -> str:
+    """Counts the groups' inputs by what they are: "3 cores and 1 crash log"."""
+    counts = sum((Counter(group.inputs) for group in groups), Counter[str]())
+    *others, last = [_counted(counts[kind], kind.replace("-", " ")) for kind in sorted(counts)] or ["0 inputs"]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 def cause(group: Group) -> tuple[str, str]:
     """Its kind, and the representative's own words for it. A hang's are in the group's evidence."""
     if group.finding:
         return group.finding.kind, ""
+    if group.place:
+        return group.place.kind, ""
     return (group.crash.cause.kind, group.crash.cause.text) if group.crash and group.crash.cause else ("-", "")
 
 
 def blamed(group: Group) -> int | None:
     """An index into the group's stack."""
-    crash = None if group.finding else group.crash
+    crash = None if group.finding or group.place else group.crash
     index = crash.blame - (crash.frame or 0) if crash and crash.blame is not None else -1
     return index if 0 <= index < len(group.stack) else None
 
