@@ -98,8 +98,8 @@ FILES = section(
 )
 VALUES = (
     json_flag("print JSON"),
-    argument("--depth", metavar="N", type=positive, default=4, help="levels of objects to show"),
-    argument("--length", metavar="N", type=positive, default=100, help="elements of each to show"),
+    argument("--depth", metavar="N", type=positive, help="levels of objects to show"),
+    argument("--length", metavar="N", type=positive, help="elements of each to show"),
     flag("--raw", "show collections and throwables by their fields"),
 )
 WALK = (

@@ -7,6 +7,7 @@ import os
 import shlex
 from collections.abc import Iterable, Iterator
 
+from dbgplugin.commands import variables
 from dbgplugin.commands.debugger import Debugger
 from dbgplugin.commands.parser import debugger_parser
 from dbgplugin.hotspot.jni.ids import instance_classes
@@ -30,7 +31,10 @@ def complete(debugger: Debugger, line: str) -> list[str] | None:
     if action is None:
         candidates = [*options, *(() if words else commands)]
     elif action.dest == "expression":
-        return None
+        found = _starting(_names(debugger, "variable", last), last) if words[0] == "print" else []
+        return sorted({*found, *debugger.c_names(last)}) if found else None
+    elif action.dest == "name":
+        return _starting({*_names(debugger, "variable", last), *_names(debugger, "frame", last)}, last)
     elif action.metavar in ("FILE", "DIR", "PATH"):
         paths = glob.glob(glob.escape(last) + "*")
         candidates = [
@@ -39,15 +43,21 @@ def complete(debugger: Debugger, line: str) -> list[str] | None:
             if action.metavar != "DIR" or os.path.isdir(path)
         ]
     elif action.dest in ("thread", "frame", "method", "holder"):
-        names = {name for name in _names(debugger, action.dest, last) if name.isprintable() and name.startswith(last)}
-        return sorted(map(shlex.quote, names) if action.dest == "thread" else names)
+        found = _starting(_names(debugger, action.dest, last), last)
+        return sorted(map(shlex.quote, found)) if action.dest == "thread" else found
     else:
         candidates = action.choices or ()
     return sorted(candidate for candidate in candidates if candidate.startswith(last))
 
 
+def _starting(names: Iterable[str], typed: str) -> list[str]:
+    return sorted({name for name in names if name.isprintable() and name.startswith(typed)})
+
+
 def _names(debugger: Debugger, what: str, typed: str) -> list[str]:
     try:
+        if what == "variable":
+            return variables.completions(debugger, typed)
         with debugger.stopped(FileSearch()) as session:
             if what == "thread":
                 return [stack.name for stack in session.survey(WalkOptions(max_depth=1)).stacks]

@@ -70,6 +70,9 @@ class Debugger(Hashable, Protocol):
     def evaluate(self, expression: str) -> Evaluated:
         """Evaluates an expression without calling any function in the target."""
 
+    def c_names(self, typed: str) -> list[str]:
+        """Lists the debugger's own completions of a word of an expression."""
+
     def breakpoints(self) -> Breakpoints:
         """Gives the same object for as long as its breakpoints last."""
 

@@ -1,4 +1,4 @@
-"""`frame`, `list` and `locals`: one Java frame of the selected thread."""
+"""`frame` and `list`, and the chosen Java frame of the selected thread."""
 
 from __future__ import annotations
 
@@ -7,20 +7,19 @@ from contextlib import contextmanager, suppress
 from functools import cache
 
 from dbgplugin.commands.debugger import Debugger, Selection
-from dbgplugin.commands.output import Output, View
-from dbgplugin.commands.print import checked_limits, required_jvm
+from dbgplugin.commands.output import Output
+from dbgplugin.commands.print import required_jvm
 from dbgplugin.commands.source_path import SourcePath
 from dbgplugin.formats.smap import SourcePosition
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.metadata.kotlin import kotlin_lines
-from dbgplugin.hotspot.values.whole_locals import variables_of
+from dbgplugin.hotspot.metadata.names import ends_with
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.stack import Stack
-from dbgplugin.render.json import objects as json_objects
-from dbgplugin.render.text import listing, objects
+from dbgplugin.render.text import listing
 from dbgplugin.render.text.style import Style
 
 
@@ -30,7 +29,7 @@ def choose(
     with _chosen(host, search, frame, source_path) as (jvm, stack, index):
         text = [listing.heading(index, stack.frames[index].record(), style)]
         with suppress(InputError):  # `list` says why there is no more
-            text += list(_cursor(host).source(jvm, stack.frames[index].site, 0, style))
+            text += list(cursor_of(host).source(jvm, stack.frames[index].site, 0, style))
     return Output(text)
 
 
@@ -39,25 +38,7 @@ def list_source(
 ) -> Output:
     with _chosen(host, search, frame, source_path) as (jvm, stack, index):
         heading = listing.heading(index, stack.frames[index].record(), style)
-        return Output([heading, *_cursor(host).source(jvm, stack.frames[index].site, context, style)])
-
-
-def variables(
-    host: Debugger,
-    search: FileSearch,
-    view: View,
-    style: Style,
-    frame: str | None,
-    depth: int,
-    length: int,
-    raw: bool = False,
-) -> Output:
-    with _chosen(host, search, frame) as (jvm, stack, index):
-        record = stack.frames[index].record()
-        found = variables_of(jvm, stack.frames, index, checked_limits(depth, length, raw))
-    if view.format == "json":
-        return Output([json_objects.render_variables(index, record, found)])
-    return Output([listing.heading(index, record, style), *objects.render_variables(found)])
+        return Output([heading, *cursor_of(host).source(jvm, stack.frames[index].site, context, style)])
 
 
 @contextmanager
@@ -69,12 +50,12 @@ def _chosen(
     host.source_path.given = source_path or host.source_path.given
     with host.stopped(search) as session:
         jvm, stack = required_jvm(session), session.stack(selection.tid)
-        yield jvm, stack, _cursor(host).choose(stack, selection, wanted)
+        yield jvm, stack, cursor_of(host).choose(stack, selection, wanted)
 
 
 @cache
-def _cursor(host: Debugger) -> _Cursor:
-    return _Cursor(host.command, host.source_path)
+def cursor_of(host: Debugger) -> Cursor:
+    return Cursor(host.command, host.source_path)
 
 
 class _Choice(NamedTuple):
@@ -82,7 +63,7 @@ class _Choice(NamedTuple):
     frames: list[tuple[int, str | None]]  # the pc and method of each, up to the chosen one
 
 
-class _Cursor:
+class Cursor:
     """Keeps the chosen frame, until the debugger selects another or the stack changes."""
 
     def __init__(self, command: str, sources: SourcePath) -> None:
@@ -91,17 +72,22 @@ class _Cursor:
         self._choice: _Choice | None = None
 
     def choose(self, stack: Stack, selection: Selection, wanted: str | None) -> int:
-        def choice_of(count: int) -> _Choice:
-            return _Choice(selection, [(frame.site.pc, frame.site.method) for frame in stack.frames[:count]])
-
-        if self._choice and self._choice == choice_of(len(self._choice.frames)):
+        if self._choice and self._holds(stack, selection):
             current = len(self._choice.frames) - 1
         else:
             current, self._choice = _nearest(stack, selection), None
         if wanted is not None:
             current = self._named(stack, wanted, current)
-            self._choice = choice_of(current + 1)
+            self._choice = _choice_of(stack, selection, current + 1)
         return current
+
+    def is_on_java(self, stack: Stack, selection: Selection) -> bool:
+        """Whether the user has gone to a Java frame, with our command or with the debugger's."""
+        start = _selected(stack, selection)
+        return self._holds(stack, selection) or any(frame.is_java for frame in stack.frames[start : start + 1])
+
+    def _holds(self, stack: Stack, selection: Selection) -> bool:
+        return self._choice is not None and self._choice == _choice_of(stack, selection, len(self._choice.frames))
 
     def _named(self, stack: Stack, wanted: str, current: int) -> int:
         java = [at for at, frame in enumerate(stack.frames) if frame.is_java]
@@ -119,7 +105,7 @@ class _Cursor:
                 raise InputError(f"#{index} is {stack.frames[index].site.name}, which is not a Java frame", walk)
             return index
         for at in java:
-            if _dotted(stack.frames[at].site.name).endswith(_dotted(wanted)):
+            if ends_with(stack.frames[at].site.name, wanted):
                 return at
         raise InputError(f'thread "{stack.name}" has no frame of {wanted}', walk)
 
@@ -156,8 +142,20 @@ class _Cursor:
         return listing.excerpt(str(source), lines, place.line, context, style)
 
 
-def _dotted(name: str) -> str:
-    return "." + name.replace("$", ".")
+def names_frame(stack: Stack, word: str) -> bool:
+    """Whether a word is meant as a frame, where it could be a variable too."""
+    is_named = any(frame.is_java and ends_with(frame.site.name, word) for frame in stack.frames)
+    return is_named or word in ("up", "down") or word.removeprefix("#").isdecimal()
+
+
+def _choice_of(stack: Stack, selection: Selection, count: int) -> _Choice:
+    return _Choice(selection, [(frame.site.pc, frame.site.method) for frame in stack.frames[:count]])
+
+
+def _selected(stack: Stack, selection: Selection) -> int:
+    if selection.ours is not None:
+        return selection.ours
+    return next((at for at, frame in enumerate(stack.frames) if frame.registers.sp == selection.sp), 0)
 
 
 def _nearest(stack: Stack, selection: Selection) -> int:
@@ -165,8 +163,6 @@ def _nearest(stack: Stack, selection: Selection) -> int:
     java = [at for at, frame in enumerate(stack.frames) if frame.is_java]
     if not java:
         raise InputError(f'thread "{stack.name}" has no Java frames', "select a thread that has")
-    start = selection.ours
-    if start is None:
-        start = next((at for at, frame in enumerate(stack.frames) if frame.registers.sp == selection.sp), 0)
+    start = _selected(stack, selection)
     outwards = [at for at in java if at >= start] or java[-1:]
     return next((at for at in outwards if stack.frames[at].site.kind != Kind.JNI), outwards[0])

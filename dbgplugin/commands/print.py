@@ -1,4 +1,4 @@
-"""`print`: the Java object, class, method or field behind a JNI handle or an address."""
+"""`print` of a number: the Java object, class, method or field behind a JNI handle or an address."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ from dbgplugin.hotspot.jvm import Jvm, find_jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.model.errors import InputError, TargetError, attempt
 from dbgplugin.model.frames import StackFrame
-from dbgplugin.model.objects import MAX_DEPTH, MAX_LENGTH, SUMMARY, Limits, Meaning
+from dbgplugin.model.objects import MAX_DEPTH, MAX_LENGTH, SUMMARY, WHOLE, Limits, Meaning
 from dbgplugin.render.json import objects as json_objects
 from dbgplugin.render.text import objects
 from dbgplugin.render.text.machine import pointee_words
 from dbgplugin.survey.addresses import pointee
+from dbgplugin.survey.long_addresses import mark_addresses
 from dbgplugin.survey.session import Session
 
 _IN_COLLECTION = "the JVM is collecting garbage, so objects may be half moved"
@@ -26,14 +27,20 @@ def run(
     source: Source,
     view: View,
     address: int,
-    depth: int,
-    length: int,
+    depth: int | None = None,
+    length: int | None = None,
     raw: bool = False,
     holder: str | None = None,
-    jni_type: str | None = None,
 ) -> Output:
-    limits, tid = checked_limits(depth, length, raw), source.selected_tid()
-    meaning = source.ask(lambda session: meaning_of(session, address, jni_type, tid, limits, holder))
+    return shown(ask_meaning(source, address, None, checked_limits(depth, length, raw), holder), view)
+
+
+def ask_meaning(source: Source, address: int, c_type: str | None, limits: Limits, holder: str | None) -> Meaning:
+    tid = source.selected_tid()
+    return source.ask(lambda session: meaning_of(session, address, c_type, tid, limits, holder))
+
+
+def shown(meaning: Meaning, view: View) -> Output:
     return Output([json_objects.render(meaning)] if view.format == "json" else objects.render(meaning))
 
 
@@ -49,8 +56,15 @@ def meaning_of(
     if meaning.problem == "wild" and not holder:
         there = pointee(session.process, jvm, value, session.stack)
         meaning.detail = f"{meaning.detail}. It is {pointee_words(there).splitlines()[0]}"
-    if meaning.object and attempt(lambda: jvm.objects.in_stopping_gc):
-        meaning.warnings.append(_IN_COLLECTION)
+    return completed(session, meaning)
+
+
+def completed(session: Session, meaning: Meaning) -> Meaning:
+    """Adds what its object's `long`s point at, and a warning if that object may be moving."""
+    if meaning.object:
+        mark_addresses(session, [meaning.object])
+        if attempt(lambda: required_jvm(session).objects.in_stopping_gc):
+            meaning.warnings.append(_IN_COLLECTION)
     return meaning
 
 
@@ -65,10 +79,11 @@ def required_jvm(session: Session) -> Jvm:
     return session.jvm or find_jvm(session.process)
 
 
-def checked_limits(depth: int, length: int, raw: bool) -> Limits:
-    if depth > MAX_DEPTH or length > MAX_LENGTH:
+def checked_limits(depth: int | None, length: int | None, raw: bool) -> Limits:
+    limits = Limits(depth or WHOLE.depth, length or WHOLE.length, raw)
+    if limits.depth > MAX_DEPTH or limits.length > MAX_LENGTH:
         raise InputError(f"--depth is at most {MAX_DEPTH}, and --length at most {MAX_LENGTH}")
-    return Limits(depth, length, raw)
+    return limits
 
 
 def _unless_left_out(session: Session, meaning: Meaning) -> Meaning:

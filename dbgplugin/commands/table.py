@@ -6,7 +6,7 @@ parameters:
 - each argument that was typed or has a default, under its `dest`;
 - `options`, `view` and `search`: the WalkOptions, View and FileSearch that the arguments amount to;
 - `source`: the core, the live JVM or the debugger's process, as a `Source`;
-- `style`, and inside a debugger `host`, which is that `Debugger`.
+- `style`, and inside a debugger `host`, which is that `Debugger`, and `evaluate`, for an expression of its own.
 """
 
 from __future__ import annotations
@@ -88,8 +88,18 @@ COMMANDS = (
         "show the Java object, class, method or field behind a JNI handle or an address",
         "print.run",
         shell=(ADDRESS, CORE, *VALUES, _HOLDER, FILES),
+    ),
+    Command(
+        "print",
+        "show a Java variable, or the object, class, method or field behind a JNI handle or an address",
+        "variables.print_expression",
         debugger=(
-            argument("expression", metavar="EXPRESSION", nargs="+", help="any of the debugger's"),
+            argument(
+                "expression",
+                metavar="EXPRESSION",
+                nargs="+",
+                help="a Java name or path such as order.items[0], or any expression of the debugger's",
+            ),
             *VALUES,
             _HOLDER,
         ),
@@ -105,7 +115,18 @@ COMMANDS = (
             argument("--context", metavar="N", type=positive, default=5, help="lines to list on each side"),
         ),
     ),
-    Command("locals", "show a Java frame's variables", "java_frames.variables", debugger=(FRAME, *VALUES)),
+    Command(
+        "locals",
+        "show a Java frame's variables, a line for each, or one of them whole",
+        "variables.list_locals",
+        debugger=(
+            argument(
+                "name", metavar="FRAME|NAME", nargs="?", default=None, help="a frame as for 'frame', or a variable"
+            ),
+            *VALUES,
+            flag("--full", "show each variable whole"),
+        ),
+    ),
     Command(
         "break",
         "stop in the C function behind a native method",

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 import shlex
+from functools import partial
 
 from dbgplugin.commands.debugger import Debugger, Evaluated
 from dbgplugin.commands.output import Output
 from dbgplugin.commands.parser import HelpRequested, debugger_parser
 from dbgplugin.commands.sources.debugger import DebuggerSource
+from dbgplugin.commands.table import PC
 from dbgplugin.model import garbage
 from dbgplugin.model.errors import InputError
 from dbgplugin.render.text.style import Style
@@ -22,10 +24,12 @@ def run(debugger: Debugger, line: str | list[str], terminal: bool) -> Output:
         call = debugger_parser(debugger.command).call(_words(line) if isinstance(line, str) else line)
     except HelpRequested as request:
         return Output([str(request)])
-    address, jni_type = (None, None) if call.expression is None else _evaluate(debugger, " ".join(call.expression))
+    given: dict[str, object] = {"evaluate": partial(_evaluate, debugger)}
+    if call.command is PC:
+        given["address"] = _evaluate(debugger, " ".join(call.expression or ())).value
     source = DebuggerSource(debugger, call.search, interactive=True)
     with garbage.collection(on=False):
-        return call.run(host=debugger, source=source, style=Style(terminal), address=address, jni_type=jni_type)
+        return call.run(host=debugger, source=source, style=Style(terminal), **given)
 
 
 def _words(line: str) -> list[str]:
@@ -36,6 +40,8 @@ def _words(line: str) -> list[str]:
         options = re.findall(_PRINT_OPTION, f" {printed[1] or ''}{printed[2]}")
         rest = re.sub(_PRINT_OPTION, "", printed[2]).strip()
         return ["print", *" ".join(options).split(), *(["--", rest] if rest else [])]
+    # The quotes of a map's key are part of the path.
+    line = re.sub(r'\["[^"]*"]', lambda key: shlex.quote(key[0]), line) if line.split()[:1] == ["locals"] else line
     try:
         return shlex.split(line)
     except ValueError as error:

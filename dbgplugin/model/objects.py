@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from dbgplugin.model.records import NamedTuple, dataclass, field
-from dbgplugin.model.report import Frame, LocalValue
+from dbgplugin.model.report import Frame, LocalValue, Pointee
 
 MAX_DEPTH = 100
 MAX_LENGTH = 1_000_000
@@ -24,7 +26,32 @@ class Limits(NamedTuple):
         return 10 * self.depth * self.length
 
 
+WHOLE = Limits(depth=4, length=100)
+BRIEF = Limits(depth=2, length=16)
 SUMMARY = Limits(depth=2, length=10)
+
+
+@dataclass
+class Buffer:
+    """The state of a java.nio buffer, in its elements, and its bytes from the position on."""
+
+    position: int
+    limit: int
+    capacity: int
+    address: int | None = None  # of a direct buffer's first element
+    bytes: str | None = None  # in hexadecimal
+    remaining: int | None = None  # bytes up to the limit, however many of them are here
+    problem: str | None = None
+
+
+@dataclass
+class PointedAt:
+    """What is at the address that a `long` holds."""
+
+    address: int
+    pointee: Pointee
+    bytes: str | None = None  # the first few, in hexadecimal
+    cpp_class: str | None = None  # whose vtable its first word points into
 
 
 @dataclass
@@ -42,6 +69,14 @@ class JavaValue:
     suppressed: list[JavaValue] | None = None
     omitted: str | None = None  # why some or all of its contents are not here: cycle, depth or length
     problem: str | None = None
+    buffer: Buffer | None = None
+    points_at: PointedAt | None = None
+
+    def parts(self) -> Iterator[JavaValue]:
+        """Yields the values that lie directly within it."""
+        yield from (*(self.elements or ()), *(self.fields or {}).values(), *(self.suppressed or ()))
+        yield from (part for entry in self.entries or () for part in entry)
+        yield from filter(None, [self.cause])
 
 
 @dataclass
@@ -59,7 +94,7 @@ class Meaning:
     """What a word of C code's stands for."""
 
     address: int
-    kind: str  # null, local, global, weak, oop, compressed-oop, jmethodID, jfieldID, JNIEnv or invalid
+    kind: str  # null, local, global, weak, oop, compressed-oop, jmethodID, jfieldID, JNIEnv, variable or invalid
     problem: str | None = None  # deleted, cleared, stale, wild or unreadable; then there is no object
     detail: str | None = None  # the same in words
     thread: str | None = None
@@ -70,3 +105,4 @@ class Meaning:
     candidates: list[Member] | None = None  # a guess at that field
     pending_exception: JavaValue | None = None  # of a JNIEnv's thread
     warnings: list[str] = field(default_factory=list)
+    name: str | None = None  # the path of a Java variable

@@ -20,7 +20,7 @@ def test_a_function_gets_all_that_it_names(row):
         places.append((shell_parser([row.name]).commands[row.name], EVERYWHERE))
     if row.debugger is not None:
         parser = debugger_parser("jwalk" if row.only_in == "lldb" else "jstack-walk")
-        places.append((parser.commands[row.name], {*EVERYWHERE, "host", "address", "jni_type"}))
+        places.append((parser.commands[row.name], {*EVERYWHERE, "host", "address", "evaluate"}))
     parameters = inspect.signature(function_of(row)).parameters
     required = {name for name, one in parameters.items() if one.default is one.empty}
     declared = set()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -22,7 +23,7 @@ from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import InputError, TargetError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.survey.session import Session
-from dbgplugin.targets.gdb.target import GdbTarget, connection_type, pending_signal, read_registers, tid_of
+from dbgplugin.targets.gdb.target import GdbTarget, connection_type, output_of, pending_signal, read_registers, tid_of
 
 _VIRTUAL_FRAMES = (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME)
 
@@ -129,6 +130,11 @@ class Gdb(GdbSessions):
             return Evaluated(int(value.address if by_address and value.address is not None else value), jni_type(value))
         except gdb.error as error:
             raise InputError(f"gdb cannot make an address of '{expression}': {error}") from None
+
+    def c_names(self, typed: str) -> list[str]:
+        if not typed.isidentifier():
+            return []
+        return re.findall(r"^output (\w+)$", output_of(f"complete output {typed}"), re.MULTILINE)
 
     def pass_signals(self, on: bool) -> None:
         self._signal_filter.switch(on)

@@ -132,6 +132,10 @@ class Lldb(LldbSessions):
             raise InputError(f"lldb cannot make an address of '{expression}': {why}")
         return Evaluated(int(value.GetValueAsUnsigned()), hooks.jni_type(value))
 
+    def c_names(self, typed: str) -> list[str]:
+        variables = self.context.GetFrame().GetVariables(True, True, True, True)  # arguments, locals, statics; in scope
+        return [name for variable in variables if (name := variable.GetName() or "").startswith(typed)]
+
     def breakpoints(self) -> LldbBreakpoints:
         target = self.debugger.GetSelectedTarget()
         if not any(target == known.target for known in self._breakpoints):

@@ -61,6 +61,16 @@ class Fields:
             klass = super_of(klass)
         return chain[::-1]
 
+    def interfaces(self, klass: int) -> tuple[int, ...]:
+        """All that the class implements. The JVM lists the lower ancestors of a deep hierarchy among them."""
+        structs = self._structs
+        array = structs.field(vm.KLASS_INTERFACES)(klass)
+        count = structs.field(vm.ARRAY_LENGTH)(array) & 0xFFFF
+        return self._memory.words(array + structs.offset(vm.KLASS_ARRAY_DATA), count) if count else ()
+
+    def loader_data(self, klass: int) -> int:
+        return self._structs.field(vm.KLASS_LOADER_DATA)(klass)
+
     def instance_field(self, klass: int, name: str) -> JavaField | None:
         """The topmost class's field of that name: an application's subclass of Thread may have its own `name`."""
         for ancestor in self.lineage(klass):

@@ -20,6 +20,11 @@ def decode_modified_utf8(data: bytes) -> str:
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def ends_with(name: str, typed: str) -> bool:
+    """Whether a name is meant by what a user typed, who may leave out its start and put `.` for `$`."""
+    return f".{name}".replace("$", ".").endswith(f".{typed}".replace("$", "."))
+
+
 class Names:
     """Reads symbols and class names. They are cached for one stop, since unloading a class frees its symbols."""
 

@@ -130,11 +130,8 @@ class Inlining:
         return self._implementations[key]
 
     def _supertypes(self, klass: int) -> tuple[int, ...]:
-        structs = self.jvm.structs
-        interfaces = structs.field(vm.KLASS_INTERFACES)(klass)
-        count = structs.field(vm.ARRAY_LENGTH)(interfaces) & 0xFFFF
-        implemented = self.jvm.memory.words(interfaces + structs.offset(vm.KLASS_ARRAY_DATA), count) if count else ()
-        return *self.jvm.objects.fields.lineage(klass), *implemented
+        fields = self.jvm.objects.fields
+        return *fields.lineage(klass), *fields.interfaces(klass)
 
     def _subclasses(self, klass: int) -> list[int]:
         child, sibling = (self.jvm.structs.field(link) for link in (vm.KLASS_SUBCLASS, vm.KLASS_SIBLING))

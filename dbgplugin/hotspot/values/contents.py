@@ -12,6 +12,7 @@ from dbgplugin.hotspot.heap.containers import Containers, Contents
 from dbgplugin.hotspot.heap.objects import FLAT, PRIMITIVES
 from dbgplugin.hotspot.heap.throwables import recorded_stack
 from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.values.buffer_bytes import buffer_of
 from dbgplugin.hotspot.values.locals import primitive
 from dbgplugin.model.errors import CorruptError, TargetError, attempt
 from dbgplugin.model.objects import JavaValue, Limits
@@ -67,6 +68,19 @@ class ValueReader:
         except TargetError as error:
             found.problem = str(error)
         return found
+
+    def leaf(self, oop: int) -> JavaValue | None:
+        """Reads null, or an object of a kind that is shown at any depth; None for any other."""
+        found = JavaValue("null", self._objects.class_name(oop) if oop else None)
+        return found if not oop or self._fill_leaf(found, oop) else None
+
+    def statics(self, klass: int) -> JavaValue:
+        """Reads the static fields that a class declares, as those of an object."""
+        mirror, fields = self._objects.mirror(klass), self._objects.fields.declared(klass).values()
+        self._open.append(mirror)
+        values = {field.name: self.at(mirror + field.offset, field.signature) for field in fields if field.is_static}
+        self._open.pop()
+        return JavaValue("object", f"class {self._jvm.names.klass(klass)}", mirror, fields=values)
 
     def _fill_leaf(self, found: JavaValue, oop: int) -> bool:
         """Fills in an object if it is of a kind that is shown at any depth."""
@@ -133,6 +147,7 @@ class ValueReader:
             found.value = JavaText(objects.string(message, self._limits.characters)) if message else None
         else:
             found.kind, fill = "object", self._fill_fields
+            found.buffer = None if raw else attempt(partial(buffer_of, objects, oop, self._limits.length))
         if oop in self._open:
             found.omitted = "cycle"
         elif len(self._open) >= self._limits.depth and found.length != 0:

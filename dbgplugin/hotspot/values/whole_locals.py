@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Union
+
 from dbgplugin.hotspot.heap.objects import PRIMITIVES
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.metadata.variables import variables_at
@@ -10,23 +12,30 @@ from dbgplugin.hotspot.values.frame_values import FrameValues
 from dbgplugin.hotspot.values.locals import UNREADABLE, Locals, Oop
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.frames import StackFrame
-from dbgplugin.model.objects import JavaValue, Limits
+from dbgplugin.model.objects import JavaValue
 
 _KOTLIN_MARKER = "$i$"  # of the extent of an inlined function
 
 
-def variables_of(jvm: Jvm, frames: list[StackFrame], index: int, limits: Limits) -> dict[str, JavaValue]:
+Held = Union[Oop, JavaValue]  # what a variable holds: an object that is yet to be read, or all of its value
+
+
+def whole(reader: ValueReader, held: Held) -> JavaValue:
+    return reader.object(int(held)) if isinstance(held, Oop) else held
+
+
+def variables_of(jvm: Jvm, frames: list[StackFrame], index: int) -> dict[str, Held]:
     frame = frames[index]
     thread = next(filter(None, (jvm.threads.holding(outer.registers.sp) for outer in frames[index:])), None)
     if frame.site.origin is None or thread is None:
         raise InputError(f"{frame.site.name} is stopped where the JVM does not know its variables", "choose its caller")
     continuation = jvm.objects.get_optional(thread.thread_object, "cont") if thread.mounted else 0
     Locals(jvm, Oop).fill(frames, FrameValues(jvm, frames, thread.address, continuation or 0))
-    values, frame.locals, found = frame.locals or {}, None, {}
+    values, frame.locals, found = frame.locals or {}, None, dict[str, Held]()
     for _, name, signature in variables_at(jvm, jvm.methods.at(frame.site.origin.method), frame.site.bci):
         value = values.get(name, UNREADABLE)
         if isinstance(value, Oop):
-            found[name] = ValueReader(jvm, limits).object(int(value))
+            found[name] = value
         elif type(value) is str:
             found[name] = JavaValue("unknown", problem=value.strip("<>"))
         else:

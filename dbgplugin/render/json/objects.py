@@ -9,7 +9,7 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 from dbgplugin.model.objects import JavaValue, Meaning
-from dbgplugin.model.report import SCHEMA, Frame
+from dbgplugin.model.report import SCHEMA, Frame, Pointee
 from dbgplugin.render.json.values import as_json
 
 
@@ -24,6 +24,8 @@ def render_variables(index: int, frame: Frame, variables: Mapping[str, JavaValue
 def _plain(value: Any) -> Any:
     if isinstance(value, Frame):
         return {"class": value.class_name, "method": value.method, "file": value.file, "line": value.line}
+    if isinstance(value, Pointee):
+        return as_json(value)
     if is_dataclass(value):
         return {
             "class" if field.name == "class_name" else field.name: hex(held)

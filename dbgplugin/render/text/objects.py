@@ -6,13 +6,17 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 
-from dbgplugin.model.objects import JavaValue, Meaning, Member
+from dbgplugin.model.kinds import PointeeKind
+from dbgplugin.model.objects import Buffer, JavaValue, Meaning, Member, PointedAt
 from dbgplugin.model.report import JavaText, LocalValue
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text import frame_text
+from dbgplugin.render.text.machine import pointee_words
 
 _WIDTH = 100
 _SUMMARY_WIDTH = 300
+_BRIEF_WIDTH = 160
+_SHORTEST_TEXT = 4
 _INDENT = "  "
 _BRACKETS = {"array": "{}", "list": "[]", "set": "[]", "map": "{}", "object": "{}"}
 _KINDS = {
@@ -30,21 +34,31 @@ _MORE = {"depth": "--depth N", "length": "--length N"}
 
 def render(meaning: Meaning) -> Iterator[str]:
     """A line that says what it is, then the object."""
-    yield f"{meaning.address:#x} is {printable(_what(meaning))}\n"
     value = meaning.object or meaning.pending_exception
+    if meaning.name is None:
+        yield f"{meaning.address:#x} is {printable(_what(meaning))}\n"
     if value:
-        yield f"{'Pending exception: ' if meaning.pending_exception else ''}{_text(value, '')}\n"
+        label = f"{meaning.name} = " if meaning.name else "Pending exception: " if meaning.pending_exception else ""
+        yield f"{printable(label)}{_text(value, '')}\n"
         yield from _advice([value])
     for warning in meaning.warnings:
         yield f"Warning: {printable(warning)}\n"
 
 
-def render_variables(variables: Mapping[str, JavaValue]) -> Iterator[str]:
+def render_variables(variables: Mapping[str, JavaValue], brief: bool) -> Iterator[str]:
+    """Each variable whole, or with `brief` on one line."""
     if not variables:
         yield "It has no variables here.\n"
+    is_cut = False
     for name, value in variables.items():
-        yield f"{printable(name)} = {_text(value, '')}\n"
-    yield from _advice(list(variables.values()))
+        text = _line(value) if brief else _text(value, "")
+        if brief and len(text) > _BRIEF_WIDTH and not (value.buffer or value.points_at):
+            text, is_cut = f"{text[:_BRIEF_WIDTH]}...", True
+        yield f"{printable(name)} = {text}\n"
+    advice = list(_advice(list(variables.values())))
+    if brief and (advice or is_cut):
+        advice = ["(... marks what is left out; 'locals NAME' and --full show more)\n"]
+    yield from advice
 
 
 def summary(meaning: Meaning) -> str:
@@ -108,9 +122,11 @@ def _advice(values: list[JavaValue]) -> Iterator[str]:
     reasons = set()
     while values:
         value = values.pop()
-        reasons.add(value.omitted)
-        values += [*(value.elements or ()), *(value.fields or {}).values(), *(value.suppressed or ())]
-        values += [*(part for entry in value.entries or () for part in entry), *filter(None, [value.cause])]
+        if value.buffer:
+            reasons.add("length" if _is_cut(value.buffer) else None)
+        else:
+            reasons.add(value.omitted)
+            values += value.parts()
     if options := [option for reason, option in _MORE.items() if reason in reasons]:
         yield f"(... marks what is left out; {' and '.join(options)} {'shows' if len(options) == 1 else 'show'} more)\n"
 
@@ -121,7 +137,7 @@ def _text(value: JavaValue, indent: str) -> str:
         return f"\n{indent}".join(_trace(value, indent))
     line = _line(value)
     parts = _parts(value)
-    if len(indent) + len(line) <= _WIDTH or not parts:
+    if len(indent) + len(line) <= _WIDTH or not parts or value.buffer:
         return line
     inner = indent + _INDENT
     texts = [label + _text(part, inner) for label, part in parts] + _rest(value)
@@ -137,6 +153,10 @@ def _line(value: JavaValue) -> str:
         return "null"
     if value.kind == "unknown":
         return printable(f"<{value.problem}>")
+    if value.buffer:
+        return printable(f"{value.type} {_buffer(value.buffer)}")
+    if value.points_at:
+        return printable(f"{value.points_at.address:#x} ({value.value}) -> {_pointed_at(value.points_at)}")
     if value.omitted == "cycle":
         return printable(f"<cycle: the {value.type} at {value.address:#x}>")
     if value.kind == "throwable":
@@ -150,6 +170,34 @@ def _line(value: JavaValue) -> str:
     if value.kind == "string":
         return _quoted(str(value.value), '"') + (f"... ({value.length:,} characters)" if value.omitted else "")
     return _scalar(value.value)
+
+
+def _buffer(buffer: Buffer) -> str:
+    at = "" if buffer.address is None else f" at {buffer.address:#x}"
+    state = f"[position {buffer.position}, limit {buffer.limit}, capacity {buffer.capacity}{at}]"
+    if buffer.bytes is None:
+        return f"{state} <{buffer.problem}>"
+    rest = f" ... ({buffer.remaining:,} bytes remain)" if _is_cut(buffer) else ""
+    return f"{state} {_bytes(buffer.bytes) or 'no bytes remain'}{rest}"
+
+
+def _is_cut(buffer: Buffer) -> bool:
+    return len(buffer.bytes or "") < 2 * (buffer.remaining or 0)
+
+
+def _pointed_at(found: PointedAt) -> str:
+    if found.cpp_class:
+        return f"a C++ {found.cpp_class}"
+    words = "native memory" if found.pointee.kind == PointeeKind.OTHER else pointee_words(found.pointee, " ")
+    return f"{words}: {_bytes(found.bytes)}" if found.bytes else words
+
+
+def _bytes(digits: str) -> str:
+    """Spaces hexadecimal digits out, and adds the text that they start with, if they do."""
+    data = bytes.fromhex(digits)
+    text = data.partition(b"\0")[0].decode("latin-1")
+    is_text = len(text) >= min(_SHORTEST_TEXT, len(data) or 1) and re.fullmatch(r"[ -~\t\r\n]+", text)
+    return data.hex(" ") + (" " + _quoted(text, '"') if is_text else "")
 
 
 def _parts(value: JavaValue) -> list[tuple[str, JavaValue]]:

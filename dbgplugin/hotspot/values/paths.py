@@ -1,0 +1,296 @@
+"""Follows a path such as `order.items[0]` from a Java frame's variables, or from a class."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property, partial
+from itertools import islice
+from typing import Union
+
+from dbgplugin.hotspot.heap.containers import Containers, Contents
+from dbgplugin.hotspot.heap.objects import FLAT, PRIMITIVES
+from dbgplugin.hotspot.jni.ids import instance_classes
+from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.metadata.fields import JavaField
+from dbgplugin.hotspot.metadata.names import ends_with
+from dbgplugin.hotspot.values.contents import ValueReader
+from dbgplugin.hotspot.values.locals import Oop
+from dbgplugin.hotspot.values.whole_locals import Held, whole
+from dbgplugin.model.errors import InputError, attempt
+from dbgplugin.model.objects import MAX_LENGTH, SUMMARY, JavaValue, Limits
+from dbgplugin.model.records import NamedTuple
+
+MAX_OUTER_INSTANCES = 32
+MAX_NESTED_INDEXES = 32
+
+_NAME = r"(?!\d)[\w$]+"
+_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+_INDEX_TOKEN = re.compile(rf"{_QUOTED}|[][]")
+_NUMBER = re.compile(r"(-?(?:0x[0-9a-fA-F]{1,16}|[1-9]\d{0,18}|0))L?")
+_ESCAPED = {"n": "\n", "t": "\t", "r": "\r"}
+_NAMES_SHOWN = 20
+_KEYS = Limits(depth=1, length=MAX_LENGTH)
+
+
+class UnknownNameError(InputError):
+    """A path does not start with any Java name."""
+
+
+class Step(NamedTuple):
+    text: str  # a name, or what stands between brackets
+    is_index: bool
+
+    def __str__(self) -> str:
+        return f"[{self.text}]" if self.is_index else f".{self.text}"
+
+
+class _Class(NamedTuple):
+    klass: int
+
+
+_Place = Union[Held, _Class]
+
+
+def steps_of(text: str) -> list[Step] | None:
+    """Splits a path; None for any other expression. A `$` at the start is the debugger's."""
+    steps, rest = [], f".{text.strip()}"
+    while rest:
+        if name := re.match(rf"\.({_NAME})", rest):
+            steps.append(Step(name[1], is_index=False))
+            rest = rest[name.end() :]
+        elif rest.startswith("[") and (end := _closing_bracket(rest)):
+            steps.append(Step(rest[1:end].strip(), is_index=True))
+            rest = rest[end + 1 :]
+        else:
+            return None
+    return None if steps[0].text.startswith("$") else steps
+
+
+def _closing_bracket(text: str) -> int | None:
+    depth = 0
+    for token in _INDEX_TOKEN.finditer(text):
+        depth += {"[": 1, "]": -1}.get(token[0], 0)
+        if depth > MAX_NESTED_INDEXES:
+            break
+        if not depth:
+            return token.start()
+    return None
+
+
+class Scope:
+    """The names that a frame's code can use. Without a frame, `holder` is 0 and only classes are known."""
+
+    def __init__(self, jvm: Jvm, variables: Mapping[str, Held], holder: int) -> None:
+        self._jvm = jvm
+        self._objects = jvm.objects
+        self._variables = variables
+        self._holder = holder
+
+    def value(self, steps: list[Step], limits: Limits) -> JavaValue:
+        place, reader = self._follow(steps), ValueReader(self._jvm, limits)
+        return reader.statics(place.klass) if isinstance(place, _Class) else whole(reader, place)
+
+    def completions(self, typed: str) -> Iterator[str]:
+        """Yields paths that may be meant by one that ends in part of a name."""
+        before, dot, _ = typed.rpartition(".")
+        if not dot:
+            yield from self._variables
+            yield from self._implicit
+        elif steps := steps_of(before):
+            with suppress(InputError):  # it may be a package
+                yield from (f"{before}.{name}" for name in self._members(self._follow(steps)))
+        for name in self._classes.values() if typed else ():
+            if "/" not in name:  # as in a hidden class's
+                yield from (name.replace("$", "."), name.rpartition(".")[2].replace("$", "."))
+
+    def _follow(self, steps: list[Step]) -> _Place:
+        place, used = self._root(steps)
+        for at in range(used, len(steps)):
+            path, step = "".join(map(str, steps[:at]))[1:], steps[at]
+            if isinstance(place, JavaValue):
+                why = f"is {place.type}" if place.problem is None else f"cannot be read: {place.problem}"
+                raise InputError(f"{path} {why}, so it has no {str(step).lstrip('.')}")
+            if place == 0:
+                raise InputError(f"{path} is null")
+            place = self._element(place, step.text, path) if step.is_index else self._member(place, step.text, path)
+        return place
+
+    def _root(self, steps: list[Step]) -> tuple[_Place, int]:
+        """Finds what a path starts with, and how many of its steps name that."""
+        first = steps[0].text
+        if first in self._variables:
+            return self._variables[first], 1
+        if first in self._implicit:
+            return self._implicit[first](), 1
+        name = ""
+        for count, step in enumerate(steps, 1):
+            if step.is_index:
+                break
+            name += str(step)
+            if klass := self._class_named(name[1:]):
+                return _Class(klass), count
+        known = f"the frame has {_listed([*self._variables, *self._implicit])}" if self._holder else ""
+        if "arg0" in self._variables:
+            known += "; its own names for them need javac -g"
+        raise UnknownNameError(f"no Java variable, field or loaded class is named {first}", known)
+
+    @cached_property
+    def _implicit(self) -> dict[str, Callable[[], _Place]]:
+        """The fields that need no `this` or class before them, with those of enclosing classes and instances."""
+        found: dict[str, Callable[[], _Place]] = {}
+        klass, instance = self._holder, self._variables.get("this")
+        for _ in range(MAX_OUTER_INSTANCES if klass else 0):
+            oop = instance if isinstance(instance, Oop) else 0
+            fields = self._fields(klass)
+            for name, (owner, field) in fields.items():
+                if field.is_static or oop:
+                    found.setdefault(name.removeprefix("val$"), partial(self._read, oop, owner, field))
+                elif isinstance(instance, JavaValue):  # `this` is lost, and its fields with it
+                    found.setdefault(name, partial(JavaValue, "unknown", problem=instance.problem))
+            outer = next((name for name in self._objects.fields.declared(klass) if name.startswith("this$")), None)
+            instance = self._read(oop, *fields[outer]) if oop and outer else None
+            name = self._jvm.names.klass(klass).rpartition("$")[0]
+            klass = (
+                next(iter(self._nearest([k for k, full in self._classes.items() if full == name])), 0) if name else 0
+            )
+            if not klass:
+                break
+        return found
+
+    @cached_property
+    def _classes(self) -> dict[int, str]:
+        return {klass: self._jvm.names.klass(klass) for klass in instance_classes(self._jvm)}
+
+    def _class_named(self, name: str) -> int | None:
+        """Finds a class as the frame's source would: in its class, its package or java.lang, and else anywhere."""
+        found = {klass: full for klass, full in self._classes.items() if ends_with(full, name)}
+        own = self._classes.get(self._holder, "").replace("$", ".").split(".")
+        for prefix in [*(own[:count] for count in range(len(own), -1, -1)), ["java", "lang"]]:
+            wanted = ".".join([*prefix, name.replace("$", ".")])
+            if near := {klass: full for klass, full in found.items() if full.replace("$", ".") == wanted}:
+                found = near
+                break
+        names = sorted(set(found.values()))
+        if len(names) > 1:
+            raise InputError(f"{name} may be {_listed(names)}", "give its package too")
+        klasses = self._nearest(list(found))
+        if len(klasses) > 1:
+            raise InputError(f"{len(klasses)} class loaders have a {names[0]}", "choose a frame of the one you mean")
+        return next(iter(klasses), None)
+
+    def _nearest(self, klasses: list[int]) -> list[int]:
+        """Keeps, of classes with one name, that of the frame's class loader if there is one."""
+        if len(klasses) < 2 or not self._holder:
+            return klasses
+        loader_of = self._objects.fields.loader_data
+        return [klass for klass in klasses if loader_of(klass) == loader_of(self._holder)] or klasses
+
+    def _fields(self, klass: int) -> dict[str, tuple[int, JavaField]]:
+        """Lists the fields that a class has or inherits, with their classes. A subclass's hides its parent's."""
+        fields = self._objects.fields
+        return {
+            name: (owner, field)
+            for owner in (*fields.interfaces(klass), *fields.lineage(klass))
+            for name, field in fields.declared(owner).items()
+            if not field.is_injected
+        }
+
+    def _members(self, place: _Place) -> dict[str, Callable[[], _Place]]:
+        if isinstance(place, _Class):
+            prefix = f"{self._classes[place.klass]}$"
+            inner = [klass for klass, name in self._classes.items() if name.startswith(prefix)]
+            nested = {self._classes[klass][len(prefix) :]: partial(_Class, klass) for klass in self._nearest(inner)}
+            fields = self._fields(place.klass).items()
+            return {**nested, **{name: partial(self._read, 0, *field) for name, field in fields if field[1].is_static}}
+        if isinstance(place, JavaValue) or not place:
+            return {}
+        if self._objects.class_name(place).startswith("["):
+            return {"length": partial(JavaValue, "primitive", "int", value=self._objects.length(place))}
+        fields = self._fields(self._objects.klass_of(place)).items()
+        members: dict[str, Callable[[], _Place]] = {name: partial(self._read, place, *field) for name, field in fields}
+        # A method sees its own class's field, though a subclass hides that.
+        own = self._fields(self._holder) if place == self._variables.get("this") else {}
+        members |= {name: partial(self._read, place, *field) for name, field in own.items()}
+        return members
+
+    def _member(self, place: Oop | _Class, name: str, path: str) -> _Place:
+        members = self._members(place)
+        if name not in members:
+            what = "static field" if isinstance(place, _Class) else "field"
+            raise InputError(f"{path} has no {what} {name}", f"it has {_listed(list(members))}")
+        return members[name]()
+
+    def _read(self, oop: int, owner: int, field: JavaField) -> Held:
+        if field.is_flat:
+            return JavaValue("unknown", problem=FLAT)
+        return self._at((self._objects.mirror(owner) if field.is_static else oop) + field.offset, field.signature)
+
+    def _at(self, address: int, signature: str) -> Held:
+        oop = None if signature in PRIMITIVES else attempt(partial(self._objects.load, address))
+        if oop is None or self._jvm.memory.is_filler(oop):
+            return ValueReader(self._jvm, SUMMARY).at(address, signature)
+        return Oop(oop)
+
+    def _element(self, place: Oop | _Class, index: str, path: str) -> Held:
+        objects = self._objects
+        if isinstance(place, _Class):
+            raise InputError(f"{path} is a class, so it has no [{index}]")
+        name = objects.class_name(place)
+        if name.startswith("["):
+            first, size = objects.first_element(place)
+            return self._at(first + self._position(index, objects.length(place), path) * size, name[1:])
+        contents = Containers(objects).contents(place)
+        if contents is None:
+            raise InputError(f"{path} is a {name}, which is no array, list or map that can be read", "name its fields")
+        if contents.kind == "map":
+            return self._mapped(contents, index, path)
+        at = self._position(index, MAX_LENGTH if contents.size is None else contents.size, path)
+        for (element,) in islice(contents.items, at, None) if at < MAX_LENGTH else ():
+            return Oop(element)
+        raise InputError(f"{path} has no element {at}" if at < MAX_LENGTH else f"an index is below {MAX_LENGTH:,}")
+
+    def _position(self, index: str, length: int, path: str) -> int:
+        steps, number = steps_of(index), _NUMBER.fullmatch(index)
+        at = self.value(steps, SUMMARY).value if steps else int(number[1], 0) if number else None
+        if type(at) is not int:
+            raise InputError(f"{index} is no index of {path}", "give a number, or a variable that holds one")
+        if not 0 <= at < length:
+            raise InputError(f"{path} has {length:,} elements, so there is no [{at}]")
+        return at
+
+    def _mapped(self, contents: Contents, key: str, path: str) -> Oop:
+        """Looks a key up by its text or its identity, since equals and hashCode cannot be called."""
+        texts, addresses = set(), set()
+        if re.fullmatch(_QUOTED, key):
+            texts.add(re.sub(r"\\(.)", lambda escape: _ESCAPED.get(escape[1], escape[1]), key[1:-1]))
+        else:  # lldb takes the quotes off, so this may be a text too
+            number, steps = _NUMBER.fullmatch(key), steps_of(key)
+            texts |= {key, str(int(number[1], 0)) if number else key}
+            with suppress(InputError):
+                if steps:
+                    held = self.value(steps, _KEYS)
+                    texts.add(_key_text(held) or key)
+                    addresses.add(held.address or -1)
+        found = [
+            Oop(value)
+            for candidate, value in islice(contents.items, MAX_LENGTH)
+            if candidate in addresses or _key_text(ValueReader(self._jvm, _KEYS).leaf(candidate)) in texts
+        ]
+        if len(found) > 1:
+            raise InputError(f"{key} matches {len(found)} keys of {path}", f"print {path} whole")
+        if not found:
+            among = f" among its first {MAX_LENGTH:,}" if (contents.size or 0) > MAX_LENGTH else ""
+            raise InputError(f"{path} has no key {key}{among}")
+        return found[0]
+
+
+def _key_text(key: JavaValue | None) -> str | None:
+    if key is None or key.kind not in ("null", "primitive", "string", "box", "enum", "class"):
+        return None
+    return "null" if key.kind == "null" else str(key.value).lower() if type(key.value) is bool else str(key.value)
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "") or "none"
