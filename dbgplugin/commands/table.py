@@ -49,7 +49,10 @@ class Command(NamedTuple):
 
 _FULL_REPORT = json_flag("print the full report")
 _HOLDER = argument("--class", dest="holder", metavar="NAME", help="the class that a jfieldID is meant for")
-_INPUT = "a core, an hs_err crash log, a saved report, a folder or archive with one crash, or - for standard input"
+_INPUT = (
+    "a core, an hs_err crash log, a thread dump, a saved report, a folder or archive of these, or - for standard "
+    "input; several are readings of one JVM, or files about one death"
+)
 
 DEFAULT = Command("", f"{PURPOSE} It walks the selected thread by default.", "walk.run", debugger=WALK)
 PC = Command(

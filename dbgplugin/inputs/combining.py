@@ -29,4 +29,6 @@ def _one_death(parts: Sequence[Part]) -> Report:
 
 
 def _series(parts: Sequence[Part]) -> Report:
-    raise InputError(f"{parts[0].name} cannot be compared with {parts[1].name}", "name one at a time")
+    from dbgplugin.inputs.series import series_of
+
+    return series_of(parts)

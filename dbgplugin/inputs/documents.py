@@ -21,6 +21,7 @@ class Document(ABC):
     """One record of a crash or of a moment, such as a crash log. A text may hold several."""
 
     path: str
+    is_reading = False  # of a JVM that ran on, so that several make a series
 
     @abstractmethod
     def report(self, search: FileSearch, environment: bool) -> Report:

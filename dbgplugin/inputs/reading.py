@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import groupby, islice
 from typing import TYPE_CHECKING
 
 from dbgplugin.diagnose.diagnosis import diagnose, diagnosed
@@ -53,7 +53,9 @@ def _parts_at(name: str, search: FileSearch, progress: bool, environment: bool) 
                 if opened.is_one_file or len(opened.cores) != 1 or not _logs_among(opened.texts, []):
                     raise
                 opened.warnings.append(f"only the log is used, because {error.cause}")
-        return [Part(opened.name, _shown(opened, _of_text(opened, number, environment)))]
+        return [
+            Part(opened.shown(name), _shown(opened, report)) for name, report in _of_text(opened, number, environment)
+        ]
 
 
 def chosen_log(name: str) -> tuple[str, int | None]:
@@ -128,21 +130,33 @@ def _logs_among(paths: Iterable[str], passed_over: list[str]) -> list[LogDocumen
     return fullest(documents)
 
 
-def _of_text(opened: Input, number: int | None, environment: bool) -> Report:
-    documents = _documents_of_one_file(opened)
+def _of_text(opened: Input, number: int | None, environment: bool) -> list[Part]:
+    documents = _documents_of(opened)
+    is_series, warnings = documents[0].is_reading, [*opened.warnings, *opened.omissions]
     if number and number > len(documents):
-        cause = f"{opened.name} holds only {len(documents):,} crash log(s)"
+        cause = f"{opened.name} holds only {len(documents):,} {'thread dump' if is_series else 'crash log'}(s)"
         raise InputError(cause, "give a lower number after the #")
-    chosen = documents[number - 1 if number else -1]
-    report, warnings = chosen.report(opened.search, environment), [*opened.warnings, *opened.omissions]
-    if documents[1:] and not number:
-        count = f"{len(documents):,} crashes in {chosen.path}"
-        warnings.append(f"this is the last of {count}; FILE#1 names the first in a file")
-    return replace(report, warnings=(*warnings, *report.warnings))
+    if number or not is_series or not documents[1:]:
+        chosen = documents[number - 1 if number else -1]
+        parts = [Part(f"{opened.name}#{number}" if number else opened.name, chosen.report(opened.search, environment))]
+        if documents[1:] and not number:
+            count = f"{len(documents):,} crashes in {chosen.path}"
+            warnings.append(f"this is the last of {count}; FILE#1 names the first in a file")
+    else:
+        parts = [part for _, own in groupby(documents, lambda one: one.path) for part in _readings(opened, list(own))]
+    return [Part(name, replace(report, warnings=(*warnings, *report.warnings))) for name, report in parts]
 
 
-def _documents_of_one_file(opened: Input) -> Sequence[Document]:
-    """Picks the text that has the crash. A crash log goes before any other kind."""
+def _readings(opened: Input, documents: Sequence[Document]) -> list[Part]:
+    """Gives one file's thread dumps."""
+    from dbgplugin.inputs.series import of_last_jvm
+
+    names = [f"{one.path}#{at}" if documents[1:] else one.path for at, one in enumerate(documents, 1)]
+    return of_last_jvm([Part(name, one.report(opened.search, False)) for name, one in zip(names, documents)])
+
+
+def _documents_of(opened: Input) -> Sequence[Document]:
+    """Picks the text that has the crash, or else all thread dumps. A crash log goes before any other kind."""
     from dbgplugin.inputs.logs import LogDocument, fullest
 
     if not opened.texts[1:]:
@@ -153,8 +167,12 @@ def _documents_of_one_file(opened: Input) -> Sequence[Document]:
             others = dict.fromkeys(one.path for one in documents if not isinstance(one, LogDocument))
             opened.passed_over += [f"{path} lies beside a crash log, which goes first" for path in others]
             documents = logs
+        elif records := [one for one in documents if not one.is_reading]:
+            others = dict.fromkeys(one.path for one in documents if one.is_reading)
+            opened.passed_over += [f"{path} lies beside {records[0].path}, which goes first" for path in others]
+            documents = records
     paths = list(dict.fromkeys(document.path for document in documents))
-    if paths[1:]:
+    if paths[1:] and not documents[0].is_reading:
         raise opened.too_many("crashes", paths)
     if not paths and opened.is_one_file:
         raise TEXT.refusal(opened.name, _ANYTHING)

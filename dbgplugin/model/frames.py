@@ -17,6 +17,7 @@ class Kind:
     COMPILED: Final = "compiled"
     INLINED: Final = "inlined"
     JNI: Final = "jni"
+    JAVA: Final = "java"  # a thread dump does not say how a method runs
 
 
 class JavaOrigin(NamedTuple):

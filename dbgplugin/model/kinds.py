@@ -25,6 +25,7 @@ class Source(Word):
     CORE = "core"
     LIVE = "live"
     CRASH_LOG = "crash-log"
+    THREAD_DUMP = "thread-dump"
 
 
 class CauseKind(Word):

@@ -37,6 +37,7 @@ from dbgplugin.model.waits import (
     Exhausted,
     Fill,
     FindingKind,
+    GrowthKind,
     NoOwner,
     PlaceKind,
     PoolKind,
@@ -189,6 +190,7 @@ class Pool:
     # These two need an earlier reading in which all of its workers were busy.
     advance: Optional[int] = None  # how much `progress` has grown
     queued_before: Optional[int] = None
+    worker_ids: tuple[int, ...] = ()  # the java_id of each worker whose tid the input does not have
 
 
 @dataclass(frozen=True)
@@ -262,6 +264,7 @@ class Place:
     virtual_ids: tuple[int, ...] = ()  # as in a Finding
     detail: Optional[str] = None  # what they wait for
     lasted: Optional[bool] = None  # whether an earlier reading had them all here; None where there was only one
+    java_ids: tuple[int, ...] = ()  # as in a Finding
 
 
 @dataclass(frozen=True)
@@ -314,6 +317,11 @@ class Thread:
     def acting_id(self) -> Optional[int]:
         """The `java_id` of that thread."""
         return self.mounted_id or self.java_id
+
+    @property
+    def wants_carrier(self) -> bool:
+        """Whether it is a virtual thread that could run. A thread dump may list one that does, without its carrier."""
+        return self.virtual and self.state == "RUNNABLE" and self.vm_state is None
 
 
 @dataclass(frozen=True)
@@ -544,8 +552,47 @@ class Finding:
     tids: tuple[int, ...]
     culprit: Optional[int] = field(default=None, metadata=_ALWAYS)
     virtual_ids: tuple[int, ...] = ()  # the java_id of each virtual thread affected, mounted or not
-    culprit_id: Optional[int] = None  # the culprit's java_id, if it is a virtual thread
+    culprit_id: Optional[int] = None  # the culprit's java_id, if it is virtual or has no tid
     exhausted: Optional[Exhausted] = None  # what is at its limit
+    java_ids: tuple[int, ...] = ()  # of each platform thread affected whose tid the input does not have
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One of a series of inputs about one JVM."""
+
+    name: str
+    threads: int
+    time: Optional[str] = None
+    seconds: Optional[float] = None  # since the first
+    findings: tuple[FindingKind, ...] = ()  # that it has by itself
+
+
+@dataclass(frozen=True)
+class CpuUse:
+    """What a thread, or a family of threads, used between the first reading and the last."""
+
+    name: str
+    threads: int
+    share: float  # of one CPU
+
+
+@dataclass(frozen=True)
+class Growth:
+    kind: GrowthKind
+    name: str
+    counts: tuple[int, ...]  # one for each reading
+
+
+@dataclass(frozen=True)
+class Series:
+    """What several readings of one JVM show together."""
+
+    readings: tuple[Reading, ...]  # the oldest first
+    compared: int  # how many, from the last, the report's `interval` and all that has "lasted" span
+    unmoved: tuple[Place, ...] = field(default=(), metadata=_ALWAYS)
+    cpu: tuple[CpuUse, ...] = field(default=(), metadata=_ALWAYS)
+    growing: tuple[Growth, ...] = field(default=(), metadata=_ALWAYS)
 
 
 @dataclass(frozen=True)
@@ -571,6 +618,8 @@ class Report:
     pools: tuple[Pool, ...] = ()
     clock: Optional[float] = None  # a live JVM's System.nanoTime(), in seconds
     vitals: Optional[Vitals] = None
+    time: Optional[str] = None  # a thread dump's own, in ISO 8601
+    series: Optional[Series] = None
 
     @property
     def crashes(self) -> tuple[Crash, ...]:
@@ -578,7 +627,7 @@ class Report:
         return (self.crash, *self.other_crashes) if self.crash else ()
 
     def threads_at(self, place: Place) -> list[Thread]:
-        tids, ids = set(place.tids), set(place.virtual_ids)
+        tids, ids = set(place.tids), {*place.virtual_ids, *place.java_ids}
         return [t for t in (*self.threads, *self.unlisted) if (t.java_id in ids if t.tid is None else t.tid in tids)]
 
     @property

@@ -17,6 +17,7 @@ class WaitKind(Word):
     SAFEPOINT = "safepoint"
     JNI_CRITICAL = "jni-critical"
     FUTURE = "future"
+    OTHER = "other"  # only a thread dump's own section on deadlocks tells of it
 
     @property
     def is_the_jvms(self) -> bool:
@@ -40,6 +41,13 @@ class PoolKind(Word):
     CLEANER = "cleaner"
 
 
+class GrowthKind(Word):
+    THREADS = "threads"
+    WAITERS = "waiters"
+    QUEUE = "queue"
+    DESCRIPTORS = "descriptors"
+
+
 class NoOwner(Word):
     UNRECORDED = "unrecorded"
     READERS = "readers"
@@ -47,6 +55,8 @@ class NoOwner(Word):
     UNKNOWN_THREAD = "unknown-thread"
     FREE = "free"
     UNREADABLE = "unreadable"
+    UNLISTED = "unlisted"  # a thread dump that says who holds such locks has no holder for this one
+    NOT_SHOWN = "not-shown"  # the dump does not say who holds such locks
 
 
 class Examined(Word):

@@ -52,7 +52,8 @@ def find_inputs(paths: Iterable[str]) -> Inputs:
     for path, distance in sorted(found.values()):
         role = kind_of(path).role
         documents = _documents_in(path) if role == Role.TEXT else ()
-        names = [f"{path}#{number + 1}" for number in range(len(documents))] if documents[1:] else [path]
+        names = [f"{path}#{number + 1}" for number in range(len(documents))]
+        names = names if documents[1:] and not documents[0].is_reading else [path]
         for name, document in zip(names, documents):
             if isinstance(document, LogDocument):
                 log = document.log

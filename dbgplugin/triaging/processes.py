@@ -54,11 +54,11 @@ class Identity(NamedTuple):
 def _marks_of_moment(report: Report) -> dict[str, Hashable]:
     """Marks a process that did not crash. Another core of it counts too, if any thread has run in between."""
     threads = sorted(
-        repr((one.tid, one.address, one.cpu_seconds, [frame.pc for frame in one.frames[:1]]))
+        repr((one.tid or one.java_id, one.address, one.cpu_seconds, [frame.pc for frame in one.frames[:1]]))
         for one in report.threads
-        if one.tid is not None
+        if not one.virtual
     )
-    return {"threads": zlib.crc32("".join(threads).encode())}
+    return {"threads": zlib.crc32("".join([*threads, report.time or ""]).encode(errors="replace"))}
 
 
 def same_crashes(inputs: Iterable[tuple[str, Identity, Hashable]]) -> list[list[str]]:

@@ -57,6 +57,8 @@ _ABSENCES: dict[NoOwner | None, str] = {
     NoOwner.UNKNOWN_THREAD: "whose owner is no thread that could be found in this process",
     NoOwner.FREE: "which is free at this moment",
     NoOwner.UNREADABLE: "whose owner could not be read",
+    NoOwner.UNLISTED: "which no thread in the dump holds",
+    NoOwner.NOT_SHOWN: "whose owner the dump does not show",
 }
 _OBJECTS = {
     WaitKind.MONITOR: "the monitor of a {on}{at}",
@@ -81,11 +83,12 @@ _LINKS = {
 
 
 def who(thread: Thread) -> str:
-    if thread.tid is None:
+    if thread.virtual:
         return f'virtual thread "{thread.name}"'
+    known_as = f"tid {thread.tid}" if thread.tid is not None else f"#{thread.java_id}" if thread.java_id else None
     if thread.mounted is not None:
-        return f'virtual thread "{thread.acting_name}" (on tid {thread.tid})'
-    return f'"{thread.name}" (tid {thread.tid})'
+        return f'virtual thread "{thread.acting_name}"' + (f" (on {known_as})" if known_as else "")
+    return f'"{thread.name}"' + (f" ({known_as})" if known_as else "")
 
 
 def awaited(wait: Wait, owner: str | None) -> str:
@@ -132,7 +135,7 @@ def doing(thread: Thread) -> str:
 
 def _activity(thread: Thread) -> str:
     frames = thread.frames[:FRAMES_CONSIDERED]
-    if thread.virtual and thread.state == "RUNNABLE":
+    if thread.wants_carrier:
         return "waiting for a carrier"
     above = list(takewhile(lambda frame: not is_application_java(frame), frames))
     in_jdk = "\n".join(frame.name for frame in above if is_java(frame))

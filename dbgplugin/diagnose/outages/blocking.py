@@ -42,7 +42,7 @@ def blocked(thread: Thread) -> Blocked:
         return Blocked.NO if is_passing else Blocked.TIMED if wait.timed else Blocked.UNTIMED
     if thread.state in ("WAITING", "BLOCKED", "TIMED_WAITING"):
         return Blocked.TIMED if thread.state == "TIMED_WAITING" else Blocked.UNTIMED
-    if thread.tid is None or thread.vm_state not in (None, "in_native") or not thread.frames:
+    if thread.virtual or thread.vm_state not in (None, "in_native") or not thread.frames:
         return Blocked.NO
     return _in_native(thread)
 

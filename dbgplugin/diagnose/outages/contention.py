@@ -10,7 +10,7 @@ from dbgplugin.diagnose.outages.activity import where
 from dbgplugin.diagnose.outages.blocking import is_idle_wait
 from dbgplugin.diagnose.outages.deadlocks import all_deadlocked
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
-from dbgplugin.diagnose.outages.wording import LINKS_SPELLED, at_least, finding_of, link, state
+from dbgplugin.diagnose.outages.wording import LINKS_SPELLED, at_least, finding_of, in_readings, link, state
 from dbgplugin.model.report import Finding
 from dbgplugin.model.waits import Examined, FindingKind, NoOwner
 
@@ -83,7 +83,7 @@ def _queue_text(graph: WaitGraph, waiters: list[int], stuck: set[int]) -> str:
     if len(path) > 1:
         text += f", which {'is deadlocked' if last in stuck else state(graph, last)}"
     if is_moving:
-        return f"{text}. The lock changes hands, but had a long queue in both readings"
+        return f"{text}. The lock changes hands, but had a long queue {in_readings(graph.report)}"
     if interval is None and last not in graph.waits and graph.threads[last].vm_state in ("in_Java", "in_vm"):
         text += ". It is running, so this may soon pass"
     return text

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from dbgplugin.diagnose.outages.knots import knots
 from dbgplugin.diagnose.outages.stalls import is_stall
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
-from dbgplugin.diagnose.outages.wording import LINKS_SPELLED, alike, counted, finding_of, step
+from dbgplugin.diagnose.outages.wording import LINKS_SPELLED, Suspicion, alike, counted, finding_of, step
+from dbgplugin.model.kinds import Source
 from dbgplugin.model.report import Finding
 from dbgplugin.model.waits import FindingKind, WaitKind
 
@@ -20,6 +21,15 @@ def deadlocks(graph: WaitGraph) -> Iterator[Finding]:
             steps.append(f"and so on through {more:,} more")
         text = f"{deadlock_title(len(members))}: {'; '.join(steps)}"
         yield finding_of(graph, FindingKind.DEADLOCK, text, members, None)
+
+
+def guessed_deadlocks(graph: WaitGraph) -> Iterator[Suspicion]:
+    """Finds the cycles of a thread dump that would be deadlocks if a guess in them is right."""
+    for cycle in graph.cycles if graph.report.source is Source.THREAD_DUMP else ():
+        if cycle[0] not in graph.once(all_deadlocked) and not any(graph.waits[at].timed for at in cycle):
+            steps = "; ".join(step(graph, at) for at in cycle[:LINKS_SPELLED])
+            text = f"{deadlock_title(len(cycle))}: {steps}"
+            yield Suspicion(finding_of(graph, FindingKind.DEADLOCK, text, cycle, None), False)
 
 
 def deadlocked(graph: WaitGraph) -> list[list[int]]:

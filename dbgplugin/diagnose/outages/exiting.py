@@ -10,20 +10,25 @@ from dbgplugin.diagnose.outages.deadlocks import all_deadlocked
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import ONE_MOMENT, Suspicion, alike, at_least, finding_of, state, subject
 from dbgplugin.model.owners import is_java
-from dbgplugin.model.waits import Examined, FindingKind, WaitKind
+from dbgplugin.model.waits import Examined, FindingKind, NoOwner, WaitKind
 
 _GROUPS_SPELLED = 3
 
 
 def blocked_hooks(graph: WaitGraph) -> Iterator[Suspicion]:
     interval = graph.report.interval
-    for at, hook in graph.owners.items():
-        wait = graph.waits[at]
+    for at, wait in graph.waits.items():
         if wait.kind is not WaitKind.JOIN or not is_in(graph.threads[at], r"ApplicationShutdownHooks\.runHooks"):
             continue
-        if wait.lasted is False or graph.has_crashed(hook):
+        hook = graph.owners.get(at)
+        if hook is None and wait.no_owner is NoOwner.NOT_SHOWN and wait.lasted is not False:
+            how_long = "waits" if interval is None else f"has waited {at_least(interval)}"
+            text = f"The JVM is exiting, and {how_long} for a shutdown hook; the dump does not show which"
+            yield Suspicion(finding_of(graph, FindingKind.SHUTDOWN, text, [at], None), interval is not None)
+        if hook is None or wait.lasted is False or graph.has_crashed(hook):
             continue
         name, is_deadlocked = f"its shutdown hook {who(graph.threads[hook])}", hook in graph.once(all_deadlocked)
+        name += " [guess]" if wait.guess else ""
         if is_deadlocked:
             text = f"The JVM cannot exit: {name} is deadlocked"
         elif interval is None:

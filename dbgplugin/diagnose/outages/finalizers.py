@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dbgplugin.diagnose.outages.activity import who
 from dbgplugin.diagnose.outages.blocking import Blocked, held_up
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
-from dbgplugin.diagnose.outages.wording import ONE_MOMENT, Suspicion, finding_of, number, state
+from dbgplugin.diagnose.outages.wording import ONE_MOMENT, Suspicion, finding_of, in_readings, number, state
 from dbgplugin.model.report import Thread
 from dbgplugin.model.waits import FindingKind
 
@@ -35,7 +35,7 @@ def stuck_finalizers(graph: WaitGraph) -> Iterator[Suspicion]:
             continue
         if interval is not None and (queued < before or not (thread.stayed or (how is Blocked.NO and queued > before))):
             continue
-        text = f"{who(thread)} is in {what}{ONE_MOMENT if interval is None else ' in both readings'}"
+        text = f"{who(thread)} is in {what}" + (ONE_MOMENT if interval is None else f" {in_readings(graph.report)}")
         text += f", with {number(queued, 'dead object')} queued behind it" if queued else ""
         text += f". It {state(graph, at)}"
         finding = finding_of(graph, FindingKind.SATURATED_POOL, text, [at], at)

@@ -8,13 +8,13 @@ from dbgplugin.diagnose.outages.abandoned import abandoned_locks
 from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, asking_frame
 from dbgplugin.diagnose.outages.busy import busy_threads
 from dbgplugin.diagnose.outages.contention import contention
-from dbgplugin.diagnose.outages.deadlocks import deadlocked, deadlocks
+from dbgplugin.diagnose.outages.deadlocks import deadlocked, deadlocks, guessed_deadlocks
 from dbgplugin.diagnose.outages.exhaustion import exhaustion
 from dbgplugin.diagnose.outages.exiting import blocked_hooks
 from dbgplugin.diagnose.outages.finalizers import stuck_finalizers
 from dbgplugin.diagnose.outages.full_queues import full_queues
 from dbgplugin.diagnose.outages.pinning import pinned_carriers
-from dbgplugin.diagnose.outages.saturation import saturated_pools
+from dbgplugin.diagnose.outages.saturation import blocked_pools, saturated_pools
 from dbgplugin.diagnose.outages.stalls import stalls
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import Suspicion
@@ -25,12 +25,14 @@ from dbgplugin.model.waits import FindingKind
 # The gravest comes first. A rule finds the whole report in the graph.
 RULES: tuple[Callable[[WaitGraph], Iterable[Finding | Suspicion]], ...] = (
     deadlocks,
+    guessed_deadlocks,
     stalls,
     exhaustion,
     blocked_hooks,
     abandoned_locks,
     pinned_carriers,
     saturated_pools,
+    blocked_pools,
     contention,
     full_queues,
     stuck_finalizers,
@@ -65,8 +67,7 @@ def _seen(graph: WaitGraph) -> Iterator[Suspicion]:
 
 def affected(graph: WaitGraph, finding: Finding) -> list[int]:
     """Finds a finding's threads in the graph; a deadlock's come in the order of its cycle."""
-    found = (*(graph.find(tid, None) for tid in finding.tids), *(graph.find(None, id) for id in finding.virtual_ids))
-    members = list(dict.fromkeys(at for at in found if at is not None))
+    members = graph.named_by(finding)
     if finding.kind == FindingKind.DEADLOCK and members:
         return next((cycle for cycle in graph.cycles if members[0] in cycle), members)
     return members

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from dbgplugin.diagnose.outages.activity import doing
 from dbgplugin.diagnose.outages.situations import Situations
-from dbgplugin.diagnose.outages.wait_graph import WaitGraph, virtual_id
-from dbgplugin.diagnose.outages.wording import counted, link
+from dbgplugin.diagnose.outages.wait_graph import WaitGraph
+from dbgplugin.diagnose.outages.wording import counted, ids_of, link
+from dbgplugin.model.kinds import Source
 from dbgplugin.model.report import Place, Report
 from dbgplugin.model.waits import NoOwner, PlaceKind, WaitKind
 
@@ -35,19 +36,21 @@ def places(report: Report) -> tuple[Place, ...]:
     return tuple(sorted(found, key=lambda place: (_RANKS[place.kind], -place.count, place.text)))
 
 
-def sentence(place: Place) -> str:
+def sentence(place: Place, readings: str = "in both readings") -> str:
     text = f"{counted(place.count, *_VERBS.get(place.kind, ('waits in', 'wait in')))} {place.text}"
-    return text + (", in both readings" if place.lasted else "") + (f": {place.detail}" if place.detail else "")
+    return text + (f", {readings}" if place.lasted else "") + (f": {place.detail}" if place.detail else "")
 
 
 def _place(graph: WaitGraph, kind: PlaceKind, text: str, members: Sequence[int]) -> Place:
     threads = [graph.threads[at] for at in members]
+    tids, virtual_ids, java_ids = (tuple(sorted(ids)) for ids in ids_of(threads))
     return Place(
         count=len(threads),
-        tids=tuple(sorted(thread.tid for thread in threads if thread.tid is not None)),
+        tids=tids,
         text=text,
         kind=kind,
-        virtual_ids=tuple(sorted(filter(None, map(virtual_id, threads)))),
+        virtual_ids=virtual_ids,
+        java_ids=java_ids,
         detail=_detail(graph, members) if kind.is_mid_work else None,
         lasted=None if graph.report.interval is None else all(thread.stayed for thread in threads),
     )
@@ -68,4 +71,6 @@ def _awaited(graph: WaitGraph, at: int) -> str | None:
     if wait and wait.no_owner != NoOwner.FREE:
         return f"waiting for {link(graph, at)}"
     thread = graph.threads[at]
+    if thread.state is None and graph.report.source is Source.THREAD_DUMP:
+        return "running or blocked, which this dump does not show"
     return doing(thread) if thread.blocker or thread.channel else None

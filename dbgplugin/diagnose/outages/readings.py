@@ -1,4 +1,4 @@
-"""What two readings of one live JVM show that neither does alone."""
+"""What two readings of one JVM show that neither does alone."""
 
 from __future__ import annotations
 
@@ -7,12 +7,14 @@ from collections.abc import Hashable, Iterator
 from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Holdup, Pool, Report, Thread, Wait
+from dbgplugin.model.waits import Examined
 
 
 def compared(earlier: Report, later: Report, interval: float) -> Report:
     """Gives the later one, with what has lasted and how much CPU each thread has used. Neither is diagnosed yet."""
-    before = {_identity(thread): thread for thread in (*earlier.threads, *earlier.unlisted)}
+    before = {key: thread for thread in (*earlier.threads, *earlier.unlisted) for key in _identities(thread)}
     has_collected = bool(earlier.jvm and later.jvm and earlier.jvm.collections != later.jvm.collections)
+    has_all_times = Examined.ALL_THREADS in earlier.examined and any(thread.cpu_seconds for thread in earlier.threads)
     places: dict[int, Hashable] = {}  # by the id of a stack, which many threads share
 
     def place(thread: Thread) -> Hashable:
@@ -22,7 +24,7 @@ def compared(earlier: Report, later: Report, interval: float) -> Report:
         return thread.state, places[id(thread.frames)]
 
     def seen_twice(thread: Thread) -> Thread:
-        old = before.get(_identity(thread))
+        old = next(filter(None, map(before.get, _identities(thread))), None)
         wait, holdup, blocker, share = thread.wait, thread.holdup, thread.blocker, None
         stayed = bool(old and place(old) == place(thread))
         if wait:
@@ -35,7 +37,8 @@ def compared(earlier: Report, later: Report, interval: float) -> Report:
         if blocker and blocker.first_waiter:
             first = old and old.blocker and old.blocker.first_waiter
             blocker = replace(blocker, lasted=first == blocker.first_waiter)
-        if thread.cpu_seconds is not None:  # one that has started since has used all of its time since
+        # One that has started since has used all of its time since.
+        if thread.cpu_seconds is not None and interval and (old.cpu_seconds is not None if old else has_all_times):
             used = thread.cpu_seconds - ((old and old.cpu_seconds) or 0)
             share = round(min(max(used / interval, 0), 1), 3)
         return replace(thread, wait=wait, holdup=holdup, blocker=blocker, cpu_share=share, stayed=stayed)
@@ -56,15 +59,17 @@ def _pools(earlier: Report, later: Report) -> Iterator[Pool]:
         yield pool
 
 
-def _identity(thread: Thread) -> tuple[int | None, int | None]:
-    return thread.tid, thread.java_id if thread.tid is None else None
+def _identities(thread: Thread) -> list[tuple[int | None, int | None]]:
+    """Gives the ids that it has, the better first. Some thread dumps have only one of them."""
+    return [key for key in ((thread.tid, None), (None, thread.java_id)) if key != (None, None)]
 
 
 def _is_same_wait(old: Wait | None, new: Wait) -> bool:
     """Compares two waits, but not by address, since a collection moves Java's locks."""
-    return old is not None and all(
-        getattr(old, name) == getattr(new, name) for name in ("kind", "on", "owner_tid", "owner_id", "no_owner")
-    )
+    if old is None or (old.kind, old.on, old.no_owner) != (new.kind, new.on, new.no_owner):
+        return False
+    owners = (old.owner_tid, new.owner_tid), (old.owner_id, new.owner_id)
+    return all(one == other for one, other in owners if one is not None and other is not None)
 
 
 def _is_same_holdup(old: Holdup | None, new: Holdup, interval: float) -> bool:

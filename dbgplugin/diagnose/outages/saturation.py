@@ -7,8 +7,19 @@ from collections.abc import Iterator, Sequence
 
 from dbgplugin.diagnose.outages.blocking import Blocked, held_up
 from dbgplugin.diagnose.outages.deadlocks import all_deadlocked
+from dbgplugin.diagnose.outages.situations import situation_of
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
-from dbgplugin.diagnose.outages.wording import ONE_MOMENT, Suspicion, all_workers, finding_of, number, what_they_do
+from dbgplugin.diagnose.outages.wording import (
+    ONE_MOMENT,
+    Suspicion,
+    alike,
+    all_workers,
+    finding_of,
+    in_readings,
+    number,
+    what_they_do,
+)
+from dbgplugin.model.kinds import Source
 from dbgplugin.model.report import Pool
 from dbgplugin.model.waits import FindingKind, PoolKind
 
@@ -32,11 +43,28 @@ def saturated_pools(graph: WaitGraph) -> Iterator[Suspicion]:
         text = f"{all_workers(pool, 'thread')} blocked, with {number(pool.queued, 'task')} queued"
         if interval is None:
             text += ONE_MOMENT
-        elif pool.advance is not None:
+        elif pool.advance is not None and interval:
             text += f"; it got through {pool.advance or 'none'} in {interval:.1f} s"
         text += f". {what_they_do(graph, workers)}"
         finding = finding_of(graph, FindingKind.SATURATED_POOL, text, workers, common_culprit(graph, workers))
         yield Suspicion(finding, interval is not None or least is Blocked.UNTIMED)
+
+
+def blocked_pools(graph: WaitGraph) -> Iterator[Suspicion]:
+    """Finds what would be a saturated pool if it had work queued, which a thread dump does not show."""
+    report = graph.report
+    for pool in report.pools if report.source is Source.THREAD_DUMP else ():
+        workers = graph.workers(pool) if pool.kind in _RUN_TASKS and pool.busy >= pool.size > 1 else []
+        if not workers or not graph.once(all_deadlocked).isdisjoint(workers):
+            continue
+        threads = [graph.threads[at] for at in workers]
+        if any(held_up(graph, at) is Blocked.NO for at in workers) or any(one.stayed is False for one in threads):
+            continue
+        if all(situation_of(graph.threads[group[0]]).kind.is_mid_work for group in alike(graph, workers)):
+            when = "" if report.interval is None else f" {in_readings(report)}"
+            text = f"{all_workers(pool, 'thread')} blocked{when}, and a dump does not show whether work is queued"
+            text += f". {what_they_do(graph, workers)}"
+            yield Suspicion(finding_of(graph, FindingKind.SATURATED_POOL, text, workers, None), False)
 
 
 def common_culprit(graph: WaitGraph, threads: Sequence[int]) -> int | None:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from dbgplugin.model.kinds import CauseKind
-from dbgplugin.model.report import Pool, Report, Thread
+from dbgplugin.model.report import Finding, Place, Pool, Report, Thread
 
 _T = TypeVar("_T")
 
@@ -29,6 +29,10 @@ class WaitGraph:
 
     def find(self, tid: int | None, java_id: int | None) -> int | None:
         return self._by_id.get(java_id or 0) if tid is None else self._by_tid.get(tid)
+
+    def named_by(self, record: Finding | Place) -> list[int]:
+        by_id = (self.find(None, id) for id in (*record.java_ids, *record.virtual_ids))
+        return list(dict.fromkeys(at for at in (*map(self._by_tid.get, record.tids), *by_id) if at is not None))
 
     def has_crashed(self, at: int) -> bool:
         """Whether the thread is reporting its crash. Others pile up behind it meanwhile, which is no hang."""
@@ -65,7 +69,8 @@ class WaitGraph:
 
     def workers(self, pool: Pool) -> list[int]:
         """Finds all of a pool's workers; or none, if the report lacks some."""
-        found = [at for at in map(self._by_tid.get, dict.fromkeys(pool.workers)) if at is not None]
+        named = (*map(self._by_tid.get, pool.workers), *map(self._by_id.get, pool.worker_ids))
+        found = [at for at in dict.fromkeys(named) if at is not None]
         return found if len(found) == pool.size else []
 
     def once(self, work_out: Callable[[WaitGraph], _T]) -> _T:

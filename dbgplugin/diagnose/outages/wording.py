@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dbgplugin.diagnose.outages.activity import asking_frame, awaited, doing, where, who
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph, virtual_id
 from dbgplugin.model.records import NamedTuple
-from dbgplugin.model.report import Finding, Pool
+from dbgplugin.model.report import Finding, Pool, Report, Thread
 from dbgplugin.model.waits import FindingKind
 
 LINKS_SPELLED = 8
@@ -25,11 +25,21 @@ class Suspicion(NamedTuple):
 
 def finding_of(graph: WaitGraph, kind: FindingKind, text: str, members: Sequence[int], culprit: int | None) -> Finding:
     threads = [graph.threads[at] for at in members]
-    tids = tuple(thread.tid for thread in threads if thread.tid is not None)
-    virtual_ids = tuple(filter(None, map(virtual_id, threads)))
+    tids, virtual_ids, java_ids = ids_of(threads)
     if culprit is None:
-        return Finding(kind, text, tids, None, virtual_ids)
-    return Finding(kind, text, tids, graph.threads[culprit].tid, virtual_ids, virtual_id(graph.threads[culprit]))
+        return Finding(kind, text, tids, None, virtual_ids, java_ids=java_ids)
+    blamed = graph.threads[culprit]
+    culprit_id = virtual_id(blamed) or (blamed.java_id if blamed.tid is None else None)
+    return Finding(kind, text, tids, blamed.tid, virtual_ids, culprit_id, java_ids=java_ids)
+
+
+def ids_of(threads: Sequence[Thread]) -> tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]:
+    """Gives the `tids`, `virtual_ids` and `java_ids` by which a finding or a place names these threads."""
+    return (
+        tuple(thread.tid for thread in threads if thread.tid is not None),
+        tuple(filter(None, map(virtual_id, threads))),
+        tuple(thread.java_id for thread in threads if thread.tid is None and thread.java_id and not thread.virtual),
+    )
 
 
 def step(graph: WaitGraph, at: int, *others: int) -> str:
@@ -97,5 +107,16 @@ def counted(threads: int, singular: str, plural: str) -> str:
     return f"1 thread {singular}" if threads == 1 else f"{threads:,} threads {plural}"
 
 
+def in_readings(report: Report) -> str:
+    """Words which readings something has lasted through."""
+    series = report.series
+    if series is None or len(series.readings) <= 2:
+        return "in both readings"
+    return "in the last two readings" if series.compared == 2 else f"in all {series.compared:,} readings"
+
+
 def at_least(seconds: float) -> str:
+    """Words how long a wait has lasted. Readings with no clock are 0 seconds apart."""
+    if not seconds:
+        return "since an earlier reading"
     return f"at least {min(seconds, 1e9) * 10 // 1 / 10:,.1f} s"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, takewhile
 
 from dbgplugin.model.frames import Kind
-from dbgplugin.model.kinds import CauseKind, ReasonKind
+from dbgplugin.model.kinds import CauseKind, ReasonKind, Source
 from dbgplugin.model.owners import is_application_java, is_java, is_runtime
 from dbgplugin.model.report import Crash, Frame, PendingException, Report, Thread
 from dbgplugin.model.target import SI_KERNEL
@@ -43,6 +43,10 @@ def _answer(report: Report, hangs: Hangs, style: Style) -> Iterator[tuple[str, s
         yield from hangs.finding(finding, style)
     if more := len(report.findings[_FINDINGS_SHOWN:]):
         yield "Finding", f"and {more:,} more, which --json lists"
+    if report.series:
+        from dbgplugin.render.text import series
+
+        yield from series.lines(report, report.series)
     yield from overview.at_work(report)
     if not report.crash or report.was_killed:
         yield from hangs.doubts()
@@ -51,7 +55,7 @@ def _answer(report: Report, hangs: Hangs, style: Style) -> Iterator[tuple[str, s
             yield "Vitals", signs
     if report.crash and report.crash.cause and _is_hang_killed(report):
         yield "Ended", f"{printable(report.crash.cause.text)} [killed]"
-    if not report.crash and not report.findings:
+    if not report.crash and not report.findings and report.source is not Source.THREAD_DUMP:
         yield "No crash", "no thread had a fatal signal"
     for note in report.notes:
         yield "Note", printable(note)

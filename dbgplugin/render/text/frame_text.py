@@ -67,7 +67,7 @@ def doubts(frame: Frame) -> list[str]:
 
 
 def kind(frame: Frame) -> str:
-    return frame.kind if frame.method is None else f"Java {frame.kind}"
+    return frame.kind if frame.method is None else "Java" if frame.kind == Kind.JAVA else f"Java {frame.kind}"
 
 
 def columns(frame: Frame, style: Style) -> str:
@@ -101,7 +101,10 @@ def _lock(lock: Lock) -> str:
     text = f"{_RELATIONS.get(lock.relation) or lock.relation.replace('-', ' ')} {lock.class_name}"
     if lock.mirror_of is not None:
         text += f" for {lock.mirror_of}"
-    text += " (scalar replaced)" if lock.address is None else f" at {lock.address:#x}"
+    if lock.address is not None:
+        text += f" at {lock.address:#x}"
+    elif lock.relation is Relation.ELIMINATED:
+        text += " (scalar replaced)"
     if lock.owner is not None:
         text += f', held by "{lock.owner}"'
     return printable(text)

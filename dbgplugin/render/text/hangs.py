@@ -11,7 +11,7 @@ from dbgplugin.diagnose.outages.exiting import kept_alive
 from dbgplugin.diagnose.outages.findings import affected, suspicions
 from dbgplugin.diagnose.outages.stalls import holdup_text, is_stall
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
-from dbgplugin.diagnose.outages.wording import step
+from dbgplugin.diagnose.outages.wording import in_readings, step
 from dbgplugin.model.kinds import (
     Source,
 )
@@ -58,20 +58,25 @@ class Hangs:
         passing = [at for at, holdup in holdups if not is_stall(holdup) and (holdup.lasting or holdup.lasted is None)]
         for at in passing[:_GROUPS_OF_A_FINDING]:
             yield "Maybe", f"{printable(holdup_text(graph, at))}. A healthy JVM does this too: look again"
-        for finding in suspicions(graph)[:_GROUPS_OF_A_FINDING] if report.interval is None else ():
-            yield "Maybe", f"{printable(finding.text)}. A healthy JVM does this too: look again"
+        advice = ". A healthy JVM does this too: look again" if report.interval is None else ""
+        for finding in suspicions(graph)[:_GROUPS_OF_A_FINDING] if advice or report.series else ():
+            yield "Maybe", printable(finding.text) + ("" if finding.kind is FindingKind.DEADLOCK else advice)
         if alive := kept_alive(graph):
             yield "Exit", printable(alive)
         missed = [text for name, text in _UNEXAMINED.items() if name not in report.examined]
-        if missed and report.source is not Source.CRASH_LOG:
+        if missed and report.source not in (Source.CRASH_LOG, Source.THREAD_DUMP):  # their notes say it
             yield "Unseen", f"the search for hangs did not cover {', '.join(missed)}"
 
     def _verdict(self) -> tuple[str, str]:
         """Says that no rule found anything, which is "no hang" only if no thread waits in the middle of work."""
         report = self._report
+        is_whole = Examined.JAVA_LOCKS in report.examined and Examined.ALL_THREADS in report.examined
+        if report.source is Source.THREAD_DUMP and not is_whole:
+            return "Verdict", "no deadlock was found, but this dump lacks too much to rule one out"
         if any(place.kind in (PlaceKind.BLOCKED, PlaceKind.WAITING) for place in report.places):
             return "Verdict", "no deadlock or stall was found, but nothing shows that those waits will end"
         readings = "at this moment" if report.interval is None else f"in two readings {report.interval:.1f} s apart"
+        readings = in_readings(report) if report.series else readings
         return "No hang", f"no deadlock, stall or contention among {len(self._graph.threads):,} threads {readings}"
 
     def stacks(self, findings: Sequence[Finding]) -> Iterator[Shown]:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from dbgplugin.diagnose.outages.exhaustion import bytes_of, collecting_share
 from dbgplugin.diagnose.outages.places import sentence
-from dbgplugin.diagnose.outages.wording import counted
+from dbgplugin.diagnose.outages.wording import counted, in_readings
+from dbgplugin.model.kinds import Source
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Gauge, Report, Thread, Vitals
 from dbgplugin.model.waits import PlaceKind
@@ -20,14 +21,15 @@ _WORTH_A_WORD = 0.1
 def at_work(report: Report) -> Iterator[tuple[str, str]]:
     """Gives a labelled line for each place at which threads are in the middle of work."""
     working = [place for place in report.places if place.kind.is_mid_work]
-    told = {tid for finding in report.findings for tid in finding.tids}  # what these wait for has been said
+    told = {id for one in report.findings for id in one.tids or one.java_ids}  # what these wait for has been said
     for place in working[:_PLACES_SHOWN]:
         label = "Running" if place.kind is PlaceKind.RUNNING else "Waiting"
-        is_told = bool(place.tids) and told.issuperset(place.tids)
-        yield label, printable(sentence(replace(place, detail=None) if is_told else place))
+        is_told = bool(ids := place.tids or place.java_ids) and told.issuperset(ids)
+        yield label, printable(sentence(replace(place, detail=None) if is_told else place, in_readings(report)))
     if rest := working[_PLACES_SHOWN:]:
         others = counted(sum(place.count for place in rest), "is", "are")
-        yield "", f"and {others} at work elsewhere; a walk with --group shows where"
+        way = "--json" if report.source is Source.THREAD_DUMP else "a walk with --group"
+        yield "", f"and {others} at work elsewhere; {way} shows where"
 
 
 def at_rest(report: Report) -> Iterator[tuple[str, str]]:
