@@ -152,7 +152,8 @@ def _readings(opened: Input, documents: Sequence[Document]) -> list[Part]:
     from dbgplugin.inputs.series import of_last_jvm
 
     names = [f"{one.path}#{at}" if documents[1:] else one.path for at, one in enumerate(documents, 1)]
-    return of_last_jvm([Part(name, one.report(opened.search, False)) for name, one in zip(names, documents)])
+    reports = [one.report(opened.search, False) for one in documents]
+    return [Part(name, report) for name, report, _ in of_last_jvm(list(zip(names, reports)))]
 
 
 def _documents_of(opened: Input) -> Sequence[Document]:

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dbgplugin.diagnose.diagnosis import diagnose
 from dbgplugin.diagnose.outages.series import over_time
 from dbgplugin.diagnose.outages.timeline import Identity, Moment, in_order
-from dbgplugin.inputs.combining import Part
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Report
@@ -17,9 +16,10 @@ _NAMED = 3
 _WARNINGS_OF_EARLIER = 10
 
 
-def series_of(parts: Sequence[Part]) -> Report:
-    warnings: list[str] = []
-    moments = in_order(_without_scraps(_of_one_jvm(parts, warnings), warnings))
+def series_of(named: Sequence[tuple[str, Report]]) -> Report:
+    parts, warnings = [Moment(*one) for one in named], list[str]()
+    _check_one_jvm(parts, warnings)
+    moments = in_order(_without_scraps(parts, warnings))
     copies = [new.name for old, new in zip(moments, moments[1:]) if _is_copy(old, new)]
     if copies:
         warnings.append(f"not used, being the same reading as another: {_listed(copies)}")
@@ -36,20 +36,20 @@ def series_of(parts: Sequence[Part]) -> Report:
     return replace(report, warnings=(*warnings, *report.warnings, *of_earlier[:_WARNINGS_OF_EARLIER]))
 
 
-def of_last_jvm(parts: Sequence[Part]) -> list[Part]:
+def of_last_jvm(named: Sequence[tuple[str, Report]]) -> list[Moment]:
     """Picks from one file's dumps, since a log outlives the JVMs that write to it."""
-    *earlier, last = parts
+    *earlier, last = (Moment(*one) for one in named)
     identity = Identity.of(last.report)
     own = [part for part in earlier if identity.is_same(Identity.of(part.report)) is not False]
     if others := len(earlier) - len(own):
         warning = (
-            f"{others:,} of the file's {len(parts):,} dumps are of other JVMs than the last; FILE#1 names the first"
+            f"{others:,} of the file's {len(named):,} dumps are of other JVMs than the last; FILE#1 names the first"
         )
         last = last._replace(report=replace(last.report, warnings=(warning, *last.report.warnings)))
     return [*own, last]
 
 
-def _of_one_jvm(parts: Sequence[Part], warnings: list[str]) -> list[Moment]:
+def _check_one_jvm(parts: Sequence[Moment], warnings: list[str]) -> None:
     identities = [Identity.of(part.report) for part in parts]
     fullest = max(range(len(parts)), key=lambda at: (bool(identities[at].addresses), bool(identities[at].pid)))
     verdicts = {part.name: identities[fullest].is_same(one) for part, one in zip(parts, identities)}
@@ -59,7 +59,6 @@ def _of_one_jvm(parts: Sequence[Part], warnings: list[str]) -> list[Moment]:
         raise InputError(cause, "name the readings of one JVM, or use `jstack-walk triage` to group them")
     if None in verdicts.values():
         warnings.append("these readings have no process id or address in common, which would prove them one JVM's")
-    return [Moment(*part) for part in parts]
 
 
 def _without_scraps(moments: Sequence[Moment], warnings: list[str]) -> list[Moment]:

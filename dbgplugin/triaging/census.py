@@ -36,7 +36,7 @@ class Census:
         named |= {crash.tid for crash in report.crashes}
         places = report.places or (places_in(report) if report.threads[1:] else ())
         named |= {tid for place in places if place.kind.is_mid_work for tid in place.tids}
-        virtual = {id for place in places if place.kind.is_mid_work for id in place.virtual_ids}
+        ids = {id for place in places if place.kind.is_mid_work for id in (*place.virtual_ids, *place.java_ids)}
         for thread in report.threads:
             found = (calls.get(id(frame)) or calls.setdefault(id(frame), _call(frame)) for frame in thread.frames)
             stack = [call for call, _ in groupby(found)]
@@ -45,7 +45,7 @@ class Census:
             if not thread.complete:
                 stack.append(Call("<incomplete stack>", "other"))
             census._add(tuple(stack), 1, {thread.name})
-            if not report.threads[1:] or (thread.java_id in virtual if thread.tid is None else thread.tid in named):
+            if not report.threads[1:] or (thread.java_id in ids if thread.tid is None else thread.tid in named):
                 census.at_work.add(tuple(stack))
         return census
 

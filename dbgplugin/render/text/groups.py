@@ -85,7 +85,7 @@ def _rest(thread: Thread) -> Hashable:
     # Many threads wait each for a task or a latch of its own.
     address = wait.address if wait and wait.pool is None else None
     awaited = wait and (wait.kind, address, wait.owner_tid, wait.owner_id, wait.pool)
-    facts = thread.tid is None, thread.state, thread.stop_detail, thread.compiling, thread.mounted, thread.holdup
+    facts = thread.virtual, thread.state, thread.stop_detail, thread.compiling, thread.mounted, thread.holdup
     counts = blocker and (blocker.kind, blocker.count, blocker.capacity)
     return awaited, counts, facts, thread.pending_exception and thread.pending_exception.class_name
 

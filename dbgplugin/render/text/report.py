@@ -154,15 +154,17 @@ def _heading(group: Sequence[Thread]) -> str:
     if len(group) > 1:
         first = ", ".join(quoted(member.name) for member in group[:_NAMES_OF_A_GROUP])
         more = f" and {len(group) - _NAMES_OF_A_GROUP:,} more" if len(group) > _NAMES_OF_A_GROUP else ""
-        kind = "virtual threads" if thread.tid is None else "threads"
+        kind = "virtual threads" if thread.virtual else "threads"
         title = f"{len(group):,} {kind} with the stack of the first ({first}{more})"
-    elif thread.tid is None:
+    elif thread.virtual:
         title = f"Virtual thread {quoted(thread.name)}"
+    elif thread.tid is None and thread.java_id:
+        title = f"Thread {quoted(thread.name)} (#{thread.java_id})"
     else:
         title = f"Thread {quoted(thread.name)} (tid {thread.tid})"
     facts = [
         thread.state,
-        "daemon" if all(member.daemon for member in group) and thread.tid is not None else None,
+        "daemon" if all(member.daemon for member in group) and not thread.virtual else None,
         thread.vm_state and f"VM state {thread.vm_state}",
         f"using {thread.cpu_share:.0%} of a CPU" if len(group) == 1 and (thread.cpu_share or 0) >= 0.01 else None,
         thread.compiling and f"compiling {thread.compiling}",
