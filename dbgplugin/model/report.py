@@ -170,6 +170,11 @@ class Blocker:
     capacity: Optional[int] = None
     first_waiter: Optional[Address] = None  # a queue's record of its longest wait, which taking an item would end
     lasted: Optional[bool] = None  # whether an earlier reading had that same record
+    takers: tuple[int, ...] = ()  # of a full queue: the java_id of each thread whose code suggests that it takes
+
+    @property
+    def is_full(self) -> bool:
+        return bool(self.capacity) and self.count == self.capacity
 
 
 @dataclass(frozen=True)

@@ -139,6 +139,9 @@ public class Tasks {
         start("promise", new CompletableFuture<>()::get);
         BlockingQueue<Integer> full = new LinkedBlockingQueue<>(4);
         start("putter", () -> { for (;;) full.put(1); });
+        BlockingQueue<Integer> lines = new ArrayBlockingQueue<>(2);
+        start("logger", () -> { for (;;) lines.put(1); });
+        start("shipper", () -> { lines.take(); never(); });
         start("taker", new LinkedBlockingQueue<>()::take);
         ReentrantLock lock = new ReentrantLock();
         start("gone", lock::lock).join();

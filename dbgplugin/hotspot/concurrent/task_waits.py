@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from dbgplugin.hotspot.concurrent.blockers import blocker_of
 from dbgplugin.hotspot.concurrent.futures import COMPLETABLE, FORK_JOIN_TASK, Futures
@@ -13,9 +14,12 @@ from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.values.monitors import Monitors
 from dbgplugin.model.kinds import Relation
-from dbgplugin.model.records import NamedTuple
+from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Blocker, Wait
 from dbgplugin.model.waits import BlockerKind, WaitKind
+
+if TYPE_CHECKING:
+    from dbgplugin.hotspot.concurrent.takers import Takers
 
 
 class TaskWait(NamedTuple):
@@ -42,6 +46,12 @@ class TaskWaits:
     @cached_property
     def _reader(self) -> Pools:
         return Pools(self._jvm, self._references)
+
+    @cached_property
+    def _takers(self) -> Takers:
+        from dbgplugin.hotspot.concurrent.takers import Takers
+
+        return Takers(self._jvm, self._references)
 
     @cached_property
     def pools(self) -> list[JavaPool]:
@@ -72,6 +82,8 @@ class TaskWaits:
         future = self._futures.class_of(oop)
         if future is None:
             blocker = blocker_of(self._jvm.objects, self._references, thread, oop)
+            if blocker and blocker.address and blocker.is_full and self._workers:
+                blocker = replace(blocker, takers=self._takers.of(blocker.address))
             return TaskWait(blocker) if blocker else None
         address = None if future == COMPLETABLE else oop  # each of its waiters parks on an object of its own
         producer = self._futures.producer(oop, may_search=self._workers is not None)
