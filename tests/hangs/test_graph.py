@@ -6,10 +6,11 @@ from dataclasses import replace
 import pytest
 
 from dbgplugin.diagnose.diagnosis import diagnose
+from dbgplugin.diagnose.outages.knots import knots
 from dbgplugin.diagnose.outages.readings import compared
 from dbgplugin.model.kinds import CauseKind, Source
-from dbgplugin.model.report import Cause, Crash, Finding, Frame, Holdup, Jvm, Report, Thread, Wait
-from dbgplugin.model.waits import Examined, FindingKind, WaitKind
+from dbgplugin.model.report import Cause, Crash, Finding, Frame, Holdup, Jvm, Pool, Report, Thread, Wait
+from dbgplugin.model.waits import Examined, FindingKind, PoolKind, WaitKind
 from dbgplugin.render.text import explanation, report
 from dbgplugin.render.text.style import Style
 from dbgplugin.triaging.hangs import hang_in
@@ -61,6 +62,55 @@ def test_a_very_long_chain_or_cycle_gets_a_short_explanation(last_owner):
     (finding,) = diagnosed.findings
     assert len(finding.tids) == 4999 + bool(last_owner) and len(finding.text) < 1500
     assert len("".join(explanation.render(diagnosed, Style())).splitlines()) < 60
+
+
+def test_knots_against_reachability():
+    dice = random.Random(2)
+    for _ in range(300):
+        nodes = range(dice.randint(1, 9))
+        edges = {node: dice.choices(nodes, k=dice.choice((1, 1, 2, 3))) for node in nodes if dice.random() < 0.93}
+        reach = {node: set(edges.get(node, ())) for node in nodes}
+        for _ in nodes:
+            reach = {node: reach[node].union(*(reach[other] for other in reach[node])) for node in nodes}
+        turning = [node for node in edges if node in reach[node] and reach[node] <= edges.keys()]
+        expected = {
+            tuple(other for other in turning if other in reach[node] and node in reach[other]) for node in turning
+        }
+        assert sorted(tuple(sorted(knot)) for knot in knots(edges)) == sorted(expected)
+
+
+def pool_of(*tids, **more):
+    return Pool(PoolKind.EXECUTOR, "p", len(tids), len(tids), tids, **{"queued": 5, "limit": len(tids), **more})
+
+
+def test_a_knot_through_thousands_of_pools_gets_a_short_explanation():
+    threads = [
+        Thread(tid, "t", True, (), wait=Wait(WaitKind.FUTURE, "f", "", pool=tid % 3000)) for tid in range(1, 3001)
+    ]
+    diagnosed = diagnose(report_of(*threads, pools=tuple(map(pool_of, range(1, 3001)))))
+    (finding,) = diagnosed.findings
+    assert (finding.kind, len(finding.tids)) == ("deadlock", 3000) and len(finding.text) < 1500
+
+
+def test_a_pool_is_saturated_only_while_it_is_blocked_and_gets_nowhere():
+    def reading(state="WAITING", **more):
+        return report_of(thread(1, state=state), thread(2, state="WAITING"), pools=(pool_of(1, 2, **more),))
+
+    stuck = [("saturated-pool", None, [1, 2])]
+    assert found(reading()) == found(compared(reading(progress=7), reading("TIMED_WAITING", progress=7), 1)) == stuck
+    assert found(reading("RUNNABLE")) == found(reading("TIMED_WAITING")) == found(reading(queued=0)) == []
+    assert found(compared(reading(progress=7), reading(progress=8), 1)) == found(reading(queued=None)) == []
+    assert found(compared(reading(queued=0), reading(), 1)) == found(compared(reading(queued=9), reading(), 1)) == []
+    assert "Maybe:" in "".join(explanation.render(diagnose(reading("TIMED_WAITING")), Style()))
+
+
+def test_a_long_queue_is_contention_though_its_head_changes():
+    def queue(owner, length):
+        wait = Wait(WaitKind.MONITOR, "m", "", 8, owner="t", owner_tid=owner)
+        return report_of(thread(1), thread(2), *(Thread(tid, "t", True, (), wait=wait) for tid in range(3, 3 + length)))
+
+    assert found(compared(queue(1, 8), queue(2, 8), 1)) == [("contention", 2, [*range(3, 11)])]
+    assert found(compared(queue(1, 7), queue(2, 20), 1)) == []
 
 
 def test_a_stall_needs_evidence_that_it_lasts():
@@ -116,11 +166,13 @@ def test_a_saved_report_may_say_anything():
         )
         for tid, kind, owner in ((1, "mutex", 2), (2, HOSTILE, 1), (3, "rwlock", 99), (4, "join", 1))
     ]
+    threads[2:2] = [replace(threads[0], tid=5, wait=Wait(WaitKind.FUTURE, HOSTILE, "", pool=at)) for at in (-1, 0, 9)]
+    pools = Pool(PoolKind.EXECUTOR, HOSTILE, 1, 9, (5,), 1), Pool(PoolKind(HOSTILE), HOSTILE, -1, 0, (77, 77), -1, 0)
     made_up = tuple(
         Finding(FindingKind(kind), HOSTILE, (1, 3, 77), 88) for kind in ("deadlock", "contention", "busy", HOSTILE)
     )
     for findings in ((), made_up, made_up[1:], (Finding(FindingKind("contention"), "", ()),)):
-        diagnosed = diagnose(report_of(*threads, findings=findings))
+        diagnosed = diagnose(report_of(*threads, findings=findings, pools=pools))
         said = "".join([*explanation.render(diagnosed, Style()), *report.render(diagnosed, group=True)])
         assert not {"\x1b", "\u202e"} & set(said) and "[2J\n" not in said
         assert hang_in(diagnosed).signature.startswith(diagnosed.findings[0].kind)

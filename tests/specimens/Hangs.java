@@ -11,7 +11,7 @@ public class Hangs {
     static final ReentrantLock POOL = new ReentrantLock();
     static final CountDownLatch BOTH = new CountDownLatch(2);
     static volatile long sink;
-    static volatile boolean looping;
+    static volatile boolean looping, collecting;
 
     static native void lock(int mutex);
     static native void readForever();
@@ -81,11 +81,16 @@ public class Hangs {
             case "safepoint":
                 for (int i = 0; i < 30_000; i++) sink += checksum(20);
                 start("hang-loop", () -> {
-                    awaitAnnouncing();
+                    while (!collecting) Thread.sleep(1);
                     looping = true;
                     sink += checksum(Integer.MAX_VALUE - 1);
                 });
-                start("hang-collector", () -> { for (;;) { Thread.sleep(20); if (looping) System.gc(); } });
+                start("hang-collector", () -> {
+                    awaitAnnouncing();
+                    collecting = true;
+                    // It must not sleep from here on: a safepoint of the JVM's own would leave it looking idle.
+                    for (;;) if (looping) System.gc(); else Thread.yield();
+                });
                 announceWhenBusy();
         }
         announceWhenSettled();
