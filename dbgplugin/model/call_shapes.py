@@ -16,7 +16,8 @@ from dbgplugin.model.report import Frame
 DOWNCALL = re.compile("downcall|nep_invoker", re.IGNORECASE)
 _VISITS_OBJECTS = re.compile(
     r"oop_iterate|OopOopIterate|copy_to_survivor|::do_oop|do_oop_(evac|work)|MarkSweep::|SerialFullGC::|G1FullGCMarker"
-    r"|G1CMTask::|G1ParScanThreadState::|PSPromotionManager::|ParCompactionManager::|ZMark::|Shenandoah\w*Mark::"
+    r"|G1CMTask::|G1ParScanThreadState::|PSPromotionManager::|ParCompactionManager::|ZMark::"
+    r"|Shenandoah\w*Mark::(mark_loop|mark_through|do_task|do_chunked)"
     r"|oopDesc::size|size_given_klass|scan_and_(forward|compact|adjust)|::block_size|::object_iterate"
 )
 _COLLECTOR_FRAMES = 4

@@ -45,6 +45,7 @@ _LIBRARIES = (
     (r"ld-(linux|\d)|ld(64)?\.so", Owner.LOADER),
     (r"\[vdso]|linux-(vdso|gate)|(?i:(ntdll|kernel32|kernelbase)\.dll)", Owner.KERNEL),
     (rf"lib(stdc\+\+|c\+\+(abi)?|gcc_s|unwind|jsig|std-[0-9a-f]+){_VERSION}", Owner.RUNTIME),
+    (r"libobjc\.", Owner.RUNTIME),
     (rf"lib(jemalloc|tcmalloc\w*|mimalloc|[at]san|ubsan){_VERSION}", Owner.RUNTIME),
     (r"(?i:(msvcp|vcruntime)\w+\.dll)", Owner.RUNTIME),
     (r"(lib)?jli\.(so|dylib|dll)$", Owner.LAUNCHER),
@@ -58,7 +59,7 @@ _LIBRARIES = (
         Owner.DRIVER,
     ),
     (r"\w+_(dri|drv_video)\.so|lib(gallium|vulkan_|drm_)|AppleMetalOpenGL|AGXMetal|AMDRadeon|AppleIntel", Owner.DRIVER),
-    (r"libobjc\.|libdispatch\.|(AppKit|Foundation|HIToolbox|QuartzCore|Metal|SkyLight|Core[A-Z]\w+)$", Owner.SYSTEM),
+    (r"libdispatch\.|(AppKit|Foundation|HIToolbox|QuartzCore|Metal|SkyLight|Core[A-Z]\w+)$", Owner.SYSTEM),
     (r"(?i:(user32|gdi32\w*|win32u|combase|ole32|shell32|rpcrt4|ws2_32|opengl32|d3d\d+|dwrite)\.dll)", Owner.SYSTEM),
 )
 # The same for the start of a class's name. One that is in no row is told from the application by `diagnose`.

@@ -50,6 +50,18 @@ def test_jna_takes_no_blame(tmp_path, called, blame, component):
     assert (crash.blame, crash.caller, crash.component) == (blame, 6, dbgplugin.Component(*component))
 
 
+def test_c_code_that_uses_libffi_takes_the_blame(tmp_path):
+    frames = libc("strlen"), native("ffi_call", "libffi.so.8"), native("call_by_name"), java("Shop.size", "jni")
+    assert explained(tmp_path, *frames).blame == 2
+
+
+@pytest.mark.parametrize("is_launcher", [True, False])
+def test_jni_is_suspected_unless_it_only_started_the_jvm(tmp_path, is_launcher):
+    outer = [] if is_launcher else [java("Shop.size", "jni"), java("Shop.main")]
+    crash = explained(tmp_path, libjvm("Klass::name"), java("Shop.count"), native("call_java"), *outer)
+    assert ("on this stack" in crash.cause.next_step) != is_launcher
+
+
 def test_a_fault_in_the_jvm_is_no_proof_against_it(tmp_path):
     crash = explained(tmp_path, libjvm("Klass::is_subtype_of"), java("Shop.count"))
     assert crash.component == dbgplugin.Component("jvm", "libjvm.so") and "update" not in crash.cause.next_step

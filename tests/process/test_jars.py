@@ -10,6 +10,7 @@ import pytest
 
 import dbgplugin
 from dbgplugin.process.jars import Unpacker, jars_among
+from tests.support.cli import jstack_walk
 from tests.support.cores import write_core
 from tests.support.deaths import DEATHS, FLAGS, LEAN, blamed
 from tests.support.decoys import DECOYS
@@ -75,3 +76,9 @@ def test_a_damaged_jar_costs_only_its_libraries(tmp_path):
         (tmp_path / "a.jar").write_bytes(data)
         counts.add(len(list(Unpacker(library[18]).libraries_in(str(tmp_path / "a.jar")))))
     assert counts == {0, 1, 2}
+
+
+def test_a_slim_core_keeps_the_names_and_not_the_class_path(crashed, tmp_path):
+    jstack_walk("slim", crashed / "crash/core", "-o", tmp_path / "slim")
+    assert blamed(dbgplugin.explain(tmp_path / "slim")).file == "deaths.cpp"
+    assert os.fsencode(crashed / "app") not in (tmp_path / "slim").read_bytes()

@@ -19,7 +19,6 @@ from dbgplugin.model.owners import (
     JNI_FUNCTION,
     PROFILER_ENTRY,
     Owner,
-    is_application_java,
     is_binding,
     is_java,
     is_jdk_library,
@@ -68,9 +67,8 @@ class Culprit(NamedTuple):
 
 def blame(case: Case, kind: CauseKind) -> int | None:
     """Gives the blamed frame's index among the crashed thread's frames."""
-    if kind is CauseKind.KILLED or case.crash.frame is None or (kind is CauseKind.ABORT and is_bystander(case)):
-        return None
-    if case.is_lost_check:
+    is_chance = kind is CauseKind.KILLED or case.is_lost_check or (kind is CauseKind.ABORT and is_bystander(case))
+    if is_chance or case.crash.frame is None:
         return None
     if is_unhandled_check(case):  # the handler that ran in the JVM's place, if it is still there
         return next((at for at, frame in enumerate(case.handlers) if not is_machinery(frame)), None)
@@ -139,7 +137,7 @@ def find_culprit(case: Case, kind: CauseKind) -> Culprit | None:
     elif kind is CauseKind.OUT_OF_MEMORY and exhausted_memory(case) is not Shortage.NATIVE:
         index = first(lambda frame: is_own(frame) and not is_jdk_library(frame), own) or own
     elif route is Route.NATIVE_CALL and (_is_bridge(case, frames[top]) or is_jvm(frames[top])):
-        index = first(lambda frame: is_application_java(frame) and not is_binding(frame), top) or top
+        index = first(lambda frame: is_own(frame) and not _only_passes_on(case, frame), top) or top
     elif through:
         index = own
     else:
@@ -162,9 +160,8 @@ def _route(
         return Route.UNSAFE, access
     if entry := next((one for one in between if one.symbol == PROFILER_ENTRY), None):
         return Route.PROFILER_CALL, entry
-    is_from_library = kind is not CauseKind.JVM_ERROR and own is not None and is_library(frames[own])
-    is_from_library = is_from_library and owner_of(frames[own or 0].module) is not Owner.LAUNCHER
-    if is_from_library and (function := _jni_function(between)):
+    is_from_library = own is not None and is_library(frames[own]) and owner_of(frames[own].module) is not Owner.LAUNCHER
+    if kind is not CauseKind.JVM_ERROR and is_from_library and (function := _jni_function(between)):
         return Route.JNI_CALL, function
     if is_jvm(frame):
         return Route.JVM, None
@@ -194,6 +191,10 @@ def _is_bridge(case: Case, frame: Frame) -> bool:
     if (frame.symbol or "").startswith("ffi_prep_"):  # no function has been called yet
         return False
     return frame.module in case.bindings or (frame.kind == Kind.JNI and is_binding(frame))
+
+
+def _only_passes_on(case: Case, frame: Frame) -> bool:
+    return is_binding(frame) or frame.module in case.bindings or is_jdk_library(frame)
 
 
 def _jni_function(frames: Sequence[Frame]) -> Frame | None:

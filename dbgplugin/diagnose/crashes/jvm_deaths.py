@@ -20,6 +20,11 @@ _JNI_CHECK = re.compile("ReportJNIFatalError|checked_jni_")
 _NO_THREAD = re.compile(r"(Cannot|[Uu]nable to|Failed to) create [\w ]{0,30}thread")
 _JVM_FRAMES = 20
 REPORT_IT = "Try the newest update of this JDK, rule out native code and Unsafe, then report it with the hs_err log"
+# Internal errors that come of how it was installed or started.
+_NOT_ITS_BUG = {
+    "Invalid layout of": "Take the other java.lang classes, such as Android's, off the boot class path",
+    "Unable to load JVMCI shared library": "Check that file of the JDK, and the libraries that it needs",
+}
 _READ_THE_LOG = "Give explain the hs_err log, or else read the process's output"
 
 
@@ -148,7 +153,8 @@ def internal_error(case: Case) -> Cause | None:
         )
     text = saying(f"The JVM stopped at an internal error{_place(case)}{_compiling(case)}", message)
     notes = () if message or case.place else ("Its message could not be read; the hs_err log or the output has it",)
-    return Cause(CauseKind.JVM_ERROR, text, notes, _compiler_step(case) or REPORT_IT)
+    step = next((step for words, step in _NOT_ITS_BUG.items() if words in (message or "")), None)
+    return Cause(CauseKind.JVM_ERROR, text, notes, step or _compiler_step(case) or REPORT_IT)
 
 
 def _is_nameless(case: Case) -> bool:

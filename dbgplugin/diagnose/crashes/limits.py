@@ -126,8 +126,8 @@ def _available_memory(refusal: _Refusal) -> Reason | None:
     has = refusal.has
     if not _is_short_of_memory(refusal):
         return None
-    left = amount((has.available or 0) + (has.swap_free or 0))
-    text = f"The machine had {left} of memory and swap available, and the JVM asked for {refusal.request}"
+    left, total = amount((has.available or 0) + (has.swap_free or 0)), amount((has.memory or 0) + (has.swap or 0))
+    text = f"Only {left} of the machine's {total} of memory and swap was left, and it asked for {refusal.request}"
     return _limit("memory", text, False, f"Add memory or swap, find what else uses it, or {_LESS_MEMORY}")
 
 

@@ -6,10 +6,11 @@ from dbgplugin.diagnose.crashes.blame import Culprit, Route, component_of
 from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.diagnose.crashes.jvm_deaths import REPORT_IT
 from dbgplugin.model.kinds import CauseKind, ComponentKind
-from dbgplugin.model.owners import is_jdk_library, is_library
-from dbgplugin.model.report import Cause, Component, Reason
+from dbgplugin.model.owners import is_java, is_jdk_library, is_library
+from dbgplugin.model.report import Cause, Component, Frame, Reason
 
 _BAD_ACCESSES = (CauseKind.NULL_POINTER, CauseKind.BAD_ADDRESS, CauseKind.BAD_ACCESS)
+_FIRST_THREAD = ("main", "Unknown thread")  # it has no name while the JVM starts
 _CHECK_JNI = "Check what the native code on this stack passes to JNI; -Xcheck:jni names most misuses"
 # The JVM and its code also fault on what others have damaged.
 _RULE_OUT = "Rule out native code, Unsafe and agents, as with -Xcheck:jni; then report it with the hs_err log"
@@ -39,8 +40,15 @@ def next_step(
             return _STEPS_FOR_COMPONENTS[component.kind].format(component.name)
         if culprit and cause.kind in _BAD_ACCESSES:
             step = _STEPS_FOR_BAD_ACCESS.get(culprit.route, step)
-    foreign = next((frame for frame in case.calls if is_library(frame) and not is_jdk_library(frame)), None)
-    if step in (_RULE_OUT, REPORT_IT) and foreign:
+    if step in (_RULE_OUT, REPORT_IT) and (foreign := _foreign_caller(case)):
         whose = component_of(case, foreign)
         return _STEPS_FOR_COMPONENTS.get(whose.kind, _CHECK_JNI).format(foreign.module) if whose else _CHECK_JNI
     return _RULE_OUT if step == REPORT_IT and reasons else step
+
+
+def _foreign_caller(case: Case) -> Frame | None:
+    """Finds native code on the stack that is not the JDK's, unless all that it did was to start the JVM."""
+    calls = case.calls
+    if case.thread and case.thread.name in _FIRST_THREAD:
+        calls = calls[: max((at for at, frame in enumerate(calls) if is_java(frame)), default=0)]
+    return next((frame for frame in calls if is_library(frame) and not is_jdk_library(frame)), None)
