@@ -237,7 +237,7 @@ class Gauge:
 
     @property
     def share(self) -> float:
-        return min(self.used, 1 << 64) / min(self.limit, 1 << 64) if self.limit else 0
+        return min(max(self.used, 0), 1 << 64) / self.limit if self.limit else 0
 
 
 @dataclass(frozen=True)

@@ -89,6 +89,8 @@ class WaitFinder:
             for virtual in chain(self._virtual.values(), java.unmounted if has_all else ()):
                 if virtual.oop not in self._by_object and (java.may_wait(virtual) or tasks.leads_on(virtual)):
                     self._add((self._walker.virtual(virtual), virtual))
+            if options.thorough and has_all:
+                self._add_for_places(java.unmounted)
         for stack, thread in self._walked:
             stack.wait = self._wait(stack, thread)
         sees_frames = options.max_depth >= TOP_FRAMES and options.mode != "fp"
@@ -105,6 +107,17 @@ class WaitFinder:
                 is_listed = number < self._listed or self._is_listed_virtual(thread)
                 self._annotator.fill(stack, thread, options.locals and is_listed)
         return tuple(name for name, is_covered in covered.items() if is_covered)
+
+    def _add_for_places(self, unmounted: Sequence[VirtualThread]) -> None:
+        """Walks those that wait for no other thread too, so that the report can say where they are."""
+        rest = [thread for thread in unmounted if thread.oop not in self._by_object and thread.oop not in self._virtual]
+        with self._process.memory.if_at_hand():
+            stacks = [(self._walker.virtual(thread), thread) for thread in rest[:MAX_CHEAP_VIRTUAL]]
+        for stack, thread in stacks:
+            if stack.complete and stack.frames:
+                self._add((stack, thread))
+        if more := len(rest[MAX_CHEAP_VIRTUAL:]):
+            self._process.warn(f"the places leave out {more:,} virtual threads; a walk with --virtual has them all")
 
     def _wait(self, stack: Stack, thread: JavaThread | VirtualThread | None) -> Wait | None:
         if self._java and thread and (java := self._java.of(thread, stack.frames)):

@@ -9,7 +9,7 @@ import dbgplugin
 from tests.support.cli import jstack_walk
 from tests.support.hangs import hang
 from tests.support.matrix import wide
-from tests.support.outages import OUTAGES, outage, settled, top
+from tests.support.outages import OUTAGES, STRAINS, outage, settled, top
 from tests.support.reports import crash_report, java, native, save
 
 PARK = "jdk.internal.misc.Unsafe.park", "java.util.concurrent.locks.LockSupport.park"
@@ -19,6 +19,7 @@ TAKE = *PARK, "java.util.concurrent.LinkedBlockingQueue.take"
 LATCH = *PARK, "java.util.concurrent.CountDownLatch.await"
 LOCK = "java.util.concurrent.locks.ReentrantLock.lock"
 RUN = ("java.lang.Thread.run",)
+QUERY = tuple(f"org.orm.Session.{name}" for name in ("select", "query", "list", "find"))
 REQUEST = tuple(f"org.web.Server.{name}" for name in ("service", "filter", "route", "parse", "process", "run")) + RUN
 
 
@@ -50,6 +51,8 @@ def report_of(*threads, **fields):
         ("waiting", "TIMED_WAITING", "w", (*SLEEP, "com.shop.Cart.retry", *REQUEST)),
         ("waiting", "WAITING", "w", (*PARK, "java.util.concurrent.FutureTask.get", "com.shop.Cart.waitForTask", *RUN)),
         ("waiting", "RUNNABLE", "w", ("sun.nio.ch.SocketDispatcher.read0", "com.shop.Job.run", *RUN)),
+        ("waiting", "WAITING", "w", (*TAKE, *QUERY, *REQUEST)),
+        ("waiting", "WAITING", "w", (*PARK, "sun.nio.ch.Poller.poll", "sun.nio.ch.NioSocketImpl.read")),
         ("blocked", "BLOCKED", "w", ("com.shop.Cart.add", *RUN)),
         ("running", "RUNNABLE", "w", ("com.shop.Cart.add", *RUN)),
         (None, "WAITING", "w", (*WAIT, "java.lang.ref.ReferenceQueue.remove", "java.lang.ref.Finalizer.run")),
@@ -65,6 +68,9 @@ def test_a_place_reaches_past_a_library_to_the_application(tmp_path):
     names = *TAKE, "org.db.Pool.borrow", "org.db.Source.getConnection", "com.shop.Cart.load", *REQUEST
     (place,) = dbgplugin.explain(*save(tmp_path, report_of(thread(1, "WAITING", names)))).places
     assert place.text == "LinkedBlockingQueue.take, from Pool.borrow, from Cart.load"
+    names = *TAKE, "com.zaxxer.Bag.borrow", "com.zaxxer.Source.getConnection", "com.shop.Cart.load", *REQUEST
+    (place,) = dbgplugin.explain(*save(tmp_path, report_of(thread(1, "WAITING", names)))).places
+    assert place.text == "LinkedBlockingQueue.take, from Source.getConnection, from Cart.load"
 
 
 @pytest.mark.parametrize("version", [25, *wide(8, 17)])
@@ -112,3 +118,14 @@ def test_triage_groups_by_place_and_puts_the_gravest_first(tmp_path):
         ("waiting in org.db.Pool.borrow < org.web.Server.service", {"report": 2}),
         ("no crash", {"report": 4}),
     ]
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("version", [21, 25])
+def test_unmounted_virtual_threads_have_a_place(version, tmp_path):
+    with outage(STRAINS, "virtual", version) as jvm:
+        report = settled(jvm, lambda report: report["places"][0]["count"] == 30)
+        jstack_walk("slim", "--pid", jvm.pid, "-o", tmp_path / "slim")
+    place = report["places"][0]
+    assert (place["kind"], place["tids"], len(place["virtual_ids"])) == ("waiting", [], 30)
+    assert f"30 threads wait in {place['text']}" in top(tmp_path / "slim") and "SocketInputStream.read" in place["text"]

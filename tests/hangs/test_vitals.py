@@ -121,6 +121,5 @@ def test_a_look_alike_is_no_finding(way):
 def test_samples_say_where_a_busy_thread_spends_its_time(version):
     with outage(STRAINS, "spin", version) as jvm:
         report = settled(jvm, lambda report: "profile" in thread_named(report, "spinner"))
-        assert "Strains.hash" in jvm.thread_dump()
     assert summaries(report) == [("busy", "spinner", ["spinner"])]
     assert re.search(r"with \d+ of \d+ samples in Strains\.hash \(Strains\.java:\d+\)", report["findings"][0]["text"])

@@ -9,6 +9,8 @@ import java.nio.channels.SocketChannel;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.Callable;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
 import java.util.concurrent.locks.LockSupport;
 
 /** Runs out of something, blocks on a descriptor, or only looks strained. Usage: Strains WAY. Java 8 source. */
@@ -50,22 +52,31 @@ public class Strains {
         start("pipe-write", () -> { shell.getOutputStream().write(new byte[1 << 20]); return null; });
     }
 
+    static void readInVirtualThreads() throws Exception {
+        ServerSocket server = new ServerSocket(0, 50, InetAddress.getLoopbackAddress());
+        KEPT.add(server);
+        ExecutorService threads = (ExecutorService) Executors.class.getMethod("newVirtualThreadPerTaskExecutor").invoke(null);
+        KEPT.add(threads);
+        for (int i = 0; i < 30; i++) threads.submit(() -> new Socket(server.getInetAddress(), server.getLocalPort()).getInputStream().read());
+    }
+
     public static void main(String[] args) throws Exception {
         switch (args[0]) {
-            case "heap": fillHeap(20); break;
+            case "heap": fillHeap(100); break;
             case "thrash":
                 for (int i = 0; i < 4; i++) start("request-" + i, () -> {
                     while (sink == null) Thread.sleep(10);
                     for (;;) try { sink = new byte[16_000]; } catch (OutOfMemoryError full) { }
                 });
                 System.out.println("READY");
-                fillHeap(20);
+                fillHeap(100);
                 sink = KEPT;
                 break;
             case "direct": try { for (;;) KEPT.add(ByteBuffer.allocateDirect(1 << 16)); } catch (OutOfMemoryError full) { } break;
             case "threads": try { for (;;) start("sleeper", () -> { Thread.sleep(1 << 30); return null; }); } catch (OutOfMemoryError full) { } break;
             case "descriptors": try { for (;;) KEPT.add(new FileInputStream("/dev/null")); } catch (IOException full) { } break;
             case "blocked": blockOnDescriptors(); break;
+            case "virtual": readInVirtualThreads(); break;
             case "spin": start("spinner", () -> { for (;;) hash(1_000_000); }); break;
             case "healthy-half-full": KEPT.add(new byte[12 << 20]); KEPT.add(ByteBuffer.allocateDirect(3 << 20)); System.gc(); break;
             case "healthy-collecting": start("collector", () -> { for (;;) System.gc(); }); break;

@@ -49,7 +49,7 @@ def bytes_of(gauge: Gauge) -> str:
 def collecting_share(vitals: Vitals) -> float | None:
     """Gives the share of the time that collections have taken of late, or else since the JVM's start."""
     if vitals.gc_share is None and vitals.gc_seconds is not None:
-        return min(vitals.gc_seconds / vitals.uptime, 1) if vitals.uptime else 0
+        return min(max(vitals.gc_seconds, 0), vitals.uptime) / vitals.uptime if vitals.uptime else 0
     return vitals.gc_share
 
 

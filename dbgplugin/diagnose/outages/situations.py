@@ -30,10 +30,10 @@ _SHALLOW = 4  # methods of different names, apart from the JDK's and from those 
 _ENTRY = re.compile(r"_?(main|(do|safe|internal)?([rR]un|[cC]all)\w*|invoke\w*|apply\S*|doWork|lambda\$.*|\$anonfun.*)")
 # These three are searched for in the JDK's frames on top, one on each line.
 _FOR_WORK = re.compile(
-    r"\.(getTask|awaitWork|awaitTermination|\w*[aA]ccept\d?|mainLoop|getNextEvent|waitForReferencePendingList)$"
-    r"|Selector\w*\.|ReferenceQueue\w*\.remove|WatchService\.|DatagramSocket\w*\.receive|DatagramChannelImpl\.receive"
-    r"|DelayScheduler\.loop|EPollPort|Poller\.poll|ForkJoinPool\.(scan|runWorker)\n\S+Thread\.run$|\$ReferenceHandler"
-    r"|\.waitForProcessExit",
+    r"\.(getTask|awaitWork|mainLoop|getNextEvent|waitForReferencePendingList)$|ReferenceQueue\w*\.remove"
+    r"|(Socket\w*|Net)\.\w*[aA]ccept|Selector\w*\.|WatchService\.|Datagram\w*\.receive|TCPTransport\.handleMessages$"
+    r"|DelayScheduler\.loop|EPollPort|Poller\.\w*Loop|ForkJoinPool\.(scan|runWorker)\n\S+Thread\.run$"
+    r"|\$ReferenceHandler|\.waitForProcessExit",
     re.MULTILINE,
 )
 _FOR_A_RESULT = re.compile(
@@ -51,6 +51,7 @@ _NAMED_BUSY = re.compile(r"(?i:borrow|lease|checkout|acquire|get\w*connection)")
 _PROMISE = re.compile(r"(Future|Promise)\w*$")
 _MEANS = re.compile(r"\.(Unsafe|LockSupport|AbstractQueued\w+(\$\w+)?|VirtualThread|Continuation)$")
 _JDK_SERVICE = re.compile(r"java\.lang\.(ref\.|ProcessHandleImpl|UNIXProcess|VirtualThread)|jdk\.(internal\.ref|jfr)\.")
+_OUTER_CLASS = re.compile(r"^(Socket|AbstractQueued\w+)\$(?=[A-Z])")  # these add only length
 _SLEEPING_STATES = ("WAITING", "TIMED_WAITING", "BLOCKED")
 
 
@@ -99,32 +100,36 @@ def situation_of(thread: Thread) -> Situation:
     native = [at for at, frame in enumerate(frames[: java[0]]) if _is_own_native(frame)]
     first = next((at for at in own if frames[at].kind != Kind.JNI), own[0])
     call = (in_jdk or native[:1] or own[:1])[-1]
-    return Situation(kind, tuple(dict.fromkeys([call, first, _application(frames, own, first)])))
+    return Situation(kind, tuple(dict.fromkeys([call, *_callers(frames, own, first)])))
 
 
 def place_text(frames: Sequence[Frame], at: Sequence[int], with_lines: bool = True) -> str:
-    """Words a place: "Semaphore.acquire, from Shop.borrow (Shop.java:49)". Only the last frame has its line."""
-    if not at:
-        return "native code" if frames else "no frame"
-    names, last = [_short_name(frames[index]) for index in at], frames[at[-1]]
-    has_line = with_lines and last.file and last.line is not None and not is_jdk_class(last.class_name or "")
-    return ", from ".join(names) + (f" ({last.file}:{last.line})" if has_line else "")
+    """Words a place: "Semaphore.acquire, from Shop.borrow (Shop.java:49)". A library that was called has no line."""
+
+    def word(index: int) -> str:
+        frame = frames[index]
+        is_lined = is_own(frame) and (index == at[-1] or not is_java_library(frame)) and frame.kind != Kind.JNI
+        has_line = with_lines and is_lined and frame.file and frame.line is not None
+        return _short_name(frame) + (f" ({frame.file}:{frame.line})" if has_line else "")
+
+    return ", from ".join(map(word, at)) or "no frame"
 
 
 def _short_name(frame: Frame) -> str:
     if not is_java(frame):
         return stable_name(frame) if frame.symbol else frame.name
-    return f"{stable_name(frame).rpartition('.')[0].rpartition('.')[2]}.{frame.method}"
+    name = stable_name(frame).rpartition(".")[0].rpartition(".")[2]
+    return f"{_OUTER_CLASS.sub('', name) if is_jdk_class(frame.class_name or '') else name}.{frame.method}"
 
 
-def _application(frames: Sequence[Frame], own: Sequence[int], first: int) -> int:
-    """Finds who called the library that holds the first frame. Its caller may be a framework, and then it is none."""
-    library = project_of(frames[first])
-    beyond = (at for at in own if at > first and project_of(frames[at]) != library)
-    if is_java_library(frames[first]):
-        return next((at for at in beyond if not is_java_library(frames[at])), first)
-    caller = next(beyond, first) if library else first
-    return next((at for at in own if at >= caller and not is_java_library(frames[at])), first)
+def _callers(frames: Sequence[Frame], own: Sequence[int], first: int) -> tuple[int, ...]:
+    """Finds the application's frame past the first, which may be a library's. Of a known one, its entry tells most."""
+    project, is_known = project_of(frames[first]), is_java_library(frames[first])
+    beyond = (at for at in own if at > first and project and project_of(frames[at]) != project)
+    application = next((at for at in beyond if not is_java_library(frames[at])), None)
+    if application is None:
+        return (first,)
+    return own[own.index(application) - 1] if is_known else first, application
 
 
 def _is_own_native(frame: Frame) -> bool:
@@ -146,9 +151,8 @@ def _kind(thread: Thread, top: Frame, in_jdk: Sequence[Frame], own: Sequence[Fra
     waits_for = thread.wait.kind if thread.wait and thread.wait.kind is not WaitKind.JVM_LOCK else None  # that passes
     if not is_asleep and not waits_for and (top.kind != Kind.JNI or thread.vm_state == "in_Java"):
         return PlaceKind.RUNNING
-    if _FOR_WORK.search(calls) or (
-        own and not waits_for and _NAMED_IDLE.search(own[0].method or "") and not _FOR_A_RESULT.search(calls)
-    ):
+    is_own_poll = not in_jdk and not waits_for and top.kind == Kind.JNI and _NAMED_IDLE.search(top.method or "")
+    if is_own_poll or _FOR_WORK.search(calls):
         return PlaceKind.IDLE
     if thread.state == "BLOCKED" or waits_for in (WaitKind.MONITOR, WaitKind.MUTEX):
         return PlaceKind.BLOCKED
@@ -166,7 +170,10 @@ def _is_mid_work(thread: Thread, calls: str, own: Sequence[Frame]) -> bool:
     methods = {frame.method or "" for frame in own if not _ENTRY.fullmatch(frame.method or "")}
     if any(_NAMED_BUSY.match(method) for method in methods):
         return True
-    if any(_NAMED_IDLE.search(frame.method or "") for frame in own[:_SHALLOW]):
+    may_be_a_loop = (
+        thread.name == "main" or len(methods) <= 2 * _SHALLOW
+    )  # a request may call a getTask or a select too
+    if may_be_a_loop and any(_NAMED_IDLE.search(frame.method or "") for frame in own[:_SHALLOW]):
         return False
     if len(methods) > _SHALLOW or _holds_a_lock(thread, own):
         return True

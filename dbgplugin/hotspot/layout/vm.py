@@ -364,7 +364,10 @@ HEAP_SPACES: dict[str, tuple[list[tuple[Member, ...]], tuple[Member, Member]]] =
 }
 # Other collectors keep a total, to which one of these ways leads.
 HEAP_TOTALS: dict[str, list[tuple[Member, ...]]] = {
-    "G1": [(_.field("G1CollectedHeap::_summary_bytes_used"),)],
+    "G1": [
+        (_.field("G1CollectedHeap::_summary_bytes_used"),),
+        (_.field("G1CollectedHeap::_allocator"), _.field("G1Allocator::_summary_bytes_used")),
+    ],
     "Shenandoah": [
         (_.field("ShenandoahHeap::_free_set"), _.field("ShenandoahFreeSet::_total_global_used")),
         (_.field("ShenandoahHeap::_global_generation"), _.field("ShenandoahGeneration::_used")),

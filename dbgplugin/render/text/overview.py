@@ -49,7 +49,7 @@ def vital_signs(vitals: Vitals) -> str:
     parts = (
         vitals.heap and f"heap {bytes_of(vitals.heap)}",
         direct and direct.share >= _WORTH_A_WORD and f"direct {bytes_of(direct)}",
-        share is not None and f"collecting {share:.0%} of {period}",
+        "time collecting unknown" if share is None else f"collecting {share:.0%} of {period}",
         vitals.threads and f"{_count_of(vitals.threads)} threads",
         vitals.descriptors and f"{_count_of(vitals.descriptors)} descriptors",
     )
