@@ -138,9 +138,9 @@ def test_a_cycle_through_a_passing_safepoint_is_no_deadlock():
 
 def test_two_readings_drop_a_queue_that_moves_and_find_who_burns_cpu():
     def queue(owner, seconds):
-        return report_of(
-            thread(1, cpu_seconds=seconds), thread(2, cpu_seconds=9), *(thread(t, owner) for t in (3, 4, 5))
-        )
+        frames = (Frame("compiled", 1, class_name="Shop", method="sum"),)
+        running = Thread(1, "t", True, frames, "RUNNABLE", cpu_seconds=seconds)
+        return report_of(running, thread(2, cpu_seconds=9), *(thread(t, owner) for t in (3, 4, 5)))
 
     assert found(compared(queue(1, 5), queue(2, 5.01), 1)) == []
     assert found(compared(queue(1, 5), queue(1, 5.9), 1)) == [("contention", 1, [3, 4, 5]), ("busy", 1, [1])]

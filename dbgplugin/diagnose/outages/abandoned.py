@@ -28,4 +28,5 @@ def abandoned_locks(graph: WaitGraph) -> Iterator[Finding]:
 
 
 def is_abandoned(wait: Wait) -> bool:
-    return wait.no_owner is NoOwner.EXITED and wait.kind not in (WaitKind.JOIN, WaitKind.FUTURE)
+    is_a_lock = wait.kind not in (WaitKind.JOIN, WaitKind.FUTURE) and not wait.kind.is_the_jvms
+    return is_a_lock and wait.no_owner is NoOwner.EXITED

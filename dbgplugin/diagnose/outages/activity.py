@@ -8,7 +8,7 @@ from itertools import islice, takewhile
 
 from dbgplugin.diagnose.outages.channels import using
 from dbgplugin.model.frames import Kind
-from dbgplugin.model.owners import is_application_java, is_java, is_own, is_system
+from dbgplugin.model.owners import is_application_java, is_java, is_java_library, is_own, is_system
 from dbgplugin.model.report import Blocker, Frame, Thread, Wait
 from dbgplugin.model.waits import BlockerKind, NoOwner, WaitKind
 
@@ -181,9 +181,11 @@ def where(thread: Thread) -> str:
     if frame.line is None and thread.holdup and thread.holdup.loop_lines and frame is thread.frames[0]:
         lines = ", ".join(map(str, thread.holdup.loop_lines))
         text = f" in {frame.name} (which loops at {frame.file or 'line'}:{lines})"
-    if is_java(frame) and frame.line is not None:
-        return text
     callers = islice(thread.frames, first + 1, first + FRAMES_CONSIDERED)
+    if is_java(frame) and frame.line is not None:
+        own = (caller for caller in callers if is_application_java(caller) and not is_java_library(caller))
+        caller = next(own, None) if is_java_library(frame) else None
+        return f"{text}, from {_placed(caller)}" if caller else text
     lined = [caller for caller in callers if is_java(caller) and caller.kind != Kind.JNI and caller.line is not None]
     caller = next(filter(is_application_java, lined), None) or next(iter(lined), None)
     return f"{text}, from {_placed(caller)}" if caller else text

@@ -81,13 +81,21 @@ def _least_blocked_workers(graph: WaitGraph) -> list[Blocked]:
 
 def is_idle_wait(graph: WaitGraph, at: int) -> bool:
     """Whether a thread waits only for its turn to accept a connection, or for the end of one that is not stuck."""
-    thread, wait, end = graph.threads[at], graph.waits[at], graph.threads[graph.end_of(at)]
-    if wait.kind in (WaitKind.JOIN, WaitKind.FUTURE):
-        is_stuck = end.wait is not None or is_in(end, _TALKING)
-        return not is_stuck and at not in graph.once(_waited_for)
-    if end.wait or not is_in(end, _LISTENING):
+    thread, wait, last = graph.threads[at], graph.waits[at], graph.end_of(at)
+    if last in graph.waits:
         return False
-    return is_in(thread, _LISTENING) or (is_in(end, _ACCEPTING) and _shares_method(thread, end))
+    end, calls = graph.threads[last], graph.once(_calls_of_ends)[last]
+    if wait.kind in (WaitKind.JOIN, WaitKind.FUTURE):
+        return _TALKING not in calls and at not in graph.once(_waited_for)
+    if _LISTENING not in calls:
+        return False
+    return is_in(thread, _LISTENING) or (_ACCEPTING in calls and _shares_method(thread, end))
+
+
+def _calls_of_ends(graph: WaitGraph) -> dict[int, set[str]]:
+    """Tells for each thread at the end of a chain which kinds of call it is in."""
+    ends, patterns = set(map(graph.end_of, graph.owners)), (_TALKING, _LISTENING, _ACCEPTING)
+    return {end: {pattern for pattern in patterns if is_in(graph.threads[end], pattern)} for end in ends}
 
 
 def _waited_for(graph: WaitGraph) -> set[int]:

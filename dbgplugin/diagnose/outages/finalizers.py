@@ -8,7 +8,7 @@ from dbgplugin.diagnose.outages.activity import who
 from dbgplugin.diagnose.outages.blocking import Blocked, held_up
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import ONE_MOMENT, Suspicion, finding_of, in_readings, number, state
-from dbgplugin.model.report import Thread
+from dbgplugin.model.report import Pool, Thread
 from dbgplugin.model.waits import FindingKind
 
 _OUTERMOST = 20
@@ -30,16 +30,25 @@ def stuck_finalizers(graph: WaitGraph) -> Iterator[Suspicion]:
         if (what := work[id(thread.frames)]) is None or graph.has_crashed(at):
             continue
         pool, how = pools.get(thread.tid or 0), held_up(graph, at)
-        queued, before = (pool.queued or 0, pool.queued_before or 0) if pool else (0, 0)
-        if interval is None and how is Blocked.NO:
-            continue
-        if interval is not None and (queued < before or not (thread.stayed or (how is Blocked.NO and queued > before))):
+        queued = pool.queued if pool else None
+        is_suspect = how is not Blocked.NO if interval is None else _has_stood_still(thread, pool, how)
+        if not is_suspect:
             continue
         text = f"{who(thread)} is in {what}" + (ONE_MOMENT if interval is None else f" {in_readings(graph.report)}")
         text += f", with {number(queued, 'dead object')} queued behind it" if queued else ""
         text += f". It {state(graph, at)}"
         finding = finding_of(graph, FindingKind.SATURATED_POOL, text, [at], at)
         yield Suspicion(finding, interval is not None or how is Blocked.UNTIMED)
+
+
+def _has_stood_still(thread: Thread, pool: Pool | None, how: Blocked) -> bool:
+    if pool is None or pool.queued is None:
+        return bool(thread.stayed)
+    if pool.queued_before is None or pool.queued < pool.queued_before:
+        return False
+    if how is Blocked.NO and pool.queued > pool.queued_before:
+        return True
+    return bool(thread.stayed) and (how is Blocked.UNTIMED or pool.queued > 0)
 
 
 def _work_of(thread: Thread) -> str | None:

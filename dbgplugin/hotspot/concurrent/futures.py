@@ -6,9 +6,9 @@ end: from each task that is running or queued, to all that cannot complete befor
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
 from itertools import islice
 
 from dbgplugin.hotspot.concurrent.pools import POOLS, JavaPool, Pools
@@ -22,12 +22,12 @@ from dbgplugin.model.records import NamedTuple
 
 COMPLETABLE = CONCURRENT + "CompletableFuture"
 FORK_JOIN_TASK = CONCURRENT + "ForkJoinTask"
-MAX_SEARCHED = 100_000  # tasks of a pool that may be deadlocked; and stages that depend on tasks, in all
 
 _FUTURE_TASK = CONCURRENT + "FutureTask"
 _SIGNALLER = COMPLETABLE + "$Signaller"
 _GUAVA = "util.concurrent.AbstractFuture"  # under any prefix, since it is often shaded
-_MOST_SEARCHED_WHILE_MOVING = 2000
+_MOST_TASKS = {True: 100_000, False: 2000}  # of a pool, by whether it may be deadlocked
+_MOST_STAGES = 200_000
 _MOST_STEPS = 1000
 _ANY_OF = (COMPLETABLE + "$Or", COMPLETABLE + "$AnyOf")
 
@@ -55,7 +55,8 @@ class Futures:
         self._monitors = monitors
         self._references = references
         self._pools = pools
-        self._stages_left = MAX_SEARCHED
+        self._stages_left = _MOST_STAGES
+        self._in_queues: dict[int, Producer] = {}
 
     def class_of(self, blocker: int) -> str | None:
         """Names the future that a blocker stands for; None if it is none, or is done."""
@@ -78,7 +79,7 @@ class Futures:
             if _FUTURE_TASK in lineage:
                 runner = objects.get(future, "runner")
             elif FORK_JOIN_TASK in lineage:  # as a Signaller is
-                return self._running_or_queued.get(future) if may_search else None
+                return self._running_or_queued(future) if may_search else None
             elif inner := self._guavas_input(future):
                 if self.class_of(inner) is None:
                     return None
@@ -91,7 +92,7 @@ class Futures:
                 return None
             if runner:
                 return Producer(runner) if "java.lang.Thread" in self._references.lineage(runner) else None
-            return self._queued.get(future) if may_search else None
+            return self._queued(future) if may_search else None
         return None
 
     def _guavas_value(self, future: int) -> int:
@@ -105,55 +106,70 @@ class Futures:
         is_link = objects.class_name(value).endswith(("$SetFuture", "$DelegatingToFuture"))
         return objects.get(value, "future") if is_link else 0
 
-    @cached_property
-    def _queued(self) -> dict[int, Producer]:
-        found: dict[int, Producer] = {}
-        reader, pools = self._pools()
-        for pool in pools:
-            tasks = partial(self._in_queue, reader.tasks(pool))
-            if all(map(self._waits_for_good, pool.threads)):
-                self._add(found, Producer(pool=pool), tasks(MAX_SEARCHED), is_needed=True)
-            else:
-                self._add(found, Producer(pool=pool), tasks(_MOST_SEARCHED_WHILE_MOVING), is_needed=False)
-        return found
-
-    def _in_queue(self, tasks: Iterator[int], most: int) -> Iterator[int]:
-        for task in filter(None, islice(tasks, most)):
-            for inner in self._references.unwrapped(task):
-                yield inner
-                if self._references.lineage(inner)[0].startswith(COMPLETABLE):
-                    yield self._objects.get_optional(inner, "dep") or 0
-
-    @cached_property
-    def _running_or_queued(self) -> dict[int, Producer]:
+    def _running_or_queued(self, future: int) -> Producer | None:
         """Where a future needs several tasks, the one that is likeliest to be stuck stands for them."""
+        stuck, others = self._running
+        return stuck.get(future) or self._queued(future) or others.get(future)
+
+    @cached_property
+    def _running(self) -> tuple[dict[int, Producer], dict[int, Producer]]:
         stuck, others = dict[int, Producer](), dict[int, Producer]()
         for thread in self._jvm.threads.all():
             is_stuck = self._waits_for_good(thread)
-            tasks = self._references.in_frames(thread, _slot_of_task)
-            self._add(stuck if is_stuck else others, Producer(identity(thread)), tasks, is_needed=is_stuck)
-        return {**others, **self._queued, **stuck}
+            with self._reading(is_stuck):
+                for task in self._references.in_frames(thread, _slot_of_task):
+                    self._add(stuck if is_stuck else others, Producer(identity(thread)), task)
+        return stuck, others
+
+    def _queued(self, future: int) -> Producer | None:
+        """Searches the queues only as far as it must, and goes on from there the next time."""
+        while future not in self._in_queues and self._unsearched:
+            pool, tasks, is_stuck = self._unsearched[-1]
+            with self._reading(is_stuck):
+                for task in tasks:
+                    self._add_queued(Producer(pool=pool), task)
+                    if future in self._in_queues:
+                        return self._in_queues[future]
+            self._unsearched.pop()
+        return self._in_queues.get(future)
+
+    @cached_property
+    def _unsearched(self) -> list[tuple[JavaPool, Iterator[int], bool]]:
+        """The pools with what is left of their queues, the likeliest to be stuck last."""
+        reader, pools = self._pools()
+        stuck = ((pool, all(map(self._waits_for_good, pool.threads))) for pool in pools if pool.queues)
+        return [
+            (pool, filter(None, islice(reader.tasks(pool), _MOST_TASKS[is_stuck])), is_stuck)
+            for pool, is_stuck in sorted(stuck, key=lambda pair: pair[1])
+        ]
+
+    def _add_queued(self, producer: Producer, task: int) -> None:
+        for inner in self._references.unwrapped(task):
+            self._add(self._in_queues, producer, inner)
+            if self._references.lineage(inner)[0].startswith(COMPLETABLE):
+                self._add(self._in_queues, producer, self._objects.get_optional(inner, "dep") or 0)
 
     def _waits_for_good(self, thread: JavaThread) -> bool:
         return thread.state != "TIMED_WAITING" and self._monitors.wait_of(thread) is not None
 
-    def _add(self, found: dict[int, Producer], producer: Producer, tasks: Iterable[int], is_needed: bool) -> None:
-        """Notes tasks and all that depends on them. Those that come and go are not worth a longer pause."""
+    @contextmanager
+    def _reading(self, is_stuck: bool) -> Iterator[None]:
+        """Ends a search at what cannot be read. Tasks that come and go are worth no longer pause, and no warning."""
+        try:
+            with nullcontext() if is_stuck else self._jvm.memory.if_at_hand():
+                yield
+        except TargetError as error:
+            if is_stuck:
+                self._jvm.threads.lose(POOLS, error)
 
-        def add() -> None:
-            for task in tasks:
-                pending = [(task, producer)]
-                while pending and self._stages_left > 0:
-                    oop, source = pending.pop()
-                    if oop and oop not in found:
-                        found[oop] = source
-                        pending += self._dependents(oop, source)
-
-        if is_needed:
-            self._jvm.threads.or_lose(POOLS, add)
-        else:
-            with suppress(TargetError), self._jvm.memory.if_at_hand():
-                add()
+    def _add(self, found: dict[int, Producer], producer: Producer, task: int) -> None:
+        """Notes a task and all that depends on it."""
+        pending = [(task, producer)]
+        while pending and self._stages_left > 0:
+            oop, source = pending.pop()
+            if oop and oop not in found:
+                found[oop] = source
+                pending += self._dependents(oop, source)
 
     def _dependents(self, oop: int, source: Producer) -> list[tuple[int, Producer]]:
         objects, lineage = self._objects, self._references.lineage(oop)
