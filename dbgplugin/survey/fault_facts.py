@@ -79,7 +79,7 @@ def lost_fault(
     mapping = next((mapping for mapping in space.mappings if mapping.start <= address < mapping.end), None)
     is_sealed = mapping.permissions == "---" if mapping else space.has_whole_map
     is_generated = space.use_of(machine[1].pc) is RegionKind.CODE_CACHE
-    if is_generated and _is_poll(*machine) and (is_sealed or not space.has_whole_map):
+    if is_generated and _is_poll(*machine):  # gcore does not record that its page was protected
         use: SignalUse | None = SignalUse.SAFEPOINT
     elif address < PAGE_SIZE:
         use = SignalUse.NULL_CHECK if is_generated else None

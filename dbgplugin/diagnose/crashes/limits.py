@@ -150,7 +150,7 @@ def _threads(refusal: _Refusal) -> Reason | None:
     most = has.user_thread_limit
     if most is None or (most > _FEW_THREADS and count < most // 2):
         return None
-    text = f"`ulimit -u` allows {most:,} threads in all of this user's processes"
+    text = f"`ulimit -u` limits the threads of all this user's processes to {most:,}"
     text += f", and this one had {count:,}" if count else ""
     return _limit(
         "threads", text, count >= most, "Raise `ulimit -u`, or find which of the user's processes has so many"
