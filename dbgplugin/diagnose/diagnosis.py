@@ -32,7 +32,7 @@ def diagnosed(survey: Survey) -> Report:
 
     def shown(crash: Crash) -> Crash:
         indexes = crash.frame, crash.blame, crash.caller
-        frame, blame, caller = (None if at is None else shown_at.get((crash.tid, at)) for at in indexes)
+        frame, blame, caller = (None if at is None else shown_at.get((crash.tid or 0, at)) for at in indexes)
         return replace(crash, frame=frame, blame=blame, caller=caller)
 
     assert whole.crash
@@ -56,4 +56,4 @@ def _also_crashed(report: Report) -> Iterator[Finding]:
         frames = thread.frames[crash.blame :] if thread and crash.blame is not None else ()
         where = f" in {frames[0].name}" if frames else ""
         why = f": {crash.cause.text}" if crash.cause and crash.signal else ""
-        yield Finding(FindingKind.ALSO_CRASHED, f"Thread {who} also crashed{where}{why}", (crash.tid,))
+        yield Finding(FindingKind.ALSO_CRASHED, f"Thread {who} also crashed{where}{why}", (crash.tid or 0,))

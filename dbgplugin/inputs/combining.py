@@ -25,7 +25,9 @@ def combined(parts: Sequence[Part]) -> Report:
 
 
 def _one_death(parts: Sequence[Part]) -> Report:
-    raise InputError(f"{parts[0].name} cannot be used together with {parts[1].name}", "name one at a time")
+    from dbgplugin.inputs.one_death import one_death
+
+    return one_death(parts)
 
 
 def _series(parts: Sequence[Part]) -> Report:

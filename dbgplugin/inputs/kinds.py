@@ -20,11 +20,15 @@ from dbgplugin.model.errors import InputError
 from dbgplugin.model.records import NamedTuple
 
 HEAD_SIZE = 4096
+ANYTHING = "a core, a crash log, a thread dump or any other report that is read"
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")
 _MH_CORE = 4
 _UNIVERSAL, _FIRST_CLASS_VERSION = b"\xca\xfe\xba\xbe", 45  # a Java class starts with the same bytes
 _CLASS_DATA = (b"\xa2\xab\x0b\xf0", b"\xa8\xab\x0b\xf0", b"\xf0\x0b\xab\xa2", b"\xf0\x0b\xab\xa8")
 _GET_A_CORE = "a core is written when the JVM crashes under `ulimit -c unlimited`, or by `gcore PID`"
+_GET_SOMETHING = (
+    "after a crash, look for hs_err_pid*.log or in `dmesg`; for a hang, run `jstack-walk explain --pid PID`"
+)
 _USE_EXPLAIN = "`jstack-walk explain` reads it"
 
 
@@ -45,14 +49,15 @@ class Kind(NamedTuple):
     recogniser: Callable[[bytes], bool] | None = None  # of the first bytes, once expanded
     signs: tuple[str, ...] = ()  # a text of this kind has one of these somewhere; its reader has the last word
     reader: str = ""  # "module:function", imported only when it is needed
-    next_step: str = _GET_A_CORE  # where it is refused
+    next_step: str = ""  # where it is refused
 
     def read(self, *arguments: object) -> Any:
         module, _, function = self.reader.partition(":")
         return getattr(import_module(f"dbgplugin.{module}"), function)(*arguments)
 
     def refusal(self, path: str, wanted: str) -> InputError:
-        return InputError(f"{path} is {self.name or f'not {wanted}'}", self.next_step)
+        step = self.next_step or (_GET_SOMETHING if wanted == ANYTHING else _GET_A_CORE)
+        return InputError(f"{path} is {self.name or f'not {wanted}'}", step)
 
 
 def _starts(*magics: bytes) -> Callable[[bytes], bool]:
@@ -78,7 +83,7 @@ def _is_library(head: bytes) -> bool:
 # fmt: off
 KINDS = (
     Kind("empty", Role.UNRELATED, lambda head: not head,
-         next_step="check `ulimit -c` and the free disk space where the JVM ran"),
+         next_step="copy it again, and check the free disk space where it was written"),
     TAR := Kind("a tar archive", Role.ARCHIVE, lambda head: head[257:262] == b"ustar"),
     ZIP := Kind("a zip archive", Role.ARCHIVE, _starts(b"PK\x03\x04", b"PK\x05\x06")),
     Kind("a core", Role.CORE, _is_elf_core, reader="targets.core.slim_core:open_elf_core"),
@@ -97,31 +102,75 @@ KINDS = (
          next_step="run `apport-unpack REPORT FOLDER` and name the CoreDump file in that folder"),
     Kind("a Java heap dump, not a core", Role.UNRELATED, _starts(b"JAVA PROFILE"),
          next_step="open it in a heap analyser such as Eclipse MAT"),
+    Kind("OpenJ9's heap dump", Role.UNRELATED, _starts(b"\0\x12portable heap dump"),
+         next_step="open it in Eclipse MAT with IBM's DTFJ plug-in"),
+    Kind("a Flight Recorder recording", Role.UNRELATED, _starts(b"FLR\0"),
+         next_step="open it in JDK Mission Control; `jfr print --events ThreadDump` gives thread dumps for explain"),
+    Kind("a compiled Java class", Role.UNRELATED, _starts(_UNIVERSAL), next_step="`javap -c` reads it"),
+    Kind("a picture or a PDF", Role.UNRELATED, _starts(b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"%PDF"),
+         next_step="pass on the text itself"),
 
     SAVED_REPORT := Kind("a saved report", Role.TEXT, signs=('"schema"',),
          reader="inputs.saved:reports_in", next_step=_USE_EXPLAIN),
     CRASH_LOG := Kind("the JVM's hs_err crash log", Role.TEXT,
          signs=(", tid=", "There is insufficient memory for the Java"),
          reader="inputs.logs:logs_in", next_step=_USE_EXPLAIN),
+    APPLE_REPORT := Kind("Apple's crash report", Role.TEXT,
+         signs=("Exception Type:", " Crashed:", "procRole", "faultingThread"),
+         reader="inputs.accounts:apple_reports_in", next_step=_USE_EXPLAIN),
+    BACKTRACE := Kind("a debugger's backtrace", Role.TEXT,
+         signs=("#0  ", "#0 0x", "#1  ", "#1 0x", "frame #", "frame \\#", " in ?? (", "signal handler called"),
+         reader="inputs.accounts:backtraces_in", next_step=_USE_EXPLAIN),
+    LOG_PART := Kind("a part of a crash log", Role.TEXT,
+         signs=("Problematic frame:", "Current thread (", " frames: ", "siginfo:", " at pc=0x", "Internal Error (",
+                "Native memory allocation (", ".so+0x", ".so.6+0x", ".dll+0x", ".dylib+0x", "~StubRoutines::"),
+         reader="inputs.log_parts:parts_in", next_step=_USE_EXPLAIN),
+    KERNEL_LOG := Kind("the kernel's log", Role.TEXT,
+         signs=("Kill process ", "Killed process ", ": segfault at ", "] trap ", "] general protection", "ABT (lower"),
+         reader="inputs.accounts:kernel_deaths_in", next_step=_USE_EXPLAIN),
     Kind("a thread dump", Role.TEXT,
          signs=("Full thread dump", " nid=", "java.lang.Thread.State", "threadDump", " Id=", " state=", "(state = ",
                 "Reference Handler", "java.base/java.lang."),
          reader="inputs.dumps:dumps_in", next_step=_USE_EXPLAIN),
     REORDERED_REPORT := Kind("a saved report", Role.TEXT, signs=('"deadlocks"',),
          reader="inputs.saved:reordered_report_in", next_step=_USE_EXPLAIN),
-    Kind("a part of a crash log without the line that names the error, the one with pid= and tid=", Role.TEXT,
+    LAST_WORDS := Kind("a process's last output", Role.TEXT,
+         signs=("free(): ", "alloc(): ", "chunk(): ", "consolidate(): ", "double free or", "corrupted size",
+                "corrupted double", "smashing detected", "overflow detected", "error for object", "' failed.",
+                "Assertion failed: (", "terminate called after", "uncaught exception of type", "FATAL ERROR in native",
+                "non-unwinding panic", "create failed (", "uncaught target signal"),
+         reader="inputs.accounts:last_words_in", next_step=_USE_EXPLAIN),
+    Kind("a part of a crash log with neither its error nor a frame", Role.TEXT,
          signs=("A fatal error has been detected by the Java Runtime", "Native frames: (J=", "# JRE version: ",
                 "vm_info: ", "jvm_args: ", "Top of Stack: (sp="),
          next_step="pass on the whole hs_err file"),
     Kind("from OpenJ9, and only HotSpot is supported", Role.TEXT,
-         signs=("1TISIGINFO", "Type=Segmentation error vmState"), next_step="open its core in jdmpview"),
+         signs=("1TISIGINFO", "Type=Segmentation error vmState", "JVMDUMP0"),
+         next_step="open a javacore in IBM's Thread and Monitor Dump Analyzer, and a core in jdmpview"),
     Kind("the start of a thread dump, without a thread that could be read", Role.TEXT,
          signs=("Full thread dump", "Deadlock Detection:"), next_step="take one with `jcmd PID Thread.print -l`"),
+    Kind("a sanitizer's report, which already names the mistake", Role.TEXT, signs=("Sanitizer: ",),
+         next_step="read its first stack; a JVM needs ASAN_OPTIONS=handle_segv=0"),
+    Kind("a note that a process was killed for lack of memory", Role.TEXT,
+         signs=("OOMKilled", "OOM killer", "oom-kill"),
+         next_step="give explain the kernel's own lines, with `Killed process`, from `dmesg` or `journalctl -k`"),
+    Kind("the stack trace of an OutOfMemoryError", Role.TEXT, signs=("java.lang.OutOfMemoryError",),
+         next_step="use `jstack-walk memory` on a core, or open -XX:+HeapDumpOnOutOfMemoryError's file in Eclipse MAT"),
+    Kind("the stack trace of a Java exception, and no crash of the JVM", Role.TEXT,
+         signs=("Exception in thread ", "Caused by: ", "\tat ", "Exception: "),
+         next_step='read the last "Caused by" and its first frame; an IDE links each frame to its source'),
+    Kind("a garbage collector's log", Role.TEXT, signs=("][gc", "[GC (", "[GC pause", "[Full GC"),
+         next_step="open it in GCViewer or JDK Mission Control"),
+    Kind("a histogram of a Java heap", Role.TEXT, signs=("#instances ",),
+         next_step="use `jstack-walk memory` on a core to see what holds those objects"),
+    Kind("a report of Native Memory Tracking", Role.TEXT, signs=("Native Memory Tracking:",),
+         next_step="compare two with `jcmd PID VM.native_memory summary.diff`"),
 
     TEXT := Kind("", Role.TEXT, is_text),
     Kind("", Role.UNRELATED, lambda _: True),
 )
 # fmt: on
+DEATHS = (CRASH_LOG, APPLE_REPORT, BACKTRACE, LOG_PART, KERNEL_LOG, LAST_WORDS)
 
 
 def identify(head: bytes) -> Kind:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from itertools import islice, takewhile
 
 from dbgplugin.inputs.documents import Document
+from dbgplugin.inputs.margins import restored
 from dbgplugin.inputs.passages import Outline, Passage, passages
 from dbgplugin.inputs.text import Text
 from dbgplugin.model.errors import InputError
@@ -24,6 +25,11 @@ _BEFORE_PID = re.compile(r"(pc=0x[0-9a-f]+|:\d+\)|\(0x[0-9a-f]+\)|kill\)|handler
 _INTERRUPTION = re.compile(r"\[thread -?\d{1,20} also had an error\]\n")
 _BROKEN_ERROR_LINE = re.compile(rf"^#(?:(?:(?!tid=).){{0,500}}{_INTERRUPTION.pattern}){{1,100}}.*tid=.*", re.MULTILINE)
 _BEFORE_ERROR_LINE = re.compile(r"[#\s]*$|.*(A fatal error|also had an error)")
+_LINE_START = re.compile(
+    rf"#|=>|0x[0-9a-f]{{8,16}}\b(?! \[0x)|[CVjJv] |[0-9a-f]{{8,16}}-[0-9a-f]{{8}}|Current thread |{HEADING.pattern[1:]}"
+    r"|(?!si_|id=|sp=)[A-Za-z][\w /.-]{0,40}(?:[:=]\B|=)|/proc/|/sys/|\[(?:error|timeout|thread) |\w+ +\w+ += "
+)
+_FRAME_START = re.compile(r"\s*[CVjJv] ")
 _BANNER = re.compile(r"\n-{5,} +([A-Z] [A-Z] [A-Z])")
 _BANNERS = ("S U M", "T H R", "P R O", "S Y S")
 _MIXED = "the lines of two crash logs are mixed with nothing to tell them apart, so only the error's own line is used"
@@ -44,7 +50,7 @@ class LogDocument(Document):
         return with_environment(report, self.log) if environment else report
 
 
-class _LogOutline(Outline):
+class LogOutline(Outline):
     landmark = re.compile(rf", pid=\d{{1,10}}, tid=|{re.escape(NO_MEMORY)}")
     second_line = re.compile(r"#|JRE version|Native memory allocation")
     # Besides headings, the lines of the sections that can be long: frames, threads and mappings.
@@ -68,6 +74,8 @@ class _LogOutline(Outline):
         return is_memory and not any(map(_ERROR.search, passage.parts))
 
     def mended(self, piece: str) -> str:
+        if " # JRE version: " in piece:  # a chat or a web page may run all the lines together
+            piece = re.sub(r"(?m)^.*", lambda line: _apart(line[0]), piece)
         if " also had an error]" not in piece:
             return piece
         return _BROKEN_ERROR_LINE.sub(
@@ -75,10 +83,14 @@ class _LogOutline(Outline):
         )
 
 
-def logs_in(text: Text) -> list[LogDocument]:
+def _apart(line: str) -> str:
+    return re.sub(r" #(?= |$)", "\n#", line) if " # JRE version: " in line and ", tid=" in line else line
+
+
+def logs_in(text: Text, outline: Outline | None = None) -> list[LogDocument]:
     """Finds one log for each crash. The console gets the first lines too, so those may come before the log itself."""
     text.check_size()
-    found = list(islice(passages(text.pieces(), _LogOutline()), MAX_LOGS_IN_TEXT + 1))
+    found = list(islice(passages(text.pieces(), outline or LogOutline()), MAX_LOGS_IN_TEXT + 1))
     if len(found) > MAX_LOGS_IN_TEXT:
         cause = f"{text.path} holds more than {MAX_LOGS_IN_TEXT:,} crash logs"
         raise InputError(cause, "cut out the one that you want")
@@ -101,7 +113,16 @@ def _document(text: Text, passage: Passage) -> LogDocument:
     before = "".join(takewhile(_BEFORE_ERROR_LINE.match, reversed(passage.before.splitlines(keepends=True))))
     interruptions = [*reversed(_INTERRUPTION.findall(before)), *_INTERRUPTION.findall(own)]
     *lines, last = "\n".join([_INTERRUPTION.sub("", own), *interruptions]).split("\n")
-    own = "\n".join([*filter(None, map(str.strip, lines)), last.strip()])  # a last line with no end is a sign of a cut
+    (*lines, last), damage = restored([*lines, last], _LINE_START)
+    warnings += filter(None, [damage])
+    if "JRE version: " in passage.before[-400:] and "JRE version: " not in own and not passage.interrupts:
+        warnings.append("the lines seem to be in reverse order, so little of them is used; export the oldest first")
+    lines = lines or [""]
+    if _FRAME_START.match(own):
+        lines.insert(0, "Native frames:")
+    own = "\n".join(
+        ["", *filter(None, map(str.strip, lines)), last.strip()]
+    )  # a last line with no end is a sign of a cut
     banners = [_BANNERS.index(name) for name in _BANNER.findall(own) if name in _BANNERS]
     if passage.interrupts and banners != sorted(set(banners)):
         own, warnings = f"{lines[0].strip()}\n", [*warnings, f"{_MIXED}; pass on each JVM's own output"]
@@ -114,6 +135,9 @@ def fullest(documents: Iterable[Document]) -> list[LogDocument]:
     for found in documents:
         if isinstance(found, LogDocument):
             alike = by_heading.setdefault(found.log.heading, [])
+            for other in alike:  # only the console has what was printed before the log
+                if "pthread_create failed" in found.log.before + other.log.before:
+                    found.log.before = other.log.before = max(found.log.before, other.log.before, key=len)
             if not any(found.log.is_part_of(other.log) for other in alike):
                 alike[:] = [*(other for other in alike if not other.log.is_part_of(found.log)), found]
     nameless = by_heading.pop("", [])  # the console gets no pid with a failed allocation

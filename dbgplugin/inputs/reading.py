@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from dbgplugin.diagnose.diagnosis import diagnose, diagnosed
 from dbgplugin.inputs.combining import Part, combined
 from dbgplugin.inputs.documents import Document, documents_in
-from dbgplugin.inputs.kinds import CRASH_LOG, KINDS, TEXT, Kind, Role, kind_of, refusal
+from dbgplugin.inputs.kinds import ANYTHING, CRASH_LOG, KINDS, TEXT, Kind, Role, kind_of, refusal
 from dbgplugin.inputs.opening import Input, open_input
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch, WalkOptions
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from dbgplugin.targets.core.core_file import Core
 
 MAX_NEIGHBOURS = 10_000  # files beside a cut core that are searched for its log
-_ANYTHING = "a core, a crash log or a saved report"
 
 
 def report_at(path: str, search: FileSearch, progress: bool = False, environment: bool = False) -> Report:
@@ -176,7 +175,7 @@ def _documents_of(opened: Input) -> Sequence[Document]:
     if paths[1:] and not documents[0].is_reading:
         raise opened.too_many("crashes", paths)
     if not paths and opened.is_one_file:
-        raise TEXT.refusal(opened.name, _ANYTHING)
+        raise TEXT.refusal(opened.name, ANYTHING)
     if not paths:
         raise _nothing_in(opened)
     return documents
@@ -184,5 +183,5 @@ def _documents_of(opened: Input) -> Sequence[Document]:
 
 def _nothing_in(opened: Input) -> InputError:
     if opened.others:
-        return refusal(opened.others[0], _ANYTHING)
+        return refusal(opened.others[0], ANYTHING)
     return InputError(f"{opened.name} holds no core, crash log or saved report", "check the path")

@@ -26,6 +26,10 @@ class Source(Word):
     LIVE = "live"
     CRASH_LOG = "crash-log"
     THREAD_DUMP = "thread-dump"
+    BACKTRACE = "backtrace"
+    APPLE_REPORT = "apple-report"
+    KERNEL_LOG = "kernel-log"
+    CONSOLE = "console"
 
 
 class CauseKind(Word):
@@ -50,6 +54,7 @@ class CauseKind(Word):
     UNKNOWN = "unknown"
     NO_THREAD = "no-thread"
     BAD_ACCESS = "bad-access"
+    OOM_KILLED = "oom-killed"
 
 
 class ReasonKind(Word):
@@ -113,6 +118,14 @@ class Bridge(Word):
     JNI = "JNI"
     JNA = "JNA"
     FFM = "FFM"
+
+
+class MemoryScope(Word):
+    """Whose memory was used up."""
+
+    CONTAINER = "container"  # or any other cgroup
+    MACHINE = "machine"
+    NODES = "nodes"  # of a cpuset or a NUMA policy
 
 
 class Emulator(Word):

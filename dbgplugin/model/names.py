@@ -9,6 +9,7 @@ from dbgplugin.model.frames import Kind
 from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.report import Frame
 
+CUT = "\N{HORIZONTAL ELLIPSIS}"  # stands for the lost end of a line of text
 _UNSTABLE_IN_CLASS = lazy_pattern(
     r"[/+](0x)?[0-9a-f]+$|(?<=\$\$)(.*\$\$)?[0-9a-f]+$|(?<=\$\$Lambda)\$\d+|(?<=\$Proxy)\d+"
 )

@@ -16,6 +16,9 @@ ALLOCATOR = (
     r"|int_(free|malloc|realloc|memalign)\w*|unlink_chunk|tcache_\w+|munmap_chunk|sysmalloc)"
 )
 JNI_FUNCTION = re.compile(r"(checked_)?jni_[A-Z]")
+THREAD_START = lazy_pattern(
+    r"_*(clone3?|start_thread|p?thread_start|start|libc_start\w*|thread_native_entry|java_start|ThreadJavaMain)$"
+)
 PROFILER_ENTRY = "AsyncGetCallTrace"  # of the JVM, which profilers call from a signal handler
 
 
@@ -61,6 +64,22 @@ _LIBRARIES = (
     (r"\w+_(dri|drv_video)\.so|lib(gallium|vulkan_|drm_)|AppleMetalOpenGL|AGXMetal|AMDRadeon|AppleIntel", Owner.DRIVER),
     (r"libdispatch\.|(AppKit|Foundation|HIToolbox|QuartzCore|Metal|SkyLight|Core[A-Z]\w+)$", Owner.SYSTEM),
     (r"(?i:(user32|gdi32\w*|win32u|combase|ole32|shell32|rpcrt4|ws2_32|opengl32|d3d\d+|dwrite)\.dll)", Owner.SYSTEM),
+)
+# Given a source file, gdb names no library. These know the usual ones by a frame's "symbol file".
+_SOURCES = (
+    (
+        r"(VMError::|JavaCalls::|JVM_|os::abort|(checked_)?jni_[A-Z])|.*\bhotspot/(src|share|os|cpu|os_cpu)/",
+        "libjvm.so",
+    ),
+    (r".*\blibstdc\+\+-v3/(libsupc|src)|.* \S*\beh_(throw|terminate|personality|call)\.cc$", "libstdc++.so.6"),
+    (r".*/libgcc/", "libgcc_s.so.1"),
+    (r".*/native/libjli/|.*/src/(share|solaris)/bin/java\w*\.c$", "libjli.so"),
+    (
+        r"__GI_|__libc_|.*\b(sysdeps|nptl|glibc[-\w.]*)/|\S* \./(malloc|stdlib|assert|debug|string|elf|libio|io)/",
+        "libc.so.6",
+    ),
+    (r"\S* (malloc|arena|abort|assert|raise|fortify_fail|stack_chk_fail|pthread_\w+|dl-\w+)\.c$", "libc.so.6"),
+    (r"\S* src/(signal|exit|malloc|thread|string|env|internal)/[\w/]+\.[cs]$", "libc.so"),
 )
 # The same for the start of a class's name. One that is in no row is told from the application by `diagnose`.
 _PACKAGES = (
@@ -112,6 +131,12 @@ def owner_of(module: str | None) -> Owner | None:
     if module is None:
         return None
     return next((owner for pattern, owner in _LIBRARIES if re.match(pattern, module)), Owner.APPLICATION)
+
+
+@lru_cache(maxsize=1 << 12)
+def usual_library(symbol: str | None, file: str | None) -> str | None:
+    """Names the library of the JVM's or the system's that a function must be in."""
+    return next((name for pattern, name in _SOURCES if re.match(pattern, f"{symbol or ''} {file or ''}"[:1000])), None)
 
 
 def is_musl(module: str | None) -> bool:
@@ -182,7 +207,8 @@ def is_jdk_library(frame: Frame) -> bool:
 
 def is_library(frame: Frame) -> bool:
     """Whether it is native code of the application's or of the JDK's class library."""
-    return frame.kind == Kind.NATIVE and frame.module is not None and not is_jvm(frame) and not is_system(frame)
+    is_placed = frame.module is not None or frame.file is not None  # gdb gives either, and never both
+    return frame.kind == Kind.NATIVE and is_placed and not is_jvm(frame) and not is_system(frame)
 
 
 def is_application_java(frame: Frame) -> bool:

@@ -20,6 +20,7 @@ from dbgplugin.model.kinds import (
     InDump,
     JniProblem,
     LibraryState,
+    MemoryScope,
     Origin,
     PointeeKind,
     ReasonKind,
@@ -122,7 +123,11 @@ class Frame:
             return "<signal>"
         if self.symbol is not None:
             return self.symbol
-        return f"<{self.kind}>" if self.module is None else f"{self.module}+{self.module_offset or 0:#x}"
+        return (
+            f"<{self.kind}>"
+            if self.module is None
+            else self.module + ("" if self.module_offset is None else f"+{self.module_offset:#x}")
+        )
 
 
 @dataclass(frozen=True)
@@ -442,6 +447,14 @@ class BadLibrary:
 
 
 @dataclass(frozen=True)
+class OomKill:
+    """What the kernel said as it killed a process for lack of memory."""
+
+    scope: Optional[MemoryScope] = None
+    resident: Optional[int] = None  # bytes
+
+
+@dataclass(frozen=True)
 class Evidence:
     """What the rules of `diagnose` read beside the frames. A source fills in what it has, and never a guess."""
 
@@ -475,6 +488,7 @@ class Evidence:
     bad_library: Optional[BadLibrary] = None
     address_lost: bool = False  # the signal looks sent, but its instruction could only fault
     main_class: Optional[str] = None  # from a log, which lacks the main thread's frames
+    oom_kill: Optional[OomKill] = None
 
 
 @dataclass(frozen=True)
@@ -532,8 +546,8 @@ class UnsafeSite:
 
 @dataclass(frozen=True)
 class Crash:
-    tid: int
-    signal: Optional[str]  # None for an error that the JVM reported with no signal
+    tid: Optional[int]  # None where the input lacks it; the thread is then the first, if the report has it
+    signal: Optional[str]  # None for an error that the JVM reported with no signal, and where the input lacks it
     address: Optional[Address] = field(default=None, metadata=_ALWAYS)
     frame: Optional[int] = field(default=None, metadata=_ALWAYS)
     code: Optional[int] = None

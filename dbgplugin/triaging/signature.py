@@ -148,6 +148,8 @@ def _by_stack(case: Case) -> Diagnosis:
 
 def _by_cause_alone(case: Case, kind: CauseKind, signal: str) -> tuple[str, str | None, str] | None:
     """For a death whose stack is a matter of chance: the signature, the location and the evidence."""
+    if kind == CauseKind.OOM_KILLED:
+        return "killed for lack of memory", None, "the kernel's OOM killer chose the process"
     if kind == CauseKind.KILLED:
         return f"{signal} sent by kill", None, "the signal was sent, not caused by a fault"
     if kind == CauseKind.ABORT and aborts.is_bystander(case):

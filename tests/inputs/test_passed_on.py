@@ -205,8 +205,8 @@ def test_a_report_is_unwrapped_as_a_log_is(read, expected):
 def test_what_is_no_log_is_refused_with_its_cause(read, real, tmp_path):
     many = "".join(f"#  SIGSEGV (0xb) at pc=0x1, pid={pid}, tid=2\n" for pid in range(MAX_LOGS_IN_TEXT + 1))
     causes = {
-        real.partition("T H R E A D")[2]: "without the line that names the error",
-        "Starting\nStopped\n": "is not a core, a crash log or a saved report",
+        real.partition("P R O C E S S")[2]: "neither its error nor a frame",
+        "Starting\nStopped\n": "is not a core, a crash log, a thread dump or any",
         gzip.compress(real.encode())[:30]: "is a truncated gzip file",
         many: "more than 10,000 crash logs",
     }
@@ -229,7 +229,7 @@ def test_a_log_cut_anywhere_says_less_but_nothing_else(sample, read, real):
         crash, frames = report.crash, report.threads[0].frames
         assert (crash.tid, crash.signal) == (whole.crash.tid, whole.crash.signal)
         assert crash.address in (None, whole.crash.address) and crash.code in (None, whole.crash.code)
-        assert crash.cause.kind in ("unknown", whole.crash.cause.kind)
+        assert crash.cause.kind in ("bad-access", "unknown", whole.crash.cause.kind)
         assert re.search("cut short|only the top", report.warnings[0])
         remaining = iter(whole.threads[0].frames)
         for frame in frames:

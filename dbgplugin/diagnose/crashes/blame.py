@@ -75,6 +75,8 @@ def blame(case: Case, kind: CauseKind) -> int | None:
     culprit = find_culprit(case, kind)
     if culprit is None or case.thread is None:
         return None
+    if kind is CauseKind.OUT_OF_MEMORY and exhausted_memory(case) is None and not any(map(is_own, case.calls)):
+        return None  # the JVM only ran into what Java code had done
     # Past a gap or the thread's start, what is to blame is among the frames that could not be found.
     is_lost = any(case.first < gap <= case.first + culprit.blamed for gap in case.thread.gaps)
     return None if is_lost and not is_java(case.frames[culprit.blamed]) else case.first + culprit.blamed
@@ -97,7 +99,10 @@ def component(case: Case, kind: CauseKind, blamed: int | None) -> Component | No
         frame = case.thread.frames[blamed]
     else:  # all that is known is where the fault was
         return component_of(case, called[0]) if called and case.signal and not case.was_sent else None
-    if is_jni and frame is not case.frames[0]:  # its C function has left no frame
+    is_after_gap = case.first in case.thread.gaps
+    if is_after_gap and is_java(frame) and not is_jni:
+        return None
+    if is_jni and (is_after_gap or frame is not case.frames[0]):  # its C function has left no frame
         return Component(ComponentKind.LIBRARY)
     return component_of(case, frame)
 
@@ -105,7 +110,7 @@ def component(case: Case, kind: CauseKind, blamed: int | None) -> Component | No
 def component_of(case: Case, frame: Frame) -> Component | None:
     if is_java(frame):
         return Component(ComponentKind.JAVA, frame.class_name)
-    if frame.module is None:
+    if frame.module is None and not is_library(frame):
         return Component(ComponentKind.JVM) if frame.kind == Kind.STUB else None
     if frame.module in case.evidence.agents:
         return Component(ComponentKind.AGENT, frame.module)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from dbgplugin.diagnose.crashes import aborts, faults, jvm_deaths, native_calls
+from dbgplugin.diagnose.crashes import aborts, faults, jvm_deaths, native_calls, outside_accounts
 from dbgplugin.diagnose.crashes.blame import Culprit, blame, component, find_culprit
 from dbgplugin.diagnose.crashes.callers import find_caller
 from dbgplugin.diagnose.crashes.case import Case
@@ -18,11 +18,15 @@ from dbgplugin.model.report import Cause, Crash, Reason, Report
 
 # A rule may take it that those before it found nothing.
 RULES: tuple[Callable[[Case], Cause | None], ...] = (
+    outside_accounts.oom_killed,
     aborts.killed,
+    outside_accounts.interrupted_wait,
+    outside_accounts.refused_in_libc,
     jvm_deaths.missed_safepoint,
     jvm_deaths.unhandled_check,
     jvm_deaths.lost_check,
     faults.stack_overflow,
+    outside_accounts.unnamed_fault,
     jvm_deaths.no_thread,
     jvm_deaths.out_of_memory,
     jvm_deaths.jni_fatal_error,

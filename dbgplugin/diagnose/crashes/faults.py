@@ -67,7 +67,7 @@ def _looks_like_overflow(case: Case) -> bool:
         return left < _GUARD_PAGES
     if not _is_memory_fault(case) or left is not None or crash.code == SEGV_MAPERR:
         return False
-    may_be_guard = crash.code == SI_KERNEL or (crash.address or 0) >= NEVER_MAPPED
+    may_be_guard = crash.code == SI_KERNEL or crash.address is None or crash.address >= NEVER_MAPPED
     return may_be_guard and bool(case.recursion) and _depth(case) >= _DEEP
 
 

@@ -17,7 +17,7 @@ from dbgplugin.model.report import Cause
 _JAVA_MEMORY = re.compile(r"OutOfMemory encountered: (.*)")
 _JNI_FATAL = r"(checked_)?jni_FatalError|ReportJNIFatalError|NativeReportJNIFatalError"
 _JNI_CHECK = re.compile("ReportJNIFatalError|checked_jni_")
-_NO_THREAD = re.compile(r"(Cannot|[Uu]nable to|Failed to) create [\w ]{0,30}thread")
+_NO_THREAD = re.compile(r"(Cannot|[Uu]nable to|Failed to) create [\w ]{0,30}thread|pthread_create failed")
 _JVM_FRAMES = 20
 REPORT_IT = "Try the newest update of this JDK, rule out native code and Unsafe, then report it with the hs_err log"
 # Internal errors that come of how it was installed or started.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from dbgplugin.diagnose.crashes import libraries, limits, surroundings
+from dbgplugin.diagnose.crashes import libraries, limits, outside_accounts, surroundings
 from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.diagnose.crashes.freed import used_after_free
 from dbgplugin.diagnose.crashes.heap_damage import heap_damaged
@@ -25,6 +25,7 @@ RULES: tuple[Callable[[Case, CauseKind], Reason | None], ...] = (
     surroundings.write_protected_code,
     limits.runaway_compilation,
     limits.limit,
+    outside_accounts.memory_limit,
     limits.lost_signal,
     surroundings.emulation,
 )

@@ -10,14 +10,13 @@ from dbgplugin.model.memory import Memory
 from dbgplugin.model.records import replace
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Crash, Evidence, Frame
-from dbgplugin.model.target import SI_KERNEL, SI_USER, Signal
+from dbgplugin.model.target import SI_KERNEL, SI_TKILL, SI_USER, Signal
 from dbgplugin.readers.crashlog.log import HEX, CrashLog
 from dbgplugin.readers.crashlog.machine import Machine
 from dbgplugin.readers.crashlog.target import LoggedProcess
 from dbgplugin.readers.crashlog.text import INTERNAL_ERROR, OUT_OF_MEMORY
 from dbgplugin.survey.fault_facts import FaultState, lost_fault, page_fault_access, with_fault_facts
 
-_SI_TKILL = -6
 # The rules know Linux's numbers, and macOS has others for these.
 _CODES = {"SI_USER": SI_USER, "SI_QUEUE": -1, "FPE_INTDIV": 1, "FPE_INTOVF": 2, "FPE_FLTDIV": 3, "FPE_FLTOVF": 4}
 # Those that only newer JDKs have a name for.
@@ -47,11 +46,11 @@ def signal_of(machine: Machine) -> Signal | None:
     if found is None:
         if log.sent:
             is_own = "timeout" in log.sent or re.search("raise|pthread_kill", log.problematic_frame)
-            return Signal(name, _SI_TKILL) if is_own else Signal(name, SI_USER, sender=0)
+            return Signal(name, SI_TKILL) if is_own else Signal(name, SI_USER, sender=0)
         return Signal(name, None, log.pc if machine.is_bad_pc else None)
     code: int | None = _CODES.get(found[2], int(found[1]))
     if log.os == "bsd" and "__pthread_kill" in log.problematic_frame:  # macOS gives what is raised a fault's code
-        return Signal(name, _SI_TKILL)
+        return Signal(name, SI_TKILL)
     if log.os == "bsd" and found[1] == "0":  # macOS has no code for a pointer that is no address
         code = SI_KERNEL if machine.named_registers.get("trapno") == _PROTECTION_FAULT else None
     elif log.os == "bsd" and found[2] == "BUS_ADRALN":  # on Apple's CPUs, it says this of every SIGBUS
@@ -68,6 +67,8 @@ def signal_of(machine: Machine) -> Signal | None:
 def crash_of(machine: Machine, frames: Sequence[Frame]) -> Crash:
     log, signal = machine.log, signal_of(machine)
     first = 0 if frames else None
+    if not log.error:
+        return Crash(log.thread.tid, None, frame=first, evidence=Evidence())
     if signal is None:
         return Crash(log.thread.tid, None, frame=first, evidence=_own_error(log))
     evidence = Evidence(sender=signal.sender)

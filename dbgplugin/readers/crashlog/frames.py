@@ -8,7 +8,8 @@ from bisect import bisect_left
 from dbgplugin.formats.demangle import demangle
 from dbgplugin.hotspot.code.stubs import plain_stub_name
 from dbgplugin.model.frames import Kind
-from dbgplugin.model.names import base_name
+from dbgplugin.model.names import CUT, base_name
+from dbgplugin.model.owners import is_jvm
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Frame
 from dbgplugin.readers.crashlog.log import HEX, CrashLog
@@ -16,6 +17,7 @@ from dbgplugin.readers.crashlog.log import HEX, CrashLog
 VIA_LOG = "crash-log"
 MAX_LINE = 1 << 14
 MAX_FRAMES = 1_000_000
+_LONG_FUNCTION, _LONG_IN_JVM = 1 << 12, 1 << 15
 
 _NATIVE = re.compile(rf"[CV] +(?:\[([^\]]+)\+{HEX}\](?: +(.*))?|{HEX}\b.*)")
 _SYMBOL = re.compile(rf"(.*?)\+{HEX}(?: +\((?:(.{{1,1000}}):(\d{{1,9}})|no source info available)\))?")
@@ -26,6 +28,7 @@ _COMPILED = re.compile(
     r"(?: \S+)??(?: \((?P<size>\d+) bytes\) @ 0x(?P<pc>[0-9a-f]{1,16}) \[|$)"
 )
 _STUB = re.compile(rf"v +(?:~(?:\w+::)?(.+?)|blob)(?: {HEX})?")
+_CUT_METHOD = re.compile(r"([jJ]) +(?:\S+ +){0,2}?([^ (]+)\.([^ .(]+)\(")
 _LIKE_A_FRAME = re.compile(r"[CVjJvA] {1,2}(?!\s|[a-z]+ )|\.\.\.<more frames>|\[(error|timeout) occurred")
 _CLONE = re.compile(r" \[clone (\.[\w.]+)\]")
 _QUALIFIERS = re.compile(r"( const| volatile| &&?){0,3}$")
@@ -61,6 +64,8 @@ def _frame_of(line: str) -> Frame | None:
         if named := _SYMBOL.fullmatch(rest or ""):
             frame = replace(frame, symbol=function_name(named[1]), symbol_offset=int(named[2], 16))
             return replace(frame, file=base_name(named[3]), line=int(named[4])) if named[3] else frame
+        if name := re.match(r"[\w:~]+(?=[(+])", rest or "") if line.endswith(CUT) else None:
+            return replace(frame, symbol=demangle(name[0]))
         return frame
     if found := _INTERPRETED.match(line):
         return replace(_java(Kind.INTERPRETED, found), bci=int(found["bci"]))
@@ -72,7 +77,15 @@ def _frame_of(line: str) -> Frame | None:
         return replace(frame, pc=int(found["pc"] or "0", 16), tier=tier, osr=bool(found["osr"]))
     if found := _STUB.fullmatch(line):
         return Frame(Kind.STUB, int(found[2] or "0", 16), VIA_LOG, symbol=found[1] and plain_stub_name(found[1]))
+    if found := _CUT_METHOD.match(line) if line.endswith(CUT) else None:
+        kind = Kind.INTERPRETED if found[1] == "j" else Kind.COMPILED
+        return Frame(kind, 0, VIA_LOG, class_name=_class_name(found[2]), method=found[3])
     return None
+
+
+def is_far_from_symbol(frame: Frame) -> bool:
+    """Whether a name that is only the nearest exported one is likely to be another function's."""
+    return (frame.symbol_offset or 0) >= (_LONG_IN_JVM if is_jvm(frame) else _LONG_FUNCTION)
 
 
 def _java(kind: str, found: re.Match[str]) -> Frame:

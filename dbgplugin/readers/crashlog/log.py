@@ -9,10 +9,12 @@ from __future__ import annotations
 import re
 from functools import cached_property
 
+from dbgplugin.model.names import CUT
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.readers.crashlog.text import ERROR_LINE, INTERNAL_ERROR, NO_MEMORY, OUT_OF_MEMORY, OWN_ERRORS
 
 MAX_MESSAGE = 2000
+_COMPARED = 400  # characters, of a part that does not name its process
 MAX_TID = 1 << 22  # on Linux; a pthread_t is an address
 HEX = "0x([0-9a-f]{1,16})"
 
@@ -24,13 +26,23 @@ HEADING = re.compile(
     r"|General Purpose Registers:|-{5,} +[A-Z] [A-Z] [A-Z])",
     re.MULTILINE,
 )
+_FAILED_ALLOCATION = "Native memory allocation ("
 _SECOND_TRY = "Retrying call stack printing without source information...\n"
 _ERROR = re.compile(ERROR_LINE)
+# The same, where its end was cut off or blacked out.
+_CUT_ERROR = re.compile(
+    r"(?P<error>SIG[A-Z]{3,4}|EXCEPTION_[A-Z_]{1,40}|Internal Error|Out of Memory Error) \((?P<where>[^\n()]{1,400})\)?"
+    r"(?: at pc=0x(?P<pc>[0-9a-f]{8,16})\b(?: \((?P<sent>sent by [a-z ]{1,40})\))?)?(?:, pid=(?P<pid>\d{1,10}),)?"
+    r"(?P<tid>(?!))?"
+)
+_SIGNAL = re.compile(r" ?(?:si_signo[:=] ?\d+ \(|si_signo=)?(SIG[A-Z]+(?=[):])|EXCEPTION_[A-Z_]+(?= ))")
+_SYSTEMS = {"dll": "windows", "dylib": "bsd", "so": "linux"}
 _END_OF_MESSAGE = re.compile(r"#$|#? ?(JRE version:|Possible reasons:|An error report file|Can not save log)")
 _THREAD = re.compile(
     rf'(?:=>|Current thread \()?{HEX}(?:\):)? +(?:\(exited\) )?(?P<kind>\w+)(?: "(?P<name>.*)")?(?P<daemon> +daemon)? +'
     r"\[(?:_thread_(?P<state>\w+), |stack: [\w,]+\] \[)?id=(?P<tid>\d{1,19})[,\]]"
 )
+_CUT_THREAD = re.compile(rf'{HEX}\): +\w+ "(.*)"(?:( +daemon)? +\[_thread_(\w+),)?')
 _LONGEST_THREAD_LINE = 2000
 _PLATFORM = re.compile(r"\b(linux|bsd|windows|solaris|aix)-(\w+)")
 _CPUS = {"amd64": "x86_64", "x86": "i386", "aarch32": "arm", "s390": "s390x"}
@@ -39,15 +51,15 @@ _VM_AT_END = re.compile(r"(.{0,80}? VM) \((?:(?:fast|slow)debug )?(\d[^ ()]{0,10
 
 
 class LoggedThread(NamedTuple):
-    tid: int
-    name: str
+    tid: int | None
+    name: str  # empty if the log lacks it
     address: int | None = None
     daemon: bool | None = None
     vm_state: str | None = None  # only a Java thread has one
 
     @property
     def has_system_id(self) -> bool:
-        return 0 < self.tid <= MAX_TID
+        return 0 < (self.tid or 0) <= MAX_TID
 
 
 class Build(NamedTuple):
@@ -67,19 +79,37 @@ class CrashLog:
             if text.endswith(_SECOND_TRY, 0, heading.start()):
                 self._sections.pop("Native frames", None)
             self._sections.setdefault(heading[1].rstrip(":"), (heading.end(), end))
+        for name in ("Dynamic libraries", "[Global flags]"):
+            if CUT in self.section(name):  # a mapping would pass for anonymous, and a flag for one that was not set
+                del self._sections[name]
         self._header = text[: min(headings[0].start() if headings else len(text), 1 << 15)]
-        self._error_line = error = _ERROR.search(self._header)
+        self._error_line = error = _ERROR.search(self._header) or _CUT_ERROR.search(self._header)
         self.where = error["where"] if error else ""  # a file and line, or the signal's number
         # A signal, an exception of Windows, or one of the JVM's own two.
-        self.error = OWN_ERRORS.get(self.where, error["error"]) if error else OUT_OF_MEMORY
+        self.error = OWN_ERRORS.get(self.where, error["error"]) if error else self._error_elsewhere()
         self.pc = int(error["pc"], 16) if error and error["pc"] and self.where not in OWN_ERRORS else None
+        if self.pc is None and (found := re.match(rf" \(pc={HEX}\)", self.section("Instructions"))) and not error:
+            self.pc = int(found[1], 16)
         self.sent = error["sent"] if error else None
-        self.pid = int(error["pid"]) if error else None
+        self.pid = int(error["pid"]) if error and error["pid"] else None
         if self.pc == 0 and " Zero VM " in self._header:  # it has no way to read a pc
             self.pc = None
         platform = _PLATFORM.search(self.line("#? ?Java VM:") or self.line("vm_info:") or "")
-        self.os = platform[1] if platform else "windows" if self.error.startswith("EXCEPTION_") else None
+        self.os = platform[1] if platform else self._os_elsewhere()
         self.cpu = _CPUS.get(platform[2], platform[2]) if platform else None
+        if platform is None and self.section("Registers").startswith("\nRAX="):
+            self.cpu = "x86_64"
+
+    def _error_elsewhere(self) -> str:
+        """Names the error of a log that lacks its line. Empty stands for one that is not known."""
+        if NO_MEMORY in self._header or _FAILED_ALLOCATION in self._header:
+            return OUT_OF_MEMORY
+        found = _SIGNAL.match(self.section("siginfo"))
+        return found[1] if found else ""
+
+    def _os_elsewhere(self) -> str | None:
+        found = re.search(r"\.(dll|dylib|so)[.\d]*\+0x", self.problematic_frame + self.section("Native frames")[:2000])
+        return "windows" if self.error.startswith("EXCEPTION_") else found and _SYSTEMS[found[1]]
 
     def section(self, heading: str) -> str:
         start, end = self._sections.get(heading, (0, 0))
@@ -102,6 +132,8 @@ class CrashLog:
         """The JVM's own words on an internal error or a failed allocation."""
         if self.error == OUT_OF_MEMORY and NO_MEMORY in self._header:
             start = self._header.index(NO_MEMORY)
+        elif self.error == OUT_OF_MEMORY and _FAILED_ALLOCATION in self._header:
+            start = self._header.rfind("\n", 0, self._header.index(_FAILED_ALLOCATION))
         elif self.error == INTERNAL_ERROR and self._error_line:
             start = self._error_line.end()
         else:
@@ -124,11 +156,14 @@ class CrashLog:
     @cached_property
     def thread(self) -> LoggedThread:
         """The one that crashed. JDK 8's first lines give its pthread_t, which stands in if nothing gives its id."""
-        if thread := _thread("Current thread (" + (self.line(r"Current thread \(") or "")):
+        line = (self.line(r"Current thread \(") or "")[:_LONGEST_THREAD_LINE]
+        if thread := _thread(f"Current thread ({line}"):
             return thread
-        written = self._error_line["tid"] if self._error_line else "0"
-        tid = int(written, 16 if written.startswith("0x") else 10)
-        return LoggedThread(tid, f"thread {written}" if tid else "unknown thread")
+        written = (self._error_line and self._error_line["tid"]) or "0"
+        tid = int(written, 16 if written.startswith("0x") else 10) or None
+        if found := _CUT_THREAD.match(line):
+            return LoggedThread(tid, found[2], int(found[1], 16), bool(found[3]) if found[4] else None, found[4])
+        return LoggedThread(tid, "")
 
     @cached_property
     def processed_thread(self) -> LoggedThread | None:
@@ -166,6 +201,8 @@ class CrashLog:
         """Whether that is of the same crash, and has at least as much. In a container, every JVM may have one pid."""
         if self.heading and self.heading != other.heading:
             return False
+        if not self.heading and self.error != OUT_OF_MEMORY:
+            return self.text[:_COMPARED].strip().removeprefix("Native frames:") in other.text
         if self.is_excerpt:
             return self.message == other.message and (not other.is_excerpt or self.pc is not None)
         same_run = all(self.line(start) in (None, other.line(start)) for start in ("Current thread", "[Tt]ime:"))

@@ -66,6 +66,52 @@ def merged(report: Report, logged: Report, log_path: str) -> Report:
     )
 
 
+def with_native_frames(logged: Report, listed: Report) -> Report:
+    """Adds to a log's report the native frames that a debugger or macOS has listed for the same crash."""
+    ours, theirs = logged.crashed_thread, listed.crashed_thread
+    if logged.crash is None or listed.crash is None or listed.crash.frame is None or theirs is None:
+        return logged
+    first = listed.crash.frame
+    end = min((gap for gap in theirs.gaps if gap > first), default=len(theirs.frames))
+    native = list(takewhile(lambda frame: frame.module or frame.symbol, theirs.frames[first:end]))
+    ours = ours or replace(theirs, frames=(), gaps=())
+    top = list(takewhile(lambda frame: frame.kind == Kind.NATIVE, ours.frames))
+    known = {frame.pc: frame for frame in top if frame.pc}
+    # The log is sure of the faulting frame, which macOS leaves out.
+    has_gap = first in theirs.gaps and bool(top) and not any(_is_same_function(top[0], frame) for frame in native[:1])
+    inner = top[:1] if first in theirs.gaps else []
+    added = native[1:] if inner and not has_gap else native
+    if (
+        not native
+        or (ours.frames and not top)
+        or not (set(ours.gaps) & set(range(len(top) + 1)) or len(added) + len(inner) > len(top))
+    ):
+        return logged
+    if len(inner) + len(added) < len(top):
+        return logged
+    frames = [*inner, *(_best(frame, known.get(frame.pc)) for frame in added)]
+    rest, shift = ours.frames[len(top) :], len(frames) - len(top)
+    gaps = [gap + shift for gap in ours.gaps if gap > len(top)]
+    if rest and not is_native_method(frames[-1]) and (len(top) in ours.gaps or rest[0].guess):
+        gaps.insert(0, len(frames))
+    thread = replace(ours, frames=(*frames, *rest), gaps=tuple(gaps))
+    if ours.gaps and not gaps:
+        thread = replace(thread, stop_detail="the log may not have the callers of the last frame")
+    others = (other for other in logged.threads if other is not ours)
+    return replace(logged, threads=(thread, *others), crash=replace(logged.crash, frame=0, cause=None))
+
+
+def _is_same_function(one: Frame, other: Frame) -> bool:
+    return one.symbol is not None and (one.module, one.symbol) == (other.module, other.symbol)
+
+
+def _best(listed: Frame, logged: Frame | None) -> Frame:
+    """A log knows the library, and a debugger may know the line."""
+    if logged is None or (logged.symbol and not listed.file):
+        return logged or listed
+    return replace(listed, module=logged.module, module_offset=logged.module_offset)
+
+
 def _java_count(thread: Thread) -> int:
     return sum(map(is_java, thread.frames))
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import (
     Source,
 )
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.owners import is_libc
 from dbgplugin.model.records import replace
-from dbgplugin.model.report import Crash, Report, Thread
+from dbgplugin.model.report import Crash, Evidence, Frame, Report, Thread
 from dbgplugin.model.stops import StopReason
+from dbgplugin.readers.console import emulator_in, last_message, with_message
 from dbgplugin.readers.crashlog.fault import crash_of
 from dbgplugin.readers.crashlog.log import CrashLog, LoggedThread
 from dbgplugin.readers.crashlog.machine import Machine
@@ -30,6 +32,7 @@ _MISHAP = re.compile(
 )
 _ALSO_CRASHED = re.compile(r"\[thread (-?\d{1,20}) also had an error\]")
 _MISHAPS_SHOWN = 5
+_NEAR, _LAST_LINES = 4000, 4
 
 
 def log_report(log: CrashLog, search: FileSearch) -> Report:
@@ -47,11 +50,12 @@ def log_report(log: CrashLog, search: FileSearch) -> Report:
         warnings.append("the log leaves out the Java methods that were inlined in a compiled frame with no line")
     jvm = jvm_of(log)
     crash = with_surroundings(with_registers(crash_of(machine, stack.frames), machine), machine, jvm)
+    crash = _with_output(crash, log, stack.frames)
     assert crash.evidence
     is_memory = log.error == OUT_OF_MEMORY or "OutOfMemory" in (log.message or "")
     return Report(
-        threads=(crashed, *others),
-        jvm=jvm,
+        threads=(crashed, *others) if crashed.tid or crashed.name or crashed.frames else tuple(others),
+        jvm=None if jvm.version == "unknown" else jvm,
         crash=with_mistakes(crash, machine, stack.frames),
         warnings=(*_losses(log), *warnings),
         source=Source.CRASH_LOG,
@@ -59,6 +63,15 @@ def log_report(log: CrashLog, search: FileSearch) -> Report:
         other_crashes=tuple(Crash(int(tid), None) for tid in dict.fromkeys(_ALSO_CRASHED.findall(log.text)[:1000])),
         notes=tuple(notes(machine, crash.evidence, is_memory)),
     )
+
+
+def _with_output(crash: Crash, log: CrashLog, frames: Sequence[Frame]) -> Crash:
+    """Adds what was printed around the log. An abort's message counts only if the C library then took the signal."""
+    evidence, after = crash.evidence or Evidence(), log.text[:_NEAR] if log.is_excerpt else log.text[-_NEAR:]
+    if crash.signal == "SIGABRT" or (crash.signal and any(map(is_libc, frames[:1]))):
+        lines = [line for line in log.before.split("\n") if line.strip("# ") and "A fatal error" not in line]
+        evidence = with_message(evidence, last_message("\n".join(lines[-_LAST_LINES:])))
+    return replace(crash, evidence=replace(evidence, emulator=evidence.emulator or emulator_in(log.before + after)))
 
 
 def _thread(logged: LoggedThread, stack: LoggedStack | None) -> Thread:
@@ -95,6 +108,9 @@ def _compiling(log: CrashLog) -> str | None:
 def _losses(log: CrashLog) -> Iterator[str]:
     if log.is_excerpt:
         yield "this is only the top of a crash log, as the console gets it; the hs_err file itself has the stack"
+    elif not log.heading and log.error != OUT_OF_MEMORY:
+        lacks = "the JVM's version" if log.error else "the signal and its address"
+        yield f"this is only a part of a crash log, without its top; the whole hs_err file has {lacks}"
     elif "\n------ Timeout during error reporting" in log.text:
         yield "the log is cut short, because the JVM ran out of time to write it (-XX:ErrorLogTimeout)"
     elif "[Too many errors, abort]" in log.text:

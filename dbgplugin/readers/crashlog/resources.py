@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 
 from dbgplugin.model.report import Jvm, Resources
+from dbgplugin.readers.console import thread_error
 from dbgplugin.readers.crashlog.log import CrashLog
 from dbgplugin.readers.crashlog.machine import Machine
 
 _NO_LIMIT = 1 << 60
 _SHIFTS = {"k": 10, "K": 10, "M": 20}
 _AMOUNT = re.compile(r"(\d{1,19})(?: ?([kKM]))?")
-_THREAD_ERROR = re.compile(r"pthread_create failed \((E[A-Z]{1,20})\)")
 
 
 def resources_of(machine: Machine, jvm: Jvm) -> Resources:
@@ -43,14 +43,14 @@ def resources_of(machine: Machine, jvm: Jvm) -> Resources:
         malloc_end=max((mapping.end for mapping in mappings if mapping.path == "[heap]"), default=None),
         address_limit=_limit(log, r"rlimit.*\bAS"),
         address_used=_limit(log, "Virtual Size:") or mapped,
-        mapping_limit=_limit(log, r"/proc/sys/vm/max_map_count \([^)]*\):\s"),
+        mapping_limit=_limit(log, r"/proc/sys/vm/max_map_count \([^)\n]*\):\s"),
         mappings=_limit(log, "Total number of mappings:") or len(mappings) or None,
         task_limit=_limit(log, "maximum number of tasks:"),
         tasks=_limit(log, "current number of tasks:"),
         user_thread_limit=_limit(log, r"rlimit.*\bNPROC"),
         system_thread_limit=_system_thread_limit(log),
         threads=len(log.other_threads) + 1 if log.has_all_of("Java Threads") and log.other_threads else None,
-        thread_error=next(reversed(_THREAD_ERROR.findall(log.before)), None),
+        thread_error=thread_error(log.before),
     )
 
 
@@ -86,5 +86,5 @@ def _max_heap(log: CrashLog, jvm: Jvm) -> int | None:
 
 
 def _system_thread_limit(log: CrashLog) -> int | None:
-    limits = (_limit(log, rf"/proc/sys/kernel/{name} \([^)]*\):\s") for name in ("threads-max", "pid_max"))
+    limits = (_limit(log, rf"/proc/sys/kernel/{name} \([^)\n]*\):\s") for name in ("threads-max", "pid_max"))
     return min(filter(None, limits), default=None)

@@ -16,6 +16,7 @@ from dbgplugin.model.names import base_name
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.owners import (
     JNI_FUNCTION,
+    THREAD_START,
     Owner,
     is_jdk_library,
     is_jvm,
@@ -25,18 +26,14 @@ from dbgplugin.model.owners import (
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.registers import Via
 from dbgplugin.model.report import Frame
-from dbgplugin.readers.crashlog.frames import VIA_LOG, Listings, frames_in
+from dbgplugin.readers.crashlog.frames import VIA_LOG, Listings, frames_in, is_far_from_symbol
 from dbgplugin.readers.crashlog.machine import Machine
 from dbgplugin.readers.crashlog.native import NativeFrames, Unwound
 
 _Run = Sequence[Optional[Frame]]  # None stands where frames are missing, or may be
 _NATIVE_METHOD = re.compile(r"_?Java_|JVM_|Unsafe_")
-_THREAD_START = re.compile(
-    r"_*(clone3?|start_thread|p?thread_start|start|libc_start\w*|thread_native_entry|java_start|ThreadJavaMain)$"
-)
 _SIGNAL_RETURNS = ("_sigtramp", "__restore_rt", "__kernel_rt_sigreturn", "__sighndlr")
 _PAGE_SIZE = 1 << 12
-_LONG_FUNCTION, _LONG_IN_JVM = 1 << 12, 1 << 15
 _INSTRUCTION_SIZE = 4  # after a bad call, HotSpot for AArch64 gives the call's own address
 
 
@@ -118,7 +115,7 @@ def _leads_on(machine: Machine, frame: Frame | None) -> bool:
         return True
     if log.os == "bsd":  # there, only a function that calls no other goes without a frame pointer
         return frame.pc != log.pc
-    return (log.os != "windows" and is_jdk_library(frame)) or bool(_THREAD_START.match(frame.symbol or ""))
+    return (log.os != "windows" and is_jdk_library(frame)) or bool(THREAD_START.match(frame.symbol or ""))
 
 
 def _with_doubts(machine: Machine, listed: _Run) -> _Run:
@@ -136,9 +133,7 @@ def _with_doubts(machine: Machine, listed: _Run) -> _Run:
             frame = replace(frame, symbol=None, symbol_offset=None)
         # Except on Linux, the name is the nearest that the library exports, however far off.
         if frame and frame.symbol_offset and machine.log.os != "linux":
-            frame = replace(
-                frame, approximate=frame.symbol_offset >= (_LONG_IN_JVM if is_jvm(frame) else _LONG_FUNCTION)
-            )
+            frame = replace(frame, approximate=is_far_from_symbol(frame))
         run.append(frame)
     return run
 
@@ -252,5 +247,5 @@ def _reaches_thread_start(frames: Sequence[Frame]) -> bool:
         return False
     callee, last = frames[-2:]
     if last.symbol:
-        return bool(_THREAD_START.match(last.symbol))
+        return bool(THREAD_START.match(last.symbol))
     return owner_of(callee.module) in (Owner.JVM, Owner.LAUNCHER, Owner.KERNEL) and is_libc(last)

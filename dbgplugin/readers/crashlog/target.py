@@ -83,7 +83,7 @@ class LoggedProcess:
             raise ReadError.at(address, "the log does not hold it") from None
 
     def threads(self) -> Sequence[OsThread]:
-        return [OsThread(self._machine.log.thread.tid)]
+        return [OsThread(self._machine.log.thread.tid or 0)]
 
     def registers(self, tid: int) -> Mapping[int, int]:
         return self._machine.registers

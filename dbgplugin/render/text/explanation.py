@@ -33,7 +33,8 @@ def render(report: Report, style: Style) -> Iterator[str]:
         yield from machine.fault_lines(report.crash, style)
     listed = {id(thread) for one in shown for thread in one.threads}
     if hidden := sum(id(thread) not in listed for thread in report.threads):
-        yield f"\n{hidden:,} {'other ' if shown else ''}threads are not shown; a plain walk or --json has them all.\n"
+        where = "a plain walk or --json" if report.source in (Source.CORE, Source.LIVE) else "--json"
+        yield f"\n{hidden:,} {'other ' if shown else ''}threads are not shown; {where} has them all.\n"
 
 
 def _answer(report: Report, hangs: Hangs, style: Style) -> Iterator[tuple[str, str]]:
@@ -79,14 +80,18 @@ def _crash(crash: Crash, thread: Thread | None, style: Style) -> Iterator[tuple[
         is_handler = any(reason.kind is ReasonKind.IN_SIGNAL_HANDLER for reason in crash.reasons)
         if callers := [] if is_handler else _java_callers(frames, crash.blame, crash.caller):
             yield "Called by", ", from ".join(f"#{at} {frame_text.describe(frames[at], style)}" for at in callers)
-    else:
-        is_shown = thread is not None and thread.complete
+    elif thread:
+        is_shown = thread.complete
         yield "Blame", "no frame" if is_shown or cause.kind == CauseKind.KILLED else "no frame that could be found"
+        if crash.component and crash.component.name:
+            yield "In", printable(crash.component.name)
     if unsafe := machine.unsafe_words(crash):
         yield "Unsafe", unsafe
     at = "" if crash.address is None or crash.code == SI_KERNEL else f" at address {crash.address:#x}"
-    who = f'"{thread.name}" (tid {crash.tid})' if thread else f"tid {crash.tid}"
-    yield "Thread", printable(f"{who}, with {crash.signal}{at}" if crash.signal else who)
+    if who := plain.known_as(thread.name if thread else "", crash.tid):
+        yield "Thread", printable(f"{who}, with {crash.signal}{at}" if crash.signal else who)
+    elif crash.signal:
+        yield "Signal", printable(f"{crash.signal}{at}")
     if thread and thread.pending_exception:
         yield "Pending", _pending(thread.pending_exception, any(frame.kind == Kind.JNI for frame in frames))
     if cause.next_step:
@@ -118,7 +123,7 @@ def _java_callers(frames: tuple[Frame, ...], blame: int, caller: int | None) -> 
 def _stacks_that_matter(report: Report, hangs: Hangs) -> list[plain.Shown]:
     """Picks the threads that crashed, then those of each hang. A signal sent only to get a core shows nothing."""
     crashes = [] if _is_hang_killed(report) else [crash.tid for crash in report.crashes]
-    by_tid = {thread.tid: thread for thread in report.threads}
+    by_tid = {thread.tid: thread for thread in reversed(report.threads)}
     alone = [by_tid[tid] for tid in crashes[: 1 + _FINDINGS_SHOWN] if tid in by_tid]
     found = list(hangs.stacks([finding for finding in report.findings[:_FINDINGS_SHOWN] if finding.kind.is_hang]))
     found = found or list(map(plain.Shown, overview.telling_stacks(report)))

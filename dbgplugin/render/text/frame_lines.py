@@ -44,7 +44,7 @@ class FrameLines:
         return self._stacks[id(thread.frames)]
 
     def _pieces(self, thread: Thread, depth: int | None) -> Iterator[str]:
-        known, crash = self._frames, self._crashes.get(thread.tid or 0)
+        known, crash = self._frames, self._crashes.get(thread.tid)
         texts = [known.get(id(frame)) or self._text(frame) for frame in thread.frames[:depth]]
         width, fault = max(4, len(str(len(texts))) + 1), crash.frame if crash else None
         notes, hidden = self._notes(thread), set[int]()

@@ -38,7 +38,7 @@ def render(
     style = style or Style()
     for line in _crash(report, style):
         yield line + "\n"
-    groups = grouped(report.threads, group, [crash.tid for crash in report.crashes])
+    groups = grouped(report.threads, group, [crash.tid for crash in report.crashes if crash.tid is not None])
     groups = in_order_of(report.places, groups) if group and report.places else groups
     yield from stacks(report, style, map(Shown, groups), body, all_names=group)
     # A deadlock through a pool is no chain, so its finding speaks for it.
@@ -116,7 +116,7 @@ def _context(report: Report) -> Iterator[tuple[str, str]]:
         return
     facts = [
         f"{jvm.name or 'HotSpot'} {jvm.version}",
-        jvm.arch,
+        jvm.arch if jvm.arch != "unknown" else None,
         jvm.collector and f"{jvm.collector} collector",
         "at a safepoint" if jvm.at_safepoint else None,
         "collecting garbage" if jvm.in_gc else None,
@@ -149,6 +149,13 @@ def _waits(thread: Thread) -> Iterator[str]:
         yield f"Keeps the JVM waiting: {thread.holdup.evidence}"
 
 
+def known_as(name: str, tid: int | None) -> str:
+    """Gives as much of a thread's name and id as the input had."""
+    if tid is None:
+        return name and quoted(name)
+    return f"{quoted(name)} (tid {tid})" if name else f"tid {tid}"
+
+
 def _heading(group: Sequence[Thread]) -> str:
     thread = group[0]
     if len(group) > 1:
@@ -161,7 +168,7 @@ def _heading(group: Sequence[Thread]) -> str:
     elif thread.tid is None and thread.java_id:
         title = f"Thread {quoted(thread.name)} (#{thread.java_id})"
     else:
-        title = f"Thread {quoted(thread.name)} (tid {thread.tid})"
+        title = f"Thread {known_as(thread.name, thread.tid) or 'with no name or id'}"
     facts = [
         thread.state,
         "daemon" if all(member.daemon for member in group) and not thread.virtual else None,

@@ -1,0 +1,89 @@
+"""Rules for a death that is known only from another program's account: the kernel's, a debugger's or Apple's."""
+
+from __future__ import annotations
+
+from dbgplugin.diagnose.crashes.case import Case
+from dbgplugin.model.kinds import CauseKind, MemoryScope, ReasonKind, Source
+from dbgplugin.model.names import amount
+from dbgplugin.model.owners import is_libc
+from dbgplugin.model.report import Cause, Reason, Resources
+from dbgplugin.model.target import SI_KERNEL
+
+_SCOPES = {
+    MemoryScope.CONTAINER: "because its container reached its memory limit",
+    MemoryScope.MACHINE: "because the machine ran out of memory",
+    MemoryScope.NODES: "because the memory nodes that it may use were full",
+    None: "for lack of memory",
+}
+_WAITS = r"\w*(futex|wait|poll|select|sleep|mach_msg|kevent|accept|syscall_cancel)\w*"
+_GET_THE_LOG = "Give explain the hs_err log too: it has the signal, the address and the Java frames"
+
+
+def oom_killed(case: Case) -> Cause | None:
+    kill = case.evidence.oom_kill
+    if kill is None:
+        return None
+    held = f"; it held {amount(kill.resident)}" if kill.resident else ""
+    return Cause(
+        CauseKind.OOM_KILLED,
+        f"The kernel killed the process {_SCOPES.get(kill.scope, _SCOPES[None])}{held}",
+        ("This is no OutOfMemoryError: the JVM had no warning, and could write no log, core or heap dump",),
+        "Lower -Xmx or add memory; -XX:NativeMemoryTracking=summary shows what lies outside the heap",
+    )
+
+
+def memory_limit(case: Case, kind: CauseKind) -> Reason | None:
+    """Says which limit the kernel killed for, and whether the JVM was what filled it."""
+    kill, has = case.evidence.oom_kill, case.evidence.resources or Resources()
+    if kill is None or kill.scope not in (MemoryScope.CONTAINER, MemoryScope.MACHINE):
+        return None
+    if kill.scope is MemoryScope.CONTAINER:
+        subject, whole, step = "container", has.container_limit, "Raise the container's memory limit"
+        text = f"The container may use {amount(whole)}" if whole else "A container's or cgroup's memory limit was hit"
+    else:
+        subject, whole, step = "memory", has.memory, "Add memory or swap"
+        text = f"The machine has {amount(whole)} of memory, and all was in use" if whole else "No memory was left"
+    if whole and kill.resident is not None and 2 * kill.resident < whole:
+        text += "; the JVM held less than half of it"
+        step = f"Find what else held the memory, in the kernel's list of tasks; or {step[0].lower()}{step[1:]}"
+    else:
+        step += ", or lower -Xmx to leave room for what lies outside the heap"
+    return Reason(ReasonKind.LIMIT, text, True, step, subject)
+
+
+def unnamed_fault(case: Case) -> Cause | None:
+    """Knows a signal that the JVM found fatal. Its own abort has since replaced the signal's name."""
+    if case.crash.signal is not None or not case.evidence.jvm_handled:
+        return None
+    if case.passed_through(rf"{_WAITS}|raise|\w*kill\w*"):
+        return Cause(CauseKind.UNKNOWN, "The JVM aborted at a signal that was probably sent to it", (), _GET_THE_LOG)
+    text = "An instruction faulted, probably on a bad pointer, and the JVM aborted; the input lacks the signal"
+    return Cause(CauseKind.BAD_ACCESS, text, (), _GET_THE_LOG)
+
+
+def interrupted_wait(case: Case) -> Cause | None:
+    """Knows a signal that no instruction causes, in a thread that was only waiting."""
+    is_listed = case.report.source in (Source.BACKTRACE, Source.APPLE_REPORT)
+    if not is_listed or case.signal not in ("SIGABRT", "SIGQUIT") or not case.passed_through(_WAITS):
+        return None
+    if case.passed_through("abort|raise"):
+        return None
+    return Cause(
+        CauseKind.KILLED,
+        f"The process was killed by a {case.signal} that was sent to it; the input does not say by whom",
+        ("The thread that took the signal was only waiting",),
+        "Find out who sent it and why: a watchdog, a supervisor, or someone who wanted a core",
+    )
+
+
+def refused_in_libc(case: Case) -> Cause | None:
+    """The kernel has the same words for a wild pointer and for the instruction on which abort() ends."""
+    is_refused = case.report.source is Source.KERNEL_LOG and case.crash.code == SI_KERNEL
+    if not is_refused or not any(map(is_libc, case.frames[:1])):
+        return None
+    return Cause(
+        CauseKind.UNKNOWN,
+        "The C library used a wild pointer, or else abort() was called in a container's first process",
+        (),
+        "Look for an hs_err log, and read the process's last output: after an abort, they have the cause",
+    )

@@ -1,0 +1,81 @@
+"""Notices text that was wrapped or chopped at a margin, joins what it can, and marks where the rest was cut.
+
+The sign of either is a line that leaves a parenthesis open, among lines that are hardly ever longer.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from dbgplugin.model.names import CUT
+
+_MARGINS = range(50, 260)
+_LONGEST_WORD = 25  # that usually goes to the next line whole
+_MOST_ROWS = 50  # of one wrapped line
+
+
+def restored(lines: list[str], line_start: re.Pattern[str]) -> tuple[list[str], str | None]:
+    """Gives the lines, and a warning if they were damaged. `line_start` matches how the reader's own lines begin."""
+    own = [at for at, line in enumerate(lines) if len(line) >= _MARGINS.start // 2 and line_start.match(line.lstrip())]
+    unclosed = [at for at in own if _depth(lines[at]) > 0]
+    lengths = [len(lines[at]) for at in own]
+    reach = max((len(lines[at]) for at in unclosed), default=0)
+    if reach not in _MARGINS or sum(length > reach + _LONGEST_WORD for length in lengths) > len(own) // 50:
+        return lines, None
+    width = max(length for length in lengths if length <= reach + _LONGEST_WORD)
+    if 2 * sum(_is_closed_below(lines, at, width) for at in unclosed) > len(unclosed):
+        is_hard = reach == width and 10 * sum(len(lines[at]) >= width - 1 for at in unclosed) >= 9 * len(unclosed)
+        warning = f"the text was wrapped at about {width} columns, and its lines may not all be joined rightly"
+        return list(_joined(lines, width, is_hard, line_start)), f"{warning}; pass on the file itself"
+    if sum(length >= reach - 1 for length in lengths) < 2 or sum(length > reach + 1 for length in lengths) > 1:
+        return lines, None
+    width = min(width, reach + 1)
+    warning = f"long lines were chopped at {width} columns, so their ends are missing; pass on the file itself"
+    return [_marked(line) if len(line) in (width - 1, width) else line for line in lines], warning
+
+
+def _depth(line: str) -> int:
+    return line.count("(") - line.count(")")
+
+
+def _overflows(row: str, following: str, width: int) -> bool:
+    return len(row) + 1 + len(following.lstrip().partition(" ")[0]) > width
+
+
+def _is_closed_below(lines: Sequence[str], at: int, width: int) -> bool:
+    below = lines[at + 1 : at + 5]
+    return bool(below) and _overflows(lines[at], below[0], width) and any(_depth(line) < 0 for line in below)
+
+
+def _joined(lines: Sequence[str], width: int, is_hard: bool, line_start: re.Pattern[str]) -> Iterator[str]:
+    """A terminal wraps at any character, and a mail program at a space or a hyphen."""
+    rows = [lines[0]]
+    for line in lines[1:]:
+        last = rows[-1]
+        is_full = len(last) >= width - 1 if is_hard else _overflows(last, line, width)
+        is_unfinished = last.endswith((",", "@", "addr:")) or _depth("".join(rows)) > 0
+        # What follows a run of padding may have left its row far from full.
+        is_full = is_full or (not is_hard and line.startswith(("/", "[", "{")))
+        is_new = line.startswith("#") or (line_start.match(line.lstrip()) and not is_unfinished)
+        if is_new or not is_full or not line.strip() or len(rows) > _MOST_ROWS:
+            yield "".join(rows)
+            rows = [line]
+        else:
+            rows[-1] += " " if _lost_space(last, line, width, is_hard) else ""
+            rows.append(line)
+    yield "".join(rows)
+
+
+def _lost_space(row: str, following: str, width: int, is_hard: bool) -> bool:
+    if is_hard or not row:
+        return len(row) < width
+    is_long_word = len(row) == width and len(row.rpartition(" ")[2] + following.partition(" ")[0]) > width
+    return not is_long_word and not re.search(r"\w-$", row[-2:])
+
+
+def _marked(line: str) -> str:
+    """Drops the last word, which may be only the start of a name or a number."""
+    if line.endswith((")", "]")) and not _depth(line):
+        return line
+    return line[: max(map(line.rfind, " (+")) + 1] + CUT

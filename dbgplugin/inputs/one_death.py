@@ -1,0 +1,131 @@
+"""Makes one report of several files about one death, and leaves out those of another process."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from dbgplugin.diagnose.diagnosis import diagnose
+from dbgplugin.model.kinds import Source
+from dbgplugin.model.owners import is_libc
+from dbgplugin.model.records import replace
+from dbgplugin.model.report import Crash, Evidence, Frame, Report, Resources
+from dbgplugin.readers.crashlog.log import MAX_TID
+from dbgplugin.readers.crashlog.merging import merged, with_native_frames
+
+if TYPE_CHECKING:
+    from dbgplugin.inputs.combining import Part
+
+# The fullest first.
+_SOURCES = (Source.CORE, Source.CRASH_LOG, Source.APPLE_REPORT, Source.BACKTRACE, Source.KERNEL_LOG, Source.CONSOLE)
+_FRAMES_COMPARED = 200
+# These hold for the process, at whichever moment of its death they were read.
+_OF_PROCESS = ("agents", "os", "libc", "libc_version", "emulator", "resources", "main_class")
+_MESSAGE = ("origin", "message", "exception", "file", "line")
+
+
+def one_death(parts: Sequence[Part]) -> Report:
+    """Starts from the fullest account, and fills in what it lacks from the others."""
+    base, *others = sorted(parts, key=_fullest_first)
+    report, used, warnings = base.report, [base], []
+    for part in others:
+        verdicts = [is_same_process(one.report, part.report) for one in used]
+        if part.report.crash is None:
+            warnings.append(f"not used: {part.name} shows no death, so explain it by itself")
+        elif False in verdicts:
+            warnings.append(f"not used: {part.name} is of another process than {used[verdicts.index(False)].name}")
+        else:
+            if True not in verdicts and part.name != base.name:
+                warnings.append(f"nothing proves that {part.name} is of the same process as {base.name}")
+            report = _with(report, part)
+            used.append(part)
+    if names := list(dict.fromkeys(part.name for part in used if part.name != base.name)):
+        warnings.append(f"this is from {base.name}, together with {', '.join(names)}")
+    return diagnose(replace(report, warnings=(*dict.fromkeys(warnings), *report.warnings)))
+
+
+def _fullest_first(part: Part) -> tuple[bool, int, int]:
+    report = part.report
+    rank = _SOURCES.index(report.source) if report.source in _SOURCES else 0
+    return report.crash is None, rank, -sum(len(thread.frames) + 1 for thread in report.threads)
+
+
+def is_same_process(first: Report, second: Report) -> bool | None:
+    """None means that nothing tells. In containers many JVMs have one pid, but each loads its libraries elsewhere."""
+    ours, theirs = _marks(first), _marks(second)
+    agreements = {name: ours[name] == theirs[name] for name in ours.keys() & theirs.keys()}
+    ids = [agreements.pop(name) for name in ("pid", "tid") if name in agreements]
+    if False in agreements.values():
+        return False
+    if Source.KERNEL_LOG in (first.source, second.source):  # it gives the host's ids, which a container does not know
+        if any(ids) or agreements:
+            return True
+        is_hosts = min(first.pid or 0, second.pid or 0) > 1000
+        return False if ids and is_hosts else None
+    if False in ids:
+        # A debugger and a core's notes may have the host's ids too.
+        return bool(agreements) and first.source is not second.source
+    return True if ids or agreements else None
+
+
+def _marks(report: Report) -> dict[str, object]:
+    crash, thread = report.crash, report.crashed_thread
+    marks: dict[str, object] = {"pid": report.pid}
+    if crash and crash.tid and crash.tid <= MAX_TID and not (crash.evidence and crash.evidence.os == "darwin"):
+        marks["tid"] = crash.tid
+    if report.source is not Source.KERNEL_LOG:  # its offsets are in the file, and not in memory
+        for frame in (frame for one in report.threads[:100] for frame in one.frames[:_FRAMES_COMPARED]):
+            if frame.pc and frame.module_offset is not None and not frame.guess:
+                marks[f"start of {frame.module}"] = frame.pc - frame.module_offset
+    fault = _fault(report)
+    if fault and thread and crash and crash.signal != "SIGABRT" and crash.frame not in thread.gaps:
+        # After its log, the JVM may fault again in the C library, and only that reaches the kernel's.
+        marks["fault"] = None if report.source is Source.KERNEL_LOG and is_libc(fault) else fault.pc
+    return {name: value for name, value in marks.items() if value}
+
+
+def _fault(report: Report) -> Frame | None:
+    crash, thread = report.crash, report.crashed_thread
+    has_fault = crash and (crash.signal or (crash.evidence and crash.evidence.jvm_handled))
+    return thread.frames[crash.frame] if has_fault and crash and thread and crash.frame is not None else None
+
+
+def _with(report: Report, part: Part) -> Report:
+    other = part.report
+    if other.source is Source.CRASH_LOG and report.source is Source.CORE and other.threads:
+        report = merged(report, other, part.name)
+    elif report.source is Source.CRASH_LOG and other.source in (Source.BACKTRACE, Source.APPLE_REPORT):
+        report = with_native_frames(report, other)
+    assert report.crash and other.crash
+    crash = _filled_crash(report.crash, other.crash, _fault(report), _fault(other))
+    wanted = {
+        name: getattr(report, name) or getattr(other, name) for name in ("jvm", "host", "command_line", "environment")
+    }
+    notes = () if other.source is Source.KERNEL_LOG else other.notes
+    return replace(report, crash=crash, notes=tuple(dict.fromkeys((*report.notes, *notes))), **wanted)
+
+
+def _filled_crash(crash: Crash, other: Crash, fault: Frame | None, other_fault: Frame | None) -> Crash:
+    ours, theirs = crash.evidence or Evidence(), other.evidence or Evidence()
+    names = list(_OF_PROCESS)
+    filled = crash
+    is_same_fault = fault and other_fault and (fault.pc == other_fault.pc or theirs.jvm_handled)
+    if is_same_fault and crash.address is None and crash.signal in (None, other.signal):
+        filled = replace(crash, signal=other.signal, address=other.address, code=other.code)
+        names += ["access", "region", "stack_left"]
+    if ours.origin is None and (crash.signal == "SIGABRT" or (fault and is_libc(fault))) and not ours.jvm_handled:
+        names += _MESSAGE
+    if theirs.oom_kill:
+        names.append("oom_kill")
+    evidence = replace(ours, **{name: _filled(getattr(ours, name), getattr(theirs, name)) for name in names})
+    # With more evidence, the rules must run again.
+    is_new = filled is not crash or evidence != ours
+    return replace(filled, evidence=evidence, cause=None) if is_new else crash
+
+
+def _filled(ours: Any, theirs: Any) -> Any:
+    if isinstance(ours, Resources) and theirs:
+        return replace(
+            ours, **{name: _filled(getattr(ours, name), getattr(theirs, name)) for name in ours.__match_args__}
+        )
+    return theirs if ours in (None, ()) else ours

@@ -1,0 +1,1 @@
+"""Reads the crash reports that macOS writes."""

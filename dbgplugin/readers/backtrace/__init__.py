@@ -1,0 +1,1 @@
+"""Reads the backtraces that people paste from gdb and lldb."""

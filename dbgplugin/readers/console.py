@@ -1,0 +1,94 @@
+"""Reads what a dying process, or the emulator around it, printed: on its own, or beside a log or a backtrace."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from dbgplugin.model.kinds import Emulator, Origin, Source
+from dbgplugin.model.records import replace
+from dbgplugin.model.report import Crash, Evidence, Report, Resources
+from dbgplugin.model.target import SI_TKILL
+from dbgplugin.readers.listed import java_frames_in, listed_thread
+
+_LINE = r"[^\n]{0,1000}"
+_OF_LIBC = (
+    r"\b(?:free|malloc|realloc|munmap_chunk|mremap_chunk|malloc_consolidate|_int_\w{1,20})\(\): "
+    r"(?:invalid|double|corrupted|unaligned|memory|smallbin|largebin|unsorted|mismatching|too many)[\w ()>.-]{0,100}",
+    r"double free or corruption \([\w!]{1,10}\)",
+    r"corrupted (?:size vs\. prev_size|double-linked list)[\w ()]{0,40}",
+    r"\*\*\* (?:stack smashing|buffer overflow) detected \*\*\*(?:: terminated)?",
+    rf"\*\*\* error for object 0x{_LINE}",
+    rf"Assertion failed: \({_LINE}, line \d{{1,9}}\.",
+)
+# Each pattern's groups go to its function.
+_MESSAGES: dict[str, Callable[..., Evidence]] = {
+    f"({'|'.join(_OF_LIBC)})": lambda text: Evidence(Origin.LIBC, text.strip()),
+    rf"(?<!\S)(\S{{1,300}}:\d{{1,9}}: {_LINE}Assertion [`']{_LINE}' failed\.)": lambda text: Evidence(
+        Origin.LIBC, text
+    ),
+    rf"terminate called after throwing an instance of '({_LINE})'(?:\n{_LINE}what\(\): +({_LINE}))?": (
+        lambda name, text: Evidence(Origin.CXX, text, name)
+    ),
+    r"terminating (?:due to|with) uncaught exception of type ((?:[^:\n]|::){1,300})(?:: ([^\n]{1,1000}))?": (
+        lambda name, text: Evidence(Origin.CXX, text, name)
+    ),
+    rf"FATAL ERROR in native method: ({_LINE})": lambda text: Evidence(Origin.JNI, text),
+    rf"panicked at (?!\S{{0,200}}panicking\.rs)(\S{{1,300}}):(\d{{1,9}}):\d{{1,9}}:\n({_LINE})": (
+        lambda file, line, text: Evidence(Origin.RUST, text, file=file, line=int(line))
+    ),
+}
+_THREAD_ERROR = re.compile(r"pthread_create failed \((E[A-Z]{1,20})\)")
+_NO_THREAD = re.compile(r"(?:Cannot|[Uu]nable to|Failed to) create [\w ]{0,30}thread")
+_QEMU = re.compile(r"qemu(?:-\w{1,20})?: uncaught target signal (\d{1,2}) ")
+_SIGNALS = {"4": "SIGILL", "5": "SIGTRAP", "6": "SIGABRT", "7": "SIGBUS", "8": "SIGFPE", "11": "SIGSEGV"}
+_ONLY_WORDS = "this is only what the process printed; an hs_err log or a core has the stack, and would prove the cause"
+
+
+def last_message(text: str) -> Evidence | None:
+    """Finds the last thing that the C library, a runtime or the JVM said as it aborted. Pass a few lines only."""
+    found = [(match, make) for pattern, make in _MESSAGES.items() for match in re.finditer(pattern, text)]
+    match, make = max(found, key=lambda pair: pair[0].start(), default=(None, None))
+    return make(*match.groups()) if match and make else None
+
+
+def thread_error(text: str) -> str | None:
+    """Gives the error of the last pthread_create that failed."""
+    return next(reversed(_THREAD_ERROR.findall(text)), None)
+
+
+def emulator_in(text: str) -> Emulator | None:
+    return Emulator.QEMU if _QEMU.search(text) else Emulator.ROSETTA if "rosetta error: " in text else None
+
+
+def with_message(evidence: Evidence, said: Evidence | None) -> Evidence:
+    """Adds a message to evidence that has none."""
+    if said is None or evidence.origin:
+        return evidence
+    words = {name: getattr(said, name) for name in ("origin", "message", "exception", "file", "line")}
+    return replace(evidence, **words)
+
+
+def console_report(text: str) -> Report | None:
+    """Reads the last lines of a process that left nothing else."""
+    qemu, frames = _QEMU.search(text), []
+    if evidence := last_message(text):
+        crash = Crash(None, "SIGABRT", code=SI_TKILL)
+        if evidence.origin is Origin.JNI:
+            frames = java_frames_in(text.rpartition("FATAL ERROR in native method")[2].split("\n")[1:])
+    elif error := thread_error(text):
+        words = _NO_THREAD.search(text) or _THREAD_ERROR.search(text)
+        crash, evidence = (
+            Crash(None, None),
+            Evidence(Origin.JVM, words and words[0], resources=Resources(thread_error=error)),
+        )
+    elif qemu:
+        crash, evidence = Crash(None, _SIGNALS.get(qemu[1], f"signal {qemu[1]}")), Evidence()
+    else:
+        return None
+    return Report(
+        (listed_thread(None, "", [None, *frames], "the JVM prints only Java frames here"),) if frames else (),
+        crash=replace(crash, frame=0 if frames else None, evidence=replace(evidence, emulator=emulator_in(text))),
+        warnings=(_ONLY_WORDS,),
+        source=Source.CONSOLE,
+    )

@@ -1,0 +1,1 @@
+"""Reads what Linux logs about a process that it ended."""
