@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+import dbgplugin
+
 pytest.register_assert_rewrite("tests.support")
 
 
@@ -27,3 +29,14 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not runs(item)])
     items[:] = filter(runs, items)
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Explains a text."""
+
+    def report(content):
+        (tmp_path / "log").write_bytes(content.encode() if isinstance(content, str) else content)
+        return dbgplugin.explain(tmp_path / "log")
+
+    return report

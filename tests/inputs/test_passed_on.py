@@ -19,14 +19,11 @@ from dbgplugin.render.json import json_report
 from tests.support.cli import jstack_walk
 from tests.support.cores import core
 from tests.support.crash_logs import COLLECTOR, MACOS, MADE_UP, explained, names
+from tests.support.shapes import as_json_lines
 
 
 def behind(prefix):
     return lambda text: "".join(f"{prefix(number)}{line}\n" for number, line in enumerate(text.splitlines()))
-
-
-def as_docker_keeps_it(text):
-    return "".join(json.dumps({"log": f"{line}\n", "stream": "stdout"}) + "\n" for line in text.splitlines())
 
 
 def among_other_output(text):
@@ -50,7 +47,7 @@ FORMS = {
     "traced": behind(lambda n: f"[{n * 2654435761 % (1 << 32):08x}] "),
     "mid-line": lambda text: text.replace("#  SIGSEGV", "Progress: 40%#  SIGSEGV") + "Progress: 41%\n",
     "coloured": behind(lambda n: "\x1b[36mshop_1 |\x1b[0m "),
-    "json": as_docker_keeps_it,
+    "json": as_json_lines,
     "one-json-string": lambda text: json.dumps({"level": "error", "message": text}) + "\n",
     "compose": among_other_output,
     "after-other-json": lambda text: 'INFO received {"schema": 1, "id": 4}\n' + text,
@@ -64,15 +61,6 @@ FORMS = {
     "power-cut": lambda text: text + "\0" * 4096,
     "after-the-console": lambda text: text.partition("\n\n")[0] + "\n$ cat hs_err.log\n" + text,
 }
-
-
-@pytest.fixture
-def read(tmp_path):
-    def report(content):
-        (tmp_path / "log").write_bytes(content.encode() if isinstance(content, str) else content)
-        return dbgplugin.explain(tmp_path / "log")
-
-    return report
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,216 @@
+"""What is left of a report gives what it can, alone or with other files, and nothing false."""
+
+import random
+import re
+
+import pytest
+
+import dbgplugin
+from dbgplugin.render.text import explanation
+from dbgplugin.render.text.style import Style
+from tests.support import accounts, shapes
+from tests.support.crash_logs import MACOS, names
+from tests.support.deaths import blamed, death
+
+
+def shown(report):
+    return "".join(explanation.render(report, Style()))
+
+
+def between(text, first, last):
+    start = text.index(first)
+    return text[start : text.index(last, start)]
+
+
+def console_lines(log):
+    return log[: log.index("\n------")]
+
+
+FAULT = [*accounts.ABORT, *accounts.HANDLER, *accounts.CODEC], "EXC_BAD_ACCESS (SIGABRT)"
+SAMPLES = {
+    "log": lambda: death(25, "null").hs_err,
+    "part": lambda: between(death(25, "null").hs_err, "Current thread", "Registers:"),
+    "gdb": lambda: accounts.backtrace("gdb", "free").read_text(),
+    "lldb": lambda: accounts.backtrace("lldb", "null").read_text(),
+    "apple": lambda: accounts.apple_text(*FAULT, "KERN_INVALID_ADDRESS at 0x0000000010000018"),
+    "ips": lambda: accounts.apple_json(*FAULT, "KERN_INVALID_ADDRESS at 0x0000000010000018"),
+    "oom": lambda: accounts.CONTAINER_OOM,
+    "segfault": lambda: accounts.SEGFAULT,
+    "console": lambda: death(25, "throw").dump,
+}
+
+
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_a_whole_text_gives_the_same_report_in_every_shape(sample, read):
+    text = SAMPLES[sample]()
+    expected = read(text)
+    assert [name for name, shape in shapes.WHOLE.items() if read(shape(text)) != expected] == []
+
+
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_a_damaged_text_says_less_but_nothing_else(sample, read):
+    text, chance, reports = SAMPLES[sample](), random.Random(sample), 0
+    whole = read(text)
+    for _ in range(12 if sample == "log" else 40):
+        lines = text.splitlines(keepends=True)
+        first = chance.choice([0, 0, chance.randrange(min(len(lines), 40))])
+        damaged = "".join(lines[first:])[: chance.choice([None, chance.randrange(min(len(text), 6000))])]
+        if margin := chance.choice([None, shapes.wrapped, shapes.folded, shapes.chopped]):
+            damaged = margin(damaged, chance.choice([72, 80, 100, 132]))
+        try:
+            report = read(chance.choice([str, shapes.WHOLE["quoted"], shapes.as_events])(damaged))
+        except dbgplugin.InputError:
+            continue
+        reports += 1
+        assert shown(report) and (report.warnings or report.crash == whole.crash)
+        if crash := report.crash:
+            assert crash.address in (None, whole.crash.address), damaged
+            assert crash.tid in (None, whole.crash.tid) and report.pid in (None, whole.pid), damaged
+            assert crash.cause.kind in ("unknown", "bad-access", "abort", whole.crash.cause.kind), damaged
+    assert reports > 5
+
+
+@pytest.mark.parametrize("shape", [shapes.wrapped, shapes.folded])
+@pytest.mark.parametrize("way", ["null", "mapped"])
+def test_wrapped_lines_are_joined(way, shape, read):
+    log = death(25, way).hs_err
+    report, whole = read(shape(log, 80)), read(log)
+    assert (report.crash.cause, report.jvm, names(report)) == (whole.crash.cause, whole.jvm, names(whole))
+    assert "wrapped at about 80 columns" in report.warnings[0]
+
+
+@pytest.mark.parametrize("width", [76, 80, 85, 91, 120])
+def test_chopped_lines_give_no_false_figure(width, read):
+    log = death(25, "null").hs_err
+    report, whole = read(shapes.chopped(log, width)), read(log)
+    assert f"chopped at {width} columns" in report.warnings[0] and set(report.notes) <= set(whole.notes)
+    assert (report.crashed_thread.name, blamed(report).name) == ("main", blamed(whole).name)
+    figures, truth = report.crash.evidence.resources, whole.crash.evidence.resources
+    assert all(getattr(figures, name) in (None, getattr(truth, name)) for name in figures.__match_args__)
+
+
+def test_a_part_without_the_first_lines(read):
+    log = death(25, "null").hs_err
+    report, whole = read(between(log, "Current thread", "P R O C E S S")), read(log)
+    assert (report.crash.cause, report.crash.tid, blamed(report)) == (whole.crash.cause, whole.crash.tid, blamed(whole))
+    assert (report.jvm, report.pid, "only a part" in report.warnings[0]) == (None, None, True)
+
+
+@pytest.mark.parametrize("first", ["Native frames", "C  [libdeaths.so"])
+def test_frames_alone_invent_no_thread_or_jvm(first, read):
+    report = read(between(death(25, "null").hs_err.partition("T H R E A D")[2], first, "\n\n") + "\n")
+    crash, (thread,) = report.crash, report.threads
+    assert (report.jvm, crash.tid, crash.signal, thread.tid, thread.name) == (None, None, None, None, "")
+    assert (crash.component.name, crash.blame) == ("libdeaths.so", 0)
+    assert "Deaths.main" in names(report) and not re.search("tid|Virtual|JVM:", shown(report))
+
+
+def test_the_first_lines_may_be_run_together_or_blacked_out(read):
+    top = console_lines(death(25, "null").hs_err)
+    assert read(top.replace("\n", " ")).crash == read(top).crash
+    report = read(re.sub(r"([pt]id)=\d+", r"\1=XXXX", top))
+    assert (report.pid, report.crash.signal, report.crash.component.name) == (None, "SIGSEGV", "libdeaths.so")
+
+
+@pytest.mark.parametrize(
+    ("way", "cause"),
+    [
+        ("free", "heap-corruption"),
+        ("throw", "uncaught-exception"),
+        ("assert", "assertion"),
+        ("smash", "stack-smashing"),
+        ("fatal", "jni-fatal-error"),
+    ],
+)
+def test_the_last_output_alone_has_the_cores_cause(way, cause):
+    sample = death(25, way)
+    report = dbgplugin.explain(sample.folder / "threads.txt")
+    assert (report.source, report.crash.cause.kind) == ("console", cause)
+    assert report.crash.cause.text == dbgplugin.explain(sample.path).crash.cause.text
+    assert [len(thread.frames) for thread in report.threads] == ([3] if way == "fatal" else [])
+
+
+def test_the_lines_around_a_log(read):
+    top = console_lines(death(25, "null").hs_err)
+    in_libc = re.sub(r"# C .*", "# C  [libc.so.6+0x2650f]  abort+0x170", top)
+    assert read(f"free(): invalid pointer\n{in_libc}").crash.cause.kind == "heap-corruption"
+    assert read(f"free(): invalid pointer\n{top}").crash.cause.kind == "bad-access"  # a child process's, perhaps
+    qemu = "qemu: uncaught target signal 11 (Segmentation fault) - core dumped\n"
+    assert read(f"{top}\n{qemu}").crash.evidence.emulator == "qemu"
+    assert [reason.kind for reason in read(qemu).crash.reasons] == ["emulation"]
+    refused = read("[0.003s][warning][os,thread] Failed to start thread - pthread_create failed (EPERM) for attributes")
+    assert (refused.crash.cause.kind, refused.crash.reasons[0].subject, refused.threads) == ("no-thread", "seccomp", ())
+
+
+def together(tmp_path, *texts):
+    for number, text in enumerate(texts):
+        (tmp_path / f"file{number}").write_text(text)
+    return dbgplugin.explain(sorted(tmp_path.glob("file*")))
+
+
+def test_a_core_and_its_log_and_another(tmp_path):
+    sample = death(25, "null")
+    report = dbgplugin.explain(sample.folder / "hs_err.log", sample.path, death(25, "mapped").folder / "hs_err.log")
+    assert (report.source, report.crash.cause.kind, bool(report.crash.evidence.resources.memory)) == (
+        "core",
+        "null-pointer",
+        True,
+    )
+    assert re.match(r"not used: \S*mapped\S* is of another process", report.warnings[0])
+
+
+@pytest.mark.parametrize("debugger", ["gdb", "lldb"])
+def test_a_backtrace_and_the_consoles_lines(debugger, tmp_path):
+    top, listed = console_lines(death(25, "null").hs_err), accounts.backtrace(debugger, "null").read_text()
+    report = together(tmp_path, listed, top)
+    assert (report.crash.signal, report.jvm.arch, report.crash.component.name) == ("SIGSEGV", "x86_64", "libdeaths.so")
+    assert names(report) == ["store::null_row", "store::dispatch", "Java_Deaths_die"]
+    assert "another process" in together(tmp_path, listed, console_lines(death(25, "mapped").hs_err)).warnings[0]
+
+
+def test_apples_report_has_the_address_and_callers_that_the_console_lacks(tmp_path):
+    top, apple = console_lines(MACOS).replace("SIGFPE (0x8)", "SIGSEGV (0xb)"), SAMPLES["ips"]()
+    report = together(tmp_path, apple, top)
+    assert (report.crash.address, names(report)) == (
+        0x10000018,
+        ["codec_version", "codec::decode", "Java_shop_Codec_decode"],
+    )
+    assert (
+        "another process"
+        in together(tmp_path, apple, top.replace("pid=977", "pid=8").replace("104a", "105a")).warnings[0]
+    )
+
+
+def test_the_kernel_has_the_address_that_the_console_lacks(tmp_path):
+    top = console_lines(death(25, "null").hs_err)
+    line = accounts.SEGFAULT.replace("00007f10aa404007", re.search(r"pc=0x(\w+)", top)[1])
+    assert together(tmp_path, top, line).crash.cause.kind == "null-pointer"
+    assert "another process" in together(tmp_path, top, accounts.SEGFAULT).warnings[0]
+
+
+def test_one_text_or_folder_may_hold_several_accounts(tmp_path, read):
+    top, listed = console_lines(death(25, "null").hs_err), accounts.backtrace("gdb", "null").read_text()
+    expected = names(together(tmp_path, top, listed))
+    assert names(dbgplugin.explain(tmp_path)) == expected
+    assert [len(group.cores) for group in dbgplugin.triage(tmp_path).groups] == [1]
+    assert names(read(f"It crashed:\n{top}\n\nand gdb says\n\n{listed}")) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"JAVA PROFILE 1.0.2\0", "heap dump.*MAT"),
+        (b"FLR\0\0\2\0\1" + bytes(99), "Flight Recorder.*Mission Control"),
+        (b'1TISIGINFO     Dump Event "gpf" received\n', "OpenJ9.*jdmpview"),
+        (b"[0.012s][info][gc] Using G1\n", "collector's log.*GCViewer"),
+        (b'Exception in thread "main" java.lang.IllegalStateException\n\tat A.b(A.java:1)\n', "Java exception"),
+        (b"java.lang.OutOfMemoryError: Java heap space\n\tat A.b(A.java:1)\n", "OutOfMemoryError.*MAT"),
+        (b"    Reason:       OOMKilled\n", "dmesg"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "the text itself"),
+        (b"Dear support,\n", "hs_err"),
+    ],
+)
+def test_what_is_refused_is_named(content, words, read):
+    with pytest.raises(dbgplugin.InputError, match=words) as raised:
+        read(content)
+    assert "ulimit" not in str(raised.value)
