@@ -15,7 +15,7 @@ from dbgplugin.inputs.passages import Outline, Passage, passages
 from dbgplugin.inputs.text import Text
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
-from dbgplugin.model.records import dataclass, replace
+from dbgplugin.model.records import replace
 from dbgplugin.model.report import Report
 from dbgplugin.readers.apple import text_form
 from dbgplugin.readers.apple.report import apple_report
@@ -39,13 +39,14 @@ _WORDS = re.compile(
 _BEFORE, _AFTER = 2000, 20_000
 
 
-@dataclass
 class Account(Document):
-    path: str
-    facts: Report
+    def __init__(self, path: str, facts: Report) -> None:
+        self.path = path
+        self.source = facts.source
+        self._facts = facts
 
     def report(self, search: FileSearch, environment: bool) -> Report:
-        return self.facts
+        return self._facts
 
 
 class _BacktraceOutline(Outline):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dbgplugin.diagnose.diagnosis import diagnose
-from dbgplugin.model.errors import InputError
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Report
 
@@ -15,6 +14,7 @@ class Part(NamedTuple):
 
     name: str
     report: Report
+    earlier: tuple[Report, ...] = ()  # other deaths in the same text
 
 
 def combined(parts: Sequence[Part]) -> Report:
@@ -33,4 +33,4 @@ def _one_death(parts: Sequence[Part]) -> Report:
 def _series(parts: Sequence[Part]) -> Report:
     from dbgplugin.inputs.series import series_of
 
-    return series_of(parts)
+    return series_of([(part.name, part.report) for part in parts])

@@ -11,6 +11,7 @@ from dbgplugin.formats.files import FileVersion, file_version
 from dbgplugin.inputs.kinds import KINDS, Kind, kinds_in
 from dbgplugin.inputs.text import MAX_TEXT_SIZE, Text, TooLargeError
 from dbgplugin.model.errors import InputError
+from dbgplugin.model.kinds import Source
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.report import Report
 
@@ -21,6 +22,7 @@ class Document(ABC):
     """One record of a crash or of a moment, such as a crash log. A text may hold several."""
 
     path: str
+    source: Source | None = None  # of an account of a death, which others may add to
     is_reading = False  # of a JVM that ran on, so that several make a series
 
     @abstractmethod

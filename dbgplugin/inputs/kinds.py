@@ -134,7 +134,7 @@ KINDS = (
          reader="inputs.dumps:dumps_in", next_step=_USE_EXPLAIN),
     REORDERED_REPORT := Kind("a saved report", Role.TEXT, signs=('"deadlocks"',),
          reader="inputs.saved:reordered_report_in", next_step=_USE_EXPLAIN),
-    LAST_WORDS := Kind("a process's last output", Role.TEXT,
+    Kind("a process's last output", Role.TEXT,
          signs=("free(): ", "alloc(): ", "chunk(): ", "consolidate(): ", "double free or", "corrupted size",
                 "corrupted double", "smashing detected", "overflow detected", "error for object", "' failed.",
                 "Assertion failed: (", "terminate called after", "uncaught exception of type", "FATAL ERROR in native",
@@ -170,7 +170,6 @@ KINDS = (
     Kind("", Role.UNRELATED, lambda _: True),
 )
 # fmt: on
-DEATHS = (CRASH_LOG, APPLE_REPORT, BACKTRACE, LOG_PART, KERNEL_LOG, LAST_WORDS)
 
 
 def identify(head: bytes) -> Kind:

@@ -11,6 +11,7 @@ from dbgplugin.inputs.margins import restored
 from dbgplugin.inputs.passages import Outline, Passage, passages
 from dbgplugin.inputs.text import Text
 from dbgplugin.model.errors import InputError
+from dbgplugin.model.kinds import Source
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.records import dataclass, replace
 from dbgplugin.model.report import Report
@@ -40,6 +41,7 @@ class LogDocument(Document):
     path: str
     log: CrashLog
     warnings: tuple[str, ...]
+    source = Source.CRASH_LOG
 
     def report(self, search: FileSearch, environment: bool) -> Report:
         from dbgplugin.readers.crashlog.options import with_environment
@@ -119,7 +121,7 @@ def _document(text: Text, passage: Passage) -> LogDocument:
         warnings.append("the lines seem to be in reverse order, so little of them is used; export the oldest first")
     lines = lines or [""]
     if _FRAME_START.match(own):
-        lines.insert(0, "Native frames:")
+        lines[:0] = _heading_for(own)
     own = "\n".join(
         ["", *filter(None, map(str.strip, lines)), last.strip()]
     )  # a last line with no end is a sign of a cut
@@ -127,6 +129,13 @@ def _document(text: Text, passage: Passage) -> LogDocument:
     if passage.interrupts and banners != sorted(set(banners)):
         own, warnings = f"{lines[0].strip()}\n", [*warnings, f"{_MIXED}; pass on each JVM's own output"]
     return LogDocument(text.path, CrashLog(own, passage.before), tuple(warnings))
+
+
+def _heading_for(frames: str) -> list[str]:
+    if not re.match(r"\s*(j |v .*call_stub)", frames):
+        return ["Native frames:"]
+    # A fault is hardly ever in such a frame, so those above it are missing.
+    return ["Native frames:", "...<more frames>..."] if "Java frames:" in frames else ["Java frames:"]
 
 
 def fullest(documents: Iterable[Document]) -> list[LogDocument]:

@@ -57,7 +57,9 @@ def _joined(lines: Sequence[str], width: int, is_hard: bool, line_start: re.Patt
         is_unfinished = last.endswith((",", "@", "addr:")) or _depth("".join(rows)) > 0
         # What follows a run of padding may have left its row far from full.
         is_full = is_full or (not is_hard and line.startswith(("/", "[", "{")))
-        is_new = line.startswith("#") or (line_start.match(line.lstrip()) and not is_unfinished)
+        start = line_start.match(line.lstrip())
+        # A terminal may break a list of name=value anywhere.
+        is_new = line.startswith("#") or (start and not is_unfinished and not (is_hard and start[0].endswith("=")))
         if is_new or not is_full or not line.strip() or len(rows) > _MOST_ROWS:
             yield "".join(rows)
             rows = [line]

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dbgplugin.diagnose.diagnosis import diagnose
+from dbgplugin.inputs.combining import Part
+from dbgplugin.inputs.companions import FULLEST_FIRST
 from dbgplugin.model.kinds import Source
 from dbgplugin.model.owners import is_libc
 from dbgplugin.model.records import replace
@@ -13,11 +15,6 @@ from dbgplugin.model.report import Crash, Evidence, Frame, Report, Resources
 from dbgplugin.readers.crashlog.log import MAX_TID
 from dbgplugin.readers.crashlog.merging import merged, with_native_frames
 
-if TYPE_CHECKING:
-    from dbgplugin.inputs.combining import Part
-
-# The fullest first.
-_SOURCES = (Source.CORE, Source.CRASH_LOG, Source.APPLE_REPORT, Source.BACKTRACE, Source.KERNEL_LOG, Source.CONSOLE)
 _FRAMES_COMPARED = 200
 # These hold for the process, at whichever moment of its death they were read.
 _OF_PROCESS = ("agents", "os", "libc", "libc_version", "emulator", "resources", "main_class")
@@ -28,7 +25,7 @@ def one_death(parts: Sequence[Part]) -> Report:
     """Starts from the fullest account, and fills in what it lacks from the others."""
     base, *others = sorted(parts, key=_fullest_first)
     report, used, warnings = base.report, [base], []
-    for part in others:
+    for part in (_of_same_process(base.report, other) for other in others):
         verdicts = [is_same_process(one.report, part.report) for one in used]
         if part.report.crash is None:
             warnings.append(f"not used: {part.name} shows no death, so explain it by itself")
@@ -44,9 +41,15 @@ def one_death(parts: Sequence[Part]) -> Report:
     return diagnose(replace(report, warnings=(*dict.fromkeys(warnings), *report.warnings)))
 
 
+def _of_same_process(report: Report, part: Part) -> Part:
+    """Picks the death that belongs to a report, from a text with several."""
+    same = (one for one in (part.report, *reversed(part.earlier)) if is_same_process(report, one))
+    return part._replace(report=next(same, part.report))
+
+
 def _fullest_first(part: Part) -> tuple[bool, int, int]:
     report = part.report
-    rank = _SOURCES.index(report.source) if report.source in _SOURCES else 0
+    rank = FULLEST_FIRST.index(report.source) if report.source in FULLEST_FIRST else -1
     return report.crash is None, rank, -sum(len(thread.frames) + 1 for thread in report.threads)
 
 

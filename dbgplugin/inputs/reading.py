@@ -52,9 +52,8 @@ def _parts_at(name: str, search: FileSearch, progress: bool, environment: bool) 
                 if opened.is_one_file or len(opened.cores) != 1 or not _logs_among(opened.texts, []):
                     raise
                 opened.warnings.append(f"only the log is used, because {error.cause}")
-        return [
-            Part(opened.shown(name), _shown(opened, report)) for name, report in _of_text(opened, number, environment)
-        ]
+        parts = _of_text(opened, number, environment)
+        return [Part(opened.shown(name), _shown(opened, report), earlier) for name, report, earlier in parts]
 
 
 def chosen_log(name: str) -> tuple[str, int | None]:
@@ -130,20 +129,26 @@ def _logs_among(paths: Iterable[str], passed_over: list[str]) -> list[LogDocumen
 
 
 def _of_text(opened: Input, number: int | None, environment: bool) -> list[Part]:
+    from dbgplugin.inputs.companions import companions, with_earlier
+
     documents = _documents_of(opened)
     is_series, warnings = documents[0].is_reading, [*opened.warnings, *opened.omissions]
     if number and number > len(documents):
         cause = f"{opened.name} holds only {len(documents):,} {'thread dump' if is_series else 'crash log'}(s)"
         raise InputError(cause, "give a lower number after the #")
+    others: list[Part] = []
     if number or not is_series or not documents[1:]:
         chosen = documents[number - 1 if number else -1]
-        parts = [Part(f"{opened.name}#{number}" if number else opened.name, chosen.report(opened.search, environment))]
+        name = f"{opened.name}#{number}" if number else opened.name if opened.is_one_file else chosen.path
+        parts = [with_earlier(name, [chosen] if number else documents, opened, environment)]
+        others = [] if number or is_series else list(companions(opened, chosen))
         if documents[1:] and not number:
             count = f"{len(documents):,} crashes in {chosen.path}"
             warnings.append(f"this is the last of {count}; FILE#1 names the first in a file")
     else:
         parts = [part for _, own in groupby(documents, lambda one: one.path) for part in _readings(opened, list(own))]
-    return [Part(name, replace(report, warnings=(*warnings, *report.warnings))) for name, report in parts]
+    warned = [part._replace(report=replace(part.report, warnings=(*warnings, *part.report.warnings))) for part in parts]
+    return [*warned, *others]
 
 
 def _readings(opened: Input, documents: Sequence[Document]) -> list[Part]:
@@ -157,20 +162,21 @@ def _readings(opened: Input, documents: Sequence[Document]) -> list[Part]:
 
 def _documents_of(opened: Input) -> Sequence[Document]:
     """Picks the text that has the crash, or else all thread dumps. A crash log goes before any other kind."""
-    from dbgplugin.inputs.logs import LogDocument, fullest
+    from dbgplugin.inputs.companions import leading
+    from dbgplugin.inputs.logs import fullest
 
     if not opened.texts[1:]:
         documents = documents_in(opened.texts[0])
     else:
         documents = list(_documents_among(opened.texts, KINDS, opened.passed_over))
         if logs := fullest(documents):
-            others = dict.fromkeys(one.path for one in documents if not isinstance(one, LogDocument))
+            others = dict.fromkeys(one.path for one in documents if one.source is None)
             opened.passed_over += [f"{path} lies beside a crash log, which goes first" for path in others]
             documents = logs
         elif records := [one for one in documents if not one.is_reading]:
             others = dict.fromkeys(one.path for one in documents if one.is_reading)
             opened.passed_over += [f"{path} lies beside {records[0].path}, which goes first" for path in others]
-            documents = records
+            documents = leading(records)
     paths = list(dict.fromkeys(document.path for document in documents))
     if paths[1:] and not documents[0].is_reading:
         raise opened.too_many("crashes", paths)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from itertools import takewhile
 
 from dbgplugin.model.kinds import Emulator, Origin, Source
 from dbgplugin.model.records import replace
-from dbgplugin.model.report import Crash, Evidence, Report, Resources
+from dbgplugin.model.report import Crash, Evidence, Frame, Report, Resources
 from dbgplugin.model.target import SI_TKILL
-from dbgplugin.readers.listed import java_frames_in, listed_thread
+from dbgplugin.readers.listed import listed_thread
+from dbgplugin.readers.threaddump.frames import frame_in
 
 _LINE = r"[^\n]{0,1000}"
 _OF_LIBC = (
@@ -27,7 +29,7 @@ _MESSAGES: dict[str, Callable[..., Evidence]] = {
     rf"(?<!\S)(\S{{1,300}}:\d{{1,9}}: {_LINE}Assertion [`']{_LINE}' failed\.)": lambda text: Evidence(
         Origin.LIBC, text
     ),
-    rf"terminate called after throwing an instance of '({_LINE})'(?:\n{_LINE}what\(\): +({_LINE}))?": (
+    rf"terminate called after throwing an instance of '({_LINE})'(?:(?:\n{_LINE}){{1,3}}?what\(\): +({_LINE}))?": (
         lambda name, text: Evidence(Origin.CXX, text, name)
     ),
     r"terminating (?:due to|with) uncaught exception of type ((?:[^:\n]|::){1,300})(?:: ([^\n]{1,1000}))?": (
@@ -69,13 +71,19 @@ def with_message(evidence: Evidence, said: Evidence | None) -> Evidence:
     return replace(evidence, **words)
 
 
+def _java_frames(lines: list[str]) -> list[Frame]:
+    """Reads the frames that the lines begin with, behind any prefix."""
+    own = (re.split(r"\s(?=at )", line)[-1].strip() for line in lines if "- locked <" not in line)
+    return list(filter(None, takewhile(bool, map(frame_in, own))))
+
+
 def console_report(text: str) -> Report | None:
     """Reads the last lines of a process that left nothing else."""
     qemu, frames = _QEMU.search(text), []
     if evidence := last_message(text):
         crash = Crash(None, "SIGABRT", code=SI_TKILL)
         if evidence.origin is Origin.JNI:
-            frames = java_frames_in(text.rpartition("FATAL ERROR in native method")[2].split("\n")[1:])
+            frames = _java_frames(text.rpartition("FATAL ERROR in native method")[2].split("\n")[1:])
     elif error := thread_error(text):
         words = _NO_THREAD.search(text) or _THREAD_ERROR.search(text)
         crash, evidence = (

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
 
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import Access
@@ -17,23 +16,10 @@ from dbgplugin.model.target import SI_TKILL
 
 NO_JVM = "nothing in it shows that the process was a JVM"
 NEVER_CODE = 1 << 16
-_JAVA_FRAME = re.compile(r"(?:^|\s)at (?:\S+/)?([^\s/(]+)\.([^\s.(]+)\((?:[^()/]*/)?([^():]*)(?::(\d{1,9}))?\)$")
 _TRAMPOLINES = ("__restore_rt", "_sigtramp", "__kernel_rt_sigreturn", "__kernel_sigtramp_rt64")
 _HANDLER = re.compile(r"JVM_handle_\w+_signal|(java)?[sS]ignalHandler|crash_handler")
 _RAISING = re.compile(r"(__GI)?_*(raise|pthread_kill\w*)")
 _SEARCHED = 200  # frames, for a signal handler's
-
-
-def java_frames_in(lines: Iterable[str]) -> list[Frame]:
-    """Reads the frames that the lines begin with, spelled as in an exception's stack trace."""
-    frames = []
-    for found in takewhile(bool, (_JAVA_FRAME.search(line[:1000]) for line in lines if "- locked <" not in line)):
-        assert found
-        frame = Frame(Kind.JNI, 0, class_name=found[1], method=found[2])
-        if found[3] != "Native Method":
-            frame = replace(frame, kind=Kind.INTERPRETED, file=found[3], line=int(found[4]) if found[4] else None)
-        frames.append(frame)
-    return frames
 
 
 def is_nameless(frame: Frame) -> bool:

@@ -13,6 +13,7 @@ from dbgplugin.inputs.logs import LogDocument
 from dbgplugin.inputs.opening import STANDARD_INPUT, is_code_archive
 from dbgplugin.inputs.reading import chosen_log
 from dbgplugin.model.errors import InputError
+from dbgplugin.model.kinds import Source
 from dbgplugin.model.records import dataclass, field
 from dbgplugin.model.report import Failure
 
@@ -48,7 +49,7 @@ def find_inputs(paths: Iterable[str]) -> Inputs:
         for folder, _, names in os.walk(path, onerror=unreadable):
             for file in (os.path.join(folder, name) for name in names):
                 found.setdefault(os.path.abspath(file), (file, _IN_FOLDER if folder == path else _DEEPER))
-    full_logs, excerpts = set(), {}
+    full_logs, excerpts, outputs = set(), {}, []
     for path, distance in sorted(found.values()):
         role = kind_of(path).role
         documents = _documents_in(path) if role == Role.TEXT else ()
@@ -64,10 +65,15 @@ def find_inputs(paths: Iterable[str]) -> Inputs:
                     excerpts[name] = keys[0]
                 if time := log.line("[Tt]ime:"):
                     inputs.times[name] = time
+        if documents and documents[0].source is Source.CONSOLE and distance != _NAMED:
+            outputs.append(path)
         is_input = documents or distance == _NAMED or _may_be_input(path, role, distance)
         (inputs.files if is_input else inputs.skipped).extend(names)
     # The console gets the first lines of a log too.
     repeats = {name for name, key in excerpts.items() if key in full_logs}
+    # A process's last output names no process, and is most likely that of a core beside it.
+    folders = {os.path.dirname(name) for name in set(inputs.files).difference(outputs)}
+    repeats.update(path for path in outputs if os.path.dirname(path) in folders)
     inputs.files = [name for name in inputs.files if name not in repeats]
     inputs.skipped = sorted([*inputs.skipped, *repeats])
     return inputs

@@ -5,15 +5,18 @@ from __future__ import annotations
 import zlib
 from collections.abc import Hashable, Iterable, Mapping
 
+from dbgplugin.inputs.companions import FULLEST_FIRST
 from dbgplugin.model.kinds import (
     Source,
 )
+from dbgplugin.model.owners import is_library
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Report
 from dbgplugin.readers.crashlog.log import MAX_TID
 
 _FRAMES_CONSIDERED = 200
 _WEAK_MARKS = ("tid", "cpu", "time")
+_CALL, _CALLS_COMPARED = "call at ", 3
 _COMPARED = 10  # of the inputs that a crash already has
 
 
@@ -28,17 +31,21 @@ class Identity(NamedTuple):
     def of(cls, report: Report) -> Identity:
         thread = report.crashed_thread
         marks = _marks_of_moment(report) if thread is None else {}
-        if thread and thread.tid is not None:
+        if thread:
             for frame in thread.frames[:_FRAMES_CONSIDERED]:
                 if frame.pc and not frame.guess and frame.module_offset is not None:
                     marks[f"start of {frame.module}"] = frame.pc - frame.module_offset
-            facts = {"tid": thread.tid if 0 < thread.tid <= MAX_TID else None, "thread": thread.address}
+            facts = {"tid": thread.tid if 0 < (thread.tid or 0) <= MAX_TID else None, "thread": thread.address}
             marks.update({name: value for name, value in {**facts, "cpu": thread.cpu_seconds}.items() if value})
             if report.source is Source.CRASH_LOG and thread.frames and thread.frames[0].pc:
                 marks["logged pc"] = thread.frames[0].pc
-        if report.pid is None and not any(thread.address for thread in report.threads):
+            # A backtrace has no pid and no library's start, but its addresses are as much the process's own.
+            own = [frame.pc for frame in thread.frames[:_FRAMES_CONSIDERED] if frame.pc and is_library(frame)]
+            marks.update(dict.fromkeys((f"{_CALL}{pc}" for pc in own[:_CALLS_COMPARED]), True))
+        is_log = report.source in FULLEST_FIRST
+        if report.pid is None and not is_log and not any(thread.address for thread in report.threads):
             marks.clear()  # too little to go by
-        return cls(report.pid, report.source is Source.CRASH_LOG, marks)
+        return cls(report.pid, is_log, marks)
 
     def with_time(self, time: str | None) -> Identity:
         """Adds a log's own time, which tells two runs apart even where addresses are not randomised."""
@@ -46,7 +53,10 @@ class Identity(NamedTuple):
 
     def agrees_with(self, other: Identity) -> bool:
         shared = self.marks.keys() & other.marks.keys()
-        if self.pid != other.pid and (None not in (self.pid, other.pid) or "thread" not in shared):
+        is_placed = any(name == "thread" or name.startswith(_CALL) for name in shared)
+        if (self.pid != other.pid or (self.pid is None and self.is_log)) and (
+            None not in (self.pid, other.pid) or not is_placed
+        ):
             return False
         return bool(shared - {"time"}) and all(self.marks[key] == other.marks[key] for key in shared)
 

@@ -15,7 +15,8 @@ if __name__ == "__main__":
     import atheris
 
 with atheris.instrument_imports(include=["dbgplugin"]) if __name__ == "__main__" else nullcontext():
-    import dbgplugin.inputs.logs
+    import dbgplugin.inputs.accounts
+    import dbgplugin.inputs.log_parts
     import dbgplugin.readers.crashlog.report  # noqa: F401 - likewise
     from dbgplugin.arch import ARCHES
     from dbgplugin.formats.demangle import demangle
@@ -145,9 +146,14 @@ def crash_log(data):
     assert "".join(explanation.render(report, Style()))
 
 
+def any_text(data):
+    """A backtrace, one of Apple's reports, the kernel's lines, a part of a log or a last message."""
+    crash_log(data)
+
+
 PARSERS = {
     p.__name__: p
-    for p in (crash_log, cfi, expression, notes, lines, zlib_section, scope_stream, symbol_name, library, core_file)
+    for p in (crash_log, any_text, cfi, expression, notes, lines, zlib_section, scope_stream, symbol_name, library, core_file)
 }
 
 

@@ -22,7 +22,7 @@ USUAL = [("gdb", "null"), ("gdb", "free"), ("gdb", "throw"), ("lldb", "null")]
 CASES = [(debugger, way) for debugger in ("gdb", "lldb") for way in CAUSES]
 
 
-@pytest.mark.parametrize(("debugger", "way"), [c if c in USUAL else wide(*c) for c in CASES])
+@pytest.mark.parametrize(("debugger", "way"), [*USUAL, *wide(*(case for case in CASES if case not in USUAL))])
 def test_the_cause_and_the_blame_are_the_cores(debugger, way):
     report, truth = dbgplugin.explain(backtrace(debugger, way)), dbgplugin.explain(death(25, way).path)
     assert (report.source, report.jvm, report.crash.cause.kind) == ("backtrace", None, CAUSES[way])

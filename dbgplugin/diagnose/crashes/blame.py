@@ -77,6 +77,8 @@ def blame(case: Case, kind: CauseKind) -> int | None:
         return None
     if kind is CauseKind.OUT_OF_MEMORY and exhausted_memory(case) is None and not any(map(is_own, case.calls)):
         return None  # the JVM only ran into what Java code had done
+    if kind is CauseKind.UNKNOWN and case.passed_through("os::abort"):
+        return None
     # Past a gap or the thread's start, what is to blame is among the frames that could not be found.
     is_lost = any(case.first < gap <= case.first + culprit.blamed for gap in case.thread.gaps)
     return None if is_lost and not is_java(case.frames[culprit.blamed]) else case.first + culprit.blamed
@@ -98,8 +100,10 @@ def component(case: Case, kind: CauseKind, blamed: int | None) -> Component | No
     elif blamed is not None:
         frame = case.thread.frames[blamed]
     else:  # all that is known is where the fault was
-        return component_of(case, called[0]) if called and case.signal and not case.was_sent else None
-    is_after_gap = case.first in case.thread.gaps
+        is_fault = case.signal not in (None, "SIGABRT") and not case.was_sent and case.crash.frame is not None
+        return component_of(case, called[0]) if called and is_fault else None
+    above = case.thread.frames[case.first : blamed]
+    is_after_gap = case.first + len(above) in case.thread.gaps and not any(one.module for one in above)
     if is_after_gap and is_java(frame) and not is_jni:
         return None
     if is_jni and (is_after_gap or frame is not case.frames[0]):  # its C function has left no frame

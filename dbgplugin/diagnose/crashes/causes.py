@@ -21,6 +21,7 @@ RULES: tuple[Callable[[Case], Cause | None], ...] = (
     outside_accounts.oom_killed,
     aborts.killed,
     outside_accounts.interrupted_wait,
+    outside_accounts.cut_within_abort,
     outside_accounts.refused_in_libc,
     jvm_deaths.missed_safepoint,
     jvm_deaths.unhandled_check,

@@ -15,6 +15,7 @@ _SCOPES = {
     MemoryScope.NODES: "because the memory nodes that it may use were full",
     None: "for lack of memory",
 }
+_LISTED = (Source.BACKTRACE, Source.APPLE_REPORT)
 _WAITS = r"\w*(futex|wait|poll|select|sleep|mach_msg|kevent|accept|syscall_cancel)\w*"
 _GET_THE_LOG = "Give explain the hs_err log too: it has the signal, the address and the Java frames"
 
@@ -61,10 +62,26 @@ def unnamed_fault(case: Case) -> Cause | None:
     return Cause(CauseKind.BAD_ACCESS, text, (), _GET_THE_LOG)
 
 
+def cut_within_abort(case: Case) -> Cause | None:
+    """Knows a stack that breaks off among the frames with which the JVM ends, whatever went wrong."""
+    end = case.first + len(case.machinery)
+    if case.report.source not in _LISTED or case.thread is None or not case.passed_through("os::abort"):
+        return None
+    is_cut = len(case.thread.frames) <= end + 1 or any(gap <= end + 1 for gap in case.thread.gaps)
+    if not is_cut or case.passed_through(r"report_\w+|\w*FatalError|vm_\w+"):
+        return None
+    return Cause(
+        CauseKind.UNKNOWN, "The JVM aborted after a fatal error, whose own frames are missing", (), _GET_THE_LOG
+    )
+
+
 def interrupted_wait(case: Case) -> Cause | None:
     """Knows a signal that no instruction causes, in a thread that was only waiting."""
-    is_listed = case.report.source in (Source.BACKTRACE, Source.APPLE_REPORT)
-    if not is_listed or case.signal not in ("SIGABRT", "SIGQUIT") or not case.passed_through(_WAITS):
+    if (
+        case.report.source not in _LISTED
+        or case.signal not in ("SIGABRT", "SIGQUIT")
+        or not case.passed_through(_WAITS)
+    ):
         return None
     if case.passed_through("abort|raise"):
         return None

@@ -86,8 +86,10 @@ def _crash(facts: AppleReport, thread: Thread | None) -> Crash:
     signal, code, address = _signal(facts, fault is not None)
     if fault is not None:
         evidence = replace(evidence, jvm_handled=True)
-    elif facts.ended_by not in (None, facts.pid) or signal == "SIGKILL":
-        evidence = replace(evidence, sender=facts.ended_by if facts.ended_by != facts.pid and facts.ended_by else 0)
+    elif facts.pid and facts.ended_by not in (None, facts.pid):
+        evidence = replace(evidence, sender=facts.ended_by)
+    elif signal == "SIGKILL":
+        evidence = replace(evidence, sender=0)
     elif signal == "SIGABRT":
         evidence = with_message(evidence, last_message("\n".join(facts.said)[:4000]))
     if "stack size exceeded" in facts.message:

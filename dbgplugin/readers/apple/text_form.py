@@ -74,11 +74,12 @@ def _add_field(report: AppleReport, label: str, value: str, below: list[str]) ->
 
 
 def _frame(found: re.Match[str], images: _Images) -> Frame:
-    """An old report names a framework by its bundle, so the list of images goes first."""
+    """An old report names a framework by its bundle, and the list of images then has its file."""
     pc, rest = int(found[3], 16), found[4]
     module, start = None if found[2] == "???" else found[2], None
     if (at := bisect_right(images, (pc + 1,))) and pc <= images[at - 1][1] and module:
-        start, _, module = images[at - 1]
+        start, _, file = images[at - 1]
+        module = file if re.match(r"(com|org|net)\.|\.\.\.", module) else module
     place = _PLACE.search(rest)
     if place is None:
         name = rest.partition("(")[0] if rest.endswith(CUT) and "(" in rest else None

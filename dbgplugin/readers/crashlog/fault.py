@@ -116,9 +116,13 @@ class _LoggedSpace:
 
 
 def _siginfo(log: CrashLog) -> str:
-    line, is_whole, _ = log.section("siginfo")[:1000].partition("\n")
+    line = log.section("siginfo")[:1000].partition("\n")[0]
     # HotSpot pads an address with zeros, so a shorter one has been cut.
-    return line if is_whole or re.search(r"0x[0-9a-f]{16}$", line) else line.rpartition(",")[0]
+    if address := re.search(r"0x([0-9a-f]*)$", line):
+        is_whole = len(address[1]) in ((16,) if re.search("0x[0-9a-f]{16}", log.text[:4000]) else (8, 16))
+    else:
+        is_whole = f"{line}\n" in log.section("siginfo")[:1001]
+    return line if is_whole else line.rpartition(",")[0]
 
 
 def _own_error(log: CrashLog) -> Evidence:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from dbgplugin.model.names import CUT
 from dbgplugin.model.report import Jvm, Resources
 from dbgplugin.readers.console import thread_error
 from dbgplugin.readers.crashlog.log import CrashLog
@@ -26,7 +27,7 @@ def resources_of(machine: Machine, jvm: Jvm) -> Resources:
         swap = swap_free = None
     elif _limit(log, "MemTotal:"):  # the other line gives a container's figures in place of the machine's
         memory, swap, swap_free = (_number(log, f"{name}:") for name in ("MemTotal", "SwapTotal", "SwapFree"))
-    mappings = machine.mappings
+    mappings, has_threads = machine.mappings, log.has_all_of("Java Threads") and CUT not in log.section("Java Threads")
     mapped = sum(mapping.end - mapping.start for mapping in mappings) if machine.has_whole_map else None
     return Resources(
         memory=memory,
@@ -48,8 +49,8 @@ def resources_of(machine: Machine, jvm: Jvm) -> Resources:
         task_limit=_limit(log, "maximum number of tasks:"),
         tasks=_limit(log, "current number of tasks:"),
         user_thread_limit=_limit(log, r"rlimit.*\bNPROC"),
-        system_thread_limit=_system_thread_limit(log),
-        threads=len(log.other_threads) + 1 if log.has_all_of("Java Threads") and log.other_threads else None,
+        system_thread_limit=None if CUT in log.text else _system_thread_limit(log),
+        threads=len(log.other_threads) + 1 if has_threads and log.other_threads else None,
         thread_error=thread_error(log.before),
     )
 

@@ -40,7 +40,8 @@ class OomKiller:
         self._resources = Resources()
         self._pages: int | None = None
         self._mapped: dict[str, int] = {}  # pages, by pid
-        self._has_killed = self._kills_group = False
+        self._killed: set[str] = set()  # a whole group's list repeats the first
+        self._kills_group = False
 
     def read(self, line: str) -> Victim | None:
         if "are going to be killed due to memory.oom.group" in line:
@@ -48,7 +49,7 @@ class OomKiller:
             return None
         kill, usage = _KILL.search(line), _USAGE.search(line)
         scope = next((scope for scope, sign in _SCOPES.items() if sign.search(line)), None)
-        is_next = self._has_killed and (usage or ((kill or scope) and not self._kills_group))
+        is_next = self._killed and (usage or ((kill or scope) and not self._kills_group))
         if is_next or "invoked oom-killer" in line:
             self._forget()
         # A task of a cgroup is killed for the machine too, so only the first word on it counts.
@@ -59,14 +60,15 @@ class OomKiller:
             self._pages = int(pages[1])
         elif task := _TASK.search(line):
             self._mapped[task[1]] = int(task[2])
-        return kill and self._victim(kill, line)
+        return self._victim(kill, line) if kill and kill["pid"] not in self._killed else None
 
     def _forget(self) -> None:
         self._scope, self._resources, self._pages, self._mapped = None, Resources(), None, {}
-        self._has_killed = self._kills_group = False
+        self._killed, self._kills_group = set(), False
 
     def _victim(self, kill: re.Match[str], line: str) -> Victim:
-        self._has_killed = kill["verb"] == "Killed"
+        if kill["verb"] == "Killed":
+            self._killed.add(kill["pid"])
         sizes = {name: int(size) << 10 for name, size in _SIZE.findall(line)}
         resident = sum(size for name, size in sizes.items() if name.endswith("rss")) if "file-rss" in sizes else None
         # The lines give no page size, but they give the victim's size both in pages and in KiB.
@@ -76,4 +78,4 @@ class OomKiller:
         evidence = Evidence(resources=resources, oom_kill=OomKill(self._scope, resident))
         crash = Crash(None, "SIGKILL", evidence=evidence)
         report = Report((), crash=crash, warnings=(_LACKS,), source=Source.KERNEL_LOG, pid=int(kill["pid"]))
-        return Victim(kill["name"], report, not self._has_killed)
+        return Victim(kill["name"], report, kill["verb"] == "Kill")

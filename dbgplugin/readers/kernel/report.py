@@ -23,15 +23,14 @@ class Death(NamedTuple):
 
 
 def deaths_in(lines: Iterable[str]) -> Iterator[Death]:
-    killer, chosen, killed = OomKiller(), None, None
+    killer, chosen = OomKiller(), None
     for line in lines:
         if victim := killer.read(line):
             death = Death(victim.name, victim.report, is_jvm_task(victim.name))
             if chosen and victim.is_only_chosen:
                 yield chosen
             chosen = death if victim.is_only_chosen else None
-            if not victim.is_only_chosen and victim.report.pid != killed:  # a whole group's list repeats the first
-                killed = victim.report.pid
+            if not victim.is_only_chosen:
                 yield death
         elif report := fault_report(line):
             name, module = report.threads[0].name, report.threads[0].frames[0].module or ""
