@@ -17,7 +17,7 @@ def diagnose(report: Report) -> Report:
     report = _with_causes(report)
     if not report.findings:
         report = with_hangs(replace(report, findings=tuple(_also_crashed(report))))
-    if report.places or (report.crash and not report.was_killed):
+    if report.places or (report.crash and not report.was_killed) or not report.sees_java:
         return report
     from dbgplugin.diagnose.outages.places import places
 

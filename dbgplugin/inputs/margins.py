@@ -17,7 +17,8 @@ _MOST_ROWS = 50  # of one wrapped line
 
 def restored(lines: list[str], line_start: re.Pattern[str]) -> tuple[list[str], str | None]:
     """Gives the lines, and a warning if they were damaged. `line_start` matches how the reader's own lines begin."""
-    own = [at for at, line in enumerate(lines) if len(line) >= _MARGINS.start // 2 and line_start.match(line.lstrip())]
+    ended = enumerate(lines[:-1])  # the last may have been cut anywhere
+    own = [at for at, line in ended if len(line) >= _MARGINS.start // 2 and line_start.match(line.lstrip())]
     unclosed = [at for at in own if _depth(lines[at]) > 0]
     lengths = [len(lines[at]) for at in own]
     reach = max((len(lines[at]) for at in unclosed), default=0)

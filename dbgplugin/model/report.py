@@ -655,6 +655,11 @@ class Report:
         return bool(self.crash and self.crash.cause and self.crash.cause.kind == CauseKind.KILLED)
 
     @property
+    def sees_java(self) -> bool:
+        """Whether its source knows of Java frames at all."""
+        return self.source not in (Source.BACKTRACE, Source.APPLE_REPORT, Source.KERNEL_LOG, Source.CONSOLE)
+
+    @property
     def crashed_thread(self) -> Optional[Thread]:
         return next((thread for thread in self.threads if self.crash and thread.tid == self.crash.tid), None)
 

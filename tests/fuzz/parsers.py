@@ -146,15 +146,14 @@ def crash_log(data):
     assert "".join(explanation.render(report, Style()))
 
 
-def any_text(data):
-    """A backtrace, one of Apple's reports, the kernel's lines, a part of a log or a last message."""
-    crash_log(data)
-
-
 PARSERS = {
     p.__name__: p
-    for p in (crash_log, any_text, cfi, expression, notes, lines, zlib_section, scope_stream, symbol_name, library, core_file)
+    for p in (crash_log, cfi, expression, notes, lines, zlib_section, scope_stream, symbol_name, library, core_file)
 }
+
+
+# These differ only in their samples.
+PARSERS.update(dict.fromkeys(("backtrace", "apple_report", "kernel_log", "log_part"), crash_log))
 
 
 def feed(name, data):
@@ -168,6 +167,7 @@ def feed(name, data):
 
 def samples(folder):
     """Sound inputs for each parser, to be mutated."""
+    from tests.support import accounts, shapes
     from tests.support.crash_logs import MADE_UP
     from tests.support.crash_logs import crash_log as real_log
     from tests.support.programs import SPECIMENS
@@ -191,10 +191,17 @@ def samples(folder):
     for tool in ("zstd", "lz4", "xz", "gzip"):
         run("sh", "-c", '"$0" < core > "core.$1"', program(tool), tool, cwd=folder)
     logs = [text.encode() for text in (*MADE_UP, real_log(25, "null").read_text()[:12_000])]
+    part = "free(): invalid pointer\n" + MADE_UP[3].replace("tid=", "").partition("P R O")[0]
     (folder / "hs_err.log").write_bytes(logs[0])
     packed = [Path(shutil.make_archive(folder / kind, kind, folder, "hs_err.log")) for kind in ("tar", "gztar", "zip")]
     return {
         "crash_log": [*logs, *map(Path.read_bytes, packed)],
+        "backtrace": [accounts.backtrace(name, "null").read_bytes() for name in ("gdb", "lldb")],
+        "apple_report": [
+            form(accounts.HANDLER + accounts.CODEC).encode() for form in (accounts.apple_text, accounts.apple_json)
+        ],
+        "kernel_log": [text.encode() for text in (accounts.CONTAINER_OOM, accounts.MACHINE_OOM, accounts.SEGFAULT)],
+        "log_part": [shape(part).encode() for shape in (*shapes.WHOLE.values(), lambda text: shapes.wrapped(text, 72))],
         "cfi": [image.contents(".eh_frame")],
         "expression": [
             bytes.fromhex("7708 8000 3f1a 3b2a 3324 22"),

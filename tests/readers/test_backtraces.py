@@ -3,6 +3,8 @@
 import pytest
 
 import dbgplugin
+from dbgplugin.render.text import explanation
+from dbgplugin.render.text.style import Style
 from tests.support.accounts import backtrace
 from tests.support.deaths import blamed, death
 from tests.support.matrix import wide
@@ -84,4 +86,5 @@ def test_a_waiting_process_has_not_crashed(read):
     wait += "#1  0x00007f0000101000 in Java_shop_Till_take () from /opt/libtill.so\n"
     assert read(f"Thread 2 (LWP 8):\n{wait}\nThread 1 (LWP 7):\n{wait}").crash is None
     assert read(wait).crash is None
+    assert "Java_shop_Till_take" in "".join(explanation.render(read(wait), Style()))
     assert read(f"Program terminated with signal SIGABRT, Aborted.\n{wait}").crash.cause.kind == "killed"

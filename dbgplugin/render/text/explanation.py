@@ -49,7 +49,7 @@ def _answer(report: Report, hangs: Hangs, style: Style) -> Iterator[tuple[str, s
 
         yield from series.lines(report, report.series)
     yield from overview.at_work(report)
-    if not report.crash or report.was_killed:
+    if report.sees_java and (not report.crash or report.was_killed):
         yield from hangs.doubts()
         yield from overview.at_rest(report)
         if signs := report.vitals and overview.vital_signs(report.vitals):
@@ -57,7 +57,7 @@ def _answer(report: Report, hangs: Hangs, style: Style) -> Iterator[tuple[str, s
     if report.crash and report.crash.cause and _is_hang_killed(report):
         yield "Ended", f"{printable(report.crash.cause.text)} [killed]"
     if not report.crash and not report.findings and report.source is not Source.THREAD_DUMP:
-        yield "No crash", "no thread had a fatal signal"
+        yield "No crash", "no thread had a fatal signal" if report.sees_java else "no thread in it shows a fatal signal"
     for note in report.notes:
         yield "Note", printable(note)
     for label, text in (("Host", report.host), ("Command", report.command_line)):
@@ -126,6 +126,8 @@ def _stacks_that_matter(report: Report, hangs: Hangs) -> list[plain.Shown]:
     by_tid = {thread.tid: thread for thread in reversed(report.threads)}
     alone = [by_tid[tid] for tid in crashes[: 1 + _FINDINGS_SHOWN] if tid in by_tid]
     found = list(hangs.stacks([finding for finding in report.findings[:_FINDINGS_SHOWN] if finding.kind.is_hang]))
+    if not report.crash and not report.sees_java:
+        return list(map(plain.Shown, overview.native_stacks(report)))
     found = found or list(map(plain.Shown, overview.telling_stacks(report)))
     return [*(plain.Shown([thread]) for thread in alone), *(one for one in found if one.threads[0].tid not in crashes)]
 
