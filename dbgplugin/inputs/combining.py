@@ -5,16 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dbgplugin.diagnose.diagnosis import diagnose
-from dbgplugin.model.records import NamedTuple
+from dbgplugin.inputs.documents import Part
 from dbgplugin.model.report import Report
-
-
-class Part(NamedTuple):
-    """A report, which need not be diagnosed yet, and the user's name for where it came from."""
-
-    name: str
-    report: Report
-    earlier: tuple[Report, ...] = ()  # other deaths in the same text
 
 
 def combined(parts: Sequence[Part]) -> Report:

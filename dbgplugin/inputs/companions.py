@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from dbgplugin.inputs.combining import Part
-from dbgplugin.inputs.documents import Document, documents_in
+from dbgplugin.inputs.documents import FULLEST_FIRST, Document, Part, documents_in
 from dbgplugin.inputs.kinds import APPLE_REPORT, BACKTRACE, KERNEL_LOG, KINDS, LOG_PART
 from dbgplugin.inputs.opening import Input
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.kinds import Source
 
-FULLEST_FIRST = (Source.CRASH_LOG, Source.APPLE_REPORT, Source.BACKTRACE, Source.KERNEL_LOG, Source.CONSOLE)
 _KINDS = dict(zip(FULLEST_FIRST, (LOG_PART, APPLE_REPORT, BACKTRACE, KERNEL_LOG)))
 
 

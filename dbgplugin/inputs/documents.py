@@ -13,8 +13,10 @@ from dbgplugin.inputs.text import MAX_TEXT_SIZE, Text, TooLargeError
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.kinds import Source
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Report
 
+FULLEST_FIRST = (Source.CRASH_LOG, Source.APPLE_REPORT, Source.BACKTRACE, Source.KERNEL_LOG, Source.CONSOLE)
 _SEARCHED_IN_LARGE_TEXT = 16 << 20  # only a saved report may be that large, after a debugger's own output
 
 
@@ -28,6 +30,14 @@ class Document(ABC):
     @abstractmethod
     def report(self, search: FileSearch, environment: bool) -> Report:
         """Builds its report, not yet diagnosed. `environment` asks for the private parts too."""
+
+
+class Part(NamedTuple):
+    """A report, which need not be diagnosed yet, and the user's name for where it came from."""
+
+    name: str
+    report: Report
+    earlier: tuple[Report, ...] = ()  # other deaths in the same text
 
 
 def documents_in(path: str, kinds: tuple[Kind, ...] = KINDS) -> Sequence[Document]:

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dbgplugin.diagnose.diagnosis import diagnose
-from dbgplugin.inputs.combining import Part
-from dbgplugin.inputs.companions import FULLEST_FIRST
+from dbgplugin.inputs.documents import FULLEST_FIRST, Part
 from dbgplugin.model.kinds import Source
 from dbgplugin.model.owners import is_libc
 from dbgplugin.model.records import replace

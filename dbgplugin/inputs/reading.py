@@ -10,8 +10,8 @@ from itertools import groupby, islice
 from typing import TYPE_CHECKING
 
 from dbgplugin.diagnose.diagnosis import diagnose, diagnosed
-from dbgplugin.inputs.combining import Part, combined
-from dbgplugin.inputs.documents import Document, documents_in
+from dbgplugin.inputs.combining import combined
+from dbgplugin.inputs.documents import Document, Part, documents_in
 from dbgplugin.inputs.kinds import ANYTHING, CRASH_LOG, KINDS, TEXT, Kind, Role, kind_of, refusal
 from dbgplugin.inputs.opening import Input, open_input
 from dbgplugin.model.errors import InputError

@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Hashable, Iterable, Mapping
 
-from dbgplugin.inputs.companions import FULLEST_FIRST
+from dbgplugin.inputs.documents import FULLEST_FIRST
 from dbgplugin.model.kinds import (
     Source,
 )
