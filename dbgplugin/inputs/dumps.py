@@ -15,7 +15,7 @@ from dbgplugin.model.options import FileSearch
 from dbgplugin.model.records import dataclass, replace
 from dbgplugin.model.report import Report
 from dbgplugin.readers.threaddump import json_dump
-from dbgplugin.readers.threaddump.dump import Dump
+from dbgplugin.readers.threaddump.dump import Dump, Form
 from dbgplugin.readers.threaddump.report import dump_report
 from dbgplugin.readers.threaddump.text import dumps_in_text
 
@@ -51,7 +51,7 @@ class _DumpOutline(Outline):
     landmark = re.compile(
         r'Full thread dump|Attaching to |Dump\b|=(?:(?<=prio=)|(?<= [iI]d=))\d|Thread t@|\(state = |#\d+ \\?["&]'
     )
-    second_line = re.compile(r'"|at |- |#\d|java\.lang\.Thread\.State|Threads class|JDK version|Debugger |\S+\.\S+\(')
+    second_line = re.compile(r'"|at |- |#\d|java\.lang\.Thread\.State|Threads class|JDK version|Debugger |java\.base/')
     typical_line = re.compile(r'Native Method|Thread\.run\(|nid=|@bci=|Thread\.State|"stack"')
 
     def start(self, line: str, following: str) -> int | None:
@@ -89,4 +89,4 @@ def _dumps_of(passage: Passage) -> list[Dump]:
 
 def _is_real(dump: Dump) -> bool:
     """An application's own line can look like a heading, but not like a whole thread."""
-    return dump.has_start or any(thread.frames and (thread.tid or thread.java_id) for thread in dump.threads)
+    return dump.has_start or any(one.frames and (one.tid or one.state or one.form is Form.FILE) for one in dump.threads)

@@ -17,6 +17,9 @@ if __name__ == "__main__":
 with atheris.instrument_imports(include=["dbgplugin"]) if __name__ == "__main__" else nullcontext():
     import dbgplugin.inputs.accounts
     import dbgplugin.inputs.log_parts
+    import dbgplugin.inputs.dumps
+    import dbgplugin.inputs.logs
+    import dbgplugin.inputs.series
     import dbgplugin.readers.crashlog.report  # noqa: F401 - likewise
     from dbgplugin.arch import ARCHES
     from dbgplugin.formats.demangle import demangle
@@ -146,9 +149,27 @@ def crash_log(data):
     assert "".join(explanation.render(report, Style()))
 
 
+def thread_dump(data):
+    """Alone, and as two readings."""
+    crash_log(data)
+    crash_log(data + data.replace(b"elapsed=", b"elapsed=1"))
+
+
 PARSERS = {
     p.__name__: p
-    for p in (crash_log, cfi, expression, notes, lines, zlib_section, scope_stream, symbol_name, library, core_file)
+    for p in (
+        crash_log,
+        thread_dump,
+        cfi,
+        expression,
+        notes,
+        lines,
+        zlib_section,
+        scope_stream,
+        symbol_name,
+        library,
+        core_file,
+    )
 }
 
 
@@ -170,6 +191,7 @@ def samples(folder):
     from tests.support import accounts, shapes
     from tests.support.crash_logs import MADE_UP
     from tests.support.crash_logs import crash_log as real_log
+    from tests.support.dumps import excerpts
     from tests.support.programs import SPECIMENS
     from tests.support.tools import program, run
 
@@ -202,6 +224,7 @@ def samples(folder):
         ],
         "kernel_log": [text.encode() for text in (accounts.CONTAINER_OOM, accounts.MACHINE_OOM, accounts.SEGFAULT)],
         "log_part": [shape(part).encode() for shape in (*shapes.WHOLE.values(), lambda text: shapes.wrapped(text, 72))],
+        "thread_dump": [text.encode() for text in excerpts()],
         "cfi": [image.contents(".eh_frame")],
         "expression": [
             bytes.fromhex("7708 8000 3f1a 3b2a 3324 22"),

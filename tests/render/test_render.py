@@ -150,11 +150,12 @@ def test_json_is_valid_for_any_length_of_stack_and_any_number():
 
 def test_identical_virtual_threads_are_grouped():
     parked, other = java("parked"), java("other")
-    stacks = [Stack(None, f"v{number}", frames(parked), state="WAITING") for number in range(1000)]
+    virtual = ThreadDetails(virtual=True)
+    stacks = [Stack(None, f"v{number}", frames(parked), state="WAITING", details=virtual) for number in range(1000)]
     for number, stack in enumerate(stacks):
         stack.frames[0].locks = (Lock(Relation.PARKING, "p.Latch", number),)
     platform = [Stack(tid, "platform", frames(parked)) for tid in (1, 2)]
-    said = as_text(walk_of(*platform, *stacks, Stack(None, "odd", frames(other))))
+    said = as_text(walk_of(*platform, *stacks, Stack(None, "odd", frames(other), details=virtual)))
     assert "1,000 virtual threads" in said and '"v4" and 995 more' in said and 'Virtual thread "odd"' in said
     assert said.count("p.C.parked") == 3
 

@@ -46,3 +46,11 @@ def dumps_of(version):
         (folder / "ours").write_text(jstack_walk("core", folder / "core", "--virtual", "--format", "jstack").stdout)
 
     return cached(f"logs/dumps-{version}-{digest(command)}", make)
+
+
+def excerpts():
+    """The start of a real dump of each form, and its deadlocked threads: small enough to mutate."""
+    for form in ("quit", "locks", "bean", "ours", "file", "json"):
+        text = (dumps_of(25) / form).read_text()
+        telling = text.rindex("\n", 0, text.index('"monitor '))
+        yield text[:1200] + text[telling : telling + 4000] + text[-500:]

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
-from dbgplugin.diagnose.outages.wording import counted, finding_of, step
+from dbgplugin.diagnose.outages.wording import Suspicion, counted, finding_of, step
 from dbgplugin.model.report import Finding, Wait
 from dbgplugin.model.waits import FindingKind, NoOwner, WaitKind
 
@@ -25,6 +25,16 @@ def abandoned_locks(graph: WaitGraph) -> Iterator[Finding]:
             if behind := len(waiters) - len(direct):
                 text += f". {counted(behind, 'waits', 'wait')} behind that"
             yield finding_of(graph, FindingKind.ABANDONED_LOCK, text, waiters, None)
+
+
+def unheld_locks(graph: WaitGraph) -> Iterator[Suspicion]:
+    """Finds locks that no thread of a dump holds. They may be abandoned, or only changing hands."""
+    locks: dict[int | None, list[int]] = defaultdict(list)
+    for at, wait in graph.waits.items():
+        if wait.kind is WaitKind.LOCK and wait.no_owner is NoOwner.UNLISTED and wait.lasted is not False:
+            locks[wait.address].append(at)
+    for waiters in locks.values():
+        yield Suspicion(finding_of(graph, FindingKind.ABANDONED_LOCK, step(graph, *waiters), waiters, None), False)
 
 
 def is_abandoned(wait: Wait) -> bool:

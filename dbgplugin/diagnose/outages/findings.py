@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
-from dbgplugin.diagnose.outages.abandoned import abandoned_locks
+from dbgplugin.diagnose.outages.abandoned import abandoned_locks, unheld_locks
 from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, asking_frame
 from dbgplugin.diagnose.outages.busy import busy_threads
 from dbgplugin.diagnose.outages.contention import contention
@@ -30,6 +30,7 @@ RULES: tuple[Callable[[WaitGraph], Iterable[Finding | Suspicion]], ...] = (
     exhaustion,
     blocked_hooks,
     abandoned_locks,
+    unheld_locks,
     pinned_carriers,
     saturated_pools,
     blocked_pools,

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from enum import Enum
-from itertools import compress, count
+from itertools import compress, count, repeat
+from operator import is_
 from typing import Union
 
 from dbgplugin.model.kinds import Relation
@@ -98,7 +99,7 @@ _CUT_SHORT = re.compile(r'at\s+[\w$./@-]+$|-\s+(?:<|[\w$]+\.)|"[^"]*(?:"[ #\w]{0
 def classified(lines: Sequence[str]) -> list[Line]:
     known = _Known()
     found = list(map(known.__getitem__, lines))
-    unread = list(compress(count(), (line is None for line in found)))
+    unread = list(compress(count(), map(is_, found, repeat(None))))
     joined = 0  # the lines before this one have been dealt with
     for at in unread:
         if at >= joined:

@@ -6,12 +6,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from dbgplugin.model.report import Pool
-from dbgplugin.model.waits import PoolKind
+from dbgplugin.model.records import replace
+from dbgplugin.model.report import Pool, Report, Thread, Wait
+from dbgplugin.model.waits import PoolKind, WaitKind
 from dbgplugin.readers.threaddump.dump import Dump, DumpedThread
 
 _OUTERMOST = 6  # a worker's loop is within so many frames of its start
 _IDLE = {"getTask", "awaitWork", "deactivate", "scan"}
+_TASK = "java.util.concurrent.FutureTask"
 _SCHEDULED = re.compile(r"ScheduledThreadPoolExecutor\$")
 
 
@@ -42,6 +44,31 @@ def pools_in(dump: Dump) -> Iterator[Pool]:
             worker_ids=tuple(sorted(thread.java_id or 0 for thread in threads if thread.tid is None)),
             queued=_ready_to_run(dump) if kind is PoolKind.CARRIERS and dump.lists_carriers else None,
         )
+
+
+def with_own_tasks(report: Report) -> Report:
+    """Gives their waits to the workers of a pool that all wait for tasks, if no other thread runs any.
+
+    Those tasks are queued, then, and a pool with a thread to spare would have taken them.
+    """
+    runners = []
+    for thread in report.threads if report.pools else ():
+        if any(frame.class_name == _TASK and frame.method == "run" for frame in thread.frames[-2 * _OUTERMOST :]):
+            if thread.wait or thread.state != "WAITING" or not _awaits_task(thread):
+                return report
+            runners.append(thread)
+    ids = {one.tid or one.java_id for one in runners}
+    for index, pool in enumerate(report.pools):
+        if pool.kind is PoolKind.EXECUTOR and ids == {*pool.workers, *pool.worker_ids}:
+            wait = Wait(WaitKind.FUTURE, _TASK, "no other thread runs a task", guess=True, pool=index)
+            threads = (replace(one, wait=wait) if (one.tid or one.java_id) in ids else one for one in report.threads)
+            pools = (replace(one, limit=one.size) if one is pool else one for one in report.pools)
+            return replace(report, threads=tuple(threads), pools=tuple(pools))
+    return report
+
+
+def _awaits_task(thread: Thread) -> bool:
+    return any(frame.name == f"{_TASK}.awaitDone" for frame in thread.frames[:_OUTERMOST])
 
 
 def _is_busy(thread: DumpedThread, loop: int) -> bool:

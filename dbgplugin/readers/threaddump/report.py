@@ -12,7 +12,7 @@ from dbgplugin.model.report import Frame, Gauge, Jvm, Lock, Report, Thread, Vita
 from dbgplugin.model.stops import StopReason
 from dbgplugin.model.waits import Examined, NoOwner, WaitKind
 from dbgplugin.readers.threaddump.dump import Dump, DumpedThread, Form
-from dbgplugin.readers.threaddump.pools import pools_in
+from dbgplugin.readers.threaddump.pools import pools_in, with_own_tasks
 from dbgplugin.readers.threaddump.states import HOLDING, calls_of, settle
 from dbgplugin.readers.threaddump.waits import Waits
 
@@ -43,7 +43,7 @@ def dump_report(dump: Dump) -> Report:
         Examined.JAVA_LOCKS: has_locks and not lacks_owners and not waits.unconfirmed,
         Examined.VIRTUAL_THREADS: not dump.has_virtual or any(thread.virtual for thread in dump.threads),
     }
-    return Report(
+    report = Report(
         tuple(_thread(thread, locked.frames(thread, frames[thread]), waits) for thread in dump.threads),
         jvm,
         warnings=(*flaws, *_doubts(dump, waits)),
@@ -55,6 +55,7 @@ def dump_report(dump: Dump) -> Report:
         time=dump.time,
         vitals=_vitals(dump),
     )
+    return with_own_tasks(report)
 
 
 def _thread(thread: DumpedThread, frames: tuple[Frame, ...], waits: Waits) -> Thread:
