@@ -65,6 +65,8 @@ class _DumpOutline(Outline):
         if json_dump.START.match(passage.parts[0]):
             return bool(json_dump.START.search(line)) or line.lstrip().startswith('"name"')
         if banner is None:
+            if passage.prefix.line is None or _BANNER.match(passage.parts[0]):
+                self.landmark = _BANNER  # which is far quicker than to stop at each thread
             return True
         # Another writer's dump may follow one whose lines are bare.
         return not json_dump.START.search(line) and (passage.prefix.line is not None or not banner.start())

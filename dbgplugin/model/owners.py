@@ -213,9 +213,12 @@ def is_library(frame: Frame) -> bool:
 
 def is_application_java(frame: Frame) -> bool:
     """Whether it is Java code that is neither the JDK's nor generated: those differ between versions and tiers."""
-    name = frame.class_name or ""
-    is_generated = _GENERATED_CLASS.search(name) or re.fullmatch(r"access\$\d+", frame.method or "")
-    return is_java(frame) and not is_jdk_class(name) and not is_generated
+    return frame.method is not None and _is_application_method(frame.class_name or "", frame.method)
+
+
+@lru_cache(maxsize=1 << 14)
+def _is_application_method(class_name: str, method: str) -> bool:
+    return not (is_jdk_class(class_name) or _GENERATED_CLASS.search(class_name) or re.fullmatch(r"access\$\d+", method))
 
 
 def is_own(frame: Frame) -> bool:

@@ -62,7 +62,10 @@ else:
         return cls
 
     def replace(record, /, **changes):
-        return type(record)(**{name: getattr(record, name) for name in record._declared_fields} | changes)
+        names = record._declared_fields
+        if not changes.keys() <= names.keys():
+            raise TypeError(f"{type(record).__name__} has no field {min(changes.keys() - names.keys())!r}")
+        return type(record)(*map(changes.get, names, map(record.__getattribute__, names)))
 
     class _OnFirstUse:
         """A member of a class, which puts the real one in its place when it is first looked up."""

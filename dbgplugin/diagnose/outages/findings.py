@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from operator import attrgetter
 
 from dbgplugin.diagnose.outages.abandoned import abandoned_locks, unheld_locks
 from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, asking_frame
@@ -22,6 +23,7 @@ from dbgplugin.model.records import replace
 from dbgplugin.model.report import Finding, Report, Thread, Wait
 from dbgplugin.model.waits import FindingKind
 
+_NAMES = attrgetter("class_name", "method", "symbol")
 # The gravest comes first. A rule finds the whole report in the graph.
 RULES: tuple[Callable[[WaitGraph], Iterable[Finding | Suspicion]], ...] = (
     deadlocks,
@@ -79,7 +81,7 @@ def _with_frames(threads: Sequence[Thread]) -> Iterator[Thread]:
     known: dict[Hashable, Wait] = {}
     for thread in threads:
         if thread.wait:
-            key = thread.wait, *[(one.class_name, one.method, one.symbol) for one in thread.frames[:FRAMES_CONSIDERED]]
+            key = thread.wait, *map(_NAMES, thread.frames[:FRAMES_CONSIDERED])
             wait = known.get(key) or known.setdefault(key, replace(thread.wait, frame=asking_frame(thread.frames)))
             thread = replace(thread, wait=wait)
         yield thread

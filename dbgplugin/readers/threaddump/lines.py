@@ -61,6 +61,8 @@ class Damaged(NamedTuple):
 
 Line = Union[Frame, LockLine, DumpedThread, Marked, Damaged, None]  # None is someone else's
 
+BLANK = Marked(Mark.BLANK, ())
+
 _MARKS = [(mark, re.compile(mark.value)) for mark in Mark]
 _RELATIONS = {
     "locked": Relation.LOCKED,
@@ -118,8 +120,8 @@ class _Known(dict[str, Line]):
 
 
 def _whole(text: str) -> Line:
-    if len(text) > LONGEST_LINE:
-        return None
+    if not text or len(text) > LONGEST_LINE:
+        return None if text else BLANK
     if found := (heading_in(text) if text.startswith(('"', "#", "Thread ", "--")) else None) or _lock_in(text):
         return found
     if frame := frame_in(text):

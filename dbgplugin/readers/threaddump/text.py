@@ -8,10 +8,14 @@ from collections.abc import Sequence
 from dbgplugin.model.kinds import Relation
 from dbgplugin.model.report import Frame
 from dbgplugin.readers.threaddump.dump import Claim, Dump, DumpedThread, Form, LockLine
-from dbgplugin.readers.threaddump.lines import Damaged, Line, Mark, Marked, classified
+from dbgplugin.readers.threaddump.lines import BLANK, Damaged, Line, Mark, Marked, classified
 
 CUT = "the dump ends here"
 _LINES_BEFORE = 5  # a dump's first, in which its time and its process may be named
+_OF_A_THREAD = (
+    *(Mark.STATE, Mark.SYNCHRONIZERS, Mark.NOTHING, Mark.VM_STATE, Mark.COMPILING),
+    *(Mark.CARRYING, Mark.MOUNTED, Mark.ELIDED, Mark.INCOMPLETE),
+)
 _JVM = re.compile(r"(?:\[.*\] \()?(.*?VM) \(?(\d[^\s():,]*)")
 _PRINTED_AT = re.compile(r"(?:(?:^|\n)(\d{1,10}):\n+)?.*(\d{4}-\d\d-\d\d) (\d\d:\d\d:\d\d)\s*\Z")
 _FILED_AT = re.compile(r"(?:^|\n)(-?\d{1,10})\n+(\d{4}-[-\d:.T]+Z)\n+(\d\S*)\s*\Z")
@@ -51,10 +55,15 @@ class _Gatherer:
 
     def _read(self, line: Line, at: int) -> None:
         dump = self._dumps[-1]
-        if isinstance(line, Damaged):
-            self._damaged(line.rest, at)
+        if line is BLANK:
+            self._follows_blank = True
         elif isinstance(line, Marked):
-            self._marked(line.mark, line.values, at)
+            if self._thread and line.mark in _OF_A_THREAD:
+                self._of_thread(self._thread, *line)
+            else:
+                self._marked(*line, at)
+        elif isinstance(line, Damaged):
+            self._damaged(line.rest, at)
         elif isinstance(line, DumpedThread):
             self._start_thread(line, at)
         elif isinstance(line, Frame):
@@ -93,9 +102,7 @@ class _Gatherer:
 
     def _marked(self, mark: Mark, values: tuple[str | None, ...], at: int) -> None:
         dump, value = self._dumps[-1], next(filter(None, values), "")
-        if mark is Mark.BLANK:
-            self._follows_blank = True
-        elif mark is Mark.BANNER:
+        if mark is Mark.BANNER:
             self._start_dump(_PRINTED_AT.search(self._before(at)), value)
         elif mark is Mark.AGENT:
             self._end_dump()
@@ -116,13 +123,11 @@ class _Gatherer:
             self._end_thread()
             self._in_cycles = True
             dump.cycles.append([])
-        elif self._thread:
-            self._of_thread(self._thread, mark, values, value)
         elif self._in_cycles:
             _of_cycle(dump.cycles[-1], mark, value)
 
-    def _of_thread(self, thread: DumpedThread, mark: Mark, values: tuple[str | None, ...], value: str) -> None:
-        dump = self._dumps[-1]
+    def _of_thread(self, thread: DumpedThread, mark: Mark, values: tuple[str | None, ...]) -> None:
+        dump, value = self._dumps[-1], next(filter(None, values), "")
         if mark is Mark.STATE and thread.frames:  # of a thread whose heading is lost
             self._end_thread()
             dump.damaged += 1

@@ -8,7 +8,6 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import groupby
 
 from dbgplugin.model.owners import is_jvm, is_libc
-from dbgplugin.model.records import replace
 from dbgplugin.model.report import Frame, Place, Thread
 from dbgplugin.render.escape import printable
 
@@ -72,7 +71,7 @@ def _contents(thread: Thread) -> Hashable:
     return tuple(
         (
             frame.method,
-            tuple(lock if lock.owner else replace(lock, address=0) for lock in frame.locks),
+            tuple(lock if lock.owner else (lock.relation, lock.class_name, lock.mirror_of) for lock in frame.locks),
             repr(frame.locals),
         )
         for frame in thread.frames
