@@ -16,8 +16,8 @@ if __name__ == "__main__":
 
 with atheris.instrument_imports(include=["dbgplugin"]) if __name__ == "__main__" else nullcontext():
     import dbgplugin.inputs.accounts
-    import dbgplugin.inputs.log_parts
     import dbgplugin.inputs.dumps
+    import dbgplugin.inputs.log_parts
     import dbgplugin.inputs.logs
     import dbgplugin.inputs.series
     import dbgplugin.readers.crashlog.report  # noqa: F401 - likewise
