@@ -18,8 +18,9 @@ _WARNINGS_OF_EARLIER = 10
 
 def series_of(named: Sequence[tuple[str, Report]]) -> Report:
     parts, warnings = [Moment(*one) for one in named], list[str]()
+    parts = _comparable(parts, warnings)
     _check_one_jvm(parts, warnings)
-    moments = in_order(_without_scraps(parts, warnings))
+    moments = in_order(parts)
     copies = [new.name for old, new in zip(moments, moments[1:]) if _is_copy(old, new)]
     if copies:
         warnings.append(f"not used, being the same reading as another: {_listed(copies)}")
@@ -61,16 +62,19 @@ def _check_one_jvm(parts: Sequence[Moment], warnings: list[str]) -> None:
         warnings.append("these readings have no process id or address in common, which would prove them one JVM's")
 
 
-def _without_scraps(moments: Sequence[Moment], warnings: list[str]) -> list[Moment]:
-    """Leaves out a small part of a dump, which would hide what the whole ones show."""
-    most = max(len(moment.report.threads) for moment in moments)
-
-    def is_scrap(report: Report) -> bool:
-        return Examined.ALL_THREADS not in report.examined and 2 * len(report.threads) < most
-
-    if scraps := [moment.name for moment in moments if is_scrap(moment.report)]:
-        warnings.append(f"not used, having only a few of the threads: {_listed(scraps)}")
-    return [moment for moment in moments if not is_scrap(moment.report)]
+def _comparable(moments: Sequence[Moment], warnings: list[str]) -> list[Moment]:
+    """Leaves out a small part of a dump, and a backtrace with no Java frames. They would hide what the others show."""
+    with_java = [moment for moment in moments if any(thread.state for thread in moment.report.threads)] or moments
+    most = max(len(moment.report.threads) for moment in with_java)
+    kept = [
+        moment
+        for moment in with_java
+        if Examined.ALL_THREADS in moment.report.examined or 2 * len(moment.report.threads) >= most
+    ]
+    names = {moment.name for moment in kept}
+    if scraps := [moment.name for moment in moments if moment.name not in names]:
+        warnings.append(f"not used, having few of the Java threads or none: {_listed(scraps)}")
+    return kept
 
 
 def _is_copy(old: Moment, new: Moment) -> bool:

@@ -111,7 +111,7 @@ def test_jhsdb_with_native_frames(explained):
     "text, cause",
     [
         (OLD_BANNER, "is the start of a thread dump, without a thread that could be read"),
-        ('user "bob" Id=5 failed\njava.lang.Error\n\tat java.base/java.lang.Thread.run(Thread.java:1)\n', "is not a"),
+        ('user "bob" Id=5 failed\na.Error\n\tat java.base/java.lang.Thread.run(Thread.java:1)\n', "a Java exception"),
     ],
 )
 def test_what_only_looks_like_a_dump_is_refused(text, cause, tmp_path):
