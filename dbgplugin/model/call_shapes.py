@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
+from itertools import filterfalse, islice, takewhile
 
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.jni_functions import jni_function
@@ -15,12 +15,15 @@ from dbgplugin.model.report import Frame
 
 DOWNCALL = re.compile("downcall|nep_invoker", re.IGNORECASE)
 _VISITS_OBJECTS = re.compile(
-    r"oop_iterate|OopOopIterate|copy_to_survivor|::do_oop|do_oop_(evac|work)|MarkSweep::|SerialFullGC::|G1FullGCMarker"
-    r"|G1CMTask::|G1ParScanThreadState::|PSPromotionManager::|ParCompactionManager::|ZMark::"
-    r"|Shenandoah\w*Mark::(mark_loop|mark_through|do_task|do_chunked)"
-    r"|oopDesc::size|size_given_klass|scan_and_(forward|compact|adjust)|::block_size|::object_iterate"
+    r"oop_iterate|OopOopIterate|copy_(unmarked_)?to_survivor|::do_oop|oopDesc::size|size_given_klass|::block_size"
+    r"|::(follow_(stack|object|array|contents|root|marking)|mark_(object|obj|and_push|loop|through_ref)|adjust_pointer)"
+    r"|::(trim_queue|drain_(stacks|local_queue|stack)|steal_and_trim|process_grey|scan_and_|object_iterate)"
+    r"|G1FullGCMarker::|Shenandoah\w*Mark::do_(task|chunked)|ZMark::(follow|mark_and|drain)"
 )
-_COLLECTOR_FRAMES = 4
+_VISITS_ROOTS = re.compile(r"nmethod::|OopMap(Set|Do)")  # a bad one is the JIT's mistake, and no damage to the heap
+_COLLECTOR_THREAD = re.compile(
+    r"GC Thread#|GC task thread|G1 (Conc|Refine)#|Gang worker|ParGC|[XZ]Worker|Shenandoah GC"
+)
 _SYSTEM_FOLDER = re.compile(r"/(usr/)?lib(32|64)?/([\w.]+-linux-\w+/)?[^/]+$|/System/|(?i:.:/windows/)|.*/libz\.so")
 _LIBRARY_FILE = re.compile(r"/lib[^/]+$|\.(so(\.\d+)*|dylib|jnilib|dll|tmp)$", re.IGNORECASE)
 
@@ -49,10 +52,13 @@ def jni_frame(frames: Sequence[Frame]) -> int | None:
     return len(inside) - 1 if inside and (inside[-1].symbol is None or jni_function(inside[-1].symbol)) else None
 
 
-def visits_objects(frames: Sequence[Frame]) -> bool:
-    """Whether the innermost frames are a collector's, as it follows references or steps from object to object."""
-    inner = [frame for frame in frames[: 2 * _COLLECTOR_FRAMES] if not is_machinery(frame)][:_COLLECTOR_FRAMES]
-    return any(_VISITS_OBJECTS.search(frame.symbol or "") for frame in takewhile(is_jvm, inner))
+def visits_objects(frames: Sequence[Frame], thread_name: str | None) -> bool:
+    """Whether the innermost frames are a collector's, as it follows references. Without symbols, its thread tells."""
+    inner = list(takewhile(is_jvm, islice(filterfalse(is_machinery, frames), 2)))
+    if inner and all(frame.symbol is None for frame in inner):
+        return bool(_COLLECTOR_THREAD.match(thread_name or ""))
+    names = " ".join(frame.symbol or "" for frame in inner)
+    return bool(_VISITS_OBJECTS.search(names)) and not _VISITS_ROOTS.search(names)
 
 
 def foreign_libraries(paths: Iterable[str]) -> tuple[str, ...]:

@@ -47,6 +47,7 @@ class FaultContext:
         is_access = signal is not None and signal.name in ("SIGSEGV", "SIGBUS")
         self.pointer = bad_pointer(signal.code, signal.address, evidence) if signal and is_access else None
         self.thread = jvm.threads.holding(fault.frames[0].registers.sp)
+        self.thread_name = fault.stack.name
         self.first_java = next((at for at, frame in enumerate(self.frames) if frame.is_java), None)
         self._fault = fault
         self._stack_of = stack_of

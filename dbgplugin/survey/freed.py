@@ -145,15 +145,16 @@ class _Search:
         if pointer and not self._is_null:
             if malloc.block_with_link(pointer, [block]):
                 signs.append(FreedSign.FREE_LIST_LINK)
-            elif signs and any(attempt(partial(self._memory.word, at)) == pointer for at in self._words_of(block)):
+            elif signs and any(0 <= pointer - word < PAGE_SIZE for word in self._words_of(block)):
                 signs.append(FreedSign.HELD_BAD_POINTER)
             if self._is_unmapped and 0 <= pointer - block < PAGE_SIZE and block % PAGE_SIZE in (0, _MAPPED_BLOCK):
                 signs.append(FreedSign.UNMAPPED)
         return tuple(signs)
 
-    def _words_of(self, block: int) -> range:
-        word = self._memory.word_size
-        return range(block, block + min(self._memory.word(block - word) & -16, _WORDS_COMPARED * word) - word, word)
+    def _words_of(self, block: int) -> tuple[int, ...]:
+        memory = self._memory
+        count = memory.word(block - memory.word_size) // memory.word_size - 2
+        return attempt(partial(memory.words, block, min(count, _WORDS_COMPARED))) or ()
 
     def _is_tied(self, block: int, signs: tuple[FreedSign, ...]) -> bool:
         """Whether the crashed code used a block. A register may have one that is left from an earlier call."""

@@ -26,7 +26,7 @@ def heap_damage(context: FaultContext) -> HeapDamage | None:
     if context.evidence.jvm_use or (top.kind == Kind.NATIVE and not is_jvm(top) and context.thread):
         return None
     header = attempt(lambda: _bad_header(context))
-    is_collector = visits_objects([frame.site for frame in context.frames])
+    is_collector = visits_objects([frame.site for frame in context.frames], context.thread_name)
     if header is None and not is_collector:
         return None
     damage = HeapDamage(libraries=foreign_libraries(module.path for module in context.process.modules))

@@ -5,7 +5,6 @@ The bytes are only peeked at. What is found is read again as an object, so a sli
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
@@ -39,9 +38,9 @@ class HeapSearch:
         """Yields objects with a long in a range of less than 4 GiB, the highest values first."""
         long, half = self._memory.layout("Q"), self._memory.layout("I")
         skip = 4 if self._memory.arch.byte_order == "<" else 0
-        high = b"|".join(re.escape(half.pack(end >> 32)) for end in {values.start, values[-1]})
+        highs = {half.pack(end >> 32) for end in (values.start, values[-1])}
         found = []
-        for start, data, at in islice(self._matches(re.compile(high)), _MAX_MATCHES):
+        for start, data, at in islice(self._matches(*sorted(highs)), _MAX_MATCHES):
             if (start + at - skip) % long.size == 0 and skip <= at <= len(data) - long.size + skip:
                 value = long.unpack_from(data, at - skip)[0]
                 found += [(value, start + at - skip)] if value in values else []
@@ -52,8 +51,9 @@ class HeapSearch:
     def referring_to(self, oop: int) -> Iterator[tuple[int, int]]:
         """Yields objects that refer to one, each with the address of the reference."""
         size = self._objects.reference_size
-        pattern = re.compile(re.escape(self._objects.as_reference(oop)))
-        places = (start + at for start, _, at in self._matches(pattern) if (start + at) % size == 0)
+        places = (
+            start + at for start, _, at in self._matches(self._objects.as_reference(oop)) if (start + at) % size == 0
+        )
         for place in islice(places, _MAX_HOLDERS):
             if (holder := self.holding(place, _BACKWARD_PIECE)) and self._objects.load(place) == oop:
                 yield holder, place
@@ -92,11 +92,14 @@ class HeapSearch:
 
         return islice((one for one in self._jvm.threads.all() if attempt(lambda: has_it(one))), _MAX_HOLDERS)  # noqa: B023
 
-    def _matches(self, pattern: re.Pattern[bytes]) -> Iterator[tuple[int, bytearray, int]]:
+    def _matches(self, *wanted: bytes) -> Iterator[tuple[int, bytearray, int]]:
         """Yields the address of a piece, its bytes, and where in them a match starts."""
         for low, high in self._pieces():
             for start, data in peek(self._process, low, high):
-                yield from ((start, data, found.start()) for found in pattern.finditer(data))
+                for one in wanted:
+                    at = -1
+                    while (at := data.find(one, at + 1)) >= 0:
+                        yield start, data, at
 
     def _pieces(self) -> list[tuple[int, int]]:
         """Picks parts of the heap from both of its ends, since old objects lie at one and new ones at the other."""

@@ -6,6 +6,7 @@ from collections import Counter
 
 from dbgplugin.arch import ARCHES
 from dbgplugin.diagnose.crashes.case import Case, saying
+from dbgplugin.model.bad_pointers import NEVER_MAPPED
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import Access, CauseKind, RegionKind
 from dbgplugin.model.names import amount, base_name, stable_name
@@ -14,7 +15,6 @@ from dbgplugin.model.report import Cause, Region
 from dbgplugin.model.target import SEGV_ACCERR, SEGV_MAPERR, SI_KERNEL
 
 FIRST_PAGE = 1 << 12
-NEVER_MAPPED = 1 << 16
 _GUARD_PAGES = 20 << 10  # the JVM's, and one page more
 _LONGEST_PROBE = 512 << 10  # how far below sp Java code, or one large frame, may touch the stack
 _DEEP = 100

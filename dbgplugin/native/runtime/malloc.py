@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.memory import PAGE_SIZE, Memory
@@ -14,6 +15,7 @@ _LARGEST_CACHED = 1040
 _THREAD_CACHE_SIZES = (0x250, 0x290)
 _ARENA_SHIFT = 26
 _NEIGHBOURS = 8
+_LARGEST_OFFSET = 1024
 
 
 def is_free(memory: Memory, block: int) -> bool:
@@ -24,12 +26,14 @@ def is_free(memory: Memory, block: int) -> bool:
 
 
 def block_with_link(pointer: int, blocks: Iterable[int]) -> int | None:
-    """Finds the block whose first word would be this bad pointer if the block were on a list of free ones."""
+    """Finds the block whose first word, plus a small offset, would be this bad pointer if the block were free."""
     for block in blocks:
-        following = pointer ^ block >> _LINK_SHIFT
-        is_near = following % _ALIGNMENT == 0 and following >> _ARENA_SHIFT == block >> _ARENA_SHIFT
-        # The mix leaves the pointer's top bits alone unless the block's address is a large one.
-        if block % _ALIGNMENT == 0 and block >> _LINK_SHIFT + _ARENA_SHIFT and (following == 0 or is_near):
+        page = block >> _LINK_SHIFT
+        following = pointer ^ page
+        is_last = 0 <= pointer - page < _LARGEST_OFFSET
+        is_near = following >> _ARENA_SHIFT == block >> _ARENA_SHIFT
+        # The mix leaves the link's top bits alone unless the block's address is a large one.
+        if block % _ALIGNMENT == 0 and page >> _ARENA_SHIFT and following % 8 == 0 and (is_last or is_near):
             return block
     return None
 
@@ -74,9 +78,14 @@ def _is_in_bin(memory: Memory, block: int) -> bool:
             return False
         following += size
         free_size, header = memory.words(following - 2 * word, 2)
-        if not header & _PREVIOUS_IN_USE:
-            start = following - free_size
-            if start > block or _size(memory, start) != free_size:
-                return False
-            return memory.word(memory.word(start) + 3 * word) == start - 2 * word
+        if not header & _PREVIOUS_IN_USE and attempt(partial(_is_listed_around, memory, following - free_size, block)):
+            return True
     return False
+
+
+def _is_listed_around(memory: Memory, start: int, block: int) -> bool:
+    """Whether a chunk covers a block, and the next one in its bin links back to it."""
+    word = memory.word_size
+    return (
+        start <= block < start + _size(memory, start) and memory.word(memory.word(start) + 3 * word) == start - 2 * word
+    )

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from itertools import dropwhile, takewhile
 
-from dbgplugin.model.bad_pointers import NEVER_MAPPED, bad_pointer, is_low_half, is_text
+from dbgplugin.model.bad_pointers import NEVER_MAPPED, bad_pointer, is_low_half, is_printable, is_text
 from dbgplugin.model.call_shapes import bridge_of, foreign_libraries, jni_frame, visits_objects
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.jni_functions import JniFunction, Parameter, jni_function
@@ -38,8 +38,8 @@ def with_mistakes(crash: Crash, machine: Machine, frames: Sequence[Frame]) -> Cr
         return crash
     pointer = bad_pointer(crash.code, crash.address, evidence)
     bridge, damage = bridge_of(frames), None
-    if visits_objects(frames):
-        has_text = any(map(is_text, (pointer or 0, *machine.registers.values())))
+    if visits_objects(frames, machine.log.thread.name):
+        has_text = _comes_of_text(machine, pointer or 0)
         damage = HeapDamage(is_text=has_text, libraries=foreign_libraries(one.path for one in machine.libraries))
     call = None
     if bridge in (Bridge.JNA, Bridge.FFM):
@@ -52,6 +52,12 @@ def with_mistakes(crash: Crash, machine: Machine, frames: Sequence[Frame]) -> Cr
         native_call=call,
     )
     return replace(crash, evidence=evidence)
+
+
+def _comes_of_text(machine: Machine, pointer: int) -> bool:
+    """A class pointer is 4 bytes added to a base, so it shows only 3. A register with more text must bear those out."""
+    is_narrow_text = is_printable((pointer & 0xFFFFFF).to_bytes(3, "little"))
+    return is_text(pointer) or (is_narrow_text and any(map(is_text, machine.registers.values())))
 
 
 def _jni_call(machine: Machine, frames: Sequence[Frame], pointer: int | None) -> JniCall | None:
