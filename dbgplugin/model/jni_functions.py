@@ -33,10 +33,22 @@ class Parameter(Enum):
         return "jobject" if self is Parameter.ANY else f"j{self.name.lower()}"
 
 
+# What a failed lookup throws, and the parameter that its null result is then passed as.
+FAILED_LOOKUPS = {
+    "java.lang.NoSuchMethodError": Parameter.METHOD,
+    "java.lang.NoSuchFieldError": Parameter.FIELD,
+    "java.lang.NoClassDefFoundError": Parameter.CLASS,
+}
+
+
 class JniFunction(NamedTuple):
     name: str
     slot: int
     parameters: tuple[Parameter, ...]  # after the JNIEnv, and no more than three
+
+    @property
+    def allows_pending_exception(self) -> bool:
+        return self.name.startswith(("Exception", "Release", "Delete", "MonitorExit", "PushLocal", "PopLocal"))
 
 
 def _typed(pattern: str, types: tuple[str, ...] = ("Object", *_PRIMITIVES)) -> str:

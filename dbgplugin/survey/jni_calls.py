@@ -10,11 +10,11 @@ from dbgplugin.hotspot.jni import ids
 from dbgplugin.hotspot.jni.references import References
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
-from dbgplugin.hotspot.metadata.methods import ACC_STATIC
-from dbgplugin.hotspot.metadata.variables import arguments_of
+from dbgplugin.hotspot.metadata.variables import parameter_types
+from dbgplugin.model.bad_pointers import NEVER_MAPPED
 from dbgplugin.model.call_shapes import jni_frame
 from dbgplugin.model.errors import attempt
-from dbgplugin.model.jni_functions import JNI_FUNCTIONS, JniFunction, Parameter, jni_function
+from dbgplugin.model.jni_functions import FAILED_LOOKUPS, JNI_FUNCTIONS, JniFunction, Parameter, jni_function
 from dbgplugin.model.kinds import JniProblem
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.owners import is_library
@@ -67,8 +67,12 @@ def _checked(context: FaultContext, index: int, function: JniFunction, start: in
         return replace(call, problem=JniProblem.NOT_ATTACHED, thread=owner.name if owner else None)
     if owner and context.thread and owner is not context.thread:
         return replace(call, problem=JniProblem.OTHER_THREAD, parameter="JNIEnv", thread=owner.name)
-    call = replace(call, exception=attempt(lambda: _pending_exception(context, index)))
+    if not function.allows_pending_exception:
+        call = replace(call, exception=attempt(lambda: _pending_exception(context, index)))
+    is_null = context.pointer is not None and context.pointer < NEVER_MAPPED
     for parameter, value in zip(function.parameters, values):
+        if value is None and is_null and FAILED_LOOKUPS.get(call.exception or "") is parameter:
+            return replace(call, problem=JniProblem.NULL, parameter=parameter.c_type)
         if value is not None and (bad := attempt(partial(_bad_argument, context, call, parameter, value))):
             return replace(bad, parameter=parameter.c_type)
     return call
@@ -129,17 +133,15 @@ def _bad_java_argument(context: FaultContext) -> JniCall | None:
         return None
     near = range(first + 1, min(first + _CALLED_FROM_C + 1, len(frames)))
     stub = next((at for at in near if frames[at].site.pc == jvm.call_stub_return), None)
-    origin = frames[stub - 1].site.origin if stub else None
-    if stub is None or origin is None:
+    if stub is None:
         return None
     callers = list(takewhile(lambda frame: frame.site.module == jvm.library.name, frames[stub + 1 :]))
     function = jni_function(callers[-1].site.symbol) if callers else None
     if function is None:
         return None
-    method = jvm.methods.at(origin.method)
     for number, signature, value in _java_arguments(context, stub):
         expected = signature[1:-1].replace("/", ".") if signature.startswith("L") else signature
-        call = JniCall(function.name, None, expected, method=f"{method.class_name}.{method.name}", argument=number)
+        call = JniCall(function.name, None, expected, method=frames[stub - 1].site.name, argument=number)
         is_pointer = context.pointer is not None and 0 <= context.pointer - value < PAGE_SIZE
         if is_pointer and not jvm.objects.is_object(value):
             return replace(call, problem=JniProblem.WILD)
@@ -149,16 +151,13 @@ def _bad_java_argument(context: FaultContext) -> JniCall | None:
 
 
 def _java_arguments(context: FaultContext, stub: int) -> Iterator[tuple[int, str, int]]:
-    """Yields the number, type and value of each reference that the call stub has pushed, but for the receiver."""
-    jvm, origin = context.jvm, context.frames[stub - 1].site.origin
-    assert origin
-    method = jvm.methods.at(origin.method)
-    declared = arguments_of(method)[0 if method.access_flags & ACC_STATIC else 1 :]
-    for number, one in enumerate(declared, 1):
-        last = declared[-1].slot + (1 if declared[-1].signature in ("J", "D") else 0)
-        place = context.frames[stub].registers.sp + (last - one.slot) * jvm.memory.word_size
-        if len(one.signature) > 1 and (value := jvm.memory.word(place)):
-            yield number, one.signature, value
+    """Yields the number, type and value of each reference that the call stub has pushed, the last one first."""
+    memory, place = context.jvm.memory, context.frames[stub].registers.sp
+    types = parameter_types(context.frames[stub - 1].site.signature or "")
+    for number, signature in reversed(list(enumerate(types, 1))):
+        if len(signature) > 1 and (value := memory.word(place)):
+            yield number, signature, value
+        place += memory.word_size * (2 if signature in ("J", "D") else 1)
 
 
 def _is_a(jvm: Jvm, oop: int, class_name: str) -> bool:

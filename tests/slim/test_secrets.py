@@ -181,7 +181,7 @@ def test_a_mistake_keeps_its_reason_and_leaves_no_run(order, tmp_path):
     finally:
         sample.path.unlink()
     assert json.loads(jstack_walk("explain", tmp_path / "slim", "--json").stdout)["crash"]["reasons"]
-    assert b"customer-record" not in (tmp_path / "slim").read_bytes()
+    assert b"record;customer" not in (tmp_path / "slim").read_bytes()  # its library has the text once
 
 
 @pytest.mark.parametrize("version", [25, *wide(8, 17)])

@@ -86,7 +86,8 @@ def blame(case: Case, kind: CauseKind) -> int | None:
 
 def component(case: Case, kind: CauseKind, blamed: int | None) -> Component | None:
     """Says whose code failed. `blamed` is an index among the crashed thread's frames."""
-    if kind is CauseKind.KILLED or case.thread is None:
+    damage = case.evidence.heap_damage  # whoever met it did not do it
+    if kind is CauseKind.KILLED or case.thread is None or (damage and damage.after):
         return None
     culprit = find_culprit(case, kind)
     called, library = list(filter(is_system, case.machinery)), case.evidence.bad_library
@@ -147,7 +148,7 @@ def find_culprit(case: Case, kind: CauseKind) -> Culprit | None:
         index = first(lambda frame: is_own(frame) and not is_jdk_library(frame), own) or own
     elif route is Route.NATIVE_CALL and (_is_bridge(case, frames[top]) or is_jvm(frames[top])):
         index = first(lambda frame: is_own(frame) and not _only_passes_on(case, frame), top) or top
-    elif through:
+    elif through or (case.evidence.freed and is_java(frames[top])):
         index = own
     else:
         # A stub is a helper like memcpy, and a downcall has nothing but the JDK's plumbing behind it.

@@ -37,10 +37,14 @@ def variables_at(jvm: Jvm, method: Method, bci: int | None) -> list[Variable]:
     return sorted(in_scope.values())
 
 
+def parameter_types(signature: str) -> list[str]:
+    return _TYPE.findall(signature[1:].rpartition(")")[0])
+
+
 def arguments_of(method: Method) -> list[Variable]:
     arguments = [] if method.access_flags & ACC_STATIC else [Variable(0, "this", "Ljava/lang/Object;")]
     slot = len(arguments)
-    for index, signature in enumerate(_TYPE.findall(method.signature[1:].rpartition(")")[0])):
+    for index, signature in enumerate(parameter_types(method.signature)):
         arguments.append(Variable(slot, f"arg{index}", signature))
         slot += 2 if signature in ("J", "D") else 1
     return arguments

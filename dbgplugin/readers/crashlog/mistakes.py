@@ -9,7 +9,7 @@ from itertools import dropwhile, takewhile
 from dbgplugin.model.bad_pointers import NEVER_MAPPED, bad_pointer, is_low_half, is_printable, is_text
 from dbgplugin.model.call_shapes import bridge_of, foreign_libraries, jni_frame, visits_objects
 from dbgplugin.model.frames import Kind
-from dbgplugin.model.jni_functions import JniFunction, Parameter, jni_function
+from dbgplugin.model.jni_functions import FAILED_LOOKUPS, JniFunction, Parameter, jni_function
 from dbgplugin.model.kinds import Bridge, FreedKind, FreedSign, JniProblem, RegionKind
 from dbgplugin.model.owners import is_java, is_jdk_library, is_jvm, is_library
 from dbgplugin.model.records import replace
@@ -22,12 +22,6 @@ _BUFFER = re.compile(r" is an oop:?\s+(java\.nio\.DirectByteBufferR?)\s((?:.*\n)
 _EXCEPTION = re.compile(
     r"^Event: ([\d.]{1,20}) Thread 0x(\w{1,16}) Exception <a '([\w/$]+)'.*(?:\nthrown.*)?", re.MULTILINE
 )
-# What a failed lookup throws, by the parameter that its null result is then passed as.
-_FAILED_LOOKUPS = {
-    "java/lang/NoSuchMethodError": (Parameter.METHOD, "jni.cpp"),
-    "java/lang/NoSuchFieldError": (Parameter.FIELD, "jni.cpp"),
-    "java/lang/NoClassDefFoundError": (Parameter.CLASS, "systemDictionary.cpp"),
-}
 _JUST_BEFORE = 2  # seconds, since the log's own time is taken while it is being written
 _CALLED_FROM_C = 2  # Java frames
 
@@ -76,15 +70,14 @@ def _failed_lookup(machine: Machine, function: JniFunction) -> str | None:
     log = machine.log
     own = [found for found in _EXCEPTION.finditer(log.text) if machine.whole_address(found[2]) == log.thread.address]
     ended = re.search(r"elapsed time: (\d{1,12}(?:\.\d{1,9})?) seconds", log.text)
-    if not own or ended is None or own[-1][3] not in _FAILED_LOOKUPS:
+    if not own or ended is None:
         return None
-    (parameter, source), second = _FAILED_LOOKUPS[own[-1][3]], own[-1][1].partition(".")[0]
-    is_recent = float(ended[1]) - int(second or 0) < _JUST_BEFORE + 1
-    return (
-        own[-1][3].replace("/", ".")
-        if is_recent and parameter in function.parameters and source in own[-1][0]
-        else None
-    )
+    thrown, second = own[-1][3].replace("/", "."), int(own[-1][1].partition(".")[0] or 0)
+    parameter = FAILED_LOOKUPS.get(thrown)
+    # Linking Java code throws the same errors, from other files.
+    is_from_jni = ("systemDictionary.cpp" if parameter is Parameter.CLASS else "jni.cpp") in own[-1][0]
+    is_recent = float(ended[1]) - second < _JUST_BEFORE + 1
+    return thrown if is_recent and is_from_jni and parameter in function.parameters else None
 
 
 def _java_call(crash: Crash, frames: Sequence[Frame]) -> JniCall | None:
