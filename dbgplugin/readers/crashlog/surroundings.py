@@ -61,7 +61,9 @@ def _bad_library(machine: Machine, crash: Crash) -> BadLibrary | None:
         if caller is None or owner_of(base_name(caller.path)) in (Owner.JVM, Owner.LIBC, Owner.LOADER):
             return BadLibrary(LibraryState.UNRELOCATED)
         is_in_code = any(m.executable and m.start <= caller.start + pc < m.end for m in machine.mappings)
-        is_possible = caller.start + pc < (caller.end or 0) and is_in_code
+        size = (caller.end or 0) - caller.start
+        # A large library's first page holds only tables. A freed object is as likely to give so small a number.
+        is_possible = pc < size and is_in_code and (pc >= 1 << 12 or size < 1 << 20)
         return BadLibrary(LibraryState.UNRELOCATED, base_name(caller.path)) if is_possible else None
     region = crash.evidence and crash.evidence.region
     is_unmapped = (
