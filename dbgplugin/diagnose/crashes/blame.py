@@ -107,7 +107,9 @@ def component(case: Case, kind: CauseKind, blamed: int | None) -> Component | No
     is_after_gap = case.first + len(above) in case.thread.gaps and not any(one.module for one in above)
     if is_after_gap and is_java(frame) and not is_jni:
         return None
-    if is_jni and (is_after_gap or frame is not case.frames[0]):  # its C function has left no frame
+    # A log may lack the native method too, where its C function has jumped to nowhere.
+    has_left_java = kind is CauseKind.BAD_CALL and is_java(frame) and case.thread.vm_state == "in_native"
+    if has_left_java or (is_jni and (is_after_gap or frame is not case.frames[0])):  # the C function has left no frame
         return Component(ComponentKind.LIBRARY)
     return component_of(case, frame)
 
