@@ -24,7 +24,7 @@ WAYS = {
     "idle-pool": (REPORTED, None, ["main has returned", '"metrics-collector"']),
     "finalizer": (REPORTED, "saturated-pool", ['"Finalizer"', "Reported$Connection.finalize"]),
 }
-USUAL = [("init-parallel", 25), ("hook", 25)]
+USUAL = [("init-parallel", 25)]
 EVERY = [(way, version) for way in WAYS for version in (8, 17, 25)]
 
 

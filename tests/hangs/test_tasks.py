@@ -62,6 +62,7 @@ def assert_facts(report, output):
     ("version", "flags"),
     [
         (25, SERIAL),
+        *wide((25, ("-Xcomp", "-XX:-TieredCompilation", "-XX:CompileOnly=java.util.concurrent.CompletableFuture*::*"))),
         *wide(*((version, SERIAL) for version in (8, 11, 17, 21, NEWEST))),
         *wide((21, ("-XX:+UseZGC",)), (25, ("-XX:+UseG1GC", "-XX:+UseCompactObjectHeaders"))),
         *wide(

@@ -64,7 +64,7 @@ def _in_native(thread: Thread) -> Blocked:
 def held_up(graph: WaitGraph, at: int) -> Blocked:
     """Says how a thread is blocked, given that its wait ends when the thread or pool that it waits for moves on."""
     end = graph.end_of(at)
-    kinds = [blocked(graph.threads[at]), blocked(graph.threads[end])]
+    kinds = [blocked(graph.threads[one]) for one in {at, end}]
     if end in graph.pools:
         kinds.append(graph.once(_least_blocked_workers)[graph.pools[end]])
     return min(kinds)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
-from dbgplugin.diagnose.outages.activity import asking_frame, awaited, doing, where, who
+from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, asking_frame, awaited, doing, where, who
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph, virtual_id
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Finding, Pool, Report, Thread
@@ -71,13 +71,16 @@ def state(graph: WaitGraph, at: int, is_plural: bool = False) -> str:
 def alike(graph: WaitGraph, threads: Iterable[int]) -> list[list[int]]:
     """Groups threads that have made the same call and wait for the same thread or pool, the largest group first."""
     groups: dict[Hashable, list[int]] = defaultdict(list)
-    known: dict[int, Hashable] = {}
+    known: dict[Hashable, Hashable] = {}
     for at in threads:
         frames = graph.threads[at].frames
-        if id(frames) not in known:  # many threads share a stack
+        stack = tuple(
+            (frame.class_name, frame.method, frame.symbol, frame.line) for frame in frames[:FRAMES_CONSIDERED]
+        )
+        if stack not in known:
             top = frames[: (asking_frame(frames) or 0) + 1]
-            known[id(frames)] = tuple((frame.name, frame.line) for frame in top if frame.method or frame is top[-1])
-        lines = known[id(frames)]
+            known[stack] = tuple((frame.name, frame.line) for frame in top if frame.method or frame is top[-1])
+        lines = known[stack]
         groups[lines, graph.owners.get(at), graph.pools.get(at)].append(at)
     return sorted(groups.values(), key=len, reverse=True)
 

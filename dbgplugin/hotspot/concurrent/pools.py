@@ -21,6 +21,7 @@ from dbgplugin.model.waits import PoolKind
 POOLS = "thread pools and futures"
 
 _FORK_JOIN_WORKER = CONCURRENT + "ForkJoinWorkerThread"
+_SCHEDULED_TASK = CONCURRENT + "ScheduledThreadPoolExecutor$ScheduledFutureTask"
 _CARRIER = "jdk.internal.misc.CarrierThread"
 _CLEANER = "jdk.internal.ref.CleanerImpl"
 _OUTERMOST = 20  # a worker's loop is within so many frames of its start
@@ -113,8 +114,12 @@ class Pools:
     def _next_due(self, queue: int) -> float | None:
         with self._jvm.memory.if_at_hand():
             first = next(items_of(self._objects, queue), 0)
-            nanoseconds = first and self._objects.get_optional(first, "time")
-        return round(nanoseconds / 1e9, 3) if nanoseconds else None
+            is_standard = first and self._objects.class_name(first) == _SCHEDULED_TASK
+            time = self._objects.field(first, "time") if is_standard else None
+            if time is None:
+                return None
+            self._jvm.memory.vouch(first + time.offset, 8)
+            return round(self._objects.get(first, "time") / 1e9, 3)
 
     def _fork_join_pool(self, pool: int, has_carriers: bool) -> JavaPool:
         objects = self._objects

@@ -68,6 +68,8 @@ def _member_at(jvm: Jvm, method: Method, bci: int, members: _Members) -> tuple[i
         raise CorruptError(f"the instruction at index {bci} of {method.class_name}.{method.name} names no member")
     name_and_type, holder = divmod(memory.u32(_slot(jvm, pool, index)), 1 << 16)
     signature, name = divmod(memory.u32(_slot(jvm, pool, name_and_type)), 1 << 16)
+    for pair in (index, name_and_type):
+        memory.vouch(_slot(jvm, pool, pair), 4)
     return holder, jvm.methods.pool_symbol(pool, name), jvm.methods.pool_symbol(pool, signature)
 
 
