@@ -104,6 +104,31 @@ def test_a_pool_is_saturated_only_while_it_is_blocked_and_gets_nowhere():
     assert "Maybe:" in "".join(explanation.render(diagnose(reading("TIMED_WAITING")), Style()))
 
 
+def java_frames(*names):
+    parts = (name.rpartition(".") for name in names)
+    return tuple(Frame("interpreted", 1, class_name=class_name, method=method) for class_name, _, method in parts)
+
+
+def test_a_finalizer_that_keeps_up_is_not_stuck():
+    def reading(queued, state="TIMED_WAITING"):
+        names = "Shop.finalize", "java.lang.ref.Finalizer.runFinalizer", "java.lang.ref.Finalizer$FinalizerThread.run"
+        pool = Pool(PoolKind.FINALIZER, "Finalizer", 1, 1, (1,), queued)
+        return report_of(Thread(1, "Finalizer", True, java_frames(*names), state), pools=(pool,))
+
+    assert found(compared(reading(5), reading(9), 1)) == found(reading(0, "WAITING")) == [("saturated-pool", 1, [1])]
+    assert found(compared(reading(9), reading(5), 1)) == found(compared(reading(0), reading(0), 1)) == []
+    assert found(reading(9)) == found(compared(report_of(), reading(500, "RUNNABLE"), 1)) == []
+
+
+def test_shutdown_hooks_that_run_one_after_another_are_no_finding():
+    def reading(hook, state="RUNNABLE"):
+        frames = java_frames("java.lang.Thread.join", "java.lang.ApplicationShutdownHooks.runHooks")
+        return report_of(replace(thread(1, hook, "join"), frames=frames), thread(hook, state=state))
+
+    assert found(compared(reading(2), reading(2), 1)) == found(reading(2, "WAITING")) == [("shutdown", 2, [1])]
+    assert found(compared(reading(2), reading(3), 1)) == found(reading(2)) == found(reading(2, "TIMED_WAITING")) == []
+
+
 def test_a_long_queue_is_contention_though_its_head_changes():
     def queue(owner, length):
         wait = Wait(WaitKind.MONITOR, "m", "", 8, owner="t", owner_tid=owner)
