@@ -68,17 +68,23 @@ def write_core(command, folder, end, *, env=None, thread_dump=True):
     with started(command, folder, env=env, dumps_core=by_kernel) as jvm:
         if thread_dump:
             jvm.thread_dump()
-        if end == "gcore":
-            run(gdb(), *GDB_BATCH, "-p", jvm.pid, "-ex", "gcore core", cwd=folder)
-        elif by_kernel:
-            _crash(jvm, end)
-            jvm.process.wait(PATIENCE_SECONDS)
-        else:
-            _crash_under_gdb(jvm, end)
+        end_in_core(jvm, end)
+    return Core(folder, Path(command[0]))
+
+
+def end_in_core(jvm, end):
+    """Leaves the file `core` in the folder of a JVM that was started to dump one."""
+    folder = jvm.folder
+    if end == "gcore":
+        run(gdb(), *GDB_BATCH, "-p", jvm.pid, "-ex", "gcore core", cwd=folder)
+    elif kernel_writes_cores_here():
+        _crash(jvm, end)
+        jvm.process.wait(PATIENCE_SECONDS)
+    else:
+        _crash_under_gdb(jvm, end)
     for numbered in folder.glob("core.[0-9]*"):
         numbered.rename(folder / "core")
     assert (folder / "core").exists(), f"no core was written:\n{jvm.log.read_text(errors='replace')[-4000:]}"
-    return Core(folder, Path(command[0]))
 
 
 def _crash(jvm, end):

@@ -1,0 +1,38 @@
+"""Cores of JVMs that use up their memory, each with the JVM's own histogram and heap dump of the same moment."""
+
+import re
+
+from tests.support.cache import cached, digest
+from tests.support.cores import SMALL_RESERVATIONS, Core, end_in_core, kernel_writes_cores_here
+from tests.support.live import started
+from tests.support.programs import Program, java_command
+from tests.support.tools import jdk, run
+
+LEAKS = Program(("Leaks.java", "leaks.cpp"))
+
+
+def jcmd(version, jvm, *command):
+    return run(jdk(version) / "bin/jcmd", "-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", jvm.pid, *command).stdout
+
+
+def write_leak(folder, program, version=25, flags=(), asks=("GC.class_histogram",)):
+    """Leaves a core in `folder`, and what jcmd answered to each of `asks` just before, in a file of that name."""
+    command = java_command(program, version, flags if kernel_writes_cores_here() else (*SMALL_RESERVATIONS, *flags))
+    with started(command, folder, dumps_core=kernel_writes_cores_here()) as jvm:
+        for ask in asks:
+            (folder / ask.split()[0]).write_text(jcmd(version, jvm, *ask.split()))
+        end_in_core(jvm, "abort")
+    return Core(folder, jdk(version) / "bin/java")
+
+
+def leak(program, version=25, flags=(), asks=("GC.class_histogram",)):
+    """The same, cached."""
+    key = digest(java_command(program, version, flags), asks, kernel_writes_cores_here())
+    folder = cached(f"cores/{program.main_class}-{key}", lambda new: write_leak(new, program, version, flags, asks))
+    return Core(folder, jdk(version) / "bin/java")
+
+
+def histogram(core):
+    """The count and bytes of each class, as jcmd gave them."""
+    rows = re.findall(r"^ *\d+: +(\d+) +(\d+) +(\S+)", (core.folder / "GC.class_histogram").read_text(), re.MULTILINE)
+    return {name: (int(count), int(size)) for count, size, name in rows}
