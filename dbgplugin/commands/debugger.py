@@ -60,6 +60,9 @@ class Debugger(Hashable, Protocol):
 
     def is_live(self) -> bool: ...
 
+    def core_path(self) -> str | None:
+        """Gives the core that the debugger has open, if it has one and can tell."""
+
     def selected_tid(self) -> int: ...
 
     def selection(self) -> Selection: ...

@@ -44,6 +44,11 @@ def page_kind(name: str, title: str) -> OutputKind:
 
 SLIM_CORE = OutputKind("a slim core", _is_slim_core)
 TRIAGE_PAGE = page_kind("a triage page", "Crash triage")
+MEMORY_PAGE = page_kind("a page about memory", "What holds the memory")
+# The JVM's own dumps may be the only ones of their moment, so just ours count.
+HEAP_DUMP = OutputKind(
+    "a heap dump that jstack-walk wrote", lambda _, head: head.startswith(b"JAVA PROFILE") and b"jstack-walk" in head[:64]
+)
 
 
 @contextmanager

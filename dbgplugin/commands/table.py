@@ -52,6 +52,12 @@ _HOLDER = argument("--class", dest="holder", metavar="NAME", help="the class tha
 _INPUT = (
     "a core, an hs_err crash log, a thread dump, a saved report, a folder or archive of these, or - for standard "
     "input; several are readings of one JVM, or files about one death"
+_MEMORY = (
+    _FULL_REPORT,
+    argument("--html", metavar="FILE", help="also write a page with a picture of the holders"),
+    argument("--hprof", metavar="FILE", help="also write a heap dump, which holds all of the program's data"),
+    FORCE,
+    FILES,
 )
 
 DEFAULT = Command("", f"{PURPOSE} It walks the selected thread by default.", "walk.run", debugger=WALK)
@@ -77,6 +83,13 @@ COMMANDS = (
             FILES,
         ),
         debugger=(_FULL_REPORT, FILES),
+    ),
+    Command(
+        "memory",
+        "say where the memory is and what holds it, or write a heap dump",
+        "memory.run",
+        shell=(CORE_OR_PID, *_MEMORY),
+        debugger=_MEMORY,
     ),
     Command("core", "walk the threads of a core, with no debugger and no JDK", "walk.run", (CORE, *WALK, DEBUGGER)),
     Command(

@@ -75,12 +75,20 @@ class Demangler:
     def _start(self) -> Popen[bytes] | None:
         from subprocess import DEVNULL, PIPE, Popen  # every start of a debugger loads this module
 
-        spec = find_spec(PACKAGE)
-        if not (spec and spec.origin and (python := self.find_python(package := os.path.dirname(spec.origin)))):
+        if not (found := installing_python()):
             return None
-        command = python, "-I", "-S", "-c", _CHILD, os.path.dirname(package)
+        python, packages = found
+        command = python, "-I", "-S", "-c", _CHILD, packages
         # In a session of its own, Ctrl-C at the debugger's prompt does not reach it.
         return Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True)
 
 
 DEMANGLER = Demangler()
+
+
+def installing_python() -> tuple[str, str] | None:
+    """Finds the Python that our compiled dependencies were installed for, and the folder that has them."""
+    spec = find_spec(PACKAGE)
+    if spec and spec.origin and (python := DEMANGLER.find_python(package := os.path.dirname(spec.origin))):
+        return python, os.path.dirname(package)
+    return None

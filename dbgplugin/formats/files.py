@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import stat
 import weakref
@@ -49,6 +50,10 @@ class File:
     def lasting_path(self) -> str:
         """A path by which this process can open the file again while it is open here, even if it has no name."""
         return os.path.abspath(self.path) if os.path.exists(self.path) else f"/dev/fd/{self._descriptor}"
+
+    def mapped(self) -> mmap.mmap:
+        """Maps the whole file for reading. The map outlives `close`."""
+        return mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ)
 
     def head(self, size: int) -> bytes:
         return self.read(0, min(size, self.size))

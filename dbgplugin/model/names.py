@@ -68,3 +68,8 @@ def endpoint(address: bytes, port: int) -> str:
 def with_article(name: str) -> str:
     """Puts "a" or "an" before the name of a class."""
     return f"{'an' if name.lower().startswith(('a', 'e', 'i', 'o')) else 'a'} {name}"
+
+
+def family_of(name: str) -> str:
+    """A thread's name with a star for each number, which the threads of one pool share."""
+    return re.sub(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d+", "*", name)

@@ -34,7 +34,8 @@ class Process:
         self.memory = memory_class(self.arch, self._fetch)
         self.memory.has_filler = bool(target.kept_facts and target.kept_facts.has_filler)
         self._lasting: dict[str, None] = {}
-        self._locator = Locator(search or FileSearch(), self.warn, target.pid, self._class_path)
+        self.search = search or FileSearch()
+        self._locator = Locator(self.search, self.warn, target.pid, self._class_path)
         self._data_files = DataFiles(self._locator, self.warn_always)
         self._mappings: Sequence[MemoryRange] = ()
         self._starts: list[int] = []

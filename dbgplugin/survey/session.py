@@ -88,6 +88,11 @@ class Session:
         start = Stop(StopReason.NO_REGISTERS, "the thread's registers were not read")
         return self._thread_walker().platform(Located(OsThread(java.tid or 0), start, java))
 
+    def java_stacks(self, options: WalkOptions) -> list[tuple[Stack, JavaThread]]:
+        """Walks every platform thread that can run Java code."""
+        walked, _ = walk_chosen(self._thread_walker(options), self.target.threads(), [])
+        return [(stack, java) for stack, java in walked if isinstance(java, JavaThread)]
+
     def survey(self, options: WalkOptions) -> Survey:
         """Gathers the facts of a report."""
         survey = self._survey(options)

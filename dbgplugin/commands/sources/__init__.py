@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, TypeVar
 from dbgplugin.model.records import NamedTuple
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     from dbgplugin.commands.output import View
     from dbgplugin.model.comparison import Alignment
     from dbgplugin.model.options import WalkOptions
@@ -26,6 +28,13 @@ class Gathered(NamedTuple):
     merge_log: Callable[[Report], Report] | None = None  # adds the crash log that came with a core
 
 
+class Opener(NamedTuple):
+    """Opens a process when a job is ready for it."""
+
+    open: Callable[[], AbstractContextManager[Session]]
+    inputs: tuple[str, ...] = ()  # the files that it will read
+
+
 class Source:
     """A process that commands read. Nothing is opened until it is asked."""
 
@@ -34,6 +43,10 @@ class Source:
 
     def ask(self, question: Callable[[Session], _T]) -> _T:
         """Answers a question about the process. The question may be asked several times, and must change nothing."""
+        raise NotImplementedError
+
+    def in_bulk(self, job: Callable[[Opener], _T]) -> _T:
+        """Runs a job that reads too much for a pause, and may need numpy. A live JVM runs on meanwhile."""
         raise NotImplementedError
 
     def selected_tid(self) -> int | None:

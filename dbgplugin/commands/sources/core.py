@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 from dbgplugin.commands.output import View
-from dbgplugin.commands.sources import Gathered, Source
+from dbgplugin.commands.sources import Gathered, Opener, Source
 from dbgplugin.inputs.cores import core_in, open_core
 from dbgplugin.inputs.opening import open_input
 from dbgplugin.inputs.reading import completion
@@ -36,8 +37,16 @@ class CoreSource(Source):
             return Gathered(survey, aligned, completion(opened, core, options))
 
     def ask(self, question: Callable[[Session], _T]) -> _T:
+        with self._session() as session:
+            return question(session)
+
+    def in_bulk(self, job: Callable[[Opener], _T]) -> _T:
+        return job(Opener(self._session, (self._path,)))
+
+    @contextmanager
+    def _session(self) -> Iterator[Session]:
         with open_core(self._path, self._search, True) as core:
-            return question(core_session(core))
+            yield core_session(core)
 
     def _align(self, core: Core, session: Session, stacks: Sequence[Stack], mode: str) -> dict[int, Alignment]:
         """Aligns stacks with a debugger's, in a subclass that can run one."""

@@ -9,7 +9,7 @@ from dbgplugin.commands.comparison import alignments, frame_limits
 from dbgplugin.commands.debugger import Debugger
 from dbgplugin.commands.output import View
 from dbgplugin.commands.signals import note_harmless_signals
-from dbgplugin.commands.sources import Gathered, Source
+from dbgplugin.commands.sources import Gathered, Opener, Source
 from dbgplugin.model import kinds
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.survey.session import Session
@@ -43,6 +43,12 @@ class DebuggerSource(Source):
     def ask(self, question: Callable[[Session], _T]) -> _T:
         with self._debugger.stopped(self._search) as session:
             return question(session)
+
+    def in_bulk(self, job: Callable[[Opener], _T]) -> _T:
+        from dbgplugin.commands.sources.child import run_in_child
+
+        with self._debugger.stopped(self._search) as session:
+            return run_in_child(job, self._debugger.core_path(), session.target, session.process.search)
 
     def selected_tid(self) -> int | None:
         return self._debugger.selected_tid() if self._interactive and self._debugger.has_process() else None

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from dbgplugin.commands.output import View
-from dbgplugin.commands.sources import Gathered, Source
+from dbgplugin.commands.sources import Gathered, Opener, Source
 from dbgplugin.diagnose.outages.busy import profile_of, suspects
 from dbgplugin.diagnose.outages.readings import compared
 from dbgplugin.model.errors import InputError
@@ -49,6 +49,14 @@ class LiveSource(Source):
         for warning in answer.warnings:
             print(printable(f"warning: {warning}"), file=sys.stderr)
         return answer.result
+
+    def in_bulk(self, job: Callable[[Opener], _T]) -> _T:
+        return job(Opener(self._unpaused))
+
+    @contextmanager
+    def _unpaused(self) -> Iterator[Session]:
+        with self.opened() as jvm:
+            yield Session(jvm.process.unpaused(), self._search)
 
     def check_alive(self) -> None:
         if self._has_died:

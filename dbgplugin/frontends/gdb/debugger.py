@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -23,7 +25,7 @@ from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import InputError, TargetError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.survey.session import Session
-from dbgplugin.targets.gdb.target import GdbTarget, connection_type, output_of, pending_signal, read_registers, tid_of
+from dbgplugin.targets.gdb.target import GdbTarget, connection_type, output_of, output_of, pending_signal, read_registers, tid_of
 
 _VIRTUAL_FRAMES = (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME)
 
@@ -85,6 +87,10 @@ class Gdb(GdbSessions):
             gdb.invalidate_cached_frames()
             if frame is not None and frame.is_valid():
                 frame.select()
+
+    def core_path(self) -> str | None:
+        found = re.search(r"core dump file:\s+`(.*)',\s+file type", output_of("info target"))
+        return found[1] if found and os.path.isfile(found[1]) else None
 
     def is_live(self) -> bool:
         return self.cache.target is not None and connection_type(gdb.selected_inferior()) != "core"

@@ -61,6 +61,11 @@ class Lldb(LldbSessions):
         session.disassemble = self.disassemble
         yield session
 
+    def core_path(self) -> str | None:
+        process = self.context.GetProcess()
+        path: str | None = process.GetCoreFile().fullpath if hasattr(process, "GetCoreFile") else None
+        return path
+
     def is_live(self) -> bool:
         return not target_of(self.context.GetProcess()).is_core
 

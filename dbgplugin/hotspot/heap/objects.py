@@ -28,7 +28,7 @@ MAX_CLASSES = 2_000_000
 LOCK_BITS = 3
 FLAT = "the JVM has flattened this value, and jstack-walk does not read those"
 LEFT_OUT = "<left out of the slim core>"
-_FLAT_ARRAY = 1 << 29  # in a layout helper
+FLAT_ARRAY = 1 << 29  # in a layout helper
 _FORWARDED = 3
 _INTEGER_CODES = {"Z": "B", "B": "b", "C": "H", "S": "h", "I": "i", "J": "q", "F": "I", "D": "Q"}
 
@@ -58,8 +58,8 @@ class HeapFacts:
         self.boot_classes: dict[str, int] = {}
 
     @cached_property
-    def layout(self) -> _Layout:
-        return _Layout(self.structs, self.flags)
+    def layout(self) -> Layout:
+        return Layout(self.structs, self.flags)
 
 
 class Objects:
@@ -80,7 +80,7 @@ class Objects:
         self._layout_helpers: dict[int, int] = {}
 
     @cached_property
-    def _layout(self) -> _Layout:
+    def layout(self) -> Layout:
         return self._facts.layout
 
     @cached_property
@@ -92,39 +92,39 @@ class Objects:
     @property
     def reference_size(self) -> int:
         """The size of a reference inside an object."""
-        return self._layout.reference_size
+        return self.layout.reference_size
 
     @property
     def header_size(self) -> int:
         """Of an object's mark and class."""
-        return self._layout.length_offset
+        return self.layout.length_offset
 
     @property
     def addresses(self) -> range:
         """The space that is reserved for the Java heap."""
-        return self._layout.heap
+        return self.layout.heap
 
     def in_heap(self, address: int) -> bool:
         """Whether the address lies in the space that is reserved for the Java heap."""
-        return address in self._layout.heap
+        return address in self.layout.heap
 
     # References, by where they are kept
 
     def load(self, address: int) -> int:
         """The reference in a field or an array element."""
-        if self._layout.narrow_oops:
+        if self.layout.narrow_oops:
             return self.widen(self._memory.u32(address))
         return self._resolve(self._memory.word(address))
 
     def widen(self, narrow: int) -> int:
         """Decodes a compressed reference."""
-        layout = self._layout
+        layout = self.layout
         pointer = narrow and layout.oop_base + (narrow << layout.oop_shift)
         return self._resolve(pointer) if layout.moves_concurrently or self.in_stopping_gc else pointer
 
     def as_reference(self, oop: int) -> bytes:
         """Encodes an oop as a field holds it, under any collector but ZGC."""
-        layout = self._layout
+        layout = self.layout
         if layout.narrow_oops:
             return self._memory.layout("I").pack(oop - layout.oop_base >> layout.oop_shift)
         return self._memory.layout("P").pack(oop)
@@ -146,9 +146,9 @@ class Objects:
 
         `in_code` is for a constant of the compiled method that the frame runs.
         """
-        if value == self._layout.oop_base:
+        if value == self.layout.oop_base:
             return 0  # compiled code widens a compressed null without testing it
-        zgc = self._layout.zgc
+        zgc = self.layout.zgc
         if not zgc or not value:
             return self._resolve(value)
         meanings = zgc.meanings(value, thread, in_code)
@@ -157,7 +157,7 @@ class Objects:
         return meanings[0]
 
     def _resolve(self, pointer: int) -> int:
-        layout = self._layout
+        layout = self.layout
         if not pointer or not (layout.moves_concurrently or self.in_stopping_gc):
             return pointer
         if layout.zgc:
@@ -174,7 +174,7 @@ class Objects:
     # Classes
 
     def klass_of(self, oop: int) -> int:
-        layout, memory = self._layout, self._memory
+        layout, memory = self.layout, self._memory
         if layout.compact:
             narrow = memory.word(oop) >> layout.header_klass_shift
         elif layout.narrow_klasses:
@@ -186,12 +186,12 @@ class Objects:
     @property
     def klass_bytes(self) -> range:
         """The offsets of the bytes of a header that `decode_klass` takes."""
-        layout, word = self._layout, self._memory.word_size
+        layout, word = self.layout, self._memory.word_size
         return range(word) if layout.compact else range(word, layout.length_offset)
 
     def decode_klass(self, data: bytes) -> int:
         """Decodes the class pointer in bytes that were not read from an object known to be one."""
-        layout = self._layout
+        layout = self.layout
         value = int.from_bytes(data, "little" if self._memory.arch.byte_order == "<" else "big")
         if not layout.compact and not layout.narrow_klasses:
             return value
@@ -324,13 +324,13 @@ class Objects:
         start = end = present[0].offset if present else 0
         codes = ""
         for field in present:
-            code = _INTEGER_CODES.get(field.signature, "I" if self._layout.narrow_oops else "P")
+            code = _INTEGER_CODES.get(field.signature, "I" if self.layout.narrow_oops else "P")
             if field.offset < end:
                 raise CorruptError(f"the Java field {field.name} overlaps another")
             codes += f"{field.offset - end}x{code}"
             end = field.offset + self._memory.layout(code).size
         read, unpack = self._memory.read, self._memory.layout(codes).unpack
-        resolve = self.widen if self._layout.narrow_oops else self._resolve
+        resolve = self.widen if self.layout.narrow_oops else self._resolve
         plan = [(present.index(f), f.signature not in _INTEGER_CODES) if f else (-1, False) for f in fields]
 
         def values_of(oop: int) -> list[int]:
@@ -360,7 +360,7 @@ class Objects:
     # Arrays and strings
 
     def length(self, array: int) -> int:
-        length = self._memory.i32(array + self._layout.length_offset)
+        length = self._memory.i32(array + self.layout.length_offset)
         if length < 0:
             raise CorruptError(f"the Java array at {array:#x} has a negative length")
         return length
@@ -370,7 +370,7 @@ class Objects:
         helper = self._layout_helper(array)
         if helper >= 0:
             raise CorruptError(f"the Java object at {array:#x} is not an array")
-        if helper & _FLAT_ARRAY:
+        if helper & FLAT_ARRAY:
             raise TargetError(FLAT)
         return array + (helper >> 16 & 0xFF), 1 << (helper & 3)
 
@@ -380,7 +380,7 @@ class Objects:
         length = self.length(array)
         if length > MAX_ARRAY_LENGTH:
             raise CorruptError(f"the Java array at {array:#x} has more than {MAX_ARRAY_LENGTH} elements")
-        narrow = self._layout.narrow_oops
+        narrow = self.layout.narrow_oops
         if size != self.reference_size:
             raise CorruptError(f"the Java array at {array:#x} does not hold references")
         values = self._memory.unpack(self._memory.layout(f"{length}{'I' if narrow else 'P'}"), start)
@@ -400,7 +400,7 @@ class Objects:
         return data.decode(utf16 if width == 2 else "latin-1", "replace") + ("..." if len(data) < available else "")
 
 
-class _Layout:
+class Layout:
     """What the JVM fixes about objects when it starts."""
 
     def __init__(self, structs: VmStructs, flags: Flags) -> None:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.entries import Member
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import CorruptError, MissingFieldError, ReadError
+from dbgplugin.model.records import NamedTuple
 
 MAX_FORWARDING_PROBES = 10_000
 
 _WORD = 8  # ZGC runs on 64-bit CPUs only
-_GRANULE_SHIFT = 21
+GRANULE_SHIFT = 21
 _ALL_ONES = (1 << 64) - 1
 _U32 = 0xFFFFFFFF
 
@@ -24,6 +26,23 @@ def _slots(index: int, size: int) -> list[range]:
     key = ((key ^ key >> 4) * 2057) & _U32
     first = (key ^ key >> 16) & (size - 1)
     return [range(first, min(size, first + MAX_FORWARDING_PROBES)), range(min(first, MAX_FORWARDING_PROBES))]
+
+
+class Forwarding(NamedTuple):
+    """The table of where one page's objects have gone. Its methods take an entry, or an array of entries."""
+
+    start: int  # the page's offset
+    shift: int  # an object's index is its distance from there, shifted by this
+    entries: int
+    size: int
+    is_in_page: bool = False  # as the first ZGC kept it
+
+    def is_used(self, entry: Any) -> Any:
+        return entry != _ALL_ONES if self.is_in_page else entry & 1 == 1
+
+    def split(self, entry: Any) -> tuple[Any, Any]:
+        """Gives the object's index, and its new offset."""
+        return (entry >> 42, entry & (1 << 42) - 1) if self.is_in_page else (entry >> 46, entry >> 1 & (1 << 45) - 1)
 
 
 class _Zgc:
@@ -48,7 +67,7 @@ class _Zgc:
     def _in_map(self, granule_map: int, offset: int) -> int:
         """What a table with an entry for each granule of the heap holds for this offset."""
         entries = self._word(granule_map, self._z.granules)
-        return self._memory.word(entries + (offset >> _GRANULE_SHIFT) * _WORD)
+        return self._memory.word(entries + (offset >> GRANULE_SHIFT) * _WORD)
 
     def _forwarding(self, table: int, offset: int) -> int:
         try:
@@ -56,23 +75,32 @@ class _Zgc:
         except ReadError:
             return 0  # until something is moved the table is never written, and the kernel leaves it out of a core
 
-    def _moved_to(self, table: int, offset: int) -> int | None:
+    def _forwarding_in(self, table: int, offset: int) -> Forwarding | None:
         forwarding = self._forwarding(table, offset)
         if not forwarding:
             return None
-        start = self._word(forwarding + self._offset(self._z.forwarded_range), self._z.range_start)
-        index = (offset - start) >> (self._word(forwarding, self._z.alignment_shift) & 63)
-        size = self._word(forwarding + self._offset(self._z.entries), self._z.entry_count)
-        entries = forwarding + self._structs.size_of(self._z.forwarding)
-        for slots in _slots(index, size):
+        return Forwarding(
+            self._word(forwarding + self._offset(self._z.forwarded_range), self._z.range_start),
+            self._word(forwarding, self._z.alignment_shift) & 63,
+            forwarding + self._structs.size_of(self._z.forwarding),
+            self._word(forwarding + self._offset(self._z.entries), self._z.entry_count),
+        )
+
+    def _moved_to(self, forwarding: Forwarding | None, offset: int) -> int:
+        """Gives the offset at which an object is now."""
+        if forwarding is None:
+            return offset
+        index = (offset - forwarding.start) >> forwarding.shift
+        for slots in _slots(index, forwarding.size):
             for slot in slots:
-                entry = self._memory.word(entries + slot * _WORD)
-                self._memory.vouch(entries + slot * _WORD, _WORD)
-                if not entry & 1:
-                    return None
-                if entry >> 46 == index:
-                    return (entry >> 1) & ((1 << 45) - 1)
-        raise CorruptError(f"ZGC's forwarding table at {forwarding:#x} has no end")
+                entry = self._memory.word(forwarding.entries + slot * _WORD)
+                self._memory.vouch(forwarding.entries + slot * _WORD, _WORD)
+                if not forwarding.is_used(entry):
+                    return offset
+                found, moved = forwarding.split(entry)
+                if found == index:
+                    return int(moved)
+        raise CorruptError(f"ZGC's forwarding table at {forwarding.entries:#x} has no end")
 
 
 class SingleGenerationZgc(_Zgc):
@@ -87,25 +115,33 @@ class SingleGenerationZgc(_Zgc):
         self._weak_bad_at = self._global_address(self._z.weak_bad_mask)
         self.addresses = range(self._offset_mask + 1, (self._offset_mask + 1) * 5)  # a view for each of three colours
 
+    @property
+    def view(self) -> range:
+        """The addresses that `resolve` gives."""
+        good = self._memory.word(self._good_at)
+        return range(good, good + self._offset_mask + 1)
+
     def resolve(self, pointer: int) -> int:
+        return self._moved_to(self.forwarding_for(pointer), pointer & self._offset_mask) | self._memory.word(self._good_at)
+
+    def forwarding_for(self, pointer: int) -> Forwarding | None:
+        """Finds the table in which to look a pointer up, which depends only on its colour and its granule."""
         offset = pointer & self._offset_mask
-        if pointer & self._memory.word(self._weak_bad_at):
-            if self._has_table:
-                moved = self._moved_to(self._heap + self._offset(self._z.forwarding_table), offset)
-            else:
-                moved = self._moved_within_page(offset)
-            offset = offset if moved is None else moved
-        return offset | self._memory.word(self._good_at)
+        if not pointer & self._memory.word(self._weak_bad_at):
+            return None
+        if self._has_table:
+            return self._forwarding_in(self._heap + self._offset(self._z.forwarding_table), offset)
+        return self._forwarding_in_page(offset)
 
     def meanings(self, address: int, thread: int, in_code: bool) -> tuple[int, ...]:
         return (self.resolve(address),)
 
-    def _moved_within_page(self, offset: int) -> int | None:
-        """Finds a moved object under the first ZGC, which keeps a forwarding table in each page that it empties."""
+    def _forwarding_in_page(self, offset: int) -> Forwarding | None:
+        """Finds the table that the first ZGC keeps in each page that it empties."""
         structs, memory = self._structs, self._memory
         page_table = self._heap + self._offset(vm.Z_PAGE_TABLE) + self._offset(vm.Z_PAGE_MAP)
         pages = self._word(page_table, vm.Z_PAGE_ARRAY)
-        tagged = memory.word(pages + (offset >> _GRANULE_SHIFT) * _WORD)
+        tagged = memory.word(pages + (offset >> GRANULE_SHIFT) * _WORD)
         if not tagged & 1:
             return None
         page = tagged & ~1
@@ -113,17 +149,10 @@ class SingleGenerationZgc(_Zgc):
             shift = memory.u32(self._global_address(vm.Z_SMALL_SHIFT))
         else:
             shift = structs.constant(vm.Z_MEDIUM_SHIFT)
-        index = (offset - self._word(page + self._offset(vm.Z_PAGE_RANGE), self._z.range_start)) >> (shift & 63)
+        start = self._word(page + self._offset(vm.Z_PAGE_RANGE), self._z.range_start)
         table = page + self._offset(vm.Z_PAGE_FORWARDING)
-        entries = self._word(table, vm.Z_PAGE_ENTRIES)
-        for slots in _slots(index, self._word(table, vm.Z_PAGE_ENTRY_COUNT)):
-            for slot in slots:
-                entry = memory.word(entries + slot * _WORD)
-                if entry == _ALL_ONES:
-                    return None
-                if entry >> 42 == index:
-                    return entry & ((1 << 42) - 1)
-        raise CorruptError(f"ZGC's forwarding table at {entries:#x} has no end")
+        entries, size = self._word(table, vm.Z_PAGE_ENTRIES), self._word(table, vm.Z_PAGE_ENTRY_COUNT)
+        return Forwarding(start, shift & 63, entries, size, is_in_page=True)
 
 
 class GenerationalZgc(_Zgc):
@@ -144,7 +173,7 @@ class GenerationalZgc(_Zgc):
         self._offset_mask = self._global(self._z.offset_mask)
         self._base = self._offset_mask + 1
         self._good_at = self._global_address(vm.Z_LOAD_GOOD_MASK)
-        self.addresses = range(self._base, 2 * self._base)
+        self.addresses = self.view = range(self._base, 2 * self._base)
 
     def resolve(self, pointer: int) -> int:
         # How far the address is shifted depends on the CPU and the colour, but its top bit is always the heap's base.
@@ -152,6 +181,11 @@ class GenerationalZgc(_Zgc):
         if shift < 0:
             return 0  # null has a colour too
         return self._remap(pointer >> shift, pointer)
+
+    def forwarding_for(self, pointer: int) -> Forwarding | None:
+        """Finds the table in which to look a pointer up, which depends only on its colour and its granule."""
+        shift = max(pointer.bit_length() - self._base.bit_length(), 0)
+        return self._forwarding_by_colour(pointer >> shift & self._offset_mask, pointer)
 
     def meanings(self, address: int, thread: int, in_code: bool) -> tuple[int, ...]:
         """Where the object may be that a frame, or the compiled code that it runs, has this plain address for.
@@ -165,9 +199,8 @@ class GenerationalZgc(_Zgc):
         if colour is not None and is_asleep and not in_code:
             return (self._remap(address, colour),)
         offset = address & self._offset_mask
-        moved = next(
-            (to for table in self._tables.values() if (to := self._moved_to(table, offset)) is not None), offset
-        )
+        places = (self._moved_to(self._forwarding_in(table, offset), offset) for table in self._tables.values())
+        moved = next((place for place in places if place != offset), offset)
         if moved == offset:
             return (address,)
         page = self._in_map(self._heap + self._offset(vm.Z_PAGE_TABLE) + self._offset(vm.Z_PAGE_MAP), offset)
@@ -181,15 +214,19 @@ class GenerationalZgc(_Zgc):
         return address, moved | self._base
 
     def _remap(self, address: int, colour: int) -> int:
+        offset = address & self._offset_mask
+        moved = self._moved_to(self._forwarding_by_colour(offset, colour), offset)
+        return address if moved == offset else moved | self._base
+
+    def _forwarding_by_colour(self, offset: int, colour: int) -> Forwarding | None:
         stale = self._stale_generations(colour)
         if not stale:
-            return address
-        offset, tables = address & self._offset_mask, self._tables
+            return None
+        tables = self._tables
         if stale not in tables:
             young = colour & self._OLD_TO_OLD != self._OLD_TO_OLD and self._forwarding(tables[self._YOUNG], offset)
             stale = self._YOUNG if young else self._OLD
-        moved = self._moved_to(tables[stale], offset)
-        return address if moved is None else moved | self._base
+        return self._forwarding_in(tables[stale], offset)
 
     def _stale_generations(self, colour: int) -> int:
         good = self._memory.word(self._good_at) & self._REMAP_MASK

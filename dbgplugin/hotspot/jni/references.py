@@ -78,6 +78,20 @@ class References:
 
     # Global references
 
+    def global_slots(self) -> Iterator[range]:
+        """Yields the blocks of slots for global references. A free slot holds no object."""
+        memory, word = self._memory, self._word
+        storage = self._structs.static(vm.GLOBAL_HANDLES)
+        if not self._structs.has(vm.HANDLE_STORAGE):
+            yield from (block.used for block in self._chain(storage))
+            return
+        # Not exported: the storage's second word leads to its size, count, count of users, and blocks.
+        blocks, size = memory.word(storage + word), 8 * word * word
+        for block in memory.words(blocks + 3 * word, min(memory.word(blocks + word), MAX_BLOCKS)):
+            if memory.word(block + size + word) != storage:
+                raise CorruptError(f"the JNI references at {block:#x} are not laid out as expected")
+            yield range(block, block + size, word)
+
     def _in_storage(self, kind: str, storage: int, slot: int) -> Reference | None:
         """Looks for a slot in an OopStorage. A block is a slot per bit of a word, that word, and the storage."""
         word, section = self._word, 8 * self._word

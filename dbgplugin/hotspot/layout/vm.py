@@ -439,6 +439,11 @@ CONST_METHOD_NUMBER = _.field("ConstMethod::_method_idnum")
 KLASS_FIELD_IDS = _.field("InstanceKlass::_jni_ids")
 FIELD_ID_HOLDER, FIELD_ID_NEXT, FIELD_ID_OFFSET = (_.field(f"JNIid::_{name}") for name in ("holder", "next", "offset"))
 
+_ = NeededFor("what holds the memory")
+MIRROR_SIZE = _.field("java_lang_Class::_oop_size_offset")
+RESOLVED_REFERENCES = _.field("ConstantPoolCache::_resolved_references", "ConstantPool::_resolved_references")
+OOP_MAP_NARROW_OOP = _.constant("OopMapValue::narrowoop_value")
+
 _ = NeededFor("what a slim core keeps for later releases")
 INSTANCE_KLASS = _.type("InstanceKlass")
 

@@ -21,6 +21,7 @@ _ILOAD, _ALOAD_0, _LDC, _LDC_W, _IINC, _GOTO, _RET, _TABLESWITCH, _LOOKUPSWITCH 
     170,
     171,
 )
+_ALOAD, _ASTORE, _ASTORE_0 = 25, 58, 75
 RETURNS, _ATHROW, _WIDE, _GOTO_W, _JSR_W = range(172, 178), 191, 196, 200, 201
 _BRANCHES = frozenset({*range(153, 169), 198, 199})
 _LENGTHS = {
@@ -53,6 +54,7 @@ class Bytecode:
     """A method's decoded instructions. `names` are the JVM's bytecodes by number; its own differ between releases."""
 
     def __init__(self, code: bytes, names: Sequence[str]) -> None:
+        self._code = code
         self.opcodes: dict[int, int] = {}  # by bci, and as the class file had them
         self._next: dict[int, list[int]] = {}
         bci = 0
@@ -77,6 +79,24 @@ class Bytecode:
             seen |= fresh
             pending += fresh
         return seen
+
+    def live_references(self, bci: int) -> list[int]:
+        """Finds the variables whose references may yet be read, by slot."""
+        loads, stores = self._uses(_ALOAD, _ALOAD_0), self._uses(_ASTORE, _ASTORE_0)
+        return [slot for slot, reads in loads.items() if reads & {bci, *self.after(bci, stores.get(slot, ()))}]
+
+    def _uses(self, general: int, first_short: int) -> dict[int, set[int]]:
+        """Finds the instructions that load a reference, or those that store one, by slot."""
+        uses: dict[int, set[int]] = {}
+        for bci, opcode in self.opcodes.items():
+            operands = self._code[bci + 1 : bci + 4]
+            if opcode == general:
+                uses.setdefault(int.from_bytes(operands[:1], "big"), set()).add(bci)
+            elif opcode == _WIDE and operands[0] == general:
+                uses.setdefault(int.from_bytes(operands[1:], "big"), set()).add(bci)
+            elif 0 <= opcode - first_short < 4:
+                uses.setdefault(opcode - first_short, set()).add(bci)
+        return uses
 
     def loop_heads(self) -> set[int]:
         """Finds where loops begin: the targets of backward branches."""

@@ -17,7 +17,7 @@ from dbgplugin.model.registers import Registers, Via
 
 MAX_FRAME_MONITORS = 65_536
 
-_CHUNK_HAS_BITMAP = 1 << 4
+CHUNK_HAS_BITMAP = 1 << 4
 _LARGEST_RELATIVE_SLOT = 1 << 18
 _FRAME_POINTER_NAMES = ("rbp", "ebp", "rfp", "fp", "r29")
 _NARROW = ("normal", "int_in_long")
@@ -26,7 +26,7 @@ _NARROW = ("normal", "int_in_long")
 def has_narrow_frames(objects: Objects, chunk: int) -> bool:
     """Whether a collector that has seen a chunk has compressed the references in its frames."""
     compressed = objects.reference_size < objects.structs.memory.word_size
-    return compressed and bool(objects.get(chunk, "flags") & _CHUNK_HAS_BITMAP)
+    return compressed and bool(objects.get(chunk, "flags") & CHUNK_HAS_BITMAP)
 
 
 class FrameValues:
@@ -82,6 +82,10 @@ class FrameValues:
 
     def local_address(self, frame: StackFrame, slot: int) -> int:
         return self._pointer_in(frame, self._jvm.frames.slots.locals) - slot * self._memory.word_size
+
+    def operands_end(self, frame: StackFrame) -> int:
+        """The address above a frame's expression stack."""
+        return self._pointer_in(frame, self._jvm.frames.slots.monitor_top)
 
     def locked_objects(self, frame: StackFrame) -> list[int]:
         """The objects that a frame has locked, the last one first."""

@@ -40,6 +40,15 @@ def argument_handles(jvm: Jvm, wrapper: Blob) -> list[int]:
     return [place for kind, _, place in _stack_entries(jvm, wrapper, None) if kind == oop]
 
 
+def reference_slots(jvm: Jvm, blob: Blob, pc: int) -> list[tuple[int, bool]] | None:
+    """Finds a compiled frame's references: bytes above its sp, and whether each is compressed. None with no map."""
+    if _oop_map(jvm.structs, blob, pc - blob.code_start) is None:
+        return None
+    wide, narrow = map(jvm.structs.constant, (vm.OOP_MAP_OOP, vm.OOP_MAP_NARROW_OOP))
+    entries = _stack_entries(jvm, blob, pc - blob.code_start)
+    return [(place, kind == narrow) for kind, _, place in entries if kind in (wide, narrow)]
+
+
 def _stack_entries(jvm: Jvm, blob: Blob, offset: int | None) -> Iterator[tuple[int, int, int]]:
     """Yields each oop map entry's kind, the register that it stands for, and its place.
 

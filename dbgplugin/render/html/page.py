@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import json
-from base64 import b64encode
 from collections.abc import Mapping
-from hashlib import sha256
-from importlib.resources import files
-from string import Template
 from typing import Any
 
 from dbgplugin.model.report import Group, Triage
 from dbgplugin.render.escape import printable
+from dbgplugin.render.html.template import filled
 from dbgplugin.render.text import triage_table as table
 from dbgplugin.triaging.census import Call, Census, colour_of
 from dbgplugin.triaging.signature import Location
@@ -26,15 +22,7 @@ def render(triage: Triage, censuses: Mapping[str, Census]) -> str:
         "calls": [(printable(call.name), call.kind) for call in numbers],
         "failed": [(printable(failure.path), printable(failure.error)) for failure in triage.failed],
     }
-    page, style, script = (
-        files(__package__).joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
-    )
-    return Template(page).substitute(
-        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
-        style=style,
-        script=script,
-        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
-    )
+    return filled("page", data)
 
 
 def _group(group: Group, census: Census, numbers: dict[Call, int]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
+from dbgplugin.model.footprint import MemoryReport
 from dbgplugin.model.report import SCHEMA, Frame, Report, Triage
 from dbgplugin.render.json.values import as_json
 
@@ -32,6 +33,10 @@ def render_triage(triage: Triage) -> str:
             group["crash"].setdefault("code", None)
             group["crash"].setdefault("unsafe_call", None)
     return json.dumps(document, indent=1)
+
+
+def render_memory(report: MemoryReport) -> str:
+    return json.dumps({"schema": SCHEMA, **as_json(report)}, indent=1) + "\n"
 
 
 def _line(frame: Frame, lines: dict[int, str]) -> str:

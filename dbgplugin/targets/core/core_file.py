@@ -12,7 +12,16 @@ from dbgplugin.model.debug_info import KeptFacts
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import CutOffError, InputError, ReadError, TargetError
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.target import MemoryRange, OsThread
+
+
+class Extent(NamedTuple):
+    """Memory that lies in a core's file, in one piece."""
+
+    address: int
+    size: int
+    offset: int
 
 
 class Core(ABC):
@@ -51,6 +60,15 @@ class Core(ABC):
             pieces.append(self._read_in_segment(address + done, size - done))
             done += len(pieces[-1])
         return b"".join(pieces)
+
+    def extents(self, start: int, end: int) -> Iterator[Extent]:
+        """Yields what the file holds between two addresses, in order."""
+        for index in range(max(bisect_right(self._starts, start) - 1, 0), bisect_right(self._starts, end)):
+            load = self._loads[index]
+            held = min(load.file_size, load.memory_size, self.file.size - load.offset)
+            low, high = max(start, load.address), min(end, load.address + held)
+            if low < high:
+                yield Extent(low, high - low, load.offset + low - load.address)
 
     def _read_in_segment(self, address: int, size: int) -> bytes:
         load = self._load_at(address)

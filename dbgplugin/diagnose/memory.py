@@ -1,0 +1,145 @@
+"""Picks out what is notable in a report of memory, and words it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from dbgplugin.model.footprint import DeadObjects, Holder, MemoryReport, PartKind, Root, RootKind
+from dbgplugin.model.names import amount, family_of
+from dbgplugin.model.records import NamedTuple
+
+_NOTABLE_BYTES = 1 << 20
+_NOTABLE_SHARE = 0.1
+_MANY_THREADS, _MANY_LOADERS, _MANY_BLOCKS, _MANY_DEAD = 20, 10, 16, 100
+_HOLDERS_ON_TOP, _FIELDS_SHOWN = 3, 3
+_ELEMENTS = dict(zip("ZBCSIJFD", ("boolean", "byte", "char", "short", "int", "long", "float", "double")))
+
+
+class Remark(NamedTuple):
+    label: str
+    text: str
+    bytes: int  # that it accounts for
+
+
+def remarks(report: MemoryReport) -> list[Remark]:
+    """Gives what holds memory, the largest first. A cause goes before the malloc blocks that it explains."""
+    found = [*_heap(report), *_buffers(report), *_dead(report), *_threads(report), *_loaders(report)]
+    off_heap = max((one.bytes for one in found if one.label in ("Buffers", "Dead")), default=0)
+    found += (one._replace(bytes=off_heap) if one.bytes < 2 * off_heap else one for one in _malloc(report))
+    return sorted(found, key=lambda remark: -remark.bytes)
+
+
+def type_name(name: str) -> str:
+    """Spells an array's class as Java source does."""
+    element = name.lstrip("[")
+    return name if element == name else _ELEMENTS.get(element, element[1:-1]) + "[]" * (len(name) - len(element))
+
+
+def root_words(root: Root) -> str:
+    if root.kind is RootKind.STATIC:
+        return f"the static field {root.name}"
+    if root.kind is RootKind.THREAD:
+        return f'thread "{root.name}"'
+    if root.kind in (RootKind.LOCAL, RootKind.THREAD_LOCAL) and root.variable:
+        return f"the {root.kind} {root.name}"
+    return root.name
+
+
+def holder_words(holder: Holder, whole: int, of: str = "") -> str:
+    """Says in one sentence what a holder keeps, as a share of so many bytes."""
+    root, share = holder.root, f"{_percent(holder.bytes, whole)}{of} ({amount(holder.bytes)})"
+    contents = f"{holder.count:,} {type_name(holder.mostly)}"
+    if root.kind is RootKind.FINALIZER:
+        return f"dead objects that wait for the Finalizer thread to finalize them keep {share}: {contents}"
+    if root.kind is RootKind.SHARED:
+        return f"{_listed(holder.also) or root.name} share {share}, which no one of them alone keeps: {contents}"
+    who, verb = root_words(root), "keep" if root.kind is RootKind.JNI_GLOBAL else "keeps"
+    if holder.alike > 1 and root.thread:
+        threads = f'{holder.alike:,} threads "{family_of(root.thread)}"'
+        who, verb = (threads, "keep") if root.kind is RootKind.THREAD else (who.replace(f'thread "{root.thread}"', threads), verb)
+    fields = [re.sub(r".*\.(?=[^.]+\.[^.]+$)", "", field) for field in holder.path]
+    fields[1 : -_FIELDS_SHOWN + 1] = ["..."] if fields[_FIELDS_SHOWN + 1 :] else fields[1 : -_FIELDS_SHOWN + 1]
+    through = f", through {' > '.join(fields)}" if fields else ""
+    lasting = [other for other in holder.also if other.kind is not RootKind.LOCAL]
+    also = f"; {_listed(lasting[:1])} holds it too" if lasting else ""
+    return f"{who} {verb} {share}{through}: {contents}{also}"
+
+
+def _listed(roots: tuple[Root, ...] | list[Root]) -> str:
+    return " and ".join(map(root_words, roots[:2])) + (" and others" if roots[2:] else "")
+
+
+def _percent(part: int, whole: int) -> str:
+    return f"{100 * part // max(whole, part, 1)}%"
+
+
+def _heap(report: MemoryReport) -> Iterator[Remark]:
+    heap = report.heap
+    if heap is None:
+        return
+    for index, holder in enumerate(heap.holders[:_HOLDERS_ON_TOP]):
+        if not index or holder.bytes >= heap.bytes * _NOTABLE_SHARE:
+            yield Remark("Holder", holder_words(holder, heap.bytes, " of the heap"), holder.bytes)
+    if heap.soft_bytes >= heap.bytes * _NOTABLE_SHARE:
+        text = f"only soft references reach {amount(heap.soft_bytes)}, which the collector frees when it must"
+        yield Remark("Soft", text, 0)
+
+
+def _buffers(report: MemoryReport) -> Iterator[Remark]:
+    for kind, holders, of in (
+        (PartKind.DIRECT_BUFFERS, report.buffer_holders, " of the direct buffers"),
+        (PartKind.MAPPED_BUFFERS, report.mapping_holders, " of the mapped buffers"),
+    ):
+        if holders and (part := report.part(kind)):
+            yield Remark("Buffers", holder_words(holders[0], part.bytes, of), holders[0].bytes)
+
+
+def _dead(report: MemoryReport) -> Iterator[Remark]:
+    holders = report.heap.holders[:_HOLDERS_ON_TOP] if report.heap else ()
+    named = [holder.mostly for holder in holders if holder.root.kind is RootKind.FINALIZER]
+    for dead in report.dead[:2]:
+        if (dead.native_bytes or 0) >= _NOTABLE_BYTES or (dead.count >= _MANY_DEAD and dead.name not in named):
+            yield Remark("Dead", dead_words(dead), dead.native_bytes or 0)
+
+
+def dead_words(dead: DeadObjects) -> str:
+    until = f"a collection has their {'finalizer' if dead.has_finalizer else 'cleaner'} run"
+    if dead.native_bytes:
+        return f"{dead.count:,} dead {dead.name} own about {amount(dead.native_bytes)} of native memory until {until}"
+    return f"{dead.count:,} dead {dead.name} wait until {until}"
+
+
+def _threads(report: MemoryReport) -> Iterator[Remark]:
+    for family in report.thread_families[:1]:
+        if family.count >= _MANY_THREADS and (part := report.part(PartKind.THREAD_STACKS)):
+            total = part.count or family.count
+            text = f'{family.count:,} of {total:,} threads are "{family.name}", with {amount(family.stack_bytes)} of stacks'
+            yield Remark("Threads", text, part.bytes * family.count // total)
+
+
+def _loaders(report: MemoryReport) -> Iterator[Remark]:
+    part = report.part(PartKind.METASPACE)
+    is_full = bool(part and part.limit and (part.committed or part.bytes) >= 0.8 * part.limit)
+    if text := loader_words(report, is_full):
+        yield Remark("Loaders", text, part.bytes if part else 0)
+
+
+def loader_words(report: MemoryReport, is_full: bool) -> str | None:
+    """Says which loaders fill metaspace and what keeps them, where it is full or they are many."""
+    family = next((one for one in report.loaders if one.count >= _MANY_LOADERS and one.bytes >= _NOTABLE_BYTES), None)
+    family = family or (report.loaders[0] if is_full and report.loaders else None)
+    if family is None:
+        return None
+    who = f"{family.count:,} {family.name} have" if family.count > 1 else f"{family.name} has"
+    holder = next((one for one in report.loader_holders if one.mostly == family.name), None)
+    kept = f"; {root_words(holder.root)} keeps {holder.count:,} of those loaders" if holder else ""
+    return f"{who} {family.classes:,} classes, about {amount(family.bytes)} of metaspace{kept}"
+
+
+def _malloc(report: MemoryReport) -> Iterator[Remark]:
+    part = report.part(PartKind.MALLOC)
+    size = next((one for one in report.malloc_sizes if one.count >= _MANY_BLOCKS), None)
+    if part and size and size.bytes >= max(_NOTABLE_BYTES, part.bytes * _NOTABLE_SHARE):
+        share = f"{_percent(size.bytes, part.bytes)} of malloc's {amount(part.bytes)}"
+        yield Remark("Malloc", f"{size.count:,} blocks of {amount(size.size)} ({size.size:,} bytes) take {share}", size.bytes)

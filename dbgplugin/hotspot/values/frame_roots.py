@@ -1,0 +1,108 @@
+"""Finds the objects that Java frames keep alive."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.layout import vm
+from dbgplugin.hotspot.metadata.methods import Method
+from dbgplugin.hotspot.metadata.variables import arguments_of, variables_at
+from dbgplugin.hotspot.values.debug_values import ScopeValues, Value
+from dbgplugin.hotspot.values.frame_values import FrameValues
+from dbgplugin.hotspot.values.saved_registers import reference_slots
+from dbgplugin.model.errors import attempt
+from dbgplugin.model.frames import JavaOrigin, Site, StackFrame
+from dbgplugin.model.registers import Via
+
+MAX_SCANNED_WORDS = 1 << 16  # of one frame
+
+
+class FrameRoots:
+    def __init__(self, jvm: Jvm) -> None:
+        self._jvm = jvm
+        self._word = jvm.memory.word_size
+        self._names: dict[Site, dict[int, str]] = {}
+        self._live: dict[Site, list[int]] = {}
+        self._places: dict[Site, list[Value]] = {}
+
+    def of_stack(self, frames: Sequence[StackFrame], thread: int) -> Iterator[tuple[int, int, str | None]]:
+        """Yields a frame's index, an oop and its variable's name. Frames in the heap are their chunk's to hold."""
+        values = FrameValues(self._jvm, frames, thread, 0)
+        for index, frame in enumerate(frames):
+            if (origin := frame.site.origin) and frame.via != Via.CONTINUATION:
+                find = partial(self._of_frame, frame, origin, frames[index - 1] if index else None, values)
+                held = self._jvm.memory.or_lose("what some frames hold", find) or {}
+                yield from ((index, oop, name) for oop, name in held.items())
+
+    def _of_frame(
+        self, frame: StackFrame, origin: JavaOrigin, callee: StackFrame | None, values: FrameValues
+    ) -> dict[int, str | None]:
+        method = self._jvm.methods.at(origin.method)
+        if frame.site not in self._names:
+            self._names[frame.site] = {one.slot: one.name for one in variables_at(self._jvm, method, frame.site.bci)}
+        found = self._compiled(frame, origin, values) if origin.nmethod else self._interpreted(frame, method, callee, values)
+        held: dict[int, str | None] = {}
+        for read, slot in found:
+            if (oop := attempt(read)) and oop not in held and self._jvm.objects.is_object(oop):
+                held[oop] = self._names[frame.site].get(slot)
+        return held
+
+    def _interpreted(
+        self, frame: StackFrame, method: Method, callee: StackFrame | None, values: FrameValues
+    ) -> Iterator[tuple[Callable[[], int | None], int]]:
+        if not values.is_whole(frame):
+            return
+        if frame.site not in self._live:
+            # As for the collector, a variable that will not be read again holds nothing: its value may be stale.
+            self._live[frame.site] = (
+                [one.slot for one in arguments_of(method) if len(one.signature) > 1]
+                if method.is_native or frame.site.bci is None
+                else self._jvm.bytecode(method.address).live_references(max(frame.site.bci, 0))
+            )
+        for slot in self._live[frame.site]:
+            yield partial(values.reference_at, frame, values.local_address(frame, slot)), slot
+        for oop in values.locked_objects(frame):
+            yield partial(int, oop), -1
+        if not method.is_native:
+            end = values.operands_end(frame)
+            start = max(self._above_arguments(frame, callee, values), end - MAX_SCANNED_WORDS * self._word)
+            yield from ((partial(values.reference_at, frame, at), -1) for at in range(start, end, self._word))
+
+    def _above_arguments(self, frame: StackFrame, callee: StackFrame | None, values: FrameValues) -> int:
+        """Finds where a frame's own operands begin. Those below are the callee's, and no collector updates them."""
+        origin = callee.site.origin if callee else None
+        if not callee or not origin:
+            return frame.registers.sp
+        if not origin.nmethod and values.is_whole(callee):
+            return values.local_address(callee, -1)
+        arguments = arguments_of(self._jvm.methods.at(origin.method))
+        return frame.registers.sp + sum(2 if one.signature in "JD" else 1 for one in arguments) * self._word
+
+    def _compiled(
+        self, frame: StackFrame, origin: JavaOrigin, values: FrameValues
+    ) -> Iterator[tuple[Callable[[], int | None], int]]:
+        jvm, sp = self._jvm, frame.registers.sp
+        blob = jvm.code.blob_at(origin.nmethod)
+        if blob is None:
+            return
+        is_exact = not frame.registers.interrupted and not frame.site.approximate
+        if is_exact and origin.scope:
+            if frame.site not in self._places:
+                self._places[frame.site] = ScopeValues(jvm, origin).locals
+            for slot, place in enumerate(self._places[frame.site]):
+                yield partial(values.reference, frame, values.select(frame, place)), slot
+        if origin.method != jvm.structs.field(vm.NMETHOD_METHOD)(origin.nmethod):
+            return  # it is inlined, and the frame that holds it has the rest
+        slots = reference_slots(jvm, blob, frame.site.pc) if is_exact else None
+        if slots is None:  # between two safepoints, whatever looks like a reference must count as one
+            size = min(blob.frame_size, MAX_SCANNED_WORDS * self._word)
+            slots = [(at, False) for at in range(0, size, self._word)] + [(at, True) for at in range(0, size, 4)]
+            for value in (frame.registers.fp or 0, *frame.registers.others.values()):
+                yield partial(jvm.objects.from_frame, value), -1
+        for at, is_narrow in slots:
+            if not is_narrow:
+                yield partial(values.reference_at, frame, sp + at), -1
+            elif jvm.objects.layout.narrow_oops:
+                yield partial(jvm.objects.load, sp + at), -1

@@ -1,0 +1,142 @@
+"""Studies one process's memory: its totals, and then its heap."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+import numpy as np
+
+from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.memory import off_heap, presence
+from dbgplugin.memory.arrays import totals
+from dbgplugin.memory.classes import Classes
+from dbgplugin.memory.discovery import Progress
+from dbgplugin.memory.graph import Graph
+from dbgplugin.memory.holders import find_holders
+from dbgplugin.memory.image import HeapImage
+from dbgplugin.memory.parts import Present, totals_of
+from dbgplugin.memory.pointers import Pointers
+from dbgplugin.memory.roots import Roots
+from dbgplugin.model.errors import InputError
+from dbgplugin.model.footprint import ClassTotal, Heap, MemoryReport, PartKind
+from dbgplugin.model.kinds import Source
+from dbgplugin.model.names import amount
+from dbgplugin.model.options import WalkOptions
+from dbgplugin.model.records import replace
+from dbgplugin.survey.session import Session
+from dbgplugin.targets.core.core_file import Core
+
+
+def live_totals(session: Session) -> MemoryReport:
+    """Gives the totals of a JVM that runs on meanwhile."""
+    report = totals_of(session.process, _jvm_of(session), _presence(session), stands_still=False)
+    return replace(report, source=Source.LIVE, warnings=tuple(session.process.warnings))
+
+
+def study(session: Session, shows_progress: bool = False, with_parts: bool = True) -> tuple[MemoryReport, Graph]:
+    """Gives all that `memory` reports of a process that stands still, and the graph of its heap."""
+    process, target = session.process, session.target
+    if target.kept_facts and not target.kept_facts.needs_files:
+        raise InputError("a slim core has no heap", "give the whole core, or take one with 'gcore PID'")
+    jvm = _jvm_of(session)
+    report = totals_of(process, jvm, _presence(session), stands_still=True) if with_parts else MemoryReport(())
+    used = report.part(PartKind.JAVA_HEAP)
+    with _progress(shows_progress, used.bytes if used else None) as progress:
+        graph = _graph(session, jvm, progress)
+        report = _with_heap(report, graph)
+    warnings = (*_doubts(graph, used.bytes if used else None), *process.warnings)
+    return replace(report, source=Source.CORE if isinstance(target, Core) else Source.LIVE, warnings=warnings), graph
+
+
+def _jvm_of(session: Session) -> Jvm:
+    if session.jvm is None:
+        error = session.no_jvm
+        assert error
+        causes = [f"the JVM cannot be read: {error.cause}", *session.process.warnings[:1]]
+        raise InputError("; ".join(causes), error.next_step)
+    return session.jvm
+
+
+def _presence(session: Session) -> Present | None:
+    target = session.target
+    if isinstance(target, Core):
+        return partial(presence.in_core, target)
+    # Only for a process on this machine are the permissions of mappings known.
+    with suppress(OSError):
+        if target.pid and any(mapping.permissions for mapping in target.mappings()):
+            return presence.Resident(target.pid)
+    return None
+
+
+@contextmanager
+def _progress(is_wanted: bool, size: int | None) -> Iterator[Progress]:
+    if not (is_wanted and sys.stderr.isatty()):
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=size, desc="reading the heap", unit="B", unit_scale=True, leave=False, delay=0.5) as bar:
+        yield bar.update
+
+
+def _graph(session: Session, jvm: Jvm, progress: Progress) -> Graph:
+    layout = jvm.objects.layout
+    image = HeapImage(session.process, layout.zgc.view if layout.zgc else layout.heap)
+    if not image.size:
+        raise InputError("the core leaves the Java heap out", "check /proc/PID/coredump_filter, and take another")
+    pointers = Pointers(jvm.objects, image)
+    classes = Classes(jvm, pointers.key_of)
+    roots = Roots(jvm, classes, pointers)
+    for stack, java in session.java_stacks(WalkOptions(own_registers=True)):
+        jvm.memory.or_lose("what some threads hold", partial(roots.add_thread, java, stack.frames))
+        if not stack.complete and any(frame.is_java for frame in stack.frames):
+            session.process.warn("some stacks are incomplete, so what their missing frames hold is not counted")
+    return Graph(jvm, image, pointers, classes, roots, progress)
+
+
+def _with_heap(report: MemoryReport, graph: Graph) -> MemoryReport:
+    classes = graph.classes.all
+    counts, sizes = totals(graph.kinds, 1, len(classes)), totals(graph.kinds, graph.sizes, len(classes))
+    rows = [ClassTotal(classes[at].name, int(counts[at]), int(sizes[at])) for at in np.flatnonzero(sizes)]
+    heap = Heap(
+        sum(row.count for row in rows),
+        int(sizes.sum()),
+        tuple(sorted(rows, key=lambda row: (-row.bytes, row.name))),
+        find_holders(graph, graph.sizes),
+        int(graph.sizes[graph.strong_count : graph.dead_from].sum()),
+        graph.broken_references,
+    )
+    direct, mapped = off_heap.buffers(graph)
+    loaders, loader_holders = off_heap.loaders(graph)
+    # The JDK's count leaves out buffers that a library made around memory of its own.
+    parts = tuple(
+        replace(part, bytes=max(part.bytes, direct.bytes), count=direct.number)
+        if part.kind is PartKind.DIRECT_BUFFERS
+        else part
+        for part in report.parts
+    )
+    return replace(
+        report,
+        parts=parts,
+        heap=heap,
+        buffer_holders=direct.holders,
+        mapping_holders=mapped.holders,
+        loader_holders=loader_holders,
+        dead=tuple(sorted(off_heap.dead_objects(graph), key=lambda dead: (-(dead.native_bytes or 0), -dead.count))),
+        loaders=loaders,
+    )
+
+
+def _doubts(graph: Graph, used: int | None) -> Iterator[str]:
+    read = amount(int(graph.sizes.sum())) + (f" of the {amount(used)} in use" if used else "") + " could be read"
+    if graph.jvm.objects.in_stopping_gc:
+        yield f"the heap was caught in a collection, so objects may be missing or misplaced; {read}"
+    if graph.broken_references:
+        count = f"{graph.broken_references:,} references lead outside the core or to no object"
+        yield f"{count}, and what they held is not counted; {read}"
+    present = graph.classes.where(lambda one: any(field.is_flat for _, field in one.fields()) or one.is_flat_array)
+    if len(graph.of_classes(present)):
+        yield "references inside flattened values are not followed, so what only they hold is not counted"
