@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING
 
 __all__ = [
     "BadLibrary",
+    "BlockSize",
     "Blocker",
     "Cause",
     "Channel",
+    "ClassTotal",
     "Comparison",
     "Component",
     "CpuUse",
     "Crash",
+    "DeadObjects",
     "Evidence",
     "Failure",
     "Finding",
@@ -21,13 +24,18 @@ __all__ = [
     "Gauge",
     "Group",
     "Growth",
+    "Heap",
     "HeapDamage",
+    "Holder",
     "Holdup",
     "Inline",
     "InputError",
     "JniCall",
     "Jvm",
+    "LoaderFamily",
     "Lock",
+    "MemoryPart",
+    "MemoryReport",
     "NativeCall",
     "OomKill",
     "OtherProcess",
@@ -40,12 +48,16 @@ __all__ = [
     "Region",
     "Report",
     "Resources",
+    "Root",
     "Series",
     "Thread",
+    "ThreadFamily",
+    "Tracked",
     "Triage",
     "UnsafeSite",
     "Vitals",
     "Wait",
+    "examine_memory",
     "explain",
     "read_report",
     "triage",
@@ -53,8 +65,21 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from dbgplugin.api import explain, read_report, triage, walk_core
+    from dbgplugin.api import examine_memory, explain, read_report, triage, walk_core
     from dbgplugin.model.errors import InputError
+    from dbgplugin.model.footprint import (
+        BlockSize,
+        ClassTotal,
+        DeadObjects,
+        Heap,
+        Holder,
+        LoaderFamily,
+        MemoryPart,
+        MemoryReport,
+        Root,
+        ThreadFamily,
+        Tracked,
+    )
     from dbgplugin.model.report import (
         BadLibrary,
         Blocker,
@@ -104,7 +129,9 @@ else:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from importlib import import_module
 
-        modules = map(import_module, ("dbgplugin.model.errors", "dbgplugin.model.report", "dbgplugin.api"))
+        modules = (
+            import_module(f"dbgplugin.{part}") for part in ("model.errors", "model.report", "model.footprint", "api")
+        )
         return next(getattr(module, name) for module in modules if hasattr(module, name))
 
     def __dir__():

@@ -6,8 +6,9 @@ import os
 from collections.abc import Iterable
 from concurrent.futures import Executor
 
-from dbgplugin.inputs import reading, saved
+from dbgplugin.inputs import holders, reading, saved
 from dbgplugin.model.errors import InputError
+from dbgplugin.model.footprint import MemoryReport
 from dbgplugin.model.options import DEFAULT_MAX_DEPTH, MODES, STATES, FileSearch, WalkOptions
 from dbgplugin.model.report import Report, Triage
 from dbgplugin.triaging.grouping import Groups, examine_all
@@ -54,7 +55,22 @@ def explain(
 ) -> Report:
     """Reports what `jstack-walk explain --json` does, of one input or several. Raises InputError where that exits 2."""
     paths = [*_paths(path), *_paths(more_paths)]
-    return reading.report_of(paths, _search(exe, sysroot, lib_paths), environment=environment)
+    return reading.report_of(paths, _search(exe, sysroot, lib_paths), environment=environment, reads_heap=True)
+
+
+def examine_memory(
+    path: str | os.PathLike[str],
+    *,
+    exe: str | os.PathLike[str] | None = None,
+    sysroot: str | os.PathLike[str] | None = None,
+    lib_paths: Iterable[str | os.PathLike[str]] = (),
+) -> MemoryReport:
+    """Reports what `jstack-walk memory --json` does of a core. Raises InputError where that exits 2."""
+    from dbgplugin.inputs.cores import open_core
+    from dbgplugin.survey.session import core_session
+
+    with open_core(path, _search(exe, sysroot, lib_paths), progress=False) as core:
+        return holders.read_memory(core_session(core), shows_progress=False)
 
 
 def read_report(path: str | os.PathLike[str]) -> Report:

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Iterator
+from functools import partial
+
 from dbgplugin.commands.output import Output, View
-from dbgplugin.commands.reporting import render
-from dbgplugin.commands.sources import Source
+from dbgplugin.commands.reporting import diagnosed_report, render
+from dbgplugin.commands.sources import Opener, Source
+from dbgplugin.inputs import holders
 from dbgplugin.inputs.reading import report_of
+from dbgplugin.model.footprint import MemoryReport
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.records import replace
+from dbgplugin.model.report import Report
 from dbgplugin.render.text.style import Style
 
 
@@ -19,8 +26,33 @@ def run(
     style: Style,
     paths: tuple[str, ...] = (),
     environment: bool = False,
+    pid: int | None = None,
 ) -> Output:
     view = View("json" if view.format == "json" else "explanation")
-    if paths:
-        return Output(render(report_of(paths, search, True, environment), view, style))
-    return Output(render(source.survey(replace(options, thorough=True, vitals=True), view), view, style))
+    if not paths:
+        report = diagnosed_report(source.survey(replace(options, thorough=True, vitals=True), view), view)
+        # A debugger's process stands still for as long as its heap takes to read; a live one is not kept waiting.
+        return Output(
+            render(report if pid else holders.completed(report, partial(source.in_bulk, _memory)), view, style)
+        )
+    shown: list[Report] = []
+
+    def show(early: Report) -> None:
+        shown.append(early)
+        sys.stdout.writelines(render(early, view, style))
+        sys.stdout.flush()
+
+    meanwhile = show if view.format != "json" and not paths[1:] else None
+    report = report_of(paths, search, True, environment, reads_heap=True, meanwhile=meanwhile)
+    return Output(_added(shown[0], report, style) if shown else render(report, view, style))
+
+
+def _memory(opener: Opener) -> MemoryReport:
+    with opener.open() as session:
+        return holders.read_memory(session, shows_progress=False)
+
+
+def _added(shown: Report, report: Report, style: Style) -> Iterator[str]:
+    from dbgplugin.render.text import explanation
+
+    return explanation.render_added(shown, report, style)

@@ -47,7 +47,8 @@ TRIAGE_PAGE = page_kind("a triage page", "Crash triage")
 MEMORY_PAGE = page_kind("a page about memory", "What holds the memory")
 # The JVM's own dumps may be the only ones of their moment, so just ours count.
 HEAP_DUMP = OutputKind(
-    "a heap dump that jstack-walk wrote", lambda _, head: head.startswith(b"JAVA PROFILE") and b"jstack-walk" in head[:64]
+    "a heap dump that jstack-walk wrote",
+    lambda _, head: head.startswith(b"JAVA PROFILE") and b"jstack-walk" in head[:64],
 )
 
 

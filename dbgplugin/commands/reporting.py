@@ -15,7 +15,9 @@ from dbgplugin.render.text.style import Style
 
 def render(found: Gathered | Report, view: View, style: Style) -> Iterator[str]:
     """Renders a survey, or a file's report, in the view's format. Only that format's renderer is imported."""
-    report, alignments = (_diagnosed(found, view), found.alignments) if isinstance(found, Gathered) else (found, {})
+    report, alignments = (
+        (diagnosed_report(found, view), found.alignments) if isinstance(found, Gathered) else (found, {})
+    )
     if view.format == "jstack":
         from dbgplugin.render.text import jstack
 
@@ -42,7 +44,7 @@ def render(found: Gathered | Report, view: View, style: Style) -> Iterator[str]:
             yield from (f"{comparison.verdict(alignment)}\n" for alignment in alignments.values())
 
 
-def _diagnosed(found: Gathered, view: View) -> Report:
+def diagnosed_report(found: Gathered, view: View) -> Report:
     report = diagnosed(found.survey)
     if view.compare:
         summaries: dict[int | None, Comparison] = {tid: one.summary() for tid, one in found.alignments.items()}

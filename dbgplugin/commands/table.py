@@ -52,6 +52,7 @@ _HOLDER = argument("--class", dest="holder", metavar="NAME", help="the class tha
 _INPUT = (
     "a core, an hs_err crash log, a thread dump, a saved report, a folder or archive of these, or - for standard "
     "input; several are readings of one JVM, or files about one death"
+)
 _MEMORY = (
     _FULL_REPORT,
     argument("--html", metavar="FILE", help="also write a page with a picture of the holders"),

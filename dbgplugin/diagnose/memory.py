@@ -10,6 +10,7 @@ from dbgplugin.model.names import amount, family_of
 from dbgplugin.model.records import NamedTuple
 
 _NOTABLE_BYTES = 1 << 20
+_ARENA_CHUNKS, _USUAL_IN_ARENAS = range(32_704, 32_832), 64 << 20  # the blocks that the JIT works in
 _NOTABLE_SHARE = 0.1
 _MANY_THREADS, _MANY_LOADERS, _MANY_BLOCKS, _MANY_DEAD = 20, 10, 16, 100
 _HOLDERS_ON_TOP, _FIELDS_SHOWN = 3, 3
@@ -57,7 +58,11 @@ def holder_words(holder: Holder, whole: int, of: str = "") -> str:
     who, verb = root_words(root), "keep" if root.kind is RootKind.JNI_GLOBAL else "keeps"
     if holder.alike > 1 and root.thread:
         threads = f'{holder.alike:,} threads "{family_of(root.thread)}"'
-        who, verb = (threads, "keep") if root.kind is RootKind.THREAD else (who.replace(f'thread "{root.thread}"', threads), verb)
+        who, verb = (
+            (threads, "keep")
+            if root.kind is RootKind.THREAD
+            else (who.replace(f'thread "{root.thread}"', threads), verb)
+        )
     fields = [re.sub(r".*\.(?=[^.]+\.[^.]+$)", "", field) for field in holder.path]
     fields[1 : -_FIELDS_SHOWN + 1] = ["..."] if fields[_FIELDS_SHOWN + 1 :] else fields[1 : -_FIELDS_SHOWN + 1]
     through = f", through {' > '.join(fields)}" if fields else ""
@@ -113,8 +118,8 @@ def dead_words(dead: DeadObjects) -> str:
 def _threads(report: MemoryReport) -> Iterator[Remark]:
     for family in report.thread_families[:1]:
         if family.count >= _MANY_THREADS and (part := report.part(PartKind.THREAD_STACKS)):
-            total = part.count or family.count
-            text = f'{family.count:,} of {total:,} threads are "{family.name}", with {amount(family.stack_bytes)} of stacks'
+            total, stacks = part.count or family.count, amount(family.stack_bytes)
+            text = f'{family.count:,} of {total:,} threads are "{family.name}", and reserve {stacks} of stacks'
             yield Remark("Threads", text, part.bytes * family.count // total)
 
 
@@ -139,7 +144,10 @@ def loader_words(report: MemoryReport, is_full: bool) -> str | None:
 
 def _malloc(report: MemoryReport) -> Iterator[Remark]:
     part = report.part(PartKind.MALLOC)
-    size = next((one for one in report.malloc_sizes if one.count >= _MANY_BLOCKS), None)
+    unusual = (one for one in report.malloc_sizes if one.size not in _ARENA_CHUNKS or one.bytes > _USUAL_IN_ARENAS)
+    size = next((one for one in unusual if one.count >= _MANY_BLOCKS), None)
     if part and size and size.bytes >= max(_NOTABLE_BYTES, part.bytes * _NOTABLE_SHARE):
         share = f"{_percent(size.bytes, part.bytes)} of malloc's {amount(part.bytes)}"
-        yield Remark("Malloc", f"{size.count:,} blocks of {amount(size.size)} ({size.size:,} bytes) take {share}", size.bytes)
+        yield Remark(
+            "Malloc", f"{size.count:,} blocks of {amount(size.size)} ({size.size:,} bytes) take {share}", size.bytes
+        )

@@ -14,7 +14,13 @@ _SUMMARY = 2
 _USED_WORDS = (
     (("_ZN12MetaspaceAux11_used_wordsE",), 2),
     (("_ZN14MetaspaceUtils11_used_wordsE",), 2),
-    (("_ZN9metaspace15RunningCounters19_used_class_counterE", "_ZN9metaspace15RunningCounters22_used_nonclass_counterE"), 1),
+    (
+        (
+            "_ZN9metaspace15RunningCounters19_used_class_counterE",
+            "_ZN9metaspace15RunningCounters22_used_nonclass_counterE",
+        ),
+        1,
+    ),
 )
 _CONTEXTS = (
     "_ZN9metaspace16MetaspaceContext20_class_space_contextE",

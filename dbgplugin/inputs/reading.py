@@ -6,10 +6,12 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import groupby, islice
 from typing import TYPE_CHECKING
 
 from dbgplugin.diagnose.diagnosis import diagnose, diagnosed
+from dbgplugin.inputs import holders
 from dbgplugin.inputs.combining import combined
 from dbgplugin.inputs.documents import Document, Part, documents_in
 from dbgplugin.inputs.kinds import ANYTHING, CRASH_LOG, KINDS, TEXT, Kind, Role, kind_of, refusal
@@ -21,7 +23,10 @@ from dbgplugin.model.report import Report
 
 if TYPE_CHECKING:
     from dbgplugin.inputs.logs import LogDocument
+    from dbgplugin.survey.session import Session
     from dbgplugin.targets.core.core_file import Core
+
+    Finish = Callable[[Report, Session], Report]
 
 MAX_NEIGHBOURS = 10_000  # files beside a cut core that are searched for its log
 
@@ -31,23 +36,31 @@ def report_at(path: str, search: FileSearch, progress: bool = False, environment
     return report_of([path], search, progress, environment)
 
 
-def report_of(paths: Sequence[str], search: FileSearch, progress: bool = False, environment: bool = False) -> Report:
-    """Gives one diagnosed report of several inputs."""
+def report_of(
+    paths: Sequence[str],
+    search: FileSearch,
+    progress: bool = False,
+    environment: bool = False,
+    reads_heap: bool = False,
+    meanwhile: holders.Meanwhile | None = None,
+) -> Report:
+    """Gives one diagnosed report of several inputs. `reads_heap` allows that, in a core that ran out of it."""
     if not paths:
         raise InputError("no input was named", "name a file")
-    return combined([part for path in dict.fromkeys(paths) for part in _parts_at(path, search, progress, environment)])
+    finish = partial(holders.completed_from, progress, meanwhile) if reads_heap else None
+    parts = (_parts_at(path, search, progress, environment, finish) for path in dict.fromkeys(paths))
+    return combined([part for some in parts for part in some])
 
 
-def _parts_at(name: str, search: FileSearch, progress: bool, environment: bool) -> list[Part]:
+def _parts_at(name: str, search: FileSearch, progress: bool, environment: bool, finish: Finish | None) -> list[Part]:
     path, number = chosen_log(name)
     with open_input(path, search, progress) as opened:
         if not opened.cores and not opened.texts:
             raise _nothing_in(opened)
         if opened.cores:
             try:
-                return [
-                    Part(opened.name, _of_core(opened, WalkOptions(thorough=True, vitals=True), progress, environment))
-                ]
+                options = WalkOptions(thorough=True, vitals=True)
+                return [Part(opened.name, _of_core(opened, options, progress, environment, finish))]
             except InputError as error:
                 if opened.is_one_file or len(opened.cores) != 1 or not _logs_among(opened.texts, []):
                     raise
@@ -67,12 +80,16 @@ def core_report(path: str, search: FileSearch, options: WalkOptions, progress: b
         return _of_core(opened, options, progress)
 
 
-def _of_core(opened: Input, options: WalkOptions, progress: bool, environment: bool = False) -> Report:
+def _of_core(
+    opened: Input, options: WalkOptions, progress: bool, environment: bool = False, finish: Finish | None = None
+) -> Report:
     from dbgplugin.inputs.cores import core_in
     from dbgplugin.survey.session import core_session
 
     with core_in(opened, progress) as core:
-        return completion(opened, core, options, environment)(diagnosed(core_session(core).survey(options)))
+        session = core_session(core)
+        report = completion(opened, core, options, environment)(diagnosed(session.survey(options)))
+        return finish(report, session) if finish and not core.kept_facts else report
 
 
 def completion(

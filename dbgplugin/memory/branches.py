@@ -40,7 +40,9 @@ def branches_of(graph: Graph) -> Branch:
                 row_of[nodes] = len(rows)
                 below[parents[group[0]]].append(len(rows))
                 below.append([])
-                rows.append((root.name, 0, size) if root else (classes[labels[nodes[0]]].name, int(counts[nodes].sum()), size))
+                rows.append(
+                    (root.name, 0, size) if root else (classes[labels[nodes[0]]].name, int(counts[nodes].sum()), size)
+                )
 
     def branch(row: int) -> Branch:
         return Branch(*rows[row], tuple(sorted(map(branch, below[row]), key=lambda one: -one.bytes)))

@@ -158,7 +158,7 @@ class Classes:
                 loader, is_permanent = or_lose("some class loaders", partial(self._loader, mirror)) or (0, True)
                 self._by_address[klass] = JavaClass(
                     klass,
-                    objects.names.klass(klass),
+                    self._name(klass),
                     field(vm.KLASS_LAYOUT)(klass),
                     mirror if objects.in_heap(mirror) else 0,
                     loader,
@@ -167,6 +167,10 @@ class Classes:
                     tuple(objects.fields.declared(klass).values()),
                 )
             lineage += (self._by_address[klass],)
+
+    def _name(self, klass: int) -> str:
+        name = self._jvm.names.klass(klass)
+        return name + self._jvm.classes.labels(klass).suffix if "Lambda" in name and name[0] != "[" else name
 
     def _loader(self, mirror: int) -> tuple[int, bool]:
         objects = self._jvm.objects

@@ -47,7 +47,9 @@ class Marks:
     def ranks(self, positions: Array) -> Array:
         """Counts the marks below each position, once all are made."""
         word = positions >> 9
-        ranks: Array = self._before.take(word) + np.bitwise_count(self._words.take(word) & _bits(positions) - np.uint64(1))
+        ranks: Array = self._before.take(word) + np.bitwise_count(
+            self._words.take(word) & _bits(positions) - np.uint64(1)
+        )
         return ranks
 
     @cached_property
@@ -77,7 +79,11 @@ class Discovery:
         self.marks = Marks(image.end)
         self.objects: list[tuple[Array, Array, Array]] = []  # positions, classes, and sizes in units of ALIGNMENT
         # The number of an object in order of discovery, and the position that it refers to or -1.
-        self.edges: dict[Strength, list[tuple[Array, Array]]] = {Strength.NONE: [], Strength.SOFT: [], Strength.FINAL: []}
+        self.edges: dict[Strength, list[tuple[Array, Array]]] = {
+            Strength.NONE: [],
+            Strength.SOFT: [],
+            Strength.FINAL: [],
+        }
         self.in_chunks: list[Array] = []  # positions of what virtual threads' frames hold
 
     def add(self, addresses: Array) -> Array:

@@ -19,7 +19,7 @@ from dbgplugin.memory.discovery import Discovery, Progress
 from dbgplugin.memory.dominators import immediate_dominators
 from dbgplugin.memory.image import ALIGNMENT, HeapImage
 from dbgplugin.memory.pointers import Pointers
-from dbgplugin.memory.roots import FINALIZER, JNI_GLOBALS, SOFT, TOP, Roots
+from dbgplugin.memory.roots import FINALIZER, JNI_GLOBALS, SOFT, TOP, VM_GLOBALS, Roots
 from dbgplugin.model.footprint import Root, RootKind
 
 Edges = tuple[Array, Array]  # sources and targets
@@ -83,7 +83,10 @@ class Graph:
         return adjacency(len(self.kinds), _only((self.targets, self.sources), ~is_root[self.targets]))
 
     def class_of(self, node: int) -> JavaClass:
-        return self.classes.all[self.kinds[node]]
+        return self.classes.all[int(self.kinds[node])]
+
+    def address_of(self, node: int) -> int:
+        return int(self.image.addresses(self.positions[[node]])[0])
 
     def nodes_at(self, addresses: Array) -> Array:
         """Gives the node of the live object at each address, or -1."""
@@ -99,17 +102,19 @@ class Graph:
         return np.where(positions < 0, self._missing, self._marks.ranks(positions) + (self._missing + 1))
 
     def _discover(self, found: Discovery) -> tuple[Edges, Edges, Edges]:
-        """Runs the discovery. Gives the edges from roots, those to anchored objects, and those that start at objects."""
+        """Runs the discovery. Gives the edges from roots, those to anchors, and those that start at objects."""
         roots = self.roots
         holds, anchors, links, owners = (
             np.array(pairs, np.uint64).reshape(-1, 2).T.astype(np.int64)
             for pairs in (roots.holds, roots.anchors, roots.links, list(roots.owners.items()))
         )
-        positions = [found.add(oops) for oops in (holds[1], roots.jni_globals, anchors[1], *links, owners[1])]
+        positions = [
+            found.add(oops) for oops in (holds[1], roots.jni_globals, roots.vm_globals, anchors[1], *links, owners[1])
+        ]
         found.run()
-        held, jni_globals, anchored, linking, linked, owning = map(self._number, positions)
+        held, jni_globals, vm_globals, anchored, linking, linked, owning = map(self._number, positions)
         return (
-            _all_of((holds[0], held), _fan(JNI_GLOBALS, jni_globals)),
+            _all_of((holds[0], held), _fan(JNI_GLOBALS, jni_globals), _fan(VM_GLOBALS, vm_globals)),
             _all_of((anchors[0], anchored)),
             _all_of((linking, linked), (owning, owners[0])),
         )

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from functools import partial
 from itertools import groupby
 
 import numpy as np
 from scipy.sparse.csgraph import breadth_first_order
 
+from dbgplugin.hotspot.threads.java_threads import thread_name
 from dbgplugin.memory.arrays import Array, nearest_marked, subtree_sums, totals
 from dbgplugin.memory.classes import REFERENCE, JavaClass
 from dbgplugin.memory.graph import Graph
+from dbgplugin.model.errors import attempt
 from dbgplugin.model.footprint import Holder, Root, RootKind
 from dbgplugin.model.names import family_of
 from dbgplugin.model.owners import is_jdk_class
@@ -25,6 +28,7 @@ _LONGEST_PATH, _FIELDS_SHOWN = 64, 12
 _ROOTS_WEIGHED, _OTHER_ROOTS, _SAMPLES = 200, 3, 3
 _THREAD_LOCALS = ("java.lang.Thread.threadLocals", "java.lang.Thread.inheritableThreadLocals")
 _THREAD_LOCAL_VALUE = "java.lang.ThreadLocal$ThreadLocalMap$Entry.value"
+_CONTINUATION, _FRAMES_IN_HEAP = "java.lang.VirtualThread.cont", "jdk.internal.vm.Continuation.tail"
 _CONTAINERS = ("java.util.", "java.lang.ThreadLocal", "java.lang.ref.", "java.lang.Object", "java.lang.Class")
 
 
@@ -143,7 +147,11 @@ class _Finder:
         graph = self._graph
         root, way = graph.root_at[way[0]], way[1:]
         fields = [self._field_between(one, other) for one, other in zip(way, way[1:])]
-        if root.kind is RootKind.THREAD and fields and fields[0] in _THREAD_LOCALS:
+        if _FRAMES_IN_HEAP in fields and _CONTINUATION in fields:
+            name = attempt(partial(thread_name, graph.jvm.objects, graph.address_of(way[fields.index(_CONTINUATION)])))
+            root = Root(RootKind.LOCAL, f'a frame of virtual thread "{name}"', name)
+            fields = fields[fields.index(_FRAMES_IN_HEAP) + 1 :]
+        elif root.kind is RootKind.THREAD and fields and fields[0] in _THREAD_LOCALS:
             entry = fields.index(_THREAD_LOCAL_VALUE) if _THREAD_LOCAL_VALUE in fields else None
             variable = None if entry is None else self._static_with_key(way[entry])
             name = f'{variable or "a ThreadLocal"} of thread "{root.name}"'
@@ -155,7 +163,7 @@ class _Finder:
 
     def _loader_name(self, node: int) -> str:
         graph = self._graph
-        oop = int(graph.image.addresses(graph.positions[[node]])[0])
+        oop = graph.address_of(node)
         mirrored = next((one.name for one in graph.classes.all if one.mirror == oop), None)
         return f"the class {mirrored}" if mirrored else graph.class_of(node).name
 
@@ -179,7 +187,7 @@ class _Finder:
         """Picks the class that says most: the application's before the JDK's, and the contents before a container."""
         graph, classes = self._graph, self._graph.classes.all
         kinds = graph.kinds.take(nodes)
-        counts = totals(kinds, 1, len(classes))
+        counts = totals(kinds[self._retained.take(nodes) > 0], 1, len(classes))  # a slice is no buffer of its own
         is_outermost = kinds != graph.kinds.take(self._dominators.take(nodes))
         retained = totals(kinds[is_outermost], self._retained.take(nodes[is_outermost]), len(classes))
         retained[0] = 0
@@ -205,7 +213,7 @@ def _cost(root: Root, way: list[int]) -> int:
         return len(way) + (4 if is_jdk_class(root.name) else 0)
     if root.kind is RootKind.LOCAL:
         return len(way) + (3 if root.variable and root.frame and not is_jdk_class(root.frame) else 7)
-    return len(way) + (8 if root.kind is RootKind.CLASS_LOADER else 3)
+    return len(way) + (8 if root.kind in (RootKind.CLASS_LOADER, RootKind.JVM) else 3)
 
 
 def _distinct(roots: list[Root], beside: Root) -> tuple[Root, ...]:

@@ -46,7 +46,9 @@ class HeapImage:
         ]
         if not core and not any(one.permissions for one in process.target.mappings()):  # only files are listed
             if len(heap) > _LARGEST_SEARCHED:
-                raise InputError("the debugger does not say where the heap is", "use 'jstack-walk memory CORE' in the shell")
+                raise InputError(
+                    "the debugger does not say where the heap is", "use 'jstack-walk memory CORE' in the shell"
+                )
             others = [(heap.start, heap.stop)]
         wanted = clipped([*others, *((at, at + size) for at, size, _ in held)], heap.start, heap.stop)
         self._copied = self._copy(process, without(wanted, [(at, at + size) for at, size, _ in extents]), extents)
@@ -100,7 +102,7 @@ class HeapImage:
         shift = kind.itemsize.bit_length() - 1
         if not len(self._mapped):
             return self._copied.view(kind).take(positions >> shift, mode="clip").astype(np.int64)
-        values = self._mapped.view(kind)[np.minimum(positions, len(self._mapped) - 1) >> shift].astype(np.int64)
+        values: Array = self._mapped.view(kind)[np.minimum(positions, len(self._mapped) - 1) >> shift].astype(np.int64)
         if len(self._copied) and (far := positions >= len(self._mapped)).any():
             values[far] = self._copied.view(kind).take((positions[far] - len(self._mapped)) >> shift, mode="clip")
         return values

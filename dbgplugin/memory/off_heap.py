@@ -1,9 +1,9 @@
-"""Finds the objects that stand for memory outside the heap: buffers, class loaders, and the dead that await cleaning."""
+"""Finds the objects that stand for memory outside the heap: buffers, class loaders, and the uncleaned dead."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -17,6 +17,7 @@ from dbgplugin.memory.holders import find_holders
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.footprint import DeadObjects, Holder, LoaderFamily
 from dbgplugin.model.records import NamedTuple
+from dbgplugin.model.target import MemoryRange
 
 _BUFFER = "java.nio.DirectByteBuffer"
 # What zlib takes from malloc for one stream, with the JDK's settings.
@@ -31,17 +32,28 @@ class Buffers(NamedTuple):
     holders: tuple[Holder, ...] = ()
 
 
-def buffers(graph: Graph) -> tuple[Buffers, Buffers]:
+def buffers(graph: Graph, mappings: Sequence[MemoryRange]) -> tuple[Buffers, Buffers]:
     """Gives the live direct buffers, and the mapped ones. A slice or a view owns no memory."""
     nodes = graph.of_classes(graph.classes.where(lambda one: one.extends(_BUFFER)))
     nodes = nodes[_owns_memory(graph, graph.positions[nodes])]
+    starts = graph.image.read("i8", graph.positions[nodes] + (graph.classes.offset(_BUFFER, "address") or 0))
+    starts, first = np.unique(starts, return_index=True)  # JNI may have wrapped the same memory twice
+    nodes = nodes[first]
     is_mapped = _is_set(graph, graph.positions[nodes], "fd")
+    # The JVM wraps its own file of modules in a buffer, which is neither kind.
+    is_in_file = _in_files(starts, mappings)
 
     def of(chosen: Array) -> Buffers:
         sizes = _capacities(graph, graph.positions[chosen])
         return Buffers(len(chosen), int(sizes.sum()), _holders(graph, chosen, sizes))
 
-    return of(nodes[~is_mapped]), of(nodes[is_mapped])
+    return of(nodes[~is_mapped & ~is_in_file]), of(nodes[is_mapped])
+
+
+def _in_files(addresses: Array, mappings: Sequence[MemoryRange]) -> Array:
+    edges = [edge for one in mappings if one.path and one.path[0] != "[" for edge in (one.start, one.end)]
+    is_inside: Array = np.searchsorted(np.array(edges, np.uint64), addresses.astype(np.uint64), "right") % 2 == 1
+    return is_inside
 
 
 def _is_set(graph: Graph, positions: Array, name: str) -> Array:
@@ -94,11 +106,13 @@ def _native_bytes(graph: Graph, dead: JavaClass, positions: Array) -> int | None
     return None
 
 
-def loaders(graph: Graph) -> tuple[tuple[LoaderFamily, ...], tuple[Holder, ...]]:
+def loaders(graph: Graph, mappings: Sequence[MemoryRange]) -> tuple[tuple[LoaderFamily, ...], tuple[Holder, ...]]:
     """Shares metaspace out among the classes of loaders, and finds what keeps those that could be unloaded."""
     jvm, defined = graph.jvm, defaultdict(list)
-    for one in graph.classes.all[1:]:
-        if not one.is_array:
+    classes = graph.classes.all[1:]
+    is_archived = _in_files(np.array([one.address for one in classes], np.uint64), mappings)  # so not in metaspace
+    for one, skipped in zip(classes, is_archived.tolist()):
+        if not one.is_array and not skipped:
             name = attempt(partial(jvm.objects.class_name, one.loader)) if one.loader else "the boot loader"
             defined[name or "an unreadable loader"].append(one)
     families, held = [], dict[int, int]()

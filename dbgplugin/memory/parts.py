@@ -66,7 +66,9 @@ class _Parts:
         for read in readers:
             self.all += jvm.memory.or_lose("some parts of memory", partial(tuple, read())) or ()
 
-    def _claim(self, kind: PartKind, spans: list[Span], used: int | None = None, limit: int | None = None) -> MemoryPart:
+    def _claim(
+        self, kind: PartKind, spans: list[Span], used: int | None = None, limit: int | None = None
+    ) -> MemoryPart:
         spans = shared(spans, self._unclaimed)
         self._unclaimed = without(self._unclaimed, spans)
         committed = shared(spans, self._committed)
@@ -81,7 +83,9 @@ class _Parts:
     def _heap(self) -> Iterator[MemoryPart]:
         layout, gauge = self._jvm.objects.layout, self._vitals.heap
         heap = layout.zgc.view if layout.zgc else layout.heap  # ZGC may map the same memory three times
-        yield self._claim(PartKind.JAVA_HEAP, [(heap.start, heap.stop)], gauge and gauge.used, self._limit("MaxHeapSize"))
+        yield self._claim(
+            PartKind.JAVA_HEAP, [(heap.start, heap.stop)], gauge.used if gauge else None, self._limit("MaxHeapSize")
+        )
         self._unclaimed = without(self._unclaimed, [(layout.heap.start, layout.heap.stop)])
 
     def _buffers(self) -> Iterator[MemoryPart]:
@@ -92,7 +96,7 @@ class _Parts:
         mapper = objects.find_class("sun.nio.ch.FileChannelImpl$DefaultUnmapper") or objects.find_class(
             "sun.nio.ch.FileChannelImpl$Unmapper"
         )
-        size, count = (mapper and objects.static(mapper, name) or 0 for name in ("totalSize", "count"))
+        size, count = ((mapper and objects.static(mapper, name)) or 0 for name in ("totalSize", "count"))
         yield MemoryPart(PartKind.MAPPED_BUFFERS, size, count=count)
 
     def _metaspace(self) -> Iterator[MemoryPart]:
@@ -120,7 +124,9 @@ class _Parts:
         pieces = [piece for span in writable for piece in _within(span, self._unclaimed)]
         self.malloc.search(pieces, program_break)
         if self.malloc.unwalked:
-            self._process.warn(f"malloc's blocks could not be followed through {amount(self.malloc.unwalked)} of its heaps")
+            self._process.warn(
+                f"malloc's blocks could not be followed through {amount(self.malloc.unwalked)} of its heaps"
+            )
         if not self.malloc.spans:
             self._process.warn("no heap of glibc's malloc was found, so what malloc has is counted under 'other'")
             return

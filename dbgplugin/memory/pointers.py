@@ -48,14 +48,18 @@ class Pointers:
         """Reads the part of each object's header that names its class."""
         layout, word = self._layout, self._memory.word_size
         if layout.compact:
-            return self._image.read("u8", positions) >> layout.header_klass_shift & (1 << 64 - layout.header_klass_shift) - 1
+            return (
+                self._image.read("u8", positions) >> layout.header_klass_shift
+                & (1 << 64 - layout.header_klass_shift) - 1
+            )
         return self._image.read("u4" if layout.narrow_klasses else self.word, positions + word)
 
     def class_keys_in(self, data: Array) -> Array:
         """Gives the same for an object at every eighth byte of the data."""
         layout, order, word = self._layout, self._image.order, self._memory.word_size
         if layout.compact:
-            return data.view(order + "u8") >> np.uint64(layout.header_klass_shift)
+            keys: Array = data.view(order + "u8") >> np.uint64(layout.header_klass_shift)
+            return keys
         size = 4 if layout.narrow_klasses else word
         return data.view(f"{order}u{size}")[word // size :: 8 // size]
 

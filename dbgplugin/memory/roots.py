@@ -19,7 +19,7 @@ from dbgplugin.model.footprint import Root, RootKind
 from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.records import NamedTuple
 
-TOP, SOFT, FINALIZER, JNI_GLOBALS, BUILT_IN_LOADERS = range(5)  # the roots that every JVM has
+TOP, SOFT, FINALIZER, JNI_GLOBALS, BUILT_IN_LOADERS, VM_GLOBALS = range(6)  # the roots that every JVM has
 
 
 class HeldByFrame(NamedTuple):
@@ -44,7 +44,8 @@ class Roots:
             Root(RootKind.SOFT, "soft references"),
             Root(RootKind.FINALIZER, "java.lang.ref.Finalizer"),
             Root(RootKind.JNI_GLOBAL, "JNI global references"),
-            Root(RootKind.CLASS_LOADER, "the JDK's class loaders"),
+            Root(RootKind.CLASS_LOADER, "the JDK's set of class loaders"),
+            Root(RootKind.JVM, "the JVM itself"),
         ]
         self.holds: list[tuple[int, int]] = []  # a root, and an object that it holds
         self.anchors: list[tuple[int, int]] = []  # the same, where the object could not be freed whoever else held it
@@ -56,7 +57,9 @@ class Roots:
         for one in classes.all:
             if one.mirror:
                 jvm.memory.or_lose("some static fields", partial(self._add_class, one))
-        self.jni_globals = self._jni_globals(pointers)
+        references = References(jvm, lambda _: ())
+        self.jni_globals = self._globals(pointers, "some JNI global references", references.global_slots())
+        self.vm_globals = self._globals(pointers, "some of the JVM's own objects", references.vm_slots())
 
     def add_thread(self, java: JavaThread, frames: Sequence[StackFrame]) -> None:
         jvm, name = self._jvm, java.name or f"thread {java.tid}"
@@ -110,18 +113,10 @@ class Roots:
             holder = structs.field(vm.POOL_CACHE)(holder)
         return holder and self._jvm.objects.root(holder, vm.RESOLVED_REFERENCES)
 
-    def _jni_globals(self, pointers: Pointers) -> Array:
+    def _globals(self, pointers: Pointers, what: str, slots: Iterator[range]) -> Array:
         memory, blocks = self._jvm.memory, list[bytes]()
-
-        def read() -> None:
-            blocks.extend(self._global_blocks())
-
-        memory.or_lose("some JNI global references", read)
+        memory.or_lose(what, lambda: blocks.extend(memory.read(some.start, some.stop - some.start) for some in slots))
         raw = np.frombuffer(b"".join(blocks), memory.arch.byte_order + pointers.word).astype(np.int64)
         oops, heap = pointers.resolve(raw[raw != 0]), self._jvm.objects.layout.heap
         found: Array = oops[(oops >= heap.start) & (oops < heap.stop) & (oops & 1 == 0)]  # a free slot may hold a link
         return found
-
-    def _global_blocks(self) -> Iterator[bytes]:
-        for slots in References(self._jvm, lambda _: ()).global_slots():
-            yield self._jvm.memory.read(slots.start, slots.stop - slots.start)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -26,6 +26,7 @@ from dbgplugin.model.kinds import Source
 from dbgplugin.model.names import amount
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.model.records import replace
+from dbgplugin.model.target import MemoryRange
 from dbgplugin.survey.session import Session
 from dbgplugin.targets.core.core_file import Core
 
@@ -36,17 +37,17 @@ def live_totals(session: Session) -> MemoryReport:
     return replace(report, source=Source.LIVE, warnings=tuple(session.process.warnings))
 
 
-def study(session: Session, shows_progress: bool = False, with_parts: bool = True) -> tuple[MemoryReport, Graph]:
+def study(session: Session, shows_progress: bool = False) -> tuple[MemoryReport, Graph]:
     """Gives all that `memory` reports of a process that stands still, and the graph of its heap."""
     process, target = session.process, session.target
     if target.kept_facts and not target.kept_facts.needs_files:
         raise InputError("a slim core has no heap", "give the whole core, or take one with 'gcore PID'")
     jvm = _jvm_of(session)
-    report = totals_of(process, jvm, _presence(session), stands_still=True) if with_parts else MemoryReport(())
+    report = totals_of(process, jvm, _presence(session), stands_still=True)
     used = report.part(PartKind.JAVA_HEAP)
     with _progress(shows_progress, used.bytes if used else None) as progress:
         graph = _graph(session, jvm, progress)
-        report = _with_heap(report, graph)
+        report = _with_heap(report, graph, target.mappings())
     warnings = (*_doubts(graph, used.bytes if used else None), *process.warnings)
     return replace(report, source=Source.CORE if isinstance(target, Core) else Source.LIVE, warnings=warnings), graph
 
@@ -97,7 +98,7 @@ def _graph(session: Session, jvm: Jvm, progress: Progress) -> Graph:
     return Graph(jvm, image, pointers, classes, roots, progress)
 
 
-def _with_heap(report: MemoryReport, graph: Graph) -> MemoryReport:
+def _with_heap(report: MemoryReport, graph: Graph, mappings: Sequence[MemoryRange]) -> MemoryReport:
     classes = graph.classes.all
     counts, sizes = totals(graph.kinds, 1, len(classes)), totals(graph.kinds, graph.sizes, len(classes))
     rows = [ClassTotal(classes[at].name, int(counts[at]), int(sizes[at])) for at in np.flatnonzero(sizes)]
@@ -109,8 +110,8 @@ def _with_heap(report: MemoryReport, graph: Graph) -> MemoryReport:
         int(graph.sizes[graph.strong_count : graph.dead_from].sum()),
         graph.broken_references,
     )
-    direct, mapped = off_heap.buffers(graph)
-    loaders, loader_holders = off_heap.loaders(graph)
+    direct, mapped = off_heap.buffers(graph, mappings)
+    loaders, loader_holders = off_heap.loaders(graph, mappings)
     # The JDK's count leaves out buffers that a library made around memory of its own.
     parts = tuple(
         replace(part, bytes=max(part.bytes, direct.bytes), count=direct.number)

@@ -26,6 +26,7 @@ class RootKind(Word):
     THREAD = "thread"
     CLASS_LOADER = "class-loader"
     JNI_GLOBAL = "jni-global"
+    JVM = "jvm"
     FINALIZER = "finalizer"
     SOFT = "soft"
     SHARED = "shared"

@@ -68,6 +68,7 @@ class ReasonKind(Word):
     WRITE_PROTECTED_CODE = "write-protected-code"
     EMULATION = "emulation"
     LIMIT = "limit"
+    RETAINED = "retained"
 
 
 class ComponentKind(Word):

@@ -9,6 +9,7 @@ runs, so they are spelled as Python 3.9 can evaluate them.
 from collections.abc import Mapping
 from typing import Annotated, Optional, Union
 
+from dbgplugin.model.footprint import Holder
 from dbgplugin.model.kinds import (
     Access,
     Bridge,
@@ -562,6 +563,7 @@ class Crash:
     reasons: tuple[Reason, ...] = field(default=(), metadata=_ALWAYS)  # the best first
     component: Optional[Component] = field(default=None, metadata=_ALWAYS)
     caller: Optional[int] = field(default=None, metadata=_ALWAYS)  # the application's innermost frame
+    holder: Optional[Holder] = None  # of the heap or metaspace that ran out
 
 
 @dataclass(frozen=True)

@@ -189,7 +189,13 @@ class _Writer:
                     yield pack(">BQIi", tag, oop, serial, depth) if oop else b""
         yield self._plain_roots(_JNI_GLOBAL, roots.jni_globals, _ID)
         # The format has no way to say that a class holds its constants, or a virtual thread's chunk its variables.
-        unseen = np.concatenate((np.array(roots.constants, np.uint64).astype(np.int64), self._image.addresses(graph.in_chunks)))
+        unseen = np.concatenate(
+            (
+                np.array(roots.constants, np.uint64).astype(np.int64),
+                roots.vm_globals,
+                self._image.addresses(graph.in_chunks),
+            )
+        )
         yield self._plain_roots(_UNKNOWN_ROOT, np.unique(unseen), 0)
 
     def _plain_roots(self, tag: int, addresses: Array, padding: int) -> bytes:

@@ -1,10 +1,9 @@
 """The HTML page, in a real browser."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.support.browser import chromium, watched_page
 from tests.support.cli import core_report, frame_names, jstack_walk
 from tests.support.cores import core
 from tests.support.reports import crash_report, java, native, save
@@ -14,29 +13,22 @@ MARKUP = "</script><img src=x onerror=alert(1)><!--$script"
 
 @pytest.fixture(scope="module")
 def browser():
-    path = next(filter(None, map(shutil.which, ("google-chrome", "chromium", "chromium-browser"))), None)
-    assert path, "Chromium is not installed; scripts/test installs it"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture
 def show(browser, tmp_path):
-    """Opens the page for these inputs. It must raise no error or dialog, and fetch nothing but itself."""
-    page, file, events = browser.new_page(), tmp_path / "page.html", []
-    page.on("request", lambda request: events.append(request.url))
-    page.on("pageerror", events.append)
-    page.on("console", lambda message: events.append(message.text))
-    page.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))
+    """Opens the page for these inputs."""
+    file = tmp_path / "page.html"
+    with watched_page(browser, file) as page:
 
-    def open_page(*inputs):
-        jstack_walk("triage", *inputs, "--html", file, "--jobs", 1)
-        page.goto(file.as_uri())
-        return page
+        def open_page(*inputs):
+            jstack_walk("triage", *inputs, "--html", file, "--jobs", 1)
+            page.goto(file.as_uri())
+            return page
 
-    yield open_page
-    page.close()
-    assert events == [file.as_uri()]
+        yield open_page
 
 
 def box(page, name):

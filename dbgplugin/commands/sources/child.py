@@ -49,7 +49,9 @@ def run_in_child(job: Callable[[Opener], _T], core: str | None, target: Target, 
         except (EOFError, OSError, pickle.UnpicklingError):
             errors.seek(0)
             last = errors.read().decode(errors="replace").strip().rpartition("\n")[2] or "it was ended"
-            raise InputError(f"{python} did not finish: {last}", "check the installation, and the free memory") from None
+            raise InputError(
+                f"{python} did not finish: {last}", "check the installation, and the free memory"
+            ) from None
         finally:
             child.terminate()
             with suppress(OSError):

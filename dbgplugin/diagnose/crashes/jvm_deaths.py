@@ -35,7 +35,7 @@ class Shortage(Enum):
 
 
 _STEPS = {
-    Shortage.HEAP: "Raise -Xmx, or find what holds the memory with -XX:+HeapDumpOnOutOfMemoryError",
+    Shortage.HEAP: "Raise -Xmx, or find what holds the memory: give a whole core to 'jstack-walk memory'",
     Shortage.METASPACE: "Raise -XX:MaxMetaspaceSize or -XX:CompressedClassSpaceSize, or look for leaked class loaders",
     Shortage.NATIVE: "Check the machine's and container's limits, lower -Xmx, or use -XX:NativeMemoryTracking=summary",
     None: "The hs_err log says which memory it was",

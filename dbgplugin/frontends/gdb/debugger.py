@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -25,7 +24,7 @@ from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import InputError, TargetError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.survey.session import Session
-from dbgplugin.targets.gdb.target import GdbTarget, connection_type, output_of, output_of, pending_signal, read_registers, tid_of
+from dbgplugin.targets.gdb.target import GdbTarget, connection_type, output_of, pending_signal, read_registers, tid_of
 
 _VIRTUAL_FRAMES = (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME)
 

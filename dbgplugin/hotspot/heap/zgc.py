@@ -122,7 +122,9 @@ class SingleGenerationZgc(_Zgc):
         return range(good, good + self._offset_mask + 1)
 
     def resolve(self, pointer: int) -> int:
-        return self._moved_to(self.forwarding_for(pointer), pointer & self._offset_mask) | self._memory.word(self._good_at)
+        return self._moved_to(self.forwarding_for(pointer), pointer & self._offset_mask) | self._memory.word(
+            self._good_at
+        )
 
     def forwarding_for(self, pointer: int) -> Forwarding | None:
         """Finds the table in which to look a pointer up, which depends only on its colour and its granule."""

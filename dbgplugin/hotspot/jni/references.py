@@ -18,6 +18,7 @@ from dbgplugin.model.records import NamedTuple
 MAX_BLOCKS = 2_000_000  # of 32 references each
 
 _TAGS, _WEAK_TAG = 3, 1
+_STRONG_STORAGES = 3  # at the least; they come first
 _FIXED_FRAME_WORDS = 16  # around an interpreted frame's fp
 _UPCALL_FRAME_WORDS = 256
 
@@ -80,11 +81,21 @@ class References:
 
     def global_slots(self) -> Iterator[range]:
         """Yields the blocks of slots for global references. A free slot holds no object."""
-        memory, word = self._memory, self._word
         storage = self._structs.static(vm.GLOBAL_HANDLES)
-        if not self._structs.has(vm.HANDLE_STORAGE):
+        if self._structs.has(vm.HANDLE_STORAGE):
+            yield from self._slots_in(storage)
+        else:
             yield from (block.used for block in self._chain(storage))
-            return
+
+    def vm_slots(self) -> Iterator[range]:
+        """Yields the same for the JVM's own references, if libjvm has the symbol that leads to them."""
+        memory, table = self._memory, self._jvm.library.local_address_of("_ZN13OopStorageSet9_storagesE")
+        for storage in filter(None, memory.words(table, _STRONG_STORAGES) if table else ()):
+            if memory.c_string(memory.word(storage), 16) == "VM Global":
+                yield from self._slots_in(storage)
+
+    def _slots_in(self, storage: int) -> Iterator[range]:
+        memory, word = self._memory, self._word
         # Not exported: the storage's second word leads to its size, count, count of users, and blocks.
         blocks, size = memory.word(storage + word), 8 * word * word
         for block in memory.words(blocks + 3 * word, min(memory.word(blocks + word), MAX_BLOCKS)):

@@ -21,7 +21,7 @@ _ILOAD, _ALOAD_0, _LDC, _LDC_W, _IINC, _GOTO, _RET, _TABLESWITCH, _LOOKUPSWITCH 
     170,
     171,
 )
-_ALOAD, _ASTORE, _ASTORE_0 = 25, 58, 75
+_ALOAD, _ISTORE, _ASTORE, _ISTORE_0, _ASTORE_0 = 25, 54, 58, 59, 75
 RETURNS, _ATHROW, _WIDE, _GOTO_W, _JSR_W = range(172, 178), 191, 196, 200, 201
 _BRANCHES = frozenset({*range(153, 169), 198, 199})
 _LENGTHS = {
@@ -71,7 +71,9 @@ class Bytecode:
 
     def after(self, bci: int, avoiding: Collection[int] = ()) -> set[int]:
         """What can run later, END included, by paths that go no further than any of `avoiding`."""
-        pending = [*self._next.get(bci, ()), *self._handlers]
+        return self._reached([*self._next.get(bci, ()), *self._handlers], avoiding)
+
+    def _reached(self, pending: list[int], avoiding: Collection[int]) -> set[int]:
         seen = set(pending)
         while pending:
             at = pending.pop()
@@ -80,13 +82,25 @@ class Bytecode:
             pending += fresh
         return seen
 
-    def live_references(self, bci: int) -> list[int]:
-        """Finds the variables whose references may yet be read, by slot."""
+    def references_at(self, bci: int, arguments: Collection[int]) -> list[int]:
+        """Finds the slots that hold a reference however this point is reached. `arguments` are those that do at first.
+
+        That is what the collector goes by. It leaves any other slot alone, so an address there may be stale.
+        """
         loads, stores = self._uses(_ALOAD, _ALOAD_0), self._uses(_ASTORE, _ASTORE_0)
-        return [slot for slot, reads in loads.items() if reads & {bci, *self.after(bci, stores.get(slot, ()))}]
+        numbers = [self._uses(_ISTORE + kind, _ISTORE_0 + 4 * kind) for kind in range(4)]  # int, long, float, double
+        found = []
+        for slot in sorted({*arguments, *stores}):
+            own = stores.get(slot, set())
+            spoilers = [at for uses in numbers for at in uses.get(slot, ())]
+            spoilers += (at for uses in numbers[1::2] for at in uses.get(slot - 1, ()))
+            starts = [*(to for at in spoilers for to in self._next[at]), *(() if slot in arguments else (0,))]
+            if bci not in self._reached(starts, own) or loads.get(slot, set()) & {bci, *self.after(bci, own)}:
+                found.append(slot)
+        return found
 
     def _uses(self, general: int, first_short: int) -> dict[int, set[int]]:
-        """Finds the instructions that load a reference, or those that store one, by slot."""
+        """Finds the instructions of one kind of load or store, by slot."""
         uses: dict[int, set[int]] = {}
         for bci, opcode in self.opcodes.items():
             operands = self._code[bci + 1 : bci + 4]

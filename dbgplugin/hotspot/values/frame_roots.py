@@ -12,11 +12,29 @@ from dbgplugin.hotspot.metadata.variables import arguments_of, variables_at
 from dbgplugin.hotspot.values.debug_values import ScopeValues, Value
 from dbgplugin.hotspot.values.frame_values import FrameValues
 from dbgplugin.hotspot.values.saved_registers import reference_slots
-from dbgplugin.model.errors import attempt
+from dbgplugin.model.errors import CorruptError, attempt
 from dbgplugin.model.frames import JavaOrigin, Site, StackFrame
 from dbgplugin.model.registers import Via
 
 MAX_SCANNED_WORDS = 1 << 16  # of one frame
+
+
+class _Values(FrameValues):
+    """Where ZGC has given a stale address to a new object, takes the frame to hold the old one and notes the new."""
+
+    def __init__(self, jvm: Jvm, frames: Sequence[StackFrame], thread: int) -> None:
+        super().__init__(jvm, frames, thread, 0)
+        self.maybe_held: list[int] = []
+
+    def _reference(self, frame: StackFrame, value: int, in_code: bool = False) -> int:
+        try:
+            return super()._reference(frame, value, in_code)
+        except CorruptError:
+            if not (zgc := self._objects.layout.zgc):
+                raise
+            *newer, moved = zgc.meanings(value, self._thread, in_code)
+            self.maybe_held += filter(self._objects.is_object, newer)
+            return moved
 
 
 class FrameRoots:
@@ -24,17 +42,19 @@ class FrameRoots:
         self._jvm = jvm
         self._word = jvm.memory.word_size
         self._names: dict[Site, dict[int, str]] = {}
-        self._live: dict[Site, list[int]] = {}
+        self._slots: dict[Site, list[int]] = {}
         self._places: dict[Site, list[Value]] = {}
 
     def of_stack(self, frames: Sequence[StackFrame], thread: int) -> Iterator[tuple[int, int, str | None]]:
         """Yields a frame's index, an oop and its variable's name. Frames in the heap are their chunk's to hold."""
-        values = FrameValues(self._jvm, frames, thread, 0)
+        values = _Values(self._jvm, frames, thread)
         for index, frame in enumerate(frames):
             if (origin := frame.site.origin) and frame.via != Via.CONTINUATION:
                 find = partial(self._of_frame, frame, origin, frames[index - 1] if index else None, values)
                 held = self._jvm.memory.or_lose("what some frames hold", find) or {}
                 yield from ((index, oop, name) for oop, name in held.items())
+                while values.maybe_held:
+                    yield index, values.maybe_held.pop(), None
 
     def _of_frame(
         self, frame: StackFrame, origin: JavaOrigin, callee: StackFrame | None, values: FrameValues
@@ -42,7 +62,11 @@ class FrameRoots:
         method = self._jvm.methods.at(origin.method)
         if frame.site not in self._names:
             self._names[frame.site] = {one.slot: one.name for one in variables_at(self._jvm, method, frame.site.bci)}
-        found = self._compiled(frame, origin, values) if origin.nmethod else self._interpreted(frame, method, callee, values)
+        found = (
+            self._compiled(frame, origin, values)
+            if origin.nmethod
+            else self._interpreted(frame, method, callee, values)
+        )
         held: dict[int, str | None] = {}
         for read, slot in found:
             if (oop := attempt(read)) and oop not in held and self._jvm.objects.is_object(oop):
@@ -54,14 +78,12 @@ class FrameRoots:
     ) -> Iterator[tuple[Callable[[], int | None], int]]:
         if not values.is_whole(frame):
             return
-        if frame.site not in self._live:
-            # As for the collector, a variable that will not be read again holds nothing: its value may be stale.
-            self._live[frame.site] = (
-                [one.slot for one in arguments_of(method) if len(one.signature) > 1]
-                if method.is_native or frame.site.bci is None
-                else self._jvm.bytecode(method.address).live_references(max(frame.site.bci, 0))
-            )
-        for slot in self._live[frame.site]:
+        if frame.site not in self._slots:
+            slots, bci = [one.slot for one in arguments_of(method) if len(one.signature) > 1], frame.site.bci
+            if bci is not None and not method.is_native:
+                slots = self._jvm.bytecode(method.address).references_at(max(bci, 0), slots)
+            self._slots[frame.site] = slots
+        for slot in self._slots[frame.site]:
             yield partial(values.reference_at, frame, values.local_address(frame, slot)), slot
         for oop in values.locked_objects(frame):
             yield partial(int, oop), -1

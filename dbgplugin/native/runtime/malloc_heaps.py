@@ -10,6 +10,7 @@ from dbgplugin.model.memory import PAGE_SIZE, Memory
 
 _PREVIOUS_IN_USE, _MAPPED, _FLAGS = 1, 2, 7
 _LONGEST_ARENA_HEADER = 4096
+_LONGEST_SEARCH = 16 << 20
 _WINDOW = 1 << 16
 
 
@@ -32,14 +33,17 @@ class MallocHeaps:
             if self._counts_blocks and not self._main_heap(*program_break):
                 self.unwalked += program_break[1] - program_break[0]
         for start, end in spans:
+            last = start
             while start < end:
                 size = attempt(lambda: self._take(start, end))  # noqa: B023 - it is called at once
                 if size:
                     self.spans.append((start, start + size))
-                elif size is None:
-                    break
+                    start = last = start + size
                 # The system joins neighbouring mappings into one, so the next may begin on any page.
-                start += size or PAGE_SIZE
+                elif size == 0 and self._counts_blocks and start - last < _LONGEST_SEARCH:
+                    start += PAGE_SIZE
+                else:
+                    start = (start | self._arena_size - 1) + 1
 
     def _take(self, start: int, end: int) -> int:
         """Counts what malloc has at an address, and gives its size; 0 if it has nothing there."""

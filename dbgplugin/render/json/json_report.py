@@ -36,7 +36,7 @@ def render_triage(triage: Triage) -> str:
 
 
 def render_memory(report: MemoryReport) -> str:
-    return json.dumps({"schema": SCHEMA, **as_json(report)}, indent=1) + "\n"
+    return f'{{"schema": {SCHEMA},{json.dumps(as_json(report), indent=1)[1:]}\n'
 
 
 def _line(frame: Frame, lines: dict[int, str]) -> str:

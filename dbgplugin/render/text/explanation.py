@@ -25,7 +25,7 @@ def render(report: Report, style: Style) -> Iterator[str]:
     """Gives pieces of text, each ending a line, for a report that has been diagnosed."""
     hangs = Hangs(report)
     for label, text in _answer(report, hangs, style):
-        yield from style.wrapped(style.paint(Role.HEADING, (label and f"{label}:").ljust(_LABEL_WIDTH)), text)
+        yield from _labelled(label, text, style)
     yield "\n"
     shown = _stacks_that_matter(report, hangs)
     yield from plain.stacks(report, style, shown, folds=True)
@@ -35,6 +35,20 @@ def render(report: Report, style: Style) -> Iterator[str]:
     if hidden := sum(id(thread) not in listed for thread in report.threads):
         where = "a plain walk or --json" if report.source in (Source.CORE, Source.LIVE) else "--json"
         yield f"\n{hidden:,} {'other ' if shown else ''}threads are not shown; {where} has them all.\n"
+
+
+def render_added(shown: Report, report: Report, style: Style) -> Iterator[str]:
+    """Gives what the heap has added to a report that is already shown."""
+    before = set(_answer(shown, Hangs(shown), style))
+    yield "\n"
+    for label, text in _answer(report, Hangs(report), style):
+        yield from () if (label, text) in before else _labelled(label, text, style)
+    for warning in report.warnings[len(shown.warnings) :]:
+        yield from _labelled("Warning", printable(warning), style)
+
+
+def _labelled(label: str, text: str, style: Style) -> Iterator[str]:
+    return style.wrapped(style.paint(Role.HEADING, (label and f"{label}:").ljust(_LABEL_WIDTH)), text)
 
 
 def _answer(report: Report, hangs: Hangs, style: Style) -> Iterator[tuple[str, str]]:
@@ -80,6 +94,8 @@ def _crash(crash: Crash, thread: Thread | None, style: Style) -> Iterator[tuple[
         is_handler = any(reason.kind is ReasonKind.IN_SIGNAL_HANDLER for reason in crash.reasons)
         if callers := [] if is_handler else _java_callers(frames, crash.blame, crash.caller):
             yield "Called by", ", from ".join(f"#{at} {frame_text.describe(frames[at], style)}" for at in callers)
+    elif any(reason.kind is ReasonKind.RETAINED for reason in crash.reasons):
+        yield "Blame", "no frame; this thread was only the last to ask"
     elif thread:
         is_shown = thread.complete
         yield "Blame", "no frame" if is_shown or cause.kind == CauseKind.KILLED else "no frame that could be found"

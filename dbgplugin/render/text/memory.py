@@ -66,11 +66,18 @@ def tables(report: MemoryReport, most_classes: int) -> Iterator[Table]:
         ),
         (
             ("Threads", "Stacks", "Family"),
-            [(f"{row.count:,}", amount(row.stack_bytes), row.name) for row in report.thread_families[:_ROWS_SHOWN] if row.count > 1],
+            [
+                (f"{row.count:,}", amount(row.stack_bytes), row.name)
+                for row in report.thread_families[:_ROWS_SHOWN]
+                if row.count > 1
+            ],
         ),
         (
             ("Loaders", "Classes", "About", "Class loader"),
-            [(f"{row.count:,}", f"{row.classes:,}", amount(row.bytes), row.name) for row in report.loaders[:_ROWS_SHOWN]],
+            [
+                (f"{row.count:,}", f"{row.classes:,}", amount(row.bytes), row.name)
+                for row in report.loaders[:_ROWS_SHOWN]
+            ],
         ),
         (
             ("Blocks", "In all", "Size of malloc's block"),
