@@ -10,6 +10,7 @@ from multiprocessing import get_context
 import pytest
 
 import dbgplugin
+from dbgplugin.model import footprint
 from dbgplugin.model import report as definition
 from tests.support.cache import CHECKOUT
 from tests.support.cli import jstack_walk
@@ -18,13 +19,15 @@ from tests.support.oracles import dumped_calls, plain
 from tests.support.reports import crash_report, java, native, save
 from tests.support.tools import run
 
-FUNCTIONS = ("walk_core", "explain", "read_report", "triage")
+FUNCTIONS = ("walk_core", "explain", "examine_memory", "read_report", "triage")
 
 
 @pytest.mark.portable
 def test_the_surface():
     manual = (CHECKOUT / "docs/python-api.md").read_text(encoding="utf-8")
-    records = {name for name, record in vars(definition).items() if dataclasses.is_dataclass(record)}
+    records = {
+        name for name, record in (vars(definition) | vars(footprint)).items() if dataclasses.is_dataclass(record)
+    }
     assert sorted(dbgplugin.__all__) == sorted([*records, *FUNCTIONS, "InputError"])
     assert [name for name in dbgplugin.__all__ if f"`{name}" not in manual] == []
     assert all(getattr(dbgplugin, name).__dataclass_params__.frozen for name in records)

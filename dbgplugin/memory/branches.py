@@ -6,10 +6,19 @@ import numpy as np
 
 from dbgplugin.memory.arrays import grouped, nearest_marked, subtree_sums
 from dbgplugin.memory.graph import Graph
-from dbgplugin.model.footprint import Branch
+from dbgplugin.model.records import NamedTuple
 
 _DEEPEST = 16
 _LEAST_SHARE = 0.0005
+
+
+class Branch(NamedTuple):
+    """A root, or the objects of one class that the branch above retains."""
+
+    name: str
+    objects: int  # 0 for a root
+    bytes: int
+    branches: tuple[Branch, ...]
 
 
 def branches_of(graph: Graph) -> Branch:

@@ -81,16 +81,6 @@ class ClassTotal:
 
 
 @dataclass(frozen=True)
-class Branch:
-    """The objects of one class that those of the branch above retain."""
-
-    name: str
-    count: int
-    bytes: int
-    branches: tuple["Branch", ...] = ()
-
-
-@dataclass(frozen=True)
 class Heap:
     objects: int
     bytes: int

@@ -8,12 +8,14 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from tests.benchmark import hangs, parts, pauses
+from tests.benchmark import hangs, memory, parts, pauses
 from tests.support.tools import jdk
 
 PARTS = {name: getattr(parts, name) for name in ("peers", "explain", "heap", "frames", "virtual", "debuggers")}
 PARTS["pause"] = pauses.pause
 PARTS["hangs"] = hangs.hangs
+PARTS["memory"] = memory.memory
+PARTS["objects"] = memory.objects
 
 
 def system_jdks():

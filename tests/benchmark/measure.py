@@ -17,7 +17,8 @@ import json, resource, subprocess, sys, time
 with open(sys.argv[1], "w") as output:
     start = time.perf_counter()
     status = subprocess.call(["timeout", "-k5", "{TIMEOUT_SECONDS}", *sys.argv[2:]], stdout=output, stderr=output)
-    print(json.dumps([time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, status]))
+    seconds, used = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+    print(json.dumps([seconds, used.ru_maxrss, status, used.ru_utime + used.ru_stime]))
 """
 
 
@@ -26,6 +27,7 @@ class Measurement(NamedTuple):
     mebibytes: float
     status: int
     output: str
+    cpu_seconds: float
 
 
 def measure(command, runs):
@@ -36,9 +38,13 @@ def measure(command, runs):
         for _ in range(runs):
             done = run(sys.executable, "-S", "-c", _STARTER, output, *command, timeout=None, cwd=folder)
             results.append(json.loads(done.stdout))
-            times, peaks, statuses = zip(*results)
+            times, peaks, statuses, cpu = zip(*results)
             if statuses[-1] or sum(times) > ENOUGH_SECONDS:
                 break
         return Measurement(
-            statistics.median(times), max(peaks) / 1024, statuses[-1], output.read_text(errors="replace")
+            statistics.median(times),
+            max(peaks) / 1024,
+            statuses[-1],
+            output.read_text(errors="replace"),
+            statistics.median(cpu),
         )

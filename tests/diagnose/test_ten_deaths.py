@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import sys
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -80,7 +81,9 @@ def test_the_first_ten_lines_have_the_answer_and_only_one_stack_follows(version,
     path = death(version, way).path
     text = jstack_walk("explain", path).stdout
     top, line = "\n".join(text.splitlines()[:10]), blamed(explained(version, way)).line
-    assert re.match(f"Cause: .*{re.escape(words)}.* \\[{kind}]\nBlame: .*{function}.*:{line}\\)", top)
+    assert re.match(
+        f"Cause: .*{re.escape(words)}.* \\[{kind}]\n(.*\\[retained]\n)?Blame: .*{function}.*:{line}\\)", top
+    )
     assert f"Deaths.handle (Deaths.java:{line_of('Deaths.java', 'void handle')})" in top and "\nNext: " in top
     # gcc's own record, as addr2line and gdb show it, ends size_of one instruction before the fault.
     assert bool(re.search(r"\nInlined: .*store::first_size \(deaths.cpp:24\)", top)) == (way == "null")
@@ -112,7 +115,9 @@ def test_a_slim_core_explains_the_same_with_no_other_file(tmp_path, way):
     words = sys.executable, "-m", "tests.support.no_files", "explain", tmp_path / "slim", "--json"
     (tmp_path / "saved").write_text(run(*words, cwd=CHECKOUT).stdout)
     report = dbgplugin.read_report(tmp_path / "saved")
-    assert (report.crash, blamed(report)) == (explained(25, way).crash, blamed(explained(25, way)))
+    whole = explained(25, way)
+    crash = replace(whole.crash, reasons=(), holder=None) if way == "heap" else whole.crash  # those take the heap
+    assert (report.crash, blamed(report)) == (crash, blamed(whole))
 
 
 @pytest.mark.parametrize("way", ["assert", *wide(*sorted(WAYS.keys() - {"assert"}))])

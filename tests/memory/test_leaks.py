@@ -119,7 +119,7 @@ def test_explain_names_the_holder_and_not_the_last_to_ask(tmp_path):
 def test_explain_still_blames_one_request_that_is_too_large(tmp_path):
     report = explain(out_of_memory(tmp_path, HOARDS.with_arguments("giant")).path)
     assert report.crashed_thread.frames[report.crash.blame].name == "Hoards.main"
-    assert report.crash.holder is None and "too large" in report.crash.cause.notes[0]
+    assert report.crash.holder is None and "too large" in report.notes[-1]
 
 
 @pytest.mark.parametrize("version", wide(8, 17, 25))

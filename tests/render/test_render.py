@@ -130,7 +130,7 @@ def test_the_reference_names_every_field_and_value():
     reference = (CHECKOUT / "docs/json.md").read_text(encoding="utf-8")
     reference += (CHECKOUT / "docs/commands.md").read_text(encoding="utf-8")  # has the keys of a comparison
     reference += "".join(
-        (CHECKOUT / f"docs/{page}.md").read_text("utf-8") for page in ("causes", "hangs", "java-state")
+        (CHECKOUT / f"docs/{page}.md").read_text("utf-8") for page in ("causes", "hangs", "java-state", "memory")
     )
     reference += (CHECKOUT / "docs/triage.md").read_text(encoding="utf-8").replace('"', "`")
     names = [column.key for record in vars(definition).values() if is_dataclass(record) for column in columns(record)]

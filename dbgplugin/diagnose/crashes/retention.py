@@ -27,19 +27,17 @@ def without_blame(report: Report) -> Report:
 
 def with_holder(report: Report, memory: MemoryReport) -> Report:
     crash, heap, thread = report.crash, memory.heap, report.crashed_thread
-    assert crash and crash.cause and heap
+    assert crash and heap
     is_heap = _shortage(report) is Shortage.HEAP
     holder = next(iter(heap.holders if is_heap else memory.loader_holders), None)
     reason = _of_heap(memory, holder) if is_heap else _of_metaspace(memory)
     report = replace(report, warnings=tuple(dict.fromkeys((*report.warnings, *memory.warnings))))
     if reason is None:
         note = f"Live objects take only {amount(heap.bytes)} of the heap, so this request may itself be too large"
-        notes = (note,) if is_heap and not memory.warnings else crash.cause.notes
-        return replace(report, crash=replace(crash, cause=replace(crash.cause, notes=notes)))
-    cause = replace(crash.cause, notes=(), next_step=reason.next_step)
-    report = replace(report, crash=replace(crash, cause=cause, reasons=(reason, *crash.reasons), holder=holder))
-    is_its_own = holder and thread and holder.root.thread == thread.acting_name
-    return report if is_its_own else without_blame(report)
+        return replace(report, notes=(*report.notes, note)) if is_heap and not heap.broken_references else report
+    report = replace(report, crash=replace(crash, reasons=(reason, *crash.reasons), holder=holder))
+    users = [root.thread for root in (holder.root, *holder.also)] if holder else []
+    return report if thread and thread.acting_name in users else without_blame(report)
 
 
 def _shortage(report: Report) -> Shortage | None:
@@ -54,7 +52,7 @@ def _of_heap(memory: MemoryReport, holder: Holder | None) -> Reason | None:
     heap, part = memory.heap, memory.part(PartKind.JAVA_HEAP)
     assert heap
     # What one collector's generations or one doubling leaves unused can be most of the limit.
-    if holder is None or (part and part.limit and heap.bytes < part.limit * _FULL**2):
+    if holder is None or (part and part.limit and heap.bytes < part.limit * _FULL / 2):
         return None
     is_full = bool(part and part.limit and heap.bytes >= part.limit * _FULL)
     is_certain = is_full and holder.bytes >= heap.bytes * _MOST and not heap.broken_references

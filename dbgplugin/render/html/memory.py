@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from dbgplugin.diagnose.memory import type_name
-from dbgplugin.model.footprint import Branch, MemoryReport
+from dbgplugin.memory.branches import Branch
+from dbgplugin.model.footprint import MemoryReport
 from dbgplugin.model.names import amount
 from dbgplugin.render.escape import printable
 from dbgplugin.render.html.template import filled
@@ -24,11 +25,11 @@ def render(report: MemoryReport, heap: Branch) -> str:
 
 
 def _branch(branch: Branch) -> dict[str, Any]:
-    count = f"{branch.count:,} " if branch.count else ""
+    count = f"{branch.objects:,} " if branch.objects else ""
     return {
         "name": printable(count + type_name(branch.name)),
         "bytes": branch.bytes,
         "size": amount(branch.bytes),
-        "isRoot": not branch.count,
+        "isRoot": not branch.objects,
         "branches": [_branch(one) for one in branch.branches],
     }
