@@ -56,5 +56,5 @@ def objects(settings):
             "For an object": f"{done.cpu_seconds / heap['objects'] * 1e9:.0f} ns",
             "Peak MiB": f"{done.mebibytes:,.0f}",
             # The heap's pages of the mapped core count in the peak, and at least the live ones are read.
-            "Beyond the heap, for an object": f"{(done.mebibytes * (1 << 20) - heap['bytes']) / heap['objects']:.0f} bytes",
+            "Beyond the heap, each": f"{(done.mebibytes * (1 << 20) - heap['bytes']) / heap['objects']:.0f} bytes",
         }
