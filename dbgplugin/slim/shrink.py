@@ -9,7 +9,7 @@ from dbgplugin.formats.elf.headers import Note
 from dbgplugin.model.debug_info import KeptFacts
 from dbgplugin.model.options import MODES, WalkOptions
 from dbgplugin.model.records import replace
-from dbgplugin.model.waits import Examined
+from dbgplugin.model.waits import Examined, PoolKind
 from dbgplugin.process.process import Process
 from dbgplugin.slim import extras, macho_writer
 from dbgplugin.slim.preview import Preview
@@ -66,7 +66,8 @@ def _record(core: Core, options: WalkOptions, modes: Sequence[str]) -> tuple[Pre
     options = replace(options, inlines=True, own_registers=True)
     survey = session.survey(options)
     others = [replace(options, mode=mode) for mode in modes if mode != options.mode]
-    if modes and Examined.VIRTUAL_THREADS in survey.report.examined:  # or all of them would come along
+    has_carriers = any(pool.kind is PoolKind.CARRIERS for pool in survey.report.pools)
+    if (modes or has_carriers) and Examined.VIRTUAL_THREADS in survey.report.examined:  # or all would come along
         others.append(replace(options, thorough=True))
     for other in others:
         session.survey(other)

@@ -113,11 +113,9 @@ class WaitFinder:
         rest = [thread for thread in unmounted if thread.oop not in self._by_object and thread.oop not in self._virtual]
         with self._process.memory.if_at_hand():
             stacks = [(self._walker.virtual(thread), thread) for thread in rest[:MAX_CHEAP_VIRTUAL]]
-        for stack, thread in stacks:
-            if stack.complete and stack.frames:
-                self._add((stack, thread))
-        if more := len(rest[MAX_CHEAP_VIRTUAL:]):
-            self._process.warn(f"the places leave out {more:,} virtual threads; a walk with --virtual has them all")
+        whole = [self._add((stack, thread)) for stack, thread in stacks if stack.complete]
+        if more := len(rest) - len(whole):
+            self._process.warn(f"the places leave out {more:,} virtual threads; a walk with --virtual shows them")
 
     def _wait(self, stack: Stack, thread: JavaThread | VirtualThread | None) -> Wait | None:
         if self._java and thread and (java := self._java.of(thread, stack.frames)):

@@ -139,7 +139,7 @@ def test_virtual_threads(tmp_path, version):
     assert cycles(report) == [["joined", "joiner"], ["pinned", "platform"], ["unmounted-a", "unmounted-b"]]
     assert summaries(report)[3:] == [("contention", "sleeper", sorted(f"request-{number}" for number in range(50)))]
     assert "is sleeping" in report["findings"][3]["text"]
-    assert sum(not thread["name"].startswith("idle") for thread in report["unlisted"]) == 3 + 51 + 2
+    assert len(report["unlisted"]) == sum(thread["tid"] is None for thread in listed["threads"])
     assert (listed["findings"], len(every_thread(listed))) == (report["findings"], len(listed["threads"]))
     assert "50 virtual threads with the stack of the first" in jstack_walk("explain", tmp_path / "slim").stdout
     assert explained(tmp_path / "slim")["findings"] == report["findings"]

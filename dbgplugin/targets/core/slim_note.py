@@ -71,7 +71,7 @@ class SlimNote:
                 {_whole(module["start"]): _facts(module) for module in note["modules"]},
                 [_checked(warning, str) for warning in note["warnings"]],
                 _checked(note.get("redacted", False), bool),
-                _checked(note.get("observations") or {}, dict),
+                None if note.get("observations") is None else _checked(note["observations"], dict),
             )
         except (ValueError, TypeError, LookupError, RecursionError):
             raise InputError(f"{path} is a slim core whose note is damaged", "copy it again") from None
