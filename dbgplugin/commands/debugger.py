@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
+from dbgplugin.commands.hit import Hit
 from dbgplugin.commands.session_cache import SessionCache
 from dbgplugin.commands.source_path import SourcePath
 from dbgplugin.model.comparison import Backtrace
@@ -13,7 +14,8 @@ from dbgplugin.model.options import FileSearch
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.survey.session import Session
 
-Hook = Callable[[Session, Mapping[int, int]], None]  # it is given the registers
+Hook = Callable[[Hit], None]
+Test = Callable[[Hit], bool]
 
 
 class Evaluated(NamedTuple):
@@ -32,19 +34,21 @@ class Selection(NamedTuple):
 class Breakpoints(Hashable, Protocol):
     """Sets a debugger's breakpoints, which are known by their numbers."""
 
-    def at_name(self, name: str) -> int:
-        """Sets one on a function. It stays pending until a library has that function."""
+    def create(self, name: str, addresses: Sequence[int], tid: int | None) -> int:
+        """Sets one in these functions and in any of this name. With a `tid`, it stops only that thread, and once."""
 
-    def at_function(self, address: int) -> int:
-        """Sets one after the function's prologue, where the debugger knows that."""
+    def extend(self, number: int, name: str, addresses: Sequence[int]) -> None:
+        """Adds functions to the one that was created with this name. It stops after their prologues."""
+
+    def only_if(self, number: int, test: Test) -> None: ...
 
     def exists(self, number: int) -> bool: ...
 
-    def hook(self, key: str, address: int | None, hook: Hook) -> None:
-        """Has the hook called, unseen by the user, at the address or else in the function named `key`.
+    def set_hooks(self, hooks: Mapping[int | str, Hook]) -> None:
+        """Has these hooks called, and no others, unseen by the user: each at an address, or in a named function."""
 
-        A key that has a hook already keeps that one.
-        """
+    def say(self, line: str) -> None:
+        """Tells the user something while the process runs."""
 
 
 class Debugger(Hashable, Protocol):

@@ -146,9 +146,19 @@ COMMANDS = (
     ),
     Command(
         "break",
-        "stop in the C function behind a native method",
-        "breakpoints.run",
-        debugger=(argument("method", metavar="CLASS.METHOD", help="a signature such as (I) picks one overload"),),
+        "stop where Java code calls C, or where C code calls Java",
+        "breaking.run",
+        debugger=(
+            argument(
+                "method",
+                metavar="CLASS.METHOD|FUNCTION",
+                nargs="?",
+                default=None,
+                help="a method that JNI, JNA or FFM binds, where (I) picks one overload; or the C function's name",
+            ),
+            flag("--callbacks", "stop wherever C code calls a Java method"),
+            flag("--next-native", "stop once, in the next C function that the selected thread calls"),
+        ),
     ),
     Command(
         "signals",

@@ -275,6 +275,10 @@ class ElfModule(Module):
         value = self._dynamic.value_of(name) if self._dynamic else None
         return None if value is None else value + self.bias
 
+    def is_indirect(self, name: str) -> bool:
+        entry = self._dynamic.entry_of(name) if self._dynamic else None
+        return entry is not None and entry.is_indirect
+
     def imports(self) -> list[tuple[int, int]]:
         """Lists the slots through which it calls other libraries: each one's address, and its symbol's index."""
         return [(slot + self.bias, index) for slot, index in self._dynamic.imports()] if self._dynamic else []

@@ -53,6 +53,10 @@ class Module(ABC):
     def address_of(self, name: str) -> int | None:
         """Where an exported symbol is. A TargetError means that the tables could not be read, and says why."""
 
+    def is_indirect(self, name: str) -> bool:
+        """Whether the code at an exported symbol only chooses the function that does the work."""
+        return False
+
     def symbol_at(self, address: int) -> Symbol | None:
         """The function or variable that covers this address; never one that merely comes before it."""
         return None

@@ -45,11 +45,15 @@ class DynamicSymbols:
             raise CorruptError("a library's dynamic section names no symbol table")
 
     def value_of(self, name: str) -> int | None:
+        entry = self.entry_of(name)
+        return None if entry is None else entry.value
+
+    def entry_of(self, name: str) -> Entry | None:
         key = name.encode()
         for index in self._gnu_chain(key) if self._gnu_hash else self._sysv_chain(key):
             entry = self._entry(index)
             if entry.is_defined and self._name_at(entry.name) == name:
-                return entry.value
+                return entry
         return None
 
     def imports(self) -> list[tuple[int, int]]:

@@ -16,7 +16,8 @@ MAX_SYMBOL_NAME = 1 << 14
 MAX_SEARCHED = 1 << 30  # bytes of a section
 _PIECE = 1 << 16
 _NAMED_TYPES = frozenset({0, 1, 2, 10})  # no type (as in assembly), variable, function, indirect function
-_FUNCTION_TYPES = (2, 10)
+_INDIRECT_FUNCTION = 10
+_FUNCTION_TYPES = (2, _INDIRECT_FUNCTION)
 _SHN_RESERVED = 0xFF00
 _REGION_BITS = 16
 _NEIGHBOURS = 16  # how many nearer symbols may lie inside the one that covers an address
@@ -32,6 +33,10 @@ class Entry(NamedTuple):
     @property
     def is_defined(self) -> bool:
         return 0 < self.section < _SHN_RESERVED
+
+    @property
+    def is_indirect(self) -> bool:
+        return self.info & 0xF == _INDIRECT_FUNCTION
 
 
 class EntryFormat:

@@ -1,84 +1,149 @@
-"""gdb's breakpoints, as `jstack-walk break` needs them."""
+"""gdb's breakpoints, as `jstack-walk break` needs them.
+
+A script cannot add a location to a breakpoint. So each is set on a name, and small symbol files give that name to
+more addresses. Its number, condition, commands and counts are then gdb's own.
+"""
 
 from __future__ import annotations
 
 import os
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from typing import IO, TypeVar
 
 import gdb
 
-from dbgplugin.commands.debugger import Hook
+from dbgplugin.commands.debugger import Hook, Test
+from dbgplugin.commands.hit import Hit
+from dbgplugin.formats.elf import aliases
+from dbgplugin.frontends.gdb.hooks import writable
 from dbgplugin.frontends.gdb.sessions import GdbSessions
+from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.render.escape import printable
-from dbgplugin.targets.gdb.target import read_registers
+from dbgplugin.targets.gdb.target import read_registers, tid_of
+
+_T = TypeVar("_T")
+_CONDITION = "_jstack_walk_wanted"
 
 
 class GdbBreakpoints:
     def __init__(self, debugger: GdbSessions) -> None:
         self._debugger = debugger
-        self._hooks: dict[str, _Hooked] = {}
-        self._awaited: dict[str, Hook] = {}
+        self._wanted: Mapping[int | str, Hook] = {}
+        self._hooks: dict[int | str, _Hooked] = {}
+        self._tests = _Tests(self._at_hit)
+        self._files: list[tuple[str, Arch, IO[bytes]]] = []  # with the name that each defines
         gdb.events.new_objfile.connect(self._on_load)
         gdb.events.exited.connect(self._drop_addresses)
 
-    def at_name(self, name: str) -> int:
-        return gdb.Breakpoint(name).number
+    def create(self, name: str, addresses: Sequence[int], tid: int | None) -> int:
+        if addresses:
+            self.extend(0, name, addresses)
+        made = gdb.Breakpoint(name, temporary=tid is not None)
+        for thread in gdb.selected_inferior().threads() if tid is not None else ():
+            if tid_of(thread) == tid:
+                made.thread = thread.global_num
+        return made.number
 
-    def at_function(self, address: int) -> int:
-        """Sets one by the function's name where that is safe: gdb then skips the prologue, and finds it next run."""
-        block = gdb.block_for_pc(address)
-        while block and block.superblock and not (block.superblock.is_static or block.superblock.is_global):
-            block = block.superblock  # out of what is inlined at the entry
-        function = block.function if block else None
-        if function and function.symtab:
-            name = function.name.replace("(anonymous namespace)::", "").partition("(")[0]
-            place = f"'{function.symtab.filename}':{name}"
-            if _addresses_of(place) == [address]:
-                return gdb.Breakpoint(place).number
-        return gdb.Breakpoint(f"*{address:#x}").number
+    def extend(self, number: int, name: str, addresses: Sequence[int]) -> None:
+        arch = self._debugger.session().process.arch
+        self._files.append((name, arch, _load(arch, name, addresses)))
+
+    def only_if(self, number: int, test: Test) -> None:
+        self._tests.by_number[number] = test
+        for made in _numbered(number):
+            made.condition = f"${_CONDITION}({number})" + (f" && ({made.condition})" if made.condition else "")
 
     def exists(self, number: int) -> bool:
-        return any(breakpoint.number == number for breakpoint in gdb.breakpoints())
+        return bool(_numbered(number))
 
-    def hook(self, key: str, address: int | None, hook: Hook) -> None:
-        if key in self._hooks:
-            return
-        if address is None and not _addresses_of(key):
-            self._awaited[key] = hook  # gdb would announce a pending breakpoint, even a hidden one
-        else:
-            self._hooks[key] = _Hooked(key if address is None else f"*{address:#x}", self._debugger, hook)
+    def set_hooks(self, hooks: Mapping[int | str, Hook]) -> None:
+        self._wanted = hooks
+        for place, hooked in self._hooks.items():
+            if hooked.enabled != (place in hooks):
+                hooked.enabled = place in hooks  # gdb lets none be deleted while it decides whether to stop
+        for place in hooks.keys() - self._hooks.keys():
+            # gdb would announce a pending breakpoint, even a hidden one.
+            if isinstance(place, int) or _is_defined(place):
+                self._hooks[place] = _Hooked(place, self._on_hook)
+
+    def say(self, line: str) -> None:
+        gdb.write(writable(f"{printable(line)}\n"))
+
+    def _on_hook(self, place: int | str) -> None:
+        if place in self._wanted:
+            self._at_hit(self._wanted[place])
+
+    def _at_hit(self, call: Callable[[Hit], _T]) -> _T | None:
+        debugger = self._debugger
+        with debugger.unwinder.suspension():
+            try:
+                frame, session = gdb.newest_frame(), debugger.session()
+                return call(Hit(session, debugger.selected_tid(), read_registers(session.process.arch, frame)))
+            except (JstackWalkError, gdb.error) as error:
+                self.say(f"jstack-walk: 'break' may miss a call: {error}")
+        return None
 
     def _on_load(self, event: gdb.NewObjFileEvent) -> None:
         if "jvm" in os.path.basename(event.new_objfile.filename or ""):
-            for key, hook in self._awaited.copy().items():
-                self.hook(key, None, hook)
+            self.set_hooks(self._wanted)
 
     def _drop_addresses(self, _: object) -> None:
-        """Deletes the hooks at addresses, with which gdb would refuse to start the program again."""
-        for key, hooked in list(self._hooks.items()):
-            if hooked.location != key:
-                self._hooks.pop(key).delete()
+        """Drops the hooks and the names at addresses, with which gdb would refuse to start the program again."""
+        self._wanted = {place: hook for place, hook in self._wanted.items() if isinstance(place, str)}
+        for place in [place for place in self._hooks if isinstance(place, int)]:
+            self._hooks.pop(place).delete()
+        files, self._files = self._files, []
+        # gdb disables a breakpoint whose name is gone, unless it lay in the section of the file that went.
+        last = [_load(arch, name, [aliases.TEXT.start]) for name, arch in {file[:2] for file in files}]
+        for file in [*(file for _, _, file in files), *last]:
+            with file, suppress(gdb.error):  # the user may have dropped all symbols
+                gdb.execute(f"remove-symbol-file {_quoted(file.name)}", to_string=True)
 
 
-def _addresses_of(place: str) -> list[int]:
+def _load(arch: Arch, name: str, addresses: Sequence[int]) -> IO[bytes]:
+    file = tempfile.NamedTemporaryFile(prefix="jstack-walk-break-")  # noqa: SIM115
+    file.write(aliases.alias_file(arch, name, addresses))
+    file.flush()
+    gdb.execute(f"add-symbol-file {_quoted(file.name)}", to_string=True)
+    return file
+
+
+def _quoted(path: str) -> str:
+    return "".join(letter if letter.isalnum() or letter in "/-_" else f"\\{letter}" for letter in path)
+
+
+def _numbered(number: int) -> list[gdb.Breakpoint]:
+    return [made for made in gdb.breakpoints() if made.number == number]
+
+
+def _is_defined(name: str) -> bool:
     with suppress(gdb.error):
-        return [line.pc for line in gdb.decode_line(place)[1] or ()]
-    return []
+        return bool(gdb.decode_line(name)[1])
+    return False
 
 
 class _Hooked(gdb.Breakpoint):
-    def __init__(self, place: str, debugger: GdbSessions, hook: Hook) -> None:
-        super().__init__(place, internal=True)
-        self._debugger = debugger
-        self._hook = hook
+    def __init__(self, place: int | str, on_hit: Callable[[int | str], None]) -> None:
+        super().__init__(place if isinstance(place, str) else f"*{place:#x}", internal=True)
+        self._place = place
+        self._on_hit = on_hit
 
     def stop(self) -> bool:
-        frame = gdb.newest_frame()
-        with suppress(gdb.error), self._debugger.unwinder.suspension():
-            try:
-                session = self._debugger.session()
-                self._hook(session, read_registers(session.process.arch, frame))
-            except JstackWalkError as error:
-                gdb.write(f"jstack-walk: 'break' may miss a native method: {printable(str(error))}\n")
+        self._on_hit(self._place)
         return False
+
+
+class _Tests(gdb.Function):
+    """True if this call is one that the breakpoint with the given number is meant for."""
+
+    def __init__(self, at_hit: Callable[[Test], bool | None]) -> None:
+        super().__init__(_CONDITION)
+        self.by_number: dict[int, Test] = {}
+        self._at_hit = at_hit
+
+    def invoke(self, *number: gdb.Value) -> bool:
+        test = self.by_number.get(int(number[0])) if number else None
+        return test is None or self._at_hit(test) is not False

@@ -21,7 +21,7 @@ from dbgplugin.frontends.gdb.sessions import GdbSessions
 from dbgplugin.frontends.gdb.signals import SignalFilter
 from dbgplugin.model.comparison import Backtrace, DebuggerFrame
 from dbgplugin.model.descriptor import Arch
-from dbgplugin.model.errors import InputError, TargetError
+from dbgplugin.model.errors import InputError, JstackWalkError, TargetError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.survey.session import Session
 from dbgplugin.targets.gdb.target import GdbTarget, connection_type, output_of, pending_signal, read_registers, tid_of
@@ -103,6 +103,14 @@ class Gdb(GdbSessions):
                 with suppress(TargetError):  # the walk has said why
                     found[tid] = _backtrace(target.select(tid), limit)
         return found
+
+    def is_in_java(self) -> bool:
+        """Whether the selected thread is stopped in code that the JVM generated."""
+        with suppress(JstackWalkError, gdb.error):
+            frame = gdb.newest_frame()
+            jvm = self.session().jvm if frame.name() is None else None
+            return jvm is not None and jvm.code.contains(frame.pc())
+        return False
 
     def disassemble(self, arch: Arch, code: bytes, pc: int) -> str | None:
         with suppress(gdb.error):

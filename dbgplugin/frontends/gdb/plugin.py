@@ -14,12 +14,14 @@ import gdb.unwinder
 from dbgplugin.commands.parser import debugger_help
 from dbgplugin.commands.table import PURPOSE
 from dbgplugin.frontends.gdb.hooks import NAME, Unwinder, jni_type, writable
+from dbgplugin.frontends.stepping import stepping_advice
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.render.escape import printable
 
 if TYPE_CHECKING:
     from dbgplugin.frontends.gdb.debugger import Gdb
 
+_STEP_GUARD = "_jstack-walk-step"
 _plugin: Plugin | None = None
 
 
@@ -35,6 +37,7 @@ class Plugin:
         self.stopped_thread: gdb.InferiorThread | None = None  # the one that caused the last stop
         self._debugger: Gdb | None = None
         self._has_jvm: dict[int, bool] = {}  # by inferior
+        self._guards_steps = False
         _Command(self)
         gdb.unwinder.register_unwinder(None, self.unwinder, replace=True)
         gdb.frame_filters[NAME] = _FrameFilter(self)
@@ -96,6 +99,9 @@ class Plugin:
 
     def _on_stop(self, event: gdb.StopEvent) -> None:
         self.stopped_thread = event.inferior_thread or gdb.selected_thread()
+        if not self._guards_steps and self.has_jvm:
+            self._guards_steps = True
+            _StepGuard(self)
         self._name_selected_frame()
 
     def _name_selected_frame(self, _: None = None) -> None:
@@ -145,6 +151,24 @@ class _Command(gdb.Command):
         # gdb breaks words at characters of its own choice, and wants only what replaces its last piece.
         typed = len(text.rpartition(" ")[2]) - len(word or "")
         return [candidate[max(typed, 0) :] for candidate in found]
+
+
+class _StepGuard(gdb.Command):
+    """Say what to use in place of step and next, if the thread is in Java code."""
+
+    def __init__(self, plugin: Plugin) -> None:
+        super().__init__(_STEP_GUARD, gdb.COMMAND_NONE)
+        self._plugin = plugin
+        for command in ("step", "next"):
+            try:
+                gdb.execute(f"show user hook-{command}", to_string=True)  # the user's own stays
+            except gdb.error:
+                gdb.execute(f"define hook-{command}\n{_STEP_GUARD}\nend", to_string=True)
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        # With step-mode on, the user has asked for steps through code that has no lines.
+        if self._plugin.has_jvm and not gdb.parameter("step-mode") and self._plugin.debugger.is_in_java():
+            raise gdb.GdbError("\n".join(stepping_advice(NAME)))
 
 
 class _Printers(gdb.printing.PrettyPrinter):

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping, Sequence
+
 import lldb
 
-from dbgplugin.commands.debugger import Hook
+from dbgplugin.commands.debugger import Hook, Test
+from dbgplugin.commands.hit import Hit
 from dbgplugin.frontends.lldb.sessions import LldbSessions, registers_of
 from dbgplugin.model.errors import InputError, JstackWalkError
 from dbgplugin.render.escape import printable
 
-_HIDDEN = "jwalk_hook"
-_hooks: dict[tuple[int, int], tuple[LldbSessions, Hook]] = {}  # by debugger and breakpoint; lldb gives nothing of ours
+_HIDDEN, _TESTED = "jwalk_hook", "jwalk_test"
+# By debugger and breakpoint, since lldb gives a callback nothing of ours.
+_callbacks: dict[tuple[int, int], tuple[LldbSessions, Callable[[Hit], bool | None]]] = {}
 
 
 class LldbBreakpoints:
@@ -21,44 +25,71 @@ class LldbBreakpoints:
             raise InputError("there is no target", "make one with 'target create java', or attach to a process")
         self.target = target
         self._plugin = plugin
-        self._keys: set[str] = set()
+        self._hooks: dict[int | str, lldb.SBBreakpoint] = {}
         plugin.execute(f"script import {__name__}")
-        # Hooks get their callback from this name, since lldb cannot set one while another runs.
-        name = lldb.SBBreakpointName(target, _HIDDEN)
-        name.SetScriptCallbackFunction(f"{__name__}.call_hook")
-        for allow in (name.SetAllowList, name.SetAllowDelete, name.SetAllowDisable):
+        # Breakpoints get their callback from a name, since lldb cannot set one while another runs.
+        hidden = lldb.SBBreakpointName(target, _HIDDEN)
+        hidden.SetScriptCallbackFunction(f"{__name__}.call_hook")
+        lldb.SBBreakpointName(target, _TESTED).SetScriptCallbackFunction(f"{__name__}.call_test")
+        for allow in (hidden.SetAllowList, hidden.SetAllowDelete, hidden.SetAllowDisable):
             allow(False)
 
-    def at_name(self, name: str) -> int:
-        return int(self.target.BreakpointCreateByName(name).GetID())
+    def create(self, name: str, addresses: Sequence[int], tid: int | None) -> int:
+        made = self.target.BreakpointCreateByName(name)
+        if tid is not None:
+            made.SetThreadID(tid)
+            made.SetOneShot(True)
+        self.extend(made.GetID(), name, addresses)
+        return int(made.GetID())
 
-    def at_function(self, address: int) -> int:
-        place = self.target.ResolveLoadAddress(address)
-        function = place.GetFunction()
-        if function.IsValid() and function.GetStartAddress() == place:
-            place.OffsetAddress(function.GetPrologueByteSize())
-        return int(self.target.BreakpointCreateBySBAddress(place).GetID())
+    def extend(self, number: int, name: str, addresses: Sequence[int]) -> None:
+        """Adds locations, which last from run to run: lldb keeps an address as a place in its library."""
+        for place in map(self.target.ResolveLoadAddress, addresses):
+            function = place.GetFunction()
+            if place.GetSymbol().GetName() != name:  # else lldb has found it
+                if function.IsValid() and function.GetStartAddress() == place:
+                    place.OffsetAddress(function.GetPrologueByteSize())
+                self.target.FindBreakpointByID(number).AddLocation(place)
+
+    def only_if(self, number: int, test: Test) -> None:
+        _callbacks[self.target.GetDebugger().GetID(), number] = self._plugin, test
+        self.target.FindBreakpointByID(number).AddName(_TESTED)
 
     def exists(self, number: int) -> bool:
         return bool(self.target.FindBreakpointByID(number).IsValid())
 
-    def hook(self, key: str, address: int | None, hook: Hook) -> None:
-        """Sets a hook, which lasts from run to run: lldb keeps an address as a place in its library."""
-        if key in self._keys:
-            return
-        self._keys.add(key)
+    def set_hooks(self, hooks: Mapping[int | str, Hook]) -> None:
         target = self.target
-        made = target.BreakpointCreateByName(key) if address is None else target.BreakpointCreateByAddress(address)
-        _hooks[target.GetDebugger().GetID(), made.GetID()] = self._plugin, hook
-        made.AddName(_HIDDEN)
+        for place, made in self._hooks.items():
+            if made.IsEnabled() != (place in hooks):
+                made.SetEnabled(place in hooks)
+        for place, hook in hooks.items():
+            if place not in self._hooks:
+                create = target.BreakpointCreateByName if isinstance(place, str) else target.BreakpointCreateByAddress
+                self._hooks[place] = create(place)
+                self._hooks[place].AddName(_HIDDEN)
+            _callbacks[target.GetDebugger().GetID(), self._hooks[place].GetID()] = self._plugin, hook
+
+    def say(self, line: str) -> None:
+        print(printable(line), flush=True)
 
 
 def call_hook(frame: lldb.SBFrame, location: lldb.SBBreakpointLocation, _: object) -> bool:
-    process = frame.GetThread().GetProcess()
-    plugin, hook = _hooks[process.GetTarget().GetDebugger().GetID(), location.GetBreakpoint().GetID()]
+    _call(frame, location)
+    return False
+
+
+def call_test(frame: lldb.SBFrame, location: lldb.SBBreakpointLocation, _: object) -> bool:
+    return _call(frame, location) is not False
+
+
+def _call(frame: lldb.SBFrame, location: lldb.SBBreakpointLocation) -> bool | None:
+    thread = frame.GetThread()
+    process = thread.GetProcess()
+    plugin, callback = _callbacks[process.GetTarget().GetDebugger().GetID(), location.GetBreakpoint().GetID()]
     try:
         session = plugin.session_of(process)
-        hook(session, registers_of(session.process.arch, frame))
+        return callback(Hit(session, thread.GetThreadID(), registers_of(session.process.arch, frame)))
     except JstackWalkError as error:
-        print(f"jwalk: 'break' may miss a native method: {printable(str(error))}")
-    return False
+        print(f"jwalk: 'break' may miss a call: {printable(str(error))}")
+    return None

@@ -47,6 +47,7 @@ class Lldb(LldbSessions):
         # By process and thread.
         self._provided: WeakValueDictionary[tuple[int, int], ProvidedFrames] = WeakValueDictionary()
         self._breakpoints: list[LldbBreakpoints] = []
+        self._advised_at = 0  # a stop's id
 
     @contextmanager
     def stopped(self, search: FileSearch) -> Iterator[Session]:
@@ -76,6 +77,15 @@ class Lldb(LldbSessions):
         frame, provided = self.context.GetFrame(), self._provided_for(self.context.GetThread())
         ours = provided.ours.get(frame.GetFrameID()) if provided else self.notes.index_of(frame)
         return Selection(self.selected_tid(), frame.GetSP(), ours)
+
+    def has_just_stepped_in_java(self, frame: lldb.SBFrame) -> bool:
+        """Whether a step has ended in code that the JVM generated. It says so once for each stop."""
+        thread = frame.GetThread()
+        process = thread.GetProcess()
+        if frame.GetFrameID() or thread.GetStopReason() != lldb.eStopReasonPlanComplete:
+            return False
+        is_new, self._advised_at = self._advised_at != process.GetStopID(), process.GetStopID()
+        return is_new and not frame.GetModule().IsValid()
 
     def disassemble(self, arch: Arch, code: bytes, pc: int) -> str | None:
         target = self.context.GetTarget()

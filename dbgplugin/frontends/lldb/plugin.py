@@ -11,6 +11,7 @@ import lldb
 from dbgplugin.commands.parser import debugger_help, debugger_parser
 from dbgplugin.commands.table import PURPOSE
 from dbgplugin.frontends.lldb import hooks
+from dbgplugin.frontends.stepping import stepping_advice
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.render.escape import printable
 
@@ -70,7 +71,10 @@ def frame_notes(frame: lldb.SBFrame, _: object) -> str:
     """Gives what frame-format adds to a frame."""
     own, *following = _notes(frame) or [""]
     indent = "\n" + " " * len(f"    frame #{frame.GetFrameID()}: 0x{'':16} ")
-    return (own and f" {own}") + "".join(indent + line for line in following)
+    notes = (own and f" {own}") + "".join(indent + line for line in following)
+    if own and _lldb_of(frame.GetThread().GetProcess().GetTarget().GetDebugger()).has_just_stepped_in_java(frame):
+        notes += "".join(f"\n{line}" for line in stepping_advice(NAME))
+    return notes
 
 
 def frame_label(frame: lldb.SBFrame, _: object) -> str:

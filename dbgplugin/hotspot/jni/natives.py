@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from dbgplugin.hotspot.jni.ids import instance_classes
+from dbgplugin.hotspot.jni.ids import environment_of, instance_classes
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
-from dbgplugin.hotspot.metadata.methods import Method
+from dbgplugin.hotspot.metadata.methods import ACC_NATIVE, Method
+from dbgplugin.hotspot.metadata.names import ends_with
 from dbgplugin.model.errors import InputError
+from dbgplugin.model.jni_functions import JNI_FUNCTIONS
 
 MAX_REGISTERED = 1 << 16
 
@@ -44,6 +46,17 @@ def bound_function(jvm: Jvm, method: Method) -> int | None:
     return None if never_bound and address == function_of(never_bound) else address or None
 
 
+def declared(jvm: Jvm, klass: int) -> Iterator[Method]:
+    """Yields a class's native methods, without reading the names of its others."""
+    flags = jvm.structs.field(vm.METHOD_ACCESS)
+    return (jvm.methods.at(address) for address in jvm.methods.addresses(klass) if flags(address) & ACC_NATIVE)
+
+
+def jni_function_address(jvm: Jvm, name: str) -> int | None:
+    memory, environment = jvm.memory, environment_of(jvm, jvm.threads.addresses()[0])
+    return environment and memory.word(memory.word(environment) + JNI_FUNCTIONS[name].slot * memory.word_size)
+
+
 def registered(jvm: Jvm, thread: int, handle: int, table: int, count: int) -> Iterator[tuple[str, str, str, int]]:
     """The class, name, signature and function of each method, for the arguments of a call of RegisterNatives."""
     memory, objects = jvm.memory, jvm.objects
@@ -64,17 +77,20 @@ class MethodPattern:
             )
         self.text = text
         self.owner, self.name, self._arguments = parts[1].replace("/", "."), parts[2], parts[3]
-        self.short_name = f"Java_{mangled(self.owner)}_{mangled(self.name)}"
+        arguments = "" if self._arguments is None else f"__{mangled(self._arguments)}"
+        self.c_name = f"Java_{mangled(self.owner)}_{mangled(self.name)}{arguments}"
         owner = "(_|_00024)".join(map(mangled, re.split(r"[.$]", self.owner)))
         overload = r"(?![01])\w*" if self._arguments is None else mangled(self._arguments)
         self._exported = re.compile(rf"Java_(\w+(_|_00024))?{owner}_{mangled(self.name)}(__{overload})?", re.ASCII)
 
     def has_owner(self, class_name: str) -> bool:
-        return f".{class_name}".replace("$", ".").endswith(f".{self.owner}".replace("$", "."))
+        return ends_with(class_name, self.owner)
 
     def matches(self, class_name: str, name: str, signature: str) -> bool:
-        is_overload = self._arguments is None or signature.startswith(f"({self._arguments})")
-        return name == self.name and is_overload and self.has_owner(class_name)
+        return self.matches_member(name, signature) and self.has_owner(class_name)
+
+    def matches_member(self, name: str, signature: str) -> bool:
+        return name == self.name and (self._arguments is None or signature.startswith(f"({self._arguments})"))
 
     def matches_export(self, symbol: str) -> bool:
         return bool(self._exported.fullmatch(symbol))

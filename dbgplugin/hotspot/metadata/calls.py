@@ -62,7 +62,11 @@ def is_linked(jvm: Jvm, method: Method) -> bool:
 def _member_at(jvm: Jvm, method: Method, bci: int, members: _Members) -> tuple[int, str, str]:
     """Gives the pool index of a member's class, its name and its signature."""
     structs, memory, pool = jvm.structs, jvm.memory, method.constant_pool
-    index = _pool_index(jvm, pool, memory.u16(method.code_start + bci + 1), members)
+    operand = method.code_start + bci + 1
+    if is_linked(jvm, method):
+        index = _pool_index(jvm, pool, memory.u16(operand), members)
+    else:
+        index = int.from_bytes(memory.read(operand, 2), "big")
     tags = structs.field(vm.POOL_TAGS)(pool) + structs.offset(vm.BYTE_ARRAY_DATA)
     if not 0 < index < structs.field(vm.POOL_LENGTH)(pool) or memory.u8(tags + index) not in members.tags:
         raise CorruptError(f"the instruction at index {bci} of {method.class_name}.{method.name} names no member")

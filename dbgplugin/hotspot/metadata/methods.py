@@ -84,9 +84,12 @@ class Methods:
         return next((method for method in self.of(klass) if method.name == name), None)
 
     def of(self, klass: int) -> Iterator[Method]:
+        return map(self.at, self.addresses(klass))
+
+    def addresses(self, klass: int) -> tuple[int, ...]:
         array = self._structs.field(vm.KLASS_METHODS)(klass)
         count = self._structs.field(vm.ARRAY_LENGTH)(array) & 0xFFFF
-        return map(self.at, self._memory.words(array + self._structs.offset(vm.METHOD_ARRAY_DATA), count))
+        return self._memory.words(array + self._structs.offset(vm.METHOD_ARRAY_DATA), count)
 
     def is_redefined(self, method: Method) -> bool:
         """Whether its class has been replaced by a newer version, which has another pool."""

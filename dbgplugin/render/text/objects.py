@@ -73,7 +73,7 @@ def summary(meaning: Meaning) -> str:
         pending = meaning.pending_exception
         text = f'JNIEnv of "{meaning.thread}"' + (f", pending {_headline(pending)}" if pending else "")
     elif meaning.member:
-        text = _declaration(meaning.member)
+        text = declaration(meaning.member)
     elif meaning.offset is not None:
         text = f"field at offset {meaning.offset}{_guess(meaning)}"
     elif meaning.object:
@@ -91,7 +91,7 @@ def _what(meaning: Meaning) -> str:
     if meaning.kind == "JNIEnv":
         return f"the JNIEnv of {thread}"
     if meaning.member:
-        return f"the {meaning.kind} of {_declaration(meaning.member)}"
+        return f"the {meaning.kind} of {declaration(meaning.member)}"
     if meaning.offset is not None:
         return f"the jfieldID of an instance field at offset {meaning.offset}{_guess(meaning)}; --class NAME says which"
     what = _KINDS[meaning.kind] + (f" of {thread}" if meaning.kind == "local" else "")
@@ -106,10 +106,10 @@ def _what(meaning: Meaning) -> str:
 
 
 def _guess(meaning: Meaning) -> str:
-    return f" [guess: {' or '.join(map(_declaration, meaning.candidates))}]" if meaning.candidates else ""
+    return f" [guess: {' or '.join(map(declaration, meaning.candidates))}]" if meaning.candidates else ""
 
 
-def _declaration(member: Member) -> str:
+def declaration(member: Member) -> str:
     *arguments, result = [
         (_PRIMITIVES.get(letter) or name.replace("/", ".")) + "[]" * len(brackets)
         for brackets, name, letter in _TYPE.findall(member.signature.replace("(", "").replace(")", ""))
