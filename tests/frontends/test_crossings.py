@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import tools
-from tests.support.debuggers import in_debugger
+from tests.support.debuggers import in_debugger, in_gdb
 from tests.support.live import started
 from tests.support.lldbs import lldb_of
 from tests.support.matrix import wide
@@ -92,7 +92,7 @@ def test_functions_that_were_bound_before_the_debugger_came(name, bridge, tmp_pa
     assert stops_in(outputs) == list(zip(numbers, ("sums_add", "sums_square", "strlen")))
 
 
-@pytest.mark.parametrize(("name", "newest"), [("lldb", False), *wide(("gdb", False), ("gdb", True))])
+@pytest.mark.parametrize(("name", "newest"), [("gdb", True), *wide(("gdb", False), ("lldb", False), ("lldb", True))])
 def test_crossing_both_ways_through_jni(name, newest):
     """One number serves both overloads. The JDK's own calls into Java do not stop."""
     wanted = "Things.weigh", "Scale.registered", "--callbacks", "java.io.BufferedReader.readLine"
@@ -109,3 +109,26 @@ def test_crossing_both_ways_through_jni(name, newest):
     assert "break --next-native" in outputs[3] and "Cannot find bounds" not in outputs[3]
     assert "C code calls back into Java: static void Things.dispatch(Things$Order)" in outputs[5]
     assert f"Breakpoint {plain} will never be hit" in outputs[5]
+
+
+@pytest.mark.parametrize("gdb", [tools.gdb, tools.current_gdb, *wide(tools.gdb_with_python39)])
+def test_gdb_keeps_one_breakpoint_from_run_to_run(gdb, tmp_path):
+    """The places are one function of the C library's and one of the program's, at addresses that change."""
+    (tmp_path / "main.c").write_text(
+        "#include <stdio.h>\nvoid start(void) {}\nstatic void own(int n) {}\n"
+        'int main() { start(); puts("a"); puts("b"); own(1); }\n'
+    )
+    tools.run("cc", "-g", "main.c", cwd=tmp_path)
+    (tmp_path / "script.py").write_text(
+        "from dbgplugin.frontends.gdb import plugin\n"
+        "ours = plugin.load().debugger.breakpoints()\n"
+        "number = ours.create('both', [], None)\n"
+        "places = lambda: [int(gdb.parse_and_eval(f'(long)&{name}')) for name in ('puts', 'own')]\n"
+        "ours.set_hooks({'start': lambda hit: ours.extend(number, 'both', places())})\n"
+    )
+    commands = "set disable-randomization off", "source script.py", "ignore 1 1", "run", "continue", "continue", "run"
+    outputs = in_gdb(*commands, "run", "kill", "info breakpoints", program=["./a.out"], gdb=gdb(), cwd=tmp_path)
+    stops = [re.findall(r"Breakpoint (\d)[.\d]*, \w*(puts|own)", output) for output in outputs[3:8]]
+    own = "2" if "a number of its own" in outputs[3] else "1"
+    assert stops == [[("1", "puts")], [(own, "own")], [], [("1", "puts")], [("1", "puts")]]
+    assert re.search(r"^1 +breakpoint +keep y +<PENDING> +both", outputs[-1], re.M)

@@ -6,7 +6,9 @@ more addresses. Its number, condition, commands and counts are then gdb's own.
 
 from __future__ import annotations
 
+import atexit
 import os
+import re
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -26,6 +28,8 @@ from dbgplugin.targets.gdb.target import read_registers, tid_of
 
 _T = TypeVar("_T")
 _CONDITION = "_jstack_walk_wanted"
+# Newer gdbs abort at the unloading of a symbol file through which a breakpoint has a line of a file that stays.
+_UNLOADS_SAFELY = int(re.findall(r"\d+(?=\.)", gdb.VERSION)[0]) < 14
 
 
 class GdbBreakpoints:
@@ -35,12 +39,12 @@ class GdbBreakpoints:
         self._hooks: dict[int | str, _Hooked] = {}
         self._tests = _Tests(self._at_hit)
         self._files: list[tuple[str, Arch, IO[bytes]]] = []  # with the name that each defines
+        self._spares: list[gdb.Breakpoint] = []
         gdb.events.new_objfile.connect(self._on_load)
-        gdb.events.exited.connect(self._drop_addresses)
+        gdb.events.exited.connect(self._on_exit)
 
     def create(self, name: str, addresses: Sequence[int], tid: int | None) -> int:
-        if addresses:
-            self.extend(0, name, addresses)
+        self.extend(0, name, addresses)
         made = gdb.Breakpoint(name, temporary=tid is not None)
         for thread in gdb.selected_inferior().threads() if tid is not None else ():
             if tid_of(thread) == tid:
@@ -48,8 +52,14 @@ class GdbBreakpoints:
         return made.number
 
     def extend(self, number: int, name: str, addresses: Sequence[int]) -> None:
-        arch = self._debugger.session().process.arch
-        self._files.append((name, arch, _load(arch, name, addresses)))
+        unnamed = set(addresses) - _addresses_of(name)
+        for address in sorted(filter(_needs_its_own, unnamed)):
+            unnamed.remove(address)
+            self._spares.append(gdb.Breakpoint(f"*{address:#x}"))
+            self.say(f"A function in the program's own file needs a number of its own here: {self._spares[-1].number}.")
+        if unnamed:
+            arch = self._debugger.session().process.arch
+            self._files.append((name, arch, _load(arch, name, sorted(unnamed))))
 
     def only_if(self, number: int, test: Test) -> None:
         self._tests.by_number[number] = test
@@ -66,7 +76,7 @@ class GdbBreakpoints:
                 hooked.enabled = place in hooks  # gdb lets none be deleted while it decides whether to stop
         for place in hooks.keys() - self._hooks.keys():
             # gdb would announce a pending breakpoint, even a hidden one.
-            if isinstance(place, int) or _is_defined(place):
+            if isinstance(place, int) or _addresses_of(place):
                 self._hooks[place] = _Hooked(place, self._on_hook)
 
     def say(self, line: str) -> None:
@@ -90,12 +100,17 @@ class GdbBreakpoints:
         if "jvm" in os.path.basename(event.new_objfile.filename or ""):
             self.set_hooks(self._wanted)
 
-    def _drop_addresses(self, _: object) -> None:
+    def _on_exit(self, _: object) -> None:
         """Drops the hooks and the names at addresses, with which gdb would refuse to start the program again."""
         self._wanted = {place: hook for place, hook in self._wanted.items() if isinstance(place, str)}
         for place in [place for place in self._hooks if isinstance(place, int)]:
             self._hooks.pop(place).delete()
+        while self._spares:
+            if (spare := self._spares.pop()).is_valid():
+                spare.delete()
         files, self._files = self._files, []
+        if files and not _UNLOADS_SAFELY:
+            gdb.execute("nosharedlibrary", to_string=True)  # as the next run would
         # gdb disables a breakpoint whose name is gone, unless it lay in the section of the file that went.
         last = [_load(arch, name, [aliases.TEXT.start]) for name, arch in {file[:2] for file in files}]
         for file in [*(file for _, _, file in files), *last]:
@@ -103,8 +118,14 @@ class GdbBreakpoints:
                 gdb.execute(f"remove-symbol-file {_quoted(file.name)}", to_string=True)
 
 
+def _needs_its_own(address: int) -> bool:
+    """Whether a symbol file that named this function could not be unloaded, since the function's lines cannot."""
+    return not _UNLOADS_SAFELY and not gdb.solib_name(address) and gdb.find_pc_line(address).symtab is not None
+
+
 def _load(arch: Arch, name: str, addresses: Sequence[int]) -> IO[bytes]:
     file = tempfile.NamedTemporaryFile(prefix="jstack-walk-break-")  # noqa: SIM115
+    atexit.register(file.close)  # gdb destroys none of Python's objects
     file.write(aliases.alias_file(arch, name, addresses))
     file.flush()
     gdb.execute(f"add-symbol-file {_quoted(file.name)}", to_string=True)
@@ -119,10 +140,10 @@ def _numbered(number: int) -> list[gdb.Breakpoint]:
     return [made for made in gdb.breakpoints() if made.number == number]
 
 
-def _is_defined(name: str) -> bool:
+def _addresses_of(name: str) -> set[int]:
     with suppress(gdb.error):
-        return bool(gdb.decode_line(name)[1])
-    return False
+        return {line.pc for line in gdb.decode_line(name)[1] or ()}
+    return set()
 
 
 class _Hooked(gdb.Breakpoint):

@@ -123,9 +123,12 @@ class JavaFrames:
             return None  # gdb goes on unaided, and `jstack-walk` says what is wrong
 
     def decorate(self, frames: Iterable[FrameDecorator]) -> Iterator[FrameDecorator]:
+        frame = None
         for decorator in frames:
-            frame = decorator.inferior_frame()
+            previous, frame = frame, decorator.inferior_frame()
             found = self._ours(frame)
+            if found and frame == previous:
+                continue  # another filter has listed what is inlined here, as we did
             if found and not self._gdb_has_file(frame.pc()):
                 # Where gdb must stop, the frames that the walk found further on are still shown.
                 walk, span = found

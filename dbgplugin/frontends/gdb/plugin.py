@@ -81,6 +81,8 @@ class Plugin:
         self._has_jvm.clear()
         if self._debugger:
             self._debugger.frames.forget(files_changed=True)
+        # gdb asks the newest unwinder first, and distributions load one with libjvm.
+        gdb.frame_unwinders.sort(key=lambda unwinder: unwinder is not self.unwinder)
 
     def _prepare_remote(self, _: object) -> None:
         inferior = gdb.selected_inferior()
@@ -199,7 +201,7 @@ class _Printer:
 class _FrameFilter:
     def __init__(self, plugin: Plugin) -> None:
         self.name = NAME
-        self.priority = 100
+        self.priority = 99  # after OpenJDK's own, so that we have the last word on a Java frame
         self._wanted = True
         self._plugin = plugin
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 
 import lldb
@@ -13,6 +14,7 @@ from dbgplugin.model.errors import InputError, JstackWalkError
 from dbgplugin.render.escape import printable
 
 _HIDDEN, _TESTED = "jwalk_hook", "jwalk_test"
+_LONGEST_NAME = 1 << 16
 # By debugger and breakpoint, since lldb gives a callback nothing of ours.
 _callbacks: dict[tuple[int, int], tuple[LldbSessions, Callable[[Hit], bool | None]]] = {}
 
@@ -35,7 +37,9 @@ class LldbBreakpoints:
             allow(False)
 
     def create(self, name: str, addresses: Sequence[int], tid: int | None) -> int:
-        made = self.target.BreakpointCreateByName(name)
+        arguments, anywhere = lldb.SBStructuredData(), lldb.SBFileSpecList()
+        arguments.SetFromJSON(json.dumps({"name": name}))
+        made = self.target.BreakpointCreateFromScript(f"{__name__}.Resolver", arguments, anywhere, anywhere)
         if tid is not None:
             made.SetThreadID(tid)
             made.SetOneShot(True)
@@ -44,12 +48,10 @@ class LldbBreakpoints:
 
     def extend(self, number: int, name: str, addresses: Sequence[int]) -> None:
         """Adds locations, which last from run to run: lldb keeps an address as a place in its library."""
-        for place in map(self.target.ResolveLoadAddress, addresses):
-            function = place.GetFunction()
-            if place.GetSymbol().GetName() != name:  # else lldb has found it
-                if function.IsValid() and function.GetStartAddress() == place:
-                    place.OffsetAddress(function.GetPrologueByteSize())
-                self.target.FindBreakpointByID(number).AddLocation(place)
+        for address in addresses:
+            error = _add_location(self.target.FindBreakpointByID(number), self.target.ResolveLoadAddress(address))
+            if error.Fail():
+                self.say(f"lldb cannot put breakpoint {number} at {address:#x}: {error.GetCString()}")
 
     def only_if(self, number: int, test: Test) -> None:
         _callbacks[self.target.GetDebugger().GetID(), number] = self._plugin, test
@@ -72,6 +74,29 @@ class LldbBreakpoints:
 
     def say(self, line: str) -> None:
         print(printable(line), flush=True)
+
+
+class Resolver:
+    """Finds a function by its name. Only a breakpoint with a scripted resolver can be given more locations."""
+
+    def __init__(self, made: lldb.SBBreakpoint, arguments: lldb.SBStructuredData, _: object) -> None:
+        self._breakpoint = made
+        self._name = str(arguments.GetValueForKey("name").GetStringValue(_LONGEST_NAME))
+
+    def __callback__(self, context: lldb.SBSymbolContext) -> None:
+        symbol = context.GetModule().FindSymbol(self._name, lldb.eSymbolTypeCode)
+        if symbol.IsValid():
+            _add_location(self._breakpoint, symbol.GetStartAddress())
+
+    def get_short_help(self) -> str:
+        return self._name
+
+
+def _add_location(made: lldb.SBBreakpoint, place: lldb.SBAddress) -> lldb.SBError:
+    function = place.GetFunction()
+    if function.IsValid() and function.GetStartAddress() == place:
+        place.OffsetAddress(function.GetPrologueByteSize())
+    return made.AddLocation(place)
 
 
 def call_hook(frame: lldb.SBFrame, location: lldb.SBBreakpointLocation, _: object) -> bool:
