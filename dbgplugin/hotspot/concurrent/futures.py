@@ -7,7 +7,7 @@ end: from each task that is running or queued, to all that cannot complete befor
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
 
@@ -16,7 +16,7 @@ from dbgplugin.hotspot.concurrent.references import CONCURRENT, References
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.values.monitors import Monitors, identity
-from dbgplugin.model.errors import TargetError
+from dbgplugin.model.errors import CutOffError, TargetError
 from dbgplugin.model.frames import Site
 from dbgplugin.model.records import NamedTuple
 
@@ -154,12 +154,12 @@ class Futures:
 
     @contextmanager
     def _reading(self, is_stuck: bool) -> Iterator[None]:
-        """Ends a search at what cannot be read. Tasks that come and go are worth no longer pause, and no warning."""
+        """Ends a search at what cannot be read. Tasks that come and go are worth no longer pause."""
         try:
-            with nullcontext() if is_stuck else self._jvm.memory.if_at_hand():
+            with self._jvm.memory.if_at_hand():
                 yield
         except TargetError as error:
-            if is_stuck:
+            if is_stuck and not isinstance(error, CutOffError):
                 self._jvm.threads.lose(POOLS, error)
 
     def _add(self, found: dict[int, Producer], producer: Producer, task: int) -> None:
