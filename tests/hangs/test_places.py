@@ -10,7 +10,7 @@ from tests.support.cli import jstack_walk
 from tests.support.hangs import hang
 from tests.support.matrix import wide
 from tests.support.outages import OUTAGES, STRAINS, outage, settled, top
-from tests.support.reports import crash_report, java, native, save
+from tests.support.reports import crash_report, java, libjvm, native, save
 
 PARK = "jdk.internal.misc.Unsafe.park", "java.util.concurrent.locks.LockSupport.park"
 WAIT = ("java.lang.Object.wait",)
@@ -129,3 +129,13 @@ def test_unmounted_virtual_threads_have_a_place(version, tmp_path):
     place = report["places"][0]
     assert (place["kind"], place["tids"], len(place["virtual_ids"])) == ("waiting", [], 30)
     assert f"30 threads wait in {place['text']}" in top(tmp_path / "slim") and "SocketInputStream.read" in place["text"]
+
+
+@pytest.mark.portable
+def test_a_compiler_that_warms_up_is_not_busy(tmp_path):
+    frames = [libjvm("PhaseChaitin::Split"), libjvm("CompileBroker::compiler_thread_loop")]
+    compiler = {"tid": 1, "name": "C2", "state": "RUNNABLE", "complete": True, "frames": frames, "cpu_share": 1.0}
+    spinner = {**thread(2, "RUNNABLE", ("com.shop.Cart.add", *RUN)), "cpu_share": 1.0}
+    warming, spinning = save(tmp_path, report_of(compiler, interval=1.0), report_of(compiler, spinner, interval=1.0))
+    assert dbgplugin.explain(warming).findings == ()
+    assert [(finding.kind, finding.tids) for finding in dbgplugin.explain(spinning).findings] == [("busy", (2,))]

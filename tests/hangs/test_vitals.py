@@ -10,6 +10,7 @@ from tests.support.cores import SMALL_RESERVATIONS
 from tests.support.hangs import explained, passing_core, summaries
 from tests.support.live import started
 from tests.support.matrix import wide
+from tests.support.new_jdks import NEWEST, new_jdk
 from tests.support.outages import OUTAGES, STRAINS, outage, settled, top
 from tests.support.programs import java_command
 from tests.support.tools import jdk, run
@@ -30,7 +31,9 @@ def exhausted(report):
     return [(one["kind"], one.get("exhausted")) for one in report["findings"] if one["kind"] in ("limit", "gc-thrash")]
 
 
-@pytest.mark.parametrize(("version", "collector"), [(25, "G1"), *wide(*COLLECTORS)])
+@pytest.mark.parametrize(
+    ("version", "collector"), [(25, "G1"), *wide(*(pair for pair in COLLECTORS if pair != (25, "G1")))]
+)
 def test_the_figures_are_those_of_the_jvms_own_tools(version, collector):
     flags = *using(collector), "-Xmx64m", "-XX:MaxDirectMemorySize=8m"
     with outage(STRAINS, "healthy-half-full", version, flags) as jvm:
@@ -44,6 +47,13 @@ def test_the_figures_are_those_of_the_jvms_own_tools(version, collector):
     assert vitals["direct_memory"] == {"used": 3 << 20, "limit": 8 << 20}
     assert vitals["threads"]["used"] == pytest.approx(threads, abs=2)  # compilers come and go
     assert vitals["descriptors"]["used"] == pytest.approx(descriptors, abs=1)
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("collector", ["Serial", "Parallel", "G1", "Z", "Shenandoah"])
+def test_the_newest_jdks_heap(collector):
+    with outage(STRAINS, "healthy-half-full", new_jdk(NEWEST), (*using(collector), "-XX:-UsePerfData")) as jvm:
+        assert 12 << 20 < explained("--pid", jvm.pid)["vitals"]["heap"]["used"] < 22 << 20
 
 
 @pytest.mark.wide

@@ -179,8 +179,8 @@ def laps(jvm):
 def test_a_thread_that_runs_inside_a_long_call_is_not_disturbed(activity, java_frame):
     with live_jvm(21, BLOCKED.with_arguments(activity)) as jvm:
         until(lambda: laps(jvm) > 3)
-        for _ in range(2):
-            report = live_report("pid", jvm.pid)
+        for command in (["pid"], ["explain", "--pid"]):  # the second samples it too
+            report = live_report(*command, jvm.pid)
             thread = thread_named(report, f"in-{activity}")
             assert {java_frame, "java.lang.Thread.run"} <= set(frame_names(thread))
             assert thread["complete"] or any(str(thread["tid"]) in warning for warning in report["warnings"])
