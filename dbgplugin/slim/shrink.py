@@ -18,7 +18,7 @@ from dbgplugin.slim.recording import RecordingMemory
 from dbgplugin.slim.redaction import Redaction
 from dbgplugin.slim.stacks import live_ranges
 from dbgplugin.slim.writer import write_core
-from dbgplugin.survey.observations import Observations, observe
+from dbgplugin.survey.observations import Observations
 from dbgplugin.survey.report import Survey
 from dbgplugin.survey.session import Session
 from dbgplugin.targets.core.core_file import Core
@@ -38,7 +38,7 @@ def shrink(core: Core, file: BinaryIO, options: WalkOptions, observations: Obser
     preview, redaction, survey = _record(core, options, MODES)
     warnings = list(dict.fromkeys([*core.warnings, *survey.report.warnings]))
     if observations is None:  # by a session that records nothing: the JVM's counters lie beside its command line
-        observations = Observations() if survey.has_fault else observe(Session(core, core.search), survey)
+        observations = Observations() if survey.has_fault else Session(core, core.search).observe(survey)
     own_warnings = redaction.apply()
     facts, process, kept = preview.kept_facts, redaction.process, observations.encoded()
     note = SlimNote(redaction.held, list(core.mappings()), facts.modules, warnings, facts.has_filler, kept).encode()

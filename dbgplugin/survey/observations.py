@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.loading import loaded
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Channel, Gauge, Vitals
+from dbgplugin.model.stack import Stack
+from dbgplugin.model.target import Target
 from dbgplugin.survey.channels import channels_in_objects
 from dbgplugin.survey.report import Survey
 from dbgplugin.survey.vitals import read_vitals
-
-if TYPE_CHECKING:
-    from dbgplugin.survey.session import Session
 
 
 class Observations(NamedTuple):
@@ -41,9 +41,9 @@ class Observations(NamedTuple):
         return cls(None if vitals is None else loaded(Vitals, vitals), by_tid)
 
 
-def observe(session: Session, survey: Survey) -> Observations:
+def observe(target: Target, jvm: Jvm | None, survey: Survey, walk: Callable[[int], Stack]) -> Observations:
     """Reads them from a core or a debugger's process, or takes those that a slim core has kept."""
-    jvm, kept, report = session.jvm, session.target.kept_facts, survey.report
+    kept, report = target.kept_facts, survey.report
     if kept:
         try:
             return Observations.decoded(kept.observations or {})
@@ -52,6 +52,6 @@ def observe(session: Session, survey: Survey) -> Observations:
     if jvm is None:
         return Observations()
     vitals = replace(
-        read_vitals(jvm, report.jvm.collector if report.jvm else None), threads=Gauge(len(session.target.threads()))
+        read_vitals(jvm, report.jvm.collector if report.jvm else None), threads=Gauge(len(target.threads()))
     )
-    return Observations(vitals, channels_in_objects(jvm, survey.stacks, session.stack))
+    return Observations(vitals, channels_in_objects(jvm, survey.stacks, walk))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from dbgplugin.hotspot.context import describe_jvm
 from dbgplugin.hotspot.jvm import Jvm, LoadedJvm, find_jvm
@@ -29,6 +30,9 @@ from dbgplugin.survey.waits import WaitFinder
 from dbgplugin.targets.core.core_file import Core
 from dbgplugin.walk.native_step import NativeStep
 from dbgplugin.walk.walker import Walker
+
+if TYPE_CHECKING:
+    from dbgplugin.survey.observations import Observations
 
 MAX_CRASHES = 100
 
@@ -96,11 +100,13 @@ class Session:
     def survey(self, options: WalkOptions) -> Survey:
         """Gathers the facts of a report."""
         survey = self._survey(options)
-        if not options.takes_vitals or survey.has_fault:
-            return survey
+        return self.observe(survey).added_to(survey) if options.takes_vitals and not survey.has_fault else survey
+
+    def observe(self, survey: Survey) -> Observations:
+        """Reads the vital signs, and what is behind the descriptors of a survey's threads."""
         from dbgplugin.survey.observations import observe
 
-        return observe(self, survey).added_to(survey)
+        return observe(self.target, self.jvm, survey, self.stack)
 
     def _survey(self, options: WalkOptions) -> Survey:
         jvm, threads, walker, warnings = self.jvm, self.target.threads(), self._thread_walker(options), list[str]()
