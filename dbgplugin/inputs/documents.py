@@ -17,6 +17,7 @@ from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Report
 
 FULLEST_FIRST = (Source.CRASH_LOG, Source.APPLE_REPORT, Source.BACKTRACE, Source.KERNEL_LOG, Source.CONSOLE)
+_USUAL_KINDS = 2
 _SEARCHED_IN_LARGE_TEXT = 16 << 20  # only a saved report may be that large, after a debugger's own output
 
 
@@ -54,15 +55,19 @@ def documents_in(path: str, kinds: tuple[Kind, ...] = KINDS) -> Sequence[Documen
 @lru_cache(maxsize=1)  # triage asks for each of a container's logs in turn
 def _documents_in(path: str, kinds: tuple[Kind, ...], version: FileVersion | None) -> Sequence[Document]:
     text, signed, too_large = Text(path), set(), False
-    pieces = text.pieces(_SEARCHED_IN_LARGE_TEXT if os.path.getsize(path) > MAX_TEXT_SIZE else MAX_TEXT_SIZE)
-    for kind in (kind for kind in kinds if kind.signs):
-        try:
-            while kind not in signed and (piece := next(pieces, None)) is not None:
-                signed.update(kinds_in(piece))
-        except TooLargeError:
-            too_large = True
-        if kind in signed and kind.reader and (documents := kind.read(text)):
-            return tuple(documents)
+    limit = _SEARCHED_IN_LARGE_TEXT if os.path.getsize(path) > MAX_TEXT_SIZE else MAX_TEXT_SIZE
+    with_signs = [kind for kind in kinds if kind.signs]
+    # Each sign costs a search of the whole text, so those of the usual kinds get a pass of their own.
+    for group in (with_signs[:_USUAL_KINDS], with_signs[_USUAL_KINDS:]):
+        pieces = text.pieces(limit)
+        for kind in group:
+            try:
+                while kind not in signed and (piece := next(pieces, None)) is not None:
+                    signed.update(kinds_in(piece, [other for other in group if other not in signed]))
+            except TooLargeError:
+                too_large = True
+            if kind in signed and kind.reader and (documents := kind.read(text)):
+                return tuple(documents)
     if too_large:
         raise TooLargeError.of(path, MAX_TEXT_SIZE)
     if text.problem:

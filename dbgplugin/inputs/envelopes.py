@@ -52,19 +52,17 @@ class _Sample(NamedTuple):
 
 def unwrapped(pieces: Iterator[str], landmark: re.Pattern[str]) -> Iterator[str]:
     """Gives the bare text, from the first piece with the landmark on. Where records name their writer, so do lines."""
-    for _ in range(_MOST_LAYERS):
-        pieces = _without_one_layer(pieces, landmark)
-    return map(_as_typed, pieces)
+    return map(_as_typed, _without_layers(pieces, landmark, _MOST_LAYERS))
 
 
-def _without_one_layer(pieces: Iterator[str], landmark: re.Pattern[str]) -> Iterator[str]:
+def _without_layers(pieces: Iterator[str], landmark: re.Pattern[str], layers: int) -> Iterator[str]:
     head = ""
     for piece in pieces:
         head = head or piece[:_NEAR]
-        if found := landmark.search(piece):
+        if layers and (found := landmark.search(piece)):
             decoders = (recognise(_Sample(head, piece, found)) for recognise in (_csv, _json, _html, _markdown))
             if decoder := next(filter(None, decoders), None):
-                yield from _in_pieces(decoder(chain([piece], pieces)))
+                yield from _without_layers(_in_pieces(decoder(chain([piece], pieces))), landmark, layers - 1)
                 return
         yield piece
 

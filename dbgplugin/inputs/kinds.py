@@ -6,7 +6,7 @@ A new kind of input is one reader and one row.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from enum import Enum, auto
 from importlib import import_module
@@ -123,7 +123,7 @@ KINDS = (
          reader="inputs.accounts:backtraces_in", next_step=_USE_EXPLAIN),
     LOG_PART := Kind("a part of a crash log", Role.TEXT,
          signs=("Problematic frame:", "Current thread (", " frames: ", "siginfo:", " at pc=0x", "Internal Error (",
-                "Native memory allocation (", ".so+0x", ".so.6+0x", ".dll+0x", ".dylib+0x", "~StubRoutines::"),
+                "Native memory allocation (", "C  [", "V  [", "C [", "V [", "  \\[lib", " bytes) @ 0x", ")V+"),
          reader="inputs.log_parts:parts_in", next_step=_USE_EXPLAIN),
     KERNEL_LOG := Kind("the kernel's log", Role.TEXT,
          signs=("Kill process ", "Killed process ", ": segfault at ", "] trap ", "] general protection", "ABT (lower"),
@@ -178,9 +178,9 @@ def identify(head: bytes) -> Kind:
     return next(kind for kind in KINDS if kind.recogniser and kind.recogniser(head))
 
 
-def kinds_in(text: str) -> list[Kind]:
+def kinds_in(text: str, kinds: Iterable[Kind] = KINDS) -> list[Kind]:
     """Lists the kinds that this text has signs of."""
-    return [kind for kind in KINDS if any(map(text.__contains__, kind.signs))]
+    return [kind for kind in kinds if any(map(text.__contains__, kind.signs))]
 
 
 def kind_of(path: str) -> Kind:

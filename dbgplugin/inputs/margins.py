@@ -25,7 +25,10 @@ def restored(lines: list[str], line_start: re.Pattern[str]) -> tuple[list[str], 
     if reach not in _MARGINS or sum(length > reach + _LONGEST_WORD for length in lengths) > len(own) // 50:
         return lines, None
     width = max(length for length in lengths if length <= reach + _LONGEST_WORD)
-    if 2 * sum(_is_closed_below(lines, at, width) for at in unclosed) > len(unclosed):
+    closed = [at for at in unclosed if any(_depth(line) < 0 for line in lines[at + 1 : at + 5])]
+    if 2 * len(closed) > len(unclosed):
+        if 2 * sum(_overflows(lines[at], lines[at + 1], width) for at in closed) <= len(unclosed):
+            return lines, None  # the writer broke them itself, as gdb does
         is_hard = reach == width and 10 * sum(len(lines[at]) >= width - 1 for at in unclosed) >= 9 * len(unclosed)
         warning = f"the text was wrapped at about {width} columns, and its lines may not all be joined rightly"
         return list(_joined(lines, width, is_hard, line_start)), f"{warning}; pass on the file itself"
@@ -42,11 +45,6 @@ def _depth(line: str) -> int:
 
 def _overflows(row: str, following: str, width: int) -> bool:
     return len(row) + 1 + len(following.lstrip().partition(" ")[0]) > width
-
-
-def _is_closed_below(lines: Sequence[str], at: int, width: int) -> bool:
-    below = lines[at + 1 : at + 5]
-    return bool(below) and _overflows(lines[at], below[0], width) and any(_depth(line) < 0 for line in below)
 
 
 def _joined(lines: Sequence[str], width: int, is_hard: bool, line_start: re.Pattern[str]) -> Iterator[str]:

@@ -105,6 +105,12 @@ def test_frames_alone_invent_no_thread_or_jvm(first, read):
     assert "Deaths.main" in names(report) and not re.search("tid|Virtual|JVM:", shown(report))
 
 
+def test_java_frames_alone(read):
+    compiled = "J 44 c2 shop.Till.scan()V (48 bytes) @ 0x00007f1a50112a44 [0x00007f1a50112900+0x144]\n"
+    assert read(f"{compiled}j  shop.Main.run()V+7\n").crash.component.name == "shop.Till"
+    assert read("j  shop.Main.run()V+7\n").crash.component is None  # what it called is missing
+
+
 def test_the_first_lines_may_be_run_together_or_blacked_out(read):
     top = console_lines(death(25, "null").hs_err)
     assert read(top.replace("\n", " ")).crash == read(top).crash

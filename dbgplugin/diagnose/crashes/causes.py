@@ -47,6 +47,7 @@ RULES: tuple[Callable[[Case], Cause | None], ...] = (
     faults.bad_access,
     faults.arithmetic,
     faults.illegal_instruction,
+    outside_accounts.frames_alone,
 )
 
 

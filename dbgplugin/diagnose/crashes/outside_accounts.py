@@ -93,6 +93,13 @@ def interrupted_wait(case: Case) -> Cause | None:
     )
 
 
+def frames_alone(case: Case) -> Cause | None:
+    if case.crash.signal or case.evidence.origin or case.report.source not in (Source.CRASH_LOG, *_LISTED):
+        return None
+    step = "Start at the blamed frame; the whole hs_err log, or a core, has the signal and its address"
+    return Cause(CauseKind.UNKNOWN, "The input shows where the process failed, but not how", (), step)
+
+
 def refused_in_libc(case: Case) -> Cause | None:
     """The kernel has the same words for a wild pointer and for the instruction on which abort() ends."""
     is_refused = case.report.source is Source.KERNEL_LOG and case.crash.code == SI_KERNEL

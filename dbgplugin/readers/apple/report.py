@@ -33,6 +33,7 @@ _LEAF_LOST = (
 _CUT_SHORT = "the report is cut short, before its list of libraries"
 _SIGNALS = {"EXC_BAD_INSTRUCTION": "SIGILL", "EXC_ARITHMETIC": "SIGFPE", "EXC_BREAKPOINT": "SIGTRAP"}
 _ADDRESS = re.compile(r"(KERN_\w+) at 0x([0-9a-f]{8,16})\b")
+_HIGHEST_GENERATED = 1 << 40  # the JVM's code lies below it, and x86's stacks above
 _LONGEST_NOTE = 400
 _NOTES_SHOWN = 3
 
@@ -71,13 +72,15 @@ def _thread(thread: AppleThread) -> Thread:
 
 def _past_handlers(frames: Sequence[Frame | None]) -> Iterator[Frame | None]:
     """The chain of frame pointers goes from a handler to some word of the interrupted function, then to its caller."""
+    is_unsure = False
     for callee, frame in zip([None, *frames], frames):
-        if callee is None or callee.kind != Kind.SIGNAL or frame is None:
-            yield frame
-            continue
-        yield None
-        if not is_nameless(frame) or NEVER_CODE <= frame.pc < 1 << 40:  # the JVM's code lies low, and stacks high
-            yield replace(frame, guess=True)
+        if frame and callee and callee.kind == Kind.SIGNAL:
+            is_unsure = True
+            yield None
+            if is_nameless(frame) and not NEVER_CODE <= frame.pc < _HIGHEST_GENERATED:
+                continue
+        yield replace(frame, guess=True) if frame and is_unsure else frame
+        is_unsure = False
 
 
 def _crash(facts: AppleReport, thread: Thread | None) -> Crash:
@@ -117,6 +120,8 @@ def _signal(facts: AppleReport, was_handled: bool) -> tuple[str | None, int | No
 
 
 def _notes(facts: AppleReport, crash: Crash) -> Iterator[str]:
+    if crash.signal == "SIGABRT" and _ADDRESS.match(facts.subtype):
+        yield f"The thread's last exception was {facts.subtype}; the JVM causes such faults in normal running too"
     if facts.termination:
         yield f"macOS gives the reason: {facts.termination}"
     if not (crash.evidence and crash.evidence.message):

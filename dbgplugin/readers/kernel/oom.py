@@ -23,7 +23,7 @@ _PAGES = re.compile(r"\b(\d{1,15}) pages RAM")
 _TASK = re.compile(r"\[ *(\d{1,10})\] +\d+ +\d+ +(\d{1,19}) +\d+ ")
 _NO_LIMIT = 1 << 60
 _PAGE_SIZES = (1 << 12, 1 << 14, 1 << 16)
-_LACKS = "the kernel does not know what the JVM's memory held; `jstack-walk memory` shows that while the next one grows"
+_LACKS = "the kernel does not know what the memory held; take a core as the next JVM grows, for `jstack-walk memory`"
 
 
 class Victim(NamedTuple):

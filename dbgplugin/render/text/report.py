@@ -153,7 +153,8 @@ def known_as(name: str, tid: int | None) -> str:
     """Gives as much of a thread's name and id as the input had."""
     if tid is None:
         return name and quoted(name)
-    return f"{quoted(name)} (tid {tid})" if name else f"tid {tid}"
+    # JDK 8's first lines give a pthread_t.
+    return f"{quoted(name)} (tid {tid})" if name else f"tid {tid:#x}" if tid >> 32 else f"tid {tid}"
 
 
 def _heading(group: Sequence[Thread]) -> str:
