@@ -15,6 +15,7 @@ from dbgplugin.model.kinds import Source
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.records import dataclass, replace
 from dbgplugin.model.report import Report
+from dbgplugin.readers.console import thread_error
 from dbgplugin.readers.crashlog.log import HEADING, CrashLog
 from dbgplugin.readers.crashlog.text import ERROR_LINE, NO_MEMORY, OUT_OF_MEMORY, OWN_ERRORS
 
@@ -141,14 +142,16 @@ def _heading_for(frames: str) -> list[str]:
 def fullest(documents: Iterable[Document]) -> list[LogDocument]:
     """Picks the fullest log of each crash, which may also be in the console's output and in copies."""
     by_heading: dict[str, list[LogDocument]] = {}
+    refused: CrashLog | None = None  # a thread, for a reason that only the console has
     for found in documents:
         if isinstance(found, LogDocument):
             alike = by_heading.setdefault(found.log.heading, [])
-            for other in alike:  # only the console has what was printed before the log
-                if "pthread_create failed" in found.log.before + other.log.before:
-                    found.log.before = other.log.before = max(found.log.before, other.log.before, key=len)
+            refused = found.log if thread_error(found.log.before) else refused
             if not any(found.log.is_part_of(other.log) for other in alike):
                 alike[:] = [*(other for other in alike if not other.log.is_part_of(found.log)), found]
     nameless = by_heading.pop("", [])  # the console gets no pid with a failed allocation
     named = [found for alike in by_heading.values() for found in alike]
+    for found in named:
+        if refused and refused.is_part_of(found.log):
+            found.log.before = refused.before
     return named + [found for found in nameless if not any(found.log.is_part_of(other.log) for other in named)]

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from itertools import takewhile
 
+from dbgplugin.arch.signals import signal_name
 from dbgplugin.model.kinds import Emulator, Origin, Source
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Crash, Evidence, Frame, Report, Resources
@@ -43,7 +44,6 @@ _MESSAGES: dict[str, Callable[..., Evidence]] = {
 _THREAD_ERROR = re.compile(r"pthread_create failed \((E[A-Z]{1,20})\)")
 _NO_THREAD = re.compile(r"(?:Cannot|[Uu]nable to|Failed to) create [\w ]{0,30}thread")
 _QEMU = re.compile(r"qemu(?:-\w{1,20})?: uncaught target signal (\d{1,2}) ")
-_SIGNALS = {"4": "SIGILL", "5": "SIGTRAP", "6": "SIGABRT", "7": "SIGBUS", "8": "SIGFPE", "11": "SIGSEGV"}
 _ONLY_WORDS = "this is only what the process printed; an hs_err log or a core has the stack, and would prove the cause"
 
 
@@ -91,7 +91,7 @@ def console_report(text: str) -> Report | None:
             Evidence(Origin.JVM, words and words[0], resources=Resources(thread_error=error)),
         )
     elif qemu:
-        crash, evidence = Crash(None, _SIGNALS.get(qemu[1], f"signal {qemu[1]}")), Evidence()
+        crash, evidence = Crash(None, signal_name(int(qemu[1]))), Evidence()
     else:
         return None
     return Report(

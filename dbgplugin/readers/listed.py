@@ -49,8 +49,7 @@ def listed_thread(tid: int | None, name: str, listed: Iterable[Frame | None], wh
         frames.append(frame)
         if is_nameless(frame) and not (is_fault and frame.pc < NEVER_CODE):  # a bad call's own caller follows it
             gaps[len(frames)] = None
-    outermost = (frames[-1].symbol or "") if frames else ""
-    is_whole = not gaps and (outermost == "main" or bool(THREAD_START.match(outermost)))
+    is_whole = not gaps and bool(frames) and bool(THREAD_START.match(frames[-1].symbol or ""))
     detail = None if is_whole else why if gaps else "its outer frames are not listed"
     gaps.pop(len(frames), None)
     stop = None if is_whole else StopReason.NOT_IN_LOG

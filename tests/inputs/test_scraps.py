@@ -148,6 +148,21 @@ def test_the_lines_around_a_log(read):
     assert (refused.crash.cause.kind, refused.crash.reasons[0].subject, refused.threads) == ("no-thread", "seccomp", ())
 
 
+def test_a_log_in_reverse_order_is_named(read):
+    report = read("\n".join(reversed(death(25, "null").hs_err.splitlines())))
+    assert (report.crash.signal, "reverse order" in report.warnings[0]) == ("SIGSEGV", True)
+
+
+def test_the_console_beside_a_log_has_the_threads_error(tmp_path):
+    top = (
+        "#\n# There is insufficient memory for the Java Runtime Environment to continue.\n# Cannot create GC thread.\n"
+    )
+    (tmp_path / "console").write_text(f"pthread_create failed (EPERM)\n{top}# An error report file is saved\n")
+    error = "#  Out of Memory Error (workerManager.hpp:70), pid=7, tid=8\n"
+    (tmp_path / "log").write_text(f"{top}# Possible reasons:\n{error}{MACOS[MACOS.index('------') :]}")
+    assert dbgplugin.explain(tmp_path).crash.evidence.resources.thread_error == "EPERM"
+
+
 def together(tmp_path, *texts):
     for number, text in enumerate(texts):
         (tmp_path / f"file{number}").write_text(text)

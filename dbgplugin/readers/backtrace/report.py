@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from dbgplugin.arch.signals import signal_name
 from dbgplugin.model.kinds import Origin, SignalUse, Source
 from dbgplugin.model.owners import is_jvm, is_libc
 from dbgplugin.model.records import replace
@@ -116,7 +117,7 @@ def _crash(transcript: Transcript, thread: Thread, lines: Sequence[str]) -> Cras
 def _handled_signal(lines: Sequence[str]) -> str | None:
     """A JVM with debug information shows the signal's number among its handler's arguments."""
     found = (re.search(r"JVM_handle_\w+_signal ?\(sig=(?:sig@entry=)?(4|8|11),", line) for line in lines)
-    return next(({"4": "SIGILL", "8": "SIGFPE", "11": "SIGSEGV"}[number[1]] for number in found if number), None)
+    return next((signal_name(int(number[1])) for number in found if number), None)
 
 
 def _abort_message(transcript: Transcript, frames: Sequence[Frame], lines: Sequence[str]) -> Evidence | None:

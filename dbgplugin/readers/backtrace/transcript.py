@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from dbgplugin.arch.darwin_signals import signal_for_exception
+from dbgplugin.arch.signals import signal_name
 from dbgplugin.model.records import dataclass, field
 from dbgplugin.model.target import SEGV_ACCERR, SEGV_MAPERR, Signal
 from dbgplugin.readers.backtrace.frames import FRAME_START, Row, gdb_row, lldb_row
@@ -15,7 +16,7 @@ _MOST_ROWS = 30  # of one frame's line, which gdb wraps to its terminal
 _GDB_THREAD = re.compile(r"Thread (\d{1,9}) \((?:Thread|LWP|process) .*\):$")
 _GDB_CURRENT = re.compile(r"\[(?:Current thread is|Switching to(?: thread)?) (?:(\d{1,9}) \()?(?:Thread|LWP|process)")
 _GDB_SIGNAL = re.compile(
-    r'(?:Program|Thread (\d{1,9})(?: "(.{0,99})")?) (received|terminated with) signal (SIG\w+|\d+),'
+    r'(?:Program|Thread (\d{1,9})(?: "(.{0,99})")?) (received|terminated with) signal (SIG\w+|\d{1,2}),'
 )
 _GDB_SIGINFO = re.compile(r"\bsi_addr = 0x([0-9a-f]{1,16})\b[^0-9a-f]")
 _LLDB_THREAD = re.compile(r"(\* )?thread #(\d{1,9})\b")
@@ -25,8 +26,7 @@ _LLDB_CODES = {"not mapped": SEGV_MAPERR, "invalid permissions": SEGV_ACCERR, "a
 _TID = re.compile(r"(?:\bLWP |\btid = )(\d{1,10})[ ,)\]]")
 _NAME = re.compile(r"name = '(.{0,200}?)'(?:,|$)|\) \"(.{0,200})\"\):")
 _PID = re.compile(r"(?:Attaching to (?:program: .*, )?process|Process|\[Inferior \d+ \(process) (\d{1,10})\b")
-_NUMBERED = {"4": "SIGILL", "6": "SIGABRT", "7": "SIGBUS", "8": "SIGFPE", "11": "SIGSEGV"}  # by gdb before 7.7
-_FATAL = (*_NUMBERED.values(), "SIGSYS", "SIGXCPU")
+_FATAL = ("SIGILL", "SIGABRT", "SIGBUS", "SIGFPE", "SIGSEGV", "SIGSYS", "SIGXCPU")
 LINE_START = re.compile(
     r"(\* )?(frame #|thread #|#\d)|Thread \d|\((gdb|lldb)\)|\[|Program |Process |Core |Backtrace |No (locals|symbol)"
 )
@@ -75,7 +75,8 @@ class Transcript:
             self._listed = self._stack(line, found[1])
             self.current = self.current or self._listed
         elif found := _GDB_SIGNAL.match(line):
-            name, self.is_over = _NUMBERED.get(found[4], found[4]), found[3] != "received"
+            name = signal_name(int(found[4])) if found[4].isdecimal() else found[4]  # an old gdb gives the number
+            self.is_over = found[3] != "received"
             self.signal = Signal(name) if name in _FATAL or self.is_over else None
             if not self.is_over:  # what was listed at an earlier stop is over
                 self.stacks, self._known = [], {}

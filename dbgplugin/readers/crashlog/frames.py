@@ -60,7 +60,7 @@ def _frame_of(line: str) -> Frame | None:
         module, offset, rest, pc = found.groups()
         if module is None:
             return Frame(Kind.NATIVE, int(pc, 16), VIA_LOG)
-        frame = Frame(Kind.NATIVE, 0, VIA_LOG, module=base_name(module), module_offset=int(offset, 16))
+        frame = Frame(Kind.NATIVE, 0, VIA_LOG, module=base_name(module) or module, module_offset=int(offset, 16))
         if named := _SYMBOL.fullmatch(rest or ""):
             frame = replace(frame, symbol=function_name(named[1]), symbol_offset=int(named[2], 16))
             return replace(frame, file=base_name(named[3]), line=int(named[4])) if named[3] else frame
