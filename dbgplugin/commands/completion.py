@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from dbgplugin.commands import variables
 from dbgplugin.commands.debugger import Debugger
 from dbgplugin.commands.parser import debugger_parser
+from dbgplugin.hotspot.jni import jna, natives
 from dbgplugin.hotspot.jni.ids import instance_classes
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import JstackWalkError
@@ -70,7 +71,7 @@ def _names(debugger: Debugger, what: str, typed: str) -> list[str]:
 
 
 def _loaded(jvm: Jvm, typed: str, methods: bool) -> Iterator[str]:
-    """Yields classes, or their native methods. With nothing typed it yields none, to save reading them all."""
+    """Yields classes, or their methods that call C. With nothing typed it yields none, to save reading them all."""
     for klass in instance_classes(jvm) if typed else ():
         name = jvm.names.klass(klass)
         if not methods:
@@ -78,4 +79,5 @@ def _loaded(jvm: Jvm, typed: str, methods: bool) -> Iterator[str]:
             continue
         for spelling in {name, name.rpartition(".")[2]}:
             if spelling.startswith(typed) or spelling == typed.rpartition(".")[0]:
-                yield from (f"{spelling}.{method.name}" for method in jvm.methods.of(klass) if method.is_native)
+                found = jvm.methods.of(klass) if jna.is_library(jvm, klass) else natives.declared(jvm, klass)
+                yield from (f"{spelling}.{method.name}" for method in found)

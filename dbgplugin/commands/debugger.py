@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -39,6 +39,12 @@ class Breakpoints(Hashable, Protocol):
 
     def extend(self, number: int, name: str, addresses: Sequence[int]) -> None:
         """Adds functions to the one that was created with this name. It stops after their prologues."""
+
+    def retract(self, addresses: Collection[int]) -> None:
+        """Forgets the functions of a library that has been unloaded. Their breakpoints are disabled meanwhile."""
+
+    def enable(self, number: int, on: bool) -> bool:
+        """Enables or disables one, and says whether it was enabled."""
 
     def only_if(self, number: int, test: Test) -> None: ...
 

@@ -11,11 +11,10 @@ from dbgplugin.commands.java_frames import cursor_of, names_frame
 from dbgplugin.commands.output import Output, View
 from dbgplugin.commands.print import ask_meaning, checked_limits, completed, required_jvm, shown
 from dbgplugin.commands.sources import Source
-from dbgplugin.hotspot.jvm import NoJvmError
 from dbgplugin.hotspot.values.contents import ValueReader
 from dbgplugin.hotspot.values.paths import Scope, Step, UnknownNameError, steps_of
 from dbgplugin.hotspot.values.whole_locals import variables_of, whole
-from dbgplugin.model.errors import InputError
+from dbgplugin.model.errors import InputError, TargetError
 from dbgplugin.model.objects import BRIEF, Limits, Meaning
 from dbgplugin.model.options import FileSearch
 from dbgplugin.render.json import objects as json_objects
@@ -41,7 +40,7 @@ def print_expression(
     text, limits = " ".join(expression), checked_limits(depth, length, raw)
     steps = steps_of(text) if holder is None and host.has_process() else None
     if steps:
-        with _thread(host, search) as thread, suppress(UnknownNameError):
+        with _thread(host, search) as thread, suppress(UnknownNameError, TargetError):
             if thread.is_on_java:
                 return shown(thread.meaning(text, steps, limits), view)
     try:
@@ -52,7 +51,7 @@ def print_expression(
         with _thread(host, search) as thread:
             try:
                 return shown(thread.meaning(text, steps, limits), view)
-            except (UnknownNameError, NoJvmError) as not_java:
+            except (UnknownNameError, TargetError) as not_java:
                 raise InputError(f"{str(not_c).rstrip('.')}, and {not_java}") from None
     return shown(ask_meaning(source, address, c_type, limits, holder), view)
 

@@ -31,8 +31,8 @@ def with_jar(command, jar, native_folder_property):
     return [java, f"-D{native_folder_property}={folder}", *words]
 
 
-def jna_command(version):
-    return with_jar(java_command(MAPPING, version, ["-XX:TieredStopAtLevel=1"]), JNA, "jna.boot.library.path")
+def jna_command(version, program=MAPPING):
+    return with_jar(java_command(program, version, ["-XX:TieredStopAtLevel=1"]), JNA, "jna.boot.library.path")
 
 
 def number_in(output):
@@ -79,6 +79,15 @@ def test_ffm_from_the_start(name, version, newest):
     *calls, upcall = zip(numbers, ("sums_add", "sums_square", "strlen", "UpcallLinker::on_entry"))
     assert stops_in(outputs) == [*calls, (number_in(outputs[3]), "sums_apply"), upcall, *calls, upcall]
     assert f"Breakpoint {numbers[-1]} will never be hit" in outputs[0] and "exited" in outputs[-1]
+
+
+@pytest.mark.parametrize(("name", "newest"), wide(("gdb", False), ("gdb", True), ("lldb", False)))
+def test_a_library_that_is_unloaded_and_loaded_again(name, newest):
+    program = jna_command(17, Program(("Reloading.java", "crossings.c"), (), MAPPING.cflags, MAPPING.javac_options))
+    (add,), outputs = session(name, ["Sums.sums_add"], [RUN[name], "continue", "continue"], newest, program=program)
+    assert stops_in(outputs) == [(add, "sums_add")] * 2
+    assert not re.search("Cannot insert|never hit|Error", "".join(outputs))
+    assert re.search("exited (normally|with status = 0)", outputs[-1])
 
 
 @pytest.mark.parametrize("name", wide("gdb", "lldb"))

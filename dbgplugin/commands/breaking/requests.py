@@ -49,6 +49,7 @@ class Request:
 
     def __init__(self) -> None:
         self.number = 0
+        self.was_placed = False
         self.places: set[int] = set()
         self.awaits: set[Event] = set()
         self.refusal: InputError | None = None  # why what is loaded gives it no place
@@ -56,7 +57,12 @@ class Request:
 
     def restart(self) -> None:
         """Forgets what held for an earlier process."""
-        self.places, self.awaits, self.refusal, self.is_hopeless = set(), set(), None, False
+        self.places, self.awaits, self.refusal = set(), set(), None
+        self.was_placed = self.is_hopeless = False
+
+    def lose(self, addresses: set[int]) -> None:
+        """Forgets the places in a library that has been unloaded."""
+        self.places -= addresses
 
     def summary(self) -> str | None:
         """Says what it does, or waits for, in words that follow "Breakpoint N"."""
@@ -111,6 +117,12 @@ class JavaMethod(Request):
         self._pattern = pattern
         self._command = command
         self._is_bound = False
+        self._is_mapped = False
+
+    def lose(self, addresses: set[int]) -> None:
+        if self._is_mapped and self.places & addresses:
+            self.awaits.add(Event.JNA_CALL)
+        super().lose(addresses)
 
     def summary(self) -> str | None:
         text = self._pattern.text
@@ -144,6 +156,7 @@ class JavaMethod(Request):
                 self.awaits.add(Event.JNA_CALL)
             elif not functions and ffm.is_available(jvm) and ffm.invokes_a_handle(jvm, method):
                 self.awaits.add(Event.FFM_CALL)
+        self._is_mapped = Event.JNA_CALL in self.awaits
         if not functions and not self.awaits:
             self.refusal = self._refusal(meant, methods) if owners else None
             self.is_hopeless = bool(meant) or pattern.owner in map(jvm.names.klass, owners)

@@ -36,6 +36,7 @@ class _Run:
     def __init__(self, pid: int | None) -> None:
         self.pid = pid
         self.hooks: dict[Event | None, dict[int, Hook]] = {}  # by what they tell of; None for those always needed
+        self.in_libraries: set[int] = set()  # those of the places that are
         self.returns: list[_Return] = []
         self.jna_callers: dict[int, str] = {}  # the Java method's name, by C function
 
@@ -73,6 +74,7 @@ class Watcher:
         always: dict[int | None, Hook] = {
             jvm.library.address_of(_BINDING): self._on_binding,
             natives.jni_function_address(jvm, "RegisterNatives"): self._on_registration,
+            exported(session, "dlclose"): self._on_unloading,
             exported(session, "exit"): self._on_exit,
         }
         self._run.hooks[None] = {address: hook for address, hook in always.items() if address}
@@ -152,7 +154,9 @@ class Watcher:
 
     def _note(self, session: Session, request: Request, places: list[Place]) -> list[str]:
         """Records places that the debugger has been given, and words them."""
+        request.was_placed |= bool(places)
         request.places.update(place.address for place in places)
+        self._run.in_libraries.update(place.address for place in places if session.process.modules.at(place.address))
         if request.number not in self._tested and any(request.needs_test(session, place.address) for place in places):
             self._tested.add(request.number)
             self._breakpoints.only_if(request.number, partial(self._test, request))
@@ -180,10 +184,35 @@ class Watcher:
 
     def _on_exit(self, hit: Hit) -> None:
         for request in self._requests:
-            if (jvm := hit.session.jvm) and not request.places and Event.CLASS in request.awaits:
+            if (jvm := hit.session.jvm) and not request.was_placed and Event.CLASS in request.awaits:
                 self._look(hit.session, jvm, request)  # a class from an archive loads unseen
-            if not request.places and (excuse := request.excuse()):
+            if not request.was_placed and (excuse := request.excuse()):
                 self._breakpoints.say(f"Breakpoint {request.number} was never hit: {excuse}.")
+
+    def _on_unloading(self, hit: Hit) -> None:
+        """Takes the breakpoints out while a library may go. Neither debugger gets over losing one's memory."""
+        numbers = [request.number for request in self._requests if request.places]
+        paused = [number for number in numbers if self._breakpoints.enable(number, False)]
+
+        def resume(returned: Hit) -> None:
+            try:
+                self._after_unloading(returned)
+            finally:
+                for number in paused:
+                    self._breakpoints.enable(number, True)
+
+        self._after(resume, hit)
+
+    def _after_unloading(self, hit: Hit) -> None:
+        """Gives up the places in a library that is gone, before another is loaded there."""
+        session, run = hit.session, self._run
+        run.hooks.pop(Event.JNA_CALL, None)
+        run.jna_callers.clear()
+        gone = {address for address in run.in_libraries if session.process.modules.at(address) is None}
+        run.in_libraries -= gone
+        self._breakpoints.retract(gone)
+        for request in self._requests:
+            request.lose(gone)
 
     def _after(self, hook: Hook, hit: Hit) -> None:
         """Has a hook called when the function that is being entered returns."""

@@ -10,9 +10,9 @@ import atexit
 import os
 import re
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import IO, TypeVar
+from typing import TypeVar
 
 import gdb
 
@@ -38,7 +38,7 @@ class GdbBreakpoints:
         self._wanted: Mapping[int | str, Hook] = {}
         self._hooks: dict[int | str, _Hooked] = {}
         self._tests = _Tests(self._at_hit)
-        self._files: list[tuple[str, Arch, IO[bytes]]] = []  # with the name that each defines
+        self._files: list[_Aliases] = []
         self._spares: list[gdb.Breakpoint] = []
         gdb.events.new_objfile.connect(self._on_load)
         gdb.events.exited.connect(self._on_exit)
@@ -57,9 +57,25 @@ class GdbBreakpoints:
             unnamed.remove(address)
             self._spares.append(gdb.Breakpoint(f"*{address:#x}"))
             self.say(f"A function in the program's own file needs a number of its own here: {self._spares[-1].number}.")
-        if unnamed:
-            arch = self._debugger.session().process.arch
-            self._files.append((name, arch, _load(arch, name, sorted(unnamed))))
+        for library in set(map(gdb.solib_name, unnamed)):
+            within = sorted(address for address in unnamed if gdb.solib_name(address) == library)
+            self._files.append(_Aliases(self._debugger.session().process.arch, name, within))
+
+    def retract(self, addresses: Collection[int]) -> None:
+        self._unload([file for file in self._files if file.addresses[0] in addresses])
+
+    def _unload(self, files: list[_Aliases]) -> None:
+        self._files = [file for file in self._files if file not in files]
+        # gdb disables a breakpoint whose name is gone, unless it lay in the section of the file that went.
+        last = [_Aliases(arch, name, [aliases.TEXT.start]) for name, arch in {(f.name, f.arch) for f in files}]
+        for file in (*files, *last):
+            file.unload()
+
+    def enable(self, number: int, on: bool) -> bool:
+        for made in _numbered(number):
+            was, made.enabled = made.enabled, on
+            return was
+        return False
 
     def only_if(self, number: int, test: Test) -> None:
         self._tests.by_number[number] = test
@@ -108,14 +124,9 @@ class GdbBreakpoints:
         while self._spares:
             if (spare := self._spares.pop()).is_valid():
                 spare.delete()
-        files, self._files = self._files, []
-        if files and not _UNLOADS_SAFELY:
+        if self._files and not _UNLOADS_SAFELY:
             gdb.execute("nosharedlibrary", to_string=True)  # as the next run would
-        # gdb disables a breakpoint whose name is gone, unless it lay in the section of the file that went.
-        last = [_load(arch, name, [aliases.TEXT.start]) for name, arch in {file[:2] for file in files}]
-        for file in [*(file for _, _, file in files), *last]:
-            with file, suppress(gdb.error):  # the user may have dropped all symbols
-                gdb.execute(f"remove-symbol-file {_quoted(file.name)}", to_string=True)
+        self._unload(self._files)
 
 
 def _needs_its_own(address: int) -> bool:
@@ -123,13 +134,20 @@ def _needs_its_own(address: int) -> bool:
     return not _UNLOADS_SAFELY and not gdb.solib_name(address) and gdb.find_pc_line(address).symtab is not None
 
 
-def _load(arch: Arch, name: str, addresses: Sequence[int]) -> IO[bytes]:
-    file = tempfile.NamedTemporaryFile(prefix="jstack-walk-break-")  # noqa: SIM115
-    atexit.register(file.close)  # gdb destroys none of Python's objects
-    file.write(aliases.alias_file(arch, name, addresses))
-    file.flush()
-    gdb.execute(f"add-symbol-file {_quoted(file.name)}", to_string=True)
-    return file
+class _Aliases:
+    """A symbol file that gdb has loaded, which gives a name to addresses in one library."""
+
+    def __init__(self, arch: Arch, name: str, addresses: Sequence[int]) -> None:
+        self.arch, self.name, self.addresses = arch, name, addresses
+        self._file = tempfile.NamedTemporaryFile(prefix="jstack-walk-break-")  # noqa: SIM115
+        atexit.register(self._file.close)  # gdb destroys none of Python's objects
+        self._file.write(aliases.alias_file(arch, name, addresses))
+        self._file.flush()
+        gdb.execute(f"add-symbol-file {_quoted(self._file.name)}", to_string=True)
+
+    def unload(self) -> None:
+        with self._file, suppress(gdb.error):  # the user may have dropped all symbols
+            gdb.execute(f"remove-symbol-file {_quoted(self._file.name)}", to_string=True)
 
 
 def _quoted(path: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import lldb
 
@@ -17,6 +17,8 @@ _HIDDEN, _TESTED = "jwalk_hook", "jwalk_test"
 _LONGEST_NAME = 1 << 16
 # By debugger and breakpoint, since lldb gives a callback nothing of ours.
 _callbacks: dict[tuple[int, int], tuple[LldbSessions, Callable[[Hit], bool | None]]] = {}
+# Addresses in no library, with the process that they hold for.
+_loose: dict[tuple[int, int, int], list[int]] = {}
 
 
 class LldbBreakpoints:
@@ -27,7 +29,7 @@ class LldbBreakpoints:
             raise InputError("there is no target", "make one with 'target create java', or attach to a process")
         self.target = target
         self._plugin = plugin
-        self._hooks: dict[int | str, lldb.SBBreakpoint] = {}
+        self._hooks: dict[tuple[int | str, int], lldb.SBBreakpoint] = {}  # by place, and an address's process
         plugin.execute(f"script import {__name__}")
         # Breakpoints get their callback from a name, since lldb cannot set one while another runs.
         hidden = lldb.SBBreakpointName(target, _HIDDEN)
@@ -48,10 +50,23 @@ class LldbBreakpoints:
 
     def extend(self, number: int, name: str, addresses: Sequence[int]) -> None:
         """Adds locations, which last from run to run: lldb keeps an address as a place in its library."""
+        made = self.target.FindBreakpointByID(number)
         for address in addresses:
-            error = _add_location(self.target.FindBreakpointByID(number), self.target.ResolveLoadAddress(address))
+            place = self.target.ResolveLoadAddress(address)
+            if not place.GetSection().IsValid():
+                _loose.setdefault(_in_this_process(made), []).append(address)
+            error = _add_location(made, place)
             if error.Fail():
                 self.say(f"lldb cannot put breakpoint {number} at {address:#x}: {error.GetCString()}")
+
+    def retract(self, addresses: Collection[int]) -> None:
+        """lldb has done so."""
+
+    def enable(self, number: int, on: bool) -> bool:
+        made = self.target.FindBreakpointByID(number)
+        was = bool(made.IsEnabled())
+        made.SetEnabled(on)
+        return was
 
     def only_if(self, number: int, test: Test) -> None:
         _callbacks[self.target.GetDebugger().GetID(), number] = self._plugin, test
@@ -61,16 +76,26 @@ class LldbBreakpoints:
         return bool(self.target.FindBreakpointByID(number).IsValid())
 
     def set_hooks(self, hooks: Mapping[int | str, Hook]) -> None:
+        target, process = self.target, self.target.GetProcess().GetUniqueID()
+        wanted = {(place, 0 if isinstance(place, str) else process): hook for place, hook in hooks.items()}
+        for key, made in self._hooks.items():
+            if made.IsEnabled() != (key in wanted):
+                made.SetEnabled(key in wanted)
+        for key, hook in wanted.items():
+            if key not in self._hooks:
+                self._hooks[key] = self._hidden(key[0])
+            _callbacks[target.GetDebugger().GetID(), self._hooks[key].GetID()] = self._plugin, hook
+
+    def _hidden(self, place: int | str) -> lldb.SBBreakpoint:
         target = self.target
-        for place, made in self._hooks.items():
-            if made.IsEnabled() != (place in hooks):
-                made.SetEnabled(place in hooks)
-        for place, hook in hooks.items():
-            if place not in self._hooks:
-                create = target.BreakpointCreateByName if isinstance(place, str) else target.BreakpointCreateByAddress
-                self._hooks[place] = create(place)
-                self._hooks[place].AddName(_HIDDEN)
-            _callbacks[target.GetDebugger().GetID(), self._hooks[place].GetID()] = self._plugin, hook
+        if isinstance(place, str):
+            made = target.BreakpointCreateByName(place)
+        elif target.ResolveLoadAddress(place).GetSection().IsValid():
+            made = target.BreakpointCreateByAddress(place)
+        else:  # lldb would put a plain one in the next process too, whatever is at that address there
+            made = target.FindBreakpointByID(self.create("", [place], None))
+        made.AddName(_HIDDEN)
+        return made
 
     def say(self, line: str) -> None:
         print(printable(line), flush=True)
@@ -81,15 +106,22 @@ class Resolver:
 
     def __init__(self, made: lldb.SBBreakpoint, arguments: lldb.SBStructuredData, _: object) -> None:
         self._breakpoint = made
-        self._name = str(arguments.GetValueForKey("name").GetStringValue(_LONGEST_NAME))
+        self._name = str(arguments.GetValueForKey("name").GetStringValue(_LONGEST_NAME) or "")
 
     def __callback__(self, context: lldb.SBSymbolContext) -> None:
         symbol = context.GetModule().FindSymbol(self._name, lldb.eSymbolTypeCode)
-        if symbol.IsValid():
+        if self._name and symbol.IsValid():
             _add_location(self._breakpoint, symbol.GetStartAddress())
+        for address in _loose.get(_in_this_process(self._breakpoint), ()):  # lldb drops them as a library loads
+            _add_location(self._breakpoint, self._breakpoint.GetTarget().ResolveLoadAddress(address))
 
     def get_short_help(self) -> str:
         return self._name
+
+
+def _in_this_process(made: lldb.SBBreakpoint) -> tuple[int, int, int]:
+    target = made.GetTarget()
+    return target.GetDebugger().GetID(), target.GetProcess().GetUniqueID(), made.GetID()
 
 
 def _add_location(made: lldb.SBBreakpoint, place: lldb.SBAddress) -> lldb.SBError:
