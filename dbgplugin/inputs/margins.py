@@ -53,7 +53,7 @@ def _joined(lines: Sequence[str], width: int, is_hard: bool, line_start: re.Patt
     for line in lines[1:]:
         last = rows[-1]
         is_full = len(last) >= width - 1 if is_hard else _overflows(last, line, width)
-        is_unfinished = last.endswith((",", "@", "addr:")) or _depth("".join(rows)) > 0
+        is_unfinished = last.endswith((",", "@")) or _depth("".join(rows)) > 0
         # What follows a run of padding may have left its row far from full.
         is_full = is_full or (not is_hard and line.startswith(("/", "[", "{")))
         start = line_start.match(line.lstrip())

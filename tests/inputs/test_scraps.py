@@ -9,7 +9,7 @@ import dbgplugin
 from dbgplugin.render.text import explanation
 from dbgplugin.render.text.style import Style
 from tests.support import accounts, shapes
-from tests.support.crash_logs import MACOS, names
+from tests.support.crash_logs import MACOS, WINDOWS, names
 from tests.support.deaths import blamed, death
 
 
@@ -77,6 +77,10 @@ def test_wrapped_lines_are_joined(way, shape, read):
     report, whole = read(shape(log, 80)), read(log)
     assert (report.crash.cause, report.jvm, names(report)) == (whole.crash.cause, whole.jvm, names(whole))
     assert "wrapped at about 80 columns" in report.warnings[0]
+
+
+def test_an_address_that_was_wrapped_onto_a_line_of_its_own(read):
+    assert read(shapes.wrapped(WINDOWS, 80)).crash.cause == read(WINDOWS).crash.cause
 
 
 @pytest.mark.parametrize("width", [76, 80, 85, 91, 120])

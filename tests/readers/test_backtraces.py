@@ -21,7 +21,8 @@ CAUSES = {
     "mapped": "bad-access",
 }
 USUAL = [("gdb", "null"), ("gdb", "free"), ("gdb", "throw"), ("lldb", "null")]
-CASES = [(debugger, way) for debugger in ("gdb", "lldb") for way in CAUSES]
+# lldb cannot unwind out of std::terminate.
+CASES = [(debugger, way) for debugger in ("gdb", "lldb") for way in CAUSES if (debugger, way) != ("lldb", "throw")]
 
 
 @pytest.mark.parametrize(("debugger", "way"), [*USUAL, *wide(*(case for case in CASES if case not in USUAL))])
