@@ -24,7 +24,8 @@ public class Downcalls {
     static int compare(MemorySegment left, MemorySegment right) { return 0; }
 
     static void truncate() throws Throwable {
-        int block = (int) function("malloc", JAVA_INT, JAVA_LONG).invokeExact(64L);
+        MethodHandle mmap = function("mmap", JAVA_INT, JAVA_LONG, JAVA_LONG, JAVA_INT, JAVA_INT, JAVA_INT, JAVA_LONG);
+        int block = (int) mmap.invokeExact(0x1200654000L, 4096L, 3, 0x22, -1, 0L);  // The low half of this address is never mapped.
         sink = (long) function("strlen", JAVA_LONG, JAVA_INT).invokeExact(block);
     }
 

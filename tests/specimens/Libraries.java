@@ -17,17 +17,18 @@ import sun.misc.Unsafe;
 /** Misuses the real library that a line of input names. Needs JDK 11. */
 public class Libraries {
     public interface C extends Library {
-        int malloc(long size);
+        int mmap(long at, long size, int protection, int flags, int file, long offset);
         long strlen(int text);
         long strlen(Pointer text);
     }
 
     static final class Direct {
         static { Native.register("c"); }
-        static native int malloc(long size);
+        static native int mmap(long at, long size, int protection, int flags, int file, long offset);
         static native long strlen(int text);
     }
 
+    static final long PLACE = 0x1200654000L;  // The low half of this address is never mapped.
     static final int LARGE = 40 << 20;
     static volatile long sink;
 
@@ -46,8 +47,8 @@ public class Libraries {
         sink = c.strlen(alias);
         memory.close();
         switch (way) {
-            case "jna-truncated": sink = c.strlen(c.malloc(64)); break;
-            case "jna-direct": sink = Direct.strlen(Direct.malloc(64)); break;
+            case "jna-truncated": sink = c.strlen(c.mmap(PLACE, 4096, 3, 0x22, -1, 0)); break;
+            case "jna-direct": sink = Direct.strlen(Direct.mmap(PLACE, 4096, 3, 0x22, -1, 0)); break;
             case "jna-closed": sink = c.strlen(memory); break;
             case "jna-alias": sink = c.strlen(alias); break;
             default: sink = c.strlen(null);

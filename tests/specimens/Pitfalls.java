@@ -68,6 +68,7 @@ public class Pitfalls {
     static native long count(long handle, boolean fails);
     static native long link(long handle);
     static native long countLinked(long handle, boolean fails);
+    static native int makeNarrow();
     static native long countNarrow(int handle);
     static native long peek(Object with);
     static native void act(String way, Object with);
@@ -125,7 +126,7 @@ public class Pitfalls {
                 break;
             }
             case "hot-buffer": readHot(); break;
-            case "narrow": sink = countNarrow((int) make(24)); break;
+            case "narrow": sink = countNarrow(makeNarrow()); break;
             case "overrun-static": overrunStatic(); break;
             case "tail-call": sink = peek(new Pitfalls()); break;
             case "open": { Cursor other = new Cursor(); other.close(); sink = new Table().rows(true); break; }

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <jni.h>
 #include <string>
+#include <sys/mman.h>
 #include <thread>
 
 #define FRAME __attribute__((noinline, noclone))
@@ -76,6 +77,11 @@ JNIEXPORT jlong JNICALL Java_Pitfalls_link(JNIEnv *, jclass, jlong handle) { ret
 
 JNIEXPORT jlong JNICALL Java_Pitfalls_countLinked(JNIEnv *, jclass, jlong handle, jboolean fails) {
     return fails ? *nowhere : *(*(Rows ***) handle)[2]->first;
+}
+
+// The low half of this address is never mapped.
+JNIEXPORT jint JNICALL Java_Pitfalls_makeNarrow(JNIEnv *, jclass) {
+    return (long) mmap((void *) 0x1200654000, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
 JNIEXPORT jlong JNICALL Java_Pitfalls_countNarrow(JNIEnv *, jclass, jint handle) { return *((Rows *) (long) handle)->last; }
