@@ -163,7 +163,8 @@ def test_no_death_leaves_a_run(version, order, flags, tmp_path):
 
 
 MISUSE_WAYS = "closed freed-buffer unmapped-buffer stale-local deleted-global wrong-env no-method not-a-handle"
-PITFALL_WAYS = "race zeroed no-flag hot-buffer narrow overrun-static field"
+# Not "race": it loads what lay in a freed block into a register, and a report shows the crashed thread's registers.
+PITFALL_WAYS = "zeroed no-flag hot-buffer narrow overrun-static field"
 
 
 @pytest.mark.parametrize(
