@@ -89,6 +89,8 @@ class Dump:
     lists_synchronizers: bool = False
     lists_carriers: bool = False  # whether it says of each virtual thread which carrier it is on
     is_cut: bool = False
+    is_headless: bool = False  # whether the end of a stack comes before its first thread
+    has_open_section: bool = False  # whether its section on deadlocks lacks the last line
     damaged: int = 0  # lines of its own that could not be read whole
     mixed: int = 0  # stacks that an exception's frames ran into
 

@@ -13,7 +13,7 @@ _CONDITION = (
     r"runnable|waiting on condition|waiting for monitor entry|in Object\.wait\(\)|sleeping|suspended|at breakpoint"
     r"|allocated(?!=)|initialized|zombie|unknown state|(?<=nid=NA )\w+"
 )
-_FACT = r'(?:(?:daemon|virtual|\[\d+\]|\w+=[^\s"]+)\s+)'
+_FACT = r'(?:(?:daemon|virtual|\[\d+\]|\w+=[^\s"=]+)\s+)'
 # A carrier has no condition.
 _PRINT = re.compile(rf'"(.*?)"\s+(?:#({_ID})\s+)?({_FACT}+)(?:({_CONDITION})[^"]*|\[0x[0-9a-f]+\])')
 _CHOPPED = re.compile(rf'"(.*?)"\s+(?=#\d+ |daemon |(?:os_)?prio=|Id=)(?:#({_ID})\s+)?({_FACT}*)()[^"]*')

@@ -43,6 +43,7 @@ class Mark(Enum):
     WAITER = r'"(.*)":'
     WANTED = r"(?:in JNI, )?waiting (?:to lock|for) (?!\S+ to release lock)(.*),"
     HOLDER = r'(?:in JNI, )?which is held by "(.*)"'
+    CYCLES_END = r"Found (?:a total of )?\d+ deadlocks?\..*"
     CYCLE_STACKS = r"Java stack information for the threads listed above:"
     EXCEPTION = r"(?:.*\s)?(?:\w+\.)+[\w$]*(?:Exception|Error|Throwable)(?::.*)?"
     MORE = r"\.\.\. \d+ (?:more|common frames omitted)"
@@ -66,6 +67,7 @@ BLANK = Marked(Mark.BLANK, ())
 _MARKS = [(mark, re.compile(mark.value)) for mark in Mark]
 _RELATIONS = {
     "locked": Relation.LOCKED,
+    "Locked": Relation.LOCKED,
     "eliminated": Relation.ELIMINATED,
     "waiting to lock": Relation.WAITING_TO_LOCK,
     "blocked on": Relation.WAITING_TO_LOCK,
@@ -89,13 +91,16 @@ _STARTS = (
 _START = re.compile(rf'\s*(?:{_STARTS}|"|[\w$./]+\.[\w$<>]+(?:\(|$))')
 # The rest of a line may start with a quote, or look like a frame with no "at"; but such a frame is indented.
 _NO_REST = re.compile(rf'\s*(?:{_STARTS}|"[^"]*"\s+(?:#\d+ |daemon |(?:os_)?prio=|Id=\d+ [A-Z]))|\s\s')
-_BEFORE_SPACE = re.compile(r"(^at|\(a|\bNative|\bUnknown)\n(?! )")
+_BEFORE_SPACE = re.compile(r"(^at|\(a|\bdaemon|\bNative|\bUnknown)\n(?! )")
 # Where a line of ours starts, or what is left of one, among other text
 _WITHIN = re.compile(
     rf'"[^"]*"\s+(?:#\d+ |daemon |(?:os_)?prio=|Id=\d)|#\d+ "|(?<!\S)at\s+[\w$./@-]+\.[\w$<>]+\(|-\s+(?:{_VERBS})\s'
-    r"|java\.lang\.Thread\.State|\bnid=\w|<0x[0-9a-f]{8}|\bowned by\b|\w\.java:\d+\)|\bId=\d+$"
+    r"|java\.lang\.Thread\.State|\bnid=\w|<0x[0-9a-f]{8}|\bowned by\b|\w\.java:\d+\)|\bId=\d+$|@[0-9a-f]{1,8}>"
+    rf'|"\s+(?:virtual|{STATE})\b'
 )
-_CUT_SHORT = re.compile(r'at\s+[\w$./@-]+$|-\s+(?:<|[\w$]+\.)|"[^"]*(?:"[ #\w]{0,9})?$|[a-z.]+/[\w$.]+\.[\w$]+(\(|$)')
+_CUT_SHORT = re.compile(
+    r'at\s+[\w$]+(?:[./]|$)|-\s+(?:<|[\w$]+\.)|"[^"]*(?:"[ #\w]{0,9})?$|[a-z.]+/[\w$.]+\.[\w$]+(\(|$)'
+)
 
 
 def classified(lines: Sequence[str]) -> list[Line]:
@@ -164,11 +169,16 @@ def _mend(lines: Sequence[str], found: list[Line], at: int) -> int:
             end += 1
         for last in range(end, first + 1, -1):
             pieces = lines[first:last]
-            if whole := next(filter(None, map(_whole, _joinings("\n".join(pieces).strip()))), None):
+            if whole := next(filter(_is_sound, map(_whole, _joinings("\n".join(pieces).strip()))), None):
                 found[first:last] = [whole, *[Marked(Mark.NOTHING, ())] * (last - first - 1)]
                 return last
     found[at] = _remains(lines[at].strip()[:LONGEST_LINE])
     return at + 1
+
+
+def _is_sound(joined: Line) -> bool:
+    """Refuses a frame that has someone else's words in the middle."""
+    return " " not in f"{joined.name}{joined.file}" if isinstance(joined, Frame) else joined is not None
 
 
 def _joinings(pieces: str) -> tuple[str, str]:

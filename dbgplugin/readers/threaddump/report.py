@@ -151,12 +151,10 @@ def _flaws(dump: Dump) -> Iterator[str]:
     listed = sum(1 for thread in dump.threads if thread.java_id or thread.state)
     if not has_end and (dump.is_cut or (dump.expects_end and dump.form is not Form.BEAN)):
         yield f'the dump is cut short at the thread "{dump.threads[-1].name}", so later ones are missing'
-    elif dump.form is Form.PRINT and not dump.has_start:
+    elif dump.is_headless or (dump.form in (Form.PRINT, Form.FILE) and not dump.has_start):
         yield "the dump's start is missing, so threads may be too"
     elif dump.announced and listed < dump.announced:
         yield f"the dump has only {listed:,} of the {dump.announced:,} Java threads that it announces"
-    elif dump.form is Form.FILE and not dump.has_start:
-        yield "the dump's first lines are missing, so threads may be too"
     elif dump.form is not Form.FORCED and _ALWAYS_THERE not in names:
         yield "the dump has only some of the JVM's threads"
     if dump.damaged:
@@ -167,6 +165,8 @@ def _flaws(dump: Dump) -> Iterator[str]:
 
 
 def _doubts(dump: Dump, waits: Waits) -> Iterator[str]:
+    if dump.has_open_section:
+        yield "the dump is cut short in its section on deadlocks, which may have named the owners of more locks"
     lost = {wait.address for wait in waits.found.values() if wait.no_owner is NoOwner.UNLISTED}
     if lost and not dump.expects_end:
         count = "1 lock" if len(lost) == 1 else f"{len(lost):,} locks"

@@ -26,7 +26,17 @@ def dumps_in_text(before: str, text: str) -> list[Dump]:
     """Reads a text from the first line of its first dump. `before` is what the same writer had written last."""
     earlier = before.split("\n")[-2 * _LINES_BEFORE : -1]
     lines = earlier + text.removesuffix("\n").split("\n")
-    return _Gatherer(lines).dumps(len(earlier))
+    dumps = _Gatherer(lines).dumps(len(earlier))
+    if dumps and not dumps[0].has_start:
+        dumps[0].is_headless = _is_rest_of_dump(classified(before.split("\n")))
+    if dumps and not text.endswith("\n") and not isinstance(classified(lines[-1:])[0], (Frame, LockLine, Marked)):
+        dumps[-1].is_cut = True
+    return dumps
+
+
+def _is_rest_of_dump(lines: Sequence[Line]) -> bool:
+    is_exception = any(isinstance(line, Marked) and line.mark in (Mark.EXCEPTION, Mark.MORE) for line in lines)
+    return not is_exception and any(isinstance(line, (Frame, LockLine, Damaged)) for line in lines)
 
 
 class _Gatherer:
@@ -36,10 +46,12 @@ class _Gatherer:
         self._seen: set[tuple[int | None, int | None]] = set()
         self._thread: DumpedThread | None = None
         self._carrier: DumpedThread | None = None  # of `_thread`, if that is mounted
+        self._strays = 0  # lines like ours that belong to no thread; if a heading follows, they lay within the dump
         self._takes_frames = False
         self._follows_blank = False
         self._in_exception = False  # whether the frames that come are those of someone's exception
-        self._in_cycles = False  # whether they repeat those of deadlocked threads
+        self._in_synchronizers = False
+        self._in_cycles = False  # whether the dump has come to its own section on deadlocks
 
     def dumps(self, start: int) -> list[Dump]:
         frames: list[Frame] | None = None  # where the next frame goes, if nothing else need be done for it
@@ -68,7 +80,7 @@ class _Gatherer:
             self._start_thread(line, at)
         elif isinstance(line, Frame):
             self._frame(line)
-        elif isinstance(line, LockLine) and self._thread and line.relation is None:
+        elif isinstance(line, LockLine) and self._thread and (line.relation is None or self._in_synchronizers):
             self._thread.synchronizers.append(line)
         elif isinstance(line, LockLine) and self._thread and self._takes_frames:
             self._thread.locks.append((max(len(self._thread.frames) - 1, 0), line))
@@ -90,15 +102,19 @@ class _Gatherer:
                 self._read(rest, at)
             elif thread.frames:
                 thread.gaps.append(len(thread.frames))
+        elif not self._in_exception:
+            self._strays += 1
 
     def _frame(self, frame: Frame) -> None:
         if self._in_exception:
-            self._in_exception = not _is_outermost(frame, surely=True)
+            self._in_exception = not _is_outermost(frame)
         elif self._thread and self._takes_frames:
             self._thread.frames.append(frame)
             self._follows_blank = False
         elif self._thread and not _is_finished(self._thread):
             self._dumps[-1].damaged += 1
+        else:
+            self._strays += 1
 
     def _marked(self, mark: Mark, values: tuple[str | None, ...], at: int) -> None:
         dump, value = self._dumps[-1], next(filter(None, values), "")
@@ -119,9 +135,11 @@ class _Gatherer:
             dump.has_end = True
         elif mark in (Mark.EXCEPTION, Mark.MORE):
             self._exception(mark is Mark.EXCEPTION)
+        elif mark is Mark.CYCLES_END:
+            dump.has_open_section = False
         elif mark in (Mark.CYCLE, Mark.CYCLE_STACKS):
             self._end_thread()
-            self._in_cycles = True
+            self._in_cycles = dump.has_open_section = True
             dump.cycles.append([])
         elif self._in_cycles:
             _of_cycle(dump.cycles[-1], mark, value)
@@ -137,7 +155,8 @@ class _Gatherer:
                 relation = Relation.WAITING_TO_LOCK if thread.state == "BLOCKED" else Relation.WAITING_ON
                 thread.locks.append((0, LockLine(relation, class_name, int(hash, 16))))
         elif mark is Mark.SYNCHRONIZERS:
-            dump.lists_synchronizers, self._takes_frames = True, False
+            dump.lists_synchronizers = self._in_synchronizers = True
+            self._takes_frames = False
         elif mark is Mark.VM_STATE:
             thread.vm_state = value.replace("java", "Java")
         elif mark is Mark.COMPILING:
@@ -182,9 +201,11 @@ class _Gatherer:
             dump.pid = max(int(filed[1]), 0) or None
         if key != (None, None):
             self._seen.add(key)
+        dump.damaged += self._strays if dump.threads else 0
+        self._strays = 0
         dump.threads.append(thread)
         self._thread, self._takes_frames = thread, True
-        self._follows_blank = self._in_exception = self._in_cycles = False
+        self._follows_blank = self._in_exception = self._in_cycles = self._in_synchronizers = False
 
     def _end_thread(self) -> None:
         if self._carrier and self._thread:
@@ -218,7 +239,7 @@ def _is_finished(thread: DumpedThread) -> bool:
     return bool(thread.frames) and _is_outermost(thread.frames[-1])
 
 
-def _is_outermost(frame: Frame, surely: bool = False) -> bool:
-    """Whether a thread may start with this frame."""
-    is_a_thread = (frame.class_name or "").endswith("Thread")
-    return frame.method == "main" or (frame.method in ("run", "enter") and (is_a_thread or not surely))
+def _is_outermost(frame: Frame) -> bool:
+    """Whether threads start with this frame."""
+    is_a_thread = (frame.class_name or "").endswith(("Thread", "ReferenceHandler", "Continuation"))
+    return frame.method == "main" or (is_a_thread and frame.method in ("run", "enter"))

@@ -16,6 +16,7 @@ from dbgplugin.readers.threaddump.states import HOLDING
 
 _LOCKS = "java.util.concurrent.locks."
 _SECTION = "the dump's own section on deadlocks names the owner"
+_INITIALIZATION = "the initialization of "
 _TASKS = {  # where a thread waits for each kind of task, and the frame through which another runs one
     "java.util.concurrent.FutureTask": (r"FutureTask\.awaitDone", "java.util.concurrent.FutureTask.run"),
     "java.util.concurrent.ForkJoinTask": (
@@ -195,7 +196,7 @@ class Waits:
         for at, (claim, waiter) in enumerate(zip(claims, waiters)):
             following = (at + 1) % len(claims)
             owner = waiters[following] if claims[following].waiter == claim.owner else named.get(claim.owner or "")
-            if waiter is None or waiter in self.owners or owner is None:
+            if waiter is None or waiter in self.owners or owner is None or (owner is waiter and claims[1:]):
                 continue
             wait = self.found.get(waiter) or replace(
                 _claimed(claim), timed=waiter.state == "TIMED_WAITING" or bool(waiter.gaps)
@@ -209,7 +210,9 @@ class Waits:
 
     def _claimant(self, claim: Claim) -> DumpedThread | None:
         """Finds the thread that an entry is about. Several may have its name, but they seldom want the same lock."""
-        return self._by_name.get((claim.waiter, claim.address)) or self._by_name.get((claim.waiter, None))
+        thread = self._by_name.get((claim.waiter, claim.address)) or self._by_name.get((claim.waiter, None))
+        wait = self.found.get(thread) if thread else None
+        return None if wait and wait.address and claim.address not in (None, wait.address) else thread
 
     @cached_property
     def _by_name(self) -> Mapping[tuple[str, int | None], DumpedThread | None]:
@@ -236,6 +239,8 @@ def _awaited(thread: DumpedThread) -> LockLine | None:
 
 def _claimed(claim: Claim) -> Wait:
     """Makes a wait of an entry alone. Our own dumps have those that the JVM does not see, such as native ones."""
+    if claim.wanted.startswith(_INITIALIZATION):
+        return Wait(WaitKind.CLASS_INIT, claim.wanted.removeprefix(_INITIALIZATION), _SECTION)
     if claim.wanted == "another thread to end":
         return Wait(WaitKind.JOIN, "java.lang.Thread", _SECTION)
     return Wait(WaitKind.OTHER, claim.wanted.removesuffix(", held by another thread") or "a lock", _SECTION)

@@ -89,6 +89,17 @@ def test_what_monitoring_tools_write(explained):
     assert report.warnings == ("the dump has only some of the JVM's threads",)
 
 
+def test_a_list_of_synchronizers_that_says_locked(explained):
+    lock = "<1a> (a java.util.concurrent.locks.ReentrantLock$NonfairSync)"
+    report = explained(
+        '"one" - Thread t@5\n   java.lang.Thread.State: RUNNABLE\n\tat p.A.f(A.java:1)\n\n',
+        f"   Locked ownable synchronizers:\n\t- Locked {lock}\n\n",
+        '"two" - Thread t@6\n   java.lang.Thread.State: WAITING\n\tat sun.misc.Unsafe.park(Native Method)\n',
+        f"\t- parking to wait for {lock}\n\n",
+    )
+    assert owners(report) == {"two": "one"}
+
+
 def test_a_decimal_comma_and_a_name_with_a_line_break(explained):
     heading = '"a\nb" #9 prio=5 os_prio=0 cpu=1500,25ms elapsed=2,50s tid=0x01 nid=0x10 runnable  [0x02]\n'
     (thread,) = explained(OLD_BANNER, heading, "\tat p.A.f(A.java:1)\n").threads
@@ -110,7 +121,7 @@ def test_jhsdb_with_native_frames(explained):
 @pytest.mark.parametrize(
     "text, cause",
     [
-        (OLD_BANNER, "is the start of a thread dump, without a thread that could be read"),
+        (OLD_BANNER, "is a thread dump without a thread that could be read"),
         ('user "bob" Id=5 failed\na.Error\n\tat java.base/java.lang.Thread.run(Thread.java:1)\n', "a Java exception"),
     ],
 )
