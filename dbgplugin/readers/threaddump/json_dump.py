@@ -16,9 +16,9 @@ from dbgplugin.readers.threaddump.lines import LONGEST_LINE
 
 START = re.compile(r'"threadDump"\s*:\s*\{')
 _MOST_FAILURES = 100  # each takes time by the length of the text
-# What comes just before a thread, whatever the order of the keys
-_THREAD = re.compile(r'\{\s*"(?:tid|time|name|virtual|blockedOn|carrier|monitorsOwned)"\s*:')
-_END = re.compile(r'(?:"threadCount"\s*:\s*"?\d+"?|\])\s*\}\s*\]\s*(?:,\s*"time"[^}]{1,99})?\}\s*\}')
+# The start of a thread, whatever the order of its keys
+_THREAD = re.compile(r'\{\s*"(?!(?:container|parent|owner|threads|threadCount)")\w+"\s*:')
+_END = re.compile(r'"threadCount"\s*:\s*"?\d+"?\s*\}\s*\]\s*\}')
 _WAITS = {"blockedOn": Relation.WAITING_TO_LOCK, "waitingOn": Relation.WAITING_ON}
 
 
@@ -28,7 +28,7 @@ def dumps_in_json(text: str) -> list[Dump]:
 
 def _dump(text: str) -> Dump:
     pid, time, build = (_value(text, key) for key in ("processId", "time", "runtimeVersion"))
-    dump = Dump(has_start=True, has_end=bool(_END.search(text)), expects_end=True, build=build, time=time)
+    dump = Dump(has_start=True, has_end=_has_end(text), expects_end=True, build=build, time=time)
     dump.pid = int(pid) if pid and pid.isdecimal() else None
     carriers: dict[int, DumpedThread] = {}
     frame_of = cache(lambda line: frame_in(f"at {line[:LONGEST_LINE]}"))
@@ -50,6 +50,14 @@ def _dump(text: str) -> Dump:
             thread.mount(virtual)
     dump.threads += carriers.values()
     return dump
+
+
+def _has_end(text: str) -> bool:
+    """Looks for the JVM's own last lines. Only a dump that another tool has rewritten need be parsed for this."""
+    try:
+        return bool(_END.search(text) or json.JSONDecoder().raw_decode("{" + text))
+    except (ValueError, RecursionError):
+        return False
 
 
 def _value(text: str, key: str) -> str | None:

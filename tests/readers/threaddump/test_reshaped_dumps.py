@@ -77,6 +77,12 @@ def test_a_whole_dump_gives_the_same_report(version, form, tmp_path):
         assert report.threads == clean.threads, name
 
 
+@pytest.mark.parametrize("order", [sorted, reversed])
+def test_json_that_another_tool_has_rewritten(order, tmp_path):
+    document = json.loads((dumps_of(25) / "json").read_text(), object_pairs_hook=lambda pairs: dict(order(pairs)))
+    assert explained(json.dumps(document), tmp_path) == dbgplugin.explain(dumps_of(25) / "json")
+
+
 def within_a_stack(text, chance):
     """Not every form shows a cut between two threads."""
     frame = chance.choice(list(re.finditer(r"\S+\.java:\d+\)(?=.*\n.*\()", text)))
