@@ -44,10 +44,15 @@ def ragged(counts: Array) -> Iterator[tuple[Array, Array]]:
         yield row, np.arange(low, high) - starts[row]
 
 
-def totals(keys: Array, weights: Array | int, count: int) -> Array:
-    """Adds up the weights of each key below `count`."""
+def blocks(count: int) -> Iterator[slice]:
+    return (slice(start, start + BLOCK) for start in range(0, count, BLOCK))
+
+
+def totals(keys: Array, weights: Array | None, count: int) -> Array:
+    """Adds up the weights of each key below `count`, or with None counts them."""
     sums = np.zeros(count, np.int64)
-    np.add.at(sums, keys, weights)
+    for some in blocks(len(keys)):
+        np.add.at(sums, keys[some], 1 if weights is None else weights[some].astype(np.int64))
     return sums
 
 
@@ -71,8 +76,8 @@ def nearest_marked(parent: Array, marked: Array) -> Array:
     nearest = parent.copy()
     nodes = np.flatnonzero(marked)
     nearest[nodes] = nodes
-    for start in range(0, len(parent), BLOCK):
-        block = nearest[start : start + BLOCK]
+    for some in blocks(len(parent)):
+        block = nearest[some]
         while not np.array_equal(further := nearest.take(block), block):
             block[:] = further
     return nearest

@@ -18,7 +18,7 @@ def immediate_dominators(parent: Array, source: Array, target: Array) -> Array:
     """Takes a graph's edges and any spanning tree of it, in which node 0 is the root and parents come first."""
     dominator, nodes, before = parent.copy(), None, None
     while True:
-        above = parent.take(target)
+        above = parent[target]
         matters = (above != source) & (above != 0) & (source != target)
         source, target = source[matters], target[matters]
         del above, matters

@@ -56,7 +56,10 @@ class Graph:
         outside = self._discover(found)
         positions, kinds, sizes, edges = self._numbered(found)
         order = self._search(len(kinds), edges, *outside)
-        self.positions, self.kinds, self._sizes = positions.take(order), kinds.take(order), sizes.take(order)
+        self.positions = positions[order]
+        del positions
+        self.kinds = kinds[order]
+        self.sizes = sizes[order].astype(np.uint32 if sizes.max() < (1 << 32) // ALIGNMENT else np.int64) * ALIGNMENT
         self.in_chunks = joined(found.in_chunks, np.int64)
         self.root_nodes = self._nodes[: self._missing]  # by the root's number; -1 for an unloadable class that is dead
         self.root_at: dict[int, Root] = {node: roots.all[at] for at, node in enumerate(self.root_nodes.tolist())}
@@ -65,11 +68,7 @@ class Graph:
         is_broken = (self.kinds == 0) & (self.positions >= 0)
         if (missing := self._nodes[self._missing]) >= 0:
             is_broken[missing] = True
-        self.broken_references = int(np.count_nonzero(is_broken.take(self.targets)))
-
-    @property
-    def sizes(self) -> Array:
-        return self._sizes.astype(np.int64) * ALIGNMENT
+        self.broken_references = int(np.count_nonzero(is_broken[self.targets]))
 
     @cached_property
     def dominators(self) -> Array:
@@ -96,7 +95,7 @@ class Graph:
 
     def of_classes(self, wanted: Array) -> Array:
         """Gives the nodes whose class is true in this column."""
-        return np.flatnonzero(wanted.take(self.kinds))
+        return np.flatnonzero(wanted[self.kinds])
 
     def _number(self, positions: Array) -> Array:
         return np.where(positions < 0, self._missing, self._marks.ranks(positions) + (self._missing + 1))
@@ -120,7 +119,7 @@ class Graph:
         )
 
     def _numbered(self, found: Discovery) -> tuple[Array, Array, Array, dict[Strength, Edges]]:
-        numbers = joined([self._number(positions) for positions, _, _ in found.objects], np.int32)
+        numbers = joined([self._number(positions).astype(np.int32) for positions, _, _ in found.objects], np.int32)
         count = self._missing + 1 + len(numbers)
         positions, kinds, sizes = np.full(count, -1, np.int64), np.zeros(count, np.int32), np.zeros(count, np.uint32)
         end = len(numbers)
@@ -131,7 +130,7 @@ class Graph:
         edges = {}
         for strength, pieces in found.edges.items():
             for at, (sources, targets) in enumerate(pieces):
-                pieces[at] = numbers.take(sources), self._number(targets)
+                pieces[at] = numbers.take(sources), self._number(targets).astype(np.int32)
             edges[strength] = _all_of(*pieces)
             pieces.clear()
         return positions, kinds, sizes, edges
@@ -146,7 +145,7 @@ class Graph:
         is_anchored[self._missing] = False
         edges = _all_of(inner.pop(Strength.NONE), _only(held, ~is_local[held[0]]), links)
         lasting = [at for at in range(JNI_GLOBALS, len(roots.all)) if not is_local[at] and at not in roots.owners]
-        edges = _all_of(_only(edges, ~is_anchored.take(edges[1])), anchors, _fan(TOP, lasting))
+        edges = _all_of(_only(edges, ~is_anchored[edges[1]]), anchors, _fan(TOP, lasting))
 
         self._nodes = np.full(count, -1, np.int32)
         self._nodes[TOP] = 0
@@ -156,7 +155,7 @@ class Graph:
         is_working = self._nodes[of_frames[1]] >= 0
         working = _only(of_frames, is_working)
         later = _all_of(_only(of_frames, ~is_working), _fan(TOP, np.flatnonzero(is_local)))
-        left = _all_of(_only(edges, self._nodes.take(edges[1]) < 0), later)
+        left = _all_of(_only(edges, self._nodes[edges[1]] < 0), later)
         self._spread(left, orders, parents)
         self.strong_count = sum(map(len, orders))  # the nodes from here on are held softly, or are dead
         weaker = []
@@ -169,11 +168,11 @@ class Graph:
             self._spread(left, orders, parents)
             weaker.append(_only(left, (self._nodes[left[0]] >= self.dead_from) | (left[0] == TOP)))
 
-        self.parents = self._nodes.take(joined(parents, np.int32))
+        self.parents = self._nodes[joined(parents, np.int32)]
         self.working = self._nodes[working[0]], self._nodes[working[1]]
         sources, targets = _all_of(edges, later)
         del edges
-        sources, targets = self._nodes.take(sources), self._nodes.take(targets)
+        sources, targets = self._nodes[sources], self._nodes[targets]
         strong = _only((sources, targets), (sources >= 0) & (sources < self.strong_count))
         del sources, targets
         self.sources, self.targets = _all_of(strong, *((self._nodes[one], self._nodes[other]) for one, other in weaker))
@@ -186,7 +185,7 @@ class Graph:
             order, parent = edges[1], edges[0]
         else:
             order, parent = breadth_first_order(adjacency(len(self._nodes), edges), TOP)
-            order, parent = order[1:].copy(), parent.take(order[1:])
+            order, parent = order[1:].copy(), parent[order[1:]]
         self._nodes[order] = np.arange(known, known + len(order), dtype=np.int32)
         orders.append(order)
         parents.append(parent)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 
 import numpy as np
 from scipy.sparse.csgraph import breadth_first_order
 
 from dbgplugin.hotspot.threads.java_threads import thread_name
-from dbgplugin.memory.arrays import Array, nearest_marked, subtree_sums, totals
+from dbgplugin.memory.arrays import Array, blocks, nearest_marked, subtree_sums, totals
 from dbgplugin.memory.classes import REFERENCE, JavaClass
 from dbgplugin.memory.graph import Graph
 from dbgplugin.model.errors import attempt
@@ -55,8 +55,25 @@ class _Finder:
         numbers = np.zeros(len(self._retained), np.int8)
         for number, suspect in enumerate(suspects, 1):
             numbers[suspect.nodes] = number
-        owners = numbers.take(nearest_marked(self._dominators, numbers))
-        return tuple(self._holder(suspect, owners == number) for number, suspect in enumerate(suspects, 1))
+        owners = numbers[nearest_marked(self._dominators, numbers)]
+        contents = self._contents(owners, len(suspects) + 1)
+        frames, in_use = self._graph.working
+        return tuple(
+            self._holder(suspect, contents[:, number], frames[owners[in_use] == number])
+            for number, suspect in enumerate(suspects, 1)
+        )
+
+    def _contents(self, owners: Array, count: int) -> Array:
+        """Gives three tables by owner and class: how many objects count, what they retain, and their own weight."""
+        kinds, width = self._graph.kinds, len(self._graph.classes.all)
+        sums = np.zeros((3, count * width), np.int64)
+        for some in blocks(len(owners)):
+            keys, retained = owners[some].astype(np.int64) * width + kinds[some], self._retained[some]
+            is_outermost = (kinds[some] != kinds.take(self._dominators[some])) & (kinds[some] != 0)
+            np.add.at(sums[0], keys[retained > 0], 1)  # a slice is no buffer of its own
+            np.add.at(sums[1], keys, np.where(is_outermost, retained, 0))
+            np.add.at(sums[2], keys, self._weights[some].astype(np.int64))
+        return sums.reshape(3, count, width)
 
     def _suspects(self) -> Iterator[_Suspect]:
         graph, retained, dominators = self._graph, self._retained, self._dominators
@@ -93,10 +110,9 @@ class _Finder:
         retained = self._retained[nodes]
         return _Suspect(int(retained.sum()), np.asarray(nodes)[np.argsort(-retained, kind="stable")])
 
-    def _holder(self, suspect: _Suspect, is_held: Array) -> Holder:
+    def _holder(self, suspect: _Suspect, contents: Array, frames: Array) -> Holder:
         graph, top = self._graph, int(suspect.nodes[0])
-        mostly, count = self._mostly(np.flatnonzero(is_held), suspect.bytes)
-        frames = graph.working[0][is_held[graph.working[1]]]
+        mostly, count = self._mostly(contents, suspect.bytes)
         also = [graph.root_at[node] for node in frames[-_ROOTS_WEIGHED:][::-1].tolist()]
         if top in graph.root_at:
             root, path = self._named(self._descent(top))
@@ -130,6 +146,10 @@ class _Finder:
                 break
             way += reversed(steps)
             classes.add(graph.kinds[steps[0]])
+        # A collection whose links lead both ways is itself the last to hold them all. Its first field still tells.
+        if not len(below) and _is_collection(graph.class_of(way[-1])):
+            inner = (node for node in self._referents(way[-1]) if node >= 0 and self._dominators[node] == way[-1])
+            way += islice((node for node in inner if _is_container(graph.class_of(node))), 1)
         return way
 
     def _ways_to(self, node: int) -> list[list[int]]:
@@ -171,10 +191,14 @@ class _Finder:
         graph = self._graph
         if held in graph.root_at:
             return graph.root_at[held].name
-        fields = list(graph.class_of(holder).strong_fields())
-        slots = np.array([field.offset for _, field in fields], np.int64) + graph.positions[holder]
-        found = np.flatnonzero(graph.nodes_at(graph.pointers.load(slots)) == held)
-        return next((f"{fields[at][0].name}.{fields[at][1].name}" for at in found), None)
+        fields = zip(graph.class_of(holder).strong_fields(), self._referents(holder))
+        return next((f"{owner.name}.{field.name}" for (owner, field), node in fields if node == held), None)
+
+    def _referents(self, node: int) -> list[int]:
+        """Gives the node that each of an object's fields holds, or -1."""
+        graph = self._graph
+        offsets = np.array([field.offset for _, field in graph.class_of(node).strong_fields()], np.int64)
+        return list(map(int, graph.nodes_at(graph.pointers.load(offsets + graph.positions[node]))))
 
     def _static_with_key(self, entry: int) -> str | None:
         graph = self._graph
@@ -183,15 +207,9 @@ class _Finder:
         holders = (roots.all[root] for root, oop in roots.holds if oop == key)
         return next((root.name for root in holders if root.kind is RootKind.STATIC), None)
 
-    def _mostly(self, nodes: Array, size: int) -> tuple[str, int]:
+    def _mostly(self, contents: Array, size: int) -> tuple[str, int]:
         """Picks the class that says most: the application's before the JDK's, and the contents before a container."""
-        graph, classes = self._graph, self._graph.classes.all
-        kinds = graph.kinds.take(nodes)
-        counts = totals(kinds[self._retained.take(nodes) > 0], 1, len(classes))  # a slice is no buffer of its own
-        is_outermost = kinds != graph.kinds.take(self._dominators.take(nodes))
-        retained = totals(kinds[is_outermost], self._retained.take(nodes[is_outermost]), len(classes))
-        retained[0] = 0
-        own = totals(kinds, self._weights.take(nodes), len(classes))
+        classes, (counts, retained, own) = self._graph.classes.all, contents
 
         def rank(kind: int) -> tuple[bool, bool, bool, int]:
             is_content = not _is_container(classes[kind])
@@ -201,6 +219,10 @@ class _Finder:
 
         kind = max(np.flatnonzero(retained >= size * _MUCH).tolist(), key=rank, default=int(own.argmax()))
         return classes[kind].name, int(counts[kind])
+
+
+def _is_collection(one: JavaClass) -> bool:
+    return one.extends("java.util.AbstractCollection") or one.extends("java.util.AbstractMap")
 
 
 def _is_container(one: JavaClass) -> bool:

@@ -104,7 +104,8 @@ class _Parts:
         rows = [row for row in self._tracked if row.name in _METASPACE_CATEGORIES]
         committed = sum(row.committed - row.malloc for row in rows) or committed
         reserved = sum(row.reserved - row.malloc for row in rows) or None
-        if size := used or committed:
+        if used or committed or self._stands_still:  # then its classes will give an estimate
+            size = used or committed or 0
             yield MemoryPart(PartKind.METASPACE, size, self._limit("MaxMetaspaceSize"), reserved, committed)
         else:
             self._process.warn("the size of metaspace is unknown: libjvm has no symbols, and its counters have none")

@@ -100,7 +100,7 @@ def _graph(session: Session, jvm: Jvm, progress: Progress) -> Graph:
 
 def _with_heap(report: MemoryReport, graph: Graph, mappings: Sequence[MemoryRange]) -> MemoryReport:
     classes = graph.classes.all
-    counts, sizes = totals(graph.kinds, 1, len(classes)), totals(graph.kinds, graph.sizes, len(classes))
+    counts, sizes = totals(graph.kinds, None, len(classes)), totals(graph.kinds, graph.sizes, len(classes))
     rows = [ClassTotal(classes[at].name, int(counts[at]), int(sizes[at])) for at in np.flatnonzero(sizes)]
     heap = Heap(
         sum(row.count for row in rows),
@@ -112,16 +112,18 @@ def _with_heap(report: MemoryReport, graph: Graph, mappings: Sequence[MemoryRang
     )
     direct, mapped = off_heap.buffers(graph, mappings)
     loaders, loader_holders = off_heap.loaders(graph, mappings)
-    # The JDK's count leaves out buffers that a library made around memory of its own.
-    parts = tuple(
-        replace(part, bytes=max(part.bytes, direct.bytes), count=direct.number)
-        if part.kind is PartKind.DIRECT_BUFFERS
-        else part
-        for part in report.parts
-    )
+    in_classes = sum(family.bytes for family in loaders)
+
+    def corrected(part: MemoryPart) -> MemoryPart:
+        if part.kind is PartKind.DIRECT_BUFFERS:  # the JDK does not count those that wrap a library's own memory
+            return replace(part, bytes=max(part.bytes, direct.bytes), count=direct.number)
+        if part.kind is PartKind.METASPACE and in_classes > 2 * part.bytes:  # the JVM's counters are missing or old
+            return replace(part, bytes=in_classes, committed=None, estimate=True)
+        return part
+
     return replace(
         report,
-        parts=parts,
+        parts=tuple(map(corrected, report.parts)),
         heap=heap,
         buffer_holders=direct.holders,
         mapping_holders=mapped.holders,

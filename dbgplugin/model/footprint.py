@@ -41,6 +41,7 @@ class MemoryPart:
     committed: Optional[int] = None
     present: Optional[int] = None  # resident in a live JVM; in a core, the pages that are not all zeros
     count: Optional[int] = None  # of buffers, threads or blocks
+    estimate: bool = False
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from dbgplugin.hotspot.metadata.methods import Method
 from dbgplugin.hotspot.metadata.variables import arguments_of, variables_at
 from dbgplugin.hotspot.values.debug_values import ScopeValues, Value
 from dbgplugin.hotspot.values.frame_values import FrameValues
-from dbgplugin.hotspot.values.saved_registers import reference_slots
+from dbgplugin.hotspot.values.saved_registers import argument_handles, reference_slots
 from dbgplugin.model.errors import CorruptError, attempt
-from dbgplugin.model.frames import JavaOrigin, Site, StackFrame
+from dbgplugin.model.frames import JavaOrigin, Kind, Site, StackFrame
 from dbgplugin.model.registers import Via
 
 MAX_SCANNED_WORDS = 1 << 16  # of one frame
@@ -100,7 +100,7 @@ class FrameRoots:
         if not origin.nmethod and values.is_whole(callee):
             return values.local_address(callee, -1)
         arguments = arguments_of(self._jvm.methods.at(origin.method))
-        return frame.registers.sp + sum(2 if one.signature in "JD" else 1 for one in arguments) * self._word
+        return values.operands_at_call(frame) + sum(2 if one.signature in "JD" else 1 for one in arguments) * self._word
 
     def _compiled(
         self, frame: StackFrame, origin: JavaOrigin, values: FrameValues
@@ -108,6 +108,9 @@ class FrameRoots:
         jvm, sp = self._jvm, frame.registers.sp
         blob = jvm.code.blob_at(origin.nmethod)
         if blob is None:
+            return
+        if frame.site.kind == Kind.JNI:
+            yield from ((partial(values.reference_at, frame, sp + at), -1) for at in argument_handles(jvm, blob))
             return
         is_exact = not frame.registers.interrupted and not frame.site.approximate
         if is_exact and origin.scope:

@@ -87,6 +87,11 @@ class FrameValues:
         """The address above a frame's expression stack."""
         return self._pointer_in(frame, self._jvm.frames.slots.monitor_top)
 
+    def operands_at_call(self, frame: StackFrame) -> int:
+        """The address of the last argument that a frame has pushed. An adapter may have moved sp further."""
+        saved = self._pointer_in(frame, self._jvm.frames.slots.sender_sp - 1)  # not every CPU has it there
+        return saved if frame.registers.sp <= saved <= self.operands_end(frame) else frame.registers.sp
+
     def locked_objects(self, frame: StackFrame) -> list[int]:
         """The objects that a frame has locked, the last one first."""
         structs, rules = self._jvm.structs, self._jvm.frames

@@ -84,6 +84,7 @@ def _answer(report: Report, hangs: Hangs, style: Style) -> Iterator[tuple[str, s
 def _crash(crash: Crash, thread: Thread | None, style: Style) -> Iterator[tuple[str, str]]:
     cause, frames = crash.cause, thread.frames if thread else ()
     assert cause
+    retained = next((reason for reason in crash.reasons if reason.kind is ReasonKind.RETAINED), None)
     yield "Cause", f"{style.paint(Role.BAD, printable(cause.text))} [{printable(cause.kind)}]"
     for reason in crash.reasons:
         yield "Because" if reason.certain else "Likely", printable(f"{reason.text} [{reason.kind}]")
@@ -94,8 +95,8 @@ def _crash(crash: Crash, thread: Thread | None, style: Style) -> Iterator[tuple[
         is_handler = any(reason.kind is ReasonKind.IN_SIGNAL_HANDLER for reason in crash.reasons)
         if callers := [] if is_handler else _java_callers(frames, crash.blame, crash.caller):
             yield "Called by", ", from ".join(f"#{at} {frame_text.describe(frames[at], style)}" for at in callers)
-    elif any(reason.kind is ReasonKind.RETAINED for reason in crash.reasons):
-        yield "Blame", "no frame; this thread was only the last to ask"
+    elif retained:
+        yield "Blame", "no frame: any thread can be the one that finds the memory gone"
     elif thread:
         is_shown = thread.complete
         yield "Blame", "no frame" if is_shown or cause.kind == CauseKind.KILLED else "no frame that could be found"
@@ -110,8 +111,8 @@ def _crash(crash: Crash, thread: Thread | None, style: Style) -> Iterator[tuple[
         yield "Signal", printable(f"{crash.signal}{at}")
     if thread and thread.pending_exception:
         yield "Pending", _pending(thread.pending_exception, any(frame.kind == Kind.JNI for frame in frames))
-    if cause.next_step:
-        yield "Next", printable(cause.next_step)
+    if step := (retained and retained.next_step) or cause.next_step:
+        yield "Next", printable(step)
     for note in cause.notes:
         yield "Note", printable(note)
 

@@ -99,4 +99,6 @@ def _name(part: MemoryPart) -> str:
 
 
 def _against_limit(part: MemoryPart) -> str:
-    return amount(part.bytes) + (f" of {amount(part.limit)}" if part.limit else "")
+    return (
+        ("about " if part.estimate else "") + amount(part.bytes) + (f" of {amount(part.limit)}" if part.limit else "")
+    )
