@@ -192,12 +192,7 @@ class Discovery:
             slots, bitmaps = stacks[row] + index * size, stacks[row] + words[row] * word
             bits = image.read(pointers.word, bitmaps + index // (8 * word) * word) >> index % (8 * word) & 1
             exact, unsure = is_mapped[row] & (bits == 1), ~is_mapped[row] & (slots % word == 0)
-            plain, heap = image.read(pointers.word, slots[unsure]), self._layout.heap
-            if self._layout.zgc:  # a frame's references get their colours only when a collector first sees them
-                is_plain = (plain >= self._layout.zgc.view.start) & (plain < self._layout.zgc.view.stop)
-                guessed = np.where(is_plain, plain, pointers.resolve(plain))
-            else:
-                guessed = pointers.resolve(np.where((plain >= heap.start) & (plain < heap.stop), plain, 0))
+            guessed = pointers.guess(image.read(pointers.word, slots[unsure]))
             addresses = np.concatenate((pointers.load(slots[exact]), guessed))
             found = image.locate(addresses)
             is_object = found >= 0

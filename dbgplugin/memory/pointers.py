@@ -12,7 +12,7 @@ from dbgplugin.memory.arrays import Array, grouped
 from dbgplugin.memory.image import HeapImage
 from dbgplugin.model.memory import Memory
 
-_COLOUR_BITS = 16
+_COLOUR_BITS, _LEAST_SHIFT = 16, 13
 _DECIDING_COLOURS = 0xF030  # of generational ZGC: which generations have moved since, and whether the field is old
 
 
@@ -43,6 +43,18 @@ class Pointers:
         if self._layout.zgc:
             return self._uncoloured(pointers)
         return self._forwarded(pointers) if self._may_be_forwarded else pointers
+
+    def guess(self, words: Array) -> Array:
+        """Gives the addresses that a frame's words stand for if they are references, which most are not."""
+        zgc, heap = self._layout.zgc, self._layout.heap
+        is_plain = (words >= heap.start) & (words < heap.stop)
+        if not isinstance(zgc, GenerationalZgc):
+            return self.resolve(np.where(is_plain, words, 0))
+        # They get their colours only when a collector first sees them. Tables have no rows for wild addresses.
+        highest = self._image.extents[-1].address + self._image.extents[-1].size - heap.start
+        offsets, is_null = _offsets(words, heap)
+        is_coloured = ~is_null & (words & 15 == 0) & (words >> _LEAST_SHIFT >= heap.start) & (offsets < 2 * highest)
+        return np.where(is_plain, words, self.resolve(np.where(is_coloured, words, 0)))
 
     def class_keys(self, positions: Array) -> Array:
         """Reads the part of each object's header that names its class."""
@@ -87,9 +99,7 @@ class Pointers:
         assert zgc
         view = zgc.view
         if isinstance(zgc, GenerationalZgc):
-            shift = np.frexp(pointers >> _COLOUR_BITS)[1] + _COLOUR_BITS - view.start.bit_length()
-            is_null = shift < 0
-            offsets, colours = pointers >> np.maximum(shift, 0) & len(view) - 1, pointers & _DECIDING_COLOURS
+            (offsets, is_null), colours = _offsets(pointers, view), pointers & _DECIDING_COLOURS
         else:
             is_null = pointers == 0
             offsets, colours = pointers & len(view) - 1, pointers // len(view) & 15
@@ -112,6 +122,12 @@ class Pointers:
         if forwarding and forwarding not in self._moves:
             self._moves[forwarding] = _moves(self._memory, forwarding)
         return self._moves[forwarding] if forwarding else None
+
+
+def _offsets(pointers: Array, heap: range) -> tuple[Array, Array]:
+    """Takes generational ZGC's colours off, by the heap's base being the top bit. Also says which are null."""
+    shift = np.frexp(pointers >> _COLOUR_BITS)[1] + _COLOUR_BITS - heap.start.bit_length()
+    return pointers >> np.maximum(shift, 0) & len(heap) - 1, shift < 0
 
 
 def _moves(memory: Memory, table: Forwarding) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ from dbgplugin.memory.parts import Present, totals_of
 from dbgplugin.memory.pointers import Pointers
 from dbgplugin.memory.roots import Roots
 from dbgplugin.model.errors import InputError
-from dbgplugin.model.footprint import ClassTotal, Heap, MemoryReport, PartKind
+from dbgplugin.model.footprint import ClassTotal, Heap, MemoryPart, MemoryReport, PartKind
 from dbgplugin.model.kinds import Source
 from dbgplugin.model.names import amount
 from dbgplugin.model.options import WalkOptions
