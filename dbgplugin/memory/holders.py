@@ -208,14 +208,15 @@ class _Finder:
         return next((root.name for root in holders if root.kind is RootKind.STATIC), None)
 
     def _mostly(self, contents: Array, size: int) -> tuple[str, int]:
-        """Picks the class that says most: the application's before the JDK's, and the contents before a container."""
+        """Picks the class that says most: the application's, then contents before a container, then many before few."""
         classes, (counts, retained, own) = self._graph.classes.all, contents
 
-        def rank(kind: int) -> tuple[bool, bool, bool, int]:
+        def rank(kind: int) -> tuple[bool, bool, bool, int, int]:
             is_content = not _is_container(classes[kind])
             is_many = is_content and (counts[kind] > 1 or own[kind] >= size * _MUCH)
             is_applications = is_many and not classes[kind].is_array and not is_jdk_class(classes[kind].name)
-            return is_applications, is_many, own[kind] >= size * _MUCH or counts[kind] > 1, min(retained[kind], size)
+            is_bulk, digits = own[kind] >= size * _MUCH or counts[kind] > 1, len(str(counts[kind]))
+            return is_applications, is_many, is_bulk, digits, min(retained[kind], size)
 
         kind = max(np.flatnonzero(retained >= size * _MUCH).tolist(), key=rank, default=int(own.argmax()))
         return classes[kind].name, int(counts[kind])
