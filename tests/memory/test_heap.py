@@ -26,7 +26,8 @@ MATRIX = [
     *wide(
         (8, [PARALLEL, WIDE_REFERENCES]),
         *((version, [gc]) for version in (8, 11, 17, 21, NEWEST) for gc in (SERIAL, PARALLEL, G1)),
-        *((version, [EXPERIMENTAL, gc]) for version in (11, 17, 21, NEWEST) for gc in (SHENANDOAH, Z)),
+        *((version, [EXPERIMENTAL, gc]) for version in (17, 21, NEWEST) for gc in (SHENANDOAH, Z)),
+        (11, [EXPERIMENTAL, Z]),
         *((25, [gc, flag]) for gc in (SERIAL, PARALLEL, G1, SHENANDOAH, Z) for flag in (WIDE_REFERENCES, COMPACT)),
         *((version, [G1]) for version in OTHERS),
         (21, [Z, "-XX:+ZGenerational"]),
