@@ -19,7 +19,7 @@ from dbgplugin.model.records import NamedTuple
 MIRROR, CHUNK, REFERENCE = "java.lang.Class", "jdk.internal.vm.StackChunk", "java.lang.ref.Reference"
 _LOST = "some classes and their objects"
 _BUILT_IN_LOADERS = ("jdk.internal.loader.ClassLoaders$", "sun.misc.Launcher$")
-_MOST_DIMENSIONS = 255
+_MOST_DIMENSIONS, _MOST_LAYOUTS = 255, 16
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -143,9 +143,20 @@ class Classes:
         array_class = self._jvm.structs.static(vm.MIRROR_ARRAY_KLASS)
         for _ in range(_MOST_DIMENSIONS + 1):
             self._read(address)
+            if self._jvm.structs.has(vm.VALUE_OBJECTS):
+                self._read_layouts(self._by_address[address])
             mirror = self._by_address[address].mirror
             if not (address := mirror and self._jvm.memory.word(mirror + array_class)):
                 return
+
+    def _read_layouts(self, array: JavaClass) -> None:
+        """Reads the classes for each way to lay an array of references out. Their link follows an exported field."""
+        jvm, klass = self._jvm, array.address
+        link = jvm.structs.offset(vm.ARRAY_BOTTOM_KLASS) + jvm.memory.word_size
+        for _ in range(_MOST_LAYOUTS) if array.name[0] == "[" and array.name[1:] not in PRIMITIVES else ():
+            if not (klass := jvm.memory.word(klass + link)) or jvm.names.klass(klass) != array.name:
+                return
+            self._read(klass)
 
     def _read(self, address: int) -> None:
         objects, field = self._jvm.objects, self._jvm.structs.field

@@ -134,7 +134,10 @@ def _with_heap(report: MemoryReport, graph: Graph, mappings: Sequence[MemoryRang
 
 
 def _doubts(graph: Graph, used: int | None) -> Iterator[str]:
-    read = amount(int(graph.sizes.sum())) + (f" of the {amount(used)} in use" if used else "") + " could be read"
+    size = int(graph.sizes.sum())
+    read = amount(size) + (f" of the {amount(used)} in use" if used else "") + " could be read"
+    if used and size > used and graph.broken_references:
+        read = f"some sizes are damaged too, as they add up to more than the {amount(used)} in use"
     if graph.jvm.objects.in_stopping_gc:
         yield f"the heap was caught in a collection, so objects may be missing or misplaced; {read}"
     if graph.broken_references:
