@@ -94,6 +94,8 @@ def situation_of(thread: Thread) -> Situation:
     kind = _kind(thread, frames[java[0]], [frames[at] for at in in_jdk], [frames[at] for at in own])
     if kind is PlaceKind.IDLE and not own and any(_JDK_SERVICE.match(frames[at].name) for at in java):
         return Situation(PlaceKind.JVM)
+    if not own and frames[java[-1]].class_name == "jdk.internal.vm.ThreadDumper":  # it is writing this very dump
+        return Situation(PlaceKind.JVM)
     if not own:
         call = next((at for at in in_jdk if not _MEANS.search(frames[at].class_name or "")), java[0])
         return Situation(kind, (call,))

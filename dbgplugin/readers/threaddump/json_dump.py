@@ -61,8 +61,8 @@ def _has_end(text: str) -> bool:
 
 
 def _value(text: str, key: str) -> str | None:
-    found = re.search(rf'"{key}"\s*:\s*"?([^",\s]{{1,60}})[",\s]', text)
-    return found[1] if found else None
+    """Gives the least value of a key. Each thread has a "time" too, which is later than the dump's."""
+    return min(map(str, re.findall(rf'"{key}"\s*:\s*"?([^",\s}}]{{1,60}})[",\s}}]', text)), default=None)
 
 
 def _records(text: str, dump: Dump) -> Iterator[dict[str, Any]]:
