@@ -1,10 +1,12 @@
 """Installed from a wheel or a git URL, away from the checkout, it does the same in the shell, gdb and lldb."""
 
 import os
+import re
 import shutil
 import sys
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.support.cache import CHECKOUT
 from tests.support.cli import core_report
@@ -58,3 +60,20 @@ def test_it_does_the_same(command):
         assert str(command.parents[1]) in installed("init", debugger)
     installed("triage", sample.path, "--html", "page.html")
     assert "zoo_fault" in (command.parents[2] / "page.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("system", "cpu", "python", "expected"),
+    [
+        ("linux", "x86_64", "3.9", {"multi-demangle", "numpy", "scipy"}),
+        ("darwin", "arm64", "3.9", {"numpy", "scipy"}),
+        ("darwin", "arm64", "3.12", {"multi-demangle", "numpy", "scipy"}),
+        *(("linux", cpu, "3.11", set()) for cpu in ("ppc64le", "s390x", "armv7l")),
+    ],
+)
+def test_what_would_need_rust_or_fortran_is_asked_for_only_where_it_has_wheels(system, cpu, python, expected):
+    listed = (CHECKOUT / "pyproject.toml").read_text().partition("dependencies = [")[2].partition("\n]")[0]
+    host = {"sys_platform": system, "platform_machine": cpu, "python_version": python}
+    wanted = map(Requirement, re.findall(r'^ +"(.*)",$', listed, re.MULTILINE))
+    names = {one.name for one in wanted if one.marker is None or one.marker.evaluate(host)}
+    assert names & {"multi-demangle", "numpy", "scipy"} == expected

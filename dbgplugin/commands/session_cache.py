@@ -71,6 +71,8 @@ class SessionCache(Generic[DebuggerTarget]):
             core = self._files.enter_context(open_core(path, search, progress=False))
         except InputError:
             return None  # it has been deleted since, or is of a kind that only the debugger reads
+        if core.arch.os == "darwin":
+            return None  # only lldb has the names in the shared cache
         if pid != core.pid and all(thread.tid != pid for thread in core.threads()):
             return None  # another core has taken its name
         return core_session(core)

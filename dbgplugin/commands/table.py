@@ -71,6 +71,15 @@ PC = Command(
         argument("expression", metavar="ADDRESS", nargs="*", default=(), help="a number, or an expression such as $pc"),
     ),
 )
+DOCTOR = Command(
+    "doctor",
+    "check that this machine can debug a JVM, and print the fix for whatever fails",
+    None,
+    shell=(
+        argument("--java", dest="exe", metavar="FILE", help="the launcher to try (default: java on PATH)"),
+        argument("--debugger", choices=DEBUGGERS, help="the one to try (default: each that is installed)"),
+    ),
+)
 COMMANDS = (
     Command(
         "explain",
@@ -182,6 +191,7 @@ COMMANDS = (
         Command(name, f"start {name} with the plugin loaded; all further arguments are {name}'s", None, shell=())
         for name in DEBUGGERS
     ),
+    DOCTOR,
     Command("init", "print the line for ~/.gdbinit or ~/.lldbinit", None, (argument("debugger", choices=DEBUGGERS),)),
     Command(
         "triage",

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from dbgplugin.formats.demangler import DEMANGLER
+from dbgplugin.formats.demangler import DEMANGLER, WITH_SIGNATURE
 
 # Itanium C++ and older Rust, newer Rust, and Microsoft's C++.
 _MANGLED = re.compile(r"(?:_Z|_R[0-9A-Z]|\?)[^\s\0]{1,16384}")
 _OLD_RUST = re.compile(r"(_ZN.*17h[0-9a-f]{16}E)(\..*)?")
 # Spaces between brackets, the comma before an empty pack of arguments, and the qualifiers of a method.
 _SURPLUS = re.compile(r"(?<=>) (?=>)|(?<=<) (?=<)|, (?=>)|(?<=operator\(\)) const$| &&?$")
+_QUALIFIERS = re.compile(r"( const| volatile| &&?){0,3}$")
 _SUFFIXES = {"long": "l", "unsigned long": "ul", "unsigned int": "u"}
 _STREAMS = r"std::basic_(istream|ostream|iostream)<char, std::char_traits<char>>"
 
@@ -27,11 +28,31 @@ def demangle(symbol: str) -> str:
     name = DEMANGLER.ask(mangled)
     if not name or name == mangled:
         return symbol
+    if name.startswith(WITH_SIGNATURE):
+        name = without_signature(name[1:]) or name[1:]
+        name = re.sub(r"::h[0-9a-f]{16}$", "", name) if old_rust else name
     return name if old_rust or symbol.startswith("_R") else _respelled(name) + dot + clone
 
 
 def is_mangled(name: str) -> bool:
     return _MANGLED.fullmatch(name) is not None
+
+
+def without_signature(name: str) -> str | None:
+    """Takes the return type and the parameters off a C++ function's name; None if it has no parameters."""
+    bare, depth = _QUALIFIERS.sub("", name), 0
+    if not bare.endswith(")"):
+        return None
+    for end in reversed(range(len(bare))):
+        depth += (bare[end] == ")") - (bare[end] == "(")
+        if not depth:
+            break
+    name, start = bare[:end] or bare, 0
+    if name.endswith(">"):  # only a template's name comes with its return type
+        for index, character in enumerate(name.partition("operator")[0]):
+            depth += (character in "<(") - (character in ">)")
+            start = index + 1 if character == " " and not depth else start
+    return name[start:]
 
 
 def _respelled(name: str) -> str:

@@ -2,6 +2,8 @@
 
 The library is compiled for the Python that installed it, so a debugger's cannot import it. And names come from the
 target: a hostile one can make a demangler run for hours or overflow its stack, which then ends only the child.
+
+Where the library is not installed, for want of a wheel, the child asks the system's C++ runtime.
 """
 
 from __future__ import annotations
@@ -18,6 +20,9 @@ if TYPE_CHECKING:
     from subprocess import Popen
 
 PACKAGE = "multi_demangle"
+COMPILED_PACKAGES = (PACKAGE, "lz4")  # the second is installed everywhere
+HOW_TO_INSTALL = "run 'pip install multi-demangle' in jstack-walk's environment, which may need Rust"
+WITH_SIGNATURE = "\t"  # begins an answer of the C++ runtime's, which has the return type and the parameters
 _MOST_DEATHS = 5  # of children in a row; each may have taken its second
 _CHILD = f"""
 import sys
@@ -29,10 +34,19 @@ else:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     def die_after(seconds): _signal.setitimer(_signal.ITIMER_VIRTUAL, seconds)
 sys.path.append(sys.argv[1])
-from {PACKAGE} import DemangleOptions, demangle_symbol
+try:
+    from {PACKAGE} import DemangleOptions, demangle_symbol
+    def demangled(symbol): return demangle_symbol(symbol.decode(), options=DemangleOptions.name_only())
+except ImportError:
+    import ctypes
+    ask = ctypes.CDLL("/usr/lib/libc++abi.dylib" if sys.platform == "darwin" else "libstdc++.so.6")["__cxa_demangle"]
+    ask.restype = ctypes.c_char_p
+    def demangled(symbol):
+        name = ask(symbol, None, None, None)
+        return {WITH_SIGNATURE!r} + name.decode() if name else ""
 for line in sys.stdin.buffer:
     die_after(1)
-    name = demangle_symbol(line[:-1].decode(), options=DemangleOptions.name_only())
+    name = demangled(line[:-1])
     die_after(0)
     sys.stdout.buffer.write(name[:65536].replace("\\n", " ").encode() + b"\\n")
     sys.stdout.buffer.flush()
@@ -70,6 +84,7 @@ class Demangler:
                 self.has_failed, self._deaths = True, self._deaths + 1
                 return None
             self._children[os.getpid()], self._deaths = child, 0
+            self.has_failed = self.has_failed or answer == b"\n"
             return answer[:-1].decode()
 
     def _start(self) -> Popen[bytes] | None:
@@ -88,7 +103,9 @@ DEMANGLER = Demangler()
 
 def installing_python() -> tuple[str, str] | None:
     """Finds the Python that our compiled dependencies were installed for, and the folder that has them."""
-    spec = find_spec(PACKAGE)
-    if spec and spec.origin and (python := DEMANGLER.find_python(package := os.path.dirname(spec.origin))):
-        return python, os.path.dirname(package)
+    for name in COMPILED_PACKAGES:
+        with suppress(ModuleNotFoundError):  # as our finder in a debugger says it
+            spec = find_spec(name)
+            if spec and spec.origin and (python := DEMANGLER.find_python(package := os.path.dirname(spec.origin))):
+                return python, os.path.dirname(package)
     return None

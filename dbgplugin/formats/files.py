@@ -41,15 +41,18 @@ class File:
             raise ReadError(f"{self.path} ends before offset {offset + size:#x}")
         return data
 
+    def fileno(self) -> int:
+        return self._descriptor
+
     @property
     def descriptor_path(self) -> str:
-        """A path by which another process can open the file while it is open here, even unnamed. Linux only."""
-        return f"/proc/{os.getpid()}/fd/{self._descriptor}"
+        """A path to the file, even an unnamed one, for this process and a child that inherits its descriptor."""
+        return f"/dev/fd/{self._descriptor}"
 
     @property
     def lasting_path(self) -> str:
         """A path by which this process can open the file again while it is open here, even if it has no name."""
-        return os.path.abspath(self.path) if os.path.exists(self.path) else f"/dev/fd/{self._descriptor}"
+        return os.path.abspath(self.path) if os.path.exists(self.path) else self.descriptor_path
 
     def mapped(self) -> mmap.mmap:
         """Maps the whole file for reading. The map outlives `close`."""

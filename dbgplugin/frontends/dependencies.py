@@ -11,8 +11,8 @@ from importlib.machinery import ModuleSpec, PathFinder
 
 from dbgplugin.formats import demangler
 
-# A debugger only finds the demangler, which is compiled, and leaves importing it to a child.
-PACKAGES = ("elftools", demangler.PACKAGE, "tabulate")
+# A debugger only finds those that are compiled, and leaves importing them to a child.
+PACKAGES = ("elftools", *demangler.COMPILED_PACKAGES, "tabulate")
 # How the `jstack-walk` program tells a debugger that it starts where they are.
 FOLDERS_VARIABLE = "JSTACK_WALK_DEPENDENCIES"
 # The checkout, or the site-packages that holds the installed package.
@@ -60,7 +60,8 @@ def _python_for(package: str) -> str | None:
 
     tag = re.search(r"\.cpython-3(\d+t?)-", " ".join(os.listdir(package)))
     own = os.path.join(os.path.realpath(package), *[os.pardir] * 4, "bin")  # from lib/python3.N/site-packages
-    return tag and shutil.which(f"python3.{tag[1]}", path=os.pathsep.join([own, *os.get_exec_path(), os.defpath]))
+    folders = own, *os.get_exec_path(), os.defpath, os.path.join(sys.base_prefix, "bin")  # Xcode's is on no PATH
+    return tag and shutil.which(f"python3.{tag[1]}", path=os.pathsep.join(folders))
 
 
 def standard_folders() -> Iterator[str]:

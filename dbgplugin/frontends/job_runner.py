@@ -20,7 +20,10 @@ from dbgplugin.model.errors import InputError, JstackWalkError
 from dbgplugin.render.text.style import Style
 from dbgplugin.targets.live import access, tasks
 
-_TO_ATTACH_ON_A_MAC = "macOS lets a debugger into a notarised JDK only once it is signed again, as docs/macos.md shows"
+_TO_ATTACH_ON_A_MAC = (
+    "a notarised JDK must be signed again, as 'jstack-walk doctor' shows; "
+    "without a desktop session, also run 'sudo DevToolsSecurity -enable'"
+)
 
 
 class Driver(Protocol):

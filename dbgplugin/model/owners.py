@@ -45,10 +45,10 @@ _MUSL = r"ld-musl|libc\.musl-|libc\.so$"
 _LIBRARIES = (
     (r"libjvm\.|(?i:jvm\.dll)", Owner.JVM),
     (rf"{_MUSL}|lib(c|m|dl|rt|pthread){_VERSION}|libsystem_|(?i:(ucrtbased?|msvcr\w+)\.dll)", Owner.LIBC),
-    (r"ld-(linux|\d)|ld(64)?\.so", Owner.LOADER),
+    (r"ld-(linux|\d)|ld(64)?\.so|dyld$|libdyld\.", Owner.LOADER),
     (r"\[vdso]|linux-(vdso|gate)|(?i:(ntdll|kernel32|kernelbase)\.dll)", Owner.KERNEL),
     (rf"lib(stdc\+\+|c\+\+(abi)?|gcc_s|unwind|jsig|std-[0-9a-f]+){_VERSION}", Owner.RUNTIME),
-    (r"libobjc\.", Owner.RUNTIME),
+    (r"lib(objc|swiftCore|compiler_rt)\.", Owner.RUNTIME),
     (rf"lib(jemalloc|tcmalloc\w*|mimalloc|[at]san|ubsan){_VERSION}", Owner.RUNTIME),
     (r"(?i:(msvcp|vcruntime)\w+\.dll)", Owner.RUNTIME),
     (r"(lib)?jli\.(so|dylib|dll)$", Owner.LAUNCHER),
@@ -100,6 +100,8 @@ _PROJECT = lazy_pattern(
     r"((com|io)\.git(hub|lab)|org\.(apache|eclipse)|com\.(google|sun)|net\.(sf|sourceforge)|\w\w\.(co|com|ac|edu|org))"
     r"\.\w+|(com|org|net|edu|gov|dev|\w\w)\.\w+|\w+"
 )
+# Since macOS 11 these are in dyld's shared cache, and in no file of their own.
+_SHARED_CACHE = lazy_pattern(r"/usr/lib/|/System/|lib(system_\w+|objc\.A|c\+\+(abi|\.1)|dispatch|dyld)\.dylib$")
 _C_LIBRARY = (Owner.LIBC, Owner.LOADER, Owner.KERNEL)
 _SYSTEM = (*_C_LIBRARY, Owner.RUNTIME)
 
@@ -141,6 +143,11 @@ def usual_library(symbol: str | None, file: str | None) -> str | None:
 
 def is_musl(module: str | None) -> bool:
     return bool(re.match(_MUSL, module or ""))
+
+
+def is_in_shared_cache(path: str) -> bool:
+    """Whether a library of a macOS process, named by its path or else its name, is one that nobody can supply."""
+    return bool(_SHARED_CACHE.match(path))
 
 
 def is_loader(module: str) -> bool:
@@ -194,7 +201,7 @@ def is_libc(frame: Frame) -> bool:
 
 def is_abort(frame: Frame) -> bool:
     """Whether it is the C library's abort, which ends on a trap instruction if its signal is ignored."""
-    return is_libc(frame) and not frame.approximate and stable_name(frame) in ("abort", "__GI_abort")
+    return is_libc(frame) and not frame.approximate and stable_name(frame) in ("abort", "__GI_abort", "__abort")
 
 
 def is_jvm(frame: Frame) -> bool:

@@ -22,6 +22,8 @@ _OF_LIBC = (
     r"corrupted (?:size vs\. prev_size|double-linked list)[\w ()]{0,40}",
     r"\*\*\* (?:stack smashing|buffer overflow) detected \*\*\*(?:: terminated)?",
     rf"\*\*\* error for object 0x{_LINE}",
+    r"(?m:^(?:stack buffer overflow|detected (?:source and destination buffer overlap|buffer overflow))$)",
+    rf"BUG IN CLIENT OF LIB[A-Z]{{1,20}}: {_LINE}",
     rf"Assertion failed: \({_LINE}, line \d{{1,9}}\.",
 )
 # Each pattern's groups go to its function.

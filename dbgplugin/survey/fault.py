@@ -20,6 +20,8 @@ from dbgplugin.process.process import Process
 # A target leaves out the SIGTRAP with which a debugger stops it.
 _FATAL = frozenset({"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGSYS", "SIGTRAP"})
 _REPORTING = "VMError::report_and_die"
+_ABORTING_ON_A_MAC = ("abort", "__abort", "__stack_chk_fail")  # only lldb has the local name __abort
+_NO_SIGNAL = "a macOS core records no signal, so a crash shows only in the JVM's handler, in abort or at a trap"
 _SI_TKILL = -6
 _NATIVE_FRAMES = 100  # a crash's handlers lie within so many
 
@@ -74,19 +76,26 @@ class FaultFinder:
         return [ending, *others.values()]
 
     def _on_a_mac(self, stacks: Sequence[Stack], are_all: bool) -> list[Fault]:
-        """Its cores record no signal, but a thread that `abort` has taken into the kernel has had one."""
+        """Its cores record no signal, but a thread that aborts or is at a trap instruction has had one."""
         if self._process.arch.os != "darwin":
             return []
+        is_core = self._process.target.pid is None
         for stack in stacks:
-            if (
-                stack.tid is not None
-                and _calls(stack, "abort")
-                and "pthread_kill" in (stack.frames[0].site.symbol or "")
-            ):
+            if stack.tid is None or not stack.frames:
+                continue
+            if "pthread_kill" in (stack.frames[0].site.symbol or "") and _calls(stack, *_ABORTING_ON_A_MAC):
                 return [self._handled(stack) or Fault(stack.tid, Signal("SIGABRT"), stack)]
-        if are_all and self._process.target.pid is None:
-            self._process.warn("a macOS core records no signal, so a crash shows only in the JVM's handler or in abort")
+            if is_core and self._is_at_trap(stack.frames[0].registers.pc):
+                return [self._handled(stack) or Fault(stack.tid, Signal("SIGTRAP"), stack)]
+        if are_all and is_core:
+            self._process.warn(_NO_SIGNAL)
         return []
+
+    def _is_at_trap(self, pc: int) -> bool:
+        from dbgplugin.arch.darwin_signals import INSTRUCTION_BYTES, is_trap
+
+        instruction = attempt(lambda: self._process.memory.read(pc, INSTRUCTION_BYTES))
+        return is_trap(self._process.arch.name, instruction or b"")
 
     def _may_be_reporting(self) -> bool:
         jvm = self._jvm

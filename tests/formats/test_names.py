@@ -2,6 +2,7 @@
 
 import random
 import re
+import sys
 
 import pytest
 
@@ -102,6 +103,16 @@ def test_names_are_said_to_be_mangled_where_the_demangler_cannot_run(monkeypatch
     process, module = loaded(tmp_path / "lib.so")
     assert NativeUnwinder(process).site(Registers(module.address_of(name) + 1, 0, None, "cfi")).symbol == name
     assert "names are left mangled" in process.warnings[-1]
+
+
+def test_without_the_library_the_systems_runtime_demangles_alike(libjvm, monkeypatch, tmp_path):
+    names = random.Random(1).sample(sorted({name for _, _, name in libjvm[1] if name.startswith("_ZN")}), 1000)
+    expected = list(map(demangle, names))
+    monkeypatch.setattr("dbgplugin.formats.demangler.installing_python", lambda: (sys.executable, str(tmp_path)))
+    monkeypatch.setattr("dbgplugin.formats.demangle.DEMANGLER", spare := Demangler())
+    differing = [(want, got) for name, want in zip(names, expected) if (got := demangle.__wrapped__(name)) != want]
+    assert [pair for pair in differing if "&" not in pair[1]] == [] and not spare.has_failed
+    assert demangle.__wrapped__(name := "_RNvCs1234_7unusual4name") == name and spare.has_failed
 
 
 @pytest.mark.portable

@@ -133,7 +133,8 @@ def test_a_process_stopped_by_a_mach_exception(zoo):
         ("arm64", server.exception(EXC_BAD_INSTRUCTION, 1, 0xD4BBD5C1), ("SIGILL", None)),
         ("arm64", server.signal(DARWIN_SIGBUS), ("SIGBUS", "0x18")),
         ("x86_64", server.signal(DARWIN_SIGSEGV), ("SIGSEGV", "0x18")),
-        ("arm64", server.exception(EXC_BREAKPOINT, 1, 0), None),
+        ("arm64", server.exception(EXC_BREAKPOINT, 1, 0), None),  # a single step
+        ("arm64", server.exception(EXC_BREAKPOINT, 1, 0x104A03F24), ("SIGTRAP", None)),
     ],
 )
 def test_each_kind_of_stop_names_its_signal(cpu, stop, expected):

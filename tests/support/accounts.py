@@ -28,6 +28,8 @@ IMAGES = {
     "libsystem_c.dylib": 0x18B000000,
     "libsystem_platform.dylib": 0x18C000000,
     "libsystem_malloc.dylib": 0x18D000000,
+    "libc++abi.dylib": 0x18E000000,
+    "libobjc.A.dylib": 0x18F000000,
     "libjvm.dylib": 0x106000000,
     "libcodec.dylib": 0x104A00000,
 }

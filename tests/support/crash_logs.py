@@ -127,3 +127,19 @@ COLLECTOR = _made_up(
     "siginfo: si_signo: 11 (SIGSEGV), si_code: 128 (SI_KERNEL), si_addr: 0x0000000000000000",
 )
 MADE_UP = (WINDOWS, MACOS, FASTDEBUG, COLLECTOR)
+
+
+def mac_log(frames, signal, code, address, rest=""):
+    """A log from arm64 macOS, with these native frames on top of a native method's."""
+    first, number = frames.partition("\n")[0], {"SIGBUS": 10, "SIGSEGV": 11}[signal]
+    pc = 0x190000000 + int(first.partition("+")[2].partition("]")[0], 16)
+    return _made_up(
+        f"{signal} ({number:#x}) at pc={pc:#018x}, pid=977, tid=412",
+        "21.0.5+11",
+        "bsd-aarch64",
+        f"# Problematic frame:\n# {first}\n",
+        _MAIN,
+        f"{frames}C  [libcodec.dylib+0x4050]  Java_shop_Codec_decode+0x30\n" + _JAVA_FRAMES.partition("\n")[2],
+        f"{_JAVA_FRAMES}\n\nsiginfo: si_signo: {number} ({signal}), si_code: {code}, si_addr: {address:#018x}\n\n"
+        + rest,
+    )

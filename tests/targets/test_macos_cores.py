@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import random
+import re
 import shutil
 import struct
 
@@ -130,6 +131,7 @@ def test_a_death_outside_the_jvms_handler(zoo, path):
     report = core_report(zoo.at_fault.write_core(path))
     assert report["crash"] is None
     assert "a macOS core records no signal" in report["warnings"][0]
+    assert "a macOS core records no signal" in jstack_walk("explain", path).stdout
 
     snapshot = zoo.at_fault
     registers, aborting = snapshot.threads[snapshot.stopped], zoo.at_abort.threads[snapshot.stopped]
@@ -168,6 +170,27 @@ def test_the_message_for_the_crash_reporter(library, text, expected, tmp_path):
     process, module = loaded("arm64", file, file.read_bytes().replace(struct.pack("<Q", 0x123456789), address))
     frame = StackFrame(Site("native", SLIDE + 1, module=module.name), Registers(SLIDE + 1, 0, None, "cfi"))
     assert crash_message(process, [frame]) == expected
+
+
+def test_a_heap_that_the_arm64_kernel_skipped_says_why_and_what_helps(zoo, path):
+    heap = int(re.search(r"eden space .*?\[(0x\w+)", zoo.dump)[1], 16)
+    region = next(part["address"] for part in zoo.at_abort.ranges if 0 <= heap - part["address"] < part["size"])
+    write_kernel_core(zoo.at_abort, path, is_skipped=lambda address: address == region)
+    text = jstack_walk("explain", path).stdout
+    assert "[null-pointer]" in text and "first page was never touched" in text and "AlwaysPreTouch" in text
+    done = jstack_walk("memory", path, status=None)
+    assert "AlwaysPreTouch" in done.stdout + done.stderr
+
+
+def test_in_lldb_a_kernel_core_is_read_through_lldb_and_keeps_its_warning(zoo, path):
+    """lldb gives such a core the pid 0, which is also a thread's id. Only lldb is told where the dSYM is."""
+    snapshot = zoo.at_fault
+    next(image for image in snapshot.images if "libzoo" in image["path"])["path"] = "/gone/libzoo.dylib"
+    write_kernel_core(snapshot, path)
+    assert "zoo_fault" not in str(core_report(path)["threads"])
+    report = report_of(f"target create --core {path}", f"target symbols add {zoo.folder}/{DSYM}")
+    assert "zoo_fault" in frame_names(thread_named(report, "zoo-crash"))
+    assert "a macOS core records no signal" in str(report["warnings"])
 
 
 def test_a_cut_core_says_so_and_keeps_what_it_has(zoo, path):
@@ -209,7 +232,11 @@ def test_a_core_that_lldb_itself_has_saved(cpu, path):
 
 
 @pytest.mark.wide
-def test_compare_asks_lldb(zoo, path):
-    report = core_report(zoo.at_abort.write_core(path), "--thread", "zoo-crash", "--compare")
+@pytest.mark.parametrize("is_compressed", [False, True])
+def test_compare_asks_lldb(is_compressed, zoo, path):
+    zoo.at_abort.write_core(path)
+    if is_compressed:
+        path.write_bytes(gzip.compress(path.read_bytes(), 1))
+    report = core_report(path, "--thread", "zoo-crash", "--compare")
     comparison = report["threads"][0]["comparison"]
     assert comparison["debugger"] == "lldb" and comparison["agreed"] > 3

@@ -16,12 +16,17 @@ from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.report import Cause
 from dbgplugin.model.target import SI_KERNEL, SI_USER
 
-_ASSERTION = lazy_pattern(r"(?:.*?: )?(\S+):(\d+): (?:.*: )?Assertion [`'](.*)' failed\.")
+_ASSERTIONS = (
+    lazy_pattern(r"(?:.*?: )?(?P<file>\S+):(?P<line>\d+): (?:.*: )?Assertion [`'](?P<condition>.*)' failed\."),
+    lazy_pattern(r"Assertion failed: \((?P<condition>.*)\), (?:function .*, )?file (?P<file>.*), line (?P<line>\d+)\."),
+)
+_SMASHED = lazy_pattern(r"stack smashing detected|^stack buffer overflow")
 _HEAP_DAMAGE = lazy_pattern(
     r"(free|malloc|realloc|munmap_chunk|mremap_chunk|malloc_consolidate|int_mallinfo|_int_\w+) ?\(\)?:|double free"
     r"|corrupted (size|double-linked)|invalid fastbin|break adjusted|\*\*\* (Error in|glibc detected)"
     r"|malloc\.c:\d+|malloc assertion failure"
     r"|\*\*\* error for object|Incorrect checksum for freed object|Heap corruption detected"  # macOS
+    r"|BUG IN CLIENT OF LIBMALLOC"
 )
 _RAISING = r"raise|gsignal|(pthread_|tg)?kill\w*|abort|syscall|sigqueue"
 _THROWING = (
@@ -54,7 +59,7 @@ def killed(case: Case) -> Cause | None:
 
 def stack_smashing(case: Case) -> Cause | None:
     message = case.message(Origin.LIBC)
-    if "stack smashing detected" not in (message or "") and not case.passed_through(r"stack_chk_fail\w*"):
+    if not _SMASHED.search(message or "") and not case.passed_through(r"stack_chk_fail\w*"):
         return None
     return Cause(
         CauseKind.STACK_SMASHING,
@@ -94,21 +99,25 @@ def _called_by_name(case: Case, pattern: str) -> bool:
 
 def assertion(case: Case) -> Cause | None:
     message = case.message(Origin.LIBC)
-    found = _ASSERTION.fullmatch(message or "")
+    found = _assertion_in(message)
     if not found and not case.passed_through(r"assert(_fail\w*|_rtn|_perror_fail)?|std::__glibcxx_assert_fail"):
         return None
-    where = f" at {base_name(found[1])}:{found[2]}" if found else ""
+    where = f" at {base_name(found['file'])}:{found['line']}" if found else ""
     return Cause(
         CauseKind.ASSERTION,
-        saying(f"An assertion failed{where}", found[3] if found else message),
+        saying(f"An assertion failed{where}", found["condition"] if found else message),
         () if message else ("Its text went to standard error",),
         "Find out how the blamed frame came to break this condition; its callers show what it was given",
     )
 
 
 def failed_condition(case: Case) -> str | None:
-    found = _ASSERTION.fullmatch(case.message(Origin.LIBC) or "")
-    return found[3] if found else None
+    found = _assertion_in(case.message(Origin.LIBC))
+    return found["condition"] if found else None
+
+
+def _assertion_in(message: str | None) -> re.Match[str] | None:
+    return next(filter(None, (pattern.fullmatch(message or "") for pattern in _ASSERTIONS)), None)
 
 
 def pure_virtual_call(case: Case) -> Cause | None:
@@ -159,13 +168,16 @@ def _ended_itself(case: Case) -> bool:
 
 
 def abort(case: Case) -> Cause | None:
-    if not case.was_sent and not (case.signal == "SIGABRT" and case.passed_through(_RAISING)):
+    message = case.message(Origin.LIBC)
+    # macOS's libraries leave their message, and then run into a trap instruction.
+    has_trapped = message and case.signal in ("SIGILL", "SIGTRAP") and any(map(is_system, case.frames[:1]))
+    if not (case.was_sent or has_trapped or (case.signal == "SIGABRT" and case.passed_through(_RAISING))):
         return None
-    if message := case.message(Origin.LIBC):
+    if message:
         return Cause(
             CauseKind.ABORT, f"The C library aborted the process: {message}", (), "Check what the blamed frame passed"
         )
-    if case.passed_through(r"std::terminate|cxxabiv1::__terminate|gnu_cxx::__verbose_terminate_handler"):
+    if case.passed_through(r"std::(__)?terminate|cxxabiv1::__terminate|gnu_cxx::__verbose_terminate_handler"):
         text = "std::terminate was called"
     elif case.passed_through("abort"):
         text = "abort() was called"

@@ -73,7 +73,7 @@ def _core_backtraces(
         "folders": [*core.search.lib_paths, core.search.core_folder],
         "limits": list(limits.items()),
     }
-    with _job(name, path, request) as (answer, _):
+    with _job(name, path, request, [core.file.fileno()]) as (answer, _):
         return name, {
             tid: Backtrace([DebuggerFrame(*f) for f in frames], cut) for tid, (frames, cut) in answer["stacks"]
         }
@@ -88,13 +88,16 @@ def _executable(core: Core, process: Process) -> str | None:
 
 
 @contextmanager
-def _job(name: str, path: str, request: Mapping[str, object]) -> Iterator[tuple[Any, Path]]:
+def _job(
+    name: str, path: str, request: Mapping[str, object], inherited: Sequence[int] = ()
+) -> Iterator[tuple[Any, Path]]:
     with tempfile.TemporaryDirectory(prefix="jstack-walk-") as temporary:
         folder = Path(temporary)
         (folder / REQUEST).write_text(json.dumps(request))
         with subprocess.Popen(
             [path, *launch.loading_options(name), *_OPTIONS[name]],
             env={**launch.environment(), FOLDER_VARIABLE: temporary},
+            pass_fds=inherited,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from dbgplugin.commands.parser import Call
 from dbgplugin.frontends import dependencies
+from dbgplugin.frontends.shell.launcher import with_real_launcher
 from dbgplugin.model.errors import InputError
 
 # Users' .gdbinit and .lldbinit name this file, so it never moves.
@@ -64,7 +65,7 @@ def loading_options(name: str) -> list[str]:
 
 
 def exec_debugger(name: str, words: Sequence[str]) -> NoReturn:
-    path = choose(name)[1]
+    path, words = choose(name)[1], with_real_launcher(words)
     # Python ignores these, and the debugger and its program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

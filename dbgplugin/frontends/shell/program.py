@@ -12,6 +12,7 @@ from dbgplugin.commands.arguments import DEBUGGERS
 from dbgplugin.commands.output import UNUSABLE, Output
 from dbgplugin.commands.parser import Call, HelpRequested, shell_parser
 from dbgplugin.commands.sources import Source
+from dbgplugin.commands.table import DOCTOR
 from dbgplugin.commands.termination import Ended, ending_cleanly
 from dbgplugin.formats.demangler import DEMANGLER
 from dbgplugin.model import garbage
@@ -59,6 +60,10 @@ def _run(words: list[str]) -> int:
         call = shell_parser(words).call(words[:1] if words and words[0] in DEBUGGERS else words)
     except HelpRequested as request:
         return _print(Output([str(request)]))
+    if call.command is DOCTOR:
+        from dbgplugin.frontends.shell.doctor import command
+
+        return command.run(call.search.exe, call.debugger, Style(sys.stdout.isatty()))
     if call.command is None or call.command.function is None:
         from dbgplugin.frontends.shell import launch
 

@@ -14,8 +14,8 @@ from dbgplugin.native.runtime.messages import MAX_TEXT
 from dbgplugin.process.macho_module import MachOModule
 from dbgplugin.process.process import Process
 
-_ABORTING = ("libsystem_", "libc++abi.")
-_SAYS_NOTHING = ("", "abort() called")
+_ABORTING = ("libsystem_", "libc++abi.", "libc++.", "libobjc.", "libdispatch.")
+_SAYS_NOTHING = ("", "abort() called", "__abort() called")
 _UNCAUGHT = lazy_pattern(r"terminating (?:due to|with) uncaught exception of type (.+?)(?:: (.*))?", re.DOTALL)
 
 

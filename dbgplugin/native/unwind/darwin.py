@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from functools import partial
 
+from dbgplugin.arch.darwin_signals import INSTRUCTION_BYTES, translated
 from dbgplugin.model.errors import ReadError, UnwindError, attempt
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.registers import Registers, Via
@@ -39,7 +40,11 @@ class DarwinUnwinder(NativeUnwinder):
     def signal_at(self, registers: Registers) -> Signal | None:
         if self._point(registers).kind != Kind.SIGNAL:
             return None
-        return darwin_signal_frames.signal_at(self._process.memory, registers.sp)
+        memory = self._process.memory
+        signal = darwin_signal_frames.signal_at(memory, registers.sp)
+        interrupted = darwin_signal_frames.step(memory, registers)
+        before = attempt(lambda: memory.read(interrupted.pc - INSTRUCTION_BYTES, INSTRUCTION_BYTES))
+        return signal and translated(signal, memory.arch.name, self.site(interrupted).symbol, before)
 
     def _examine(self, registers: Registers) -> NativePoint:
         module = self._modules.at(registers.lookup_pc)

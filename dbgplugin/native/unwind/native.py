@@ -50,7 +50,7 @@ class NativeUnwinder:
         for text in point.module.warnings if point.module else ():  # they may date from an earlier stop
             self._process.warn(text)
         if DEMANGLER.has_failed and is_mangled(point.site.symbol or ""):
-            self._process.warn("some C++ or Rust names are left mangled: the demangler could not run, or died on them")
+            self._process.warn("some C++ or Rust names are left mangled; 'jstack-walk doctor' checks the demangler")
         return point.site
 
     def step(self, registers: Registers) -> Registers | None:

@@ -93,7 +93,7 @@ def _crash(facts: AppleReport, thread: Thread | None) -> Crash:
         evidence = replace(evidence, sender=facts.ended_by)
     elif signal == "SIGKILL":
         evidence = replace(evidence, sender=0)
-    elif signal == "SIGABRT":
+    elif signal in ("SIGABRT", "SIGILL", "SIGTRAP"):
         evidence = with_message(evidence, last_message("\n".join(facts.said)[:4000]))
     if "stack size exceeded" in facts.message:
         evidence = replace(evidence, stack_left=0)
@@ -125,5 +125,5 @@ def _notes(facts: AppleReport, crash: Crash) -> Iterator[str]:
     if facts.termination:
         yield f"macOS gives the reason: {facts.termination}"
     if not (crash.evidence and crash.evidence.message):
-        said = [line for line in facts.said if line != "abort() called"]
+        said = [line for line in facts.said if line.lstrip("_") != "abort() called"]
         yield from (f"The process said: {line}" for line in said[:_NOTES_SHOWN])

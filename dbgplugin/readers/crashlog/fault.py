@@ -5,20 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from dbgplugin.arch import darwin_signals
 from dbgplugin.model.kinds import Access, Origin, RegionKind
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.records import replace
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Crash, Evidence, Frame
-from dbgplugin.model.target import SI_KERNEL, SI_TKILL, SI_USER, Signal
+from dbgplugin.model.target import SI_TKILL, SI_USER, Signal
 from dbgplugin.readers.crashlog.log import HEX, CrashLog
 from dbgplugin.readers.crashlog.machine import Machine
 from dbgplugin.readers.crashlog.target import LoggedProcess
 from dbgplugin.readers.crashlog.text import INTERNAL_ERROR, OUT_OF_MEMORY
 from dbgplugin.survey.fault_facts import FaultState, lost_fault, page_fault_access, with_fault_facts
 
-# The rules know Linux's numbers, and macOS has others for these.
-_CODES = {"SI_USER": SI_USER, "SI_QUEUE": -1, "FPE_INTDIV": 1, "FPE_INTOVF": 2, "FPE_FLTDIV": 3, "FPE_FLTOVF": 4}
 # Those that only newer JDKs have a name for.
 _EXCEPTIONS = {
     "0xe06d7363": "EXCEPTION_UNCAUGHT_CXX_EXCEPTION",
@@ -29,7 +28,7 @@ _WINDOWS_ACCESS = re.compile(
     rf"(?:(read|writ)ing address|data execution prevention violation at address|ExceptionInformation=0x0*8) {HEX}"
 )
 _ACCESSES = {"read": Access.READ, "writ": Access.WRITE, None: Access.EXECUTE}
-_PAGE_FAULT, _PROTECTION_FAULT = 14, 13  # x86's traps
+_PAGE_FAULT = 14  # x86's trap
 
 
 def signal_of(machine: Machine) -> Signal | None:
@@ -42,26 +41,29 @@ def signal_of(machine: Machine) -> Signal | None:
     name, info = _EXCEPTIONS.get(log.where, log.error), _siginfo(log)
     if found := _WINDOWS_ACCESS.search(info):
         return Signal(name, None, int(found[2], 16))
-    found = re.search(r"si_code[:=] ?(-?\d{1,10})(?: \((\w+)\))?", info)
+    found = re.search(r"si_code[:=] ?(-?\d{1,10})", info)
     if found is None:
         if log.sent:
             is_own = "timeout" in log.sent or re.search("raise|pthread_kill", log.problematic_frame)
             return Signal(name, SI_TKILL) if is_own else Signal(name, SI_USER, sender=0)
         return Signal(name, None, log.pc if machine.is_bad_pc else None)
-    code: int | None = _CODES.get(found[2], int(found[1]))
-    if log.os == "bsd" and "__pthread_kill" in log.problematic_frame:  # macOS gives what is raised a fault's code
-        return Signal(name, SI_TKILL)
-    if log.os == "bsd" and found[1] == "0":  # macOS has no code for a pointer that is no address
-        code = SI_KERNEL if machine.named_registers.get("trapno") == _PROTECTION_FAULT else None
-    elif log.os == "bsd" and found[2] == "BUS_ADRALN":  # on Apple's CPUs, it says this of every SIGBUS
-        code = None
+    code = int(found[1])
     found = re.search(rf"si_addr[:=] ?{HEX}", info)
     address = int(found[1], 16) if found else None
-    if code is None or code > 0:
+    if log.os == "bsd":
+        return _from_darwin(machine, Signal(name, code, address))
+    if code > 0:
         return Signal(name, code, address)
     found = re.search(r"(?:si_pid|from pid)[:=] ?(\d{1,10})", info)
     sender = int(found[1]) if found else (address or 0) & 0xFFFFFFFF  # old JDKs print the same bytes as an address
     return Signal(name, code, sender=None if sender == log.pid else sender)
+
+
+def _from_darwin(machine: Machine, signal: Signal) -> Signal:
+    log, pc = machine.log, machine.log.pc or 0
+    function = re.search(r"\]\s+(\w+)\+0x", log.problematic_frame)
+    before = bytes(machine.instructions.get(at, 0) for at in range(pc - darwin_signals.INSTRUCTION_BYTES, pc))
+    return darwin_signals.translated(signal, log.cpu, function and function[1], before)
 
 
 def crash_of(machine: Machine, frames: Sequence[Frame]) -> Crash:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 
-from dbgplugin.formats.demangle import demangle
+from dbgplugin.formats.demangle import demangle, without_signature
 from dbgplugin.hotspot.code.stubs import plain_stub_name
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.names import CUT, base_name
@@ -31,7 +31,6 @@ _STUB = re.compile(rf"v +(?:~(?:\w+::)?(.+?)|blob)(?: {HEX})?")
 _CUT_METHOD = re.compile(r"([jJ]) +(?:\S+ +){0,2}?([^ (]+)\.([^ .(]+)\(")
 _LIKE_A_FRAME = re.compile(r"[CVjJvA] {1,2}(?!\s|[a-z]+ )|\.\.\.<more frames>|\[(error|timeout) occurred")
 _CLONE = re.compile(r" \[clone (\.[\w.]+)\]")
-_QUALIFIERS = re.compile(r"( const| volatile| &&?){0,3}$")
 
 _CODE_LINE = re.compile(rf"{HEX}: *(;)?")
 _SCOPE = re.compile(r"; - (\S+)::([^@]+)@(-?\d{1,5})(?: \(line (\d{1,9})\))?$")
@@ -101,19 +100,7 @@ def _class_name(written: str) -> str:
 def function_name(written: str) -> str:
     """As our own symbols are spelled: without a return type or parameters."""
     name, clones = _CLONE.sub("", written), "".join(_CLONE.findall(written))
-    bare, depth = _QUALIFIERS.sub("", name), 0
-    if not bare.endswith(")"):
-        return demangle(name) + clones
-    for end in reversed(range(len(bare))):
-        depth += (bare[end] == ")") - (bare[end] == "(")
-        if not depth:
-            break
-    name, start = bare[:end] or bare, 0
-    if name.endswith(">"):  # only a template's name comes with its return type
-        for index, character in enumerate(name.partition("operator")[0]):
-            depth += (character in "<(") - (character in ">)")
-            start = index + 1 if character == " " and not depth else start
-    return name[start:] + clones
+    return (without_signature(name) or demangle(name)) + clones
 
 
 class _Scope(NamedTuple):

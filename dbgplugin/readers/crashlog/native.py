@@ -10,7 +10,7 @@ from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.names import base_name
 from dbgplugin.model.options import FileSearch, WalkOptions
-from dbgplugin.model.owners import is_jvm, is_system
+from dbgplugin.model.owners import is_in_shared_cache, is_jvm, is_system
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.report import Frame
@@ -182,7 +182,13 @@ class NativeFrames:
             log = self._machine.log
             platform = f"{log.os or 'an unknown system'} on {log.cpu or 'an unknown CPU'}"
             return [f"native frames are as the log has them: no library is read for {platform}"] * bool(self._mattered)
-        mattered = {name: found.match for name, found in self._found.items() if name in self._mattered}
+        is_mac = self._machine.arch.os == "darwin"
+        mattered = {
+            name: found.match
+            for name, found in self._found.items()
+            if name in self._mattered
+            and not (is_mac and found.match is Match.MISSING and is_in_shared_cache(self._libraries[name].path))
+        }
         warnings = [
             effect.format(", ".join(names))
             for match, effect in _EFFECTS.items()

@@ -21,6 +21,7 @@ from dbgplugin.model.owners import (
     is_jdk_library,
     is_jvm,
     is_libc,
+    is_system,
     owner_of,
 )
 from dbgplugin.model.records import NamedTuple, replace
@@ -33,6 +34,12 @@ from dbgplugin.readers.crashlog.native import NativeFrames, Unwound
 _Run = Sequence[Optional[Frame]]  # None stands where frames are missing, or may be
 _NATIVE_METHOD = re.compile(r"_?Java_|JVM_|Unsafe_")
 _SIGNAL_RETURNS = ("_sigtramp", "__restore_rt", "__kernel_rt_sigreturn", "__sighndlr")
+_LINK_REGISTER = re.compile(
+    r"^ ?lr=0x(?P<pc>[0-9a-f]{16}): (?:(?P<symbol>\S{1,1000}\+0x[0-9a-f]{1,16})|<offset \w{1,18}>) "
+    r"in (?P<path>/.{1,1000}) at 0x(?P<start>[0-9a-f]{16})$",
+    re.MULTILINE,
+)
+_LONGEST_MAPPING = 1 << 18
 _PAGE_SIZE = 1 << 12
 _INSTRUCTION_SIZE = 4  # after a bad call, HotSpot for AArch64 gives the call's own address
 
@@ -49,7 +56,7 @@ def crashed_stack(machine: Machine, search: FileSearch) -> tuple[LoggedStack, li
     listed: _Run = frames_in(log.section("Native frames"))
     if not any(listed[:1]):
         listed = [*filter(None, frames_in(log.problematic_frame)), None]
-    listed = _with_doubts(machine, _from_the_fault(machine, listed))
+    listed = _with_doubts(machine, _with_linked_caller(machine, _from_the_fault(machine, listed)))
     # A collector's thread lists the Java frames of the thread that it was working on.
     java = [] if log.processed_thread else frames_in(log.section("Java frames"))
     natives = NativeFrames(machine, search, list(filter(None, listed)))
@@ -93,6 +100,23 @@ def _from_the_fault(machine: Machine, listed: _Run) -> _Run:
     if machine.is_bad_pc and first.pc != pc and not machine.is_generated(pc) and not _is_at(machine, first, pc):
         return [Frame(Kind.NATIVE, pc, VIA_LOG), replace(first, via=Via.BAD_CALL, guess=True), *listed[1:]]
     return [replace(first, pc=pc), *listed[1:]]
+
+
+def _with_linked_caller(machine: Machine, listed: _Run) -> _Run:
+    """Adds the caller that HotSpot skips after a system function with no frame, such as objc_msgSend.
+
+    No file can show that it has none. But had it called anything, the link register would point into its own library.
+    """
+    first, second = [*listed, None, None][:2]
+    if machine.log.os != "bsd" or first is None or not is_system(first):
+        return listed
+    found = _LINK_REGISTER.search(machine.log.section("Register to memory mapping")[:_LONGEST_MAPPING])
+    if found is None:
+        return listed
+    module, offset = base_name(found["path"]), int(found["pc"], 16) - int(found["start"], 16)
+    if module == first.module or offset < 0 or (second and (second.module, second.module_offset) == (module, offset)):
+        return listed
+    return [first, *frames_in(f"\nC  [{module}+{offset:#x}]  {found['symbol'] or ''}\n")[:1], *listed[1:]]
 
 
 def _is_at(machine: Machine, frame: Frame, pc: int) -> bool:

@@ -76,7 +76,7 @@ class Core(ABC):
             raise ReadError.at(address)
         held = min(load.file_size, load.memory_size) - (address - load.address)
         if held <= 0:
-            raise ReadError.at(address, "the core leaves it out")
+            raise self._left_out(address, load)
         offset, size = load.offset + address - load.address, min(size, held)
         if offset + size > self.file.size:
             raise CutOffError.at(address, "the core is truncated")
@@ -84,6 +84,9 @@ class Core(ABC):
             return self.file.read(offset, size)
         except ReadError as error:
             raise CutOffError.at(address, error.cause) from error
+
+    def _left_out(self, address: int, load: Load) -> ReadError:
+        return ReadError.at(address, "the core leaves it out")
 
     def _hold(self, loads: Iterable[Load]) -> None:
         self._loads = sorted(load for load in loads if load.memory_size)

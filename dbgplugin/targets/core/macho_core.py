@@ -10,8 +10,10 @@ from dbgplugin.arch import darwin, unsupported
 from dbgplugin.formats.files import File
 from dbgplugin.formats.macho.core import SLIM_NOTE, CoreCommands, ListedImage, thread_state
 from dbgplugin.formats.macho.headers import Image, reader_from
+from dbgplugin.formats.structures import Load
 from dbgplugin.model.errors import CorruptError, ReadError, TargetError, attempt
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.owners import is_in_shared_cache
 from dbgplugin.model.records import replace
 from dbgplugin.model.target import MemoryRange, OsThread
 from dbgplugin.process import dyld
@@ -21,7 +23,8 @@ from dbgplugin.targets.core.core_file import Core
 from dbgplugin.targets.core.slim_core import SlimCore
 
 _SAVE_ALL = "save one with lldb's 'process save-core --style full'"
-_SYSTEM = ("/usr/lib/", "/System/")  # in the shared cache, and in no file of their own
+_SKIPPED = "the arm64 kernel leaves a whole region out of a core if its first page was never touched"
+_TO_KEEP = f"run the JVM with -XX:+AlwaysPreTouch -Xshare:off, which helps in part, or {_SAVE_ALL}"
 
 
 class MachOCore(Core):
@@ -70,6 +73,12 @@ class MachOCore(Core):
                     return data
             raise
 
+    def _left_out(self, address: int, load: Load) -> ReadError:
+        # Only the kernel lists a region without its bytes. One that allows no access is merely reserved.
+        if self.arch.name == "aarch64" and not load.file_size and load.permissions != "---":
+            return ReadError.at(address, _SKIPPED, _TO_KEEP)
+        return super()._left_out(address, load)
+
     def mappings(self) -> Sequence[MemoryRange]:
         return self._mappings
 
@@ -115,7 +124,7 @@ class MachOCore(Core):
         return Locator(self.search, self.warnings.append)
 
     def _report_lacking(self, paths: list[str]) -> None:
-        if others := [path for path in paths if not path.startswith(_SYSTEM)]:
+        if others := [path for path in paths if not is_in_shared_cache(path)]:
             names = ", ".join(others[:5]) + (f" and {len(others) - 5:,} more" if others[5:] else "")
             self.warnings.append(f"the core leaves out {names}, and this build was not found; {HOW_TO_SUPPLY}")
         if len(others) < len(paths):

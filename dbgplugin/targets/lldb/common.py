@@ -26,7 +26,7 @@ class LldbTarget:
         self._target = process.GetTarget()
         cpu, _, system = (self._target.GetTriple() or "unknown").partition("-")
         self.arch = arches.by_name(cpu, "darwin" if "apple" in system else "linux")
-        self.pid: int = process.GetProcessID()
+        self.pid: int | None = process.GetProcessID()
         self.is_core = "core" in process.GetPluginName() or process.GetPluginName() == "minidump"
 
     def read(self, address: int, size: int) -> bytes:
@@ -77,7 +77,9 @@ class LldbTarget:
 
     def mappings(self) -> Sequence[MemoryRange]:
         local = not self.is_core and self._target.GetPlatform().GetName() == "host"
-        return (local and local_mappings(self.pid)) or sorted(self._segments(), key=lambda mapping: mapping.start)
+        return (local and local_mappings(self._process.GetProcessID())) or sorted(
+            self._segments(), key=lambda mapping: mapping.start
+        )
 
     def _segments(self) -> Iterator[MemoryRange]:
         """Yields a module's segments, which are its top-level sections."""

@@ -20,6 +20,7 @@ _LONGEST_DESCRIPTION = 256
 class DarwinTarget(LldbTarget):
     def __init__(self, process: lldb.SBProcess) -> None:
         super().__init__(process)
+        self.pid = None if self.is_core else self.pid  # a core records none, and lldb says 0
         self.debug_info = _DebugInfo(self._target)
         self._segments_by_image: dict[tuple[int, str], list[MemoryRange]] = {}
 

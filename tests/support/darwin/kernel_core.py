@@ -10,8 +10,11 @@ _MH_CORE, _MH_DYLINKER, _LC_THREAD, _LC_ID_DYLINKER, _LC_SEGMENT_64, _LC_NOTE = 
 _HEAP, _PAGE, _CACHE_SLIDE = 0x6000_0000_0000, 1 << 14, 0x4C_0000
 
 
-def write_kernel_core(snapshot, path, dyld_in_cache=False, has_list=True):
-    """The emulator's loader keeps no list in the process, so this adds the one that dyld would have made."""
+def write_kernel_core(snapshot, path, dyld_in_cache=False, has_list=True, is_skipped=lambda address: False):
+    """The emulator's loader keeps no list in the process, so this adds the one that dyld would have made.
+
+    A region that `is_skipped` is listed without its bytes, as arm64's `coredumpok` has it.
+    """
     run("cp", "--sparse=always", snapshot.memory_file, path)
     loads = [[part["address"], part["size"], part["offset"], part["rights"]] for part in snapshot.ranges]
     dyld = next(image for image in snapshot.images if image["path"] == "/usr/lib/dyld")
@@ -48,7 +51,9 @@ def write_kernel_core(snapshot, path, dyld_in_cache=False, has_list=True):
             append(start, header.ljust(_PAGE, b"\0") + code, text[3])
 
         commands = [
-            struct.pack("<II16x4QII8x", _LC_SEGMENT_64, 72, address, size, offset, size, 7, rights)
+            struct.pack(
+                "<II16x4QII8x", _LC_SEGMENT_64, 72, address, size, offset, 0 if is_skipped(address) else size, 7, rights
+            )
             for address, size, offset, rights in sorted(loads)
         ]
         commands.append(struct.pack("<II16sQQ", _LC_NOTE, 40, b"addrable bits", core.seek(0, 2), 16))

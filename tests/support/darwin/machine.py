@@ -9,7 +9,7 @@ from unicorn import arm64_const, x86_const
 from tests.support.darwin.loader import Loader
 from tests.support.darwin.memory import AddressSpace
 
-SIGQUIT, SIGILL, SIGABRT, SIGSEGV = 3, 4, 6, 11
+SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGSEGV = 3, 4, 5, 6, 11
 # In the order of the kernel's thread state.
 REGISTERS = {
     "arm64": (*(f"x{n}" for n in range(29)), "fp", "lr", "sp", "pc"),
@@ -18,8 +18,9 @@ REGISTERS = {
 _ARGUMENTS = {"arm64": REGISTERS["arm64"][:6], "x86_64": ("rdi", "rsi", "rdx", "rcx", "r8", "r9")}
 _MCONTEXT_SIZES = {"arm64": 816, "x86_64": 1032}
 _SIGINFO_SIZE, _UCONTEXT_SIZE, _RED_ZONE = 104, 56, 128
-_ARM_SUPERVISOR_CALL = 2
-_SEGV_ACCERR = 2
+_ARM_SUPERVISOR_CALL, _ARM_BREAKPOINT = 2, 7
+# On arm64 a signal always has the same code: SEGV_ACCERR and ILL_ILLTRP.
+_CODES = {"arm64": {SIGSEGV: 2, SIGILL: 2}, "x86_64": {SIGSEGV: 1, SIGILL: 1}}
 
 
 @dataclass(eq=False)
@@ -139,7 +140,7 @@ class Machine:
             info = values["rsp"] - _RED_ZONE - _UCONTEXT_SIZE - _SIGINFO_SIZE
             mcontext = info - size
             sp = (mcontext & ~15) - 16 - 8
-        memory.pack("iii12xQ72x", info, signal, 0, _SEGV_ACCERR if signal == SIGSEGV else 0, address)
+        memory.pack("iii12xQ72x", info, signal, 0, _CODES[self.cpu].get(signal, 0), address)
         memory.pack("8xQ24xQQ", info + _SIGINFO_SIZE, sp, size, mcontext)
         memory.pack(f"16x{len(values)}Q{size - 16 - 8 * len(values)}x", mcontext, *values.values())
         self.emulator.context_restore(thread.context)
@@ -164,7 +165,7 @@ class Machine:
         if number == _ARM_SUPERVISOR_CALL:
             self._on_system_call(emulator, None)
         else:
-            self.stop(SIGILL, emulator.reg_read(self._numbers[self.pc]))
+            self.stop(SIGTRAP if number == _ARM_BREAKPOINT else SIGILL, emulator.reg_read(self._numbers[self.pc]))
 
     def _on_system_call(self, emulator, _):
         answer, count = self.system_calls[emulator.reg_read(self._numbers[self.pc]) & ~7]

@@ -69,6 +69,8 @@ class Snapshot:
             layout = part["address"], kept(part), part["offset"], kept(part), part["rights"], part["rights"]
             commands.append(struct.pack("<II16x4QII8x", _LC_SEGMENT_64, 72, *layout))
         notes = {"all image infos": self._image_note(rename, {part["address"] for part in filter(kept, self.ranges)})}
+        if self.cpu == "arm64":
+            notes["addrable bits"] = struct.pack("<III4x", 4, 47, 47)
         if thread_ids:
             notes["process metadata"] = json.dumps({"threads": [{"thread_id": tid} for tid in self.threads]}).encode()
         with path.open("r+b") as core:

@@ -69,7 +69,17 @@ int __cxa_guard_acquire(char *guard) { return !*guard; }
 void __cxa_guard_release(char *guard) { *guard = 1; }
 void __cxa_atexit(void) {}
 void pthread_jit_write_protect_np(void) {}
-void abort(void) { pthread_kill(_current_thread, 6), __builtin_trap(); }
+
+/* The ways to give up. Each leaves its reason for the crash reporter, and only some go through abort. */
+__attribute__((used, section("__DATA,__crash_info"))) static volatile struct { long version; const char *message; long rest[6]; } note = {5};
+static void say(const char *reason) { if (!note.message) note.message = reason; }
+__attribute__((noinline, visibility("hidden"))) void __abort(void) { say("__abort() called"), pthread_kill(_current_thread, 6), __builtin_trap(); }
+void abort(void) { say("abort() called"), pthread_kill(_current_thread, 6), __builtin_trap(); }
+void __stack_chk_fail(void) { say("stack buffer overflow"), __abort(), __builtin_trap(); }
+char *__strcpy_chk(char *to, const char *text, size_t room) {
+    if (strlen(text) >= room) say("detected buffer overflow"), __builtin_trap();
+    return memcpy(to, text, strlen(text) + 1);
+}
 
 /* Darwin calls this from a prologue, and it may change no register. */
 __attribute__((naked)) void __chkstk_darwin(void) { __asm__("ret"); }
