@@ -24,6 +24,7 @@ _KERN_INVALID_ADDRESS = "1"
 _BUS_CODES = {"257": 1, "10": 2}  # Linux's for EXC_ARM_DA_ALIGN, and for KERN_MEMORY_ERROR: a file lacks the page
 _ARITHMETIC_CODES = {1: 3, 2: 4, 3: 5, 4: 6, 5: 7, 6: 8, 7: 1, 8: 2}  # Linux counts the two for integers first
 _INTEGER_DIVISION = 1
+_SI_USER = 0x10001  # which the BSDs set, and XNU only defines
 _SYSTEM_CALLS = {"aarch64": b"\x01\x10\x00\xd4", "x86_64": b"\x0f\x05"}
 _SENDING = {"__pthread_kill": SI_TKILL, "__kill": SI_USER}
 _BRK, _BRK_MASK = 0xD4200000, 0xFFE0001F
@@ -52,7 +53,7 @@ def translated(signal: Signal, cpu: str | None, function: str | None, before_pc:
     name, code, address = signal.name, signal.code, signal.address
     if function in _SENDING:
         return Signal(name, _SENDING[function])
-    if before_pc and cpu in _SYSTEM_CALLS and before_pc.endswith(_SYSTEM_CALLS[cpu]):
+    if code == _SI_USER or (before_pc and cpu in _SYSTEM_CALLS and before_pc.endswith(_SYSTEM_CALLS[cpu])):
         return Signal(name, SI_USER, sender=0)
     if name == "SIGSEGV":
         # On arm64 the code is always SEGV_ACCERR, though memory that is there gets SIGBUS.

@@ -85,9 +85,14 @@ def _progress(is_wanted: bool, size: int | None) -> Iterator[Progress]:
 
 def _graph(session: Session, jvm: Jvm, progress: Progress) -> Graph:
     layout = jvm.objects.layout
-    image = HeapImage(session.process, layout.zgc.view if layout.zgc else layout.heap)
+    heap, target = layout.zgc.view if layout.zgc else layout.heap, session.target
+    image = HeapImage(session.process, heap)
+    omission = target.omission_in(heap) if isinstance(target, Core) else None
     if not image.size:
-        raise InputError("the core leaves the Java heap out", "check /proc/PID/coredump_filter, and take another")
+        step = str(omission or "check /proc/PID/coredump_filter, and take another")
+        raise InputError("the core leaves the Java heap out", step)
+    if omission:
+        session.process.warn(f"a part of the heap is missing: {omission}")
     pointers = Pointers(jvm.objects, image)
     classes = Classes(jvm, pointers.key_of)
     roots = Roots(jvm, classes, pointers)

@@ -131,7 +131,8 @@ def test_a_death_outside_the_jvms_handler(zoo, path):
     report = core_report(zoo.at_fault.write_core(path))
     assert report["crash"] is None
     assert "a macOS core records no signal" in report["warnings"][0]
-    assert "a macOS core records no signal" in jstack_walk("explain", path).stdout
+    text = jstack_walk("explain", path).stdout
+    assert "a macOS core records no signal" in text and "no thread had a fatal signal" not in text
 
     snapshot = zoo.at_fault
     registers, aborting = snapshot.threads[snapshot.stopped], zoo.at_abort.threads[snapshot.stopped]
@@ -180,6 +181,7 @@ def test_a_heap_that_the_arm64_kernel_skipped_says_why_and_what_helps(zoo, path)
     assert "[null-pointer]" in text and "first page was never touched" in text and "AlwaysPreTouch" in text
     done = jstack_walk("memory", path, status=None)
     assert "AlwaysPreTouch" in done.stdout + done.stderr
+    assert "AlwaysPreTouch" in str(report_of(f"target create --core {path}")["warnings"])
 
 
 def test_in_lldb_a_kernel_core_is_read_through_lldb_and_keeps_its_warning(zoo, path):

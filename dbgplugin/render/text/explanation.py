@@ -71,7 +71,9 @@ def _answer(report: Report, hangs: Hangs, style: Style) -> Iterator[tuple[str, s
     if report.crash and report.crash.cause and _is_hang_killed(report):
         yield "Ended", f"{printable(report.crash.cause.text)} [killed]"
     if not report.crash and not report.findings and report.source is not Source.THREAD_DUMP:
-        yield "No crash", "no thread had a fatal signal" if report.sees_java else "no thread in it shows a fatal signal"
+        # A core without a pid is from macOS, and records no signal either.
+        is_sure = report.sees_java and (report.source is not Source.CORE or report.pid is not None)
+        yield "No crash", "no thread had a fatal signal" if is_sure else "no thread in it shows a fatal signal"
     for note in report.notes:
         yield "Note", printable(note)
     for label, text in (("Host", report.host), ("Command", report.command_line)):

@@ -70,13 +70,17 @@ class Core(ABC):
             if low < high:
                 yield Extent(low, high - low, load.offset + low - load.address)
 
+    def omission_in(self, addresses: range) -> ReadError | None:
+        """Says why some of this memory is left out, and what helps, where the format tells."""
+        return None
+
     def _read_in_segment(self, address: int, size: int) -> bytes:
         load = self._load_at(address)
         if load is None:
             raise ReadError.at(address)
         held = min(load.file_size, load.memory_size) - (address - load.address)
         if held <= 0:
-            raise self._left_out(address, load)
+            raise self.omission_in(range(address, address + 1)) or ReadError.at(address, "the core leaves it out")
         offset, size = load.offset + address - load.address, min(size, held)
         if offset + size > self.file.size:
             raise CutOffError.at(address, "the core is truncated")
@@ -84,9 +88,6 @@ class Core(ABC):
             return self.file.read(offset, size)
         except ReadError as error:
             raise CutOffError.at(address, error.cause) from error
-
-    def _left_out(self, address: int, load: Load) -> ReadError:
-        return ReadError.at(address, "the core leaves it out")
 
     def _hold(self, loads: Iterable[Load]) -> None:
         self._loads = sorted(load for load in loads if load.memory_size)

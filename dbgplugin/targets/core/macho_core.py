@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 
@@ -10,7 +11,6 @@ from dbgplugin.arch import darwin, unsupported
 from dbgplugin.formats.files import File
 from dbgplugin.formats.macho.core import SLIM_NOTE, CoreCommands, ListedImage, thread_state
 from dbgplugin.formats.macho.headers import Image, reader_from
-from dbgplugin.formats.structures import Load
 from dbgplugin.model.errors import CorruptError, ReadError, TargetError, attempt
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.owners import is_in_shared_cache
@@ -73,11 +73,14 @@ class MachOCore(Core):
                     return data
             raise
 
-    def _left_out(self, address: int, load: Load) -> ReadError:
-        # Only the kernel lists a region without its bytes. One that allows no access is merely reserved.
-        if self.arch.name == "aarch64" and not load.file_size and load.permissions != "---":
-            return ReadError.at(address, _SKIPPED, _TO_KEEP)
-        return super()._left_out(address, load)
+    def omission_in(self, addresses: range) -> ReadError | None:
+        first = max(bisect_right(self._starts, addresses.start) - 1, 0)
+        for load in self._loads[first : bisect_left(self._starts, addresses.stop)]:
+            # Only the kernel lists a region without its bytes. One that allows no access is merely reserved.
+            is_skipped = self.arch.name == "aarch64" and not load.file_size and load.permissions != "---"
+            if is_skipped and addresses.start < load.address + load.memory_size:
+                return ReadError.at(max(load.address, addresses.start), _SKIPPED, _TO_KEEP)
+        return None
 
     def mappings(self) -> Sequence[MemoryRange]:
         return self._mappings

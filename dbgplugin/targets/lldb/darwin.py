@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
 
 import lldb
 
 from dbgplugin.arch.darwin_signals import signal_for_exception, signal_name
+from dbgplugin.formats.files import File
 from dbgplugin.model.debug_info import InlinedCall, SourceLine, Symbol
-from dbgplugin.model.errors import ReadError
+from dbgplugin.model.errors import JstackWalkError, ReadError
+from dbgplugin.model.options import FileSearch
 from dbgplugin.model.target import MemoryRange, Signal
+from dbgplugin.targets.core.macho_core import MachOCore
 from dbgplugin.targets.live.proc import DEBUGGER_SIGNALS
 from dbgplugin.targets.lldb.common import LldbTarget
 
@@ -29,8 +34,17 @@ class DarwinTarget(LldbTarget):
         if len(data) < size and self.is_core:
             data += self._left_out(address + len(data), size - len(data))
         if len(data) < size:  # a short read reports success
-            raise ReadError.at(address)
+            omission = self._core and self._core.omission_in(range(address, address + size))
+            raise omission or ReadError.at(address)
         return bytes(data)
+
+    @cached_property
+    def _core(self) -> MachOCore | None:
+        """The core as we read it, which knows of regions that lldb does not list. Before version 19 lldb names none."""
+        path = self._process.GetCoreFile().fullpath if hasattr(self._process, "GetCoreFile") else None
+        with suppress(OSError, JstackWalkError):
+            return MachOCore(File(path), FileSearch()) if path else None
+        return None
 
     def _left_out(self, address: int, size: int) -> bytes:
         """Reads constant bytes that a core leaves out from their file.
