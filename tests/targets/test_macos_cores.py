@@ -11,6 +11,7 @@ import struct
 import pytest
 
 from dbgplugin import InputError, walk_core
+from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.frames import Site, StackFrame
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Evidence
@@ -193,6 +194,17 @@ def test_in_lldb_a_kernel_core_is_read_through_lldb_and_keeps_its_warning(zoo, p
     report = report_of(f"target create --core {path}", f"target symbols add {zoo.folder}/{DSYM}")
     assert "zoo_fault" in frame_names(thread_named(report, "zoo-crash"))
     assert "a macOS core records no signal" in str(report["warnings"])
+
+
+def test_a_thread_that_is_listed_without_an_id_gets_the_one_that_lldb_gives_it(zoo, path):
+    first, *others = zoo.at_abort.threads
+    with zoo.at_abort.write_core(path).open("r+b") as core:
+        entry = b'"thread_id": %d' % first
+        core.seek(core.read(1 << 18).index(entry))
+        core.write(b" " * len(entry))
+    listed = in_lldb(f"target create --core {path}", "script print([thread.id for thread in lldb.process])")[-1]
+    with open_core(path) as core:
+        assert [thread.tid for thread in core.threads()] == json.loads(listed) == [max(others) + 1, *others]
 
 
 def test_a_cut_core_says_so_and_keeps_what_it_has(zoo, path):

@@ -47,7 +47,7 @@ def write_protected_code(case: Case, kind: CauseKind) -> Reason | None:
             text = f"The thread tried to {tried or 'write generated code while it could only run it'} (W^X)"
             step = "Try the newest update of this JDK, and look for other code that calls pthread_jit_write_protect_np"
             if is_sampling(case):
-                step = f"Update the JDK and the profiler: {PROFILER_ENTRY} wrote to the code cache while it was protected"
+                step = f"Update the JDK and the profiler: {PROFILER_ENTRY} wrote to protected code"
             return _protected(text, False, step)
         is_code = region.permissions == "rw-" if region.permissions else any(frame.symbol for frame in case.calls[:1])
         if kind is CauseKind.BAD_CALL and evidence.os == "linux" and is_code:

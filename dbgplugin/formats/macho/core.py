@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import struct
@@ -91,13 +92,17 @@ class CoreCommands:
         return self._read(*note)
 
     def thread_ids(self) -> list[int] | None:
-        """The threads' ids, which newer versions of lldb record and the kernel does not."""
-        with suppress(ValueError, TypeError, LookupError, RecursionError):
+        """The threads' ids, which newer versions of lldb record and the kernel does not.
+
+        As in lldb, a thread that is listed without one gets the next above the highest.
+        """
+        with suppress(ValueError, TypeError, LookupError, AttributeError, RecursionError):
             threads = json.loads((self.note(THREAD_IDS_NOTE) or b"").rstrip(b"\0"))["threads"]
-            ids = [thread["thread_id"] for thread in threads]
-            if all(type(tid) is int and 0 <= tid < _NOWHERE for tid in ids) and len(ids) == len(set(ids)) == len(
-                self.threads
-            ):
+            listed = [thread.get("thread_id") for thread in threads]
+            unused = itertools.count(max(tid or 0 for tid in listed) + 1)
+            ids = [next(unused) if tid is None else tid for tid in listed]
+            are_sound = all(type(tid) is int and 0 <= tid < _NOWHERE for tid in ids)
+            if are_sound and len(ids) == len(set(ids)) == len(self.threads):
                 return ids
         return None
 
