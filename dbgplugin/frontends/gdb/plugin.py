@@ -49,7 +49,9 @@ class Plugin:
         gdb.events.cont.connect(self._on_resume)
         gdb.events.stop.connect(self._on_stop)
         gdb.events.before_prompt.connect(self._name_selected_frame)
+        gdb.events.new_objfile.connect(self._guard_steps)
         self._prepare_remote(None)
+        self._guard_steps(None)
 
     @property
     def debugger(self) -> Gdb:
@@ -90,6 +92,12 @@ class Plugin:
             with suppress(JstackWalkError, gdb.error):  # `jstack-walk` says what is wrong
                 self.debugger.prepared_session()
 
+    def _guard_steps(self, _: object) -> None:
+        """Installs the guard once a JVM is loaded."""
+        if not self._guards_steps and any("libjvm" in (file.filename or "") for file in gdb.objfiles()):
+            self._guards_steps = True
+            _StepGuard(self)
+
     def _on_exit(self, _: object) -> None:
         self._has_jvm.clear()
         if self._debugger:
@@ -101,9 +109,6 @@ class Plugin:
 
     def _on_stop(self, event: gdb.StopEvent) -> None:
         self.stopped_thread = event.inferior_thread or gdb.selected_thread()
-        if not self._guards_steps and self.has_jvm:
-            self._guards_steps = True
-            _StepGuard(self)
         self._name_selected_frame()
 
     def _name_selected_frame(self, _: None = None) -> None:
@@ -162,9 +167,8 @@ class _StepGuard(gdb.Command):
         super().__init__(_STEP_GUARD, gdb.COMMAND_NONE)
         self._plugin = plugin
         for command in ("step", "next"):
-            try:
-                gdb.execute(f"show user hook-{command}", to_string=True)  # the user's own stays
-            except gdb.error:
+            # The user's own hook stays. Asking by a command that fails would end the `run` that is under way.
+            if f"hook-{command}" not in gdb.execute(f"complete hook-{command}", to_string=True).split():
                 gdb.execute(f"define hook-{command}\n{_STEP_GUARD}\nend", to_string=True)
 
     def invoke(self, argument: str, from_tty: bool) -> None:
