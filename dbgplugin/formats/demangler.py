@@ -17,10 +17,11 @@ from threading import Lock
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
     from subprocess import Popen
 
 PACKAGE = "multi_demangle"
-COMPILED_PACKAGES = (PACKAGE, "lz4")  # the second is installed everywhere
+_COMPILED_PACKAGES = (PACKAGE, "lz4")  # the second is installed everywhere
 HOW_TO_INSTALL = "run 'pip install multi-demangle' in jstack-walk's environment, which may need Rust"
 WITH_SIGNATURE = "\t"  # begins an answer of the C++ runtime's, which has the return type and the parameters
 _MOST_DEATHS = 5  # of children in a row; each may have taken its second
@@ -57,6 +58,7 @@ class Demangler:
     def __init__(self) -> None:
         # Given the package's folder. A debugger, whose own program is no Python, replaces it.
         self.find_python: Callable[[str], str | None] = lambda package: sys.executable
+        self.find_package: Callable[[str], ModuleSpec | None] = find_spec  # and this, to look where we are installed
         self._children: dict[int, Popen[bytes]] = {}  # by our pid, since a fork must not share its parent's
         self.has_failed = False  # to answer, for any name so far
         self._deaths = 0
@@ -103,9 +105,8 @@ DEMANGLER = Demangler()
 
 def installing_python() -> tuple[str, str] | None:
     """Finds the Python that our compiled dependencies were installed for, and the folder that has them."""
-    for name in COMPILED_PACKAGES:
-        with suppress(ModuleNotFoundError):  # as our finder in a debugger says it
-            spec = find_spec(name)
-            if spec and spec.origin and (python := DEMANGLER.find_python(package := os.path.dirname(spec.origin))):
-                return python, os.path.dirname(package)
+    for name in _COMPILED_PACKAGES:
+        spec = DEMANGLER.find_package(name)
+        if spec and spec.origin and (python := DEMANGLER.find_python(package := os.path.dirname(spec.origin))):
+            return python, os.path.dirname(package)
     return None

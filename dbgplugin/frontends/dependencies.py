@@ -11,8 +11,8 @@ from importlib.machinery import ModuleSpec, PathFinder
 
 from dbgplugin.formats import demangler
 
-# A debugger only finds those that are compiled, and leaves importing them to a child.
-PACKAGES = ("elftools", *demangler.COMPILED_PACKAGES, "tabulate")
+# A debugger only finds the demangler, which is compiled, and leaves importing it to a child.
+PACKAGES = ("elftools", demangler.PACKAGE, "tabulate")
 # How the `jstack-walk` program tells a debugger that it starts where they are.
 FOLDERS_VARIABLE = "JSTACK_WALK_DEPENDENCIES"
 # The checkout, or the site-packages that holds the installed package.
@@ -28,16 +28,19 @@ class _Finder:
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
         if name not in PACKAGES:
             return None
-        for folder in self._candidates():
-            spec = PathFinder.find_spec(name, [folder])
-            if spec and spec.origin:
-                return spec
+        if spec := self.locate(name):
+            return spec
         source = HOME if os.path.exists(os.path.join(HOME, "pyproject.toml")) else "jstack-walk"
         raise ModuleNotFoundError(
             f"the Python package {name} was not found; install jstack-walk with its dependencies "
             f"(python3 -m venv ENV && ENV/bin/pip install {source}), then activate ENV or put ENV/bin on PATH",
             name=name,
         )
+
+    def locate(self, name: str) -> ModuleSpec | None:
+        """Finds any package of our installation, without lending it."""
+        specs = (PathFinder.find_spec(name, [folder]) for folder in self._candidates())
+        return next((spec for spec in specs if spec and spec.origin), None)
 
     def _candidates(self) -> Iterator[str]:
         yield from self._folders
@@ -49,8 +52,9 @@ class _Finder:
 
 
 def install_finder(folders: Iterable[str] = ()) -> None:
-    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
-        sys.meta_path.append(_Finder(folders))
+    if not any(isinstance(one, _Finder) for one in sys.meta_path):
+        sys.meta_path.append(finder := _Finder(folders))
+        demangler.DEMANGLER.find_package = lambda name: finder.locate(name) or PathFinder.find_spec(name)
         demangler.DEMANGLER.find_python = _python_for
 
 
