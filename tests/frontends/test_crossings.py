@@ -95,7 +95,7 @@ def test_a_library_that_is_unloaded_and_loaded_again(name, newest):
 def test_functions_that_were_bound_before_the_debugger_came(name, bridge, tmp_path):
     wanted = ("Sums.add", "Direct.square", "strlen") if bridge == "JNA" else ("Linking.plus", "sums_square")
     with started(jna_command(21) if bridge == "JNA" else java_command(LINKING, 25), tmp_path) as jvm:
-        order = f"{'shell' if name == 'gdb' else 'platform shell'} echo go > /proc/{jvm.pid}/fd/0"
+        order = f"{'python' if name == 'gdb' else 'script'} open('/proc/{jvm.pid}/fd/0', 'wb', 0).write(b'go\\n')"
         numbers, outputs = session(name, wanted, [order, *["continue"] * len(wanted), "detach"], pid=jvm.pid)
         assert jvm.process.wait(120) == 0
     assert stops_in(outputs) == list(zip(numbers, ("sums_add", "sums_square", "strlen")))
@@ -141,3 +141,11 @@ def test_gdb_keeps_one_breakpoint_from_run_to_run(gdb, tmp_path):
     own = "2" if "a number of its own" in outputs[3] else "1"
     assert stops == [[("1", "puts")], [(own, "own")], [], [("1", "puts")], [("1", "puts")]]
     assert re.search(r"^1 +breakpoint +keep y +<PENDING> +both", outputs[-1], re.M)
+
+
+@pytest.mark.wide
+def test_gdb_runs_the_commands_and_the_condition_of_a_breakpoint_that_is_bound_late(tmp_path):
+    script = "condition 2 value == 2\ncommands 2\njstack-walk locals round\ncontinue\nend\nrun\n"
+    (tmp_path / "script").write_text(script)
+    _, (said,) = session("gdb", ["Direct.negate"], [f"source {tmp_path / 'script'}"], program=jna_command(17))
+    assert re.findall(r"^number = (\d)", said, re.M) == ["2"] and "exited normally" in said

@@ -11,7 +11,7 @@ from dbgplugin.commands.debugger import Breakpoints, Hook
 from dbgplugin.commands.hit import Hit
 from dbgplugin.hotspot.jni import ffm, jna, natives
 from dbgplugin.hotspot.jvm import Jvm
-from dbgplugin.model.errors import InputError
+from dbgplugin.model.errors import InputError, TargetError
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.survey.session import Session
 
@@ -95,7 +95,11 @@ class Watcher:
         elif self._alive():
             awaited = {event for request in self._requests for event in request.awaits}
             for event in awaited - run.hooks.keys():
-                run.hooks[event] = {address: hook for address, hook in self._hooks_for(event, session, jvm) if address}
+                found = run.hooks[event] = {}
+                try:
+                    found.update((address, hook) for address, hook in self._hooks_for(event, session, jvm) if address)
+                except TargetError as error:
+                    self._breakpoints.say(f"'break' may miss a call: {error}")
             for kind in (None, *awaited):
                 hooks.update(run.hooks[kind].items())
             hooks.update((call.address, self._on_return) for call in run.returns)

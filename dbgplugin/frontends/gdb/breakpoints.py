@@ -39,8 +39,10 @@ class GdbBreakpoints:
         self._hooks: dict[int | str, _Hooked] = {}
         self._tests = _Tests(self._at_hit)
         self._files: list[_Aliases] = []
+        self._has_condition: set[int] = set()  # those that the user has left enabled, and given one
         self._spares: list[gdb.Breakpoint] = []
         gdb.events.new_objfile.connect(self._on_load)
+        gdb.events.breakpoint_modified.connect(self._on_change)
         gdb.events.exited.connect(self._on_exit)
 
     def create(self, name: str, addresses: Sequence[int], tid: int | None) -> int:
@@ -52,6 +54,9 @@ class GdbBreakpoints:
         return made.number
 
     def extend(self, number: int, name: str, addresses: Sequence[int]) -> None:
+        # gdb disables a pending breakpoint that is given a condition, as soon as it next fails to find its function.
+        if number in self._has_condition:
+            self.enable(number, True)
         unnamed = set(addresses) - _addresses_of(name)
         for address in sorted(filter(_needs_its_own, unnamed)):
             unnamed.remove(address)
@@ -111,6 +116,9 @@ class GdbBreakpoints:
             except (JstackWalkError, gdb.error) as error:
                 self.say(f"jstack-walk: 'break' may miss a call: {error}")
         return None
+
+    def _on_change(self, made: gdb.Breakpoint) -> None:
+        (self._has_condition.add if made.enabled and made.condition else self._has_condition.discard)(made.number)
 
     def _on_load(self, event: gdb.NewObjFileEvent) -> None:
         if "jvm" in os.path.basename(event.new_objfile.filename or ""):

@@ -46,8 +46,12 @@ def stubs(jvm: Jvm) -> Iterator[int]:
     for _, node in islice(contents.items if contents else (), MAX_STUBS):
         reference = objects.get(node, "ref")
         entry = reference and objects.get(reference, "referent")
-        if entry and is_stub(jvm, address := objects.get(entry, "entryPointAddress")):
+        if entry and is_stub(jvm, address := _stub_of(jvm, entry)):
             yield address
+
+
+def _stub_of(jvm: Jvm, entry: int) -> int:
+    return jvm.objects.get_optional(entry, "entryPointAddress") or jvm.objects.get(entry, "downcallStubAddress")
 
 
 def invokes_a_handle(jvm: Jvm, method: Method) -> bool:
