@@ -118,7 +118,8 @@ def test_completion(name, other):
     outputs = in_debugger(name, *map(ask.format, expected), core=core(21, "crash", (), TILL), **options)
     *java, mixed = ([line.split()[-1] for line in output.splitlines()] for output in outputs)
     assert java == list(expected.values())[:-1]
-    assert {"millis", "millis_left"} <= set(mixed)
+    # lldb adds only the C variables of the selected frame.
+    assert {"millis", *(["millis_left"] if name == "gdb" else [])} <= set(mixed)
 
 
 @pytest.mark.parametrize("text", ["$pc", "a->b", "*a", "a[0", "a.", "f(x)", "1.5", "0x10", "a + b", "(a)", "", "[0]"])
