@@ -14,6 +14,7 @@ _FIND_IT = "find the JVM's id with 'jps' or 'pgrep java'"
 _EXPLAIN_IT = "if it left a core or an hs_err log, give that to 'jstack-walk explain'"
 _ADD_CAPABILITY = "in a container add the SYS_PTRACE capability"
 _CAP_SYS_PTRACE = 19
+_CAPS_TO_READ = 1 << 1 | 1 << 2  # DAC_OVERRIDE and DAC_READ_SEARCH
 
 
 def check_process(pid: int) -> None:
@@ -98,6 +99,12 @@ def _lacking_right(pid: int, tid: int) -> InputError | None:
         return InputError(
             f"Yama lets nobody attach to process {pid}, as kernel.yama.ptrace_scope is {scope}",
             "only a reboot lowers it; use 'jcmd PID Thread.print', or end the JVM with 'kill -ABRT' for a core",
+        )
+    is_anothers = theirs.get("Uid", [])[1:2] != [str(os.geteuid())]
+    if is_capable and is_anothers and not _capabilities(ours, "CapEff") & _CAPS_TO_READ:
+        return InputError(
+            f"there is no permission to read the files in /proc of process {pid}, which belongs to another user",
+            "run as that user, or add the DAC_OVERRIDE capability too",
         )
     if is_capable and (_may_read(pid, tid) or _is_first_user_namespace()):
         return _filtered(ours, pid)
