@@ -233,6 +233,7 @@ class Channel:
     fill: Optional[Fill] = None  # of the pipe
     # Who holds the pipe's other end or the lock; or the child, and then any descendant of it that is held up.
     processes: tuple[OtherProcess, ...] = ()
+    unread: Optional[bool] = None  # a child has written no more than its full pipe holds
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ class PoolKind(Word):
     CARRIERS = "carriers"
     FINALIZER = "finalizer"
     CLEANER = "cleaner"
+    JETTY = "jetty"
 
 
 class GrowthKind(Word):
@@ -110,6 +111,8 @@ class FindingKind(Word):
     SHUTDOWN = "shutdown"
     ABANDONED_LOCK = "abandoned-lock"
     PINNED = "pinned"
+    CHILD_PIPE = "child-pipe"
+    FILE_LOCK = "file-lock"
     SATURATED_POOL = "saturated-pool"
     CONTENTION = "contention"
     BUSY = "busy"

@@ -10,6 +10,7 @@ from tests.support.cores import GDB_BATCH, SMALL_RESERVATIONS
 from tests.support.hangs import explained
 from tests.support.matrix import wide
 from tests.support.outages import OUTAGES, REPORTED, STRAINS, outage, settled, top
+from tests.support.programs import Program
 from tests.support.tools import gdb, run
 
 BLOCKED = ("timed-read", "channel-read", "pipe-read", "pipe-write", "wait-for")
@@ -64,10 +65,10 @@ def test_a_core_has_what_javas_objects_hold(version, tmp_path):
 @pytest.mark.parametrize(
     ("specimen", "way", "words"),
     [
-        (REPORTED, "file-lock", r"FileChannel\.lock, from Reported\.fileLock .* on /\S+/store\.lock, held by python3 "),
+        (REPORTED, "file-lock", r"on /\S+/store\.lock, held by python3 .* Reported\.fileLock .*\[file-lock\]"),
         *wide(
-            (REPORTED, "child-pipe", r"Reported\.childPipe .* seq \(pid \d+\) to end; .* its output to a full pipe"),
-            (OUTAGES, "child", r"waitFor, from Outages\.main .* head \(pid \d+\) to end; .* a full pipe"),
+            (REPORTED, "child-pipe", r"seq \(pid \d+\) to end; .* a full pipe.* Reported\.childPipe .*\[child-pipe\]"),
+            (OUTAGES, "child", r"head \(pid \d+\) to end; .* a full pipe.* Outages\.main .*\[child-pipe\]"),
             (OUTAGES, "peer", r"reading a socket to 127\.0\.0\.1:\d+ in Outages\.askBilling"),
         ),
     ],
@@ -78,3 +79,13 @@ def test_the_top_names_the_other_side(specimen, way, words):
         settled(jvm, channels)
         text = top("--pid", jvm.pid)
     assert re.search(words, text) and "No hang" not in text
+
+
+@pytest.mark.wide
+def test_slow_work_is_no_finding():
+    """A child whose output is read slowly has a full pipe, and a batch job a pool with a queue."""
+    with outage(Program(("Plodding.java",)), "") as jvm:
+        report = settled(jvm, lambda report: "fill" in channels(report).get("main", {}))
+        said = top("--pid", jvm.pid)
+    assert (report["findings"], channels(report)["main"]["unread"]) == ([], False)
+    assert re.search('Maybe: All 4 threads of the pool "pool-1-thread" are blocked, with 96 tasks queued', said), said

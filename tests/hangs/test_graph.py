@@ -104,6 +104,35 @@ def test_a_pool_is_saturated_only_while_it_is_blocked_and_gets_nowhere():
     assert "Maybe:" in "".join(explanation.render(diagnose(reading("TIMED_WAITING")), Style()))
 
 
+def test_a_pool_that_waits_for_a_peer_may_only_be_slow():
+    def reading(size=2, top="sun.nio.ch.SocketDispatcher.read0", state="RUNNABLE", **more):
+        tids = range(1, size + 1)
+        threads = (Thread(tid, "t", True, java_frames(top, "Batch.fetch"), state) for tid in tids)
+        return report_of(*threads, pools=(pool_of(*tids, **{"progress": 40, "queued": 5, **more}),))
+
+    def twice(interval=1, **more):
+        return compared(reading(**more), reading(**more), interval)
+
+    asleep = {"top": "java.lang.Thread.sleep", "state": "TIMED_WAITING"}
+    for slow in (reading(), reading(size=50), twice(), twice(progress=0, **asleep)):
+        assert found(slow) == [] and "Maybe:" in "".join(explanation.render(diagnose(slow), Style()))
+    growing = compared(reading(), reading(queued=7), 1)
+    for stuck in (reading(progress=0), twice(progress=0), twice(size=20), twice(10), twice(10, **asleep), growing):
+        assert [kind for kind, _, _ in found(stuck)] == ["saturated-pool"]
+
+
+def test_an_event_loop_is_blocked_only_if_it_has_not_run():
+    def reading(seconds, top="sun.nio.ch.SocketDispatcher.read0"):
+        call, *callers = java_frames(top, "Shop.channelRead", "shaded.io.netty.channel.epoll.EpollEventLoop.run")
+        frames = replace(call, kind="jni"), *callers
+        return report_of(Thread(1, "loop", True, frames, "RUNNABLE", cpu_seconds=seconds))
+
+    assert found(compared(reading(1), reading(1), 1)) == [("saturated-pool", None, [1])]
+    assert found(compared(reading(1), reading(1.01), 1)) == found(reading(1)) == []
+    idle = reading(1, "sun.nio.ch.EPollSelectorImpl.doSelect")
+    assert found(compared(idle, idle, 1)) == []
+
+
 def java_frames(*names):
     parts = (name.rpartition(".") for name in names)
     return tuple(Frame("interpreted", 1, class_name=class_name, method=method) for class_name, _, method in parts)

@@ -88,7 +88,7 @@ def test_two_readings_prove_what_one_only_suggests(version):
     with live_jvm(version, TASKS) as jvm:
         report = explained("--pid", jvm.pid)
         assert_facts(report, jvm.log.read_text())
-    proved = [["near-mixed-0", "near-mixed-1"], ["near-timed-0"], ["overdue-0"]]
+    proved = [["near-timed-0"], ["overdue-0"]]  # near-mixed has a thread that sleeps, and so may only be slow
     assert saturated(report) == sorted([*SATURATED_AT_ONE_MOMENT, *proved])
     queues = sorted(summaries(report, "contention"), key=str)
     assert queues == [("contention", "shipper", ["logger"]), ("contention", None, ["putter"])]

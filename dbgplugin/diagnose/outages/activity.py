@@ -24,6 +24,7 @@ _IN_THE_JDK = {
     r"Process(Impl)?\.waitFor|UNIXProcess\.waitFor": "waiting for a process to end",
     r"File\w*\.(read|pread)": "reading a file or pipe",
     r"File\w*\.(write|pwrite|force|sync)": "writing a file or pipe",
+    r"File\w*\.open": "opening a file",
     r"Thread\.sleep": "sleeping",
     r"(Future\w*|ForkJoinTask)\.(get|join|await)": "waiting for a task's result",
     r"(Queue|Deque)\.(take|poll)": "waiting for a queue to fill",

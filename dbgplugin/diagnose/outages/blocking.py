@@ -10,7 +10,7 @@ from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, asking_frame
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.model.owners import is_application_java, is_java, is_libc
 from dbgplugin.model.report import Thread
-from dbgplugin.model.waits import NoOwner, WaitKind
+from dbgplugin.model.waits import BlockerKind, NoOwner, WaitKind
 
 _MOST_CPU_WHILE_BLOCKED = 0.1
 # The JDK's native methods that sleep in the kernel.
@@ -23,6 +23,8 @@ _SLEEPING_SYMBOL = r"read|recv|write|send|poll|select|accept|connect|futex|wait|
 _ACCEPTING = r"(Socket\w*|Net)\.\w*[aA]ccept"
 _LISTENING = rf"{_ACCEPTING}|SelectorImpl\.\w*[sS]elect|Datagram\w*\.receive"
 _TALKING = r"Socket\w*\.\w*([rR]ead|[wW]rite|[cC]onnect)"
+_SLOW_CALL = rf"{_TALKING}|Thread\.sleep|Process\w*\.waitFor"
+_ASLEEP = "WAITING", "BLOCKED", "TIMED_WAITING"
 
 
 class Blocked(IntEnum):
@@ -40,7 +42,7 @@ def blocked(thread: Thread) -> Blocked:
     if wait:
         is_passing = wait.kind.is_the_jvms or wait.no_owner is NoOwner.FREE
         return Blocked.NO if is_passing else Blocked.TIMED if wait.timed else Blocked.UNTIMED
-    if thread.state in ("WAITING", "BLOCKED", "TIMED_WAITING"):
+    if thread.state in _ASLEEP:
         return Blocked.TIMED if thread.state == "TIMED_WAITING" else Blocked.UNTIMED
     if thread.virtual or thread.vm_state not in (None, "in_native") or not thread.frames:
         return Blocked.NO
@@ -59,6 +61,13 @@ def _in_native(thread: Thread) -> Blocked:
     if re.search(_SLEEPING_SYMBOL, symbols):
         return Blocked.TIMED if re.search("sleep|timed", symbols) else Blocked.UNTIMED
     return Blocked.UNTIMED if thread.stayed and thread.cpu_share == 0 else Blocked.NO
+
+
+def may_be_served(thread: Thread) -> bool:
+    """Whether a blocked thread's wait may be its work: a sleep, input or output, or a future that a peer completes."""
+    if thread.blocker:
+        return thread.blocker.kind is BlockerKind.FUTURE
+    return not thread.wait and (thread.state not in _ASLEEP or is_in(thread, _SLOW_CALL))
 
 
 def held_up(graph: WaitGraph, at: int) -> Blocked:

@@ -10,10 +10,12 @@ from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, asking_frame
 from dbgplugin.diagnose.outages.busy import busy_threads
 from dbgplugin.diagnose.outages.contention import contention
 from dbgplugin.diagnose.outages.deadlocks import deadlocked, deadlocks, guessed_deadlocks
+from dbgplugin.diagnose.outages.event_loops import blocked_event_loops
 from dbgplugin.diagnose.outages.exhaustion import exhaustion
 from dbgplugin.diagnose.outages.exiting import blocked_hooks
 from dbgplugin.diagnose.outages.finalizers import stuck_finalizers
 from dbgplugin.diagnose.outages.full_queues import full_queues
+from dbgplugin.diagnose.outages.other_processes import file_locks, unread_children
 from dbgplugin.diagnose.outages.pinning import pinned_carriers
 from dbgplugin.diagnose.outages.saturation import blocked_pools, saturated_pools
 from dbgplugin.diagnose.outages.stalls import stalls
@@ -34,8 +36,11 @@ RULES: tuple[Callable[[WaitGraph], Iterable[Finding | Suspicion]], ...] = (
     abandoned_locks,
     unheld_locks,
     pinned_carriers,
+    unread_children,
+    file_locks,
     saturated_pools,
     blocked_pools,
+    blocked_event_loops,
     contention,
     full_queues,
     stuck_finalizers,

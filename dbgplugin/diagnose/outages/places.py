@@ -68,7 +68,7 @@ def _detail(graph: WaitGraph, members: Sequence[int]) -> str | None:
 
 def _awaited(graph: WaitGraph, at: int) -> str | None:
     wait = graph.waits.get(at)
-    if wait and wait.no_owner != NoOwner.FREE:
+    if wait and wait.no_owner != NoOwner.FREE and wait.kind is not WaitKind.JVM_LOCK:
         return f"waiting for {link(graph, at)}"
     thread = graph.threads[at]
     if thread.state is None and graph.report.source is Source.THREAD_DUMP:

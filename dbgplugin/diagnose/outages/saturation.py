@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from dbgplugin.diagnose.outages.blocking import Blocked, held_up
+from dbgplugin.diagnose.outages.blocking import Blocked, held_up, may_be_served
 from dbgplugin.diagnose.outages.deadlocks import all_deadlocked
 from dbgplugin.diagnose.outages.situations import situation_of
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
@@ -24,7 +24,8 @@ from dbgplugin.model.report import Pool
 from dbgplugin.model.waits import FindingKind, PoolKind
 
 _WORKERS_PER_TASK = 10  # so many may get through one task between two readings, as their time limits run out
-_RUN_TASKS = PoolKind.EXECUTOR, PoolKind.SCHEDULED, PoolKind.FORK_JOIN
+_LONG_FOR_A_TASK = 20  # seconds, summed over a pool's threads
+_RUN_TASKS = PoolKind.EXECUTOR, PoolKind.SCHEDULED, PoolKind.FORK_JOIN, PoolKind.JETTY
 
 
 def saturated_pools(graph: WaitGraph) -> Iterator[Suspicion]:
@@ -47,7 +48,26 @@ def saturated_pools(graph: WaitGraph) -> Iterator[Suspicion]:
             text += f"; it got through {pool.advance or 'none'} in {interval:.1f} s"
         text += f". {what_they_do(graph, workers)}"
         finding = finding_of(graph, FindingKind.SATURATED_POOL, text, workers, common_culprit(graph, workers))
-        yield Suspicion(finding, interval is not None or least is Blocked.UNTIMED)
+        yield Suspicion(finding, _is_more_than_slow(graph, pool, workers, least))
+
+
+def _is_more_than_slow(graph: WaitGraph, pool: Pool, workers: Sequence[int], least: Blocked) -> bool:
+    """Tells a pool that is stuck from one that works through a backlog of slow tasks, as a batch job does."""
+    interval = graph.report.interval
+    if interval is None and least is not Blocked.UNTIMED:
+        return False
+    if not any(may_be_served(graph.threads[end]) for end in set(map(graph.end_of, workers))):
+        return True
+    if least is Blocked.UNTIMED and _has_finished_nothing(pool):
+        return True
+    growth = (pool.queued or 0) - (pool.queued_before or 0)
+    return interval is not None and (pool.size * interval >= _LONG_FOR_A_TASK or growth >= pool.size)
+
+
+def _has_finished_nothing(pool: Pool) -> bool:
+    if pool.progress is None or pool.kind is PoolKind.JETTY:
+        return False
+    return pool.progress <= (pool.size if pool.kind is PoolKind.FORK_JOIN else 0)  # that counts tasks as they start
 
 
 def blocked_pools(graph: WaitGraph) -> Iterator[Suspicion]:
@@ -82,9 +102,9 @@ def _is_overdue(graph: WaitGraph, pool: Pool, is_awaited: bool) -> bool:
 
 
 def _has_stood_still(graph: WaitGraph, pool: Pool, workers: Sequence[int]) -> bool:
-    few = pool.size // _WORKERS_PER_TASK
+    few = 0 if pool.kind is PoolKind.JETTY else pool.size // _WORKERS_PER_TASK
     if not pool.queued_before or pool.queued_before - (pool.queued or 0) > few or (pool.advance or 0) > few:
         return False
-    # A fork-join pool does not count the tasks that a worker takes back from its own queue.
-    is_counted = pool.advance is not None and pool.kind is not PoolKind.FORK_JOIN
+    # A fork-join pool does not count the tasks that a worker takes back from its own queue, and Jetty's count wraps.
+    is_counted = pool.advance is not None and pool.kind not in (PoolKind.FORK_JOIN, PoolKind.JETTY)
     return is_counted or all(graph.threads[at].stayed for at in workers)

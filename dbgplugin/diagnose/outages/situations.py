@@ -38,7 +38,7 @@ _FOR_WORK = re.compile(
 )
 _FOR_A_RESULT = re.compile(
     r"(Future\w*|ForkJoinTask)\.(get|join|await|invoke)|(Queue|Deque)\.(put|offer)|(Socket|Net)\w*\.\w*[cC]onnect"
-    r"|(Socket|File)\w*\.\w*([wW]rite|force|sync|lock)|Socket\w*\.\w*[rR]ead|AddressImpl\.|Process\w*\.waitFor"
+    r"|(Socket|File)\w*\.\w*([wW]rite|force|sync|lock|open)|Socket\w*\.\w*[rR]ead|AddressImpl\.|Process\w*\.waitFor"
     r"|Lock\.(try)?[lL]ock|Shutdown\w*\.|\.reserveMemory"
 )
 _FOR_A_SIGNAL = re.compile(r"CountDownLatch\.await|Semaphore\.|CyclicBarrier\.|Phaser\.|Synchronizer\.acquire")

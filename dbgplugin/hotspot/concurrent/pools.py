@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice, takewhile
 
+from dbgplugin.hotspot.concurrent import jetty
 from dbgplugin.hotspot.concurrent.queues import DELAYED, UNBOUNDED, fill_of, items_of
 from dbgplugin.hotspot.concurrent.references import CONCURRENT, References
 from dbgplugin.hotspot.jvm import Jvm
@@ -25,6 +26,7 @@ _SCHEDULED_TASK = CONCURRENT + "ScheduledThreadPoolExecutor$ScheduledFutureTask"
 _CARRIER = "jdk.internal.misc.CarrierThread"
 _CLEANER = "jdk.internal.ref.CleanerImpl"
 _OUTERMOST = 20  # a worker's loop is within so many frames of its start
+_AT_WORK = "runWorker", "runJob", "runFinalizer", "clean"
 _PARALLELISM = 0xFFFF
 _EXECUTOR_FIELDS = "workers", "workQueue", "corePoolSize", "maximumPoolSize", "completedTaskCount"
 
@@ -37,7 +39,7 @@ class JavaPool(NamedTuple):
 
 def may_work_in_pool(frames: Sequence[StackFrame]) -> bool:
     """Whether a whole stack has the loop of a worker, or is the Finalizer's or a Cleaner's at work."""
-    return any(frame.site.method in ("runWorker", "runFinalizer", "clean") for frame in frames[-_OUTERMOST:])
+    return any(frame.site.method in _AT_WORK for frame in frames[-_OUTERMOST:])
 
 
 class Pools:
@@ -49,6 +51,7 @@ class Pools:
         self._references = references
         self._threads = {thread.thread_object: thread for thread in jvm.threads.all() if thread.thread_object}
         self._fork_join: dict[int, list[JavaThread]] | None = None
+        self._of_jetty: dict[int, JavaPool] = {}
 
     def of(self, threads: Iterable[JavaThread]) -> list[JavaPool]:
         """Finds the pools that these threads work in."""
@@ -83,7 +86,31 @@ class Pools:
             pool = objects.field(task, "completedTasks") and objects.get_optional(task, "this$0")
             if pool and all(objects.field(pool, name) for name in _EXECUTOR_FIELDS):
                 return self._executor(pool)
+            if pool := jetty.pool_run_by(objects, task):
+                return self._of_jetty.get(pool) or self._of_jetty.setdefault(pool, self._jetty_pool(pool))
         return None
+
+    def _jetty_pool(self, pool: int) -> JavaPool:
+        objects = self._objects
+        members, queue, most = objects.values(pool, "_threads", "_jobs", "_maxThreads")
+        threads = [
+            self._threads[one] for one in islice(items_of(objects, members), MAX_THREADS) if one in self._threads
+        ]
+        stacks = {thread: self._references.frames_of(thread, False) for thread in threads}
+        workers = [thread for thread in threads if not jetty.is_lent(stacks[thread])]
+        fill = fill_of(objects, queue)
+        facts = Pool(
+            PoolKind.JETTY,
+            self._name(pool, threads),
+            size=len(workers),
+            busy=sum(jetty.has_task(stacks[thread]) for thread in workers),
+            queued=fill.length if fill else None,
+            limit=most - (len(threads) - len(workers)),
+            class_name=objects.class_name(pool),
+            address=pool,
+            progress=jetty.head_of(objects, queue),
+        )
+        return JavaPool(facts, workers)
 
     def _executor(self, pool: int) -> JavaPool:
         objects = self._objects

@@ -32,6 +32,8 @@ def fill_of(objects: Objects, queue: int) -> Fill | None:
             return Fill(get(queue, "size"), UNBOUNDED)
         if name == CONCURRENT + "SynchronousQueue":
             return Fill(0, 0)
+        if name.endswith(".jetty.util.BlockingArrayQueue"):
+            return Fill(get(get(queue, "_size"), "value"), get(queue, "_maxCapacity"))
     return None
 
 

@@ -58,8 +58,8 @@ class Hangs:
         passing = [at for at, holdup in holdups if not is_stall(holdup) and (holdup.lasting or holdup.lasted is None)]
         for at in passing[:_GROUPS_OF_A_FINDING]:
             yield "Maybe", f"{printable(holdup_text(graph, at))}. A healthy JVM does this too: look again"
-        advice = ". A healthy JVM does this too: look again" if report.interval is None else ""
-        for finding in suspicions(graph)[:_GROUPS_OF_A_FINDING] if advice or report.series else ():
+        advice = "" if report.series and report.interval is not None else ". A healthy JVM does this too: look again"
+        for finding in suspicions(graph)[:_GROUPS_OF_A_FINDING]:
             yield "Maybe", printable(finding.text) + ("" if finding.kind is FindingKind.DEADLOCK else advice)
         if alive := kept_alive(graph):
             yield "Exit", printable(alive)

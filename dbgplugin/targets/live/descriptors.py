@@ -10,7 +10,7 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 
@@ -22,6 +22,7 @@ from dbgplugin.targets.live import tasks
 
 _SEARCH_SECONDS = 0.3  # for the other ends of pipes, among all processes
 _MOST_NAMED = 8
+_PAGES_OF_A_PIPE = 16
 _MOST_THREADS = 500  # of a child, that are looked at
 
 
@@ -63,9 +64,8 @@ class Descriptors:
             for descriptor, end in _blocked_on_pipes(member):
                 if self._leader in self._holders.get(end._replace(writes=not end.writes), ()):
                     named = tuple(map(self._named, dict.fromkeys((family[0], member))))
-                    return Channel(
-                        ChannelKind.PROCESS, descriptor, None, Fill.FULL if end.writes else Fill.EMPTY, named
-                    )
+                    fill, unread = (Fill.FULL, _fits_a_pipe(family)) if end.writes else (Fill.EMPTY, None)
+                    return Channel(ChannelKind.PROCESS, descriptor, None, fill, named, unread)
         return Channel(ChannelKind.PROCESS, processes=(self._named(family[0]),)) if family else None
 
     def _named(self, pid: int) -> OtherProcess:
@@ -133,6 +133,15 @@ def _end(pid: int, descriptor: int) -> _End | None:
         return _End(os.readlink(link), bool(os.lstat(link).st_mode & stat.S_IWUSR))
     except OSError:
         return None
+
+
+def _fits_a_pipe(pids: Iterable[int]) -> bool | None:
+    """Whether all that these processes and their ended children have written would still lie in one pipe."""
+    counts = [next((row[1] for row in _rows(f"/proc/{pid}/io") if row[0] == "wchar:"), None) for pid in pids]
+    if not all(counts):
+        return None
+    pages = sum(int(count) for count in counts if count) // os.sysconf("SC_PAGE_SIZE")
+    return pages <= _PAGES_OF_A_PIPE  # rounded down, since Java's launcher writes a few bytes of its own
 
 
 def _blocked_on_pipes(pid: int) -> Iterator[tuple[int, _End]]:
