@@ -1,7 +1,11 @@
 """`memory` beside jhsdb, and how it grows."""
 
 import json
+import os
+import re
+import subprocess
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,11 +23,10 @@ def _leaked(home, way, count):
         yield write_leak(Path(folder), LEAKS.with_arguments(way, count), home, flags, asks=())
 
 
-def _ours(core, count, runs, *options):
+def _ours(core, runs, *options):
     done = measure([COMMAND, "memory", core.path, "--json", *options], runs)
-    report = json.loads(done.output)
-    assert report["heap"]["holders"][0]["count"] == count
-    return done, report
+    assert json.loads(done.output)["heap"]["holders"][0]["count"] == SESSIONS
+    return done
 
 
 def memory(settings):
@@ -33,7 +36,7 @@ def memory(settings):
         jmap = home / "bin/jhsdb", "jmap", "--exe", core.executable, "--core", core.path
         dumps = ("--hprof", core.folder / "ours"), ("--binaryheap", "--dumpfile", core.folder / "theirs")
         for job, options, theirs in (("Answer", (), ["--histo"]), ("Heap dump", *dumps)):
-            ours, peer = _ours(core, SESSIONS, settings.runs, *options)[0], measure([*jmap, *theirs], 1)
+            ours, peer = _ours(core, settings.runs, *options), measure([*jmap, *theirs], 1)
             is_whole = "Leaks$Session" in peer.output or "heap written" in peer.output
             yield {
                 "Job": job,
@@ -43,18 +46,29 @@ def memory(settings):
             }
 
 
+def _watched(core):
+    """The report, the CPU time, and the most memory that was seen beyond mapped files, looking every 10 ms."""
+    output, peak = core.folder / "report", 0
+    with output.open("w") as sink, subprocess.Popen([COMMAND, "memory", core.path, "--json"], stdout=sink) as process:
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            if found := re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
+                peak = max(peak, int(found[1]) << 10)
+            time.sleep(0.01)
+    return json.loads(output.read_text()), ended[2].ru_utime + ended[2].ru_stime, peak
+
+
 def objects(settings):
-    """CPU time and peak memory of `memory`, at ten times the objects and for one long linked list"""
-    for way, count in (("map", SESSIONS), ("map", 10 * SESSIONS), ("chain", SESSIONS), ("chain", 10 * SESSIONS)):
-        with _leaked(settings.jdks[0], way, count) as core:
-            done, report = _ours(core, count, settings.runs)
-        heap = report["heap"]
-        yield {
-            "Leaks": f"{way} {count:,}",
-            "Objects": f"{heap['objects']:,}",
-            "CPU": f"{done.cpu_seconds:.1f} s",
-            "For an object": f"{done.cpu_seconds / heap['objects'] * 1e9:.0f} ns",
-            "Peak MiB": f"{done.mebibytes:,.0f}",
-            # The heap's pages of the mapped core count in the peak, and at least the live ones are read.
-            "Beyond the heap, each": f"{(done.mebibytes * (1 << 20) - heap['bytes']) / heap['objects']:.0f} bytes",
-        }
+    """CPU time of `memory`, and its peak beyond the mapped core, at ten times the objects and for one linked list"""
+    for count in (SESSIONS, 10 * SESSIONS):
+        for way in ("map", "chain"):
+            with _leaked(settings.jdks[0], way, count) as core:
+                report, seconds, peak = _watched(core)
+            total = report["heap"]["objects"]
+            assert report["heap"]["holders"][0]["count"] == count
+            yield {
+                "Leaks": f"{way} {count:,}",
+                "Objects": f"{total:,}",
+                "CPU": f"{seconds:.1f} s",
+                "Peak MiB": f"{peak >> 20:,}",
+                "For an object": f"{seconds / total * 1e9:,.0f} ns, {peak / total:.0f} bytes",
+            }
