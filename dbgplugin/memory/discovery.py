@@ -59,6 +59,10 @@ class Marks:
         return before
 
 
+def unpacked(positions: Array) -> Array:
+    return positions.astype(np.int64) * ALIGNMENT
+
+
 def _bits(positions: Array) -> Array:
     return np.uint64(1) << (positions >> 3 & 63).view(np.uint64)
 
@@ -77,8 +81,10 @@ class Discovery:
         self._slots_left = min(image.size // 2, MAX_OBJECTS)  # more than a sound heap can have
         self._count = 0
         self.marks = Marks(image.end)
-        self.objects: list[tuple[Array, Array, Array]] = []  # positions, classes, and sizes in units of ALIGNMENT
-        # The number of an object in order of discovery, and the position that it refers to or -1.
+        self.objects: list[
+            tuple[Array, Array, Array]
+        ] = []  # packed positions, classes, and sizes in units of ALIGNMENT
+        # The number of an object in order of discovery, and the packed position that it refers to or -1.
         self.edges: dict[Strength, list[tuple[Array, Array]]] = {
             Strength.NONE: [],
             Strength.SOFT: [],
@@ -143,7 +149,7 @@ class Discovery:
         self._count += len(positions)
         if self._count > MAX_OBJECTS:
             raise InputError(f"the heap has more than {MAX_OBJECTS:,} objects", "take a core before it grows so far")
-        self.objects.append((positions, kinds, (sizes // ALIGNMENT).astype(np.uint32)))
+        self.objects.append((self._packed(positions), kinds, (sizes // ALIGNMENT).astype(np.uint32)))
         self._progress(int(sizes.sum()))
 
         fields = classes.first_field.take(kinds)
@@ -162,6 +168,9 @@ class Discovery:
         if len(row := np.flatnonzero(kinds == self._chunk)):
             self._visit_chunks(first + row, positions[row], lengths[row])
 
+    def _packed(self, positions: Array) -> Array:
+        return (positions // ALIGNMENT).astype(np.int32 if self._image.end < ALIGNMENT << 31 else np.int64)
+
     def _affordable(self, counts: Array) -> Array:
         if (total := int(counts.sum())) > self._slots_left:
             self._jvm.memory.lose("some objects", CorruptError("objects overlap, so the heap is damaged"))
@@ -178,7 +187,7 @@ class Discovery:
         if self._layout.zgc:
             sources, addresses = sources[addresses != 0], addresses[addresses != 0]
         if len(sources):
-            self.edges[strength].append((sources.astype(np.int32), self.add(addresses)))
+            self.edges[strength].append((sources.astype(np.int32), self._packed(self.add(addresses))))
 
     def _visit_chunks(self, sources: Array, positions: Array, words: Array) -> None:
         """Follows the frames of virtual threads. Until a collector has mapped a chunk, any word may be a reference."""

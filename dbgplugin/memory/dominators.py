@@ -56,6 +56,7 @@ def _merge_edges(parent: Array, source: Array, target: Array) -> tuple[Array, Ar
     leaves_tree = tree[source] != target  # an edge back to the top of its own tree is no way in
     source, target = np.concatenate((parent[joins], source[leaves_tree])), np.concatenate((joins, target[leaves_tree]))
     key = target.astype(np.int64) << 32 | tree[source]
+    del tree, leaves_tree, is_join
     order = np.argsort(key, kind="stable")
     source, target, key, is_parent = source[order], target[order], key[order], order < len(joins)
     del order

@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import breadth_first_order
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.memory.arrays import Array, joined
 from dbgplugin.memory.classes import Classes, JavaClass, Strength
-from dbgplugin.memory.discovery import Discovery, Progress
+from dbgplugin.memory.discovery import Discovery, Progress, unpacked
 from dbgplugin.memory.dominators import immediate_dominators
 from dbgplugin.memory.image import ALIGNMENT, HeapImage
 from dbgplugin.memory.pointers import Pointers
@@ -119,18 +119,20 @@ class Graph:
         )
 
     def _numbered(self, found: Discovery) -> tuple[Array, Array, Array, dict[Strength, Edges]]:
-        numbers = joined([self._number(positions).astype(np.int32) for positions, _, _ in found.objects], np.int32)
+        numbers = joined(
+            [self._number(unpacked(positions)).astype(np.int32) for positions, _, _ in found.objects], np.int32
+        )
         count = self._missing + 1 + len(numbers)
         positions, kinds, sizes = np.full(count, -1, np.int64), np.zeros(count, np.int32), np.zeros(count, np.uint32)
         end = len(numbers)
         while found.objects:
             piece = found.objects.pop()
             own, end = numbers[end - len(piece[0]) : end], end - len(piece[0])
-            positions[own], kinds[own], sizes[own] = piece
+            positions[own], kinds[own], sizes[own] = unpacked(piece[0]), *piece[1:]
         edges = {}
         for strength, pieces in found.edges.items():
             for at, (sources, targets) in enumerate(pieces):
-                pieces[at] = numbers.take(sources), self._number(targets).astype(np.int32)
+                pieces[at] = numbers.take(sources), self._number(unpacked(targets)).astype(np.int32)
             edges[strength] = _all_of(*pieces)
             pieces.clear()
         return positions, kinds, sizes, edges
