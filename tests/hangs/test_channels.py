@@ -65,10 +65,10 @@ def test_a_core_has_what_javas_objects_hold(version, tmp_path):
 @pytest.mark.parametrize(
     ("specimen", "way", "words"),
     [
-        (REPORTED, "file-lock", r"on /\S+/store\.lock, held by python3 .* Reported\.fileLock .*\[file-lock\]"),
+        (REPORTED, "file-lock", r"Reported\.fileLock .* on /\S+/store\.lock, held by python3 .*\[file-lock\]"),
         *wide(
-            (REPORTED, "child-pipe", r"seq \(pid \d+\) to end; .* a full pipe.* Reported\.childPipe .*\[child-pipe\]"),
-            (OUTAGES, "child", r"head \(pid \d+\) to end; .* a full pipe.* Outages\.main .*\[child-pipe\]"),
+            (REPORTED, "child-pipe", r"Reported\.childPipe .* seq \(pid \d+\) to end; .* a full pipe.*\[child-pipe\]"),
+            (OUTAGES, "child", r"Outages\.main .* head \(pid \d+\) to end; .* a full pipe.*\[child-pipe\]"),
             (OUTAGES, "peer", r"reading a socket to 127\.0\.0\.1:\d+ in Outages\.askBilling"),
         ),
     ],

@@ -27,7 +27,7 @@ _IN_THE_JDK = {
     r"File\w*\.open": "opening a file",
     r"Thread\.sleep": "sleeping",
     r"(Future\w*|ForkJoinTask)\.(get|join|await)": "waiting for a task's result",
-    r"(Queue|Deque)\.(take|poll)": "waiting for a queue to fill",
+    r"(Queue|Deque)\.(take|poll)": "waiting on an empty queue",
     r"(Queue|Deque)\.(put|offer)": "waiting for room in a queue",
     r"CountDownLatch\.await": "waiting for a latch",
     r"Semaphore\.\w*[aA]cquire": "waiting for a permit",

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from dbgplugin.diagnose.outages.activity import doing, where
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
-from dbgplugin.diagnose.outages.wording import ONE_MOMENT, Suspicion, alike, finding_of, in_readings, step
+from dbgplugin.diagnose.outages.wording import ONE_MOMENT, Suspicion, alike, finding_of, in_readings, subject
 from dbgplugin.model.report import Channel, Finding
 from dbgplugin.model.waits import ChannelKind, FindingKind
 
@@ -15,7 +16,7 @@ def unread_children(graph: WaitGraph) -> Iterator[Finding]:
     waiters = [at for at, channel in _lasting(graph, ChannelKind.PROCESS) if channel.unread]
     for group in alike(graph, waiters):
         text = (
-            f"Nobody reads a child's pipe{ONE_MOMENT if graph.report.interval is None else ''}: {step(graph, *group)}"
+            f"Nobody reads a child's pipe{ONE_MOMENT if graph.report.interval is None else ''}: {_told(graph, group)}"
         )
         yield finding_of(graph, FindingKind.CHILD_PIPE, text, group, group[0])
 
@@ -25,7 +26,7 @@ def file_locks(graph: WaitGraph) -> Iterator[Suspicion]:
     waiters = [at for at, channel in _lasting(graph, ChannelKind.FILE_LOCK) if channel.processes]
     for group in alike(graph, waiters):
         when = ONE_MOMENT if report.interval is None else f" {in_readings(report)}"
-        text = f"A file is locked{when}: {step(graph, *group)}"
+        text = f"A file is locked{when}: {_told(graph, group)}"
         has_not_run = all(graph.threads[at].cpu_share == 0 for at in group)
         yield Suspicion(finding_of(graph, FindingKind.FILE_LOCK, text, group, None), has_not_run)
 
@@ -34,3 +35,9 @@ def _lasting(graph: WaitGraph, kind: ChannelKind) -> Iterator[tuple[int, Channel
     for at, thread in enumerate(graph.threads):
         if thread.channel and thread.channel.kind is kind and thread.stayed is not False:
             yield at, thread.channel
+
+
+def _told(graph: WaitGraph, group: Sequence[int]) -> str:
+    """Puts the place first, since after the other process it would read as that one's."""
+    first = graph.threads[group[0]]
+    return f"{subject(graph, group)}{where(first)} {'are' if group[1:] else 'is'} {doing(first)}"
