@@ -11,7 +11,6 @@ from dbgplugin.commands.permissions import Permissions
 from dbgplugin.commands.sources import Source
 from dbgplugin.inputs.cores import core_in
 from dbgplugin.inputs.opening import open_input
-from dbgplugin.model import garbage
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.records import replace
@@ -24,10 +23,7 @@ def run(
 ) -> Output:
     if core is None:
         return _of_process(source, options, output, force)
-    with garbage.collection(on=True):  # each mode's walk is garbage once it is done
-        return _of_core(
-            core, options, replace(search, core_folder=os.path.dirname(os.path.abspath(core))), output, force
-        )
+    return _of_core(core, options, replace(search, core_folder=os.path.dirname(os.path.abspath(core))), output, force)
 
 
 def _of_core(source: str, options: WalkOptions, search: FileSearch, output: str, force: bool) -> Output:

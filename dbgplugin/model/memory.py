@@ -91,6 +91,10 @@ class Memory:
         self.now.pages[start] = page
         return page
 
+    def skim(self, address: int, size: int) -> bytes:
+        """Reads bytes that are only compared with others, to save work. `slim` expects no report to need their data."""
+        return self.read(address, size)
+
     def vouch(self, address: int, size: int) -> None:
         """Declares checked metadata to be no user's data. That only spares `slim` the work of finding it out."""
 

@@ -24,12 +24,21 @@ class WalkOptions:
     thorough: bool = False  # also what is dear and explains: every virtual thread's wait, large libraries' inlines
     vitals: bool = False  # also vital signs, and what is behind descriptors, unless the process has crashed
     own_registers: bool = False  # of every frame; else threads with one stack may share its frames
+    sample: frozenset[int] | None = None  # only the threads with these ids, for slim; no pool leads it to others
+
+    def looks_at(self, tid: int) -> bool:
+        """Whether a thread may be among the chosen, as far as its id tells."""
+        return self.tid in (None, tid) and (self.sample is None or tid in self.sample)
+
+    @property
+    def takes_all(self) -> bool:
+        """Whether no platform thread is left out."""
+        return self.tid is None and self.sample is None and not self.words and not self.states
 
     @property
     def takes_vitals(self) -> bool:
         """Whether they are asked for, in a walk of all that there is."""
-        is_chosen = self.tid is not None or self.words or self.states
-        return self.vitals and not is_chosen and (self.mode, self.max_depth) == (MODES[0], DEFAULT_MAX_DEPTH)
+        return self.vitals and self.takes_all and (self.mode, self.max_depth) == (MODES[0], DEFAULT_MAX_DEPTH)
 
     @property
     def words(self) -> tuple[str, ...]:

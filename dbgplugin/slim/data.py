@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import attempt
@@ -12,9 +12,11 @@ from dbgplugin.process.process import Process
 from dbgplugin.slim.ranges import Range, merged
 
 _UNIT = 8  # bytes that are judged together, on any CPU
-_MOST_BYTES_OF_A_NUMBER = 3  # not counting 0x00 and 0xff
+_IS_SIGNIFICANT = bytes([0, *[1] * 254, 0])  # by byte
+_LARGE = re.compile(rb"[\4-\10]")  # so many significant bytes are no small number
+_WORTH_A_LOOK = 256  # bytes, for which to look up whose stack they are in
 _SHORTEST_SHOWN = 4  # fewer bytes are in any report by chance
-_TEXT = re.compile(rb"[ -~]{4,}|(?:[ -~]\0){3,}|(?:[ -~]\0\0\0){4,}")
+_TEXT = re.compile(rb"[ -~](?:[ -~]{3,}|\0(?:[ -~]\0){2,}|\0\0\0(?:[ -~]\0\0\0){3,})")  # of 1, 2 or 4 bytes a letter
 
 
 class DataFinder:
@@ -24,24 +26,25 @@ class DataFinder:
         self._process = process
         self._jvm = jvm
         self._word = process.memory.layout("P")
-        self._without_pointers: dict[bytes, bytes] = {}
+        self._layout = cache(lambda size: process.memory.layout(f"{size // self._word.size}P"))
+        self._cleared = cache(lambda word: 0 if self._is_pointer(word) else word)
 
     def find(self, address: int, content: bytes) -> list[Range]:
         """Gives the parts of these bytes that may be data."""
         first, end = address - address % _UNIT, address + len(content)
         padded = bytes(address - first) + content + bytes(-end % _UNIT)
-        known = self._without_pointers
-        units = [padded[at : at + _UNIT] for at in range(0, len(padded), _UNIT)]
-        rest = [known.get(unit) or self._clear_pointers(unit) for unit in units]
-        large = {unit for unit in set(rest) if len(unit.translate(None, b"\0\xff")) > _MOST_BYTES_OF_A_NUMBER}
-        indexes = {index for index, unit in enumerate(rest) if unit in large}
-        for text in _TEXT.finditer(b"".join(rest)):
-            indexes.update(range(text.start() // _UNIT, (text.end() - 1) // _UNIT + 1))
-        indexes = {index for index in indexes if any(rest[index])}
-        following = (index + 1 for index in indexes if index + 1 < len(units) and index + 1 not in indexes)
-        indexes |= {index for index in following if self._may_end_data(address, units[index], rest[index])}
-        starts = (first + index * _UNIT for index in indexes)
-        return merged((max(start, address), min(start + _UNIT, end)) for start in starts)
+        layout, cleared = self._layout(len(padded)), self._cleared
+        low, high = self._stack_at(address) if len(content) > _WORTH_A_LOOK else (0, 0)
+        rest = layout.pack(*[0 if low <= word < high else cleared(word) for word in layout.unpack(padded)])
+        starts = {_UNIT * large.start() for large in _LARGE.finditer(_significant_bytes(rest))}
+        for text in _TEXT.finditer(rest):
+            touched = range(text.start() & -_UNIT, text.end(), _UNIT)
+            starts.update(at for at in touched if any(rest[at : at + _UNIT]))
+        following = {at + _UNIT for at in starts} - starts - {len(rest)}
+        starts.update(
+            at for at in following if self._may_end_data(address, padded[at : at + _UNIT], rest[at : at + _UNIT])
+        )
+        return merged((max(first + at, address), min(first + at + _UNIT, end)) for at in starts) if starts else []
 
     def is_data(self, register: int) -> bool:
         return bool(self.find(0, self._word.pack(register)))
@@ -56,10 +59,13 @@ class DataFinder:
             return False
         return bool(value % 4 or _TEXT.match(unit))
 
-    def _clear_pointers(self, unit: bytes) -> bytes:
-        words = (0 if self._is_pointer(word) else word for (word,) in self._word.iter_unpack(unit))
-        rest = self._without_pointers[unit] = b"".join(map(self._word.pack, words))
-        return rest
+    def _stack_at(self, address: int) -> Range:
+        """Gives the thread's stack around an address. Most distinct words in one point into it, and need no test."""
+        jvm, mapping = self._jvm, self._process.mapping_at(address)
+        thread = attempt(partial(jvm.threads.holding, address)) if jvm else None
+        if not (jvm and thread and mapping) or attempt(partial(jvm.objects.in_heap, address)):
+            return 0, 0
+        return max(thread.stack_low, mapping.start), min(thread.stack_high, mapping.end)
 
     def _is_pointer(self, value: int) -> bool:
         mapping_at = self._process.mapping_at
@@ -74,19 +80,33 @@ class DataFinder:
         return mapping.permissions != "---" or value in (mapping.start, mapping.end)
 
 
+def _significant_bytes(content: bytes) -> bytes:
+    """Counts them in each unit. The multiplication adds up each byte and the seven before it."""
+    marks = int.from_bytes(content.translate(_IS_SIGNIFICANT), "little")
+    return (marks * 0x0101010101010101).to_bytes(len(content) + _UNIT, "little")[_UNIT - 1 : len(content) : _UNIT]
+
+
 def jvm_structure(jvm: Jvm, ranges: Iterable[Range]) -> Iterator[Range]:
     """Gives what in these ranges only looks like data: the JIT's code, and real objects' headers and references."""
-    objects, word = jvm.objects, jvm.memory.word_size
+    objects, word, classes = jvm.objects, jvm.memory.word_size, dict[int, bool]()
+
+    @cache
+    def is_object(oop: int) -> bool:
+        klass = None if oop % word or not objects.in_heap(oop) else attempt(partial(objects.klass_of, oop))
+        if klass is not None and klass not in classes:
+            classes[klass] = objects.is_object(oop)
+        return klass is not None and classes[klass]
+
     for start, end in ranges:
         if jvm.code.contains(start):
             yield start, end
             continue
         for oop in range(start - start % word - word, end, word):
-            if objects.is_object(oop):
+            if is_object(oop):
                 yield oop, oop + objects.header_size
         size = objects.reference_size
         for slot in range(start + -start % size, end - size + 1, size):
-            if objects.is_object(attempt(partial(objects.load, slot)) or 0):
+            if is_object(attempt(partial(objects.load, slot)) or 0):
                 yield slot, slot + size
 
 

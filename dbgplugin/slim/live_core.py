@@ -10,7 +10,6 @@ from typing import BinaryIO
 
 from dbgplugin.formats.elf.headers import Header, Note
 from dbgplugin.formats.files import File
-from dbgplugin.model import garbage
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.options import FileSearch, WalkOptions
@@ -19,9 +18,12 @@ from dbgplugin.model.stack import Stack
 from dbgplugin.model.target import MemoryRange, OsThread
 from dbgplugin.process.process import Process
 from dbgplugin.slim.shrink import dry_run, shrink
+from dbgplugin.slim.stacks import sample_of
 from dbgplugin.slim.writer import write_core
 from dbgplugin.survey.live import LiveJvm
 from dbgplugin.survey.live_observations import Observer
+from dbgplugin.survey.report import Survey
+from dbgplugin.survey.session import Session
 from dbgplugin.targets.core.elf_core import ElfCore
 from dbgplugin.targets.core.notes import NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, SIGNATURE_NOTE, UNKNOWN_REGISTER
 from dbgplugin.targets.live.running import RunningProcess
@@ -30,21 +32,33 @@ from dbgplugin.targets.live.snapshot import Snapshot
 
 def shrink_live(jvm: LiveJvm, file: BinaryIO, options: WalkOptions) -> list[str]:
     """Writes a slim core. It keeps more than a walk reads, which is copied as far as a dry run foresees it."""
-    unpaused = jvm.dry_run(lambda session: session.survey(options))
+    surveys: list[Survey] = []
+    unpaused = jvm.dry_run(lambda session: surveys.append(_survey(session, options)))
     observer = Observer(jvm)
-    with suppress(JstackWalkError), _as_core(jvm.process, unpaused, jvm.search) as core:
-        dry_run(core, options)
-    reading = jvm.read(lambda session: session.survey(options), options)
-    observed = observer.observe(reading.result)
-    inner = {thread.tid: thread.inner_tid or thread.tid for thread in reading.snapshot.threads()}
+    if surveys:
+        with suppress(JstackWalkError), _as_core(jvm.process, unpaused, jvm.search) as core:
+            inner, sample = _inner_ids(unpaused), sample_of(surveys[0].stacks)
+            dry_run(core, options, surveys.pop(), sample and frozenset(inner.get(tid, tid) for tid in sample))
+    reading = jvm.read(lambda session: _survey(session, options), options)
+    observed, inner = observer.observe(reading.result), _inner_ids(reading.snapshot)
     observed = observed._replace(channels={inner.get(tid, tid): one for tid, one in observed.channels.items()})
-    # The pauses are over, and each mode's walk is garbage once it is done.
-    with (
-        garbage.collection(on=True),
-        _as_core(jvm.process, reading.snapshot, jvm.search, reading.result.stacks) as core,
-    ):
+    with _as_core(jvm.process, reading.snapshot, jvm.search, reading.result.stacks) as core:
         core.warnings += reading.warnings
         return shrink(core, file, options, observed)
+
+
+def _survey(session: Session, options: WalkOptions) -> Survey:
+    """Surveys, and reads what shows the objects that it met to be real, so that references to them are no data."""
+    survey = session.survey(options)
+    if jvm := session.jvm:
+        with jvm.memory.if_at_hand():
+            for klass in list(jvm.objects.classes_met):
+                jvm.objects.is_klass(klass)
+    return survey
+
+
+def _inner_ids(snapshot: Snapshot) -> dict[int, int]:
+    return {thread.tid: thread.inner_tid or thread.tid for thread in snapshot.threads()}
 
 
 class _LiveCore(ElfCore):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
 
 from dbgplugin.model.memory import PAGE_SIZE
 
@@ -13,12 +14,15 @@ Range = tuple[int, int]  # start and end
 def merged(ranges: Iterable[Range]) -> list[Range]:
     """Sorts ranges, and joins those that touch."""
     result: list[Range] = []
-    for start, end in sorted(ranges):
-        if result and start <= result[-1][1]:
-            result[-1] = result[-1][0], max(result[-1][1], end)
-        elif start < end:
-            result.append((start, end))
-    return result
+    low = high = -1
+    for start, end in sorted(ranges, key=itemgetter(0)):
+        if start > high:
+            if low < high:
+                result.append((low, high))
+            low, high = start, end
+        elif end > high:
+            high = end
+    return [*result, (low, high)] if low < high else result
 
 
 def clipped(ranges: Sequence[Range], start: int, end: int) -> Iterator[Range]:
@@ -31,11 +35,28 @@ def clipped(ranges: Sequence[Range], start: int, end: int) -> Iterator[Range]:
             yield max(low, start), min(high, end)
 
 
+def with_parts(spans: Iterable[Range], ranges: Sequence[Range]) -> Iterator[tuple[Range, list[Range]]]:
+    """Gives each of many spans, sorted by their starts, with the parts of a set that lie in it."""
+    first, count = 0, len(ranges)
+    for span in spans:
+        start, end = span
+        while first < count and ranges[first][1] <= start:
+            first += 1
+        last = first
+        while last < count and ranges[last][0] < end:
+            last += 1
+        parts = list(ranges[first:last])
+        if parts:
+            parts[0] = max(parts[0][0], start), parts[0][1]
+            parts[-1] = parts[-1][0], min(parts[-1][1], end)
+        yield span, parts
+
+
 def without(ranges: Sequence[Range], others: Sequence[Range]) -> list[Range]:
     """Subtracts one set from another."""
     result = []
-    for start, end in ranges:
-        for low, high in clipped(others, start, end):
+    for (start, end), parts in with_parts(ranges, others):
+        for low, high in parts:
             result.append((start, low))
             start = high
         result.append((start, end))

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from types import CodeType, FrameType
 
 from dbgplugin.model.descriptor import Arch
@@ -23,40 +22,48 @@ class RecordingMemory(Memory):
 
     def __init__(self, arch: Arch, fetch: Callable[[int, int], bytes]) -> None:
         super().__init__(arch, fetch)
-        self.reads: Counter[Range] = Counter()
-        self.readers: dict[Range, Reader] = {}
+        self.reads: dict[Range, int] = {}  # how often each was made
+        self.skimmed: set[Range] = set()
         self.vouched: set[Range] = set()
+        self.readers: dict[Range, Reader] | None = None  # dear, so noted only once this is set
         self._kept: set[Range] = set()
         self._held: list[Range] | None = None
-        self._pieces: list[bytes] | None = None  # of the C string that is being read
 
     def read(self, address: int, size: int) -> bytes:
-        span = address, address + size
-        if span not in self._kept and self._held is not None and size and [*clipped(self._held, *span)] != [span]:
-            raise CutOffError.at(address, "the slim core leaves it out")
-        data = super().read(address, size)
-        self._kept.add(span)
-        if self._pieces is None:
-            self._count(span)
-        else:
-            self._pieces.append(data)
+        span, reads = (address, address + size), self.reads
+        if span in reads:
+            reads[span] += 1
+            return Memory.read(self, address, size)
+        data = self._kept_bytes(span)
+        reads[span] = 1
+        if self.readers is not None:
+            self.readers[span] = _reader(sys._getframe(1))
+        return data
+
+    def skim(self, address: int, size: int) -> bytes:
+        data = self._kept_bytes((address, address + size))
+        self.skimmed.add((address, address + size))
         return data
 
     def c_string(self, address: int, limit: int = 1024) -> str:
         """Counts the string alone as read, and not what follows it in its last piece."""
-        pieces = self._pieces = []
+        reads, self.reads = self.reads, {}
         try:
             text = super().c_string(address, limit)
         finally:
-            self._pieces = None
-        body, end, _ = b"".join(pieces).partition(b"\0")
-        self._count((address, address + min(len(body + end), limit)))
+            pieces, self.reads = self.reads, reads
+        body, end, _ = self.peek(address, max(pieces)[1]).partition(b"\0")
+        self.read(address, min(len(body + end), limit))
         return text
 
-    def _count(self, span: Range) -> None:
-        self.reads[span] += 1
-        if span not in self.readers:
-            self.readers[span] = _reader(sys._getframe(2))
+    def _kept_bytes(self, span: Range) -> bytes:
+        start, end = span
+        is_refusable = self._held is not None and span not in self._kept and start != end
+        if is_refusable and [*clipped(self._held or (), start, end)] != [span]:
+            raise CutOffError.at(start, "the slim core leaves it out")
+        data = Memory.read(self, start, end - start)
+        self._kept.add(span)
+        return data
 
     def vouch(self, address: int, size: int) -> None:
         self.vouched.add((address, address + size))
@@ -82,10 +89,20 @@ class RecordingMemory(Memory):
         """Gives all that was read or kept."""
         return merged(self._kept)
 
-    def limit_to(self, held: list[Range] | None) -> None:
-        """Refuses from now on what a slim core of these ranges would refuse, or with None nothing."""
-        self._held = held
-        self._kept = set()
+    def close(self) -> list[Range]:
+        """Gives all that was read or kept, and from now on refuses the rest, as a slim core of it would."""
+        self._held = self.ranges()
+        return self._held
+
+    @contextmanager
+    def unrecorded(self) -> Iterator[None]:
+        """Allows any read, and forgets it afterwards."""
+        before = self._held, self._kept, self.reads
+        self._held, self._kept, self.reads = None, set(), {}
+        try:
+            yield
+        finally:
+            self._held, self._kept, self.reads = before
 
 
 def _reader(frame: FrameType | None) -> Reader:

@@ -9,21 +9,25 @@ from __future__ import annotations
 import os
 import signal
 from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
-from typing import Literal
+from operator import itemgetter
+from typing import Literal, Optional
 
 from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.model.records import NamedTuple, replace
+from dbgplugin.model.report import Report
 from dbgplugin.slim.data import DataFinder, Shown, jvm_structure
 from dbgplugin.slim.preview import Blanks, Preview
-from dbgplugin.slim.ranges import Range, clipped, merged, without
+from dbgplugin.slim.ranges import Range, clipped, merged, with_parts, without
 from dbgplugin.slim.recording import Reader, RecordingMemory
 from dbgplugin.survey.session import Session
+
+_Reports = tuple[Report, Optional[Report]]  # of one walk: as shown, and unabridged
 
 MAX_TRIALS = 200
 _SMALL = {1: 0x20, 2: 0x20, 4: 0x20_0000}  # by size; printable text in Latin-1 or UTF-16 is more
@@ -40,75 +44,90 @@ class _Suspect(NamedTuple):
 class Redaction:
     """For a session that has made each of `walks` once, and whose memory has kept all that the slim core will hold."""
 
-    def __init__(self, session: Session, walks: Sequence[WalkOptions], first_reads: Counter[Range]) -> None:
+    def __init__(self, session: Session, walks: Sequence[WalkOptions], first_reads: Mapping[Range, int]) -> None:
         memory, preview = session.process.memory, session.target
         assert isinstance(memory, RecordingMemory) and isinstance(preview, Preview)
-        self.held = memory.ranges()
+        self.held = memory.close()
         self.process = session.process
+        self.preview = preview
         self._session = session
         self._walks = walks
         self._memory = memory
-        self._preview = preview
         preview.kept_facts = preview.kept_facts._replace(held=self.held)
 
-        self._reports = list(self._walk(walks, Blanks()))
-        reads = memory.reads.copy()
+        self._reports = dict(zip(walks, self._walk(walks, Blanks())))
+        reads = memory.reads
         # What a second walk does not read again was kept for the life of the process: the JVM's tables, and libraries.
-        exempt = [*memory.vouched, *(span for span, count in first_reads.items() if count > reads[span])]
+        exempt = [*memory.vouched, *(span for span, count in first_reads.items() if count > reads.get(span, 0))]
         wants_locals = any(options.locals for options in walks)
         if wants_locals:
-            list(self._walk([replace(options, locals=False) for options in walks], Blanks()))
+            list(self._walk([replace(options, locals=False, own_registers=True) for options in walks], Blanks()))
             exempt += reads.keys() - memory.reads.keys()
-        memory.limit_to(None)
-        self._finder = DataFinder(session.process, session.jvm)
-        shown = Shown(self._reports, preview.arch.byte_order)
-        exempt += self._harmless(list(reads), merged(exempt), shown)
-        registers = set() if wants_locals else set(self._data_registers(shown))
-        self._all = Blanks(self._data_in(self.held, merged(exempt)), registers)
-        parts = {part: memory.readers[span] for span in reads for part in clipped(self._all.memory, *span)}
-        self._suspects = _disjoint(parts)
-        self._suspects += (_Suspect((), register=register) for register in sorted(registers))
+        with memory.unrecorded():
+            self._finder = DataFinder(session.process, session.jvm)
+            shown = Shown([*self._reports.values()], preview.arch.byte_order)
+            registers = set() if wants_locals else set(self._data_registers(shown))
+            self._all = Blanks(self._data(sorted(reads, key=itemgetter(0)), merged(exempt), shown), registers)
 
     def apply(self) -> list[str]:
         """Leaves the session's target with its final blanks. Gives warnings."""
         kept: list[_Suspect] = []
         untested = 0
-        if self._suspects and not self._is_enough(self._walks, [], []):
-            self._reports = list(self._walk(self._walks, self._sparing(self._suspects)))
-            for walks in self._walks[:1], self._walks:  # the first needs most of what any does, and is cheaper alone
-                is_enough = partial(self._is_enough, walks, kept)
-                if not is_enough([]):
-                    settled = set(kept)
-                    needed, left = _bisect([one for one in self._suspects if one not in settled], is_enough)
-                    kept, untested = [*kept, *needed, *left], untested + len(left)
+        for has_all in False, True:  # a sample needs most of what all threads do, and is far cheaper to try
+            failing = self._failing([walk for walk in self._walks if (walk.sample is None) == has_all], kept)
+            while failing:
+                walk, *others = failing
+                needed, left = _bisect(self._suspects(walk, kept), partial(self._is_enough, walk, kept))
+                kept, untested = [*kept, *needed, *left], untested + len(left)
+                failing = self._failing(others, kept)
         self._show(self._sparing(kept))
         if untested:
             return [f"the report depends on too many values to try each, so {untested:,} that may be data are kept"]
         return []
 
-    def _harmless(self, reads: list[Range], exempt: list[Range], shown: Shown) -> list[Range]:
-        """Finds the reads that look like data, but are in the report anyway or are the JVM's structure."""
-        found = [span for span in reads if self._is_small_int(span)]
-        data = self._data_in(merged(reads), merged([*exempt, *found]))
-        found += [span for span in reads if any(clipped(data, *span)) and shown.has(self._memory.peek(*span))]
+    def _suspects(self, walk: WalkOptions, kept: list[_Suspect]) -> list[_Suspect]:
+        """Lists the blanks that a walk meets. With all of them back, it gives the report that trials are held to."""
+        memory, blanks = self._memory, self._sparing(kept)
+        readers = memory.readers = {}
+        list(self._walk([walk], Blanks()))
+        memory.readers = None
+        suspects = _disjoint({part: readers[span] for span in memory.reads for part in clipped(blanks.memory, *span)})
+        suspects += (_Suspect((), register=register) for register in sorted(blanks.registers))
+        if not self._is_enough(walk, kept, suspects):
+            skimmed = merged(part for span in memory.skimmed for part in clipped(blanks.memory, *span))
+            known = merged(suspect.memory for suspect in suspects if suspect.memory)
+            suspects += (_Suspect((), memory=part) for part in without(skimmed, known))
+            (self._reports[walk],) = self._walk([walk], self._sparing(kept + suspects))
+        return suspects
+
+    def _data(self, reads: list[Range], exempt: list[Range], shown: Shown) -> list[Range]:
+        """Finds what may be data, but for reads that are in the report anyway or are the JVM's structure."""
+        exempt = merged([*exempt, *filter(self._is_small_int, reads)])
+        read = merged(reads)
+        data = self._data_in(read, exempt)
+        found: list[Range] = []
         if jvm := self._session.jvm:
             with suppress(TargetError):
-                found += jvm_structure(jvm, without(data, merged(found)))
-        return found
+                found += jvm_structure(jvm, data)
+        doubtful = (span for span, parts in with_parts(reads, without(data, merged(found))) if parts)
+        found += [span for span in doubtful if shown.has(self._memory.peek(*span))]
+        # Exempting more leaves no new data, so what was read whole and has none left is not looked at again.
+        clean = {span for span, parts in with_parts(read, without(data, merged(found))) if not parts}
+        return self._data_in([span for span in self.held if span not in clean], merged([*exempt, *found]))
 
     def _is_small_int(self, span: Range) -> bool:
         """Whether this is a byte, a short or an int that holds no text, whatever else lies in its word."""
         start, end = span
         if end - start not in _SMALL or start % (end - start):
             return False
-        order: Literal["little", "big"] = "little" if self._preview.arch.byte_order == "<" else "big"
+        order: Literal["little", "big"] = "little" if self.preview.arch.byte_order == "<" else "big"
         return abs(int.from_bytes(self._memory.peek(start, end), order, signed=end - start == 4)) < _SMALL[end - start]
 
     def _data_in(self, ranges: list[Range], exempt: list[Range]) -> list[Range]:
         """Finds what may be data. A word stays in one piece, or each part of it might pass for a small number."""
         found = []
-        for start, end in ranges:
-            if (parts := list(clipped(exempt, start, end))) != [(start, end)]:
+        for (start, end), parts in with_parts(ranges, exempt):
+            if parts != [(start, end)]:
                 content = bytearray(self._memory.peek(start, end))
                 for low, high in parts:
                     content[low - start : high - start] = bytes(high - low)
@@ -116,8 +135,8 @@ class Redaction:
         return without(found, exempt)
 
     def _data_registers(self, shown: Shown) -> Iterator[tuple[int, int]]:
-        for thread in self._preview.threads():
-            for number, value in (attempt(partial(self._preview.registers, thread.tid)) or {}).items():
+        for thread in self.preview.threads():
+            for number, value in (attempt(partial(self.preview.registers, thread.tid)) or {}).items():
                 if value not in shown.numbers and self._finder.is_data(value):
                     yield thread.tid, number
 
@@ -125,23 +144,36 @@ class Redaction:
         memory = without(self._all.memory, merged(suspect.memory for suspect in kept if suspect.memory))
         return Blanks(memory, {*self._all.registers}.difference(suspect.register for suspect in kept))
 
-    def _is_enough(self, walks: Sequence[WalkOptions], kept: list[_Suspect], more: list[_Suspect]) -> bool:
-        """Whether the reports stay the same with no data but this."""
+    def _is_enough(self, walk: WalkOptions, kept: list[_Suspect], more: list[_Suspect]) -> bool:
+        return not self._failing([walk], kept + more)
 
-        def is_same() -> bool:
-            return all(new == old for new, old in zip(self._walk(walks, self._sparing(kept + more)), self._reports))
+    def _failing(self, walks: Sequence[WalkOptions], kept: list[_Suspect]) -> list[WalkOptions]:
+        """Gives the walks whose reports change with no data but this."""
 
-        return _in_child(is_same)
+        def passes() -> Iterator[bool]:
+            return map(_are_same, self._walk(walks, self._sparing(kept)), map(self._reports.__getitem__, walks))
 
-    def _walk(self, walks: Sequence[WalkOptions], blanks: Blanks) -> Iterator[object]:
+        passed = _in_child(passes) if walks else 0
+        return [walk for index, walk in enumerate(walks) if not passed >> index & 1]
+
+    def _walk(self, walks: Sequence[WalkOptions], blanks: Blanks) -> Iterator[_Reports]:
         self._show(blanks)
         return ((survey.report, survey.unabridged) for survey in map(self._session.survey, walks))
 
     def _show(self, blanks: Blanks) -> None:
-        self._preview.blanks = blanks
+        self.preview.blanks = blanks
         self._session.resumed()
-        self._memory.limit_to(self.held)
-        self._memory.reads = Counter()
+        self._memory.reads, self._memory.skimmed = {}, set()
+
+
+def _are_same(new: _Reports, old: _Reports) -> bool:
+    """Compares reports, and the frames that many threads share only once."""
+    pairs = list(zip(new[0].threads, old[0].threads))
+    stacks = {(id(ours.frames), id(theirs.frames)): (ours.frames, theirs.frames) for ours, theirs in pairs}
+    if len(new[0].threads) != len(old[0].threads) or any(ours != theirs for ours, theirs in stacks.values()):
+        return False
+    threads = tuple(replace(ours, frames=theirs.frames) for ours, theirs in pairs)
+    return (replace(new[0], threads=threads), new[1]) == old
 
 
 def _disjoint(reads: dict[Range, Reader]) -> list[_Suspect]:
@@ -155,17 +187,18 @@ def _disjoint(reads: dict[Range, Reader]) -> list[_Suspect]:
     return [_Suspect(pieces[piece], memory=piece) for piece in sorted(pieces)]
 
 
-def _in_child(test: Callable[[], bool]) -> bool:
-    """Runs a test in a fork, so that what a walk makes of filler stays out of the session's caches."""
+def _in_child(tests: Callable[[], Iterator[bool]]) -> int:
+    """Gives a bit for each test that passes. A fork keeps what a walk makes of filler out of the session's caches."""
     child = os.fork()
     if not child:
-        passed = False
+        passed = 0
         try:
-            passed = test()
+            for index, has_passed in enumerate(tests()):
+                passed |= has_passed << index
         finally:
-            os._exit(0 if passed else 1)
+            os._exit(passed)
     try:
-        return os.waitpid(child, 0)[1] == 0
+        return max(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), 0)
     except BaseException:
         with suppress(OSError):
             os.kill(child, signal.SIGKILL)

@@ -6,17 +6,19 @@ from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 from dbgplugin.formats.elf.headers import Note
+from dbgplugin.model import garbage
 from dbgplugin.model.debug_info import KeptFacts
 from dbgplugin.model.options import MODES, WalkOptions
 from dbgplugin.model.records import replace
-from dbgplugin.model.waits import Examined, PoolKind
+from dbgplugin.model.stack import Stack
+from dbgplugin.model.waits import Examined
 from dbgplugin.process.process import Process
 from dbgplugin.slim import extras, macho_writer
 from dbgplugin.slim.preview import Preview
 from dbgplugin.slim.ranges import merged
 from dbgplugin.slim.recording import RecordingMemory
 from dbgplugin.slim.redaction import Redaction
-from dbgplugin.slim.stacks import live_ranges
+from dbgplugin.slim.stacks import live_ranges, sample_of
 from dbgplugin.slim.writer import write_core
 from dbgplugin.survey.observations import Observations
 from dbgplugin.survey.report import Survey
@@ -31,15 +33,25 @@ _NT_ARM_TLS, _NT_ARM_PAC_MASK, _NT_GDB_TDESC = 0x401, 0x406, 0xFF000000
 # Not the vector registers: they hold whatever was last copied.
 _KEPT_NOTES = (NT_PRSTATUS, NT_PRPSINFO, NT_SIGINFO, NT_AUXV, NT_FILE, _NT_ARM_TLS, _NT_ARM_PAC_MASK, _NT_GDB_TDESC)
 _ARGUMENTS_SIZE = 80
+_WORTH_FREEING = 200_000  # frames in one walk, which is garbage once it is done
 
 
 def shrink(core: Core, file: BinaryIO, options: WalkOptions, observations: Observations | None = None) -> list[str]:
     """Writes a core that walks the same with these options, in every mode. Gives warnings."""
-    preview, redaction, survey = _record(core, options, MODES)
-    warnings = list(dict.fromkeys([*core.warnings, *survey.report.warnings]))
+    session, memory = _recording(core, options)
+    options = replace(options, inlines=True, own_registers=options.virtual)
+    survey = session.survey(options)
+    with garbage.collection(on=sum(len(stack.own_frames) for stack in survey.stacks) > _WORTH_FREEING):
+        walks = [options, *_other_walks(options, survey)]
+        for other in walks[1:]:
+            session.survey(other)
+        reads = memory.reads.copy()
+        _keep_extras(core, session, memory, survey.stacks, options)
+        redaction = Redaction(session, walks, reads)
+        own_warnings = redaction.apply()
+    preview, warnings = redaction.preview, list(dict.fromkeys([*core.warnings, *survey.report.warnings]))
     if observations is None:  # by a session that records nothing: the JVM's counters lie beside its command line
         observations = Observations() if survey.has_fault else Session(core, core.search).observe(survey)
-    own_warnings = redaction.apply()
     facts, process, kept = preview.kept_facts, redaction.process, observations.encoded()
     note = SlimNote(redaction.held, list(core.mappings()), facts.modules, warnings, facts.has_filler, kept).encode()
     if isinstance(core, ElfCore):
@@ -50,41 +62,46 @@ def shrink(core: Core, file: BinaryIO, options: WalkOptions, observations: Obser
     return [*warnings, *own_warnings]
 
 
-def dry_run(core: Core, options: WalkOptions) -> None:
-    """Reads what `shrink` would, so that a live JVM's pause can copy it."""
-    _record(core, options, ())
+def dry_run(core: Core, options: WalkOptions, first: Survey, sample: frozenset[int] | None) -> None:
+    """Reads what `shrink` would beyond this first survey, so that a live JVM's pause can copy it."""
+    session, memory = _recording(core, options)
+    options = replace(options, inlines=True, own_registers=options.virtual, sample=sample)
+    if first.has_unmounted and Examined.VIRTUAL_THREADS in first.report.examined:
+        options = replace(options, thorough=True, sample=None)
+    _keep_extras(core, session, memory, session.survey(options).stacks, options)
 
 
-def _record(core: Core, options: WalkOptions, modes: Sequence[str]) -> tuple[Preview, Redaction, Survey]:
+def _recording(core: Core, options: WalkOptions) -> tuple[Session, RecordingMemory]:
     facts = core.kept_facts or KeptFacts({}, needs_files=True)
-    keeps_stacks = options.locals
-    preview = Preview(core, facts._replace(has_filler=facts.has_filler or not keeps_stacks))
+    preview = Preview(core, facts._replace(has_filler=facts.has_filler or not options.locals))
     process = Process(preview, core.search, RecordingMemory)
-    memory = process.memory
-    assert isinstance(memory, RecordingMemory)
-    session, auxv = Session(preview, core.search, process), core.notes.auxv if isinstance(core, ElfCore) else {}
-    options = replace(options, inlines=True, own_registers=True)
-    survey = session.survey(options)
-    others = [replace(options, mode=mode) for mode in modes if mode != options.mode]
-    has_carriers = any(pool.kind is PoolKind.CARRIERS for pool in survey.report.pools)
-    if (modes or has_carriers) and Examined.VIRTUAL_THREADS in survey.report.examined:  # or all would come along
-        others.append(replace(options, thorough=True))
-    for other in others:
-        session.survey(other)
-    reads = memory.reads.copy()
+    assert isinstance(process.memory, RecordingMemory)
+    return Session(preview, core.search, process), process.memory
 
-    keep = memory.keep_whole if keeps_stacks else memory.keep
-    for stack in survey.stacks:
+
+def _other_walks(options: WalkOptions, survey: Survey) -> Iterator[WalkOptions]:
+    """Gives those of `explain` and of the other modes. They need the same for threads whose stacks are alike."""
+    few = replace(options, sample=sample_of(survey.stacks))
+    if Examined.VIRTUAL_THREADS in survey.report.examined:  # or all would come along
+        yield replace(options if survey.has_unmounted else few, thorough=True)
+    yield from (replace(few, mode=mode) for mode in MODES if mode != options.mode)
+
+
+def _keep_extras(
+    core: Core, session: Session, memory: RecordingMemory, stacks: Sequence[Stack], options: WalkOptions
+) -> None:
+    process, auxv = session.process, core.notes.auxv if isinstance(core, ElfCore) else {}
+    keep = memory.keep_whole if options.locals else memory.keep
+    for stack in stacks:
         for start, end in merged(live_ranges(session, stack, auxv)) if stack.tid is not None else ():
             keep(start, end)
     if session.jvm:
-        extras.keep_jvm_metadata(memory, session.jvm, {frame.site for s in survey.stacks for frame in s.frames})
+        extras.keep_jvm_metadata(memory, session.jvm, {frame.site for stack in stacks for frame in stack.own_frames})
     if isinstance(core, ElfCore):
         extras.keep_modules(memory, process, auxv)
         extras.keep_constant_pages(memory, process)
     else:
         macho_writer.keep_images(memory, process)
-    return preview, Redaction(session, [options, *others], reads), survey
 
 
 def _kept_notes(core: ElfCore, preview: Preview) -> Iterator[Note]:

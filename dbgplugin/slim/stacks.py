@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 
 from dbgplugin.model.errors import attempt
@@ -16,13 +17,27 @@ _FIRST_FRAME = 64
 _SIGNAL_FRAME = 1024
 _LARGE_FRAME = 1 << 16
 _LARGEST_GUARD = 1 << 16
+_ALIKE = 4
+_WORTH_SAMPLING = 100  # threads
 _AT_RANDOM = 25  # lies just below the first thread's arguments and environment
+
+
+def sample_of(stacks: Sequence[Stack]) -> frozenset[int] | None:
+    """Picks a few threads with each distinct stack. None stands for all, where that would save little."""
+    alike: dict[Hashable, list[int]] = defaultdict(list)
+    for stack in stacks:
+        if stack.tid is not None:
+            shared = None if stack.shared_from is None else stack.frames[-1]  # it stands for all that came with it
+            alike[(stack.stop, shared, *[frame.site for frame in stack.own_frames])].append(stack.tid)
+    sample = frozenset(tid for tids in alike.values() for tid in tids[:_ALIKE])
+    return sample if sum(map(len, alike.values())) - len(sample) > _WORTH_SAMPLING else None
 
 
 def live_ranges(session: Session, stack: Stack, auxv: Mapping[int, int]) -> Iterator[tuple[int, int]]:
     """Gives the memory of a stack's frames, which may also lie on a stack that the program allocated."""
-    known = range(0)
-    for frame, caller in zip_longest(stack.frames, stack.frames[1:]):
+    # The rest of a stack that shares another's frames was read whole, to compare the two.
+    known, frames = range(0), stack.own_frames
+    for frame, caller in zip_longest(frames, frames[1:]):
         sp = frame.registers.sp
         if sp not in known:
             known = _known_stack(session, sp, auxv) or range(0)

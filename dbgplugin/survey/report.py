@@ -23,6 +23,7 @@ class Survey(NamedTuple):
     # Where the report shows less of the crashed threads than there is: their whole stacks, and where it has each frame.
     unabridged: Report | None = None
     shown_at: Mapping[tuple[int, int], int] | None = None  # by tid and index
+    has_unmounted: bool = False  # whether it met unmounted virtual threads, of which a thorough survey reads more
 
     @property
     def has_fault(self) -> bool:

@@ -20,8 +20,8 @@ def walk_chosen(
 ) -> tuple[list[Walked], list[VirtualThread]]:
     """Walks the platform threads, and lists the unmounted ones. Raises InputError if nothing named is there."""
     options = walker.options
-    found = [walker.locate(thread) for thread in threads if options.tid in (None, thread.tid)]
-    if options.tid is None:
+    found = [walker.locate(thread) for thread in threads if options.looks_at(thread.tid)]
+    if options.tid is None and options.sample is None:
         found += _without_registers(walker, found)
     virtual = _unmounted(walker, warnings) if options.virtual and options.words else []
     walked, choice = walk_platform(walker, found, virtual)

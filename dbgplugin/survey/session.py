@@ -118,7 +118,7 @@ class Session:
         shown = {stack.tid: stack for stack in stacks} if faults else {}
         crashes = self._crashes(faults, shown, options)
         waits = WaitFinder(walker, walked, virtual)
-        examined = waits.find(has_all=options.tid is None and not options.words and not options.states)
+        examined = waits.find(has_all=options.takes_all, with_pools=options.sample is None)
         add_inlines(self.process, stacks, faults, options)
         recorder, unmounted = Recorder(), waits.virtual_stacks()
         stacks += unmounted if options.own_registers else ()
@@ -135,14 +135,14 @@ class Session:
             warnings=(*warnings, *self._warnings()),
         )
         if all(shown.get(fault.tid) is fault.stack for fault in faults):
-            return Survey(report, stacks)
+            return Survey(report, stacks, has_unmounted=waits.has_unmounted)
         whole = replace(report, threads=recorder.threads(fault.stack for fault in faults), unlisted=())
-        return Survey(report, stacks, whole, shown_indexes(faults, shown))
+        return Survey(report, stacks, whole, shown_indexes(faults, shown), waits.has_unmounted)
 
     def touch(self, threads: Sequence[OsThread], options: WalkOptions, with_unmounted: bool = False) -> None:
         """Reads what a survey would read for these threads, and no more. A live JVM is paused meanwhile."""
         walker = self._thread_walker(options)
-        found = [walker.locate(thread) for thread in threads if options.tid in (None, thread.tid)]
+        found = [walker.locate(thread) for thread in threads if options.looks_at(thread.tid)]
         WaitFinder(walker, walk_platform(walker, found)[0]).find(has_all=with_unmounted, with_pools=with_unmounted)
 
     def _faults(self, threads: Sequence[OsThread], stacks: Sequence[Stack]) -> list[Fault]:

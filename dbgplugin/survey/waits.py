@@ -55,6 +55,7 @@ class WaitFinder:
         self._tasks: TaskWaits | None = None
         self._pool_indexes: dict[int | None, int] = {}  # by address
         self.pools: list[Pool] = []
+        self.has_unmounted = False
         if jvm:
             self._monitors = Monitors(jvm, virtual, tids)
             self._annotator = Annotator(jvm, self._monitors)
@@ -86,6 +87,7 @@ class WaitFinder:
             pools = memory.or_lose(POOLS, lambda: tasks.pools) if has_all else None
             for pool in pools if pools and self._listed else ():  # with none listed, it is only to copy their pages
                 self._pool_index(pool)
+            self.has_unmounted = has_all and bool(java.unmounted)
             for virtual in chain(self._virtual.values(), java.unmounted if has_all else ()):
                 if virtual.oop not in self._by_object and (java.may_wait(virtual) or tasks.leads_on(virtual)):
                     self._add((self._walker.virtual(virtual), virtual))

@@ -90,7 +90,7 @@ class SimilarStacks:
 
     def _read(self, base: int, size: int) -> bytes | None:
         try:
-            return self._memory.read(base, size)
+            return self._memory.skim(base, size)
         except TargetError:
             return None
 

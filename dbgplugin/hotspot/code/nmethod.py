@@ -184,7 +184,11 @@ class Nmethod:
         return self._address(vm.NMETHOD_SCOPES, self.blob.address), self.blob.end
 
     def _metadata(self, index: int) -> int:
-        return self._memory.word(self._metadata_table + (index - 1) * self._memory.word_size)
+        memory = self._memory
+        slot = self._metadata_table + (index - 1) * memory.word_size
+        if (value := memory.word(slot)) == self.method:
+            memory.vouch(slot, memory.word_size)
+        return value
 
     @cached_property
     def _metadata_table(self) -> int:

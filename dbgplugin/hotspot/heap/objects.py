@@ -70,6 +70,7 @@ class Objects:
         self.names = names
         self.flags = facts.flags
         self.fields = Fields(facts.structs, names, facts.declared_fields)
+        self.classes_met: set[int] = set()  # in headers, or in what was taken for one
         self._facts = facts
         self._memory = facts.structs.memory
         self._integers = facts.integers
@@ -176,12 +177,13 @@ class Objects:
     def klass_of(self, oop: int) -> int:
         layout, memory = self.layout, self._memory
         if layout.compact:
-            narrow = memory.word(oop) >> layout.header_klass_shift
+            klass = layout.klass_base + (memory.word(oop) >> layout.header_klass_shift << layout.klass_shift)
         elif layout.narrow_klasses:
-            narrow = memory.u32(oop + memory.word_size)
+            klass = layout.klass_base + (memory.u32(oop + memory.word_size) << layout.klass_shift)
         else:
-            return memory.word(oop + memory.word_size)
-        return layout.klass_base + (narrow << layout.klass_shift)
+            klass = memory.word(oop + memory.word_size)
+        self.classes_met.add(klass)
+        return klass
 
     @property
     def klass_bytes(self) -> range:
