@@ -44,6 +44,7 @@ class Memory:
 
     def forget(self) -> None:
         """The process has run, so all that was read or worked out at the last stop is stale."""
+        self.now.pages.clear()  # at once: the rest is in cycles, and the collector may be off
         self.now = StopCache()
 
     def lose(self, what: str, error: TargetError) -> None:

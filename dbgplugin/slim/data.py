@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
+from itertools import accumulate
 
 from dbgplugin.hotspot.jvm import Jvm
-from dbgplugin.model.errors import attempt
+from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.process.process import Process
 from dbgplugin.slim.ranges import Range, merged
+
+_Piece = tuple[int, bytes]  # an address, and what is there
 
 _UNIT = 8  # bytes that are judged together, on any CPU
 _IS_SIGNIFICANT = bytes([0, *[1] * 254, 0])  # by byte
 _LARGE = re.compile(rb"[\4-\10]")  # so many significant bytes are no small number
-_WORTH_A_LOOK = 256  # bytes, for which to look up whose stack they are in
+_SMALL_PIECE = 256  # bytes
+_BATCH = 2048  # small pieces
 _SHORTEST_SHOWN = 4  # fewer bytes are in any report by chance
 _TEXT = re.compile(rb"[ -~](?:[ -~]{3,}|\0(?:[ -~]\0){2,}|\0\0\0(?:[ -~]\0\0\0){3,})")  # of 1, 2 or 4 bytes a letter
 
@@ -26,28 +31,62 @@ class DataFinder:
         self._process = process
         self._jvm = jvm
         self._word = process.memory.layout("P")
-        self._layout = cache(lambda size: process.memory.layout(f"{size // self._word.size}P"))
+        self._heap = (attempt(lambda: jvm.objects.addresses) if jvm else None) or range(0)
+        self._classes: dict[int, bool] = {}
         self._cleared = cache(lambda word: 0 if self._is_pointer(word) else word)
 
     def find(self, address: int, content: bytes) -> list[Range]:
         """Gives the parts of these bytes that may be data."""
-        first, end = address - address % _UNIT, address + len(content)
-        padded = bytes(address - first) + content + bytes(-end % _UNIT)
-        layout, cleared = self._layout(len(padded)), self._cleared
-        low, high = self._stack_at(address) if len(content) > _WORTH_A_LOOK else (0, 0)
-        rest = layout.pack(*[0 if low <= word < high else cleared(word) for word in layout.unpack(padded)])
+        return self.find_in([(address, content)])
+
+    def find_in(self, pieces: Iterable[_Piece]) -> list[Range]:
+        """Does the same for many pieces of memory. Most are a few bytes long, and are searched together."""
+        found: list[Range] = []
+        small: list[_Piece] = []
+        for piece in pieces:
+            if len(piece[1]) > _SMALL_PIECE:
+                found += self._search([piece], *self._stack_at(piece[0]))
+            else:
+                small.append(piece)
+        for at in range(0, len(small), _BATCH):
+            found += self._search(small[at : at + _BATCH], 0, 0)
+        return merged(found)
+
+    def _search(self, pieces: Sequence[_Piece], low: int, high: int) -> Iterator[Range]:
+        """Takes all words from `low` to `high` for pointers. A unit of zeros parts each piece from the next."""
+        padded = [bytes(at % _UNIT) + data + bytes(-(at + len(data)) % _UNIT + _UNIT) for at, data in pieces]
+        offsets, whole, cleared = [0, *accumulate(map(len, padded))], b"".join(padded), self._cleared
+        layout = self._process.memory.layout(f"{len(whole) // self._word.size}P")
+        rest = layout.pack(*[word and (0 if low <= word < high else cleared(word)) for word in layout.unpack(whole)])
         starts = {_UNIT * large.start() for large in _LARGE.finditer(_significant_bytes(rest))}
         for text in _TEXT.finditer(rest):
-            touched = range(text.start() & -_UNIT, text.end(), _UNIT)
-            starts.update(at for at in touched if any(rest[at : at + _UNIT]))
-        following = {at + _UNIT for at in starts} - starts - {len(rest)}
-        starts.update(
-            at for at in following if self._may_end_data(address, padded[at : at + _UNIT], rest[at : at + _UNIT])
-        )
-        return merged((max(first + at, address), min(first + at + _UNIT, end)) for at in starts) if starts else []
+            starts.update(at for at in range(text.start() & -_UNIT, text.end(), _UNIT) if any(rest[at : at + _UNIT]))
+        for at in starts:
+            index = bisect_right(offsets, at) - 1
+            address, content = pieces[index]
+            start, following = (address & -_UNIT) + at - offsets[index], slice(at + _UNIT, at + 2 * _UNIT)
+            units = 2 if self._may_end_data(address, whole[following], rest[following]) else 1
+            yield max(start, address), min(start + units * _UNIT, address + len(content))
 
     def is_data(self, register: int) -> bool:
         return bool(self.find(0, self._word.pack(register)))
+
+    def jvm_structure(self, ranges: Iterable[Range]) -> Iterator[Range]:
+        """Gives what in these ranges only looks like data: the JIT's code, and real objects' headers and references."""
+        if self._jvm is None:
+            return
+        code, objects, word, is_object = self._jvm.code, self._jvm.objects, self._word.size, cache(self._is_object)
+        size, header_size = objects.reference_size, objects.header_size
+        for start, end in ranges:
+            if code.contains(start):
+                yield start, end
+                continue
+            for oop in range(start - start % word - word, end, word):
+                if is_object(oop):
+                    yield oop, oop + header_size
+            for slot in range(start + -start % size, end - size + 1, size):
+                if is_object(attempt(partial(objects.load, slot)) or 0):
+                    yield slot, slot + size
 
     def _may_end_data(self, address: int, unit: bytes, rest: bytes) -> bool:
         """Whether a pointer that follows data may be an old one, over whose first bytes that data has run."""
@@ -62,10 +101,25 @@ class DataFinder:
     def _stack_at(self, address: int) -> Range:
         """Gives the thread's stack around an address. Most distinct words in one point into it, and need no test."""
         jvm, mapping = self._jvm, self._process.mapping_at(address)
-        thread = attempt(partial(jvm.threads.holding, address)) if jvm else None
-        if not (jvm and thread and mapping) or attempt(partial(jvm.objects.in_heap, address)):
-            return 0, 0
-        return max(thread.stack_low, mapping.start), min(thread.stack_high, mapping.end)
+        thread = attempt(partial(jvm.threads.holding, address)) if jvm and address not in self._heap else None
+        return (
+            (max(thread.stack_low, mapping.start), min(thread.stack_high, mapping.end))
+            if thread and mapping
+            else (0, 0)
+        )
+
+    def _is_object(self, oop: int) -> bool:
+        """Asks the JVM once for each class."""
+        if self._jvm is None or oop not in self._heap or oop % self._word.size:
+            return False
+        objects = self._jvm.objects
+        try:
+            klass = objects.klass_of(oop)
+        except TargetError:
+            return False
+        if klass not in self._classes:
+            self._classes[klass] = objects.is_object(oop)
+        return self._classes[klass]
 
     def _is_pointer(self, value: int) -> bool:
         mapping_at = self._process.mapping_at
@@ -74,9 +128,8 @@ class DataFinder:
             unsigned = mapping_at(value & self._process.arch.code_pointer_mask)
             return unsigned is not None and unsigned.executable is not False
         # Four bytes of data, alone or over half of an old pointer, may well fall in a large reservation.
-        jvm = self._jvm
-        if jvm and attempt(partial(jvm.objects.in_heap, value)):
-            return jvm.objects.is_object(value)
+        if value in self._heap:
+            return self._is_object(value)
         return mapping.permissions != "---" or value in (mapping.start, mapping.end)
 
 
@@ -84,30 +137,6 @@ def _significant_bytes(content: bytes) -> bytes:
     """Counts them in each unit. The multiplication adds up each byte and the seven before it."""
     marks = int.from_bytes(content.translate(_IS_SIGNIFICANT), "little")
     return (marks * 0x0101010101010101).to_bytes(len(content) + _UNIT, "little")[_UNIT - 1 : len(content) : _UNIT]
-
-
-def jvm_structure(jvm: Jvm, ranges: Iterable[Range]) -> Iterator[Range]:
-    """Gives what in these ranges only looks like data: the JIT's code, and real objects' headers and references."""
-    objects, word, classes = jvm.objects, jvm.memory.word_size, dict[int, bool]()
-
-    @cache
-    def is_object(oop: int) -> bool:
-        klass = None if oop % word or not objects.in_heap(oop) else attempt(partial(objects.klass_of, oop))
-        if klass is not None and klass not in classes:
-            classes[klass] = objects.is_object(oop)
-        return klass is not None and classes[klass]
-
-    for start, end in ranges:
-        if jvm.code.contains(start):
-            yield start, end
-            continue
-        for oop in range(start - start % word - word, end, word):
-            if is_object(oop):
-                yield oop, oop + objects.header_size
-        size = objects.reference_size
-        for slot in range(start + -start % size, end - size + 1, size):
-            if is_object(attempt(partial(objects.load, slot)) or 0):
-                yield slot, slot + size
 
 
 class Shown:

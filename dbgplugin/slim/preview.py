@@ -32,6 +32,8 @@ class Preview:
         self._core = core
 
     def read(self, address: int, size: int) -> bytes:
+        if not self.blanks.memory:
+            return self._core.read(address, size)
         data = bytearray(self._core.read(address, size))
         for start, end in clipped(self.blanks.memory, address, address + size):
             data[start - address : end - address] = FILLER * (end - start)

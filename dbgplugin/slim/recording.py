@@ -28,8 +28,11 @@ class RecordingMemory(Memory):
         self.readers: dict[Range, Reader] | None = None  # dear, so noted only once this is set
         self._kept: set[Range] = set()
         self._held: list[Range] | None = None
+        self._is_recording = True
 
     def read(self, address: int, size: int) -> bytes:
+        if not self._is_recording:
+            return Memory.read(self, address, size)
         span, reads = (address, address + size), self.reads
         if span in reads:
             reads[span] += 1
@@ -47,6 +50,8 @@ class RecordingMemory(Memory):
 
     def c_string(self, address: int, limit: int = 1024) -> str:
         """Counts the string alone as read, and not what follows it in its last piece."""
+        if not self._is_recording:
+            return super().c_string(address, limit)
         reads, self.reads = self.reads, {}
         try:
             text = super().c_string(address, limit)
@@ -58,8 +63,9 @@ class RecordingMemory(Memory):
 
     def _kept_bytes(self, span: Range) -> bytes:
         start, end = span
-        is_refusable = self._held is not None and span not in self._kept and start != end
-        if is_refusable and [*clipped(self._held or (), start, end)] != [span]:
+        if span in self._kept:
+            return Memory.read(self, start, end - start)
+        if self._held is not None and start != end and [*clipped(self._held, start, end)] != [span]:
             raise CutOffError.at(start, "the slim core leaves it out")
         data = Memory.read(self, start, end - start)
         self._kept.add(span)
@@ -83,7 +89,7 @@ class RecordingMemory(Memory):
 
     def peek(self, start: int, end: int) -> bytes:
         """Reads with no record and no limit."""
-        return super().read(start, end - start)
+        return Memory.read(self, start, end - start)
 
     def ranges(self) -> list[Range]:
         """Gives all that was read or kept."""
@@ -96,13 +102,12 @@ class RecordingMemory(Memory):
 
     @contextmanager
     def unrecorded(self) -> Iterator[None]:
-        """Allows any read, and forgets it afterwards."""
-        before = self._held, self._kept, self.reads
-        self._held, self._kept, self.reads = None, set(), {}
+        """Allows any read, and notes none."""
+        self._is_recording = False
         try:
             yield
         finally:
-            self._held, self._kept, self.reads = before
+            self._is_recording = True
 
 
 def _reader(frame: FrameType | None) -> Reader:

@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import chain
+from itertools import chain, takewhile
 from operator import itemgetter
 from typing import Literal, Optional
 
@@ -21,7 +21,7 @@ from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Report
-from dbgplugin.slim.data import DataFinder, Shown, jvm_structure
+from dbgplugin.slim.data import DataFinder, Shown
 from dbgplugin.slim.preview import Blanks, Preview
 from dbgplugin.slim.ranges import Range, clipped, merged, with_parts, without
 from dbgplugin.slim.recording import Reader, RecordingMemory
@@ -73,13 +73,12 @@ class Redaction:
         """Leaves the session's target with its final blanks. Gives warnings."""
         kept: list[_Suspect] = []
         untested = 0
-        for has_all in False, True:  # a sample needs most of what all threads do, and is far cheaper to try
-            failing = self._failing([walk for walk in self._walks if (walk.sample is None) == has_all], kept)
-            while failing:
-                walk, *others = failing
-                needed, left = _bisect(self._suspects(walk, kept), partial(self._is_enough, walk, kept))
-                kept, untested = [*kept, *needed, *left], untested + len(left)
-                failing = self._failing(others, kept)
+        # A sample needs most of what all threads do, and is far cheaper to try.
+        walks = sorted(self._walks, key=lambda walk: walk.sample is None)
+        while walks := walks[self._count_same(walks, kept) :]:
+            walk = walks.pop(0)
+            needed, left = _bisect(self._suspects(walk, kept), partial(self._is_enough, walk, kept))
+            kept, untested = [*kept, *needed, *left], untested + len(left)
         self._show(self._sparing(kept))
         if untested:
             return [f"the report depends on too many values to try each, so {untested:,} that may be data are kept"]
@@ -106,9 +105,8 @@ class Redaction:
         read = merged(reads)
         data = self._data_in(read, exempt)
         found: list[Range] = []
-        if jvm := self._session.jvm:
-            with suppress(TargetError):
-                found += jvm_structure(jvm, data)
+        with suppress(TargetError):
+            found += self._finder.jvm_structure(data)
         doubtful = (span for span, parts in with_parts(reads, without(data, merged(found))) if parts)
         found += [span for span in doubtful if shown.has(self._memory.peek(*span))]
         # Exempting more leaves no new data, so what was read whole and has none left is not looked at again.
@@ -125,14 +123,18 @@ class Redaction:
 
     def _data_in(self, ranges: list[Range], exempt: list[Range]) -> list[Range]:
         """Finds what may be data. A word stays in one piece, or each part of it might pass for a small number."""
-        found = []
-        for (start, end), parts in with_parts(ranges, exempt):
-            if parts != [(start, end)]:
-                content = bytearray(self._memory.peek(start, end))
-                for low, high in parts:
-                    content[low - start : high - start] = bytes(high - low)
-                found += self._finder.find(start, bytes(content))
-        return without(found, exempt)
+
+        def pieces() -> Iterator[tuple[int, bytes]]:
+            for span, parts in with_parts(ranges, exempt):
+                if not parts:
+                    yield span[0], self._memory.peek(*span)
+                elif parts[0] != span:
+                    start, content = span[0], bytearray(self._memory.peek(*span))
+                    for low, high in parts:
+                        content[low - start : high - start] = bytes(high - low)
+                    yield start, bytes(content)
+
+        return without(self._finder.find_in(pieces()), exempt)
 
     def _data_registers(self, shown: Shown) -> Iterator[tuple[int, int]]:
         for thread in self.preview.threads():
@@ -145,16 +147,15 @@ class Redaction:
         return Blanks(memory, {*self._all.registers}.difference(suspect.register for suspect in kept))
 
     def _is_enough(self, walk: WalkOptions, kept: list[_Suspect], more: list[_Suspect]) -> bool:
-        return not self._failing([walk], kept + more)
+        return bool(self._count_same([walk], kept + more))
 
-    def _failing(self, walks: Sequence[WalkOptions], kept: list[_Suspect]) -> list[WalkOptions]:
-        """Gives the walks whose reports change with no data but this."""
+    def _count_same(self, walks: Sequence[WalkOptions], kept: list[_Suspect]) -> int:
+        """Counts the walks before the first whose report changes with no data but this."""
 
-        def passes() -> Iterator[bool]:
+        def trials() -> Iterator[bool]:
             return map(_are_same, self._walk(walks, self._sparing(kept)), map(self._reports.__getitem__, walks))
 
-        passed = _in_child(passes) if walks else 0
-        return [walk for index, walk in enumerate(walks) if not passed >> index & 1]
+        return _in_child(trials) if walks else 0
 
     def _walk(self, walks: Sequence[WalkOptions], blanks: Blanks) -> Iterator[_Reports]:
         self._show(blanks)
@@ -188,13 +189,13 @@ def _disjoint(reads: dict[Range, Reader]) -> list[_Suspect]:
 
 
 def _in_child(tests: Callable[[], Iterator[bool]]) -> int:
-    """Gives a bit for each test that passes. A fork keeps what a walk makes of filler out of the session's caches."""
+    """Counts the tests before the first that fails. A fork keeps what a walk makes of filler out of our caches."""
     child = os.fork()
     if not child:
         passed = 0
         try:
-            for index, has_passed in enumerate(tests()):
-                passed |= has_passed << index
+            for _ in takewhile(bool, tests()):
+                passed += 1
         finally:
             os._exit(passed)
     try:

@@ -54,18 +54,21 @@ def shrink(core: Core, file: BinaryIO, options: WalkOptions, observations: Obser
         observations = Observations() if survey.has_fault else Session(core, core.search).observe(survey)
     facts, process, kept = preview.kept_facts, redaction.process, observations.encoded()
     note = SlimNote(redaction.held, list(core.mappings()), facts.modules, warnings, facts.has_filler, kept).encode()
-    if isinstance(core, ElfCore):
-        write_core(file, core.header, [*_kept_notes(core, preview), Note(*SLIM_NOTE, note)], redaction.held, process)
-    else:
-        assert isinstance(core, MachOCore)
-        macho_writer.write_core(file, core, note, redaction.held, process)
+    with memory.unrecorded():
+        if isinstance(core, ElfCore):
+            write_core(
+                file, core.header, [*_kept_notes(core, preview), Note(*SLIM_NOTE, note)], redaction.held, process
+            )
+        else:
+            assert isinstance(core, MachOCore)
+            macho_writer.write_core(file, core, note, redaction.held, process)
     return [*warnings, *own_warnings]
 
 
 def dry_run(core: Core, options: WalkOptions, first: Survey, sample: frozenset[int] | None) -> None:
     """Reads what `shrink` would beyond this first survey, so that a live JVM's pause can copy it."""
     session, memory = _recording(core, options)
-    options = replace(options, inlines=True, own_registers=options.virtual, sample=sample)
+    options = replace(options, own_registers=options.virtual, sample=sample)
     if first.has_unmounted and Examined.VIRTUAL_THREADS in first.report.examined:
         options = replace(options, thorough=True, sample=None)
     _keep_extras(core, session, memory, session.survey(options).stacks, options)

@@ -45,7 +45,8 @@ def write_loads(file: BinaryIO, loads: Iterable[_Load], process: Process) -> Non
         at = load.start
         for start, end in load.held:
             file.write(FILLER * (start - at))
-            file.writelines(process.memory.read(a, min(MAX_READ, end - a)) for a in range(start, end, MAX_READ))
+            for part in range(start, end, MAX_READ):
+                file.write(process.memory.read(part, min(MAX_READ, end - part)))
             at = end
         file.write(FILLER * (load.end - at))
 

@@ -3,6 +3,7 @@
 import json
 import statistics
 import time
+from collections import defaultdict
 
 from tests.support.cli import core_report, jstack_walk
 from tests.support.live import live_jvm
@@ -17,12 +18,12 @@ _FLAGS = ("-XX:+BackgroundCompilation", "-Xmx1g")
 
 
 def pause(settings):
-    """The longest pause that a thread of a live JVM saw, in milliseconds"""
+    """The longest pause that a thread of a live JVM saw, in milliseconds, and the whole command's seconds"""
     for workers in (300, settings.workers):
         for load in ((), ("busy",), ("receiving",)):
             program = TICKER.with_arguments(workers, settings.depth, *load)
             with live_jvm(settings.jdks[0], program, _FLAGS) as jvm:
-                pauses = _pauses(jvm, _commands(jvm, settings.jdks[0], with_debuggers=not load), settings.runs)
+                pauses, times = _measure(jvm, _commands(jvm, settings.jdks[0], with_debuggers=not load), settings.runs)
             for title, seen in pauses.items():
                 yield {
                     "JVM": " ".join((f"{workers} threads", *load)),
@@ -30,40 +31,44 @@ def pause(settings):
                     "Median": f"{statistics.median(seen):.1f}",
                     "Longest": f"{max(seen):.1f}",
                     "Of jcmd's": f"{statistics.median(seen) / statistics.median(pauses[JCMD]):.2f}",
+                    "Seconds": f"{statistics.median(times[title]):.1f}",
                 }
 
 
 def _commands(jvm, home, with_debuggers):
-    """Gives the commands to time. Each of ours must give the stacks that jcmd did."""
+    """Gives each command with a check of its output, which is not timed. Ours must give the stacks that jcmd did."""
     slim, dumps = jvm.folder / "slim", []
 
     def check(report):
         assert wrong_threads(report, dumps[-1], ("worker-",)) == []
 
-    def ours(*words):
-        return lambda: check(json.loads(jstack_walk(*words, "--json").stdout))
-
-    def slimmed():
-        jstack_walk("slim", "--pid", jvm.pid, "-o", slim)
+    def check_slim(_):
         check(core_report(slim))
+        slim.unlink()
+
+    def ours(*words):
+        return lambda: jstack_walk(*words, "--json"), lambda done: check(json.loads(done.stdout))
 
     debuggers = ("gdb", "lldb") if with_debuggers else ()
     return {
-        JCMD: lambda: dumps.append(run(home / "bin/jcmd", jvm.pid, "Thread.print").stdout),
-        "nothing, for a second": lambda: time.sleep(1),
+        JCMD: (lambda: run(home / "bin/jcmd", jvm.pid, "Thread.print").stdout, dumps.append),
+        "nothing, for a second": (lambda: time.sleep(1), lambda _: None),
         "pid": ours("pid", jvm.pid),
         "explain --pid": ours("explain", "--pid", jvm.pid),
-        "slim --pid": slimmed,
+        "slim --pid": (lambda: jstack_walk("slim", "--pid", jvm.pid, "-o", slim), check_slim),
         **{f"pid --debugger {name}": ours("pid", jvm.pid, "--debugger", name) for name in debuggers},
     }
 
 
-def _pauses(jvm, commands, runs):
-    """Runs the commands in turns, so that all meet the same load."""
-    pauses = {title: [] for title in commands}
+def _measure(jvm, commands, runs):
+    """Gives the pauses and the wall times. The commands take turns, so that all meet the same load."""
+    pauses, times = defaultdict(list), defaultdict(list)
     for _ in range(runs):
-        for title, command in commands.items():
+        for title, (command, check) in commands.items():
             jvm.ask("", "ms")
-            command()
+            start = time.perf_counter()
+            output = command()
+            times[title].append(time.perf_counter() - start)
             pauses[title].append(float(jvm.ask("", "ms").split()[-2]))
-    return pauses
+            check(output)
+    return pauses, times
