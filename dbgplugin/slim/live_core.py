@@ -5,12 +5,11 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import BinaryIO
 
 from dbgplugin.formats.elf.headers import Header, Note
 from dbgplugin.formats.files import File
-from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.registers import Registers
@@ -18,29 +17,33 @@ from dbgplugin.model.stack import Stack
 from dbgplugin.model.target import MemoryRange, OsThread
 from dbgplugin.process.process import Process
 from dbgplugin.slim.shrink import dry_run, shrink
-from dbgplugin.slim.stacks import sample_of
 from dbgplugin.slim.writer import write_core
 from dbgplugin.survey.live import LiveJvm
 from dbgplugin.survey.live_observations import Observer
 from dbgplugin.survey.report import Survey
 from dbgplugin.survey.session import Session
 from dbgplugin.targets.core.elf_core import ElfCore
-from dbgplugin.targets.core.notes import NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, SIGNATURE_NOTE, UNKNOWN_REGISTER
+from dbgplugin.targets.core.notes import (
+    NT_AUXV,
+    NT_FILE,
+    NT_PRPSINFO,
+    NT_PRSTATUS,
+    SIGNATURE_NOTE,
+    UNKNOWN_REGISTER,
+    CoreNotes,
+)
 from dbgplugin.targets.live.running import RunningProcess
 from dbgplugin.targets.live.snapshot import Snapshot
 
 
 def shrink_live(jvm: LiveJvm, file: BinaryIO, options: WalkOptions) -> list[str]:
     """Writes a slim core. It keeps more than a walk reads, which is copied as far as a dry run foresees it."""
-    surveys: list[Survey] = []
-    unpaused = jvm.dry_run(lambda session: surveys.append(_survey(session, options)))
+    auxv = CoreNotes(jvm.process.arch, [Note(b"CORE", NT_AUXV, jvm.process.auxv)]).auxv
+    jvm.dry_run(lambda session: dry_run(session, _survey(session, options), options, auxv))
     observer = Observer(jvm)
-    if surveys:
-        with suppress(JstackWalkError), _as_core(jvm.process, unpaused, jvm.search) as core:
-            inner, sample = _inner_ids(unpaused), sample_of(surveys[0].stacks)
-            dry_run(core, options, surveys.pop(), sample and frozenset(inner.get(tid, tid) for tid in sample))
     reading = jvm.read(lambda session: _survey(session, options), options)
-    observed, inner = observer.observe(reading.result), _inner_ids(reading.snapshot)
+    observed = observer.observe(reading.result)
+    inner = {thread.tid: thread.inner_tid or thread.tid for thread in reading.snapshot.threads()}
     observed = observed._replace(channels={inner.get(tid, tid): one for tid, one in observed.channels.items()})
     with _as_core(jvm.process, reading.snapshot, jvm.search, reading.result.stacks) as core:
         core.warnings += reading.warnings
@@ -55,10 +58,6 @@ def _survey(session: Session, options: WalkOptions) -> Survey:
             for klass in list(jvm.objects.classes_met):
                 jvm.objects.is_klass(klass)
     return survey
-
-
-def _inner_ids(snapshot: Snapshot) -> dict[int, int]:
-    return {thread.tid: thread.inner_tid or thread.tid for thread in snapshot.threads()}
 
 
 class _LiveCore(ElfCore):
@@ -78,7 +77,7 @@ class _LiveCore(ElfCore):
 
 @contextmanager
 def _as_core(
-    process: RunningProcess, snapshot: Snapshot, search: FileSearch, stacks: Sequence[Stack] = ()
+    process: RunningProcess, snapshot: Snapshot, search: FileSearch, stacks: Sequence[Stack]
 ) -> Iterator[ElfCore]:
     """Presents a snapshot as a core. Ids are those of the process's own PID namespace, which its locks record too."""
     tops = {stack.tid: stack.frames[0].registers for stack in stacks if stack.frames}

@@ -48,8 +48,7 @@ class Redaction:
         memory, preview = session.process.memory, session.target
         assert isinstance(memory, RecordingMemory) and isinstance(preview, Preview)
         self.held = memory.close()
-        self.process = session.process
-        self.preview = preview
+        self._preview = preview
         self._session = session
         self._walks = walks
         self._memory = memory
@@ -118,7 +117,7 @@ class Redaction:
         start, end = span
         if end - start not in _SMALL or start % (end - start):
             return False
-        order: Literal["little", "big"] = "little" if self.preview.arch.byte_order == "<" else "big"
+        order: Literal["little", "big"] = "little" if self._preview.arch.byte_order == "<" else "big"
         return abs(int.from_bytes(self._memory.peek(start, end), order, signed=end - start == 4)) < _SMALL[end - start]
 
     def _data_in(self, ranges: list[Range], exempt: list[Range]) -> list[Range]:
@@ -137,8 +136,8 @@ class Redaction:
         return without(self._finder.find_in(pieces()), exempt)
 
     def _data_registers(self, shown: Shown) -> Iterator[tuple[int, int]]:
-        for thread in self.preview.threads():
-            for number, value in (attempt(partial(self.preview.registers, thread.tid)) or {}).items():
+        for thread in self._preview.threads():
+            for number, value in (attempt(partial(self._preview.registers, thread.tid)) or {}).items():
                 if value not in shown.numbers and self._finder.is_data(value):
                     yield thread.tid, number
 
@@ -162,7 +161,7 @@ class Redaction:
         return ((survey.report, survey.unabridged) for survey in map(self._session.survey, walks))
 
     def _show(self, blanks: Blanks) -> None:
-        self.preview.blanks = blanks
+        self._preview.blanks = blanks
         self._session.resumed()
         self._memory.reads, self._memory.skimmed = {}, set()
 

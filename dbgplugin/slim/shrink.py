@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import BinaryIO
 
 from dbgplugin.formats.elf.headers import Note
@@ -38,7 +38,11 @@ _WORTH_FREEING = 200_000  # frames in one walk, which is garbage once it is done
 
 def shrink(core: Core, file: BinaryIO, options: WalkOptions, observations: Observations | None = None) -> list[str]:
     """Writes a core that walks the same with these options, in every mode. Gives warnings."""
-    session, memory = _recording(core, options)
+    facts = core.kept_facts or KeptFacts({}, needs_files=True)
+    preview = Preview(core, facts._replace(has_filler=facts.has_filler or not options.locals))
+    process = Process(preview, core.search, RecordingMemory)
+    session, memory = Session(preview, core.search, process), process.memory
+    assert isinstance(memory, RecordingMemory)
     options = replace(options, inlines=True, own_registers=options.virtual)
     survey = session.survey(options)
     with garbage.collection(on=sum(len(stack.own_frames) for stack in survey.stacks) > _WORTH_FREEING):
@@ -46,13 +50,13 @@ def shrink(core: Core, file: BinaryIO, options: WalkOptions, observations: Obser
         for other in walks[1:]:
             session.survey(other)
         reads = memory.reads.copy()
-        _keep_extras(core, session, memory, survey.stacks, options)
+        _keep_extras(session, memory, survey.stacks, options, core.notes.auxv if isinstance(core, ElfCore) else {})
         redaction = Redaction(session, walks, reads)
         own_warnings = redaction.apply()
-    preview, warnings = redaction.preview, list(dict.fromkeys([*core.warnings, *survey.report.warnings]))
+    warnings = list(dict.fromkeys([*core.warnings, *survey.report.warnings]))
     if observations is None:  # by a session that records nothing: the JVM's counters lie beside its command line
         observations = Observations() if survey.has_fault else Session(core, core.search).observe(survey)
-    facts, process, kept = preview.kept_facts, redaction.process, observations.encoded()
+    facts, kept = preview.kept_facts, observations.encoded()
     note = SlimNote(redaction.held, list(core.mappings()), facts.modules, warnings, facts.has_filler, kept).encode()
     with memory.unrecorded():
         if isinstance(core, ElfCore):
@@ -65,21 +69,12 @@ def shrink(core: Core, file: BinaryIO, options: WalkOptions, observations: Obser
     return [*warnings, *own_warnings]
 
 
-def dry_run(core: Core, options: WalkOptions, first: Survey, sample: frozenset[int] | None) -> None:
-    """Reads what `shrink` would beyond this first survey, so that a live JVM's pause can copy it."""
-    session, memory = _recording(core, options)
-    options = replace(options, own_registers=options.virtual, sample=sample)
-    if first.has_unmounted and Examined.VIRTUAL_THREADS in first.report.examined:
-        options = replace(options, thorough=True, sample=None)
-    _keep_extras(core, session, memory, session.survey(options).stacks, options)
-
-
-def _recording(core: Core, options: WalkOptions) -> tuple[Session, RecordingMemory]:
-    facts = core.kept_facts or KeptFacts({}, needs_files=True)
-    preview = Preview(core, facts._replace(has_filler=facts.has_filler or not options.locals))
-    process = Process(preview, core.search, RecordingMemory)
-    assert isinstance(process.memory, RecordingMemory)
-    return Session(preview, core.search, process), process.memory
+def dry_run(session: Session, survey: Survey, options: WalkOptions, auxv: Mapping[int, int]) -> None:
+    """Reads what `shrink` would beyond this survey, so that a live JVM's pause can copy it."""
+    if survey.has_unmounted and Examined.VIRTUAL_THREADS in survey.report.examined:
+        session.survey(replace(options, thorough=True))
+    memory = RecordingMemory(session.process.arch, session.process.memory.read)
+    _keep_extras(session, memory, survey.stacks, options, auxv)
 
 
 def _other_walks(options: WalkOptions, survey: Survey) -> Iterator[WalkOptions]:
@@ -91,16 +86,16 @@ def _other_walks(options: WalkOptions, survey: Survey) -> Iterator[WalkOptions]:
 
 
 def _keep_extras(
-    core: Core, session: Session, memory: RecordingMemory, stacks: Sequence[Stack], options: WalkOptions
+    session: Session, memory: RecordingMemory, stacks: Sequence[Stack], options: WalkOptions, auxv: Mapping[int, int]
 ) -> None:
-    process, auxv = session.process, core.notes.auxv if isinstance(core, ElfCore) else {}
+    process = session.process
     keep = memory.keep_whole if options.locals else memory.keep
     for stack in stacks:
         for start, end in merged(live_ranges(session, stack, auxv)) if stack.tid is not None else ():
             keep(start, end)
     if session.jvm:
         extras.keep_jvm_metadata(memory, session.jvm, {frame.site for stack in stacks for frame in stack.own_frames})
-    if isinstance(core, ElfCore):
+    if process.arch.os == "linux":
         extras.keep_modules(memory, process, auxv)
         extras.keep_constant_pages(memory, process)
     else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from dbgplugin.hotspot.code.signals import Verdict, judge
 from dbgplugin.hotspot.fatal_errors import has_begun_report
@@ -180,9 +180,7 @@ def _is_sent_to_process(signal: Signal | None) -> bool:
 
 
 def _native_frames(stack: Stack) -> list[StackFrame]:
-    if stack.shared_from:  # its own end with its first Java frame
-        return stack.frames[: stack.shared_from - 1]
-    return list(takewhile(lambda frame: frame.site.method is None, stack.frames[:_NATIVE_FRAMES]))
+    return list(takewhile(lambda frame: frame.site.method is None, islice(stack.frames, _NATIVE_FRAMES)))
 
 
 def _calls(stack: Stack, *names: str) -> bool:

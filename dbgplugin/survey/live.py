@@ -90,12 +90,11 @@ class LiveJvm:
         inexact.seal()  # it is all that there will ever be
         return self._finished(self._run(job, inexact), inexact, "the process died before it could be copied whole")
 
-    def dry_run(self, job: Callable[[Session], object]) -> Snapshot:
-        """Runs the job with no pause. Whatever else is read of its snapshot will be copied in the pause too."""
+    def dry_run(self, job: Callable[[Session], object]) -> None:
+        """Runs a job with no pause. What it reads will be copied in the next one."""
         snapshot = self.process.unpaused()
         with suppress(JstackWalkError):
             self._run(job, snapshot)
-        return snapshot
 
     @contextmanager
     def showing(self, snapshot: Snapshot) -> Iterator[Session]:

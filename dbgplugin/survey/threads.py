@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from typing import Union
 
 from dbgplugin.hotspot.jvm import Jvm
@@ -17,7 +17,7 @@ from dbgplugin.model.stack import Stack
 from dbgplugin.model.stops import Stop, StopReason
 from dbgplugin.model.target import OsThread
 from dbgplugin.process.process import Process
-from dbgplugin.walk.similar import SimilarStacks
+from dbgplugin.walk.similar import Match, SimilarStacks
 from dbgplugin.walk.state import WalkState
 from dbgplugin.walk.unmounted import walk_unmounted
 from dbgplugin.walk.walker import Walker
@@ -91,12 +91,23 @@ class ThreadWalker:
 
     def _walk_or_share(self, stack: Stack, start: Registers, java: JavaThread) -> None:
         similar, key = self._similar, self._key(start, java)
-        if similar and key and (found := similar.find(key, start.sp)):
-            _share(stack, start, *found)
+        found = similar.find(key, start.sp) if similar and key else None
+        if found and (own := self._walked_top(start, java, found) if found.locking else _moved_top(start, found)):
+            stack.frames += *own, *found.frames[len(own) :]
+            stack.shared_from = len(own)
             return
         self._walker.walk(start, WalkState(stack, java, self.options))
         if similar and key and stack.complete and stack.carrier_start is None and stack.frames:
-            similar.add(key, start.sp, stack.frames[-1].registers.sp + _LINKAGE, stack.frames)
+            similar.add(key, start.sp, stack.frames[-1].registers.sp + _LINKAGE, stack.frames, with_locks=True)
+
+    def _walked_top(self, start: Registers, java: JavaThread, found: Match) -> list[StackFrame]:
+        """Walks the frames that may hold locks, which need their own registers. Gives none if they are not as found."""
+        top = Stack(None, "")
+        state = WalkState(top, java, self.options)
+        state.max_depth = found.locking
+        self._walker.walk(start, state)
+        expected = [frame.site for frame in found.frames[: found.locking]]
+        return top.frames if not top.gaps and [frame.site for frame in top.frames] == expected else []
 
     def _key(self, start: Registers, java: JavaThread) -> Hashable:
         """Gives what a sleeping thread's walk depends on apart from its stack; None for any other thread."""
@@ -114,12 +125,12 @@ class ThreadWalker:
         return start.pc, link, java.stack_high - sp, anchor.pc, anchor.sp - sp, *pointers
 
 
-def _share(stack: Stack, start: Registers, frames: Sequence[StackFrame], moved: int) -> None:
-    """Gives the stack these frames. Those that tell what it waits for, down to the first Java one, become its own."""
+def _moved_top(start: Registers, found: Match) -> list[StackFrame]:
+    """Makes a stack's own copy of the frames that tell what it waits for, down to the first Java one."""
+    frames, moved, _ = found
     own = [StackFrame(frames[0].site, start)]
     while own[-1].site.method is None and len(own) < len(frames):
         site, theirs = frames[len(own)].site, frames[len(own)].registers
         fp = theirs.fp and theirs.fp + moved
         own.append(StackFrame(site, Registers(theirs.pc, theirs.sp + moved, fp, theirs.via, mode=theirs.mode)))
-    stack.frames += *own, *frames[len(own) :]
-    stack.shared_from = len(own)
+    return own

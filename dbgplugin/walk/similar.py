@@ -14,6 +14,7 @@ from dbgplugin.hotspot.metadata.methods import ACC_SYNCHRONIZED
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import Kind, StackFrame
 from dbgplugin.model.memory import Memory
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.registers import Via
 
 _PATTERNS_PER_KEY = 16
@@ -21,11 +22,18 @@ _LARGEST_STACK = 1 << 20
 _MOST_BYTES = 4 << 20  # in all patterns
 
 
+class Match(NamedTuple):
+    frames: Sequence[StackFrame]
+    moved: int  # how far this stack lies from the one that has them
+    locking: int  # so many of the innermost must be walked all the same, since some of them may hold locks
+
+
 class _Pattern:
     """What all the stacks with one list of frames have had in common so far, as masks over one large integer."""
 
-    def __init__(self, frames: Sequence[StackFrame], base: int, data: bytes) -> None:
+    def __init__(self, frames: Sequence[StackFrame], base: int, data: bytes, locking: int) -> None:
         self.frames = frames
+        self.locking = locking
         self.base = base
         self.size = len(data)
         self._first = data
@@ -62,8 +70,8 @@ class SimilarStacks:
         self._patterns: dict[Hashable, dict[Hashable, _Pattern]] = {}
         self._bytes_left = _MOST_BYTES
 
-    def find(self, key: Hashable, base: int) -> tuple[Sequence[StackFrame], int] | None:
-        """Gives the frames of a stack like the one that starts at `base`, and how far this one lies from that."""
+    def find(self, key: Hashable, base: int) -> Match | None:
+        """Gives the frames of a stack like the one that starts at `base`."""
         size = number = 0
         for pattern in self._patterns.get(key, {}).values():
             if pattern.size != size:
@@ -72,10 +80,10 @@ class SimilarStacks:
                     return None
                 number = _number(data, self._memory)
             if pattern.matches(number, base):
-                return pattern.frames, base - pattern.base
+                return Match(pattern.frames, base - pattern.base, pattern.locking)
         return None
 
-    def add(self, key: Hashable, base: int, end: int, frames: Sequence[StackFrame]) -> None:
+    def add(self, key: Hashable, base: int, end: int, frames: Sequence[StackFrame], with_locks: bool = False) -> None:
         """Learns from a stack that was walked whole, and that lies between these addresses."""
         patterns = self._patterns.setdefault(key, {})
         data = self._read(base, end - base) if 0 < end - base <= _LARGEST_STACK else None
@@ -84,9 +92,11 @@ class SimilarStacks:
         places = len(data), *[(frame.site, frame.registers.via, _place(frame) - base) for frame in frames]
         if places in patterns:
             patterns[places].learn(self._memory, base, data)
-        elif len(patterns) < _PATTERNS_PER_KEY and len(data) <= self._bytes_left and self._can_share(frames):
-            self._bytes_left -= len(data)
-            patterns[places] = _Pattern(list(frames), base, data)
+        elif len(patterns) < _PATTERNS_PER_KEY and len(data) <= self._bytes_left:
+            locking = self._count_locking(frames)
+            if locking == 0 or (with_locks and locking < len(frames)):
+                self._bytes_left -= len(data)
+                patterns[places] = _Pattern(list(frames), base, data, locking)
 
     def _read(self, base: int, size: int) -> bytes | None:
         try:
@@ -94,13 +104,14 @@ class SimilarStacks:
         except TargetError:
             return None
 
-    def _can_share(self, frames: Sequence[StackFrame]) -> bool:
+    def _count_locking(self, frames: Sequence[StackFrame]) -> int:
+        """Counts the frames down to the last that may hold a lock; all of them if none can be shared."""
+        if any(frame.is_guess or frame.site.kind == Kind.SIGNAL for frame in frames):
+            return len(frames)
         try:
-            return not any(
-                frame.is_guess or frame.site.kind == Kind.SIGNAL or self._may_lock(frame) for frame in frames
-            )
+            return next((count for count in range(len(frames), 0, -1) if self._may_lock(frames[count - 1])), 0)
         except TargetError:
-            return False
+            return len(frames)
 
     def _may_lock(self, frame: StackFrame) -> bool:
         jvm, origin = self._jvm, frame.site.origin

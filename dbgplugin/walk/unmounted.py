@@ -25,7 +25,7 @@ def walk_unmounted(
         for chunk in chunks(jvm, thread.continuation):
             start, base, size = len(stack.frames), chunk.sp - LINK_WORDS * jvm.memory.word_size, chunk.end - chunk.sp
             if similar and (found := similar.find(size, base)):
-                stack.frames += found[0]
+                stack.frames += found.frames
                 state.check_depth()
                 continue
             state.extend(frames_in(points, chunk))

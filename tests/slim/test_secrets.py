@@ -162,6 +162,29 @@ def test_no_death_leaves_a_run(version, order, flags, tmp_path):
         sample.path.unlink()
 
 
+def test_a_crowd_of_like_threads_is_walked_whole_only_thrice_and_leaves_no_run(tmp_path, monkeypatch):
+    sample, survey, walks = died(tmp_path, 25, "Secrets die", "-Dcrowd=300"), Session.survey, tmp_path / "walks"
+
+    def counted(session, options):
+        found = survey(session, options)
+        with walks.open("a") as counts:  # trials are in other processes
+            print(len(found.report.threads), file=counts)
+        return found
+
+    try:
+        with monkeypatch.context() as patched, open_core(str(sample.path)) as core:
+            patched.setattr(Session, "survey", counted)
+            with (tmp_path / "slim").open("wb") as file:
+                assert shrink(core, file, WalkOptions()) == []
+        assert sum(int(count) > 300 for count in walks.read_text().split()) == 3
+        assert leaks((tmp_path / "slim").read_bytes()) == set()
+        for words in ["explain"], ["core", "--mode=dwarf"], ["core", "--thread=crowd-299"]:
+            before, after = (jstack_walk(*words, path, "--json").stdout for path in (sample.path, tmp_path / "slim"))
+            assert json.loads(after) == json.loads(before)
+    finally:
+        sample.path.unlink()
+
+
 MISUSE_WAYS = "closed freed-buffer unmapped-buffer stale-local deleted-global wrong-env no-method not-a-handle"
 # Not "race": it loads what lay in a freed block into a register, and a report shows the crashed thread's registers.
 PITFALL_WAYS = "zeroed no-flag hot-buffer narrow overrun-static field"

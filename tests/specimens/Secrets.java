@@ -45,6 +45,12 @@ public class Secrets {
         for (int i = 0; i < 20_000; i++) guard(secret, bits, false);
         start("compiled", () -> guard(secret, bits, true));
         start("native", Secrets::hold);
+        for (int i = 0; i < Integer.getInteger("crowd", 0); i++) {
+            Thread thread = new Thread(() -> { synchronized (new Object()) { guard(secret, bits, true); } }, "crowd-" + i);
+            thread.setDaemon(true);
+            thread.start();
+            while (thread.getState() != Thread.State.WAITING) Thread.sleep(1);
+        }
         System.out.println("READY");
         String[] order = new BufferedReader(new InputStreamReader(System.in)).readLine().split(" ");
         System.setIn(new ByteArrayInputStream(order[1].getBytes("UTF-8")));

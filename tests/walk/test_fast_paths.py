@@ -85,3 +85,4 @@ def test_stacks_that_only_look_alike_share_no_frames(version, flags):
     with open_core(str(sample.path)) as target:
         stacks = Session(target, target.search).survey(WalkOptions()).stacks
     assert sum(stack.shared_from is not None for stack in stacks) > 50
+    assert any(stack.shared_from and stack.own_frames[-1].site.method == "locked" for stack in stacks)
