@@ -5,10 +5,12 @@ import java.util.concurrent.locks.LockSupport;
  * in a line, or in a lock that is held. Java 8 source.
  */
 public class Alike {
+    static volatile Object escaped; // or the JIT may do away with a lock
+
     static void rest(long junk) { for (;;) LockSupport.park(); }
     static void left(int way, long junk) { choose(way >> 2, junk * 31); }
     static void right(int way, long junk) { choose(way >> 2, junk * 37); }
-    static void locked(int way, long junk) { synchronized (new Object()) { choose(way >> 2, junk); } }
+    static void locked(int way, long junk) { synchronized (escaped = new Object()) { choose(way >> 2, junk); } }
 
     static void choose(int way, long junk) {
         if (way <= 1) rest(junk);
