@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from dbgplugin.formats.elf import headers as elf
@@ -15,12 +15,15 @@ from dbgplugin.process.elf_module import ElfModule
 from dbgplugin.process.peeking import peek
 from dbgplugin.process.process import Process
 from dbgplugin.survey.fault import Fault
-from dbgplugin.survey.surroundings import is_among_libraries, may_be_stub_offset
 
 _FRAMES_INVOLVED = 4
 _CALL, _CALL_SIZE = 0xE8, 5
 _JUMP_THROUGH_SLOT = b"\xff\x25"
 _STUB_SIZE = 16
+# Where in a 16-byte stub a call goes before its symbol is bound. x86's older stubs begin with the jump itself.
+_STUB_ENTRIES = {"x86_64": (0, 6), "i386": (0, 6), "aarch64": (0,)}
+_STUB_OFFSETS = range(0x400, 1 << 26)
+_NEAR_A_LIBRARY = 1 << 28
 
 
 def find_bad_library(process: Process, fault: Fault, evidence: Evidence) -> BadLibrary | None:
@@ -99,3 +102,13 @@ def _called_symbol(process: Process, module: ElfModule, fault: Fault) -> str | N
     wanted = stub + at + 6 + memory.i32(stub + at + 2)
     index = next((index for slot, index in module.imports() if slot == wanted), None)
     return None if index is None or memory.word(wanted) else module.import_name(index)
+
+
+def may_be_stub_offset(address: int, cpu: str | None) -> bool:
+    """Whether a call may have gone to a stub of the linker's without its library's base being added."""
+    return address in _STUB_OFFSETS and address % 16 in _STUB_ENTRIES.get(cpu or "", ())
+
+
+def is_among_libraries(address: int, starts: Iterable[int]) -> bool:
+    """Whether it lies where libraries are loaded, which in a 64-bit space no stray value does by chance."""
+    return address >= 1 << 32 and any(abs(address - start) < _NEAR_A_LIBRARY for start in starts)

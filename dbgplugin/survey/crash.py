@@ -11,10 +11,10 @@ from dbgplugin.model.kinds import Origin, RegionKind
 from dbgplugin.model.report import Crash, Evidence
 from dbgplugin.model.stack import Stack
 from dbgplugin.process.process import Process
+from dbgplugin.survey.environment import with_environment
 from dbgplugin.survey.evidence import gather
 from dbgplugin.survey.fault import Fault
 from dbgplugin.survey.machine_state import with_unsafe_sites
-from dbgplugin.survey.surroundings import with_surroundings
 
 
 def describe_crash(
@@ -37,7 +37,7 @@ def describe_crash(
         address=signal.address if signal else None,
         frame=fault.depth if fault.frames else None,
         code=signal.code if signal else None,
-        evidence=with_surroundings(process, fault, evidence),
+        evidence=with_environment(process, fault, evidence),
     )
     return with_unsafe_sites(crash, fault, jvm, shown) if jvm else crash
 

@@ -8,9 +8,9 @@ from dbgplugin.diagnose.crashes import aborts, faults, jvm_deaths, native_calls,
 from dbgplugin.diagnose.crashes.blame import Culprit, blame, component, find_culprit
 from dbgplugin.diagnose.crashes.callers import find_caller
 from dbgplugin.diagnose.crashes.case import Case
+from dbgplugin.diagnose.crashes.environment import emulated
 from dbgplugin.diagnose.crashes.next_steps import next_step
 from dbgplugin.diagnose.crashes.reasons import reasons
-from dbgplugin.diagnose.crashes.surroundings import emulated
 from dbgplugin.model.kinds import CauseKind, ReasonKind
 from dbgplugin.model.owners import is_library
 from dbgplugin.model.records import replace

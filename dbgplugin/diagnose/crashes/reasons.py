@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from dbgplugin.diagnose.crashes import libraries, limits, outside_accounts, surroundings
+from dbgplugin.diagnose.crashes import environment, libraries, limits, outside_accounts
 from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.diagnose.crashes.freed import used_after_free
 from dbgplugin.diagnose.crashes.heap_damage import heap_damaged
@@ -17,17 +17,17 @@ from dbgplugin.model.report import Reason
 RULES: tuple[Callable[[Case, CauseKind], Reason | None], ...] = (
     libraries.library_changed,
     libraries.unbound_symbol,
-    surroundings.in_signal_handler,
+    environment.in_signal_handler,
     jni_misuse,
     used_after_free,
     heap_damaged,
     truncated_pointer,
-    surroundings.write_protected_code,
+    environment.write_protected_code,
     limits.runaway_compilation,
     limits.limit,
     outside_accounts.memory_limit,
     limits.lost_signal,
-    surroundings.emulation,
+    environment.emulation,
 )
 
 

@@ -15,6 +15,7 @@ from dbgplugin.model.records import replace
 from dbgplugin.model.report import Crash, Evidence, Frame, Report, Thread
 from dbgplugin.model.stops import StopReason
 from dbgplugin.readers.console import emulator_in, last_message, with_message
+from dbgplugin.readers.crashlog.environment import with_environment
 from dbgplugin.readers.crashlog.fault import crash_of
 from dbgplugin.readers.crashlog.log import CrashLog, LoggedThread
 from dbgplugin.readers.crashlog.machine import Machine
@@ -23,7 +24,6 @@ from dbgplugin.readers.crashlog.notes import notes
 from dbgplugin.readers.crashlog.options import jvm_of
 from dbgplugin.readers.crashlog.registers import with_registers
 from dbgplugin.readers.crashlog.stack import LoggedStack, crashed_stack, java_stack
-from dbgplugin.readers.crashlog.surroundings import with_surroundings
 from dbgplugin.readers.crashlog.text import OUT_OF_MEMORY
 
 _TASK = re.compile(r"\s(\S+)::(\S+)(?: @ -?\d+)? \((?:\d+ bytes|native)\)")
@@ -49,7 +49,7 @@ def log_report(log: CrashLog, search: FileSearch) -> Report:
     if any(frame.kind == Kind.COMPILED and frame.bci is None for frame in stack.frames):
         warnings.append("the log leaves out the Java methods that were inlined in a compiled frame with no line")
     jvm = jvm_of(log)
-    crash = with_surroundings(with_registers(crash_of(machine, stack.frames), machine), machine, jvm)
+    crash = with_environment(with_registers(crash_of(machine, stack.frames), machine), machine, jvm)
     crash = _with_output(crash, log, stack.frames)
     assert crash.evidence
     is_memory = log.error == OUT_OF_MEMORY or "OutOfMemory" in (log.message or "")

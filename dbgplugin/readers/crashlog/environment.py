@@ -12,7 +12,8 @@ from dbgplugin.model.report import BadLibrary, Crash, Evidence, Jvm
 from dbgplugin.readers.crashlog.machine import Library, Machine
 from dbgplugin.readers.crashlog.options import agents, main_class
 from dbgplugin.readers.crashlog.resources import resources_of
-from dbgplugin.survey.surroundings import emulator_among, is_among_libraries, may_be_stub_offset
+from dbgplugin.survey.bad_library import is_among_libraries, may_be_stub_offset
+from dbgplugin.survey.environment import emulator_among
 
 _UNLOADED = re.compile(r'^Event: [\d.]+ Unloaded (?:shared library|dll) "([^"\n]{1,1000})"', re.MULTILINE)
 _NO_TRAP = (1 << 64) - 1  # qemu's number for none, which Linux never gives
@@ -20,7 +21,7 @@ _NO_TRAP = (1 << 64) - 1  # qemu's number for none, which Linux never gives
 _ROSETTA = re.compile(r"\(EMULATED\)|VirtualApple|RELEASE_ARM64_")
 
 
-def with_surroundings(crash: Crash, machine: Machine, jvm: Jvm) -> Crash:
+def with_environment(crash: Crash, machine: Machine, jvm: Jvm) -> Crash:
     log, names = machine.log, [base_name(library.path) for library in machine.libraries]
     libc = log.line("libc:") or ""
     version = re.match(r"glibc (\d{1,3}\.\d{1,3})", libc)
