@@ -51,7 +51,7 @@ class SourceMap:
         return run and run.first._replace(line=run.first.line + (line - run.output.start) // run.step)
 
     def called_at(self, line: int) -> SourcePosition | None:
-        """If that code was inlined, where the outermost call is. A run is one call, however a compiler spells it."""
+        """Finds the outermost call of inlined code. A run is one call, however a compiler spells it."""
         run = self._run("KotlinDebug", line)
         return run and run.first
 

@@ -54,7 +54,7 @@ class Unpacker:
     """Unpacks the archives of one input, which share the limits."""
 
     def __init__(self, warnings: list[str], passed_over: list[str], progress: bool) -> None:
-        """It adds what it finds damaged, and what it leaves out, to the two lists."""
+        """Takes two lists, to which it adds what it finds damaged and what it leaves out."""
         self._warnings = warnings
         self._passed_over = passed_over
         self._progress = progress

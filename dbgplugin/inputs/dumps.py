@@ -90,5 +90,8 @@ def _dumps_of(passage: Passage) -> list[Dump]:
 
 
 def _is_real(dump: Dump) -> bool:
-    """An application's own line can look like a heading, but not like a whole thread."""
+    """Whether this is a thread dump at all.
+
+    An application's own line can look like a heading, but not like a whole thread.
+    """
     return dump.has_start or any(one.frames and (one.tid or one.state or one.form is Form.FILE) for one in dump.threads)

@@ -72,7 +72,10 @@ class LogOutline(Outline):
         return None if column is None else len(line[:column].rstrip().removesuffix("#").removesuffix("\\"))
 
     def continues(self, passage: Passage, line: str) -> bool:
-        """After a failed allocation, the line that names the error comes some way down."""
+        """Whether a line belongs to the log so far.
+
+        After a failed allocation, the line that names the error comes some way down.
+        """
         error = _ERROR.search(line)
         is_memory = error is not None and OWN_ERRORS.get(error["where"], error["error"]) == OUT_OF_MEMORY
         return is_memory and not any(map(_ERROR.search, passage.parts))

@@ -48,7 +48,7 @@ def _overflows(row: str, following: str, width: int) -> bool:
 
 
 def _joined(lines: Sequence[str], width: int, is_hard: bool, line_start: re.Pattern[str]) -> Iterator[str]:
-    """A terminal wraps at any character, and a mail program at a space or a hyphen."""
+    """Joins lines that were wrapped. A terminal wraps at any character, and a mail program at a space or a hyphen."""
     rows = [lines[0]]
     for line in lines[1:]:
         last = rows[-1]

@@ -53,7 +53,10 @@ def _fullest_first(part: Part) -> tuple[bool, int, int]:
 
 
 def is_same_process(first: Report, second: Report) -> bool | None:
-    """None means that nothing tells. In containers many JVMs have one pid, but each loads its libraries elsewhere."""
+    """Whether two reports are of one process, or None if nothing tells.
+
+    In containers many JVMs have one pid, but each loads its libraries elsewhere.
+    """
     ours, theirs = _marks(first), _marks(second)
     agreements = {name: ours[name] == theirs[name] for name in ours.keys() & theirs.keys()}
     ids = [agreements.pop(name) for name in ("pid", "tid") if name in agreements]

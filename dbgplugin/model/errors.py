@@ -74,7 +74,10 @@ class UnknownRegisterError(UnwindError):
 
 
 def attempt(read: Callable[[], _T]) -> _T | None:
-    """For a probe, whose failure is an answer. A detail that is lost is reported instead: `Memory.or_lose`."""
+    """Runs a probe, whose failure is an answer, and gives None if it fails.
+
+    A detail that is lost is reported instead: `Memory.or_lose`.
+    """
     try:
         return read()
     except TargetError:

@@ -43,7 +43,7 @@ class Memory:
         return Struct(self.arch.byte_order + codes.replace("P", self._word_code))
 
     def forget(self) -> None:
-        """The process has run, so all that was read or worked out at the last stop is stale."""
+        """Drops all that was read or worked out at the last stop, since the process has run."""
         self.now.pages.clear()  # at once: the rest is in cycles, and the collector may be off
         self.now = StopCache()
 
@@ -52,7 +52,7 @@ class Memory:
         self.now.lose(what, error)
 
     def or_lose(self, what: str, read: Callable[[], _T]) -> _T | None:
-        """A detail, or None and a warning."""
+        """Reads a detail, or warns of its loss and gives None."""
         try:
             return read()
         except TargetError as error:
@@ -136,7 +136,7 @@ class Memory:
         return value
 
     def c_string(self, address: int, limit: int = 1024) -> str:
-        """Text up to its NUL, cut at `limit` bytes."""
+        """Reads text up to its NUL, cut at `limit` bytes."""
         # Aligned pieces never reach into a page that the string itself does not touch.
         data, end, _ = self.read(address, 64 - address % 64).partition(b"\0")
         while not end and len(data) < limit:

@@ -22,7 +22,7 @@ class Limits(NamedTuple):
 
     @property
     def values(self) -> int:
-        """In all, since the other two multiply."""
+        """The limit on values in all, since the other two limits multiply."""
         return 10 * self.depth * self.length
 
 

@@ -69,7 +69,10 @@ class Registers:
     def of_caller(
         cls, arch: Arch, back: int, sp: int, fp: int | None, via: str, others: Mapping[int, int] = NO_REGISTERS
     ) -> Registers:
-        """`back` is the return address as it was saved, with its signature or its instruction set."""
+        """Makes a caller's registers.
+
+        `back` is the return address as it was saved, with its signature or its instruction set.
+        """
         return cls(back & arch.code_pointer_mask, sp, fp, via, others, False, back & 1 if arch.instruction_sets else 0)
 
     @property

@@ -42,7 +42,7 @@ class StopCache:
 
     @property
     def warnings(self) -> list[str]:
-        """Losses that have one reason share a line."""
+        """Lists this stop's warnings. Losses that have one reason share a line."""
         lost: dict[str, list[str]] = {}
         for (what, _), reason in self._losses.items():
             lost.setdefault(reason, []).append(what)

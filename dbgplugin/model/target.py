@@ -54,7 +54,7 @@ class Target(Protocol):
     def kept_facts(self) -> KeptFacts | None: ...
 
     def read(self, address: int, size: int) -> bytes:
-        """Every byte asked for, or a ReadError; never zeros in place of what is missing."""
+        """Reads every byte asked for, or raises a ReadError; never zeros in place of what is missing."""
 
     def threads(self) -> Sequence[OsThread]: ...
 
@@ -62,4 +62,4 @@ class Target(Protocol):
         """The known general registers by DWARF number, pc and sp among them, or a TargetError."""
 
     def mappings(self) -> Sequence[MemoryRange]:
-        """Sorted by address. Mapped files are always listed; anonymous ranges where the source knows them."""
+        """Lists the mappings by address: mapped files always, and anonymous ranges where the source knows them."""

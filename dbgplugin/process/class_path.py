@@ -47,7 +47,10 @@ def _arguments_in(folder: str, path: str) -> list[str]:
 
 
 def _top_of_first_stack(target: Target) -> bytes:
-    """A core does not say which mapping that is, but no other writable one lies higher."""
+    """Reads the top of the first thread's stack.
+
+    A core does not say which mapping that is, but no other writable one lies higher.
+    """
     writable = [m for m in target.mappings() if m.path == "[stack]" or (not m.path and "w" in (m.permissions or ""))]
     stack = next((mapping for mapping in writable if mapping.path), writable[-1] if writable else None)
     pages = range(max(stack.start, stack.end - _MOST_BYTES), stack.end, PAGE_SIZE) if stack else ()

@@ -58,7 +58,7 @@ class Unpacker:
     """Unpacks libraries into temporary files that have no name, so nothing is left behind."""
 
     def __init__(self, elf_machine: int | None) -> None:
-        """None stands for a Mac, whose libraries may hold code for several CPUs."""
+        """Searches for one CPU's libraries. None stands for a Mac, whose libraries may hold code for several."""
         self._machine = elf_machine
         self._room = MAX_UNPACKED
 

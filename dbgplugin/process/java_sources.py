@@ -113,7 +113,7 @@ class JavaSources:
 
 
 def with_archives(places: Iterable[str]) -> Iterator[str]:
-    """Each place, and after a folder the archives of sources that lie in it."""
+    """Yields each place, and after a folder the archives of sources that lie in it."""
     for place in places:
         yield place
         yield from (path for name in _ARCHIVES for path in sorted(glob.glob(os.path.join(glob.escape(place), name))))

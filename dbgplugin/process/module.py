@@ -75,7 +75,7 @@ class Module(ABC):
         return None
 
     def read_from_file(self, address: int, size: int, maybe_changed: bool) -> bytes | None:
-        """Part of a page that the target lacks, if the module's file can stand in for it."""
+        """Reads part of a page that the target lacks, if the module's file can stand in for it."""
         return None
 
     @property

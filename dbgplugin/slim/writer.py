@@ -56,7 +56,7 @@ def aligned(value: int) -> int:
 
 
 def loads_for(held: Sequence[tuple[int, int]], process: Process) -> list[_Load]:
-    """No segment spans two mappings, so that each has its own permissions."""
+    """Lays the kept memory out in segments. No segment spans two mappings, so that each has its own permissions."""
     loads: list[_Load] = []
     for start, end in held:
         while start < end:
@@ -86,7 +86,10 @@ def _segment(header: elf.Header, kind: int, flags: int, offset: int, address: in
 
 
 def _file_header(header: elf.Header, segment_count: int) -> bytes:
-    """With more segments than its field can count, the one section header that follows holds the number."""
+    """Packs the ELF header.
+
+    With more segments than its field can count, the one section header that follows holds the number.
+    """
     layout = header.layout("4sBBB9xHHIPPPIHHHHHH")
     is_many = segment_count >= _PN_XNUM
     section = header.layout("IIPPPPIIPP").pack(0, 0, 0, 0, 0, 1, 0, segment_count, 0, 0) if is_many else b""

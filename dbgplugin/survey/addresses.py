@@ -25,7 +25,7 @@ _RED_ZONE = 512  # no ABI lets a function use more below its sp
 
 
 def pointee(process: Process, jvm: Jvm | None, address: int, stack_of: Callable[[int], Stack]) -> Pointee:
-    """`stack_of` walks the thread with a given id."""
+    """Finds what lies at an address. `stack_of` walks the thread with a given id."""
     questions = [partial(_in_library, process), partial(_on_stack, process, jvm, stack_of)]
     if jvm:
         questions = [partial(_in_code_cache, jvm), partial(_in_heap, jvm), *questions, partial(_metadata, jvm)]
@@ -122,7 +122,10 @@ def _on_stack(process: Process, jvm: Jvm | None, stack_of: Callable[[int], Stack
 
 
 def _stack_owner(process: Process, jvm: Jvm | None, address: int) -> int | None:
-    """The JVM knows where its Java threads' stacks are. For other threads, the mapping that holds sp must do."""
+    """Finds the thread whose stack holds an address.
+
+    The JVM knows where its Java threads' stacks are. For other threads, the mapping that holds sp must do.
+    """
     java_thread = jvm.threads.holding(address) if jvm else None
     mapping = process.mapping_at(address)
     if java_thread:
@@ -142,7 +145,10 @@ def _tids_by_sp(process: Process) -> dict[int, int]:
 
 
 def _metadata(jvm: Jvm, address: int) -> Pointee | None:
-    """Nothing marks these structures, so each is believed only if what it points to agrees."""
+    """Recognises a class or a method by its address.
+
+    Nothing marks these structures, so each is believed only if what it points to agrees.
+    """
     objects = jvm.objects
     if thread := next((thread for thread in jvm.threads.all() if thread.address == address), None):
         return Pointee(PointeeKind.THREAD, thread.name or "")

@@ -19,7 +19,10 @@ _BRACKETED = re.compile(r"<[^<>]*>|\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
 def compare(
     debugger: str, stack: Stack, backtrace: Backtrace, is_code: Callable[[int], bool], interleaved: bool = True
 ) -> Alignment:
-    """`interleaved` is false for the modes that leave out the native frames below the first Java frame."""
+    """Aligns a debugger's backtrace with our stack.
+
+    `interleaved` is false for the modes that leave out the native frames below the first Java frame.
+    """
     ours, theirs = stack.frames, backtrace.frames
     doubts = _doubts(stack, interleaved)
     rows: list[Row] = []
@@ -46,7 +49,7 @@ def compare(
 
 
 def _add_inlines(rows: list[Row], holder: int, inlines: Sequence[Inline], theirs: Sequence[DebuggerFrame]) -> None:
-    """From the outermost, since a debugger hides the inner calls that start at the very pc."""
+    """Pairs inlined calls from the outermost, since a debugger hides the inner ones that start at the very pc."""
     paired: list[Row] = []
     for index in reversed(range(len(inlines))):
         at = rows[-1].theirs if rows and rows[-1].ours is None else None
@@ -95,7 +98,10 @@ def _pairs(ours: Sequence[StackFrame], theirs: Sequence[DebuggerFrame]) -> Itera
     exact = {(frame.pc, frame.sp) for frame in theirs}
 
     def fits(position: int, frame: DebuggerFrame) -> bool:
-        """A debugger that follows frame pointers finds the right pc, but an sp that is only near."""
+        """Whether a debugger's frame is this one of ours.
+
+        A debugger that follows frame pointers finds the right pc, but an sp that is only near.
+        """
         if frame.sp is None or frame.sp == sps[position]:
             return True
         above = sps[position - 1] if position else -1

@@ -25,7 +25,10 @@ def describe_crash(
     shown: Stack | None,
     stack_of: Callable[[JavaThread], Stack],
 ) -> Crash:
-    """Its `frame` is an index into the fault's own stack. `shown` is the same thread as the report has it."""
+    """Gathers the facts of one fault.
+
+    Its `frame` is an index into the fault's own stack. `shown` is the same thread as the report has it.
+    """
     signal, evidence = fault.signal, gather(process, jvm, fault, is_first)
     if is_first and jvm and fault.frames and fault.sender is None and _may_be_misuse(fault, evidence):
         from dbgplugin.survey.mistakes import with_mistakes

@@ -37,7 +37,7 @@ class Fault(NamedTuple):
 
     @property
     def frames(self) -> Sequence[StackFrame]:
-        """From the faulting one outwards."""
+        """The frames from the faulting one outwards."""
         return self.stack.frames[self.depth :]
 
 
@@ -53,7 +53,7 @@ class FaultFinder:
         self._whole_stack = whole_stack
 
     def faults(self, threads: Sequence[OsThread], whole: Sequence[Stack]) -> list[Fault]:
-        """The first one first. `whole` are the stacks that need no second walk."""
+        """Finds the faults, the first one first. `whole` are the stacks that need no second walk."""
         last = next((thread for thread in threads if thread.was_killed or _is_fatal(thread.signal)), None)
         if last is None:
             return self._in_handlers(whole, is_dying=False) or self._on_a_mac(whole, len(whole) >= len(threads))
@@ -76,7 +76,10 @@ class FaultFinder:
         return [ending, *others.values()]
 
     def _on_a_mac(self, stacks: Sequence[Stack], are_all: bool) -> list[Fault]:
-        """Its cores record no signal, but a thread that aborts or is at a trap instruction has had one."""
+        """Finds the faults in a Mac's core.
+
+        It records no signal, but a thread that aborts or is at a trap instruction has had one.
+        """
         if self._process.arch.os != "darwin":
             return []
         is_core = self._process.target.pid is None
@@ -121,7 +124,10 @@ class FaultFinder:
         return None if signal.code == _SI_TKILL and is_own else signal.sender or 0
 
     def _handled(self, stack: Stack) -> Fault | None:
-        """Reporting a crash can fault again, so the outermost signal is the original."""
+        """Finds the fault that a thread is handling.
+
+        Reporting a crash can fault again, so the outermost signal is the original.
+        """
         fault = None
         for index, frame in enumerate(_native_frames(stack)):
             if frame.site.kind == Kind.SIGNAL and stack.tid is not None:
@@ -132,7 +138,10 @@ class FaultFinder:
         return fault
 
     def _in_handlers(self, stacks: Sequence[Stack], is_dying: bool) -> list[Fault]:
-        """The JVM also handles faults in normal running, so a handler on the stack is no crash by itself."""
+        """Finds the crashes that signal handlers are at work on.
+
+        The JVM also handles faults in normal running, so a handler on the stack is no crash by itself.
+        """
         faults = []
         for stack in stacks:
             frames = _native_frames(stack)
@@ -147,14 +156,20 @@ class FaultFinder:
         return sorted(faults, key=lambda f: (not _calls(f.stack, _REPORTING), _calls(f.stack, "os::infinite_sleep")))
 
     def _is_no_routine(self, fault: Fault) -> bool:
-        """For a thread that has yet to reach the report, or a JVM without symbols."""
+        """Whether a fault is none that the JVM handles routinely.
+
+        It serves a thread that has yet to reach the report, or a JVM without symbols.
+        """
         handler = fault.stack.frames[max(fault.depth - 2, 0)].site.module
         if not (self._jvm and fault.signal and fault.frames and handler == self._jvm.library.name):
             return False
         return judge(self._process, self._jvm, fault.tid, fault.signal, fault.frames[0].registers)[0] is Verdict.CRASH
 
     def _sender(self, stacks: Sequence[Stack], ending: Fault) -> Fault | None:
-        """A crash handler, or any other code, may end the process with kill."""
+        """Finds the thread that sent the fatal signal.
+
+        A crash handler, or any other code, may end the process with kill.
+        """
         senders = []
         for stack in stacks:
             is_sending = bool(stack.frames) and (stack.frames[0].site.symbol or "").lstrip("_") in ("kill", "GI_kill")

@@ -30,7 +30,7 @@ class AddressSpace(Protocol):
 
     @property
     def mappings(self) -> Sequence[MemoryRange]:
-        """Sorted by address."""
+        """The mappings, sorted by address."""
 
     @property
     def has_whole_map(self) -> bool: ...

@@ -52,13 +52,16 @@ def with_registers(
 
 
 def _code_at(memory: Memory, pc: int) -> bytes | None:
-    """The next page may be missing."""
+    """Reads the bytes of an instruction. The next page may be missing."""
     shorter = min(PAGE_SIZE - pc % PAGE_SIZE, LONGEST_INSTRUCTION)
     return attempt(lambda: memory.read(pc, LONGEST_INSTRUCTION)) or attempt(lambda: memory.read(pc, shorter))
 
 
 def with_unsafe_sites(crash: Crash, fault: Fault, jvm: Jvm, shown: Stack | None) -> Crash:
-    """What the sites agree on also replaces the approximate frames, in the fault's stack and in the one shown."""
+    """Adds the calls of Unsafe that the faulting instruction could be.
+
+    What the sites agree on also replaces the approximate frames, in the fault's stack and in the one shown.
+    """
     frames = fault.frames[:2]
     is_bad_access = crash.signal in ("SIGSEGV", "SIGBUS") and (crash.code == SI_KERNEL or crash.address is not None)
     is_null_check = crash.evidence is not None and crash.evidence.jvm_use is not None and crash.signal == "SIGSEGV"

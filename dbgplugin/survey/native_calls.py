@@ -72,7 +72,10 @@ def _through_jni(context: FaultContext) -> _Call:
 
 
 def _through_jna(context: FaultContext) -> _Call:
-    """A mapped interface passes a Function and an array. A method that is mapped directly has its function's name."""
+    """Reads a call through JNA.
+
+    A mapped interface passes a Function and an array. A method that is mapped directly has its function's name.
+    """
     objects = context.jvm.objects
     if context.first_java is None or context.frames[context.first_java].site.class_name != "com.sun.jna.Native":
         return _through_jni(context) if context.first_java else (None, [])
@@ -89,7 +92,10 @@ def _through_jna(context: FaultContext) -> _Call:
 
 
 def _through_ffm(context: FaultContext) -> _Call:
-    """The generated method takes an allocator, the function's address as a segment, and then its arguments."""
+    """Reads a call through FFM.
+
+    The generated method takes an allocator, the function's address as a segment, and then its arguments.
+    """
     frames = enumerate(context.frames)
     index = next((at for at, frame in frames if (frame.site.class_name or "").startswith(_DOWNCALL)), None)
     arguments = context.arguments(index) if index else []

@@ -36,7 +36,10 @@ class WaitFinder:
     """Lives for one report."""
 
     def __init__(self, walker: ThreadWalker, walked: Sequence[Walked], virtual: Sequence[VirtualThread] = ()) -> None:
-        """`walked` are the platform threads that the report lists, and `virtual` the unmounted ones."""
+        """Takes the threads whose waits are wanted.
+
+        `walked` are the platform threads that the report lists, and `virtual` the unmounted ones.
+        """
         self._walker = walker
         self._process = process = walker.process
         self._jvm = jvm = walker.jvm

@@ -128,7 +128,10 @@ class Groups:
                 home.absorb(self._members.pop(general))
 
     def _join_those_without_symbols(self) -> None:
-        """A library may have been at hand for some cores of a crash, and deleted for others."""
+        """Merges groups that differ only in having symbols.
+
+        A library may have been at hand for some cores of a crash, and deleted for others.
+        """
         homes: dict[FaultOffsets, _Members] = {}
         for signature in sorted(self._members, key=self._best_known_first):
             members = self._members[signature]

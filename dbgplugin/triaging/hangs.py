@@ -30,7 +30,10 @@ class Hang(NamedTuple):
 
 
 def hang_in(report: Report) -> Hang | None:
-    """A crash comes first, unless it is only the signal with which someone ended the hang."""
+    """Finds the hang by which a report is grouped.
+
+    A crash comes first, unless it is only the signal with which someone ended the hang.
+    """
     if report.crash and not report.was_killed:
         return None
     finding = next((finding for finding in report.findings if finding.kind.is_hang), None)
@@ -38,7 +41,10 @@ def hang_in(report: Report) -> Hang | None:
 
 
 def _by_place(report: Report) -> Hang | None:
-    """Where threads run is a matter of chance, so only a wait makes a group."""
+    """Groups a process by where its threads wait.
+
+    Where threads run is a matter of chance, so only a wait makes a group.
+    """
     place = next((place for place in report.places if place.kind in (PlaceKind.BLOCKED, PlaceKind.WAITING)), None)
     if place is None or not (threads := report.threads_at(place)):
         return None
@@ -70,7 +76,10 @@ def _typical(threads: Sequence[Thread]) -> Thread:
 
 
 def _parts(graph: WaitGraph, kind: FindingKind, waiters: list[int], culprit: int | None) -> Iterator[str]:
-    """Where the owner of a lock runs is a matter of chance; where it sleeps is not."""
+    """Yields the parts of a hang's signature.
+
+    Where the owner of a lock runs is a matter of chance; where it sleeps is not.
+    """
     owner = None if culprit is None else graph.threads[culprit]
     if kind == FindingKind.CONTENTION and owner and owner.vm_state in ("in_Java", "in_vm"):
         owner = None
@@ -81,7 +90,10 @@ def _parts(graph: WaitGraph, kind: FindingKind, waiters: list[int], culprit: int
 
 
 def _place(thread: Thread) -> str:
-    """Java frames come first, since they have the same names whichever files are at hand."""
+    """Names where a thread waits.
+
+    Java frames come first, since they have the same names whichever files are at hand.
+    """
     frames = thread.frames[:_FRAMES_KEPT]
     own = next(
         filter(None, (list(filter(test, frames)) for test in (is_application_java, is_library, is_java))), frames

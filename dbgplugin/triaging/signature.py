@@ -97,7 +97,7 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(report: Report) -> Diagnosis:
-    """The report has its cause and blame."""
+    """Works out the signature of a report that has its cause and blame."""
     if hang := hang_in(report):
         return Diagnosis(hang.signature, None, hang.evidence, hang.stack, finding=hang.finding, waiting=hang.place)
     if report.crash is None:
@@ -147,7 +147,7 @@ def _by_stack(case: Case) -> Diagnosis:
 
 
 def _by_cause_alone(case: Case, kind: CauseKind, signal: str) -> tuple[str, str | None, str] | None:
-    """For a death whose stack is a matter of chance: the signature, the location and the evidence."""
+    """Gives the signature, location and evidence of a death whose stack is a matter of chance."""
     if kind == CauseKind.OOM_KILLED:
         return "killed for lack of memory", None, "the kernel's OOM killer chose the process"
     if kind == CauseKind.KILLED:
@@ -192,7 +192,7 @@ def _detail(case: Case, kind: CauseKind) -> str | None:
 
 
 def _evidence(case: Case, culprit: Culprit, stack: Sequence[Frame]) -> tuple[str, list[Frame]]:
-    """Words where the fault was, and picks the frames that tell this crash from others."""
+    """Describes where the fault was, and picks the frames that tell this crash from others."""
     crash = case.crash
     frames, route, through = list(stack[culprit.top :]), culprit.route, culprit.through
     top = frames[0]

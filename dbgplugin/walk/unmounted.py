@@ -17,7 +17,7 @@ from dbgplugin.walk.state import WalkState
 def walk_unmounted(
     thread: VirtualThread, points: CodePoints, similar: SimilarStacks | None, options: WalkOptions
 ) -> Stack:
-    """With `similar`, chunks that are alike share their frames."""
+    """Walks a virtual thread that no carrier runs. With `similar`, chunks that are alike share their frames."""
     jvm = points.jvm
     stack = Stack(None, thread.name, state=thread.state, details=thread.details)
     state = WalkState(stack, None, options)

@@ -88,14 +88,14 @@ class Request:
         return False
 
     def on_binding(self, session: Session, name: str) -> Iterator[Place]:
-        """The JVM is about to look for a native method's function under this name."""
+        """Handles the JVM's search for a native method's function under this name."""
         return iter(())
 
     def on_registration(self, owner: str, name: str, signature: str, address: int) -> Iterator[Place]:
         return iter(())
 
     def on_call(self, caller: JavaCaller, address: int) -> Iterator[Place]:
-        """A function is about to be called through JNA or FFM."""
+        """Handles a function that is about to be called through JNA or FFM."""
         return iter(())
 
     def needs_test(self, session: Session, address: int) -> bool:

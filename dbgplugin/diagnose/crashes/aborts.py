@@ -163,7 +163,7 @@ def panic(case: Case) -> Cause | None:
 
 
 def _ended_itself(case: Case) -> bool:
-    """Rust aborts through the C library, or with a trap instruction."""
+    """Whether the process aborted or trapped. Rust aborts through the C library, or with a trap instruction."""
     return case.signal in ("SIGABRT", "SIGILL", "SIGTRAP")
 
 

@@ -67,7 +67,10 @@ def _buffer(freed: FreedMemory) -> Reason:
 
 
 def _buffer_access(case: Case, kind: CauseKind) -> Reason | None:
-    """A buffer checks its bounds, so where one of its own methods meets unmapped memory, that was the buffer's."""
+    """Recognises a buffer that was used after its release.
+
+    A buffer checks its bounds, so where one of its own methods meets unmapped memory, that was the buffer's.
+    """
     region = case.evidence.region
     if kind is not CauseKind.BAD_ADDRESS or case.signal != "SIGSEGV" or (region and region.kind != RegionKind.UNMAPPED):
         return None

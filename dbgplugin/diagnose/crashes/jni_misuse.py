@@ -85,7 +85,10 @@ def _java_argument(call: JniCall) -> Reason:
 
 
 def _unknown_argument(case: Case, call: JniCall, kind: CauseKind) -> Reason | None:
-    """A JNI function trusts its caller, so a fault right inside one is seldom the JVM's."""
+    """Suspects a bad argument that cannot be shown.
+
+    A JNI function trusts its caller, so a fault right inside one is seldom the JVM's.
+    """
     function, evidence = JNI_FUNCTIONS.get(call.function), case.evidence
     if function is None or evidence.freed or evidence.heap_damage or (jni_frame(case.calls) or 0) > _HELPERS:
         return None

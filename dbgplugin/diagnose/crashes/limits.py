@@ -94,7 +94,10 @@ def _whole_system(refusal: _Refusal) -> Reason | None:
 
 
 def _no_thread_at_all(refusal: _Refusal) -> Reason | None:
-    """The launcher runs the JVM on the first thread only if it could not create one either."""
+    """Recognises a process that may create no thread.
+
+    The launcher runs the JVM on the first thread only if it could not create one either.
+    """
     case, version = refusal.case, refusal.case.evidence.libc_version or ""
     if not refusal.is_thread or refusal.has.thread_error or case.crash.tid != case.report.pid:
         return None
@@ -105,7 +108,10 @@ def _no_thread_at_all(refusal: _Refusal) -> Reason | None:
 
 
 def _overcommit(refusal: _Refusal) -> Reason | None:
-    """A system that overcommits is mostly past the limit, and one that doesn't stops just short of it."""
+    """Recognises a system that refuses to overcommit.
+
+    A system that overcommits is mostly past the limit, and one that doesn't stops just short of it.
+    """
     has, used, most = refusal.has, refusal.has.committed, refusal.has.commit_limit
     if refusal.case.evidence.os != "linux" or used is None or most is None or has.available is None:
         return None
@@ -132,7 +138,10 @@ def _available_memory(refusal: _Refusal) -> Reason | None:
 
 
 def _container(refusal: _Refusal) -> Reason | None:
-    """Linux kills for this limit and refuses nothing, but some sandboxes do refuse."""
+    """Suspects the container's memory limit.
+
+    Linux kills for this limit and refuses nothing, but some sandboxes do refuse.
+    """
     used, most = refusal.has.container_used, refusal.has.container_limit
     if most is None or used is None or used + refusal.size < _NEARLY * most:
         return None
@@ -166,7 +175,10 @@ def _32_bits(refusal: _Refusal) -> Reason | None:
 
 
 def _below_heap(refusal: _Refusal) -> Reason | None:
-    """The JVM puts its heap low to compress references, and that is where malloc's own heap grows."""
+    """Recognises a Java heap in malloc's way.
+
+    The JVM puts its heap low to compress references, and that is where malloc's own heap grows.
+    """
     start, end, case = refusal.has.heap_start, refusal.has.malloc_end, refusal.case
     if start is None or start >= 32 << 30 or "(malloc)" not in (case.message(Origin.JVM_MEMORY) or ""):
         return None

@@ -48,7 +48,10 @@ def notes(case: Case) -> tuple[str, ...]:
 
 
 def _function(case: Case, call: NativeCall) -> str | None:
-    """Without the name that Java code used, the frame that the bridge called stands in."""
+    """Names the C function that was called.
+
+    Without the name that Java code used, the frame that the bridge called stands in.
+    """
     name = call.function
     if name is None:
         called = list(takewhile(lambda f: f.kind == Kind.NATIVE and not is_binding(f) and not is_java(f), case.calls))

@@ -101,7 +101,10 @@ def frames_alone(case: Case) -> Cause | None:
 
 
 def refused_in_libc(case: Case) -> Cause | None:
-    """The kernel has the same words for a wild pointer and for the instruction on which abort() ends."""
+    """Explains a protection fault that the kernel logged in libc.
+
+    The kernel has the same words for a wild pointer and for the instruction on which abort() ends.
+    """
     is_refused = case.report.source is Source.KERNEL_LOG and case.crash.code == SI_KERNEL
     if not is_refused or not any(map(is_libc, case.frames[:1])):
         return None

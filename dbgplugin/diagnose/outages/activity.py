@@ -93,7 +93,7 @@ def who(thread: Thread) -> str:
 
 
 def awaited(wait: Wait, owner: str | None) -> str:
-    """Words a wait, to follow "waits for". `owner` is how to call the thread or pool that it waits for, if any."""
+    """Describes a wait, to follow "waits for". `owner` is how to call the thread or pool that it waits for, if any."""
     on = _SYNCHRONIZER.sub("", wait.on) if wait.kind == WaitKind.LOCK else wait.on
     has_name = wait.kind in (WaitKind.MUTEX, WaitKind.RWLOCK) and not on.startswith("pthread_")
     at = "" if wait.address is None or has_name else f" at {wait.address:#x}"
@@ -115,7 +115,7 @@ def awaited(wait: Wait, owner: str | None) -> str:
 
 
 def blocked_on(blocker: Blocker) -> str:
-    """Words a blocker, to follow "waits for"."""
+    """Describes a blocker, to follow "waits for"."""
     name, count = blocker.class_name.rpartition(".")[2], blocker.count
     if blocker.kind is BlockerKind.FUTURE:
         return f"a {name} that is not complete"
@@ -130,7 +130,7 @@ def blocked_on(blocker: Blocker) -> str:
 
 
 def doing(thread: Thread) -> str:
-    """Words what a thread is doing, to follow "is"."""
+    """Describes what a thread is doing, to follow "is"."""
     return using(thread.channel, _activity(thread)) if thread.channel else _activity(thread)
 
 
@@ -154,7 +154,7 @@ def _activity(thread: Thread) -> str:
 
 
 def c_library_call(frames: Sequence[Frame]) -> str | None:
-    """Words the call of the C library on top of a stack, if it is one that can block."""
+    """Describes the call of the C library on top of a stack, if it is one that can block."""
     for frame in reversed(list(takewhile(is_system, frames))):
         for pattern, words in _IN_THE_C_LIBRARY.items():
             if re.fullmatch(f"(__GI_|__libc_)*_*({pattern})(_nocancel)?", frame.symbol or ""):
@@ -173,7 +173,7 @@ def asking_frame(frames: Sequence[Frame]) -> int | None:
 
 
 def where(thread: Thread) -> str:
-    """Words the asking frame, and the nearest Java line if it has none: " in f (a.c:1), from C.m (C.java:2)"."""
+    """Describes the asking frame, and the nearest Java line if it has none: " in f (a.c:1), from C.m (C.java:2)"."""
     first = asking_frame(thread.frames)
     if first is None:
         return ""

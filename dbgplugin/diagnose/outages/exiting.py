@@ -40,7 +40,7 @@ def blocked_hooks(graph: WaitGraph) -> Iterator[Suspicion]:
 
 
 def kept_alive(graph: WaitGraph) -> str | None:
-    """Words which threads keep the JVM alive, if main has returned. That is no fault by itself."""
+    """Describes which threads keep the JVM alive, if main has returned. That is no fault by itself."""
     threads = graph.threads
     # The launcher attaches its thread anew under this name, and runs Java code again only once the others have ended.
     ender = next((thread for thread in threads if thread.name == "DestroyJavaVM"), None)

@@ -57,7 +57,7 @@ def _place(graph: WaitGraph, kind: PlaceKind, text: str, members: Sequence[int])
 
 
 def _detail(graph: WaitGraph, members: Sequence[int]) -> str | None:
-    """Words what most of these threads wait for."""
+    """Describes what most of these threads wait for."""
     details = Counter(_awaited(graph, at) for at in members[:_WAITS_COMPARED])
     known = [(words, count) for words, count in details.items() if words]
     if not known:

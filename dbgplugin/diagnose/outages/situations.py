@@ -106,7 +106,10 @@ def situation_of(thread: Thread) -> Situation:
 
 
 def place_text(frames: Sequence[Frame], at: Sequence[int], with_lines: bool = True) -> str:
-    """Words a place: "Semaphore.acquire, from Shop.borrow (Shop.java:49)". A library that was called has no line."""
+    """Describes a place: "Semaphore.acquire, from Shop.borrow (Shop.java:49)".
+
+    A library that was called has no line.
+    """
 
     def word(index: int) -> str:
         frame = frames[index]

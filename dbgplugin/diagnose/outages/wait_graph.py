@@ -81,7 +81,7 @@ class WaitGraph:
         return kept
 
     def ends(self, edges: dict[int, int]) -> dict[int, int]:
-        """For each thread with one of these edges, the first on its chain that has none. They must hold no cycle."""
+        """Maps each thread with one of these edges to the first on its chain that has none. They must hold no cycle."""
         ends: dict[int, int] = {}
         for at in edges:
             path = []

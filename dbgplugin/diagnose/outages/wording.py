@@ -43,7 +43,7 @@ def ids_of(threads: Sequence[Thread]) -> tuple[tuple[int, ...], tuple[int, ...],
 
 
 def step(graph: WaitGraph, at: int, *others: int) -> str:
-    """Words one wait: `"a" (tid 1) waits in C.m (C.java:2) for the mutex m, held by "b" (tid 2)`."""
+    """Describes one wait: `"a" (tid 1) waits in C.m (C.java:2) for the mutex m, held by "b" (tid 2)`."""
     return f"{subject(graph, [at, *others])} {state(graph, at, bool(others))}"
 
 
@@ -86,7 +86,7 @@ def alike(graph: WaitGraph, threads: Iterable[int]) -> list[list[int]]:
 
 
 def what_they_do(graph: WaitGraph, threads: Sequence[int]) -> str:
-    """Words the largest groups among these threads, as a sentence."""
+    """Describes the largest groups among these threads, as a sentence."""
     groups = alike(graph, threads)
     if len(groups) == 1:
         return f"They {state(graph, threads[0], True)}" if threads[1:] else f"It {state(graph, threads[0])}"
@@ -95,7 +95,7 @@ def what_they_do(graph: WaitGraph, threads: Sequence[int]) -> str:
 
 
 def all_workers(pool: Pool, noun: str) -> str:
-    """Words the start of a sentence: `All 4 threads of the pool "p" are`."""
+    """Starts a sentence about a pool: `All 4 threads of the pool "p" are`."""
     if pool.size == 1:
         return f'The only {noun} of the pool "{pool.name}" is'
     count = "Both" if pool.size == 2 else f"All {pool.size:,}"
@@ -111,7 +111,7 @@ def counted(threads: int, singular: str, plural: str) -> str:
 
 
 def in_readings(report: Report) -> str:
-    """Words which readings something has lasted through."""
+    """Describes which readings something has lasted through."""
     series = report.series
     if series is None or len(series.readings) <= 2:
         return "in both readings"
@@ -119,7 +119,7 @@ def in_readings(report: Report) -> str:
 
 
 def at_least(seconds: float) -> str:
-    """Words how long a wait has lasted. Readings with no clock are 0 seconds apart."""
+    """Describes how long a wait has lasted. Readings with no clock are 0 seconds apart."""
     if not seconds:
         return "since an earlier reading"
     return f"at least {min(seconds, 1e9) * 10 // 1 / 10:,.1f} s"

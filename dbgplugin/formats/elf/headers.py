@@ -120,7 +120,7 @@ def read_sections(read: Read, header: Header, count: int) -> list[SectionHeader]
 
 
 def parse_notes(data: bytes, byte_order: str, alignment: int = 4) -> Iterator[tuple[Note, int]]:
-    """Each note and the bytes that it takes, up to the first that is cut short."""
+    """Yields each note and the bytes that it takes, up to the first that is cut short."""
     unpack = Struct(byte_order + "III").unpack_from
     pad = alignment - 1
     at = 0

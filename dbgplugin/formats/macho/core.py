@@ -113,7 +113,7 @@ class CoreCommands:
         return bits if version in (3, 4) and 32 < bits < 64 else None
 
     def listed_images(self) -> Iterator[ListedImage]:
-        """lldb's list, whose offsets are from the start of the core. The kernel writes none."""
+        """Yields the images that lldb lists in a core, with offsets from the core's start. The kernel lists none."""
         note = self.notes.get("all image infos")
         _, count, entries, stride = _IMAGE_LIST.unpack(self._read(note.start, _IMAGE_LIST.size)) if note else (0,) * 4
         if count > MAX_IMAGES or (count and stride < _IMAGE.size):

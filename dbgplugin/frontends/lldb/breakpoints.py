@@ -60,7 +60,7 @@ class LldbBreakpoints:
                 self.say(f"lldb cannot put breakpoint {number} at {address:#x}: {error.GetCString()}")
 
     def retract(self, addresses: Collection[int]) -> None:
-        """lldb has done so."""
+        """Does nothing: lldb itself drops the locations in a library that is unloaded."""
 
     def enable(self, number: int, on: bool) -> bool:
         made = self.target.FindBreakpointByID(number)

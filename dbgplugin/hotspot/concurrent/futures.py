@@ -107,7 +107,10 @@ class Futures:
         return objects.get(value, "future") if is_link else 0
 
     def _running_or_queued(self, future: int) -> Producer | None:
-        """Where a future needs several tasks, the one that is likeliest to be stuck stands for them."""
+        """Finds the thread or pool that will complete a future.
+
+        Where a future needs several tasks, the one that is likeliest to be stuck stands for them.
+        """
         stuck, others = self._running
         return stuck.get(future) or self._queued(future) or others.get(future)
 

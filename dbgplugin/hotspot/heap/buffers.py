@@ -45,7 +45,7 @@ def _is_closed(objects: Objects, segment: int) -> bool:
 
 
 def _has_run(objects: Objects, cleaner: int) -> bool:
-    """A cleaner that has run links to itself, or in newer JDKs has dropped its buffer."""
+    """Whether a cleaner has run: it then links to itself, or in newer JDKs has dropped its buffer."""
     if not cleaner:
         return False
     own = objects.fields.declared(objects.klass_of(cleaner)).get("next")

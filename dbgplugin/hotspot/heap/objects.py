@@ -97,7 +97,7 @@ class Objects:
 
     @property
     def header_size(self) -> int:
-        """Of an object's mark and class."""
+        """The size of an object's mark and class."""
         return self.layout.length_offset
 
     @property

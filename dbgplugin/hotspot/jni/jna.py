@@ -81,7 +81,7 @@ def _records(jvm: Jvm, mirror: int) -> Iterator[int]:
 
 
 def _own_offset(jvm: Jvm, oop: int, name: str) -> int:
-    """A Reference has a `next` of its own, which an entry's hides."""
+    """Finds a field in the object's own class. A Reference has a `next` of its own, which an entry's hides."""
     field = jvm.objects.fields.declared(jvm.objects.klass_of(oop)).get(name)
     if field is None:
         raise CorruptError(f"the Java object at {oop:#x} has no field {name}")

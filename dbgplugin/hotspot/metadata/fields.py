@@ -62,7 +62,7 @@ class Fields:
         return chain[::-1]
 
     def interfaces(self, klass: int) -> tuple[int, ...]:
-        """All that the class implements. The JVM lists the lower ancestors of a deep hierarchy among them."""
+        """Lists all that the class implements. The JVM puts the lower ancestors of a deep hierarchy among them."""
         structs = self._structs
         array = structs.field(vm.KLASS_INTERFACES)(klass)
         count = structs.field(vm.ARRAY_LENGTH)(array) & 0xFFFF

@@ -43,7 +43,7 @@ def entry_blob(jvm: Jvm, continuation: int) -> Blob:
 
 
 def entry_field_of_barrier(jvm: Jvm, blob: Blob, pc: int) -> int | None:
-    """If `pc` is the return barrier, the offset at which a JavaThread points to its continuation's entry.
+    """Finds the offset at which a JavaThread points to its continuation's entry, if `pc` is the return barrier.
 
     VMStructs has neither, but the barrier gives both away: it starts by loading sp from that field.
     """

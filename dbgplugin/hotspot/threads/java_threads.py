@@ -293,7 +293,7 @@ class Threads:
         return JavaThread(self, address, tid, high - size, high)
 
     def addresses(self) -> Sequence[int]:
-        """Each JavaThread*, oldest first."""
+        """Lists each JavaThread*, oldest first."""
         if self._addresses is None:
             self._addresses = self._array() if self.structs.has(vm.THREAD_LIST_ARRAY) else self._chain()
         return self._addresses

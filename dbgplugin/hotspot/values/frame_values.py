@@ -164,7 +164,7 @@ class FrameValues:
 
     @cached_property
     def _saved_by_stubs(self) -> dict[Registers, dict[int, int]]:
-        """For each frame that has called a stub, the addresses at which the stub keeps its registers."""
+        """Maps each frame that has called a stub to the addresses at which the stub keeps its registers."""
         return {
             caller.registers: {
                 number: stub.registers.sp + offset

@@ -179,7 +179,10 @@ class _Flow:
         return changed
 
     def _outlasts_call(self, place: int | _Value, value: _Value) -> bool:
-        """A callee may write to a local variable, but an argument that was spilled is taken to stay."""
+        """Whether a value on the stack is the same after a call.
+
+        A callee may write to a local variable, but an argument that was spilled is taken to stay.
+        """
         if isinstance(place, _Value):
             return value.origin is not None and value.origin.pc is None
         return place in self._memory.arch.callee_saved or place == self._memory.arch.sp

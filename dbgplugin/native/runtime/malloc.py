@@ -46,7 +46,10 @@ def _size(memory: Memory, block: int) -> int:
 
 
 def _is_cached(memory: Memory, block: int) -> bool:
-    """A cached block has a link and then a key, which malloc clears. Until glibc 2.34 that is the cache's address."""
+    """Whether a block lies free in a thread's cache.
+
+    A cached block has a link and then a key, which malloc clears. Until glibc 2.34 that is the cache's address.
+    """
     size = _size(memory, block)
     if not 0 < size <= _LARGEST_CACHED:
         return False
@@ -70,7 +73,10 @@ def _cache_has(memory: Memory, cache: int, block: int) -> bool:
 
 
 def _is_in_bin(memory: Memory, block: int) -> bool:
-    """The chunk after a free one says how large that is. A block may have been merged with its neighbours."""
+    """Whether a block lies free in a bin.
+
+    The chunk after a free one says how large that is. A block may have been merged with its neighbours.
+    """
     word, following = memory.word_size, block
     for _ in range(_NEIGHBOURS):
         size = _size(memory, following)

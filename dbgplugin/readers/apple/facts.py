@@ -33,7 +33,7 @@ class AppleReport:
 
 
 def apple_frame(pc: int, module: str | None, start: int | None, symbol: str | None, offset: int | None) -> Frame:
-    """In a stripped library, the report gives the nearest exported name."""
+    """Makes a frame of a report's values. In a stripped library, the report gives the nearest exported name."""
     frame = Frame(Kind.NATIVE, pc, VIA_APPLE, module=module)
     if module and start is not None and start <= pc:
         frame = replace(frame, module_offset=pc - start)

@@ -71,7 +71,10 @@ def _thread(thread: AppleThread) -> Thread:
 
 
 def _past_handlers(frames: Sequence[Frame | None]) -> Iterator[Frame | None]:
-    """The chain of frame pointers goes from a handler to some word of the interrupted function, then to its caller."""
+    """Corrects the frames that follow a signal handler.
+
+    The chain of frame pointers goes from a handler to some word of the interrupted function, then to its caller.
+    """
     is_unsure = False
     for callee, frame in zip([None, *frames], frames):
         if frame and callee and callee.kind == Kind.SIGNAL:

@@ -74,7 +74,10 @@ def _add_field(report: AppleReport, label: str, value: str, below: list[str]) ->
 
 
 def _frame(found: re.Match[str], images: _Images) -> Frame:
-    """An old report names a framework by its bundle, and the list of images then has its file."""
+    """Makes a frame of a line.
+
+    An old report names a framework by its bundle, and the list of images then has its file.
+    """
     pc, rest = int(found[3], 16), found[4]
     module, start = None if found[2] == "???" else found[2], None
     if (at := bisect_right(images, (pc + 1,))) and pc <= images[at - 1][1] and module:

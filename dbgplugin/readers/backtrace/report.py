@@ -77,7 +77,10 @@ def _thread(stack: Stack) -> Thread:
 
 
 def _with_doubts(frames: Iterable[Frame | None]) -> Iterator[Frame | None]:
-    """Past code that it does not know, a debugger takes any word on the stack for a frame."""
+    """Marks the frames that may be false.
+
+    Past code that it does not know, a debugger takes any word on the stack for a frame.
+    """
     is_lost = False
     for frame in frames:
         yield replace(frame, guess=True) if frame and is_lost else frame
@@ -115,7 +118,10 @@ def _crash(transcript: Transcript, thread: Thread, lines: Sequence[str]) -> Cras
 
 
 def _handled_signal(lines: Sequence[str]) -> str | None:
-    """A JVM with debug information shows the signal's number among its handler's arguments."""
+    """Finds the signal that the JVM was handling.
+
+    A JVM with debug information shows the signal's number among its handler's arguments.
+    """
     found = (re.search(r"JVM_handle_\w+_signal ?\(sig=(?:sig@entry=)?(4|8|11),", line) for line in lines)
     return next((signal_name(int(number[1])) for number in found if number), None)
 

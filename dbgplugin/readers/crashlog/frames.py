@@ -41,7 +41,10 @@ _UNDECODED_UNIT = 4  # without a disassembler, each comment is on the next so ma
 
 
 def frames_in(text: str) -> list[Frame | None]:
-    """None stands for frames that are missing or cannot be read. A pc is 0 where its line does not give it."""
+    """Parses a list of frames.
+
+    None stands for frames that are missing or cannot be read. A pc is 0 where its line does not give it.
+    """
     *lines, unfinished = text.split("\n", MAX_FRAMES)
     known = {line: _frame_of(line) for line in set(lines) if _LIKE_A_FRAME.match(line)}
     frames = [known[line] for line in lines if line in known]
@@ -98,7 +101,7 @@ def _class_name(written: str) -> str:
 
 
 def function_name(written: str) -> str:
-    """As our own symbols are spelled: without a return type or parameters."""
+    """Spells a function as our own symbols are spelled: without a return type or parameters."""
     name, clones = _CLONE.sub("", written), "".join(_CLONE.findall(written))
     return (without_signature(name) or demangle(name)) + clones
 

@@ -60,7 +60,7 @@ class Finder:
         self._locator = Locator(search, lambda text: None, class_path=partial(class_path, machine.log))
 
     def find(self, library: Library, frames: Sequence[Frame]) -> Found:
-        """`frames` are the log's own in that library, each with its pc."""
+        """Finds the file of the build that was loaded. `frames` are the log's own in that library, each with its pc."""
         outcome = Found(Match.MISSING)
         for file in self._locator.candidates(MemoryRange(library.start, library.start, library.path)):
             found = self._try(file, library, frames)
@@ -90,7 +90,7 @@ class Finder:
             return Found(Match.DIFFERENT)
 
     def _has_logged_bytes(self, image: Image, library: Library, frames: Sequence[Frame]) -> bool | None:
-        """None where the log has too few to tell."""
+        """Whether the file has the bytes that the log shows; None where the log has too few to tell."""
         log, telling = self._machine.log, 0
         if log.pc is not None and (part := image.part_at(log.pc)) and part.executable:
             held = {at: byte for at, byte in self._machine.instructions.items() if 0 <= at - part.start < part.size}
@@ -136,7 +136,10 @@ class Finder:
 
 
 def _contents(image: Image) -> Iterator[bytes]:
-    """Constants lie in a segment of their own, or else with the code."""
+    """Yields the parts of a library that hold its constants.
+
+    Constants lie in a segment of their own, or else with the code.
+    """
     for part in sorted(image.parts, key=lambda part: part.executable):
         with suppress(TargetError):
             yield image.read(part.offset, min(part.size, _LARGEST_TEXT_SEARCH))

@@ -70,7 +70,10 @@ class Build(NamedTuple):
 
 class CrashLog:
     def __init__(self, text: str, before: str = "") -> None:
-        """`text` has no blank line, and nothing before or after a line's own text. `before` is the output up to it."""
+        """Takes a log's text.
+
+        `text` has no blank line, and nothing before or after a line's own text. `before` is the output up to it.
+        """
         self.text = text
         self.before = before
         self._sections: dict[str, tuple[int, int]] = {}
@@ -145,7 +148,7 @@ class CrashLog:
 
     @property
     def problematic_frame(self) -> str:
-        """With its line's end, unless it was cut."""
+        """The line of the problematic frame, with its end unless it was cut."""
         return "".join(self._header.partition("Problematic frame:\n")[2].partition("\n")[:2]).lstrip("# ")
 
     @property
@@ -155,7 +158,7 @@ class CrashLog:
 
     @cached_property
     def thread(self) -> LoggedThread:
-        """The one that crashed. JDK 8's first lines give its pthread_t, which stands in if nothing gives its id."""
+        """The thread that crashed. JDK 8's first lines give its pthread_t, which stands in if nothing gives its id."""
         line = (self.line(r"Current thread \(") or "")[:_LONGEST_THREAD_LINE]
         if thread := _thread(f"Current thread ({line}"):
             return thread
@@ -167,7 +170,7 @@ class CrashLog:
 
     @cached_property
     def processed_thread(self) -> LoggedThread | None:
-        """The one whose stack a collector was working on."""
+        """The thread whose stack a collector was working on."""
         found = re.match(rf" {HEX} \(nid = (\d{{1,19}})\)", self.section("JavaThread"))
         return found and LoggedThread(int(found[2]), f"thread {found[2]}", int(found[1], 16))
 
@@ -194,7 +197,7 @@ class CrashLog:
 
     @property
     def is_excerpt(self) -> bool:
-        """Only the first lines, as the console gets them."""
+        """Whether the log has only its first lines, as the console gets them."""
         return not self._sections
 
     def is_part_of(self, other: CrashLog) -> bool:

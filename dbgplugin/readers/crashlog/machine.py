@@ -53,25 +53,28 @@ class Machine:
 
     @cached_property
     def arch(self) -> Arch | None:
-        """None where we have no unwinder."""
+        """The descriptor of the log's CPU and system; None where we have no unwinder."""
         with suppress(InputError):
             return arches.by_name(self.log.cpu, self.system) if self.system and self.log.cpu else None
         return None
 
     @cached_property
     def cpu(self) -> Arch | None:
-        """For its registers and instructions, which are the same under any system."""
+        """A descriptor of the log's CPU alone, whose registers and instructions are the same under any system."""
         with suppress(InputError):
             return self.arch or arches.by_name(self.log.cpu or "")
         return None
 
     def spelled(self, register: str) -> str:
-        """One name for each, of the several that JDKs and systems have."""
+        """Gives a register one name, of the several that JDKs and systems have."""
         name = register.lower()
         return _OTHER_NAMES.get(self.log.cpu or "", {}).get(name, name)
 
     def whole_address(self, digits: str | None) -> int | None:
-        """HotSpot pads an address with zeros, so one with fewer digits has been cut."""
+        """Parses an address, unless it was cut.
+
+        HotSpot pads an address with zeros, so one with fewer digits has been cut.
+        """
         return int(digits, 16) if digits and len(digits) >= 2 * self.word_size else None
 
     @cached_property
@@ -85,7 +88,7 @@ class Machine:
 
     @cached_property
     def registers(self) -> dict[int, int]:
-        """By DWARF number; empty unless pc and sp are known."""
+        """The logged registers by DWARF number; empty unless pc and sp are known."""
         arch, named = self.cpu, self.named_registers
         sp = self.stack.sp if self.stack else None
         top = re.match(rf" \(sp={HEX}\)", self.log.section("Top of Stack"))
@@ -129,7 +132,7 @@ class Machine:
         return self._dump("Instructions", None)
 
     def _dump(self, heading: str, unit: int | None) -> dict[int, int]:
-        """Bytes by address. What the JVM could not read is question marks."""
+        """Parses a dump of memory into bytes by address. What the JVM could not read is question marks."""
         held: dict[int, int] = {}
         is_big_endian = self.cpu is not None and self.cpu.byte_order == ">"
         for start, row in _ROW.findall(self.log.section(heading)[: 1 << 16].rpartition("\n")[0]):
@@ -147,7 +150,7 @@ class Machine:
 
     @cached_property
     def mappings(self) -> list[MemoryRange]:
-        """Only Linux lists them all."""
+        """The mappings that the log lists. Only Linux lists them all."""
         rows = _LINUX_MAPPING.findall(self._map)
         return [
             MemoryRange(int(start, 16), int(end, 16), path or None, int(offset, 16), "x" in permissions, permissions)
@@ -160,7 +163,7 @@ class Machine:
 
     @cached_property
     def libraries(self) -> list[Library]:
-        """Those whose place the log gives."""
+        """The libraries whose place the log gives."""
         found: list[Library] = []
         runnable = set()
         for mapping in self.mappings:
@@ -179,7 +182,7 @@ class Machine:
 
     @property
     def symbol_starts(self) -> list[int]:
-        """Of the symbols that registers and stack slots point into."""
+        """The starts of the symbols that registers and stack slots point into."""
         return [int(address, 16) - int(offset, 16) for address, offset, _, _ in self._described if offset]
 
     @cached_property

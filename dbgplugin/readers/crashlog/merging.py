@@ -20,7 +20,10 @@ from dbgplugin.readers.crashlog.stack import is_native_method
 
 
 def is_of_process(log: CrashLog, core: Target) -> bool:
-    """In containers, many JVMs have one pid and the same thread ids, but each loads its libraries elsewhere."""
+    """Whether a log and a core are of one process.
+
+    In containers, many JVMs have one pid and the same thread ids, but each loads its libraries elsewhere.
+    """
     if log.pid is None or log.pid != core.pid:
         return False
     starts: dict[str, set[int]] = {}
@@ -33,7 +36,10 @@ def is_of_process(log: CrashLog, core: Target) -> bool:
 
 
 def merged(report: Report, logged: Report, log_path: str) -> Report:
-    """`logged` is the log's own report. Where it has given the crash, that is not yet diagnosed."""
+    """Adds what a log knows to a core's report.
+
+    `logged` is the log's own report. Where it has given the crash, that is not yet diagnosed.
+    """
     name, from_log = os.path.basename(log_path), logged.threads[0]
     report = replace(report, notes=logged.notes)
     # Another thread may have taken the last signal.
@@ -106,7 +112,7 @@ def _is_same_function(one: Frame, other: Frame) -> bool:
 
 
 def _best(listed: Frame, logged: Frame | None) -> Frame:
-    """A log knows the library, and a debugger may know the line."""
+    """Combines two accounts of a frame. A log knows the library, and a debugger may know the line."""
     if logged is None or (logged.symbol and not listed.file):
         return logged or listed
     return replace(listed, module=logged.module, module_offset=logged.module_offset)
@@ -117,13 +123,14 @@ def _java_count(thread: Thread) -> int:
 
 
 def _spliced(core: Thread, log: Thread) -> tuple[Thread, int]:
-    """With how many of its frames are the core's."""
+    """Joins the core's stack to the log's, and says how many of the frames are the core's."""
     thread = replace(log, tid=core.tid, cpu_seconds=core.cpu_seconds)
     if core.complete or not log.frames:
         stack = {name: getattr(core, name) for name in ("frames", "gaps", "complete", "stop", "stop_detail")}
         return replace(thread, **stack), len(core.frames)
     kept, taken, has_gap = _seam(core, log)
-    gaps = [kept] * has_gap + [gap - taken + kept for gap in log.gaps if gap > taken or not kept]
+    gaps = [kept] if has_gap else []
+    gaps += [gap - taken + kept for gap in log.gaps if gap > taken or not kept]
     thread = replace(thread, frames=(*core.frames[:kept], *log.frames[taken:]), gaps=tuple(gaps))
     if has_gap:
         thread = replace(thread, complete=False, stop=core.stop, stop_detail=core.stop_detail)
@@ -139,7 +146,10 @@ def _native_top(thread: Thread) -> list[int]:
 
 
 def _is_native(frame: Frame) -> bool:
-    """Without the JVM's data, generated code looks like native code in no library. Only a faulting pc may be that."""
+    """Whether a frame is surely native.
+
+    Without the JVM's data, generated code looks like native code in no library. Only a faulting pc may be that.
+    """
     if frame.kind != Kind.NATIVE:
         return frame.kind == Kind.SIGNAL
     return frame.via != Via.FRAME_POINTER if frame.module else frame.via in (Via.SIGNAL, Via.REGISTERS, VIA_LOG)
@@ -162,7 +172,7 @@ def _seam(core: Thread, log: Thread) -> tuple[int, int, bool]:
 
 
 def _index(frames: Sequence[Frame], logged: Report) -> int | None:
-    """Of the faulting frame, which follows the handler's. With no fault, the stack counts from its top."""
+    """Finds the faulting frame, which follows the handler's. With no fault, the stack counts from its top."""
     first = logged.threads[0].frames[:1] if logged.crash and logged.crash.signal else ()
     return next((at for at, frame in enumerate(frames) if first and frame.pc == first[0].pc), 0 if frames else None)
 

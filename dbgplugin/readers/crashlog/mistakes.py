@@ -49,7 +49,10 @@ def with_mistakes(crash: Crash, machine: Machine, frames: Sequence[Frame]) -> Cr
 
 
 def _comes_of_text(machine: Machine, pointer: int) -> bool:
-    """A class pointer is 4 bytes added to a base, so it shows only 3. A register with more text must bear those out."""
+    """Whether a bad pointer was made of text.
+
+    A class pointer is 4 bytes added to a base, so it shows only 3. A register with more text must bear those out.
+    """
     is_narrow_text = is_printable((pointer & 0xFFFFFF).to_bytes(3, "little"))
     return is_text(pointer) or (is_narrow_text and any(map(is_text, machine.registers.values())))
 
@@ -95,7 +98,10 @@ def _java_call(crash: Crash, frames: Sequence[Frame]) -> JniCall | None:
 
 
 def _upcall_stub(machine: Machine, frames: Sequence[Frame]) -> FreedMemory | None:
-    """A thread that is in native code runs neither a compiled method nor unused parts of the code cache."""
+    """Recognises a call through a freed upcall stub.
+
+    A thread that is in native code runs neither a compiled method nor unused parts of the code cache.
+    """
     if not frames or frames[0].pc != machine.log.pc:
         return None
     top, is_native = frames[0], machine.log.thread.vm_state == "in_native"

@@ -42,7 +42,10 @@ class Unwound(NamedTuple):
 
 class NativeFrames:
     def __init__(self, machine: Machine, search: FileSearch, logged: Sequence[Frame]) -> None:
-        """`logged` is the log's native list. A fault's own frame comes first, and already has its pc."""
+        """Takes what a log says of its native frames.
+
+        `logged` is the log's native list. A fault's own frame comes first, and already has its pc.
+        """
         self._machine = machine
         self._search = search
         self._mattered: set[str] = set()  # the libraries that gave, or could have given, more than the log
@@ -96,7 +99,7 @@ class NativeFrames:
         return next((name for name, found in self._found.items() if found.image and found.image.part_at(address)), None)
 
     def named(self, frame: Frame) -> Frame | None:
-        """One of the log's frames, with its pc and whatever its library adds; None if that shows it to be false."""
+        """Gives one of the log's frames its pc and whatever its library adds; None if that shows it to be false."""
         if frame.module is None:
             return frame
         name, frame = frame.module, self._with_address(frame)
@@ -112,7 +115,10 @@ class NativeFrames:
         return frame if name in self._placed else replace(frame, pc=0)
 
     def _described(self, registers: Registers) -> Frame:
-        """As in a walk, the large debug files of the JVM and the system are opened only for a fault in them."""
+        """Makes the frame at these registers.
+
+        As in a walk, the large debug files of the JVM and the system are opened only for a fault in them.
+        """
         assert self._process
         site, module = self._step.unwinder.site(registers), self._process.modules.at(registers.lookup_pc)
         is_bystander = (is_jvm(site) or is_system(site)) and self._image_at(site.pc) != self._logged[0].module
@@ -121,7 +127,7 @@ class NativeFrames:
         return site.found(registers.via)
 
     def _better_named(self, ours: Frame, logged: Frame | None) -> Frame:
-        """The JVM may have had symbols that our copy of the file lacks."""
+        """Picks the better of two names for a frame. The JVM may have had symbols that our copy of the file lacks."""
         if logged and logged.symbol and not logged.approximate and not ours.file:
             named = {name: getattr(logged, name) for name in ("symbol", "symbol_offset", "file", "line")}
             return replace(ours, **named) if logged.file or not ours.symbol else ours
@@ -129,7 +135,7 @@ class NativeFrames:
         return ours
 
     def unwind(self) -> Unwound:
-        """As far as the libraries at hand and the logged part of the stack allow."""
+        """Unwinds as far as the libraries at hand and the logged part of the stack allow."""
         machine, first = self._machine, self._logged[0] if self._logged else None
         if not machine.registers or not machine.top_of_stack or first is None or first.kind != Kind.NATIVE:
             return Unwound()
@@ -158,7 +164,7 @@ class NativeFrames:
         return Unwound(frames)
 
     def _as_logged(self, frame: Frame) -> Frame:
-        """Under the library's name in the process, which a copy need not have."""
+        """Gives a frame its library's name in the process, which a copy need not have."""
         name = self._image_at(frame.pc)
         if name is None:
             return frame
@@ -167,7 +173,7 @@ class NativeFrames:
         return self._better_named(replace(frame, module=name), logged)
 
     def _leaving(self, frames: list[Frame], caller: Registers) -> Unwound:
-        """The caller is in no file that we have."""
+        """Ends the unwinding at a caller that is in no file that we have."""
         if name := self._library_at(caller.pc):
             offset, is_guess = caller.pc - self._libraries[name].start, caller.via in Via.GUESSES
             frame = Frame(Kind.NATIVE, caller.pc, caller.via, is_guess, module=name, module_offset=offset)
@@ -177,11 +183,12 @@ class NativeFrames:
         return Unwound(frames, caller.pc if self._machine.is_generated(caller.pc) else None)
 
     def warnings(self) -> list[str]:
-        """Call it last."""
+        """Lists the warnings about the libraries used so far, so call it last."""
         if self._machine.arch is None:
             log = self._machine.log
             platform = f"{log.os or 'an unknown system'} on {log.cpu or 'an unknown CPU'}"
-            return [f"native frames are as the log has them: no library is read for {platform}"] * bool(self._mattered)
+            warning = f"native frames are as the log has them: no library is read for {platform}"
+            return [warning] if self._mattered else []
         is_mac = self._machine.arch.os == "darwin"
         mattered = {
             name: found.match

@@ -31,7 +31,7 @@ _RISKS = {
 
 
 def notes(machine: Machine, evidence: Evidence, is_memory: bool) -> Iterator[str]:
-    """`is_memory` says that the JVM died for lack of some memory."""
+    """Yields what else in the log deserves a look. `is_memory` says that the JVM died for lack of some memory."""
     log, resources = machine.log, evidence.resources or Resources()
     yield from _container(resources, is_memory)
     yield from _system(resources) if log.error == OUT_OF_MEMORY else _near_limits(resources)
@@ -72,8 +72,12 @@ def _system(has: Resources) -> Iterator[str]:
 
 
 def _handlers(log: CrashLog) -> Iterator[str]:
-    """To write the log, the JVM takes the faults back. JDK 8 and 11 still show the flags that their handler had."""
+    """Notes signal handlers that are not the JVM's.
+
+    To write the log, the JVM takes the faults back. JDK 8 and 11 still show the flags that their handler had.
+    """
     own_flags = {"SA_RESTART", "SA_SIGINFO"}
+    optional_flags = {"SA_ONSTACK"} if log.os == "bsd" else set()
     changes: dict[str, list[str]] = {}
     signal = ""
     for name, old, new, plain, flags, is_modified in _HANDLER.findall(log.section("Signal Handlers")[: 1 << 14]):
@@ -82,7 +86,7 @@ def _handlers(log: CrashLog) -> Iterator[str]:
             change = f"{'had been replaced by' if name else 'is chained to'} one in {library}"
         elif plain and name and (is_modified or name in _FAULTS or plain.startswith("0x")):
             change = f"had been replaced by {'code in no library' if plain.startswith('0x') else plain}"
-        elif flags and name in _FAULTS and set(flags.split("|")) - {"SA_ONSTACK" * (log.os == "bsd")} != own_flags:
+        elif flags and name in _FAULTS and set(flags.split("|")) - optional_flags != own_flags:
             change = f"had been replaced or changed by other code, which set the flags {flags}"
         else:
             continue

@@ -50,7 +50,7 @@ def jvm_of(log: CrashLog) -> Jvm:
 
 
 def _flags(log: CrashLog) -> tuple[str, ...]:
-    """Spelled as a core's are: sizes in bytes, and no text."""
+    """Lists the JVM's flags, spelled as a core's are: sizes in bytes, and no text."""
     values: dict[str, str] = {}
     if log.has_all_of("[Global flags]"):
         for kind, name, value in _FLAG_ROW.findall(re.sub(" +", " ", log.section("[Global flags]")[:_LONGEST_COMMAND])):
@@ -74,7 +74,7 @@ def _number(kind: str, text: str) -> str:
 
 
 def agents(log: CrashLog) -> list[str]:
-    """By the names of their files, without their options. Newer JDKs also list those that were attached later."""
+    """Lists the agents by their files' names, without options. Newer JDKs also list those attached later."""
     given = (name or base_name(path.strip()) for name, path in _AGENT.findall(arguments(log)))
     # Without options, only a known ending tells a path from the words that follow it.
     names = (re.sub(r"(\.(?:jar|so|dll|dylib)) .*", r"\1", name).split(" ")[0] for name in given)
@@ -93,7 +93,7 @@ def class_path(log: CrashLog) -> list[str]:
 
 
 def with_environment(report: Report, log: CrashLog) -> Report:
-    """What is shown only when asked for."""
+    """Adds to a report what is shown only when asked for."""
     command = " ".join(filter(None, [log.line("jvm_args:"), log.line("java_command:")])) or log.line("Command Line:")
     variables = re.findall(r"^([A-Za-z_]\w*)=(.*)\n", log.section("Environment Variables"), re.MULTILINE)
     return replace(report, host=log.line("Host:"), command_line=command, environment=dict(variables) or None)

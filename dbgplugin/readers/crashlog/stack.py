@@ -51,7 +51,7 @@ class LoggedStack(NamedTuple):
 
 
 def crashed_stack(machine: Machine, search: FileSearch) -> tuple[LoggedStack, list[str]]:
-    """With warnings about the libraries."""
+    """Builds the crashed thread's stack, with warnings about the libraries."""
     log = machine.log
     listed: _Run = frames_in(log.section("Native frames"))
     if not any(listed[:1]):
@@ -84,7 +84,7 @@ def _calls_java(frame: Frame | None) -> bool:
 
 
 def is_native_method(frame: Frame | None) -> bool:
-    """The function that a native method calls is known by its name."""
+    """Whether a frame is a native method's. The function that a native method calls is known by its name."""
     return frame is not None and not frame.approximate and bool(_NATIVE_METHOD.match(frame.symbol or ""))
 
 
@@ -149,7 +149,10 @@ def _with_doubts(machine: Machine, listed: _Run) -> _Run:
         if frame and frame.kind == Kind.NATIVE and frame.module is None and run:
             # On Windows, the list ends with the address that returns to Java.
             is_end = machine.log.os == "windows" and _leads_on(machine, callee) and machine.is_generated(frame.pc)
-            run += [Frame(Kind.STUB, frame.pc, VIA_LOG)] if is_end else [None] * bool(frame.pc)
+            if is_end:
+                run.append(Frame(Kind.STUB, frame.pc, VIA_LOG))
+            elif frame.pc:
+                run.append(None)
             continue
         if frame and callee and not _leads_on(machine, callee):
             frame = replace(frame, guess=True)
@@ -178,7 +181,8 @@ def _joined(machine: Machine, listed: _Run, java: _Run, unwound: Unwound) -> _Ru
         top, is_joined = list(unwound.frames), True
     if any(java) and (top or not any(listed[:1])):
         is_joined = is_joined or (bool(top) and is_native_method(top[-1]))
-        return [*top, *[None] * (not is_joined), *_interleaved(java, rest)]
+        gap = [] if is_joined else [None]
+        return [*top, *gap, *_interleaved(java, rest)]
     if unwound.java_caller is None:
         return [*top, *rest]
     if following and following.pc == unwound.java_caller:
@@ -194,7 +198,8 @@ def _continued(ours: Sequence[Frame], logged: _Run) -> list[Frame | None]:
         index = next((at for at in same if at >= taken), None)
         taken, meets = taken if index is None else index + 1, index is not None
     beyond = logged[taken:]
-    return [*ours, *[None] * (not meets and bool(beyond)), *beyond]
+    gap = [None] if beyond and not meets else []
+    return [*ours, *gap, *beyond]
 
 
 def _interleaved(java: _Run, listed: _Run) -> _Run:
@@ -231,7 +236,10 @@ def _identity(frame: Frame | None) -> tuple[str | None, ...] | None:
 
 
 def _with_native_methods(run: _Run, state: str | None) -> _Run:
-    """The log shows a native method that the interpreter called as a method at its first bytecode."""
+    """Marks the native methods.
+
+    The log shows a native method that the interpreter called as a method at its first bytecode.
+    """
     result = list(run)
     is_from_native_method = state in ("in_native", "in_native_trans")
     for index, frame in enumerate(run):

@@ -37,7 +37,7 @@ class Image(NamedTuple):
 
 
 def place(file: File, start: int, arch: Arch) -> Image:
-    """A TargetError means that this is no library for that CPU."""
+    """Places a library's file at its address. A TargetError means that this is no library for that CPU."""
     if arch.os == "darwin":
         for read in macho.slices(file.read, MACH_CPU_TYPES[arch.name]):
             image = macho.Image(read)

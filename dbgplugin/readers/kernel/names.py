@@ -23,5 +23,8 @@ def is_jvm_task(name: str) -> bool:
 
 
 def may_be_java_thread(name: str) -> bool:
-    """Programs mostly have one lowercase word for a name, and Java's threads seldom do."""
+    """Whether a task's name could be a Java thread's.
+
+    Programs mostly have one lowercase word for a name, and Java's threads seldom do.
+    """
     return name == "main" or bool(re.search(r"[- #A-Z]", name))

@@ -43,7 +43,10 @@ def chopped_frame_in(line: str) -> Frame | None:
 
 
 def _java_frame(name: str, place: str) -> Frame:
-    """The JVM writes Class.method(module/File:1), and Java code loader/module/Class.method(File:1)."""
+    """Parses a Java frame.
+
+    The JVM writes Class.method(module/File:1), and Java code loader/module/Class.method(File:1).
+    """
     holder, _, method = name.rpartition(".")
     hidden = _HIDDEN.search(holder)
     outside, _, holder = holder[: hidden.start() if hidden else None].rpartition("/")

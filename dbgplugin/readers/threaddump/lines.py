@@ -154,7 +154,10 @@ def _lock_in(text: str) -> LockLine | None:
 
 
 def dotted(class_name: str) -> str:
-    """The serviceability agent writes some names with slashes. A hidden class has one of its own."""
+    """Spells a class's name with dots.
+
+    The serviceability agent writes some names with slashes. A hidden class has one of its own.
+    """
     return re.sub(r"/(?!\d)", ".", class_name) if "/" in class_name else class_name
 
 

@@ -72,7 +72,7 @@ def _awaits_task(thread: Thread) -> bool:
 
 
 def _is_busy(thread: DumpedThread, loop: int) -> bool:
-    """An older fork-join worker runs its tasks from within `scan`."""
+    """Whether a worker is running a task. An older fork-join worker runs its tasks from within `scan`."""
     called = thread.frames[loop - 1].method
     return called not in _IDLE or any(frame.method == "doExec" for frame in thread.frames[max(loop - 4, 0) : loop])
 

@@ -117,7 +117,10 @@ class _Locked:
 
 
 def _jvm(dump: Dump) -> Jvm | None:
-    """Up to JDK 8, a dump has the version of HotSpot, which for 7 and 8 holds the JDK's."""
+    """Describes the JVM that wrote the dump.
+
+    Up to JDK 8, a dump has the version of HotSpot, which for 7 and 8 holds the JDK's.
+    """
     if not dump.build:
         return None
     if old := re.match(r"(1\d|2[0-5])\.(\d+)-b\d", dump.build):
@@ -145,7 +148,7 @@ def _lists_owners(dump: Dump, jvm: Jvm | None) -> bool:
 
 
 def _flaws(dump: Dump) -> Iterator[str]:
-    """Words each sign that threads or lines are missing."""
+    """Describes each sign that threads or lines are missing."""
     names = {thread.name for thread in dump.threads}
     has_end = dump.has_end or (dump.expects_end and not names.isdisjoint(_AFTER_JAVA_THREADS))
     listed = sum(1 for thread in dump.threads if thread.java_id or thread.state)

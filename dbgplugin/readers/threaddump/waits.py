@@ -120,7 +120,10 @@ class Waits:
         return self._dump.threads[-1].java_id or 0
 
     def _initializing(self, thread: DumpedThread, name: str | None) -> None:
-        """Older JVMs do not name the class. But if only one other thread is in an initialiser, it is that one's."""
+        """Records a wait for a class's initialiser.
+
+        Older JVMs do not name the class. But if only one other thread is in an initialiser, it is that one's.
+        """
         others = [one for one in self._initializers.get(name, [])[:_CANDIDATES] if one is not thread]
         stuck = [one for one in others if one.condition != "runnable"]  # one that runs will soon be done
         owner = (stuck or others)[0] if len(stuck or others) == 1 and (name or self._is_whole) else None
@@ -141,7 +144,10 @@ class Waits:
         return threads
 
     def _joining(self, thread: DumpedThread, lock: LockLine) -> None:
-        """A dump names the class of a joined thread, and no more. That is enough if it is the only one of its class."""
+        """Records a wait for another thread to end.
+
+        A dump names the class of a joined thread, and no more. That is enough if it is the only one of its class.
+        """
         timed = thread.state == "TIMED_WAITING"
         wait = Wait(WaitKind.JOIN, lock.class_name, "only that thread is of the class", lock.address, timed=timed)
         alike = self._by_start.get(f"{lock.class_name}.run", []) if self._is_whole else []

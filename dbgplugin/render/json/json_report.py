@@ -13,7 +13,7 @@ _FRAMES_PER_PIECE = 2000
 
 
 def render(report: Report) -> Iterator[str]:
-    """Pieces of text that join into one JSON document."""
+    """Yields pieces of text that join into one JSON document."""
     facts = "".join(f' "{key}": {json.dumps(value)},\n' for key, value in as_json(report, "threads").items())
     yield f'{{"schema": {SCHEMA},\n{facts} "threads": ['
     lines: dict[int, str] = {}  # equal frames are mostly one object

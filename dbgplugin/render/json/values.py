@@ -10,7 +10,7 @@ from dbgplugin.model.schema import Form, Shape, columns
 
 
 def as_json(record: Any, without: str = "") -> dict[str, Any]:
-    """`without` names a field that the caller writes itself."""
+    """Turns a record into JSON's values. `without` names a field that the caller writes itself."""
     written = {}
     kind: type = type(record)
     for name, key, shape, default, is_always_written in columns(kind):

@@ -77,7 +77,10 @@ def _cells(thread: Thread, comparison: Alignment, row: Row, style: Style) -> tup
 
 
 def _shorten(name: str) -> str:
-    """Parameter lists go first, then the front of a long package name or the end of a long template."""
+    """Shortens a name to fit its column.
+
+    Parameter lists go first, then the front of a long package name or the end of a long template.
+    """
     if len(name) > _WIDEST_NAME:
         name = name.partition("(")[0] or name
     if len(name) <= _WIDEST_NAME:

@@ -37,7 +37,7 @@ _WORDS = {
 
 
 def pointee_words(pointee: Pointee, between_frames: str = "\n  ") -> str:
-    """They complete "the address is"."""
+    """Describes what an address points at, to follow "the address is"."""
     frames = [frame_text.describe(frame, Style()) for frame in pointee.frames]
     words = _WORDS.get(pointee.kind, "{kind} {name}").format(
         kind=printable(pointee.kind),
@@ -78,7 +78,7 @@ def fault_lines(crash: Crash, style: Style) -> Iterator[str]:
 
 
 def unsafe_words(crash: Crash) -> str | None:
-    """Words the calls of Unsafe that the faulting instruction could be."""
+    """Describes the calls of Unsafe that the faulting instruction could be."""
     sites = crash.unsafe_sites
     if not sites:
         return None

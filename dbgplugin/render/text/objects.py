@@ -46,7 +46,7 @@ def render(meaning: Meaning) -> Iterator[str]:
 
 
 def render_variables(variables: Mapping[str, JavaValue], brief: bool) -> Iterator[str]:
-    """Each variable whole, or with `brief` on one line."""
+    """Renders each variable whole, or with `brief` on one line."""
     if not variables:
         yield "It has no variables here.\n"
     is_cut = False
@@ -62,7 +62,7 @@ def render_variables(variables: Mapping[str, JavaValue], brief: bool) -> Iterato
 
 
 def summary(meaning: Meaning) -> str:
-    """One short line, for a debugger to show beside the pointer."""
+    """Describes a pointer in one short line, for a debugger to show beside it."""
     if meaning.problem == "stale":
         text = "<not a live local reference>"
     elif meaning.kind == "invalid":
@@ -132,7 +132,7 @@ def _advice(values: list[JavaValue]) -> Iterator[str]:
 
 
 def _text(value: JavaValue, indent: str) -> str:
-    """On one line where that fits."""
+    """Renders a value, on one line where that fits."""
     if value.kind == "throwable" and value.omitted not in ("cycle", "depth"):
         return f"\n{indent}".join(_trace(value, indent))
     line = _line(value)

@@ -138,7 +138,7 @@ def _wrapped(label: str, items: Iterable[str]) -> Iterator[str]:
 
 
 def _waits(thread: Thread) -> Iterator[str]:
-    """Words the waits that no frame's locks show."""
+    """Describes the waits that no frame's locks show."""
     wait = thread.wait
     if wait and wait.kind not in (WaitKind.MONITOR, WaitKind.LOCK, WaitKind.CLASS_INIT):
         tid = "" if wait.owner_tid is None else f" (tid {wait.owner_tid})"

@@ -17,7 +17,7 @@ _CORES_SHOWN = 5
 
 
 def render(triage: Triage) -> Iterator[str]:
-    """Lines, without their ends."""
+    """Yields the table's lines, without their ends."""
     yield summary(triage)
     rows = [(number, len(group.cores), *map(printable, _cells(group))) for number, group in enumerate(triage.groups, 1)]
     if rows:
@@ -49,7 +49,7 @@ def inputs(*groups: Group) -> str:
 
 
 def cause(group: Group) -> tuple[str, str]:
-    """Its kind, and the representative's own words for it. A hang's are in the group's evidence."""
+    """Gives a group's kind of cause, and its representative's words for it. A hang's are in the group's evidence."""
     if group.finding:
         return group.finding.kind, ""
     if group.place:

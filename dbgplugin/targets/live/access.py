@@ -56,7 +56,10 @@ def _ended(pid: int) -> InputError:
 
 
 def refusal(pid: int, why: str, tid: int | None = None) -> InputError:
-    """For an attachment that has failed. `why` is what the system or the debugger said, which is seldom the cause."""
+    """Explains an attachment that has failed.
+
+    `why` is what the system or the debugger said, which is seldom the cause.
+    """
     living = tasks.living_thread(pid)
     if living is None:
         return _ended(pid)
@@ -91,7 +94,7 @@ def _other_tracer(pid: int, tid: int) -> InputError | None:
 
 
 def _lacking_right(pid: int, tid: int) -> InputError | None:
-    """In the order in which a user would have to remove them."""
+    """Finds the first obstacle to attaching, in the order in which a user would have to remove them."""
     ours, theirs = tasks.status_of(os.getpid(), os.getpid()), tasks.status_of(pid, tid)
     scope, is_capable = _yama_scope(), _capabilities(ours, "CapEff") >> _CAP_SYS_PTRACE & 1
     to_be_capable = _ADD_CAPABILITY if os.geteuid() == 0 else f"use sudo, or {_ADD_CAPABILITY}"
@@ -152,7 +155,7 @@ def _yama_scope() -> int:
 
 
 def _may_read(pid: int, tid: int) -> bool:
-    """The kernel's own check of users and capabilities, which for mere reading Yama has no part in."""
+    """Whether the kernel lets us read the process. It checks users and capabilities, and Yama has no part in that."""
     return bool(tasks.read_entry(pid, tid, "auxv"))
 
 

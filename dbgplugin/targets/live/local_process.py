@@ -16,7 +16,7 @@ class LocalProcess:
     debug_info = kept_facts = None
 
     def __init__(self, pid: int, memory: BinaryIO) -> None:
-        """`memory` is /proc/PID/mem, open for reading."""
+        """Takes a process and its /proc/PID/mem, open for reading."""
         self.arch = arches.by_name(os.uname().machine)
         self.pid = pid
         self.stopped: Target | None = None  # the debugger's view, once it holds the threads
@@ -37,7 +37,7 @@ class LocalProcess:
         return [OsThread(int(tid)) for tid in os.listdir(f"/proc/{self.pid}/task")]
 
     def registers(self, tid: int) -> Mapping[int, int]:
-        """While the process runs, only sp and pc are known, and only of a thread that is blocked."""
+        """Reads sp and pc of a blocked thread. No more is known while the process runs."""
         if self.stopped:
             return self.stopped.registers(tid)
         try:

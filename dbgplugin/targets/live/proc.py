@@ -12,7 +12,7 @@ DEBUGGER_SIGNALS = frozenset({"SIG0", "SIGINT", "SIGSTOP", "SIGTRAP"})
 
 
 def local_mappings(pid: int) -> list[MemoryRange]:
-    """Those of a Linux process on this machine; none if the kernel won't tell."""
+    """Lists the mappings of a Linux process on this machine; none if the kernel won't tell."""
     return parse_maps(read_maps(pid))
 
 

@@ -45,7 +45,10 @@ class Snapshot:
     debug_info = kept_facts = None
 
     def __init__(self, arch: Arch, pid: int, memory: int, maps: bytes, pages: Pages, pause: Pause | None) -> None:
-        """`memory` is the descriptor of /proc/PID/mem. With no pause it is of no one moment, and only for a dry run."""
+        """Takes the pages copied so far, and the descriptor of /proc/PID/mem.
+
+        With no pause it is of no one moment, and only for a dry run.
+        """
         self.arch = arch
         self.pid = pid
         self.pages = pages

@@ -50,7 +50,7 @@ class StopPolicy:
     """Judges threads, and learns from each look at one. Lives as long as the process."""
 
     def __init__(self, pid: int, arch: Arch, memory: int) -> None:
-        """`memory` is the descriptor of /proc/PID/mem."""
+        """Takes a process and the descriptor of its /proc/PID/mem."""
         self.java = JavaThreads()
         self.left_alone: dict[int, Sighting | None] = {}  # in this pause; None for a thread that runs
         self.can_see_calls = bool(tasks.read_entry(pid, tasks.living_thread(pid) or pid, "syscall"))

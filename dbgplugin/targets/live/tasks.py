@@ -102,7 +102,7 @@ def name_of(pid: int, tid: int) -> str | None:
 
 
 def inner_id(pid: int, tid: int) -> int | None:
-    """Its id in its own PID namespace, if that is not ours."""
+    """Finds a thread's id in its own PID namespace, if that is not ours."""
     ids = status_of(pid, tid).get("NSpid", ())
     return int(ids[-1]) if len(ids) > 1 else None
 

@@ -58,7 +58,7 @@ def _to_file(pattern: str, enough: int | None) -> str:
 
 
 def _within_limit(where: str, enough: int | None) -> str:
-    """`enough` is the least limit that serves, and None if only no limit does."""
+    """Checks the limit on a core's size. `enough` is the least limit that serves, and None if only no limit does."""
     soft, hard = resource.getrlimit(resource.RLIMIT_CORE)
     if soft == resource.RLIM_INFINITY:
         return where
