@@ -1,4 +1,4 @@
-"""One descriptor per CPU and operating system."""
+"""The descriptors of CPUs and of the systems on them. A CPU that several systems use has a file of its own."""
 
 from __future__ import annotations
 
@@ -24,6 +24,10 @@ def by_name(name: str, os: str = "linux") -> Arch:
         from dbgplugin.arch import darwin
 
         arches = darwin.ARCHES
+    elif os == "windows":
+        from dbgplugin.arch import windows
+
+        arches = windows.ARCHES
     for arch in arches:
         if arch.os == os and re.fullmatch(f"{arch.name}|{arch.other_names or arch.name}", name):
             return arch

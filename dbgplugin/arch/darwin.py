@@ -4,35 +4,33 @@ from __future__ import annotations
 
 from types import MappingProxyType
 
-from dbgplugin.arch.linux_aarch64 import FP, LINUX_AARCH64, LR, PC
-from dbgplugin.arch.linux_x86_64 import LINUX_X86_64, R8, RAX, RBP, RBX, RCX, RDI, RDX, RIP, RSI, RSP
-from dbgplugin.model.descriptor import Arch, FrameLink, RegisterBlock
+from dbgplugin.arch.aarch64 import AARCH64, FP, LR, PC
+from dbgplugin.arch.x86_64 import R8, R12, R13, R14, R15, RAX, RBP, RBX, RCX, RDI, RDX, RIP, RSI, RSP, X86_64
+from dbgplugin.model.descriptor import Arch, FrameLink, RegisterBlock, System
 from dbgplugin.model.records import replace
 
+_FRAME_LINK = FrameLink(saved_fp=0, return_address=8, caller_sp=16)  # on both CPUs, it is the top of its frame
 
-def _on_darwin(linux: Arch) -> Arch:
-    """Makes a CPU's descriptor for Darwin from that for Linux.
-
-    The registers and their DWARF numbers are the CPU's. Darwin keeps a frame link at the top of its frame.
-    """
-    return replace(
-        linux,
+DARWIN_X86_64 = Arch(
+    X86_64,
+    System(
         os="darwin",
-        frame_link=FrameLink(saved_fp=0, return_address=8, caller_sp=16),
-        signal_frame=None,
-        thread_exits=(),
-        clone=None,
-        elf_machine=None,
-        prstatus=None,
-    )
-
-
-DARWIN_X86_64 = _on_darwin(LINUX_X86_64)
-DARWIN_AARCH64 = replace(
-    _on_darwin(LINUX_AARCH64),
-    register_names={**LINUX_AARCH64.register_names, FP: "fp", LR: "lr"},
-    # The system's libraries sign their return addresses in every process, from bit 47 up.
-    code_pointer_mask=(1 << 47) - 1,
+        callee_saved=frozenset({RBX, RBP, R12, R13, R14, R15}),
+        arguments=(RDI, RSI, RDX, RCX),
+        code_pointer_mask=(1 << 64) - 1,
+        frame_link=_FRAME_LINK,
+    ),
+)
+DARWIN_AARCH64 = Arch(
+    replace(AARCH64, register_names={**AARCH64.register_names, FP: "fp", LR: "lr"}),
+    System(
+        os="darwin",
+        callee_saved=frozenset(range(19, FP + 1)),
+        arguments=(0, 1, 2, 3),
+        # The system's libraries sign their return addresses in every process, from bit 47 up.
+        code_pointer_mask=(1 << 47) - 1,
+        frame_link=_FRAME_LINK,
+    ),
 )
 ARCHES = (DARWIN_X86_64, DARWIN_AARCH64)
 

@@ -2,28 +2,17 @@
 
 from __future__ import annotations
 
-from dbgplugin.model.descriptor import Arch, FrameLink, RegisterBlock, SignalLayout, SystemCall
+from dbgplugin.arch.aarch64 import AARCH64, FP, PC
+from dbgplugin.model.descriptor import Arch, FrameLink, RegisterBlock, SignalLayout, System, SystemCall
 
-FP, LR, SP, PC = 29, 30, 31, 32
 _X0_TO_PC = tuple(range(PC + 1))
 
-LINUX_AARCH64 = Arch(
-    name="aarch64",
+_LINUX = System(
     os="linux",
-    word_size=8,
-    byte_order="<",
-    register_names={**{n: f"x{n}" for n in range(SP)}, SP: "sp", PC: "pc"},
-    pc=PC,
-    sp=SP,
-    fp=FP,
-    link=LR,
     callee_saved=frozenset(range(19, FP + 1)),
     arguments=(0, 1, 2, 3),
-    stack_alignment=16,
     code_pointer_mask=(1 << 48) - 1,  # the kernel maps nothing higher unless a program asks for it
     frame_link=FrameLink(saved_fp=0, return_address=8, caller_sp=None),
-    other_names="arm64e?",
-    capstone=("ARM64", "ARM"),
     signal_frame=SignalLayout(
         trampolines=(bytes.fromhex("681180d2 010000d4"),),  # mov x8, #139; svc #0
         system_call_size=4,
@@ -35,3 +24,4 @@ LINUX_AARCH64 = Arch(
     elf_machine=183,
     prstatus=RegisterBlock(112, _X0_TO_PC),
 )
+LINUX_AARCH64 = Arch(AARCH64, _LINUX)

@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
-from dbgplugin.model.descriptor import Arch, CloneCall, InstructionSets, RegisterBlock, SignalLayout, SystemCall
+from dbgplugin.model.descriptor import (
+    Arch,
+    CloneCall,
+    Cpu,
+    InstructionSets,
+    RegisterBlock,
+    SignalLayout,
+    System,
+    SystemCall,
+)
 
 FP, SP, LR, PC, CPSR = 11, 13, 14, 15, 134
 _R0_TO_CPSR = (*range(PC + 1), CPSR)
@@ -14,9 +23,8 @@ def _trampolines(call: str) -> tuple[bytes, ...]:
     return tuple(bytes.fromhex(spelling.format(call)) for spelling in spellings)
 
 
-LINUX_ARM = Arch(
+ARM = Cpu(
     name="arm",
-    os="linux",
     word_size=4,
     byte_order="<",
     register_names={**{n: f"r{n}" for n in range(SP)}, SP: "sp", LR: "lr", PC: "pc", CPSR: "cpsr"},
@@ -24,13 +32,18 @@ LINUX_ARM = Arch(
     sp=SP,
     fp=FP,
     link=LR,
-    callee_saved=frozenset(range(4, FP + 1)),
-    arguments=(0, 1, 2, 3),
     stack_alignment=4,
-    code_pointer_mask=(1 << 32) - 2,
-    frame_link=None,  # it differs between compilers, and between the two instruction sets
     other_names="(arm|thumb)v[5-9].*",
     capstone=("ARM", "ARM"),
+    instruction_sets=InstructionSets(CPSR, flag=1 << 5),
+)
+
+_LINUX = System(
+    os="linux",
+    callee_saved=frozenset(range(4, FP + 1)),
+    arguments=(0, 1, 2, 3),
+    code_pointer_mask=(1 << 32) - 2,
+    frame_link=None,  # it differs between compilers, and between the two instruction sets
     signal_frame=SignalLayout(
         trampolines=_trampolines("ad"),
         system_call_size=4,
@@ -44,5 +57,5 @@ LINUX_ARM = Arch(
     elf_machine=40,
     prstatus=RegisterBlock(72, _R0_TO_CPSR),
     frame_registers=(7, FP),
-    instruction_sets=InstructionSets(CPSR, flag=1 << 5),
 )
+LINUX_ARM = Arch(ARM, _LINUX)

@@ -2,7 +2,17 @@
 
 from __future__ import annotations
 
-from dbgplugin.model.descriptor import Arch, CloneCall, FaultRecord, FrameLink, RegisterBlock, SignalLayout, SystemCall
+from dbgplugin.model.descriptor import (
+    Arch,
+    CloneCall,
+    Cpu,
+    FaultRecord,
+    FrameLink,
+    RegisterBlock,
+    SignalLayout,
+    System,
+    SystemCall,
+)
 
 EAX, ECX, EDX, EBX, ESP, EBP, ESI, EDI, EIP = range(9)
 _CONTEXT = (None, None, None, None, EDI, ESI, EBP, ESP, EBX, EDX, ECX, EAX, None, None, EIP)
@@ -28,9 +38,8 @@ def _signal_frame(trampoline: str, context: int, info: int | None, plain: Signal
     return SignalLayout((bytes.fromhex(trampoline),), system_call_size, registers, info, fault, plain=plain)
 
 
-LINUX_I386 = Arch(
+I386 = Cpu(
     name="i386",
-    os="linux",
     word_size=4,
     byte_order="<",
     register_names=dict(enumerate(("eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi", "eip"))),
@@ -38,13 +47,17 @@ LINUX_I386 = Arch(
     sp=ESP,
     fp=EBP,
     link=None,
-    callee_saved=frozenset({EBX, EBP, ESI, EDI}),
     stack_alignment=4,
+    other_names="i[3-6]86(:intel)?",
+    capstone=("X86", "32"),
+)
+
+_LINUX = System(
+    os="linux",
+    callee_saved=frozenset({EBX, EBP, ESI, EDI}),
     code_pointer_mask=(1 << 32) - 1,
     frame_link=FrameLink(saved_fp=0, return_address=4, caller_sp=8),
     # mov $173, %eax; int $0x80, and pop %eax; mov $119, %eax; int $0x80
-    other_names="i[3-6]86(:intel)?",
-    capstone=("X86", "32"),
     signal_frame=_signal_frame("b8ad000000 cd80", 160, 12, _signal_frame("58 b877000000 cd80", 4, None)),
     # mov $120 or $435, %eax; int $0x80
     clone=CloneCall((bytes.fromhex("b878000000 cd80"), bytes.fromhex("b8b3010000 cd80")), EAX),
@@ -52,3 +65,4 @@ LINUX_I386 = Arch(
     elf_machine=3,
     prstatus=RegisterBlock(72, (EBX, ECX, EDX, ESI, EDI, EBP, EAX, *[None] * 5, EIP, None, None, ESP)),
 )
+LINUX_I386 = Arch(I386, _LINUX)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dbgplugin.model.descriptor import Arch, CloneCall, RegisterBlock, SignalLayout, SystemCall
+from dbgplugin.model.descriptor import Arch, CloneCall, Cpu, RegisterBlock, SignalLayout, System, SystemCall
 
 GP, SP, FP, RA, PC = 28, 29, 30, 31, 67
 _NAMES = (
@@ -10,9 +10,8 @@ _NAMES = (
     *(*(f"s{n}" for n in range(8)), "t8", "t9", "k0", "k1", "gp", "sp", "s8", "ra"),
 )
 
-LINUX_MIPS64EL = Arch(
+MIPS64EL = Cpu(
     name="mips64el",
-    os="linux",
     word_size=8,
     byte_order="<",
     register_names={**dict(enumerate(_NAMES)), PC: "pc"},
@@ -20,13 +19,17 @@ LINUX_MIPS64EL = Arch(
     sp=SP,
     fp=FP,
     link=RA,
-    callee_saved=frozenset({*range(16, 24), GP, FP}),
-    arguments=(4, 5, 6, 7),
     stack_alignment=16,
-    code_pointer_mask=(1 << 64) - 1,
-    frame_link=None,
     other_names="mips:(isa64(r[235])?|octeon.*|loongson.*|gs[24]64e?|4000)",
     capstone=("MIPS", "MIPS64"),
+)
+
+_LINUX = System(
+    os="linux",
+    callee_saved=frozenset({*range(16, 24), GP, FP}),
+    arguments=(4, 5, 6, 7),
+    code_pointer_mask=(1 << 64) - 1,
+    frame_link=None,
     signal_frame=SignalLayout(
         trampolines=(bytes.fromhex("5b140224 0c000000"),),  # li v0, 5211; syscall
         system_call_size=4,
@@ -45,3 +48,4 @@ LINUX_MIPS64EL = Arch(
     ),
     signal_code_offset=4,
 )
+LINUX_MIPS64EL = Arch(MIPS64EL, _LINUX)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from dbgplugin.model.descriptor import Arch, BackChain, RegisterBlock, SignalLayout, SystemCall, Traps
+from dbgplugin.model.descriptor import Arch, BackChain, Cpu, RegisterBlock, SignalLayout, System, SystemCall, Traps
 
 SP, LR, CTR, PC = 1, 65, 66, 67
 BACK_CHAIN = 68  # the word at sp, which does the work of a frame pointer
@@ -24,9 +24,8 @@ def _takes_trap(word: int, values: Mapping[int, int]) -> bool:
     return any(holds and word >> 21 + bit & 1 for bit, holds in enumerate(outcomes))
 
 
-LINUX_PPC64LE = Arch(
+PPC64LE = Cpu(
     name="ppc64le",
-    os="linux",
     word_size=8,
     byte_order="<",
     register_names={**{n: f"r{n}" for n in range(32)}, LR: "lr", CTR: "ctr", PC: "pc"},
@@ -34,13 +33,17 @@ LINUX_PPC64LE = Arch(
     sp=SP,
     fp=BACK_CHAIN,
     link=LR,
-    callee_saved=frozenset(range(14, 32)),
-    arguments=(3, 4, 5, 6),
     stack_alignment=16,
-    code_pointer_mask=(1 << 64) - 1,
-    frame_link=BackChain(return_address=16),
     other_names="powerpc:common64|powerpc64le",
     capstone=("PPC", "64"),
+)
+
+_LINUX = System(
+    os="linux",
+    callee_saved=frozenset(range(14, 32)),
+    arguments=(3, 4, 5, 6),
+    code_pointer_mask=(1 << 64) - 1,
+    frame_link=BackChain(return_address=16),
     signal_frame=SignalLayout(
         trampolines=(bytes.fromhex("80002138 ac000038 02000044"),),  # addi r1, r1, 128; li r0, 172; sc
         system_call_size=0,  # sp has moved by then, so the offsets hold only at the first instruction
@@ -60,3 +63,4 @@ LINUX_PPC64LE = Arch(
     prstatus=RegisterBlock(112, _PT_REGS),
     traps=Traps("SIGTRAP", _takes_trap),
 )
+LINUX_PPC64LE = Arch(PPC64LE, _LINUX)

@@ -2,7 +2,17 @@
 
 from __future__ import annotations
 
-from dbgplugin.model.descriptor import Arch, BackChain, CloneCall, RegisterBlock, SignalLayout, SystemCall, Traps
+from dbgplugin.model.descriptor import (
+    Arch,
+    BackChain,
+    CloneCall,
+    Cpu,
+    RegisterBlock,
+    SignalLayout,
+    System,
+    SystemCall,
+    Traps,
+)
 
 LINK, SP, PC = 14, 15, 65
 BACK_CHAIN = 100  # the word at sp, which does the work of a frame pointer in Java frames
@@ -11,9 +21,8 @@ F0_TO_F7 = (16, 20, 17, 21, 18, 22, 19, 23)  # a leaf function may save general 
 _STATE = (None, PC, *range(16))
 _CONTEXT = (*_STATE, *[None] * 9, *F0_TO_F7)
 
-LINUX_S390X = Arch(
+S390X = Cpu(
     name="s390x",
-    os="linux",
     word_size=8,
     byte_order=">",
     register_names={**{n: f"r{n}" for n in range(16)}, PC: "pc"},
@@ -21,13 +30,18 @@ LINUX_S390X = Arch(
     sp=SP,
     fp=BACK_CHAIN,
     link=LINK,
-    callee_saved=frozenset(range(6, LINK)),
-    arguments=(2, 3, 4, 5),
     stack_alignment=8,
-    code_pointer_mask=(1 << 64) - 1,
-    frame_link=BackChain(return_address=112, is_required=False),
     other_names="s390:64-bit",
     capstone=("SYSZ", "BIG_ENDIAN"),
+    fault_address_step=4096,
+)
+
+_LINUX = System(
+    os="linux",
+    callee_saved=frozenset(range(6, LINK)),
+    arguments=(2, 3, 4, 5),
+    code_pointer_mask=(1 << 64) - 1,
+    frame_link=BackChain(return_address=112, is_required=False),
     signal_frame=SignalLayout(
         trampolines=(bytes.fromhex("0aad"),),  # svc 173
         system_call_size=0,
@@ -43,6 +57,6 @@ LINUX_S390X = Arch(
     frame_registers=(11,),
     cfa_above_sp=SAVE_AREA,
     traps=Traps("SIGFPE"),
-    fault_address_step=4096,
     signals_past_pc=("SIGILL", "SIGFPE"),
 )
+LINUX_S390X = Arch(S390X, _LINUX)

@@ -2,35 +2,48 @@
 
 from __future__ import annotations
 
-from dbgplugin.model.descriptor import Arch, CloneCall, FaultRecord, FrameLink, RegisterBlock, SignalLayout, SystemCall
+from dbgplugin.arch.x86_64 import (
+    R8,
+    R9,
+    R10,
+    R11,
+    R12,
+    R13,
+    R14,
+    R15,
+    RAX,
+    RBP,
+    RBX,
+    RCX,
+    RDI,
+    RDX,
+    RIP,
+    RSI,
+    RSP,
+    X86_64,
+)
+from dbgplugin.model.descriptor import (
+    Arch,
+    CloneCall,
+    FaultRecord,
+    FrameLink,
+    RegisterBlock,
+    SignalLayout,
+    System,
+    SystemCall,
+)
 
-RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15, RIP = range(17)
-_NAMES = ("rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", *(f"r{n}" for n in range(8, 16)), "rip")
-
-LINUX_X86_64 = Arch(
-    name="x86_64",
+_LINUX = System(
     os="linux",
-    word_size=8,
-    byte_order="<",
-    register_names=dict(enumerate(_NAMES)),
-    pc=RIP,
-    sp=RSP,
-    fp=RBP,
-    link=None,
     callee_saved=frozenset({RBX, RBP, R12, R13, R14, R15}),
     arguments=(RDI, RSI, RDX, RCX),
-    stack_alignment=8,
     code_pointer_mask=(1 << 64) - 1,
     frame_link=FrameLink(saved_fp=0, return_address=8, caller_sp=16),
-    other_names="i386:x86-64(:intel)?|x86_64h",
-    capstone=("X86", "64"),
     signal_frame=SignalLayout(
         # mov $15, %rax (or %eax); syscall
         trampolines=(bytes.fromhex("48c7c00f000000 0f05"), bytes.fromhex("b80f000000 0f05")),
         system_call_size=2,
-        registers=RegisterBlock(
-            40, (R8, R9, R10, R11, R12, R13, R14, R15, RDI, RSI, RBP, RBX, RDX, RAX, RCX, RSP, RIP)
-        ),
+        registers=RegisterBlock(40, (*range(R8, RIP), RDI, RSI, RBP, RBX, RDX, RAX, RCX, RSP, RIP)),
         info_offset=304,
         fault=FaultRecord(
             flags_offset=176,
@@ -52,3 +65,4 @@ LINUX_X86_64 = Arch(
         112, (R15, R14, R13, R12, RBP, RBX, R11, R10, R9, R8, RAX, RCX, RDX, RSI, RDI, None, RIP, None, None, RSP)
     ),
 )
+LINUX_X86_64 = Arch(X86_64, _LINUX)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from dbgplugin.model.records import NamedTuple, dataclass
+from dbgplugin.model.records import NamedTuple, dataclass, replace
 
 
 class RegisterBlock(NamedTuple):
@@ -83,11 +83,10 @@ class Traps(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Arch:
-    """Registers go by their DWARF numbers. A pc with no DWARF number gets one that is otherwise unused."""
+class Cpu:
+    """What holds under every system. Registers go by their DWARF numbers; a pc with none gets an unused one."""
 
     name: str  # as in the JSON report, such as x86_64
-    os: str  # linux or darwin
     word_size: int
     byte_order: str  # as the struct module spells it: "<" or ">"
     register_names: Mapping[int, str]  # the general registers, as debuggers call them
@@ -95,24 +94,49 @@ class Arch:
     sp: int
     fp: int
     link: int | None  # None where a call pushes its return address
-    callee_saved: frozenset[int]
     stack_alignment: int  # what sp is a multiple of at every instruction
+    other_names: str = ""  # a pattern for what gdb and lldb call it
+    capstone: tuple[str, str] | None = None  # its names for the family and the mode, without CS_ARCH_ and CS_MODE_
+    instruction_sets: InstructionSets | None = None
+    fault_address_step: int = 1  # a fault's address is rounded down to a multiple of it
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """How an operating system uses a CPU: its calling convention, its signals and its cores."""
+
+    os: str  # linux, darwin or windows
+    callee_saved: frozenset[int]
     code_pointer_mask: int  # clears the signature of a signed return address
     frame_link: FrameLink | BackChain | None  # None where saved registers have no fixed place
     arguments: tuple[int, ...] = ()  # a C function's first four; with none, they follow its return address
-    other_names: str = ""  # a pattern for what gdb and lldb call it
-    capstone: tuple[str, str] | None = None  # its names for the family and the mode, without CS_ARCH_ and CS_MODE_
+    long_size: int | None = None  # of C's long, where that is not a word
+    frame_registers: tuple[int, ...] = ()  # what C code finds its frame by when it moves sp, if that is not just fp
+    cfa_above_sp: int = 0  # how far an unwind table's CFA lies above the caller's sp
     signal_frame: SignalLayout | None = None
     thread_exits: tuple[bytes, ...] = ()  # the code that a thread's function returns to, where no table marks it
     system_call: SystemCall | None = None
     clone: CloneCall | None = None
     elf_machine: int | None = None
     prstatus: RegisterBlock | None = None  # in a core's NT_PRSTATUS note
-    instruction_sets: InstructionSets | None = None
-    frame_registers: tuple[int, ...] = ()  # what C code finds its frame by when it moves sp, if that is not just fp
-    cfa_above_sp: int = 0  # how far an unwind table's CFA lies above the caller's sp
     signal_names: tuple[str, ...] = ()  # from signal 1 on and without SIG, where they are not the usual ones
     signal_code_offset: int = 8  # in a siginfo; the error number has the other of 4 and 8
     traps: Traps | None = None
-    fault_address_step: int = 1  # a fault's address is rounded down to a multiple of it
     signals_past_pc: tuple[str, ...] = ()  # those that leave the pc after the instruction that raised them
+
+
+class Arch(Cpu, System):
+    """A CPU under a system. It has the fields of both as its own, since a walk reads them at every step."""
+
+    cpu: Cpu
+    system: System
+
+    def __init__(self, cpu: Cpu, system: System) -> None:
+        vars(self).update(vars(cpu), **vars(system), cpu=cpu, system=system)
+
+    def __repr__(self) -> str:
+        return f"<Arch {self.name} under {self.os}>"
+
+    def with_code_pointer_mask(self, mask: int) -> Arch:
+        """The descriptor of a process whose return addresses are signed from another bit up."""
+        return self if mask == self.code_pointer_mask else Arch(self.cpu, replace(self.system, code_pointer_mask=mask))

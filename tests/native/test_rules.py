@@ -5,8 +5,10 @@ import struct
 
 import pytest
 
-from dbgplugin.arch.linux_aarch64 import LINUX_AARCH64, LR
-from dbgplugin.arch.linux_x86_64 import LINUX_X86_64, R12, R13, RAX, RBP, RBX, RIP, RSP
+from dbgplugin.arch.aarch64 import LR
+from dbgplugin.arch.linux_aarch64 import LINUX_AARCH64
+from dbgplugin.arch.linux_x86_64 import LINUX_X86_64
+from dbgplugin.arch.x86_64 import R12, R13, RAX, RBP, RBX, RIP, RSP
 from dbgplugin.model.errors import CorruptError, UnwindError
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.native.unwind.expressions import evaluate

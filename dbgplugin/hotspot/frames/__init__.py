@@ -14,5 +14,6 @@ def rules_for(structs: VmStructs) -> FrameRules:
     cpu = structs.memory.arch.name
     if not find_spec(f"{__name__}.{cpu}"):
         raise MissingFieldError(f"Java frames on {cpu} are not supported", "use the JDK's jhsdb")
-    rules: FrameRules = import_module(f"{__name__}.{cpu}").Rules(structs)
+    module = import_module(f"{__name__}.{cpu}")
+    rules: FrameRules = (module.WindowsRules if structs.memory.arch.os == "windows" else module.Rules)(structs)
     return rules

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from dbgplugin.arch.linux_aarch64 import FP, LR, SP
-from dbgplugin.arch.linux_x86_64 import R12, R13, R14, R15, RBP, RBX, RIP, RSP
+from dbgplugin.arch.aarch64 import FP, LR, SP
+from dbgplugin.arch.x86_64 import R12, R13, R14, R15, RBP, RBX, RIP, RSP
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.memory import Memory

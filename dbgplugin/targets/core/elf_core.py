@@ -12,7 +12,6 @@ from dbgplugin.formats.structures import Load
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.options import FileSearch
-from dbgplugin.model.records import replace
 from dbgplugin.model.target import MemoryRange
 from dbgplugin.targets.core.core_file import Core
 from dbgplugin.targets.core.notes import AT_SYSINFO_EHDR, SLIM_NOTE, CoreNotes
@@ -38,8 +37,7 @@ class ElfCore(Core):
             if load.type == elf.PT_LOAD
         )
         self.notes = CoreNotes(self.arch, self.read_notes())
-        if (mask := self.notes.code_pointer_mask()) != self.arch.code_pointer_mask:
-            self.arch = replace(self.arch, code_pointer_mask=mask)
+        self.arch = self.arch.with_code_pointer_mask(self.notes.code_pointer_mask())
         self.pid = self.notes.pid
         self._threads = self.notes.threads()
         self._is_from_debugger = self.notes.is_from_debugger()

@@ -14,7 +14,6 @@ from dbgplugin.formats.macho.headers import Image, reader_from
 from dbgplugin.model.errors import CorruptError, ReadError, TargetError, attempt
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.owners import is_in_shared_cache
-from dbgplugin.model.records import replace
 from dbgplugin.model.target import MemoryRange, OsThread
 from dbgplugin.process import dyld
 from dbgplugin.process.locate import HOW_TO_SUPPLY, Locator
@@ -42,7 +41,7 @@ class MachOCore(Core):
         if arch is None:
             raise unsupported(f"Mach-O CPU type {commands.cpu_type:#x}")
         bits = commands.address_bits() if arch.link is not None else None
-        self.arch = replace(arch, code_pointer_mask=(1 << bits) - 1) if bits else arch
+        self.arch = arch.with_code_pointer_mask((1 << bits) - 1) if bits else arch
         self.slim_note = commands.note(SLIM_NOTE)
         self._hold(commands.loads)
         self._states = dict(zip(commands.thread_ids() or range(len(commands.threads)), commands.threads))

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.model.errors import InputError, TargetError
 from dbgplugin.model.memory import PAGE_SIZE
-from dbgplugin.model.records import NamedTuple, replace
+from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.target import OsThread
 from dbgplugin.targets.core.elf_core import arch_of
 from dbgplugin.targets.core.notes import SIGNATURE_NOTE, CoreNotes
@@ -224,5 +224,4 @@ class RunningProcess:
     def _learn_signature_mask(self, note: bytes) -> None:
         self.signature_mask = note
         mask = CoreNotes(self.arch, [elf.Note(*SIGNATURE_NOTE, note)]).code_pointer_mask()
-        if mask != self.arch.code_pointer_mask:
-            self.arch = replace(self.arch, code_pointer_mask=mask)
+        self.arch = self.arch.with_code_pointer_mask(mask)
