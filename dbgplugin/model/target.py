@@ -20,6 +20,7 @@ class Signal(NamedTuple):
     code: int | None = None  # si_code
     address: int | None = None  # only for a fault; None when the signal was sent
     sender: int | None = None  # only for one that was sent: the process's id, or 0 for one outside its namespace
+    parameters: tuple[int, ...] = ()  # of an exception of Windows
 
 
 class OsThread(NamedTuple):

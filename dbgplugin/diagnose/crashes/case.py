@@ -7,6 +7,7 @@ from collections import Counter
 from functools import cached_property
 from itertools import takewhile
 
+from dbgplugin.arch.windows_exceptions import posix_name
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import Origin, Source
 from dbgplugin.model.names import stable_name
@@ -20,20 +21,6 @@ _RECURSION = 20  # appearances among the innermost frames
 _INNERMOST = 1000
 _TRAPS = ("SIGSEGV", "SIGILL", "SIGTRAP")
 _NATIVE_METHOD = re.compile("_?Java(Critical)?_")
-# Windows's names for what POSIX calls a signal.
-_SIGNALS = {
-    "EXCEPTION_ACCESS_VIOLATION": "SIGSEGV",
-    "EXCEPTION_GUARD_PAGE": "SIGSEGV",
-    "EXCEPTION_STACK_OVERFLOW": "SIGSEGV",
-    "EXCEPTION_IN_PAGE_ERROR": "SIGBUS",
-    "EXCEPTION_DATATYPE_MISALIGNMENT": "SIGBUS",
-    "EXCEPTION_ILLEGAL_INSTRUCTION": "SIGILL",
-    "EXCEPTION_PRIV_INSTRUCTION": "SIGILL",
-    "EXCEPTION_INT_DIVIDE_BY_ZERO": "SIGFPE",
-    "EXCEPTION_INT_OVERFLOW": "SIGFPE",
-    "EXCEPTION_FLT_DIVIDE_BY_ZERO": "SIGFPE",
-    "EXCEPTION_BREAKPOINT": "SIGTRAP",
-}
 
 
 class Case:
@@ -41,7 +28,7 @@ class Case:
         self.report = report
         self.crash = crash
         self.evidence = crash.evidence or Evidence()
-        self.signal = _SIGNALS.get(crash.signal or "", crash.signal)
+        self.signal = crash.signal and posix_name(crash.signal)
         self.thread = next((thread for thread in report.threads if thread.tid == crash.tid), None)
         self.first = max(crash.frame or 0, 0)
         whole = self.thread.frames if self.thread else ()
