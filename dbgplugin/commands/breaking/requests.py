@@ -36,7 +36,7 @@ class Event(Enum):
     FFM_CALL = auto()
 
 
-class Place(NamedTuple):
+class BreakpointLocation(NamedTuple):
     address: int
     behind: str | None = None  # the Java method, if the user is to be told of this place
 
@@ -72,7 +72,7 @@ class Request:
         """Says why it has no place when the process ends; None if the user knows."""
         return None
 
-    def look(self, session: Session, jvm: Jvm, loading: Sequence[int] = ()) -> Iterator[Place]:
+    def look(self, session: Session, jvm: Jvm, loading: Sequence[int] = ()) -> Iterator[BreakpointLocation]:
         """Looks at what is loaded, and sets what it awaits. `loading` are classes that the JVM does not list yet."""
         raise NotImplementedError
 
@@ -87,14 +87,14 @@ class Request:
         """Whether it wants what anyone looks up under this name."""
         return False
 
-    def on_binding(self, session: Session, name: str) -> Iterator[Place]:
+    def on_binding(self, session: Session, name: str) -> Iterator[BreakpointLocation]:
         """Handles the JVM's search for a native method's function under this name."""
         return iter(())
 
-    def on_registration(self, owner: str, name: str, signature: str, address: int) -> Iterator[Place]:
+    def on_registration(self, owner: str, name: str, signature: str, address: int) -> Iterator[BreakpointLocation]:
         return iter(())
 
-    def on_call(self, caller: JavaCaller, address: int) -> Iterator[Place]:
+    def on_call(self, caller: JavaCaller, address: int) -> Iterator[BreakpointLocation]:
         """Handles a function that is about to be called through JNA or FFM."""
         return iter(())
 
@@ -141,7 +141,7 @@ class JavaMethod(Request):
             return f"no class {self._pattern.owner} was loaded"
         return f"{self._pattern.text} never called a C function"
 
-    def look(self, session: Session, jvm: Jvm, loading: Sequence[int] = ()) -> Iterator[Place]:
+    def look(self, session: Session, jvm: Jvm, loading: Sequence[int] = ()) -> Iterator[BreakpointLocation]:
         pattern, fields = self._pattern, jvm.objects.fields
         owners = [*pattern.loaded_owners(jvm), *loading]
         mapped = [klass for klass in owners if jna.is_library(jvm, klass)]
@@ -164,10 +164,10 @@ class JavaMethod(Request):
                 self.awaits = {Event.CLASS, Event.JDK_CLASS} if _is_jdks(pattern.owner) else {Event.CLASS}
             # The JVM binds the JDK's own methods with no call that can be watched.
             if not owners and (address := exported(session, pattern.c_name)):
-                yield Place(address)
+                yield BreakpointLocation(address)
         for method, address in functions.items():
             if address:
-                yield Place(address, f"{method.class_name}.{method.name}{method.signature}")
+                yield BreakpointLocation(address, f"{method.class_name}.{method.name}{method.signature}")
 
     def _refusal(self, meant: list[Method], methods: list[Method]) -> InputError:
         names = sorted({method.name for method in methods if method.is_native})
@@ -184,19 +184,19 @@ class JavaMethod(Request):
     def wants_method(self, name: str) -> bool:
         return name == self._pattern.name
 
-    def on_binding(self, session: Session, name: str) -> Iterator[Place]:
+    def on_binding(self, session: Session, name: str) -> Iterator[BreakpointLocation]:
         if self._pattern.matches_export(name) and (address := exported(session, name)):
-            yield Place(address)
+            yield BreakpointLocation(address)
 
-    def on_registration(self, owner: str, name: str, signature: str, address: int) -> Iterator[Place]:
+    def on_registration(self, owner: str, name: str, signature: str, address: int) -> Iterator[BreakpointLocation]:
         if self._pattern.matches(owner, name, signature):
-            yield Place(address, f"{owner}.{name}{signature}")
+            yield BreakpointLocation(address, f"{owner}.{name}{signature}")
 
-    def on_call(self, caller: JavaCaller, address: int) -> Iterator[Place]:
+    def on_call(self, caller: JavaCaller, address: int) -> Iterator[BreakpointLocation]:
         if found := caller.matching(self._pattern):
             # An interface's method has one function. A method with handles may have more.
             self.awaits.discard(Event.JNA_CALL)
-            yield Place(address, found)
+            yield BreakpointLocation(address, found)
 
 
 class Function(Request):
@@ -213,14 +213,14 @@ class Function(Request):
     def excuse(self) -> str | None:
         return f"no C function {self._name} was looked up; a Java method needs its class, as in CLASS.METHOD"
 
-    def look(self, session: Session, jvm: Jvm, loading: Sequence[int] = ()) -> Iterator[Place]:
+    def look(self, session: Session, jvm: Jvm, loading: Sequence[int] = ()) -> Iterator[BreakpointLocation]:
         self.awaits = {Event.LOOKUP}
         known = [address for address, name in jna.functions(jvm).items() if name == self._name]
         for module in session.process.modules:
             # Such a symbol's own code only chooses the function.
             if (address := attempt(partial(module.address_of, self._name))) and not module.is_indirect(self._name):
                 known.append(address)
-        return (Place(address, f"Java's calls of {self._name}") for address in known)
+        return (BreakpointLocation(address, f"Java's calls of {self._name}") for address in known)
 
     def wants_symbol(self, name: str) -> bool:
         return name == self._name
@@ -240,23 +240,23 @@ class NextCall(Request):
     def summary(self) -> str | None:
         return f"stops once, in the next C function that thread {self.tid} calls through JNI, JNA or FFM."
 
-    def look(self, session: Session, jvm: Jvm, loading: Sequence[int] = ()) -> Iterator[Place]:
+    def look(self, session: Session, jvm: Jvm, loading: Sequence[int] = ()) -> Iterator[BreakpointLocation]:
         self.awaits = {Event.JNA_CALL, Event.FFM_CALL}
         klasses = (klass for klass in instance_classes(jvm) if _is_applications(jvm.names.klass(klass)))
         methods = (method for klass in klasses for method in natives.declared(jvm, klass))
-        return map(Place, filter(None, (_function_of(session, jvm, method) for method in methods)))
+        return map(BreakpointLocation, filter(None, (_function_of(session, jvm, method) for method in methods)))
 
-    def on_binding(self, session: Session, name: str) -> Iterator[Place]:
+    def on_binding(self, session: Session, name: str) -> Iterator[BreakpointLocation]:
         is_wanted = name.startswith("Java_") and _is_applications(name.removeprefix("Java_").replace("_", "."))
         if is_wanted and (address := exported(session, name)):
-            yield Place(address)
+            yield BreakpointLocation(address)
 
-    def on_registration(self, owner: str, name: str, signature: str, address: int) -> Iterator[Place]:
+    def on_registration(self, owner: str, name: str, signature: str, address: int) -> Iterator[BreakpointLocation]:
         if _is_applications(owner):
-            yield Place(address)
+            yield BreakpointLocation(address)
 
-    def on_call(self, caller: JavaCaller, address: int) -> Iterator[Place]:
-        yield Place(address)
+    def on_call(self, caller: JavaCaller, address: int) -> Iterator[BreakpointLocation]:
+        yield BreakpointLocation(address)
 
 
 class Callbacks(Request):
@@ -272,11 +272,13 @@ class Callbacks(Request):
         missed = " This JVM has been stripped of the symbol that FFM's upcalls need." if self._misses_upcalls else ""
         return f"stops where C code calls a Java method.{missed}"
 
-    def look(self, session: Session, jvm: Jvm, loading: Sequence[int] = ()) -> Iterator[Place]:
+    def look(self, session: Session, jvm: Jvm, loading: Sequence[int] = ()) -> Iterator[BreakpointLocation]:
         names = (name for name in JNI_FUNCTIONS if re.fullmatch(r"(Call\w+Method|NewObject)[VA]?", name))
         upcall = jvm.library.local_address_of(ffm.UPCALL_ENTRY) if ffm.is_available(jvm) else None
         self._misses_upcalls = ffm.is_available(jvm) and not upcall
-        return map(Place, filter(None, [*(natives.jni_function_address(jvm, name) for name in names), upcall]))
+        return map(
+            BreakpointLocation, filter(None, [*(natives.jni_function_address(jvm, name) for name in names), upcall])
+        )
 
     def needs_test(self, session: Session, address: int) -> bool:
         return True

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from dbgplugin.commands.breaking.callers import JavaCaller
-from dbgplugin.commands.breaking.requests import Event, Place, Request, exported
+from dbgplugin.commands.breaking.requests import BreakpointLocation, Event, Request, exported
 from dbgplugin.commands.debugger import Breakpoints, Hook
 from dbgplugin.commands.hit import Hit
 from dbgplugin.hotspot.jni import ffm, jna, natives
@@ -145,18 +145,18 @@ class Watcher:
         elif (summary := request.summary()) and summary != before:
             self._breakpoints.say(f"Breakpoint {request.number} {summary}")
 
-    def _offer(self, hit: Hit, ask: Callable[[Request], Iterable[Place]]) -> None:
+    def _offer(self, hit: Hit, ask: Callable[[Request], Iterable[BreakpointLocation]]) -> None:
         for request in self._requests:
             self._place(hit.session, request, ask(request))
 
-    def _place(self, session: Session, request: Request, places: Iterable[Place]) -> None:
+    def _place(self, session: Session, request: Request, places: Iterable[BreakpointLocation]) -> None:
         new = {place.address: place for place in places if place.address not in request.places}
         if new:
             self._breakpoints.extend(request.number, request.label, list(new))
             for line in self._note(session, request, list(new.values())):
                 self._breakpoints.say(line)
 
-    def _note(self, session: Session, request: Request, places: list[Place]) -> list[str]:
+    def _note(self, session: Session, request: Request, places: list[BreakpointLocation]) -> list[str]:
         """Records places that the debugger has been given, and words them."""
         request.was_placed |= bool(places)
         request.places.update(place.address for place in places)
@@ -252,7 +252,7 @@ class Watcher:
     def _on_lookup(self, hit: Hit) -> None:
         def found(request: Request, returned: Hit) -> None:
             if returned.result and request in self._requests:
-                self._place(returned.session, request, [Place(returned.result, f"Java's calls of {name}")])
+                self._place(returned.session, request, [BreakpointLocation(returned.result, f"Java's calls of {name}")])
 
         name = hit.session.process.memory.c_string(hit.arguments[1])
         for request in self._requests:

@@ -71,7 +71,7 @@ def fault_lines(crash: Crash, style: Style) -> Iterator[str]:
     width = max(map(len, crash.registers), default=0)
     cells = {name: f"  {printable(name):{width}} {value:<#18x}" for name, value in crash.registers.items()}
     for name, pointee in crash.pointees.items():
-        yield f"{cells.pop(name, '')} {pointee_words(pointee, ' ')}\n"
+        yield from style.wrapped(f"{cells.pop(name, '')} ", pointee_words(pointee, " "))
     numbers = list(cells.values())
     for start in range(0, len(numbers), _NUMBERS_PER_LINE):
         yield "".join(numbers[start : start + _NUMBERS_PER_LINE]).rstrip() + "\n"
