@@ -25,26 +25,28 @@ def run(*command, check=True, timeout=300, **options):
     return done
 
 
-def conda_environment(name, *specs):
-    """A cached folder with these conda-forge packages installed in it."""
+def conda_environment(name, *specs, platform=None):
+    """A cached folder with these conda-forge packages installed in it, for this machine or a platform like win-64."""
 
     @exclusive("conda")  # two installers at once read each other's half-written index
     def install(folder):
         if shutil.which("micromamba"):
             folder.rmdir()
-            channel = "--override-channels", "-c", "conda-forge"
+            channel = "--override-channels", "-c", "conda-forge", *(["--platform", platform] if platform else [])
             run("micromamba", "create", "-qy", "-p", folder, *channel, *specs, timeout=900)
         else:
-            asyncio.run(_install_with_rattler(folder, specs))
+            asyncio.run(_install_with_rattler(folder, specs, platform))
 
     return cached(name, install)
 
 
-async def _install_with_rattler(folder, specs):
+async def _install_with_rattler(folder, specs, platform):
     import rattler
 
-    records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(records, target_prefix=folder, show_progress=False)
+    machine = [] if platform else rattler.VirtualPackage.detect()
+    platform = rattler.Platform(platform) if platform else rattler.Platform.current()
+    records = await rattler.solve(["conda-forge"], specs, platforms=[platform, "noarch"], virtual_packages=machine)
+    await rattler.install(records, target_prefix=folder, platform=platform, show_progress=False)
 
 
 def jdk(version):
