@@ -30,6 +30,7 @@ class OsThread(NamedTuple):
     was_killed: bool = False  # by that signal, as opposed to stopped at it by a debugger
     cpu_seconds: float | None = None  # user and system time, where the source records it
     inner_tid: int | None = None  # its id in the process's own PID namespace, where that is not `tid`'s
+    raised_at: tuple[int, int] | None = None  # the pc and sp of its exception, which a minidump records apart
 
 
 class MemoryRange(NamedTuple):
