@@ -20,6 +20,7 @@ class Via:
     CFI: Final = "cfi"
     COMPACT_UNWIND: Final = "compact-unwind"
     ARM_EXIDX: Final = "arm-exidx"
+    PDATA: Final = "pdata"  # Windows' x64 unwind data
     FRAME_CHAIN: Final = "frame-chain"  # frame links that the platform's ABI guarantees
     JAVA_FRAME: Final = "java-frame"  # the JVM's own frame layout
     ENTRY_FRAME: Final = "entry-frame"  # what the JVM saved when C code called Java

@@ -33,6 +33,15 @@ class OsThread(NamedTuple):
     raised_at: tuple[int, int] | None = None  # the pc and sp of its exception, which a minidump records apart
 
 
+class ImageBuild(NamedTuple):
+    """What a minidump's list of modules records of a DLL."""
+
+    size: int
+    timestamp: int | None = None
+    checksum: int | None = None
+    codeview: bytes | None = None  # the record that names its PDB
+
+
 class MemoryRange(NamedTuple):
     start: int
     end: int
@@ -40,6 +49,7 @@ class MemoryRange(NamedTuple):
     file_offset: int = 0
     executable: bool | None = None  # None where the source doesn't say
     permissions: str | None = None  # such as r-x; None likewise
+    build: ImageBuild | None = None  # on a DLL's first range
 
 
 class Target(Protocol):

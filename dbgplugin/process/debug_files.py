@@ -31,7 +31,7 @@ def find_debug_file(
         if file is None or (image and path == image.path):
             continue
         if found := _opened(file, warn):
-            if found.build_id == build_id if build_id else attempt(partial(_checksum, file)) == checksum:
+            if found.build_id == build_id if build_id else attempt(partial(checksum_of, file)) == checksum:
                 if ".debug_info" in found.sections or ".debug_line" in found.sections:
                     return found
                 names_only = names_only or found
@@ -125,7 +125,7 @@ def _debug_link(image: ElfFile | None) -> tuple[str | None, int | None]:
     return None, None
 
 
-def _checksum(file: File) -> int:
+def checksum_of(file: File) -> int:
     checksum, step = 0, 1 << 20
     for offset in range(0, file.size, step):
         checksum = crc32(file.read(offset, min(step, file.size - offset)), checksum)

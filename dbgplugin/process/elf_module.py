@@ -152,7 +152,7 @@ class ElfModule(Module):
                 return image
             self._other_build = self._other_build or candidate.path
         if self.held_headers and not self.path.startswith("["):  # then the contents can vouch for any name
-            packed = locator.in_jars(self.name, self._memory.arch.elf_machine)
+            packed = locator.in_jars(self.name, self._memory.arch)
             for candidate in chain(locator.under_other_names(self.build_id), packed):
                 if image := self._accept(candidate):
                     return image

@@ -17,14 +17,16 @@ from urllib.parse import unquote
 
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.files import File, from_bytes
+from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import TargetError
 
 MAX_JARS = 5000
 MAX_UNPACKED = 4 << 30  # bytes, from all jars together
 _ARCHIVES = (".jar", ".war", ".ear", ".aar")
-_LIBRARY = re.compile(r"\.(so|dylib|jnilib)(\.[\d.]+)?$")
-_MAY_HOLD_ONE = re.compile(rb"\.(so|dylib|jnilib|jar|war)")
+_LIBRARY = re.compile(r"\.(so|dylib|jnilib|dll|DLL)(\.[\d.]+)?$")
+_MAY_HOLD_ONE = re.compile(rb"\.(so|dylib|jnilib|dll|DLL|jar|war)")
 _END_OF_DIRECTORY, _END_SIZE, _LONGEST_COMMENT = b"PK\5\6", 22, 0xFFFF
+_HEADERS = 4096
 _LARGEST_MANIFEST = 1 << 20
 _MANIFESTS_READ = 8  # a program that lists its jars in a manifest names few itself
 _DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error, TargetError)
@@ -57,9 +59,8 @@ def _listed_in_manifest(path: str) -> list[str]:
 class Unpacker:
     """Unpacks libraries into temporary files that have no name, so nothing is left behind."""
 
-    def __init__(self, elf_machine: int | None) -> None:
-        """Searches for one CPU's libraries. None stands for a Mac, whose libraries may hold code for several."""
-        self._machine = elf_machine
+    def __init__(self, arch: Arch) -> None:
+        self._arch = arch
         self._room = MAX_UNPACKED
 
     def libraries_in(self, path: str) -> Iterator[File]:
@@ -84,10 +85,14 @@ class Unpacker:
 
     def _is_for_this_cpu(self, jar: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:
         with jar.open(member) as packed:
-            head = packed.read(64)
-        if self._machine is None:
-            return not head.startswith(elf.MAGIC)
-        return elf.read_header(from_bytes(member.filename, head)).machine == self._machine
+            head = packed.read(_HEADERS)
+        if self._arch.os == "windows":
+            from dbgplugin.formats.pe.headers import Image
+
+            return bool(Image(from_bytes(member.filename, head)))
+        if self._arch.os == "darwin":  # a library there may hold code for several CPUs
+            return not head.startswith((elf.MAGIC, b"MZ"))
+        return elf.read_header(from_bytes(member.filename, head)).machine == self._arch.elf_machine
 
     def _unpacked(self, jar: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
         if member.file_size > self._room:  # zipfile gives no more than the size that is stated

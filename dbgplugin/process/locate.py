@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain, islice
@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.elf.file import ElfFile
 from dbgplugin.formats.files import File, FileVersion, file_version
+from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.owners import Owner, owner_of
 from dbgplugin.model.target import MemoryRange
 from dbgplugin.process.module import DELETED
+from dbgplugin.process.windows_paths import AnyCase, is_on_drive, without_drive
 
 if TYPE_CHECKING:
     from dbgplugin.process.debuginfod import Debuginfod
@@ -41,15 +43,24 @@ class Locator:
         self._warn = warn
         self.search = search
         self._pid = pid
+        self._any_case = AnyCase()
 
     def candidates(self, mapping: MemoryRange) -> Iterator[File]:
         """The files that exist, those that the user pointed at first."""
-        seen = set()
-        for path in self._paths(mapping):
-            if path not in seen:
-                seen.add(path)
-                if file := open_if_present(path):
-                    yield file
+        return _opened(self._paths(mapping))
+
+    def windows_candidates(self, recorded: str, store_key: str | None = None) -> Iterator[File]:
+        """Finds the files that a path of Windows' may stand for. A symbol store keeps a build under `store_key`."""
+        path = without_drive(recorded)
+        name = path.rpartition("/")[2]
+        stored = (os.path.join(folder, name, store_key, name) for folder in self.folders()) if store_key else ()
+        paths = chain(self._paths(MemoryRange(0, 0, path)), stored, [recorded] * is_on_drive(recorded))
+        return _opened(filter(None, map(self._any_case.find, paths)) if name and "\0" not in path else ())
+
+    def beside(self, path: str, name: str) -> Iterator[File]:
+        """Finds the file with a name of Windows' in the folder of a file on this machine."""
+        found = self._any_case.find(os.path.join(os.path.dirname(path), name)) if "\0" not in name else None
+        return _opened([found] if found else [])
 
     def under_other_names(self, build_id: str | None) -> Iterator[File]:
         """Finds a build under any name: an unpacked library had a random one, and a program may have any."""
@@ -58,13 +69,13 @@ class Locator:
         if build_id and (file := self.download(build_id, "executable")):
             yield file
 
-    def in_jars(self, name: str, elf_machine: int | None) -> Iterator[File]:
+    def in_jars(self, name: str, arch: Arch) -> Iterator[File]:
         """Finds the libraries in the jars of `folders` and of the class path, if one of this name may be among them."""
         if owner_of(name) not in (Owner.APPLICATION, Owner.BINDING, Owner.AGENT):
             return
         from dbgplugin.process.jars import Unpacker
 
-        unpacker = Unpacker(elf_machine)
+        unpacker = Unpacker(arch)
         for jar in self._jars:
             if jar not in self._unpacked:
                 self._unpacked[jar] = list(unpacker.libraries_in(jar))
@@ -74,16 +85,14 @@ class Locator:
     def _jars(self) -> list[str]:
         from dbgplugin.process.jars import jars_among
 
+        class_path = [entry for entry in self._class_path() if entry and "\0" not in entry]
         live = f"/proc/{self._pid}/root" if self._pid else None
         roots = [root for root in (self.search.sysroot, "/", live, *self.folders()) if root]
-        places = (
-            os.path.join(root, entry.lstrip("/"))
-            for entry in self._class_path()
-            for root in roots
-            if entry and "\0" not in entry
-        )
+        places = (os.path.join(root, entry.lstrip("/")) for entry in class_path for root in roots)
+        on_windows = [entry for entry in class_path if "\\" in entry]
+        moved = (file.path for entry in on_windows[:MAX_FOLDER_ENTRIES] for file in self.windows_candidates(entry))
         inside = (os.path.join(folder, "*") for folder in self._subfolders if folder.startswith(self.search.lib_paths))
-        return jars_among([*places, *self._entries, *inside])
+        return jars_among([*places, *moved, *self._entries, *inside])
 
     @cached_property
     def _entries(self) -> list[str]:
@@ -107,7 +116,7 @@ class Locator:
         found = []
         for file in filter(None, map(open_if_present, self._entries)):
             with suppress(TargetError):
-                if elf.read_header(file.read).type in (elf.ET_EXEC, elf.ET_DYN):
+                if file.head(2) == b"MZ" or elf.read_header(file.read).type in (elf.ET_EXEC, elf.ET_DYN):
                     found.append(file.path)
         return found
 
@@ -192,6 +201,15 @@ class Locator:
             yield from (os.path.join(home, tail) for tail in tails)
         for folder in self._subfolders:  # such as the JDK, copied under a name of its own
             yield from (os.path.join(folder, tail) for tail in tails)
+
+
+def _opened(paths: Iterable[str]) -> Iterator[File]:
+    seen = set()
+    for path in paths:
+        if path not in seen:
+            seen.add(path)
+            if file := open_if_present(path):
+                yield file
 
 
 def open_if_present(path: str) -> File | None:

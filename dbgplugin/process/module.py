@@ -28,6 +28,9 @@ class Module(ABC):
         self.warnings: list[str] = []  # of its files, so they outlast the stop at which they were found
         self._warn_process = warn
 
+    def is_named(self, name: str) -> bool:
+        return self.name == name
+
     def warn(self, text: str) -> None:
         if text not in self.warnings and len(self.warnings) < MAX_MODULE_WARNINGS:
             self.warnings.append(text)

@@ -34,7 +34,7 @@ class Modules:
         return self._modules[index] if index >= 0 and address < self._modules[index].end else None
 
     def named(self, name: str) -> Module | None:
-        return next((module for module in self._modules if module.name == name), None)
+        return next((module for module in self._modules if module.is_named(name)), None)
 
 
 def current_modules(target: Target, mappings: Sequence[MemoryRange], context: ModuleContext, known: Modules) -> Modules:
@@ -46,6 +46,8 @@ def current_modules(target: Target, mappings: Sequence[MemoryRange], context: Mo
     context.locator.forget_folders()
     if target.arch.os == "darwin":
         return Modules(_find_macho_modules(target, files, context, unchanged), files)
+    if target.arch.os == "windows":
+        return Modules(_find_pe_modules(target, files, context, unchanged), files)
     module_class: Callable[[MemoryRange, int, ModuleContext], ElfModule] = ElfModule
     if target.kept_facts:
         from dbgplugin.process.slim_module import SlimElfModule
@@ -63,6 +65,18 @@ def _find_macho_modules(
     if target.kept_facts:
         return find_macho_modules(files, context, known, partial(SlimMachOModule, target.kept_facts))
     return find_macho_modules(files, context, known, partial(MachOModule, debug_info=target.debug_info))
+
+
+def _find_pe_modules(
+    target: Target, files: Sequence[MemoryRange], context: ModuleContext, known: Iterable[Module]
+) -> Iterator[Module]:
+    from dbgplugin.process.pe_module import PeModule, find_pe_modules
+
+    if target.kept_facts:
+        from dbgplugin.process.slim_pe_module import SlimPeModule
+
+        return find_pe_modules(files, context, known, partial(SlimPeModule, target.kept_facts))
+    return find_pe_modules(files, context, known, PeModule)
 
 
 def find_elf_modules(

@@ -15,7 +15,7 @@ from dbgplugin.process.module import Module
 _PIECE = 4096
 
 
-class _SlimModule(Module):
+class SlimModule(Module):
     """A module that caches what its files say in a slim core's facts, and so both fills and reads a slim core."""
 
     def __init__(self, kept: KeptFacts, *arguments: Any) -> None:
@@ -54,11 +54,11 @@ class _SlimModule(Module):
         return self._facts.addresses.get(name)
 
 
-class SlimMachOModule(_SlimModule, MachOModule):
+class SlimMachOModule(SlimModule, MachOModule):
     pass
 
 
-class SlimElfModule(_SlimModule, ElfModule):
+class SlimElfModule(SlimModule, ElfModule):
     def unwind_section(self, kind: str) -> Section | None:
         section, table = super().unwind_section(kind), self._facts.tables.get(kind)
         if section:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import platform
 import random
 import shutil
 import zipfile
@@ -9,6 +10,7 @@ import zipfile
 import pytest
 
 import dbgplugin
+from dbgplugin.arch import by_name
 from dbgplugin.process.jars import Unpacker, jars_among
 from tests.support.cli import jstack_walk
 from tests.support.cores import write_core
@@ -74,7 +76,7 @@ def test_a_damaged_jar_costs_only_its_libraries(tmp_path):
         data = bytearray(whole)
         data[chance.choice([chance.randrange(len(data)), -chance.randrange(1, 140)])] = chance.randrange(256)
         (tmp_path / "a.jar").write_bytes(data)
-        counts.add(len(list(Unpacker(library[18]).libraries_in(str(tmp_path / "a.jar")))))
+        counts.add(len(list(Unpacker(by_name(platform.machine())).libraries_in(str(tmp_path / "a.jar")))))
     assert counts == {0, 1, 2}
 
 

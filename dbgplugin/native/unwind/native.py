@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 from dbgplugin.formats.demangle import is_mangled
 from dbgplugin.formats.demangler import DEMANGLER
@@ -17,6 +18,9 @@ from dbgplugin.native.unwind.tables import KINDS, ModuleTables
 from dbgplugin.native.unwind.thread_start import is_first_frame
 from dbgplugin.process.module import Module
 from dbgplugin.process.process import Process
+
+if TYPE_CHECKING:
+    from dbgplugin.native.unwind.windows import WindowsFrames
 
 
 class NativePoint:
@@ -42,11 +46,18 @@ class NativeUnwinder:
         self._modules = process.modules
         self._points: dict[int, NativePoint] = {}
         self._tables: dict[Module, ModuleTables] = {}
+        self._windows: WindowsFrames | None = None
+        if process.arch.os == "windows":
+            from dbgplugin.native.unwind import windows
+
+            self._windows = windows.WindowsFrames(process)
 
     def site(self, registers: Registers) -> Site:
         point = self._point(registers)
         if point.site is None:
             point.site = describe(point.kind, point.module, registers)
+            if self._windows and point.module and point.rule is None and point.site.symbol is None:
+                point.site = self._windows.with_leaf_name(point.site, point.module, registers.lookup_pc)
         for text in point.module.warnings if point.module else ():  # they may date from an earlier stop
             self._process.warn(text)
         if DEMANGLER.has_failed and is_mangled(point.site.symbol or ""):
@@ -75,6 +86,8 @@ class NativeUnwinder:
 
     def signal_at(self, registers: Registers) -> Signal | None:
         """The signal that a signal frame was made for, if the frame still shows it."""
+        if self._windows:
+            return self._windows.signal_at(registers) if self._point(registers).kind == Kind.SIGNAL else None
         layout = signal_frames.layout_at(self._process.memory, registers) or self._process.arch.signal_frame
         if layout is None or self._point(registers).kind != Kind.SIGNAL:
             return None
@@ -100,6 +113,12 @@ class NativeUnwinder:
         module = self._modules.at(registers.lookup_pc)
         if module is None:
             return NativePoint(Kind.NATIVE, None, _failing(UnwindError(f"{registers.pc:#x} is in no library")))
+        if self._windows:
+            try:
+                kind, step, windows_rule = self._windows.examine(module, registers)
+            except UnwindError as error:
+                return NativePoint(Kind.NATIVE, module, _failing(error))
+            return NativePoint(kind, module, step, windows_rule)
         if module not in self._tables:
             self._tables[module] = ModuleTables(module, memory, self.table_kinds)
         try:

@@ -69,8 +69,9 @@ class Finder:
             outcome = found if found.match is Match.DIFFERENT else outcome
         # One that was unpacked from a jar had a random name. Only its bytes can vouch for another.
         is_checkable = frames and frames[0].pc == self._machine.log.pc
-        cpu = None if self._arch.os == "darwin" else self._arch.elf_machine
-        others = chain(self._locator.under_other_names(None), self._locator.in_jars(base_name(library.path), cpu))
+        others = chain(
+            self._locator.under_other_names(None), self._locator.in_jars(base_name(library.path), self._arch)
+        )
         for file in others if is_checkable else ():
             if (found := self._try(file, library, frames)).match is Match.SAME:
                 return found
