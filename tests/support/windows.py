@@ -16,6 +16,7 @@ from tests.support.tools import conda_environment, program, run
 
 JDKS = (17, 21, 24)  # the last is the newest that conda-forge has for Windows
 USUAL_JDK = 21  # the only one that tests which are not wide may ask for
+USUAL_PYTHON = "3.11"
 PREFIX = CACHE / "windows/wine"
 IDLE_SECONDS = 60  # how long Wine's server outlives the last program
 DUMP_SECONDS = 900
@@ -30,8 +31,8 @@ def jdk(version=USUAL_JDK):
     return conda_environment(f"windows/jdk-{version}", f"openjdk={version}", platform="win-64") / "Library/lib/jvm"
 
 
-def python():
-    return conda_environment("windows/python-3.11", "python=3.11", platform="win-64") / "python.exe"
+def python(version=USUAL_PYTHON):
+    return conda_environment(f"windows/python-{version}", f"python={version}", platform="win-64") / "python.exe"
 
 
 def downloads(is_wide):
