@@ -17,6 +17,7 @@ from dbgplugin.commands.permissions import PRIVATE, Permissions, restrict
 from dbgplugin.inputs.cores import open_core
 from dbgplugin.inputs.kinds import HEAD_SIZE, Role, identify, kind_of
 from dbgplugin.inputs.opening import STANDARD_INPUT
+from dbgplugin.model import host
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.targets.core.slim_core import SlimCore
@@ -71,6 +72,7 @@ def new_file(path: str, kind: OutputKind, inputs: Sequence[str] = (), force: boo
         raise InputError(f"{path} cannot be written: {error.strerror}", "choose another folder") from None
     try:
         with open(descriptor, "wb") as output.file:
+            host.make_private(temporary)
             yield output
             output.file.flush()
             os.fsync(descriptor)
@@ -79,7 +81,9 @@ def new_file(path: str, kind: OutputKind, inputs: Sequence[str] = (), force: boo
             restrict(descriptor, [*(output.sources or [PRIVATE]), *replaced])
         os.replace(temporary, destination)
     except OSError as error:
-        raise InputError(f"{path} was not written: {error.strerror}", "check the free space there") from None
+        is_held = isinstance(error, PermissionError)
+        step = "close any program that has it open, or name another file" if is_held else "check the free space there"
+        raise InputError(f"{path} was not written: {error.strerror}", step) from None
     finally:
         with suppress(FileNotFoundError):
             os.unlink(temporary)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from dbgplugin.commands.arguments import ADDRESS, add_all
 from dbgplugin.commands.output import Output, View
 from dbgplugin.commands.table import COMMANDS, DEFAULT, PC, PURPOSE, Command
+from dbgplugin.model import host
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch, WalkOptions
 
@@ -39,6 +40,12 @@ class Call:
         values: dict[str, Any] = {
             name: tuple(value) if isinstance(value, list) else value for name, value in given.items()
         }
+        if "paths" in values:
+            values["paths"] = host.expand_wildcards(values["paths"])
+        if values.get("core"):
+            values["core"], *others = host.expand_wildcards([values["core"]])
+            if others:
+                raise InputError(f"{given['core']} matches {len(others) + 1:,} files", "name one of them")
         self.command: Command | None = values.get("command")
         self.core: str | None = values.get("core")
         self.pid: int | None = values.get("pid")

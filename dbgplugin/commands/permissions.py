@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
+from dbgplugin.model import host
 from dbgplugin.model.records import NamedTuple
 
 _ACCESS_LIST = "system.posix_acl_access"
@@ -32,6 +33,8 @@ PRIVATE = Permissions(0o600)
 
 def restrict(descriptor: int, sources: Sequence[Permissions]) -> None:
     """Gives an open file the rights that the umask and all its sources allow, and their owner and group if it can."""
+    if not host.HAS_FILE_MODES:
+        return  # it stays as private as it was made
     owners, groups = {source.owner for source in sources}, {source.group for source in sources}
     with suppress(OSError):
         owner = owners.pop() if len(owners) == 1 and os.geteuid() == 0 else _UNCHANGED

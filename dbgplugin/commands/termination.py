@@ -6,7 +6,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+from dbgplugin.model import host
 
 
 class Ended(KeyboardInterrupt):
@@ -19,7 +19,7 @@ class Ended(KeyboardInterrupt):
 @contextmanager
 def ending_cleanly() -> Iterator[None]:
     """Turns the first signal to end into an exception. One that was being ignored, as under nohup, still is."""
-    earlier = {number: was for number in _ENDINGS if (was := signal.getsignal(number)) != signal.SIG_IGN}
+    earlier = {number: was for number in host.ENDING_SIGNALS if (was := signal.getsignal(number)) != signal.SIG_IGN}
 
     def end(number: int, _: object) -> None:
         for ending in earlier:  # a second one must not cut the cleaning short

@@ -8,11 +8,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
-from contextlib import contextmanager
-from multiprocessing import active_children, get_context, parent_process
+from contextlib import contextmanager, suppress
+from multiprocessing import active_children, get_context
+from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 from dbgplugin.commands.termination import Ended, ending_cleanly
+from dbgplugin.model import host
 
 _SECONDS_TO_CLEAN_UP = 2
 _T = TypeVar("_T")
@@ -20,16 +22,18 @@ _T = TypeVar("_T")
 
 @contextmanager
 def workers(count: int) -> Iterator[Executor]:
-    # Spawned, because a progress bar has a thread by the time they start.
-    with _Pool(count, get_context("spawn"), _start) as pool:
+    context = get_context("spawn")  # because a progress bar has a thread by the time they start
+    lifeline, our_end = context.Pipe(duplex=False)
+    with lifeline, our_end, _Pool(min(count, host.MOST_WORKERS), context, _start, (lifeline,)) as pool:
         try:
             yield pool
         except BaseException:
             # Before Python 3.12, a pool that loses a worker trips over its cancelled tasks.
             threading.excepthook = lambda _: None
-            for worker in active_children():  # or the pool would wait for them to finish their work
-                worker.terminate()
+            our_end.close()  # or the pool would wait for them to finish their work
+            for worker in active_children():
                 worker.join(_SECONDS_TO_CLEAN_UP)
+                worker.terminate()
             raise
 
 
@@ -38,18 +42,18 @@ class _Pool(ProcessPoolExecutor):
         return super().submit(_run, task, *arguments, **options)
 
 
-def _start() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches every worker, and each would print a traceback
+def _start(lifeline: Connection) -> None:
+    for number in host.KEYBOARD_SIGNALS:  # Ctrl-C reaches every worker, and each would print a traceback
+        signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
 
 
-def _end_with_parent() -> None:
-    """Ends this worker when its parent ends, even one that is killed and can tell nobody."""
-    parent = parent_process()
-    assert parent
-    parent.join()
-    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+def _end_with_parent(lifeline: Connection) -> None:
+    """Ends this worker when its parent closes the pipe, as even one that is killed does."""
+    with suppress(EOFError, OSError):
+        lifeline.recv_bytes()
+    host.signal_main_thread(signal.SIGTERM)
     time.sleep(_SECONDS_TO_CLEAN_UP)
     os._exit(1)
 

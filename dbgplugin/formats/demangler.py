@@ -16,6 +16,8 @@ from importlib.util import find_spec
 from threading import Lock
 from typing import TYPE_CHECKING
 
+from dbgplugin.model import host
+
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from subprocess import Popen
@@ -27,13 +29,7 @@ WITH_SIGNATURE = "\t"  # begins an answer of the C++ runtime's, which has the re
 _MOST_DEATHS = 5  # of children in a row; each may have taken its second
 _CHILD = f"""
 import sys
-if sys.platform == "win32":
-    from faulthandler import dump_traceback_later
-    def die_after(seconds): dump_traceback_later(seconds or 1e6, exit=True)
-else:
-    import _signal, resource
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    def die_after(seconds): _signal.setitimer(_signal.ITIMER_VIRTUAL, seconds)
+{host.DEADLINE_SOURCE}
 sys.path.append(sys.argv[1])
 try:
     from {PACKAGE} import DemangleOptions, demangle_symbol
@@ -97,7 +93,9 @@ class Demangler:
         python, packages = found
         command = python, "-I", "-S", "-c", _CHILD, packages
         # In a session of its own, Ctrl-C at the debugger's prompt does not reach it.
-        return Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True)
+        return Popen(
+            command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True, creationflags=host.CHILD_FLAGS
+        )
 
 
 DEMANGLER = Demangler()

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import mmap
 import os
-import stat
 import weakref
 from collections.abc import Callable
 
+from dbgplugin.model import host
 from dbgplugin.model.errors import ReadError
 
 Read = Callable[[int, int], bytes]  # offset and size to every byte asked for, or a TargetError
@@ -19,14 +19,12 @@ class File:
 
     def __init__(self, path: str, descriptor: int | None = None) -> None:
         if descriptor is None:
-            # The path may come from a core. Opening a device or a FIFO could hang, or act on the device.
-            if not stat.S_ISREG(os.stat(path).st_mode):
-                raise OSError(0, "Not a regular file", path)
-            descriptor = os.open(path, os.O_RDONLY)
+            descriptor = host.open_regular(path)
         self.path = path
         self._descriptor = descriptor
         self.close = weakref.finalize(self, os.close, descriptor)
         self.size = os.fstat(descriptor).st_size
+        _OPEN.add(self)
 
     def read(self, offset: int, size: int) -> bytes:
         if not self.close.alive:
@@ -34,7 +32,7 @@ class File:
         if offset < 0 or not 0 <= size <= self.size - offset:
             raise ReadError(f"{self.path} ends before offset {offset + size:#x}")
         try:
-            data = os.pread(self._descriptor, size, offset)
+            data = host.read_at(self._descriptor, size, offset)
         except OSError as error:
             raise ReadError(f"cannot read {self.path}: {error.strerror}") from error
         if len(data) < size:
@@ -47,7 +45,7 @@ class File:
     @property
     def descriptor_path(self) -> str:
         """A path to the file, even an unnamed one, for this process and a child that inherits its descriptor."""
-        return f"/dev/fd/{self._descriptor}"
+        return f"{host.DESCRIPTORS}{self._descriptor}"
 
     @property
     def lasting_path(self) -> str:
@@ -60,6 +58,15 @@ class File:
 
     def head(self, size: int) -> bytes:
         return self.read(0, min(size, self.size))
+
+
+_OPEN: weakref.WeakSet[File] = weakref.WeakSet()
+
+
+def close_files_under(folder: str) -> None:
+    for file in list(_OPEN):
+        if os.path.abspath(file.path).startswith(os.path.join(os.path.abspath(folder), "")):
+            file.close()
 
 
 def file_version(path: str) -> FileVersion | None:

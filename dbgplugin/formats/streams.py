@@ -10,6 +10,8 @@ from functools import partial
 from itertools import chain
 from typing import IO, TYPE_CHECKING
 
+from dbgplugin.model import host
+
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
@@ -58,12 +60,13 @@ class _Reader(io.RawIOBase):
 def write_sparsely(pieces: Iterator[bytes], descriptor: int) -> Iterator[int]:
     """Writes with holes for zeros, giving the size after each piece. The file is whole wherever the caller stops."""
     offset = 0
+    host.allow_holes(descriptor)
     for piece in pieces:
-        os.ftruncate(descriptor, offset + len(piece))
+        host.extend(descriptor, offset + len(piece))
         if not _ZEROS.startswith(piece):
             for at in range(0, len(piece), _SMALLEST_HOLE):
                 block = piece[at : at + _SMALLEST_HOLE]
-                if not _ZEROS.startswith(block) and os.pwrite(descriptor, block, offset + at) < len(block):
+                if not _ZEROS.startswith(block) and host.write_at(descriptor, block, offset + at) < len(block):
                     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         offset += len(piece)
         yield offset

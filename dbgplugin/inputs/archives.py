@@ -9,6 +9,7 @@ import errno
 import filecmp
 import os
 import shutil
+import stat
 import tarfile
 import tempfile
 import zipfile
@@ -19,10 +20,12 @@ from lzma import LZMAError
 from typing import IO, Any
 
 from dbgplugin.formats.compression import Expansion
+from dbgplugin.formats.files import close_files_under
 from dbgplugin.formats.streams import PIECE, as_file, peek, pieces_of, write_sparsely
 from dbgplugin.inputs.expanding import MAX_EXPANDED_SIZE, MORE_ROOM, copy_core
 from dbgplugin.inputs.kinds import HEAD_SIZE, TAR, ZIP, Role, identify, kinds_in
 from dbgplugin.inputs.text import MAX_TEXT_SIZE, decoded
+from dbgplugin.model import host
 from dbgplugin.model.errors import InputError
 
 MAX_ENTRIES = 100_000
@@ -46,6 +49,8 @@ def temporary_folder() -> Iterator[str]:
     finally:
         try:
             shutil.rmtree(folder, ignore_errors=True)
+            if os.path.exists(folder):  # Windows removes no file that is open
+                close_files_under(folder)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -64,7 +69,8 @@ class Unpacker:
         """Makes `folder`, which for a plain pipe is a file. What comes before a cut or damage is kept."""
         self._name, self._folder, self._wants_cores = name, folder, wants_cores
         self._damage: str | None = None
-        start = source.tell() if source.seekable() else None
+        is_file = stat.S_ISREG(os.fstat(source.fileno()).st_mode)  # on Windows, a pipe claims to be seekable
+        start = source.tell() if is_file else None
         if start == 0:
             if self._entries + _leading_small_entries(as_file(iter(Expansion(source)))) > MAX_ENTRIES:
                 raise self._too_many()
@@ -90,7 +96,7 @@ class Unpacker:
 
     def _copy(self, head: bytes, pieces: Iterator[bytes], path: str, limit: int) -> None:
         with open(path, "wb") as sink:
-            os.fchmod(sink.fileno(), 0o600)  # a slim core takes its permissions from here
+            host.make_private(path)  # a slim core takes its permissions from here
             if identify(head).role == Role.CORE:
                 copy_core(self._name, pieces, sink.fileno(), self._progress)
             elif any(size > limit for size in write_sparsely(pieces, sink.fileno())):
@@ -164,7 +170,7 @@ class Unpacker:
 
     def _place(self, name: str) -> str:
         """Gives the path for an entry's name, where there is then a file."""
-        parts = [part for part in name.replace("\\", "/").split("/") if part.strip(".")][-_DEEPEST:]
+        parts = [host.plain_name(part) for part in name.replace("\\", "/").split("/") if part.strip(".")][-_DEEPEST:]
         path = os.path.join(self._folder, *parts)
         try:
             os.makedirs(os.path.dirname(path), exist_ok=True)

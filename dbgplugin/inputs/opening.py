@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
-import select
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, TYPE_CHECKING
 
 from dbgplugin.inputs.kinds import Role, kind_of, refusal
+from dbgplugin.model import host
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.records import dataclass, field, replace
@@ -192,10 +193,7 @@ def _stream_at(path: str) -> IO[bytes] | None:
 
 def _open_pipe(path: str) -> IO[bytes]:
     """Opens a pipe, without waiting for ever if nothing writes to it."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    select.select([descriptor], [], [], _WAIT_FOR_WRITER)
-    os.set_blocking(descriptor, True)  # a read now waits only while there is a writer
-    pipe = open(descriptor, "rb")  # noqa: SIM115 - the caller closes it
+    pipe = open(host.open_pipe(path, _WAIT_FOR_WRITER), "rb")  # noqa: SIM115 - the caller closes it
     if not pipe.peek():
         pipe.close()
         raise InputError(f"{path} is a pipe that nothing was written to", "check the command that should write it")
@@ -211,6 +209,8 @@ def _explaining(path: str) -> Iterator[None]:
     except PermissionError:
         raise InputError(f"{path} may not be read by this user", "run as its owner, or ask for a copy") from None
     except OSError as error:
+        if error.errno == errno.EINVAL and "*" in path:  # which Windows allows in no name
+            raise InputError(f"{path} matches no file", "check the path") from None
         raise InputError(f"{path} cannot be opened: {error.strerror}", "check the path") from None
 
 

@@ -17,6 +17,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from dbgplugin.memory.arrays import Array
 from dbgplugin.memory.spans import Span, clipped, without
+from dbgplugin.model import host
 from dbgplugin.model.errors import InputError, attempt
 from dbgplugin.model.memory import PAGE_SIZE, Memory
 from dbgplugin.process.process import Process
@@ -63,6 +64,7 @@ class HeapImage:
     def _copy(self, process: Process, spans: list[Span], extents: list[Extent]) -> Array:
         try:
             with tempfile.TemporaryFile() as file:
+                host.allow_holes(file.fileno())
                 for start, end in spans:
                     for at, data in _readable(process.memory, start, end & -ALIGNMENT, _PIECE):
                         extents.append(Extent(at, len(data), len(self._mapped) + file.tell()))
@@ -70,8 +72,9 @@ class HeapImage:
                             file.seek(len(data), os.SEEK_CUR)
                         else:
                             file.write(data)
-                file.truncate()
-                copy = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.tell() else b""
+                file.flush()
+                host.extend(file.fileno(), size := file.tell())
+                copy = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else b""
                 return np.frombuffer(copy, np.uint8)
         except OSError as error:
             step = "set TMPDIR to a folder with more room"

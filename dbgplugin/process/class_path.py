@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import os
+import posixpath
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
 from dbgplugin.formats.files import File
+from dbgplugin.model import host
 from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.target import Target
@@ -21,13 +22,13 @@ _PREFIXES = ("CLASSPATH=", "-Djava.class.path=", "--class-path=", "-javaagent:")
 
 def class_path(target: Target) -> list[str]:
     """Lists the entries. It reads the target itself, so a slim core keeps none of the command line."""
-    words = os.fsdecode(_top_of_first_stack(target)).split("\0")
+    words = host.decode_path(_top_of_first_stack(target)).split("\0")
     folder = next((word.removeprefix("PWD=") for word in words if word.startswith("PWD=")), "")
     words = [part for word in words for part in (_arguments_in(folder, word[1:]) if word[:1] == "@" else [word])]
     entries = [entry for value in _values(words) for entry in value.split(":")]
     # PWD is stale if whatever started the JVM changed its folder, so an entry is also given as it was written.
     mapped = (mapping.path for mapping in target.mappings() if mapping.path and mapping.path.endswith(".jar"))
-    return list(dict.fromkeys([*(os.path.join(folder, entry) for entry in entries), *entries, *mapped]))
+    return list(dict.fromkeys([*(posixpath.join(folder, entry) for entry in entries), *entries, *mapped]))
 
 
 def _values(words: Sequence[str]) -> Iterator[str]:
@@ -42,7 +43,8 @@ def _values(words: Sequence[str]) -> Iterator[str]:
 
 def _arguments_in(folder: str, path: str) -> list[str]:
     with suppress(OSError, ValueError, TargetError):
-        return shlex.split(os.fsdecode(File(os.path.join(folder, path)).head(_MOST_BYTES)), comments=True)
+        file = File(host.join("", posixpath.join(folder, path)))
+        return shlex.split(host.decode_path(file.head(_MOST_BYTES)), comments=True)
     return []
 
 

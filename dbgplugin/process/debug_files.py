@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import posixpath
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -11,6 +12,7 @@ from zlib import crc32
 
 from dbgplugin.formats.elf.file import ElfFile
 from dbgplugin.formats.files import File, from_bytes
+from dbgplugin.model import host
 from dbgplugin.model.errors import CorruptError, ReadError, TargetError, attempt
 from dbgplugin.model.target import MemoryRange
 from dbgplugin.process.locate import HOW_TO_SUPPLY, Locator, open_if_present, under_root
@@ -72,10 +74,10 @@ def find_shared_file(
     if not link and not standard_link:
         return None
     name, _, identity = (link or (standard_link or b"")[3:]).partition(b"\0")
-    recorded = os.fsdecode(name)
-    paths = [os.path.join(os.path.dirname(os.path.realpath(image.path)), recorded)]
+    recorded = host.decode_path(name)
+    paths = [host.join(os.path.dirname(os.path.realpath(image.path)), recorded)]
     paths += [under_root(root, recorded) for root in (*locator.folders(), *locator.roots(mapping))]
-    paths += [os.path.join(folder, os.path.basename(recorded)) for folder in locator.folders()]
+    paths += [host.join(folder, os.path.basename(recorded)) for folder in locator.folders()]
     if link:
         build_id = identity.hex()
         paths += [*_paths_by_id(mapping, build_id, locator), *locator.with_build_id(build_id)]
@@ -104,23 +106,23 @@ def _paths(
     roots, folders = locator.roots(mapping), locator.folders()
     if build_id:
         yield from _paths_by_id(mapping, build_id, locator)
-    recorded_folder, name = os.path.split((mapping.path or "").removesuffix(DELETED))
+    recorded_folder, name = posixpath.split((mapping.path or "").removesuffix(DELETED))
     if "\0" in recorded_folder + name:
         return
     if image and link:
         beside = os.path.dirname(image.path)
-        yield from (os.path.join(folder, link) for folder in (beside, f"{beside}/.debug", *folders))
+        yield from (host.join(folder, link) for folder in (beside, f"{beside}/.debug", *folders))
         for folder in (recorded_folder, f"{_DEBUG_FOLDER}/{recorded_folder}"):
             yield from (under_root(root, f"{folder}/{link}") for root in roots)
     elif build_id:  # the link went with the file, so try the usual names
-        yield from (os.path.join(folder, name + suffix) for folder in folders for suffix in (".debug", ".debuginfo"))
+        yield from (host.join(folder, name + suffix) for folder in folders for suffix in (".debug", ".debuginfo"))
 
 
 def _debug_link(image: ElfFile | None) -> tuple[str | None, int | None]:
     with suppress(TargetError):
         data = image.contents(".gnu_debuglink") if image else None
         if image and data and len(data) > 4:
-            name = os.path.basename(os.fsdecode(data.partition(b"\0")[0]))
+            name = os.path.basename(host.decode_path(data.partition(b"\0")[0]))
             return name, image.header.layout("I").unpack(data[-4:])[0]
     return None, None
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -11,6 +10,7 @@ from struct import Struct
 from dbgplugin.formats.files import Read
 from dbgplugin.formats.macho.core import MAX_IMAGES, MAX_PATH, ListedImage
 from dbgplugin.formats.macho.headers import MH_DYLINKER, Image, kind_of, reader_from
+from dbgplugin.model import host
 from dbgplugin.model.errors import CorruptError, TargetError, attempt
 from dbgplugin.model.memory import PAGE_SIZE
 
@@ -68,4 +68,4 @@ def _path(read: Read, address: int) -> str:
     text = read(address, min(MAX_PATH, PAGE_SIZE - address % PAGE_SIZE))
     if b"\0" not in text and len(text) < MAX_PATH:
         text += read(address + len(text), MAX_PATH - len(text))
-    return os.fsdecode(text.partition(b"\0")[0])
+    return host.decode_path(text.partition(b"\0")[0])

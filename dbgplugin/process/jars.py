@@ -17,6 +17,7 @@ from urllib.parse import unquote
 
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.files import File, from_bytes
+from dbgplugin.model import host
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import TargetError
 
@@ -52,7 +53,7 @@ def _listed_in_manifest(path: str) -> list[str]:
     with suppress(KeyError, *_DAMAGE), zipfile.ZipFile(path) as jar, jar.open("META-INF/MANIFEST.MF") as manifest:
         text = re.sub(r"\r?\n ", "", manifest.read(_LARGEST_MANIFEST).decode(errors="replace"))
         if found := re.search(r"^Class-Path: (.*)", text, re.MULTILINE):
-            return [os.path.join(os.path.dirname(path), unquote(word)) for word in found[1].split()]
+            return [host.join(os.path.dirname(path), unquote(word)) for word in found[1].split()]
     return []
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -12,6 +12,7 @@ from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.elf.dynamic import DT_DEBUG, read_tags
 from dbgplugin.formats.elf.file import ElfFile
 from dbgplugin.formats.files import File, Read
+from dbgplugin.model import host
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.memory import PAGE_SIZE, Memory
@@ -98,7 +99,7 @@ def _list_head(memory: Memory, program: Headers, bias: int, stored: Callable[[in
 
 def _libraries(memory: Memory, program: Headers, bias: int, stored: Callable[[int], bytes]) -> Iterator[_Loaded]:
     r_debug = _list_head(memory, program, bias, stored)
-    linker = os.fsdecode(stored(elf.PT_INTERP).partition(b"\0")[0]) or "ld.so"
+    linker = host.decode_path(stored(elf.PT_INTERP).partition(b"\0")[0]) or "ld.so"
     node = memory.word(r_debug + memory.word_size) if r_debug else 0
     seen: set[int] = set()
     while node and node not in seen:
@@ -110,7 +111,7 @@ def _libraries(memory: Memory, program: Headers, bias: int, stored: Callable[[in
         except TargetError:
             path = linker
         if path and not is_program and not path.startswith("linux-vdso"):
-            yield _Loaded(library_bias, os.path.normpath(path), dynamic_at)
+            yield _Loaded(library_bias, posixpath.normpath(path), dynamic_at)
 
 
 def _library_ranges(memory: Memory, locator: Locator, library: _Loaded) -> Iterator[MemoryRange]:

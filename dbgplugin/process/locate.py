@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.elf.file import ElfFile
 from dbgplugin.formats.files import File, FileVersion, file_version
+from dbgplugin.model import host
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.options import FileSearch
@@ -53,13 +54,13 @@ class Locator:
         """Finds the files that a path of Windows' may stand for. A symbol store keeps a build under `store_key`."""
         path = without_drive(recorded)
         name = path.rpartition("/")[2]
-        stored = (os.path.join(folder, name, store_key, name) for folder in self.folders()) if store_key else ()
-        paths = chain(self._paths(MemoryRange(0, 0, path)), stored, [recorded] * is_on_drive(recorded))
+        stored = (host.join(folder, f"{name}/{store_key}/{name}") for folder in self.folders()) if store_key else ()
+        paths = chain(self._paths(MemoryRange(0, 0, path)), stored, [host.join("", recorded)] * is_on_drive(recorded))
         return _opened(filter(None, map(self._any_case.find, paths)) if name and "\0" not in path else ())
 
     def beside(self, path: str, name: str) -> Iterator[File]:
         """Finds the file with a name of Windows' in the folder of a file on this machine."""
-        found = self._any_case.find(os.path.join(os.path.dirname(path), name)) if "\0" not in name else None
+        found = self._any_case.find(host.join(os.path.dirname(path), name)) if "\0" not in name else None
         return _opened([found] if found else [])
 
     def under_other_names(self, build_id: str | None) -> Iterator[File]:
@@ -88,7 +89,7 @@ class Locator:
         class_path = [entry for entry in self._class_path() if entry and "\0" not in entry]
         live = f"/proc/{self._pid}/root" if self._pid else None
         roots = [root for root in (self.search.sysroot, "/", live, *self.folders()) if root]
-        places = (os.path.join(root, entry.lstrip("/")) for entry in class_path for root in roots)
+        places = (host.join(root, entry.lstrip("/")) for entry in class_path for root in roots)
         on_windows = [entry for entry in class_path if "\\" in entry]
         moved = (file.path for entry in on_windows[:MAX_FOLDER_ENTRIES] for file in self.windows_candidates(entry))
         inside = (os.path.join(folder, "*") for folder in self._subfolders if folder.startswith(self.search.lib_paths))
@@ -184,7 +185,7 @@ class Locator:
         if not recorded or recorded.startswith("[") or "\0" in recorded:
             return
         # A folder may hold the bare file, a copy of the JDK or of a part of it, or a whole file system.
-        parts = [part for part in recorded.split("/") if part]
+        parts = [part for part in recorded.replace(os.sep, "/").split("/") if part]
         if len(parts) > MAX_PATH_PARTS:
             return
         tails = ["/".join(parts[first:]) for first in range(len(parts))]
@@ -198,9 +199,9 @@ class Locator:
         if self.search.exe:
             # The launcher is bin/java, and the rest of its JDK will have moved with it.
             home = os.path.dirname(os.path.dirname(os.path.realpath(self.search.exe)))
-            yield from (os.path.join(home, tail) for tail in tails)
+            yield from (host.join(home, tail) for tail in tails)
         for folder in self._subfolders:  # such as the JDK, copied under a name of its own
-            yield from (os.path.join(folder, tail) for tail in tails)
+            yield from (host.join(folder, tail) for tail in tails)
 
 
 def _opened(paths: Iterable[str]) -> Iterator[File]:
@@ -222,17 +223,17 @@ def open_if_present(path: str) -> File | None:
 def under_root(root: str, path: str) -> str:
     """Joins a root and a path, following an absolute symbolic link within the root if it leads to something there."""
     if root == "/":
-        return os.path.join(root, path)
+        return host.join(root, path)
     done, waiting, links = root, path.split("/")[::-1], 0
     while waiting and links < _MAX_LINKS:
-        step = os.path.join(done, waiting.pop())
+        step = host.join(done, waiting.pop())
         try:
             link = os.readlink(step)
-        except OSError:
+        except (OSError, ValueError):  # the second is for Windows' other kinds of reparse point
             done = step
             continue
         links += 1
         waiting += link.split("/")[::-1]
         if link.startswith("/"):
             done = root
-    return done if os.path.exists(done) else os.path.join(root, path.lstrip("/"))
+    return done if os.path.exists(done) else host.join(root, path.lstrip("/"))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from dbgplugin.formats.pe.file import PeFile
 from dbgplugin.formats.pe.headers import CodeView
+from dbgplugin.model import host
 from dbgplugin.model.errors import CorruptError, ReadError, TargetError
 from dbgplugin.model.names import base_name
 from dbgplugin.process.debug_files import checksum_of
@@ -47,7 +47,7 @@ def find_debug_file(file: PeFile, recorded: str, locator: Locator, warn: Callabl
         section = file.section(".gnu_debuglink")
         link = section.read(0, min(section.size, _LONGEST_LINK)) if section else b""
         written = link.partition(b"\0")[0]
-        name, at = base_name(os.fsdecode(written)), len(written) // 4 * 4 + 4
+        name, at = base_name(host.decode_path(written)), len(written) // 4 * 4 + 4
         places = locator.beside(file.path, name), locator.windows_candidates(_sibling(recorded, name))
         for other in chain(*places) if name else ():
             if checksum_of(other) == int.from_bytes(link[at : at + 4], "little"):

@@ -7,6 +7,8 @@ import re
 from contextlib import suppress
 from itertools import islice
 
+from dbgplugin.model import host
+
 MAX_LISTED = 100_000
 _PREFIX = re.compile(r"(//[?.]/|/\?\?/)?([A-Za-z]:)?")
 
@@ -30,6 +32,8 @@ class AnyCase:
         self._listings: dict[str, dict[str, str]] = {}
 
     def find(self, path: str) -> str | None:
+        if path.startswith(host.DESCRIPTORS):  # as for a DLL out of a jar
+            return path
         missing: list[str] = []
         while path and not os.path.exists(path):
             path, name = os.path.split(path)

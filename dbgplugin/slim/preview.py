@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from copy import deepcopy
 
 from dbgplugin.model.debug_info import KeptFacts
 from dbgplugin.model.memory import FILLER
@@ -30,6 +31,12 @@ class Preview:
         self.kept_facts = kept_facts
         self.blanks = Blanks()
         self._core = core
+
+    def with_blanks(self, blanks: Blanks) -> Preview:
+        """Gives another preview, whose walks add nothing to this one's facts."""
+        other = Preview(self._core, self.kept_facts._replace(modules=deepcopy(self.kept_facts.modules)))
+        other.blanks = blanks
+        return other
 
     def read(self, address: int, size: int) -> bytes:
         if not self.blanks.memory:

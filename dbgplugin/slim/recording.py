@@ -100,6 +100,9 @@ class RecordingMemory(Memory):
         self._held = self.ranges()
         return self._held
 
+    def refuse_all_but(self, held: list[Range]) -> None:
+        self._held = held
+
     @contextmanager
     def unrecorded(self) -> Iterator[None]:
         """Allows any read, and notes none."""

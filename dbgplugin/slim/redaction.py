@@ -17,10 +17,12 @@ from itertools import chain, takewhile
 from operator import itemgetter
 from typing import Literal, Optional
 
+from dbgplugin.model import garbage, host
 from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Report
+from dbgplugin.process.process import Process
 from dbgplugin.slim.data import DataFinder, Shown
 from dbgplugin.slim.preview import Blanks, Preview
 from dbgplugin.slim.ranges import Range, clipped, merged, with_parts, without
@@ -56,6 +58,8 @@ class Redaction:
 
         self._reports = dict(zip(walks, self._walk(walks, Blanks())))
         reads = memory.reads
+        if not host.CAN_FORK:
+            self._reports = dict(zip(walks, self._trial(walks, Blanks())))
         # What a second walk does not read again was kept for the life of the process: the JVM's tables, and libraries.
         exempt = [*memory.vouched, *(span for span, count in first_reads.items() if count > reads.get(span, 0))]
         wants_locals = any(options.locals for options in walks)
@@ -95,7 +99,7 @@ class Redaction:
             skimmed = merged(part for span in memory.skimmed for part in clipped(blanks.memory, *span))
             known = merged(suspect.memory for suspect in suspects if suspect.memory)
             suspects += (_Suspect((), memory=part) for part in without(skimmed, known))
-            (self._reports[walk],) = self._walk([walk], self._sparing(kept + suspects))
+            (self._reports[walk],) = self._trial([walk], self._sparing(kept + suspects))
         return suspects
 
     def _data(self, reads: list[Range], exempt: list[Range], shown: Shown) -> list[Range]:
@@ -152,9 +156,24 @@ class Redaction:
         """Counts the walks before the first whose report changes with no data but this."""
 
         def trials() -> Iterator[bool]:
-            return map(_are_same, self._walk(walks, self._sparing(kept)), map(self._reports.__getitem__, walks))
+            return map(_are_same, self._trial(walks, self._sparing(kept)), map(self._reports.__getitem__, walks))
 
+        if not host.CAN_FORK:
+            return _count_passed(trials)
         return _in_child(trials) if walks else 0
+
+    def _trial(self, walks: Sequence[WalkOptions], blanks: Blanks) -> Iterator[_Reports]:
+        """Walks for a comparison. With no fork to keep filler out of our caches, each walk gets a new session."""
+        return self._walk(walks, blanks) if host.CAN_FORK else (self._walk_afresh(walk, blanks) for walk in walks)
+
+    def _walk_afresh(self, walk: WalkOptions, blanks: Blanks) -> _Reports:
+        preview, search = self._preview.with_blanks(blanks), self._session.process.search
+        process = Process(preview, search, RecordingMemory)
+        assert isinstance(process.memory, RecordingMemory)
+        process.memory.refuse_all_but(self.held)
+        with garbage.collection(on=True):  # of the earlier sessions
+            survey = Session(preview, search, process).survey(walk)
+        return survey.report, survey.unabridged
 
     def _walk(self, walks: Sequence[WalkOptions], blanks: Blanks) -> Iterator[_Reports]:
         self._show(blanks)
@@ -187,14 +206,22 @@ def _disjoint(reads: dict[Range, Reader]) -> list[_Suspect]:
     return [_Suspect(pieces[piece], memory=piece) for piece in sorted(pieces)]
 
 
+def _count_passed(tests: Callable[[], Iterator[bool]]) -> int:
+    """Counts the tests before the first that fails or raises."""
+    passed = 0
+    with suppress(Exception):
+        for _ in takewhile(bool, tests()):
+            passed += 1
+    return passed
+
+
 def _in_child(tests: Callable[[], Iterator[bool]]) -> int:
-    """Counts the tests before the first that fails. A fork keeps what a walk makes of filler out of our caches."""
+    """Counts the tests that pass in a row. A fork keeps what a walk makes of filler out of our caches."""
     child = os.fork()
     if not child:
         passed = 0
         try:
-            for _ in takewhile(bool, tests()):
-                passed += 1
+            passed = _count_passed(tests)
         finally:
             os._exit(passed)
     try:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import json
-import os
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,6 +12,7 @@ from struct import Struct
 from dbgplugin.formats.files import Read
 from dbgplugin.formats.macho.headers import MAGIC, Extent, permissions
 from dbgplugin.formats.structures import Load
+from dbgplugin.model import host
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.records import NamedTuple
 
@@ -131,7 +131,7 @@ class CoreCommands:
         if offset >= self._file_size:
             return None
         path = self._read(offset, min(MAX_PATH, self._file_size - offset)).partition(b"\0")[0]
-        return os.fsdecode(path) or None
+        return host.decode_path(path) or None
 
 
 def thread_state(states: bytes, flavor: int, wrapper: int) -> bytes | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import signal
 import sys
@@ -15,16 +14,15 @@ from dbgplugin.commands.sources import Source
 from dbgplugin.commands.table import DOCTOR
 from dbgplugin.commands.termination import Ended, ending_cleanly
 from dbgplugin.formats.demangler import DEMANGLER
-from dbgplugin.model import garbage
-from dbgplugin.model.errors import JstackWalkError
+from dbgplugin.model import garbage, host
+from dbgplugin.model.errors import InputError, JstackWalkError
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text.style import Style
 
 
 def run(words: list[str]) -> int:
     """Runs a command line, and turns each way in which it can fail into a message and a status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    host.prepare_output()
     try:
         with ending_cleanly():
             status = _run(words)
@@ -32,16 +30,14 @@ def run(words: list[str]) -> int:
     except KeyboardInterrupt as ending:
         _discard_output()
         return 128 + (ending.number if isinstance(ending, Ended) else signal.SIGINT)
-    except BrokenPipeError:
-        _discard_output()
-        return 128 + signal.SIGPIPE
     except JstackWalkError as error:
         with suppress(OSError):
             sys.stdout.flush()
         return _refuse(str(error))
     except OSError as error:
+        is_broken_pipe = host.is_broken_pipe(error)
         _discard_output()
-        return _refuse(str(error))
+        return host.BROKEN_PIPE_STATUS if is_broken_pipe else _refuse(str(error))
     return status
 
 
@@ -60,6 +56,8 @@ def _run(words: list[str]) -> int:
         call = shell_parser(words).call(words[:1] if words and words[0] in DEBUGGERS else words)
     except HelpRequested as request:
         return _print(Output([str(request)]))
+    if not host.CAN_DEBUG:
+        _check_reads_only_files(call)
     if call.command is DOCTOR:
         from dbgplugin.frontends.shell.doctor import command
 
@@ -76,10 +74,21 @@ def _run(words: list[str]) -> int:
     if call.core or call.pid:
         DEMANGLER.start()  # on another CPU, while we import
     source = _source(call)
-    status = _print(call.run(source=source, style=Style(sys.stdout.isatty())))
+    status = _print(call.run(source=source, style=Style(host.is_terminal(sys.stdout))))
     source.check_alive()
     garbage.keep_to_the_end(source)
     return status
+
+
+def _check_reads_only_files(call: Call) -> None:
+    if call.pid:
+        step = f"save a dump with 'jcmd {call.pid} Thread.print -l' or 'procdump -ma {call.pid}', and explain that"
+        raise InputError("a live JVM can be read only on Linux and macOS", step)
+    if call.view.compare:
+        raise InputError("--compare runs a debugger, which needs Linux or macOS", "leave it out")
+    if call.command and call.command.function is None:
+        step = "on Windows, use the commands that read files, such as 'jstack-walk explain FILE'"
+        raise InputError(f"'jstack-walk {call.command.name}' needs Linux or macOS", step)
 
 
 def _print(output: Output) -> int:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 
 from dbgplugin.arch.signals import parse_siginfo, raising_pc, signal_name
 from dbgplugin.formats.elf.headers import Note
+from dbgplugin.model import host
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.memory import Memory
@@ -77,7 +77,7 @@ class CoreNotes:
             return []
         rows = zip(row.iter_unpack(data[head.size : names_at]), data[names_at:].split(b"\0"))
         return sorted(
-            MemoryRange(start, end, os.fsdecode(path), pages * page_size)
+            MemoryRange(start, end, host.decode_path(path), pages * page_size)
             for (start, end, pages), path in rows
             if start < end and path
         )
