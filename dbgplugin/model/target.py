@@ -34,12 +34,13 @@ class OsThread(NamedTuple):
 
 
 class ImageBuild(NamedTuple):
-    """What a minidump's list of modules records of a DLL."""
+    """What is known of the build of a loaded DLL, as from a minidump's list of modules."""
 
     size: int
     timestamp: int | None = None
     checksum: int | None = None
     codeview: bytes | None = None  # the record that names its PDB
+    file: str | None = None  # on this machine, if one has been found already
 
 
 class MemoryRange(NamedTuple):

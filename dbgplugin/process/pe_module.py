@@ -18,6 +18,7 @@ from dbgplugin.model.errors import CorruptError, ReadError, TargetError, attempt
 from dbgplugin.model.names import base_name
 from dbgplugin.model.owners import Owner, owner_of
 from dbgplugin.model.target import ImageBuild, MemoryRange
+from dbgplugin.process.locate import open_if_present
 from dbgplugin.process.module import Module
 from dbgplugin.process.module_context import ModuleContext
 from dbgplugin.process.pe_files import HOW_TO_SUPPLY, find_debug_file, find_pdb
@@ -94,8 +95,9 @@ class PeModule(Module):
     @cached_property
     def file(self) -> PeFile | None:
         """The file that was loaded, or a copy of it; never another build."""
-        locator = self._context.locator
-        for candidate in locator.windows_candidates(self.path, self._store_key):
+        locator, known = self._context.locator, self._build.file if self._build else None
+        found = filter(None, [open_if_present(known)]) if known else ()
+        for candidate in chain(found, locator.windows_candidates(self.path, self._store_key)):
             try:
                 file = PeFile(candidate.path, candidate.read)
                 if self._is_same_build(file):

@@ -10,7 +10,7 @@ from itertools import chain
 
 from dbgplugin.formats.files import File
 from dbgplugin.model.descriptor import Arch
-from dbgplugin.model.errors import TargetError
+from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.names import base_name
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.owners import Owner, owner_of
@@ -30,6 +30,7 @@ from dbgplugin.readers.crashlog.target import Image, LoggedProcess, place
 _PAGE_SIZES = (1 << 12, 1 << 14, 1 << 16)
 _TELLING_BYTES = 16  # that are not zero
 _LARGEST_TEXT_SEARCH = 1 << 27
+_TELLING_CALLS = 3
 _WITNESSES = 200
 
 
@@ -37,12 +38,14 @@ class Match(Enum):
     SAME = auto()  # it has the bytes that the log holds
     UNCHECKED = auto()  # the log holds none of its bytes, and nothing else speaks against it
     DIFFERENT = auto()
+    DAMAGED = auto()
     MISSING = auto()
 
 
 class Found(NamedTuple):
     match: Match
     image: Image | None = None
+    cause: str | None = None  # of the damage
 
 
 def is_return_address(process: Process, address: int) -> bool:
@@ -50,6 +53,26 @@ def is_return_address(process: Process, address: int) -> bool:
     if decoder is None or follows_call(decoder, process.memory, address):
         return True
     return layout_at(process.memory, Registers(address, 0, None, Via.CFI)) is not None
+
+
+def may_be_interrupted(dll: str) -> bool:
+    """Whether a frame in this DLL may stand at a system call from which Windows has called back."""
+    return owner_of(dll) in (Owner.KERNEL, Owner.SYSTEM)
+
+
+def _calls(frames: Sequence[Frame]) -> set[int]:
+    return {frame.pc for frame in frames if not frame.guess}
+
+
+def _are_telling(library: Library, frames: Sequence[Frame]) -> bool:
+    """Whether a DLL of the logged size, with a call before each of these frames, can only be the logged one."""
+    return library.end is not None and len(_calls(frames)) >= _TELLING_CALLS
+
+
+def _jumped_to(process: Process, address: int) -> int | None:
+    """Finds where a jump at an address leads. An export may be one, and a PDB then names what it leads to."""
+    decoder = decoder_for(process.arch.name)
+    return attempt(lambda: decoder.decode(process.memory, address).target) if decoder else None
 
 
 class Finder:
@@ -62,13 +85,15 @@ class Finder:
     def find(self, library: Library, frames: Sequence[Frame]) -> Found:
         """Finds the file of the build that was loaded. `frames` are the log's own in that library, each with its pc."""
         outcome = Found(Match.MISSING)
-        for file in self._locator.candidates(MemoryRange(library.start, library.start, library.path)):
+        is_dll, locator = self._arch.os == "windows", self._locator
+        mapping = MemoryRange(library.start, library.start, library.path)
+        for file in locator.windows_candidates(library.path) if is_dll else locator.candidates(mapping):
             found = self._try(file, library, frames)
             if found.image:
                 return found
-            outcome = found if found.match is Match.DIFFERENT else outcome
+            outcome = outcome if outcome.match is Match.DIFFERENT else found
         # One that was unpacked from a jar had a random name. Only its bytes can vouch for another.
-        is_checkable = frames and frames[0].pc == self._machine.log.pc
+        is_checkable = frames and (frames[0].pc == self._machine.log.pc or (is_dll and _are_telling(library, frames)))
         others = chain(
             self._locator.under_other_names(None), self._locator.in_jars(base_name(library.path), self._arch)
         )
@@ -79,16 +104,38 @@ class Finder:
 
     def _try(self, file: File, library: Library, frames: Sequence[Frame]) -> Found:
         try:
-            image = place(file, library.start, self._arch)._replace(path=file.lasting_path)
+            image = place(file, library, self._arch)._replace(path=file.lasting_path)
             same_bytes = self._has_logged_bytes(image, library, frames)
             if same_bytes is False or not self._has_logged_layout(image, library):
                 return Found(Match.DIFFERENT)
             process = Process(LoggedProcess(self._machine, self._arch, [image]), self._search)
+            if image.dll:
+                return self._try_dll(process, image, library, frames[:_WITNESSES], bool(same_bytes))
             if not self._has_logged_places(process, image, frames[:_WITNESSES], bool(same_bytes)):
                 return Found(Match.DIFFERENT)
             return Found(Match.SAME if same_bytes else Match.UNCHECKED, image)
-        except TargetError:
+        except TargetError as error:
+            if self._arch.os == "windows":
+                return Found(Match.DAMAGED, cause=f"{file.path} is not used: {error.cause}")
             return Found(Match.DIFFERENT)
+
+    def _try_dll(
+        self, process: Process, image: Image, library: Library, frames: Sequence[Frame], is_vouched: bool
+    ) -> Found:
+        """Holds a DLL against the log's frames, which Windows found by unwind data, and named by exports or a PDB."""
+        module = next(iter(process.modules))
+        for frame in frames:
+            # A name with a line is a PDB's, and may be that of a static function as well as of an export.
+            if frame.symbol and frame.symbol_offset is not None and not frame.file:
+                exported = attempt(partial(module.address_of, frame.symbol))
+                start = frame.pc - frame.symbol_offset
+                if exported and start not in (exported, _jumped_to(process, exported)):
+                    return Found(Match.DIFFERENT)
+        calls = [is_return_address(process, pc) for pc in _calls(frames) - {self._machine.log.pc}]
+        is_right = 2 * sum(calls) >= len(calls) if may_be_interrupted(module.name) else all(calls)
+        if not (is_vouched or is_right):
+            return Found(Match.DIFFERENT)
+        return Found(Match.SAME if is_vouched or _are_telling(library, frames) else Match.UNCHECKED, image)
 
     def _has_logged_bytes(self, image: Image, library: Library, frames: Sequence[Frame]) -> bool | None:
         """Whether the file has the bytes that the log shows; None where the log has too few to tell."""
@@ -111,6 +158,8 @@ class Finder:
 
     def _has_logged_layout(self, image: Image, library: Library) -> bool:
         """Whether its code, and the whole of it, would take the pages that they took."""
+        if image.dll:
+            return library.end in (None, image.dll.end)
         own = range(library.start, library.end or 0)
         mapped = [m for m in self._machine.mappings if m.path == library.path and m.start in own]
         if not self._machine.has_whole_map or not mapped:

@@ -49,7 +49,7 @@ class Machine:
     def __init__(self, log: CrashLog) -> None:
         self.log = log
         self.word_size = 4 if log.cpu in ("i386", "arm", "ppc") else 8
-        self.system = {"linux": "linux", "bsd": "darwin"}.get(log.os or "")
+        self.system = {"linux": "linux", "bsd": "darwin", "windows": "windows"}.get(log.os or "")
 
     @cached_property
     def arch(self) -> Arch | None:

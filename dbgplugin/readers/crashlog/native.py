@@ -18,7 +18,7 @@ from dbgplugin.model.stack import Stack
 from dbgplugin.native.unwind.naming import with_inlines
 from dbgplugin.process.process import Process
 from dbgplugin.readers.crashlog.frames import VIA_LOG
-from dbgplugin.readers.crashlog.libraries import Finder, Found, Match, is_return_address
+from dbgplugin.readers.crashlog.libraries import Finder, Found, Match, is_return_address, may_be_interrupted
 from dbgplugin.readers.crashlog.machine import Library, Machine
 from dbgplugin.readers.crashlog.target import LoggedProcess
 from dbgplugin.walk.native_step import NativeStep
@@ -109,6 +109,9 @@ class NativeFrames:
             is_call = frame.pc != self._machine.log.pc
             if frame.guess and frame.via == VIA_LOG and not is_return_address(self._process, frame.pc):
                 return None
+            is_dll = self._process.arch.os == "windows" and not may_be_interrupted(name)
+            if is_dll and is_call and not is_return_address(self._process, frame.pc):
+                return replace(frame, guess=True)  # as below assembly with no unwind data, which is taken for a leaf
             ours = self._described(Registers(frame.pc, 0, None, VIA_LOG, interrupted=not is_call))
             ours = replace(ours, via=frame.via, guess=frame.guess, module=name)
             frame = self._better_named(replace(ours, module_offset=frame.module_offset), frame)
@@ -128,11 +131,21 @@ class NativeFrames:
 
     def _better_named(self, ours: Frame, logged: Frame | None) -> Frame:
         """Picks the better of two names for a frame. The JVM may have had symbols that our copy of the file lacks."""
-        if logged and logged.symbol and not logged.approximate and not ours.file:
+        if logged and logged.symbol and not ours.file and self._is_named_rightly(logged):
             named = {name: getattr(logged, name) for name in ("symbol", "symbol_offset", "file", "line")}
             return replace(ours, **named) if logged.file or not ours.symbol else ours
         self._mattered.update(filter(None, [ours.module]))
         return ours
+
+    def _is_named_rightly(self, logged: Frame) -> bool:
+        """Whether the log's name is the frame's own. Without a PDB, Windows gives the last export before the pc."""
+        process, offset = self._process, logged.symbol_offset
+        if process and process.arch.os == "windows" and offset and not logged.file and self._image_at(logged.pc):
+            registers = Registers(logged.pc, 0, None, VIA_LOG, interrupted=logged.pc == self._machine.log.pc)
+            named, unwinder = Registers(logged.pc - offset, 0, None, VIA_LOG, interrupted=True), self._step.unwinder
+            if unwinder.has_rule(registers) or unwinder.has_rule(named):
+                return unwinder.function_start(registers) == unwinder.function_start(named)
+        return not logged.approximate
 
     def unwind(self) -> Unwound:
         """Unwinds as far as the libraries at hand and the logged part of the stack allow."""
@@ -201,4 +214,5 @@ class NativeFrames:
             for match, effect in _EFFECTS.items()
             if (names := [name for name in mattered if mattered[name] is match])
         ]
+        warnings += (f"{self._found[name].cause}; {_HOW_TO_SUPPLY}" for name in mattered if self._found[name].cause)
         return warnings + (self._process.warnings if self._process else [])

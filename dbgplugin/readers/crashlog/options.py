@@ -89,7 +89,8 @@ def main_class(log: CrashLog) -> str | None:
 
 
 def class_path(log: CrashLog) -> list[str]:
-    return (log.line(r"java_class_path \(initial\):") or "")[:_LONGEST_COMMAND].split(":")
+    written = (log.line(r"java_class_path \(initial\):") or "")[:_LONGEST_COMMAND]
+    return written.split(";" if log.os == "windows" else ":")
 
 
 def with_environment(report: Report, log: CrashLog) -> Report:

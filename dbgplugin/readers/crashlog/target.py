@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from dbgplugin.arch.darwin import MACH_CPU_TYPES
 from dbgplugin.formats.elf import headers as elf
@@ -12,8 +13,8 @@ from dbgplugin.formats.macho import headers as macho
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import CorruptError, ReadError
 from dbgplugin.model.records import NamedTuple
-from dbgplugin.model.target import MemoryRange, OsThread
-from dbgplugin.readers.crashlog.machine import Machine
+from dbgplugin.model.target import ImageBuild, MemoryRange, OsThread
+from dbgplugin.readers.crashlog.machine import Library, Machine
 
 
 class Part(NamedTuple):
@@ -31,13 +32,17 @@ class Image(NamedTuple):
     path: str
     read: Read
     parts: list[Part]
+    dll: MemoryRange | None = None  # the whole of one, under its path in the process
 
     def part_at(self, address: int) -> Part | None:
         return next((part for part in self.parts if 0 <= address - part.start < part.size), None)
 
 
-def place(file: File, start: int, arch: Arch) -> Image:
+def place(file: File, library: Library, arch: Arch) -> Image:
     """Places a library's file at its address. A TargetError means that this is no library for that CPU."""
+    start = library.start
+    if arch.os == "windows":
+        return _place_dll(file, library)
     if arch.os == "darwin":
         for read in macho.slices(file.read, MACH_CPU_TYPES[arch.name]):
             image = macho.Image(read)
@@ -58,6 +63,20 @@ def place(file: File, start: int, arch: Arch) -> Image:
             parts = [Part(bias + s.address, s.file_size, s.offset, bool(s.flags & elf.PF_X)) for s in loads]
             return Image(file.path, file.read, parts)
     raise CorruptError(f"{file.path} has no code for {arch.name}")
+
+
+def _place_dll(file: File, library: Library) -> Image:
+    from dbgplugin.formats.pe.file import PeFile
+
+    dll, start = PeFile(file.path, file.read), library.start
+    image = dll.image
+    if not any(section.is_code and section.file_size for section in image.sections):
+        raise CorruptError("it has no code")
+    parts = [Part(start + section.start, section.size, section.start, section.is_code) for section in image.sections]
+    build = ImageBuild(image.size, image.timestamp, image.checksum, file=file.lasting_path)
+    whole = MemoryRange(start, start + image.size, library.path, build=build)
+    headers = Part(start, image.headers_size, 0, False)
+    return Image(file.path, partial(dll.read_relocated, base=start), [headers, *parts], whole)
 
 
 class LoggedProcess:
@@ -92,8 +111,10 @@ class LoggedProcess:
         ranges = [
             MemoryRange(part.start, part.start + part.size, image.path, part.offset, part.executable)
             for image in self._images
+            if image.dll is None
             for part in image.parts
         ]
+        ranges += filter(None, (image.dll for image in self._images))
         pc = self._machine.log.pc
         if pc and self._machine.is_bad_pc and not any(image.part_at(pc) for image in self._images):
             ranges.append(MemoryRange(pc - 1, pc + 1, None, executable=False))  # it may be in a library's .bss
