@@ -62,6 +62,8 @@ def _frame_of(line: str) -> Frame | None:
         module, offset, rest, pc = found.groups()
         if module is None:
             return Frame(Kind.NATIVE, int(pc, 16), VIA_LOG)
+        if line.startswith("V") and module.lower().endswith(".dll"):
+            module = "jvm.dll"  # early releases of JDK 8 print the name of whichever DLL they last looked for
         frame = Frame(Kind.NATIVE, 0, VIA_LOG, module=base_name(module) or module, module_offset=int(offset, 16))
         if named := _SYMBOL.fullmatch(rest or ""):
             frame = replace(frame, symbol=function_name(named[1]), symbol_offset=int(named[2], 16))

@@ -107,10 +107,10 @@ class NativeFrames:
             self._mattered.add(name)
         if self._process and self._image_at(frame.pc) == name:
             is_call = frame.pc != self._machine.log.pc
-            if frame.guess and frame.via == VIA_LOG and not is_return_address(self._process, frame.pc):
+            is_dll = self._process.arch.os == "windows"
+            if frame.guess and (is_dll or frame.via == VIA_LOG) and not is_return_address(self._process, frame.pc):
                 return None
-            is_dll = self._process.arch.os == "windows" and not may_be_interrupted(name)
-            if is_dll and is_call and not is_return_address(self._process, frame.pc):
+            if is_dll and is_call and not may_be_interrupted(name) and not is_return_address(self._process, frame.pc):
                 return replace(frame, guess=True)  # as below assembly with no unwind data, which is taken for a leaf
             ours = self._described(Registers(frame.pc, 0, None, VIA_LOG, interrupted=not is_call))
             ours = replace(ours, via=frame.via, guess=frame.guess, module=name)

@@ -41,6 +41,7 @@ _LINK_REGISTER = re.compile(
 )
 _LONGEST_MAPPING = 1 << 18
 _PAGE_SIZE = 1 << 12
+_CALL_ALIGNMENT = 16
 _INSTRUCTION_SIZE = 4  # after a bad call, HotSpot for AArch64 gives the call's own address
 
 
@@ -56,7 +57,8 @@ def crashed_stack(machine: Machine, search: FileSearch) -> tuple[LoggedStack, li
     listed: _Run = frames_in(log.section("Native frames"))
     if not any(listed[:1]):
         listed = [*filter(None, frames_in(log.problematic_frame)), None]
-    listed = _with_doubts(machine, _with_linked_caller(machine, _from_the_fault(machine, listed)))
+    listed = _with_bad_caller(machine, _from_the_fault(machine, listed))
+    listed = _with_doubts(machine, _with_linked_caller(machine, listed))
     # A collector's thread lists the Java frames of the thread that it was working on.
     java = [] if log.processed_thread else frames_in(log.section("Java frames"))
     natives = NativeFrames(machine, search, list(filter(None, listed)))
@@ -95,11 +97,30 @@ def _from_the_fault(machine: Machine, listed: _Run) -> _Run:
         # The place of the JVM's error is written beside the first frame, even if that only prints the log.
         is_reporting = first and (first.symbol or "").startswith("VMError::")
         return [replace(first, file=None, line=None), *listed[1:]] if first and is_reporting else listed
+    if first and _is_native(first) and first.pc == pc and not any(frames_in(machine.log.section("Java frames"))):
+        # Windows' list takes generated code for unknown C code, but the log's heading has it right.
+        first = next(filter(None, frames_in(machine.log.problematic_frame)), first)
     if first is None:
         return [Frame(Kind.STUB if machine.is_generated(pc) else Kind.NATIVE, pc, VIA_LOG), *listed]
     if machine.is_bad_pc and first.pc != pc and not machine.is_generated(pc) and not _is_at(machine, first, pc):
         return [Frame(Kind.NATIVE, pc, VIA_LOG), replace(first, via=Via.BAD_CALL, guess=True), *listed[1:]]
     return [replace(first, pc=pc), *listed[1:]]
+
+
+def _with_bad_caller(machine: Machine, listed: _Run) -> _Run:
+    """Adds the DLL that called a bad pointer, which Windows' list leaves out. The return address is still at sp."""
+    arch, first = machine.arch, listed[0] if listed else None
+    if arch is None or arch.os != "windows" or not machine.is_bad_pc or first is None or any(listed[1:]):
+        return listed
+    # After a return to a bad address, sp would be a multiple of 16.
+    if not _is_native(first) or machine.registers.get(arch.sp, 0) % _CALL_ALIGNMENT != arch.word_size:
+        return listed
+    for back in machine.stack_words[:1]:
+        for library in machine.libraries:
+            if library.start < back < (library.end or 0):
+                module, offset = base_name(library.path), back - library.start
+                return [first, Frame(Kind.NATIVE, back, Via.BAD_CALL, True, module=module, module_offset=offset), None]
+    return listed
 
 
 def _with_linked_caller(machine: Machine, listed: _Run) -> _Run:
@@ -248,6 +269,8 @@ def _with_native_methods(run: _Run, state: str | None) -> _Run:
         if frame.kind == Kind.NATIVE:
             if is_native_method(frame) or JNI_FUNCTION.match(frame.symbol or ""):
                 is_from_native_method = True
+            elif state == "in_vm" and frame.symbol is None and owner_of(frame.module) is Owner.APPLICATION:
+                is_from_native_method = True  # it has called a JNI function, which has no name without symbols
             elif is_jvm(frame) and "Runtime" in (frame.symbol or "").partition("::")[0]:
                 is_from_native_method = False
             continue
