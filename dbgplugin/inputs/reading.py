@@ -97,7 +97,7 @@ def completion(
 ) -> Callable[[Report], Report]:
     """Gives a function that adds the process's log to the core's report, and needs the files no longer."""
     is_whole_walk = (options.mode, options.max_depth) == (WalkOptions.mode, WalkOptions.max_depth)
-    is_wanted = is_whole_walk and (environment or not opened.is_one_file or core.is_cut)
+    is_wanted = is_whole_walk and (environment or not opened.is_one_file or core.needs_log)
     unused: list[str] = []
     logs = _logs_among(_beside(opened.core) if opened.is_one_file else opened.texts, unused) if is_wanted else []
     warnings = [] if opened.is_one_file else replace(opened, passed_over=unused).omissions

@@ -58,7 +58,10 @@ class _Parts:
         self._stands_still = stands_still
         self._mappings = mappings = process.target.mappings()
         self._unclaimed = clipped((one.start, one.end) for one in mappings)
-        self._committed = clipped((one.start, one.end) for one in mappings if one.permissions not in ("---", None))
+        # A minidump without a map lists what is committed, and nothing else.
+        closed = ("---",) if process.arch.os == "windows" else ("---", None)
+        self._committed = clipped((one.start, one.end) for one in mappings if one.permissions not in closed)
+        self._knows_reserved = process.arch.os != "windows" or any(one.permissions for one in mappings)
         self._vitals = read_vitals(jvm, describe_jvm(jvm).collector)
         self.malloc = MallocHeaps(jvm.memory, stands_still)
         readers = (self._heap, self._buffers, self._metaspace, self._code, self._stacks, self._malloc, self._other)
@@ -74,7 +77,8 @@ class _Parts:
         committed = shared(spans, self._committed)
         present = self._present(committed) if self._present and committed else None
         size = next((one for one in (used, present) if one is not None), size_of(committed))
-        return MemoryPart(kind, size, limit, size_of(spans) or None, size_of(committed) or None, present)
+        reserved = size_of(spans) if self._knows_reserved else None
+        return MemoryPart(kind, size, limit, reserved or None, size_of(committed) or None, present)
 
     def _limit(self, flag: str) -> int | None:
         value = self._jvm.objects.flags.number(flag)
@@ -120,6 +124,9 @@ class _Parts:
         yield replace(part, count=len(threads))
 
     def _malloc(self) -> Iterator[MemoryPart]:
+        if self._process.arch.os == "windows":
+            self._process.warn("Windows' heaps are not read, so what malloc has is counted under 'other'")
+            return
         writable = [(one.start, one.end) for one in self._mappings if one.permissions == "rw-" and not one.path]
         program_break = next(((one.start, one.end) for one in self._mappings if one.path == "[heap]"), None)
         pieces = [piece for span in writable for piece in _within(span, self._unclaimed)]

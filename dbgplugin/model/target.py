@@ -31,6 +31,7 @@ class OsThread(NamedTuple):
     cpu_seconds: float | None = None  # user and system time, where the source records it
     inner_tid: int | None = None  # its id in the process's own PID namespace, where that is not `tid`'s
     raised_at: tuple[int, int] | None = None  # the pc and sp of its exception, which a minidump records apart
+    writes_dump: bool = False  # of its own process
 
 
 class ImageBuild(NamedTuple):

@@ -29,6 +29,7 @@ class Preview:
         self.arch = core.arch
         self.pid = core.pid
         self.kept_facts = kept_facts
+        self.has_whole_map = core.has_whole_map
         self.blanks = Blanks()
         self._core = core
 

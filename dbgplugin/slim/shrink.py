@@ -13,7 +13,7 @@ from dbgplugin.model.records import replace
 from dbgplugin.model.stack import Stack
 from dbgplugin.model.waits import Examined
 from dbgplugin.process.process import Process
-from dbgplugin.slim import extras, macho_writer
+from dbgplugin.slim import extras, macho_writer, minidump_writer
 from dbgplugin.slim.preview import Preview
 from dbgplugin.slim.ranges import merged
 from dbgplugin.slim.recording import RecordingMemory
@@ -22,10 +22,11 @@ from dbgplugin.slim.stacks import live_ranges, sample_of
 from dbgplugin.slim.writer import write_core
 from dbgplugin.survey.observations import Observations
 from dbgplugin.survey.report import Survey
-from dbgplugin.survey.session import Session
+from dbgplugin.survey.session import Session, core_session
 from dbgplugin.targets.core.core_file import Core
 from dbgplugin.targets.core.elf_core import ElfCore
 from dbgplugin.targets.core.macho_core import MachOCore
+from dbgplugin.targets.core.minidump import MinidumpCore
 from dbgplugin.targets.core.notes import NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, NT_SIGINFO, SLIM_NOTE
 from dbgplugin.targets.core.slim_note import SlimNote
 
@@ -38,6 +39,7 @@ _WORTH_FREEING = 200_000  # frames in one walk, which is garbage once it is done
 
 def shrink(core: Core, file: BinaryIO, options: WalkOptions, observations: Observations | None = None) -> list[str]:
     """Writes a core that walks the same with these options, in every mode. Gives warnings."""
+    unrecorded = core_session(core)  # it also settles where a minidump's threads start
     facts = core.kept_facts or KeptFacts({}, needs_files=True)
     preview = Preview(core, facts._replace(has_filler=facts.has_filler or not options.locals))
     process = Process(preview, core.search, RecordingMemory)
@@ -55,17 +57,18 @@ def shrink(core: Core, file: BinaryIO, options: WalkOptions, observations: Obser
         own_warnings = redaction.apply()
     warnings = list(dict.fromkeys([*core.warnings, *survey.report.warnings]))
     if observations is None:  # by a session that records nothing: the JVM's counters lie beside its command line
-        observations = Observations() if survey.has_fault else Session(core, core.search).observe(survey)
+        observations = Observations() if survey.has_fault else unrecorded.observe(survey)
     facts, kept = preview.kept_facts, observations.encoded()
-    note = SlimNote(redaction.held, list(core.mappings()), facts.modules, warnings, facts.has_filler, kept).encode()
+    held, mappings = redaction.held, list(core.mappings())
+    note = SlimNote(held, mappings, facts.modules, warnings, facts.has_filler, kept, core.has_whole_map).encode()
     with memory.unrecorded():
         if isinstance(core, ElfCore):
-            write_core(
-                file, core.header, [*_kept_notes(core, preview), Note(*SLIM_NOTE, note)], redaction.held, process
-            )
+            write_core(file, core.header, [*_kept_notes(core, preview), Note(*SLIM_NOTE, note)], held, process)
+        elif isinstance(core, MinidumpCore):
+            minidump_writer.write_core(file, core, note, held, process)
         else:
             assert isinstance(core, MachOCore)
-            macho_writer.write_core(file, core, note, redaction.held, process)
+            macho_writer.write_core(file, core, note, held, process)
     return [*warnings, *own_warnings]
 
 
@@ -98,6 +101,8 @@ def _keep_extras(
     if process.arch.os == "linux":
         extras.keep_modules(memory, process, auxv)
         extras.keep_constant_pages(memory, process)
+    elif process.arch.os == "windows":
+        minidump_writer.keep_headers(memory, process)
     else:
         macho_writer.keep_images(memory, process)
 

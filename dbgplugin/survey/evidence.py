@@ -62,11 +62,10 @@ def _is_in_abort(fault: Fault) -> bool:
 class _ProcessSpace:
     """An AddressSpace."""
 
-    has_whole_map = True
-
     def __init__(self, process: Process, jvm: Jvm | None) -> None:
         self.os = process.arch.os
         self.mappings = process.target.mappings()
+        self.has_whole_map: bool = getattr(process.target, "has_whole_map", True)  # a minidump may have none
         self._modules = process.modules
         self._jvm = jvm
 

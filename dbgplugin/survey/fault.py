@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import islice, takewhile
 
+from dbgplugin.arch.windows_exceptions import is_exception
 from dbgplugin.hotspot.code.signals import Verdict, judge
 from dbgplugin.hotspot.fatal_errors import has_begun_report
 from dbgplugin.hotspot.jvm import Jvm
@@ -23,7 +24,7 @@ _REPORTING = "VMError::report_and_die"
 _ABORTING_ON_A_MAC = ("abort", "__abort", "__stack_chk_fail")  # only lldb has the local name __abort
 _NO_SIGNAL = "a macOS core records no signal, so a crash shows only in the JVM's handler, in abort or at a trap"
 _SI_TKILL = -6
-_NATIVE_FRAMES = 100  # a crash's handlers lie within so many
+NATIVE_FRAMES = 100  # a crash's handlers lie within so many
 
 
 class Fault(NamedTuple):
@@ -129,11 +130,11 @@ class FaultFinder:
         Reporting a crash can fault again, so the outermost signal is the original.
         """
         fault = None
-        for index, frame in enumerate(_native_frames(stack)):
+        for index, frame in enumerate(native_frames(stack)):
             if frame.site.kind == Kind.SIGNAL and stack.tid is not None:
                 signal = attempt(lambda: self._unwinder.signal_at(frame.registers))  # noqa: B023 - called at once
                 if signal and _is_fatal(signal):
-                    below = replace(stack, frames=stack.frames[index + 1 : index + _NATIVE_FRAMES])
+                    below = replace(stack, frames=stack.frames[index + 1 : index + NATIVE_FRAMES])
                     fault = Fault(stack.tid, signal, stack, index + 1, sender=self._outside_sender(signal, below))
         return fault
 
@@ -144,7 +145,7 @@ class FaultFinder:
         """
         faults = []
         for stack in stacks:
-            frames = _native_frames(stack)
+            frames = native_frames(stack)
             reporting = [at for at, frame in enumerate(frames) if (frame.site.symbol or "").startswith(_REPORTING)]
             fault = self._handled(stack) if reporting or is_dying else None
             if reporting and stack.tid is not None:
@@ -187,16 +188,16 @@ class FaultFinder:
 
 
 def _is_fatal(signal: Signal | None) -> bool:
-    return signal is not None and signal.name in _FATAL
+    return signal is not None and (signal.name in _FATAL or is_exception(signal.name))
 
 
 def _is_sent_to_process(signal: Signal | None) -> bool:
     return signal is not None and signal.code in (SI_USER, SI_QUEUE)
 
 
-def _native_frames(stack: Stack) -> list[StackFrame]:
-    return list(takewhile(lambda frame: frame.site.method is None, islice(stack.frames, _NATIVE_FRAMES)))
+def native_frames(stack: Stack) -> list[StackFrame]:
+    return list(takewhile(lambda frame: frame.site.method is None, islice(stack.frames, NATIVE_FRAMES)))
 
 
 def _calls(stack: Stack, *names: str) -> bool:
-    return any((frame.site.symbol or "").partition(".")[0] in names for frame in _native_frames(stack))
+    return any((frame.site.symbol or "").partition(".")[0] in names for frame in native_frames(stack))

@@ -20,7 +20,7 @@ from dbgplugin.model.target import OsThread, Target
 from dbgplugin.native.analysis.disassembly import Disassembler, with_capstone
 from dbgplugin.process.process import Process
 from dbgplugin.survey.crash import describe_crash, shown_indexes
-from dbgplugin.survey.fault import Fault, FaultFinder
+from dbgplugin.survey.fault import NATIVE_FRAMES, Fault, FaultFinder
 from dbgplugin.survey.inlining import add_inlines
 from dbgplugin.survey.machine_state import with_registers
 from dbgplugin.survey.report import Recorder, Survey
@@ -87,6 +87,11 @@ class Session:
         walker = self._thread_walker()
         return walker.platform(walker.locate(OsThread(tid), values))
 
+    def top_of_stack(self, tid: int, values: Mapping[int, int]) -> Stack:
+        """Walks a thread from these registers, as far as a crash's handlers may reach."""
+        walker = self._thread_walker(WalkOptions(own_registers=True, max_depth=NATIVE_FRAMES))
+        return walker.platform(walker.locate(OsThread(tid), values))
+
     def anchored_stack(self, java: JavaThread) -> Stack:
         """Walks a thread from its last call out of Java, for which a debugger need not switch threads."""
         start = Stop(StopReason.NO_REGISTERS, "the thread's registers were not read")
@@ -149,8 +154,12 @@ class Session:
         def is_whole(stack: Stack) -> bool:
             return stack.tid is not None and not (stack.stop and stack.stop.reason is StopReason.MAX_DEPTH)
 
-        walker = self._thread_walker()
-        finder = FaultFinder(self.process, self.jvm, self._native.unwinder, lambda t: walker.platform(walker.locate(t)))
+        walker, unwinder, finder_class = self._thread_walker(), self._native.unwinder, FaultFinder
+        if self.process.arch.os == "windows":
+            from dbgplugin.survey.windows_faults import WindowsFaultFinder
+
+            finder_class = WindowsFaultFinder
+        finder = finder_class(self.process, self.jvm, unwinder, lambda t: walker.platform(walker.locate(t)))
         faults = finder.faults(threads, list(filter(is_whole, stacks)))
         if len(faults) > MAX_CRASHES:
             self.process.warn(
@@ -181,4 +190,9 @@ def core_session(core: Core) -> Session:
     session.disassemble = with_capstone
     for warning in core.warnings:
         session.process.warn_always(warning)
+    if core.arch.os == "windows" and not core.kept_facts:
+        from dbgplugin.survey.dumping_thread import choose_starts
+
+        choose_starts(core, session.process, session.top_of_stack)
+        session.resumed()  # what went wrong in a trial is worth no warning
     return session

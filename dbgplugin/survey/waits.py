@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from dbgplugin.hotspot.concurrent.pools import POOLS, JavaPool, may_work_in_pool
 from dbgplugin.hotspot.concurrent.task_waits import TaskWait, TaskWaits
@@ -28,6 +29,9 @@ from dbgplugin.native.runtime.locks import NATIVE_WAITS, NativeLocks
 from dbgplugin.native.runtime.thread_ids import thread_descriptors
 from dbgplugin.survey.threads import ThreadWalker, Walked
 
+if TYPE_CHECKING:
+    from dbgplugin.native.runtime.windows_locks import WindowsLocks
+
 # So many unmounted virtual threads cost a plain walk about a tenth of a second.
 MAX_CHEAP_VIRTUAL = 2000
 
@@ -47,7 +51,11 @@ class WaitFinder:
         self._walked = list(walked)  # it grows
         self._listed = len(walked)
         self._virtual = {thread.oop: thread for thread in virtual}
-        self._native = NativeLocks(process)
+        self._native: NativeLocks | WindowsLocks = NativeLocks(process)
+        if process.arch.os == "windows":
+            from dbgplugin.native.runtime import windows_locks
+
+            self._native = windows_locks.WindowsLocks(process)
         self._by_tid = {stack.tid: stack for stack, _ in walked}
         self._by_object: dict[int, Stack] = {}
         for pair in walked:
@@ -99,7 +107,7 @@ class WaitFinder:
         for stack, thread in self._walked:
             stack.wait = self._wait(stack, thread)
         sees_frames = options.max_depth >= TOP_FRAMES and options.mode != "fp"
-        sees_calls = sees_frames and system_calls.are_readable(memory)
+        sees_calls = sees_frames and (system_calls.are_readable(memory) or bool(jvm and memory.arch.os == "windows"))
         covered = {
             Examined.ALL_THREADS: has_all,
             Examined.JAVA_LOCKS: jvm and not memory.now.has_lost(WAITS),
@@ -127,7 +135,7 @@ class WaitFinder:
             return self._held_by(java.wait, java.owner) if java.owner else java.wait
         if self._tasks and thread and (task := self._tasks.of(thread)):
             return self._task_wait(stack, task)
-        native = self._native.wait_in(stack.frames) if stack.tid is not None else None
+        native = self._native.wait_in(stack) if stack.tid is not None else None
         if native is None or not native.owner:
             return native and native.wait
         owner = self._stack_of_id(native.owner)

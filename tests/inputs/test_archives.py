@@ -229,10 +229,10 @@ def test_what_is_passed_over_is_named(small, tmp_path):
     for _ in range(3):
         deep = zip_of({"more.zip": deep})
     quiet = {"README": "hello", "app.jar": zip_of({"log": COLLECTOR}), "heap.hprof": b"JAVA PROFILE 1.0.2\0"}
-    odd = {"a.7z": b"7z\xbc\xaf\0", "b.mdmp": b"MDMP\0", "part.txt": "jvm_args: -Xmx1g\n", "deep.zip": deep}
+    odd = {"a.7z": b"7z\xbc\xaf\0", "b.dmp": b"PAGEDU64\0", "part.txt": "jvm_args: -Xmx1g\n", "deep.zip": deep}
     (tmp_path / "case").write_bytes(zip_of({"log": MACOS, **quiet, **odd}))
     said = [text.split()[2] for text in dbgplugin.explain(tmp_path / "case").warnings if text.startswith("not used")]
-    expected = ["a.7z", "b.mdmp", "deep.zip/more.zip/more.zip/more.zip", "part.txt"]
+    expected = ["a.7z", "b.dmp", "deep.zip/more.zip/more.zip/more.zip", "part.txt"]
     assert said == [f"{tmp_path}/case/{name}" for name in expected]
 
     (tmp_path / "case").write_bytes(zip_of({"core": small.read_bytes(), "old.zip": zip_of({"c": small.read_bytes()})}))

@@ -13,10 +13,11 @@ from itertools import takewhile
 
 from dbgplugin.formats.demangle import demangle
 from dbgplugin.model.errors import TargetError, attempt
-from dbgplugin.model.frames import Site, StackFrame
+from dbgplugin.model.frames import Site
 from dbgplugin.model.owners import Owner, is_libc, is_musl, owner_of
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Wait
+from dbgplugin.model.stack import Stack
 from dbgplugin.model.waits import NoOwner, WaitKind
 from dbgplugin.native.runtime.system_calls import system_call_arguments
 from dbgplugin.native.runtime.thread_ids import Descriptors, thread_descriptors
@@ -69,7 +70,8 @@ class NativeLocks:
         self._roles: dict[tuple[Site, ...], str | None] = {}
         self._names: dict[int, str | None] = {}
 
-    def wait_in(self, frames: Sequence[StackFrame]) -> NativeWait | None:
+    def wait_in(self, stack: Stack) -> NativeWait | None:
+        frames = stack.frames
         top = tuple([frame.site for frame in frames[:_TOP_FRAMES]])
         if top not in self._roles:
             self._roles[top] = _role(top)
@@ -182,19 +184,21 @@ class NativeLocks:
         self, kind: WaitKind, type_name: str, lock: int, futex: _Futex, owner: int, absence: NoOwner
     ) -> NativeWait:
         if lock not in self._names:
-            self._names[lock] = attempt(lambda: self._symbol(lock))
+            self._names[lock] = lock_name(self._process, lock)
         evidence = f"it sleeps on the futex of a {type_name}" + (f" that records thread {owner}" if owner else "")
         name, no_owner = self._names[lock] or type_name, None if owner else absence
         return NativeWait(
             Wait(kind, name, evidence, lock, no_owner=no_owner, timed=futex.is_timed), owner, not futex.is_private
         )
 
-    def _symbol(self, address: int) -> str | None:
-        module = self._process.modules.at(address)
-        symbol = module.symbol_at(address) if module else None
-        if symbol is None:
-            return None
-        return demangle(symbol.name) + (f"+{address - symbol.start:#x}" if address != symbol.start else "")
+
+def lock_name(process: Process, address: int) -> str | None:
+    """Names a lock that is a library's variable."""
+    module = process.modules.at(address)
+    symbol = attempt(lambda: module.symbol_at(address)) if module else None
+    if symbol is None:
+        return None
+    return demangle(symbol.name) + (f"+{address - symbol.start:#x}" if address != symbol.start else "")
 
 
 def _joining(thread: int, futex: _Futex) -> NativeWait:

@@ -32,6 +32,7 @@ class Core(ABC):
     debug_info = None
     kept_facts: KeptFacts | None = None
     slim_note: bytes | None = None
+    has_whole_map = True  # then an address that no mapping has was unmapped
     _threads: Sequence[OsThread]
     _get_whole_core = "check `ulimit -c`, the free disk space and systemd-coredump's size limits, or copy it again"
 
@@ -41,6 +42,11 @@ class Core(ABC):
         self.search = search
         self.warnings: list[str] = []
         self.is_cut = False
+
+    @property
+    def needs_log(self) -> bool:
+        """Whether it may lack what the JVM's crash log has."""
+        return self.is_cut
 
     def threads(self) -> Sequence[OsThread]:
         return self._threads
@@ -77,7 +83,7 @@ class Core(ABC):
     def _read_in_segment(self, address: int, size: int) -> bytes:
         load = self._load_at(address)
         if load is None:
-            raise ReadError.at(address)
+            raise self.omission_in(range(address, address + 1)) or ReadError.at(address)
         held = min(load.file_size, load.memory_size) - (address - load.address)
         if held <= 0:
             raise self.omission_in(range(address, address + 1)) or ReadError.at(address, "the core leaves it out")

@@ -28,6 +28,7 @@ class SlimNote:
     warnings: list[str]  # of the walk of the original
     redacted: bool = False  # whether `held` has filler in place of data on the stacks
     observations: dict[str, Any] | None = None
+    has_whole_map: bool = True
 
     def encode(self) -> bytes:
         modules = [
@@ -55,6 +56,7 @@ class SlimNote:
             "warnings": self.warnings,
             "redacted": self.redacted,
             "observations": self.observations,
+            "has_whole_map": self.has_whole_map,
         }
         return json.dumps(note, separators=(",", ":")).encode()
 
@@ -72,6 +74,7 @@ class SlimNote:
                 [_checked(warning, str) for warning in note["warnings"]],
                 _checked(note.get("redacted", False), bool),
                 None if note.get("observations") is None else _checked(note["observations"], dict),
+                _checked(note.get("has_whole_map", True), bool),
             )
         except (ValueError, TypeError, LookupError, RecursionError):
             raise InputError(f"{path} is a slim core whose note is damaged", "copy it again") from None

@@ -1,4 +1,4 @@
-"""A process as lldb shows it, on Linux or on Darwin."""
+"""A process as lldb shows it, on any system."""
 
 from __future__ import annotations
 
@@ -25,7 +25,8 @@ class LldbTarget:
         self._process = process
         self._target = process.GetTarget()
         cpu, _, system = (self._target.GetTriple() or "unknown").partition("-")
-        self.arch = arches.by_name(cpu, "darwin" if "apple" in system else "linux")
+        os = "darwin" if "apple" in system else "windows" if "windows" in system else "linux"
+        self.arch = arches.by_name(cpu, os)
         self.pid: int | None = process.GetProcessID()
         self.is_core = "core" in process.GetPluginName() or process.GetPluginName() == "minidump"
 
