@@ -67,5 +67,5 @@ def foreign_libraries(paths: Iterable[str]) -> tuple[str, ...]:
     jdks = tuple(path.rsplit("/", 2)[0] + "/" for path in plain if owner_of(base_name(path)) is Owner.JVM)
     others = (path for path in plain if not path.startswith(jdks) and not _SYSTEM_FOLDER.match(path))
     names = (base_name(path) for path in others if _LIBRARY_FILE.search(path))
-    ours = (Owner.APPLICATION, Owner.BINDING, Owner.AGENT)
+    ours = (Owner.APPLICATION, Owner.BINDING, Owner.AGENT, Owner.INJECTED)
     return tuple(dict.fromkeys(name for name in names if owner_of(name) in ours))

@@ -55,6 +55,7 @@ class CauseKind(Word):
     NO_THREAD = "no-thread"
     BAD_ACCESS = "bad-access"
     OOM_KILLED = "oom-killed"
+    IN_PAGE_ERROR = "in-page-error"
 
 
 class ReasonKind(Word):

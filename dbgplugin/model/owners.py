@@ -13,7 +13,8 @@ from dbgplugin.model.report import Frame
 
 ALLOCATOR = (
     r"(__GI_)?_*(libc_)?(c?free|malloc|calloc|realloc|memalign|posix_memalign|aligned_alloc|get_meta|malloc_\w+"
-    r"|int_(free|malloc|realloc|memalign)\w*|unlink_chunk|tcache_\w+|munmap_chunk|sysmalloc)"
+    r"|int_(free|malloc|realloc|memalign)\w*|unlink_chunk|tcache_\w+|munmap_chunk|sysmalloc"
+    r"|(free|malloc|calloc|realloc)_base|Rtl(Free|Allocate|ReAllocate)Heap)"
 )
 JNI_FUNCTION = re.compile(r"(checked_)?jni_[A-Z]")
 THREAD_START = lazy_pattern(
@@ -33,7 +34,9 @@ class Owner(Enum):
     BINDING = auto()  # it calls whichever C function Java code names
     AGENT = auto()  # a profiler, a debugger or a monitor
     DRIVER = auto()  # of a graphics card
-    SYSTEM = auto()  # the rest of the operating system: its windows, fonts and sound
+    SYSTEM = auto()  # the rest of macOS: its windows, fonts and sound
+    WINDOWS = auto()  # its own DLLs, which like the C library trust their callers
+    INJECTED = auto()  # what another program puts into every process: an overlay, a recorder or a virus scanner
     LIBRARY = auto()  # well-known Java code, which applications call or are called by
     APPLICATION = auto()
 
@@ -43,27 +46,45 @@ _VERSION = r"([-.][\d.]+)?\.(so|dylib)"
 _MUSL = r"ld-musl|libc\.musl-|libc\.so$"
 # The first row that matches the start of a file's name decides.
 _LIBRARIES = (
-    (r"libjvm\.|(?i:jvm\.dll)", Owner.JVM),
-    (rf"{_MUSL}|lib(c|m|dl|rt|pthread){_VERSION}|libsystem_|(?i:(ucrtbased?|msvcr\w+)\.dll)", Owner.LIBC),
+    (r"libjvm\.", Owner.JVM),
+    (rf"{_MUSL}|lib(c|m|dl|rt|pthread){_VERSION}|libsystem_", Owner.LIBC),
     (r"ld-(linux|\d)|ld(64)?\.so|dyld$|libdyld\.", Owner.LOADER),
-    (r"\[vdso]|linux-(vdso|gate)|(?i:(ntdll|kernel32|kernelbase)\.dll)", Owner.KERNEL),
+    (r"\[vdso]|linux-(vdso|gate)", Owner.KERNEL),
     (rf"lib(stdc\+\+|c\+\+(abi)?|gcc_s|unwind|jsig|std-[0-9a-f]+){_VERSION}", Owner.RUNTIME),
     (r"lib(objc|swiftCore|compiler_rt)\.", Owner.RUNTIME),
     (rf"lib(jemalloc|tcmalloc\w*|mimalloc|[at]san|ubsan){_VERSION}", Owner.RUNTIME),
-    (r"(?i:(msvcp|vcruntime)\w+\.dll)", Owner.RUNTIME),
     (r"(lib)?jli\.(so|dylib|dll)$", Owner.LAUNCHER),
     (r"(lib)?(java|jimage|net|nio|zip|verify|instrument|management(_ext)?)\.(so|dylib|dll)$", Owner.JDK),
     (r"(lib)?(ffi[-.\d]|jffi|jnidispatch|fallbackLinker\.)", Owner.BINDING),
     (r"(lib)?(asyncProfiler|async-profiler|javaProfiler|ddprof|pyroscope|profiler_java_agent|lagent\.)", Owner.AGENT),
     (r"(lib)?(yjpagent|jprofilerti|profilerinterface|jdwp\.|dt_socket\.|hprof\.|oneagent|dtagent|jrebel)", Owner.AGENT),
-    (r"(?i:nv(oglv|d3dum|wgf2um|cuda)\w*\.dll)|lib(nvidia-|GLX_|EGL_|cuda\.so)", Owner.DRIVER),
-    (
-        r"(?i:(ati[\dog]\w{4,6}|atiumd\w+|amd(vlk|xc|xx|xn)\d+|ig(\w{1,4}icd|d\d*i?umd\w*|c|vk|dusc)(32|64))\.dll)",
-        Owner.DRIVER,
-    ),
+    (r"lib(nvidia-|GLX_|EGL_|cuda\.so)", Owner.DRIVER),
     (r"\w+_(dri|drv_video)\.so|lib(gallium|vulkan_|drm_)|AppleMetalOpenGL|AGXMetal|AMDRadeon|AppleIntel", Owner.DRIVER),
     (r"libdispatch\.|(AppKit|Foundation|HIToolbox|QuartzCore|Metal|SkyLight|Core[A-Z]\w+)$", Owner.SYSTEM),
-    (r"(?i:(user32|gdi32\w*|win32u|combase|ole32|shell32|rpcrt4|ws2_32|opengl32|d3d\d+|dwrite)\.dll)", Owner.SYSTEM),
+)
+# These come first for a module of Windows, and match all of its name in lower case, without ".dll". The folder says
+# nothing, since installers put their own DLLs into System32.
+_DLLS = (
+    (r"jvm", Owner.JVM),
+    (r"javaw?\.exe", Owner.LAUNCHER),
+    (r"ucrtbased?|msvcr\w+|api-ms-win-crt-.*", Owner.LIBC),
+    (r"ntdll|kernel32|kernelbase|wow64\w*", Owner.KERNEL),
+    (r"(msvcp|vcruntime|concrt|vcomp)\w+|(lib)?(je|mi)malloc|tbbmalloc|clang_rt\..*", Owner.RUNTIME),
+    (r"lib(stdc\+\+-6|gcc_s_\w+-1|winpthread-1|ssp-0|c\+\+|unwind)|std-[0-9a-f]+", Owner.RUNTIME),
+    (r"nv(oglv|d3dum|wgf2um|cuda|ldumd|gpucomp|rtum|api|opencl|init|umdshim|dxgiwrap|d3d9wrap)\w*", Owner.DRIVER),
+    (r"ati([dog]\w{4,6}|\d\w{4,6}|umd\w+|u[9x]p\w+|cfx\d+|adlx\w)|amd(vlk|xc|xx|xn|ihk|ocl)\d*", Owner.DRIVER),
+    (r"ig(\w{1,4}icd|d\d*i?umd\w*|d\d+dxva|c|vk|d(usc|gmm|ml|rcl))(32|64)|vm3d(gl|um)\w*|vbox(gl|icd)", Owner.DRIVER),
+    (r"(rtsshooks|gameoverlayrenderer|discordhook|(ow-)?graphics-hook|nvspcap|fraps|bdcam)(32|64)?", Owner.INJECTED),
+    (r"nahimic\w*osd|(sonicstudio|ss)\d?osd|eosovh-win\d+-shipping|aswhook|snxhk(64)?|windhawk", Owner.INJECTED),
+    (r"user32|win32u|gdi(32\w*|plus)|imm32|msctf|usp10|uxtheme|dwmapi|comctl32|comdlg32|winspool\.drv", Owner.WINDOWS),
+    (r"textinputframework|core(messaging|uicomponents)|uiautomationcore|oleacc|mscms|icm32|dui70|duser", Owner.WINDOWS),
+    (r"combase|ole32|oleaut32|rpcrt4|clbcatq|wintypes|twinapi[.\w]*|(api|ext)-ms-.*|kernel\.appcore", Owner.WINDOWS),
+    (r"shell32|shlwapi|shcore|windows\.[.\w]+|windowscodecs|propsys|explorerframe|thumbcache|apphelp", Owner.WINDOWS),
+    (r"advapi32|sechost|userenv|psapi|dbg(help|core)|setupapi|cfgmgr32|version|powrprof|pdh|hid|winusb", Owner.WINDOWS),
+    (r"ws2_32|wsock32|mswsock|dnsapi|iphlpapi|nsi|fwpuclnt|rasadhlp|win(http|inet)|netapi32|mpr|odbc32", Owner.WINDOWS),
+    (r"crypt(32|base|sp|net)|[bn]crypt(primitives)?|rsaenh|secur32|sspicli|schannel|wintrust|winscard", Owner.WINDOWS),
+    (r"opengl32|glu32|vulkan-1|d3d\d+(core|warp)?|dxgi|dxcore|d2d1|dwrite|ddraw|dcomp|[dx]input\w*", Owner.WINDOWS),
+    (r"winmm(base)?|dsound|mmdevapi|audioses|msacm32|quartz|mf(plat|core|readwrite)?|msvfw32|avicap32", Owner.WINDOWS),
 )
 # Given a source file, gdb names no library. These know the usual ones by a frame's "symbol file".
 _SOURCES = (
@@ -103,7 +124,7 @@ _PROJECT = lazy_pattern(
 # Since macOS 11 these are in dyld's shared cache, and in no file of their own.
 _SHARED_CACHE = lazy_pattern(r"/usr/lib/|/System/|lib(system_\w+|objc\.A|c\+\+(abi|\.1)|dispatch|dyld)\.dylib$")
 _C_LIBRARY = (Owner.LIBC, Owner.LOADER, Owner.KERNEL)
-_SYSTEM = (*_C_LIBRARY, Owner.RUNTIME)
+_SYSTEM = (*_C_LIBRARY, Owner.RUNTIME, Owner.WINDOWS)
 
 # Linked statically, or as templates, the C, C++ and Rust runtimes bring these into any library.
 _RUNTIME = lazy_pattern(
@@ -115,6 +136,8 @@ _RUNTIME = lazy_pattern(
     r"|<?core::(panic\w*|ptr|ops|result|option|slice|str|fmt|cell|iter|num|mem|intrinsics|array|char|ub_checks)::.*"
     r"|<?alloc::(alloc|raw_vec|vec|string|boxed|collections|sync|rc|fmt|slice|str)::.*"
     r"|<.* as (std|core|alloc)::(ops::function|panic|slice::index)::.*"
+    r"|security_check_cookie|report_(gs|rangecheck|security)failure|raise_securityfailure|CxxThrowException|chkstk\w*"
+    r"|std_terminate|invoke_watson|(?<=_)invalid_parameter\w*|purecall"
     r"|rust_(panic|begin_unwind|start_panic|abort)\w*)$"
 )
 _JVM_MACHINERY = lazy_pattern(
@@ -132,7 +155,12 @@ def owner_of(module: str | None) -> Owner | None:
     """Whose a library is, by its file's name. None stands for code in no library."""
     if module is None:
         return None
-    return next((owner for pattern, owner in _LIBRARIES if re.match(pattern, module)), Owner.APPLICATION)
+    flags = 0
+    if module.lower().endswith((".dll", ".exe", ".drv")):
+        stem, flags = module.lower().removesuffix(".dll"), re.IGNORECASE
+        if found := next((owner for pattern, owner in _DLLS if re.fullmatch(pattern, stem)), None):
+            return found
+    return next((owner for pattern, owner in _LIBRARIES if re.match(pattern, module, flags)), Owner.APPLICATION)
 
 
 @lru_cache(maxsize=1 << 12)

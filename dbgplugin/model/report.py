@@ -439,6 +439,8 @@ class Resources:
     system_thread_limit: Optional[int] = None
     threads: Optional[int] = None
     thread_error: Optional[str] = None  # of the last pthread_create that failed, such as EAGAIN
+    process_committed: Optional[int] = None  # on Windows, its own share of `committed`
+    commit_refused: bool = False  # Windows said that the page file is too small
 
 
 @dataclass(frozen=True)
@@ -491,6 +493,9 @@ class Evidence:
     address_lost: bool = False  # the signal looks sent, but its instruction could only fault
     main_class: Optional[str] = None  # from a log, which lacks the main thread's frames
     oom_kill: Optional[OomKill] = None
+    fail_fast: Optional[int] = None  # which check ended a Windows process, as winnt.h numbers them
+    io_status: Optional[int] = None  # the NTSTATUS of the read behind an in-page error
+    exiting: bool = False  # the crashed thread was ending the process
 
 
 @dataclass(frozen=True)

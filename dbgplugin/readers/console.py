@@ -43,7 +43,9 @@ _MESSAGES: dict[str, Callable[..., Evidence]] = {
         lambda file, line, text: Evidence(Origin.RUST, text, file=file, line=int(line))
     ),
 }
-_THREAD_ERROR = re.compile(r"pthread_create failed \((E[A-Z]{1,20})\)")
+_THREAD_ERROR = re.compile(r"(?:pthread_create|_beginthreadex) failed \((E[A-Z]{1,20})\)")
+# Its text is in the system's language, and its number is ERROR_COMMITMENT_LIMIT.
+_COMMIT_REFUSED = re.compile(r"\(DOS error/errno=1455\)")
 _NO_THREAD = re.compile(r"(?:Cannot|[Uu]nable to|Failed to) create [\w ]{0,30}thread")
 _QEMU = re.compile(r"qemu(?:-\w{1,20})?: uncaught target signal (\d{1,2}) ")
 _ONLY_WORDS = "this is only what the process printed; an hs_err log or a core has the stack, and would prove the cause"
@@ -57,8 +59,13 @@ def last_message(text: str) -> Evidence | None:
 
 
 def thread_error(text: str) -> str | None:
-    """Gives the error of the last pthread_create that failed."""
+    """Gives the error of the last pthread_create, or _beginthreadex, that failed."""
     return next(reversed(_THREAD_ERROR.findall(text)), None)
+
+
+def is_commit_refused(text: str) -> bool:
+    """Whether the JVM has passed on Windows' word that the page file is too small."""
+    return bool(_COMMIT_REFUSED.search(text))
 
 
 def emulator_in(text: str) -> Emulator | None:
@@ -88,10 +95,8 @@ def console_report(text: str) -> Report | None:
             frames = _java_frames(text.rpartition("FATAL ERROR in native method")[2].split("\n")[1:])
     elif error := thread_error(text):
         words = _NO_THREAD.search(text) or _THREAD_ERROR.search(text)
-        crash, evidence = (
-            Crash(None, None),
-            Evidence(Origin.JVM, words and words[0], resources=Resources(thread_error=error)),
-        )
+        crash, system = Crash(None, None), "windows" if "_beginthreadex failed" in text else None
+        evidence = Evidence(Origin.JVM, words and words[0], os=system, resources=Resources(thread_error=error))
     elif qemu:
         crash, evidence = Crash(None, signal_name(int(qemu[1]))), Evidence()
     else:

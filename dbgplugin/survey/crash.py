@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
+from dbgplugin.arch.windows_exceptions import is_bad_access
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.model.frames import StackFrame
@@ -47,7 +48,7 @@ def describe_crash(
 
 def _may_be_misuse(fault: Fault, evidence: Evidence) -> bool:
     """Whether a bad pointer may be behind it. The C and C++ runtimes abort when they meet a freed object."""
-    if fault.signal and fault.signal.name in ("SIGSEGV", "SIGBUS"):
+    if fault.signal and is_bad_access(fault.signal.name):
         return not (evidence.region and evidence.region.kind is RegionKind.STACK_GUARD)
     return fault.signal is not None and evidence.origin not in (Origin.JVM, Origin.JVM_MEMORY, Origin.JNI)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dbgplugin.arch.windows_exceptions import is_exception, posix_name
 from dbgplugin.hotspot.code.signals import FAULTS, Verdict, judge
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import attempt
@@ -14,9 +15,16 @@ from dbgplugin.model.kinds import (
 from dbgplugin.model.owners import Owner, is_abort, owner_of
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Evidence
+from dbgplugin.model.target import Signal
 from dbgplugin.process.process import Process
 from dbgplugin.survey.fault import Fault
-from dbgplugin.survey.fault_facts import FaultState, lost_fault, page_fault_access, with_fault_facts
+from dbgplugin.survey.fault_facts import (
+    FaultState,
+    lost_fault,
+    page_fault_access,
+    with_exception_facts,
+    with_fault_facts,
+)
 
 _FRAMES_PAST_GUARD = 4
 
@@ -24,6 +32,8 @@ _FRAMES_PAST_GUARD = 4
 def gather(process: Process, jvm: Jvm | None, fault: Fault, is_first: bool) -> Evidence:
     """Gathers a fault's evidence. A process keeps one message of each kind, so only its first crash gets any."""
     signal, evidence = fault.signal, Evidence()
+    if signal and is_exception(signal.name):
+        return _of_exception(process, jvm, fault, signal)
     is_own_end = signal is None or signal.name in ("SIGABRT", "SIGILL", "SIGTRAP") or _is_in_abort(fault)
     if is_first and fault.sender is None and is_own_end:
         from dbgplugin.survey.last_words import last_words  # few deaths need its readers
@@ -41,9 +51,23 @@ def gather(process: Process, jvm: Jvm | None, fault: Fault, is_first: bool) -> E
     # qemu's cores give only the signal's number.
     if signal.name not in ("SIGSEGV", "SIGBUS") or (signal.address is None and signal.code is not None):
         return evidence
+    return with_fault_facts(evidence, _fault_state(process, jvm, fault, signal))
+
+
+def _of_exception(process: Process, jvm: Jvm | None, fault: Fault, signal: Signal) -> Evidence:
+    if posix_name(signal.name) in ("SIGSEGV", "SIGBUS") and fault.frames:
+        evidence = with_fault_facts(Evidence(), _fault_state(process, jvm, fault, signal))
+    else:
+        from dbgplugin.survey.last_words import thrown_on_windows
+
+        evidence = thrown_on_windows(process, signal, fault.frames) or Evidence()
+    return with_exception_facts(evidence, signal)
+
+
+def _fault_state(process: Process, jvm: Jvm | None, fault: Fault, signal: Signal) -> FaultState:
     registers, stack = fault.frames[0].registers, _stack_bounds(process, jvm, fault)
     reach = min([_FRAMES_PAST_GUARD, *(gap - fault.depth for gap in fault.stack.gaps if gap > fault.depth)])
-    state = FaultState(
+    return FaultState(
         signal,
         _ProcessSpace(process, jvm),
         access=attempt(lambda: _access(process, fault)),
@@ -52,7 +76,6 @@ def gather(process: Process, jvm: Jvm | None, fault: Fault, is_first: bool) -> E
         stack=stack,
         has_caller_on_stack=any(frame.registers.sp in (stack or ()) for frame in fault.frames[:reach]),
     )
-    return with_fault_facts(evidence, state)
 
 
 def _is_in_abort(fault: Fault) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import takewhile
 
+from dbgplugin.arch.windows_exceptions import is_bad_access
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.metadata.variables import arguments_of
 from dbgplugin.hotspot.threads.java_threads import JavaThread
@@ -44,7 +45,7 @@ class FaultContext:
         self.frames = list(takewhile(lambda frame: frame.site.kind != Kind.SIGNAL, fault.frames[:_FRAMES]))
         self.registers = fault_registers(process, fault)
         signal = fault.signal
-        is_access = signal is not None and signal.name in ("SIGSEGV", "SIGBUS")
+        is_access = signal is not None and is_bad_access(signal.name)
         self.pointer = bad_pointer(signal.code, signal.address, evidence) if signal and is_access else None
         self.thread = jvm.threads.holding(fault.frames[0].registers.sp)
         self.thread_name = fault.stack.name

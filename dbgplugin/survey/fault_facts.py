@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Protocol
 
+from dbgplugin.arch.windows_exceptions import FAIL_FAST, IN_PAGE_ERROR, access_of
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.kinds import Access, RegionKind, SignalUse
 from dbgplugin.model.memory import PAGE_SIZE, Memory
@@ -62,9 +63,18 @@ def with_fault_facts(evidence: Evidence, fault: FaultState) -> Evidence:
         evidence = with_pointer(evidence, *fault.machine, address)
     if address is not None:
         is_fetch = fault.machine is not None and fault.machine[1].pc == address
-        access = fault.access or (Access.EXECUTE if is_fetch else None)
+        access = fault.access or access_of(signal) or (Access.EXECUTE if is_fetch else None)
         evidence = replace(evidence, access=access, region=_region(fault.space, signal, address))
     return _with_stack(evidence, fault, address)
+
+
+def with_exception_facts(evidence: Evidence, signal: Signal) -> Evidence:
+    """Adds what the parameters of a Windows exception say beside its address."""
+    if signal.name == FAIL_FAST and signal.parameters:
+        return replace(evidence, fail_fast=signal.parameters[0] & 0xFFFFFFFF)
+    if signal.name == IN_PAGE_ERROR and signal.parameters[2:]:
+        return replace(evidence, io_status=signal.parameters[2] & 0xFFFFFFFF)
+    return evidence
 
 
 def lost_fault(
@@ -113,6 +123,10 @@ def _region(space: AddressSpace, signal: Signal, address: int) -> Region | None:
     if signal.name == "SIGSEGV" and (signal.code == SEGV_MAPERR or space.os == "darwin"):
         return _unmapped(space, address, around if space.has_whole_map and not mapping else ())
     use = space.use_of(address)
+    if mapping is None and use is None and space.os == "windows":  # which has no code for an unmapped address
+        if library := space.library_at(address):
+            return Region(RegionKind.FILE, name=library)
+        return _unmapped(space, address, around) if space.has_whole_map else None
     if mapping is None:
         return Region(use) if use else None
     name = None if use else _file(space, mapping, address)

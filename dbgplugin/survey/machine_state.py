@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import takewhile
 
+from dbgplugin.arch.windows_exceptions import is_bad_access, posix_name
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind, Site, StackFrame
@@ -35,7 +36,7 @@ def with_registers(
     arch, registers = process.arch, fault.frames[0].registers
     known = ((name, registers.value(arch, number)) for number, name in arch.register_names.items())
     values = {name: value for name, value in known if value is not None}
-    if crash.signal not in FAULT_SIGNALS or (crash.code is not None and crash.code <= 0):
+    if posix_name(crash.signal or "") not in FAULT_SIGNALS or (crash.code is not None and crash.code <= 0):
         return replace(crash, registers=values)
     from dbgplugin.survey.addresses import pointee
 
@@ -63,11 +64,11 @@ def with_unsafe_sites(crash: Crash, fault: Fault, jvm: Jvm, shown: Stack | None)
     What the sites agree on also replaces the approximate frames, in the fault's stack and in the one shown.
     """
     frames = fault.frames[:2]
-    is_bad_access = crash.signal in ("SIGSEGV", "SIGBUS") and (crash.code == SI_KERNEL or crash.address is not None)
+    has_address = is_bad_access(crash.signal) and (crash.code == SI_KERNEL or crash.address is not None)
     is_null_check = crash.evidence is not None and crash.evidence.jvm_use is not None and crash.signal == "SIGSEGV"
     # Unsafe.copyMemory becomes the call of a stub.
     code = next((frame for frame in frames if frame.site.kind != Kind.STUB), None)
-    if not is_bad_access or is_null_check or code is None or code.site.kind not in (Kind.COMPILED, Kind.INLINED):
+    if not has_address or is_null_check or code is None or code.site.kind not in (Kind.COMPILED, Kind.INLINED):
         return crash
     from dbgplugin.hotspot.unsafe.sites import unsafe_candidates
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from dbgplugin.arch.windows_exceptions import is_bad_access
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.model.errors import attempt
@@ -26,7 +27,7 @@ def with_mistakes(
     if context is None or not context.frames:
         return evidence
     evidence = replace(evidence, native_call=attempt(lambda: native_call(context)))
-    if fault.signal and fault.signal.name in ("SIGSEGV", "SIGBUS"):
+    if fault.signal and is_bad_access(fault.signal.name):
         call = attempt(lambda: jni_call(context))
         if call and call.problem:
             return replace(evidence, jni_call=call)

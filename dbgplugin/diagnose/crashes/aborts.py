@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from dbgplugin.arch.windows_exceptions import CXX_EXCEPTION, FATAL_APP_EXIT, HEAP_CORRUPTION, FailFast
 from dbgplugin.diagnose.crashes.case import Case, saying
 from dbgplugin.model.kinds import CauseKind, Origin
 from dbgplugin.model.names import base_name, stable_name
@@ -31,13 +32,15 @@ _HEAP_DAMAGE = lazy_pattern(
 _RAISING = r"raise|gsignal|(pthread_|tg)?kill\w*|abort|syscall|sigqueue"
 _THROWING = (
     r"cxa_(throw|rethrow|call_terminate|call_unexpected)|gxx_personality_\w+|clang_call_terminate"
-    r"|std::(__1::)?rethrow_exception"
+    r"|std::(__1::)?rethrow_exception|CxxThrowException"
 )
 _PANICKING = (
     r"(__rustc::)?(rust_(panic\w*|begin_unwind)|__rust_start_panic)|(std|core)::panicking::(?!try|catch_unwind).*"
 )
 _READ_OUTPUT = "Read the process's standard error: code that aborts mostly says why first"
 _SANITIZER = "Run it with AddressSanitizer or Valgrind, which stop at the bad write itself"
+_PAGE_HEAP = "Run it with the page heap (`gflags /p /enable java.exe /full`), which stops at the bad write itself"
+_SMASHED_CHECKS = (FailFast.STACK_COOKIE, FailFast.OLD_STACK_COOKIE, FailFast.RETURN_ADDRESS)
 
 
 def killed(case: Case) -> Cause | None:
@@ -59,7 +62,11 @@ def killed(case: Case) -> Cause | None:
 
 def stack_smashing(case: Case) -> Cause | None:
     message = case.message(Origin.LIBC)
-    if not _SMASHED.search(message or "") and not case.passed_through(r"stack_chk_fail\w*"):
+    if case.evidence.fail_fast == FailFast.ARRAY_INDEX:
+        text = "A write past the end of an array was stopped by the compiler's check"
+        return Cause(CauseKind.STACK_SMASHING, text, (), "Check the index on the blamed line")
+    is_checked = case.evidence.fail_fast in _SMASHED_CHECKS or case.passed_through(r"stack_chk_fail\w*")
+    if not _SMASHED.search(message or "") and not is_checked:
         return None
     return Cause(
         CauseKind.STACK_SMASHING,
@@ -76,14 +83,14 @@ def heap_corruption(case: Case) -> Cause | None:
     # musl stops with an instruction that it may not run; glibc and macOS abort.
     in_musl = any(is_musl(frame.module) for frame in case.frames[:1]) and case.crash.code == SI_KERNEL
     gave_up = in_musl or case.passed_through("abort")
-    is_windows = case.crash.signal == "EXCEPTION_HEAP_CORRUPTION"
-    if not (message or is_windows or (gave_up and _called_by_name(case, ALLOCATOR))):
+    is_raised = case.crash.signal == HEAP_CORRUPTION or case.evidence.fail_fast == FailFast.HEAP_METADATA
+    if not (message or is_raised or (gave_up and _called_by_name(case, ALLOCATOR))):
         return None
     return Cause(
         CauseKind.HEAP_CORRUPTION,
         saying("The C heap is corrupt", message),
         ("Corruption is noticed later than it is done: the blamed frame found it, and other code may have caused it",),
-        _SANITIZER,
+        _PAGE_HEAP if case.is_windows else _SANITIZER,
     )
 
 
@@ -100,7 +107,7 @@ def _called_by_name(case: Case, pattern: str) -> bool:
 def assertion(case: Case) -> Cause | None:
     message = case.message(Origin.LIBC)
     found = _assertion_in(message)
-    if not found and not case.passed_through(r"assert(_fail\w*|_rtn|_perror_fail)?|std::__glibcxx_assert_fail"):
+    if not found and not case.passed_through(r"w?assert(_fail\w*|_rtn|_perror_fail)?|std::__glibcxx_assert_fail"):
         return None
     where = f" at {base_name(found['file'])}:{found['line']}" if found else ""
     return Cause(
@@ -121,7 +128,7 @@ def _assertion_in(message: str | None) -> re.Match[str] | None:
 
 
 def pure_virtual_call(case: Case) -> Cause | None:
-    if not case.passed_through("cxa_(pure|deleted)_virtual"):
+    if not case.passed_through("cxa_(pure|deleted)_virtual|purecall"):
         return None
     return Cause(
         CauseKind.PURE_VIRTUAL_CALL,
@@ -133,15 +140,17 @@ def pure_virtual_call(case: Case) -> Cause | None:
 
 def uncaught_exception(case: Case) -> Cause | None:
     exception, message = case.evidence.exception, case.message(Origin.CXX)
-    is_windows = case.crash.signal == "EXCEPTION_UNCAUGHT_CXX_EXCEPTION"
-    if not (exception or is_windows or (case.passed_through("abort") and case.passed_through(_THROWING))):
+    is_raised = case.crash.signal == CXX_EXCEPTION
+    has_aborted = case.passed_through("abort") or case.evidence.fail_fast == FailFast.EXIT
+    if not (exception or is_raised or (has_aborted and case.passed_through(_THROWING))):
         return None
     what = f"A C++ exception of type {exception}" if exception else "A C++ exception"
     unread = "Its text" if exception else "Its type and text"
+    where = "a minidump with full memory" if is_raised else "standard error"
     return Cause(
         CauseKind.UNCAUGHT_EXCEPTION,
         saying(f"{what} was not caught", message),
-        () if message or is_windows else (f"{unread} could not be read; standard error may have more",),
+        () if message else (f"{unread} could not be read; {where} may have more",),
         "Catch it before it leaves the native method, a thread or a noexcept function, and throw a Java exception",
     )
 
@@ -171,22 +180,23 @@ def abort(case: Case) -> Cause | None:
     message = case.message(Origin.LIBC)
     # macOS's libraries leave their message, and then run into a trap instruction.
     has_trapped = message and case.signal in ("SIGILL", "SIGTRAP") and any(map(is_system, case.frames[:1]))
-    if not (case.was_sent or has_trapped or (case.signal == "SIGABRT" and case.passed_through(_RAISING))):
+    is_raised = case.signal == "SIGABRT" and case.passed_through("abort" if case.is_windows else _RAISING)
+    if not (case.was_sent or has_trapped or is_raised or case.crash.signal == FATAL_APP_EXIT):
         return None
     if message:
         return Cause(
             CauseKind.ABORT, f"The C library aborted the process: {message}", (), "Check what the blamed frame passed"
         )
-    if case.passed_through(r"std::(__)?terminate|cxxabiv1::__terminate|gnu_cxx::__verbose_terminate_handler"):
+    if case.passed_through(r"(std::(__)?|std_)?terminate|cxxabiv1::__terminate|gnu_cxx::__verbose_terminate_handler"):
         text = "std::terminate was called"
-    elif case.passed_through("abort"):
+    elif case.passed_through("abort") or case.is_windows:
         text = "abort() was called"
     elif is_bystander(case):
         note = "Another thread sent it, or a signal handler that has since returned"
         return Cause(CauseKind.ABORT, f"The process sent itself {case.crash.signal}", (note,), _READ_OUTPUT)
     else:
         text = f"The process sent itself {case.crash.signal}"
-    if case.thread and not case.thread.complete and len(case.machinery) == len(case.frames):
+    if case.thread and not (case.thread.complete or case.is_windows) and len(case.machinery) == len(case.frames):
         note = "What led to it could not be read; the JVM also ends like this after it has reported another fault"
         return Cause(CauseKind.ABORT, text, (note,), "Look for this process's hs_err log, and read its standard error")
     return Cause(CauseKind.ABORT, text, (), _READ_OUTPUT)

@@ -13,7 +13,7 @@ from dbgplugin.diagnose.crashes.jvm_deaths import Shortage, exhausted_memory, is
 from dbgplugin.model.call_shapes import DOWNCALL, jni_frame
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.jni_functions import jni_function
-from dbgplugin.model.kinds import CauseKind, ComponentKind, LibraryState
+from dbgplugin.model.kinds import CauseKind, ComponentKind, LibraryState, Origin
 from dbgplugin.model.names import stable_name
 from dbgplugin.model.owners import (
     JNI_FUNCTION,
@@ -33,11 +33,13 @@ from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Component, Frame
 from dbgplugin.model.unsafe import is_unsafe_access
 
+STARTING_THREAD = "Unknown thread"  # the first has no name while the JVM starts
 _PLUMBING = re.compile(r"java\.lang\.invoke\.|jdk\.internal\.(foreign|misc)\.|java\.lang\.foreign\.")
 _COMPONENTS: dict[Owner | None, ComponentKind] = {
     **dict.fromkeys((Owner.JVM, Owner.LAUNCHER), ComponentKind.JVM),
-    **dict.fromkeys((Owner.LIBC, Owner.LOADER, Owner.KERNEL, Owner.RUNTIME, Owner.SYSTEM), ComponentKind.SYSTEM),
-    Owner.AGENT: ComponentKind.AGENT,
+    **dict.fromkeys((Owner.LIBC, Owner.LOADER, Owner.KERNEL, Owner.RUNTIME), ComponentKind.SYSTEM),
+    **dict.fromkeys((Owner.SYSTEM, Owner.WINDOWS), ComponentKind.SYSTEM),
+    **dict.fromkeys((Owner.AGENT, Owner.INJECTED), ComponentKind.AGENT),
     Owner.DRIVER: ComponentKind.DRIVER,
 }
 
@@ -79,9 +81,17 @@ def blame(case: Case, kind: CauseKind) -> int | None:
         return None  # the JVM only ran into what Java code had done
     if kind is CauseKind.UNKNOWN and case.passed_through("os::abort"):
         return None
+    if may_only_report(case, case.frames[culprit.blamed]) and not any(map(is_java, case.calls)):
+        return None
     # Past a gap or the thread's start, what is to blame is among the frames that could not be found.
     is_lost = any(case.first < gap <= case.first + culprit.blamed for gap in case.thread.gaps)
     return None if is_lost and not is_java(case.frames[culprit.blamed]) else case.first + culprit.blamed
+
+
+def may_only_report(case: Case, frame: Frame) -> bool:
+    """Whether a frame cannot be told from those with which the JVM reports an error of its own."""
+    is_own_error = case.crash.signal is None and case.evidence.origin in (Origin.JVM, Origin.JVM_MEMORY)
+    return is_own_error and is_jvm(frame) and (frame.symbol is None or frame.approximate)
 
 
 def component(case: Case, kind: CauseKind, blamed: int | None) -> Component | None:
@@ -100,6 +110,8 @@ def component(case: Case, kind: CauseKind, blamed: int | None) -> Component | No
         frame = called[-1]
     elif blamed is not None:
         frame = case.thread.frames[blamed]
+    elif culprit and may_only_report(case, case.frames[culprit.blamed]):
+        return component_of(case, case.frames[culprit.blamed])
     else:  # all that is known is where the fault was
         is_fault = case.signal not in (None, "SIGABRT") and not case.was_sent and case.crash.frame is not None
         return component_of(case, called[0]) if called and is_fault else None
@@ -126,7 +138,7 @@ def component_of(case: Case, frame: Frame) -> Component | None:
 
 def find_culprit(case: Case, kind: CauseKind) -> Culprit | None:
     """Follows the stack from the fault to the code that brought it about. None means that it is all machinery."""
-    frames = case.calls
+    frames = _without_launcher(case, kind)
 
     def first(wanted: Callable[[Frame], bool], start: int = 0) -> int | None:
         return next((at for at in range(start, len(frames)) if wanted(frames[at])), None)
@@ -159,6 +171,17 @@ def find_culprit(case: Case, kind: CauseKind) -> Culprit | None:
     return Culprit(index, top, route, through)
 
 
+def _without_launcher(case: Case, kind: CauseKind) -> Sequence[Frame]:
+    """Leaves out the frames that only started the JVM, be they Java's launcher or any other program's."""
+    calls, name = case.calls, case.thread.name if case.thread else None
+    end = max((at + 1 for at, frame in enumerate(calls) if is_jvm(frame)), default=0)
+    if not end or any(map(is_java, calls[end:])):
+        return calls
+    is_launcher = any(owner_of(frame.module) is Owner.LAUNCHER for frame in calls[end : end + 1])
+    is_refused = kind in (CauseKind.OUT_OF_MEMORY, CauseKind.NO_THREAD) and name == "main"
+    return calls[:end] if is_launcher or is_refused or name == STARTING_THREAD else calls
+
+
 def _route(
     case: Case, kind: CauseKind, frames: Sequence[Frame], top: int, own: int | None
 ) -> tuple[Route, Frame | None]:
@@ -172,7 +195,7 @@ def _route(
         return Route.UNSAFE, access
     if entry := next((one for one in between if one.symbol == PROFILER_ENTRY), None):
         return Route.PROFILER_CALL, entry
-    is_from_library = own is not None and is_library(frames[own]) and owner_of(frames[own].module) is not Owner.LAUNCHER
+    is_from_library = own is not None and is_library(frames[own])
     if kind is not CauseKind.JVM_ERROR and is_from_library and (function := _jni_function(between)):
         return Route.JNI_CALL, function
     if is_jvm(frame):

@@ -7,7 +7,7 @@ from collections import Counter
 from functools import cached_property
 from itertools import takewhile
 
-from dbgplugin.arch.windows_exceptions import posix_name
+from dbgplugin.arch.windows_exceptions import FATAL_APP_EXIT, FailFast, is_exception, posix_name
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import Origin, Source
 from dbgplugin.model.names import stable_name
@@ -36,13 +36,19 @@ class Case:
         self.handlers = whole[: self.first]  # what ran because of the signal
         # A container's first process ignores its own SIGABRT.
         self.trapped_in_abort = self.signal in _TRAPS and not self.was_sent and any(map(is_abort, self.frames[:1]))
-        if self.trapped_in_abort:
+        self.is_windows = self.evidence.os == "windows" or is_exception(crash.signal)
+        if self.trapped_in_abort or self.evidence.fail_fast == FailFast.EXIT or crash.signal == FATAL_APP_EXIT:
             self.signal = "SIGABRT"
 
     @property
     def was_sent(self) -> bool:
         """Whether the signal was sent, rather than raised by an instruction."""
         return self.crash.code is not None and self.crash.code <= 0 and not self.evidence.address_lost
+
+    @property
+    def core(self) -> str:
+        """What the system calls a dump of a process."""
+        return "minidump" if self.is_windows else "core"
 
     @property
     def is_lost_check(self) -> bool:
@@ -52,7 +58,8 @@ class Case:
     @property
     def is_out_of_mappings(self) -> bool:
         has = self.evidence.resources or Resources()
-        return abs((has.mappings or 0) - (has.mapping_limit or USUAL_MAPPING_LIMIT)) <= _FEW_MAPPINGS
+        left = (has.mapping_limit or USUAL_MAPPING_LIMIT) - (has.mappings or 0)
+        return abs(left) <= _FEW_MAPPINGS and not self.is_windows
 
     @cached_property
     def calls(self) -> list[Frame]:
@@ -62,6 +69,8 @@ class Case:
     @cached_property
     def interrupted(self) -> int | None:
         """Where the frames of a signal handler end, if the fault is in one. A log may lack the signal's frame."""
+        if self.is_windows:  # there a handler runs only because of the code under it
+            return None
         frames = self.frames[:_INNERMOST]
         if at := next((at for at, frame in enumerate(frames) if at and frame.kind == Kind.SIGNAL), None):
             return at

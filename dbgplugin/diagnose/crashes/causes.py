@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from dbgplugin.diagnose.crashes import aborts, faults, jvm_deaths, native_calls, outside_accounts
-from dbgplugin.diagnose.crashes.blame import Culprit, blame, component, find_culprit
+from dbgplugin.diagnose.crashes import aborts, faults, jvm_deaths, native_calls, outside_accounts, windows
+from dbgplugin.diagnose.crashes.blame import Culprit, blame, component, find_culprit, may_only_report
 from dbgplugin.diagnose.crashes.callers import find_caller
 from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.diagnose.crashes.environment import emulated
@@ -26,6 +26,7 @@ RULES: tuple[Callable[[Case], Cause | None], ...] = (
     jvm_deaths.missed_safepoint,
     jvm_deaths.unhandled_check,
     jvm_deaths.lost_check,
+    windows.in_page_error,
     faults.stack_overflow,
     outside_accounts.unnamed_fault,
     jvm_deaths.no_thread,
@@ -39,6 +40,7 @@ RULES: tuple[Callable[[Case], Cause | None], ...] = (
     aborts.uncaught_exception,
     jvm_deaths.internal_error,
     aborts.abort,
+    windows.fail_fast,
     faults.truncated_file,
     jvm_deaths.compiler_crash,
     faults.bad_call,
@@ -47,6 +49,7 @@ RULES: tuple[Callable[[Case], Cause | None], ...] = (
     faults.bad_access,
     faults.arithmetic,
     faults.illegal_instruction,
+    windows.unhandled_exception,
     outside_accounts.frames_alone,
 )
 
@@ -57,7 +60,7 @@ def explained(report: Report, crash: Crash) -> Crash:
     cause, index = jvm_deaths.with_circumstances(case, cause), blame(case, cause.kind)
     culprit = find_culprit(case, cause.kind) if index is not None and index >= case.first else None
     why, whose = reasons(case, cause.kind), component(case, cause.kind, index)
-    notes = (*native_calls.notes(case), *cause.notes, *_doubts(case, culprit, why))
+    notes = (*native_calls.notes(case), *cause.notes, *windows.notes(case), *_doubts(case, culprit, why))
     is_chance = cause.kind is CauseKind.KILLED or aborts.is_bystander(case) or case.evidence.jvm_use
     caller = None if is_chance else find_caller(case, 0 if index is None else index - case.first)
     return replace(
@@ -74,6 +77,8 @@ def _doubts(case: Case, culprit: Culprit | None, why: tuple[Reason, ...]) -> Ite
     blamed = culprit and case.frames[culprit.blamed]
     if blamed and case.signal == "SIGABRT" and blamed.symbol is None and is_library(blamed):
         yield f"{blamed.module} has no symbols, so the blamed frame may still be in a runtime that is linked into it"
+    if blamed and may_only_report(case, blamed):
+        yield f"{blamed.module} has no symbols, so the blamed frame may be only the one that writes the log"
     if case.evidence.emulator and not any(reason.kind is ReasonKind.EMULATION for reason in why):
         yield emulated(case)
 

@@ -36,7 +36,8 @@ def is_sampling(case: Case) -> bool:
 
 def write_protected_code(case: Case, kind: CauseKind) -> Reason | None:
     evidence, region, jvm = case.evidence, case.evidence.region, case.report.jvm
-    if kind in _FAULTS and case.calls and (case.calls[0].symbol or "").startswith("ffi_prep_closure"):
+    is_in_libffi = any((frame.symbol or "").startswith("ffi_prep_closure") for frame in case.calls[:1])
+    if kind in _FAULTS and is_in_libffi and not case.is_windows:
         text = "libffi got no memory that it could both write and run, as with SELinux or a noexec /tmp"
         return _protected(text, False, "Point -Djna.tmpdir and LIBFFI_TMPDIR at a folder that allows running code")
     if kind not in _FAULTS or region is None:
@@ -55,7 +56,8 @@ def write_protected_code(case: Case, kind: CauseKind) -> Reason | None:
             return _protected("The system did not let the JVM run the code that it had written", False, step)
     if region.name and evidence.access is Access.WRITE and region.permissions == "r-x":
         text = f"The address is in the code of {base_name(region.name)}, which may be run but not written"
-        return _protected(text, False, "To patch code, call mprotect first; otherwise find where the pointer came from")
+        call = "VirtualProtect" if case.is_windows else "mprotect"
+        return _protected(text, False, f"To patch code, call {call} first; otherwise find where the pointer came from")
     return None
 
 

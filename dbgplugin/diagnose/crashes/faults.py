@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from dbgplugin.arch import ARCHES
+from dbgplugin.arch.windows_exceptions import GUARD_PAGE, STACK_OVERFLOW
 from dbgplugin.diagnose.crashes.case import Case, saying
 from dbgplugin.model.bad_pointers import NEVER_MAPPED
 from dbgplugin.model.frames import Kind
@@ -19,7 +20,6 @@ _GUARD_PAGES = 20 << 10  # the JVM's, and one page more
 _LONGEST_PROBE = 512 << 10  # how far below sp Java code, or one large frame, may touch the stack
 _DEEP = 100
 _LARGEST_OFFSET = 16 << 20
-_UNKNOWN_ON_WINDOWS = (1 << 64) - 1
 _MISALIGNED, _NO_PAGE, _HARDWARE = 1, 2, (4, 5)  # si_code of SIGBUS
 _INTEGER_DIVISION, _INTEGER_OVERFLOW, _FLOAT_DIVISION = 1, 2, 3  # of SIGFPE
 _NO_REAL_FILE = ("/dev/zero", "/anon_hugepage", "/SYSV", "/dev/hugepages")
@@ -48,7 +48,7 @@ def stack_overflow(case: Case) -> Cause | None:
 
 def _ran_out_of_stack(case: Case) -> bool:
     crash, left, region = case.crash, case.evidence.stack_left, case.evidence.region
-    if crash.signal == "EXCEPTION_STACK_OVERFLOW":
+    if crash.signal == STACK_OVERFLOW:
         return True
     if not _is_memory_fault(case) or left is None or (crash.code == SI_KERNEL and case.evidence.pointer is not None):
         return False
@@ -133,7 +133,7 @@ def bad_address(case: Case) -> Cause | None:
         notes.append("A fault in the allocator mostly means a bad pointer to free, or a heap corrupted earlier")
     if code == SI_KERNEL and pointer is not None:
         text = f"An access went through the pointer {pointer:#x}, which is no address at all"
-    elif code == SI_KERNEL or (address == _UNKNOWN_ON_WINDOWS and case.crash.signal != case.signal):
+    elif code == SI_KERNEL:
         text = "A pointer that is no address at all, or a misaligned one, was used; the system does not say which"
     elif case.crash.signal == "SIGBUS" and code == _MISALIGNED:
         text = f"{_access(case)} went to the misaligned address {address:#x}"
@@ -149,7 +149,11 @@ def bad_address(case: Case) -> Cause | None:
 def bad_access(case: Case) -> Cause | None:
     if not _is_memory_fault(case) or case.crash.address is not None:
         return None
-    step = "Look for a null or stale pointer in the blamed frame; a whole hs_err log or a core has the address"
+    if case.crash.signal == "EXCEPTION_DATATYPE_MISALIGNMENT":
+        return Cause(
+            CauseKind.BAD_ACCESS, "An access went to a misaligned address", (), "Check the blamed line's casts"
+        )
+    step = f"Look for a null or stale pointer in the blamed frame; a whole hs_err log or a {case.core} has the address"
     return Cause(CauseKind.BAD_ACCESS, "A memory access faulted, at an address that the input lacks", (), step)
 
 
@@ -165,6 +169,8 @@ def _access(case: Case) -> str:
 
 def _whereabouts(case: Case, address: int) -> str | None:
     region = case.evidence.region
+    if case.crash.signal == GUARD_PAGE:  # the page has stopped being one by now
+        return "in a guard page"
     if region is None:
         codes = {SEGV_MAPERR: "which is unmapped", SEGV_ACCERR: "in protected memory"}
         return codes.get(case.crash.code or 0) if case.crash.signal == "SIGSEGV" else None
@@ -188,7 +194,7 @@ def _described(region: Region) -> str:
             return f"an inaccessible part of {name}"
         if "x" in allowed:
             return f"the code of {name}"
-        return f"the {'read-only ' if is_read_only else ''}data of {name}" if allowed else f"the mapped file {name}"
+        return f"the {'read-only ' if is_read_only else ''}data of {name}" if allowed else _file(name)
     if region.kind == RegionKind.JAVA_HEAP:
         return "a part of the Java heap that is not in use" if is_sealed else "the Java heap"
     named = {
@@ -201,6 +207,10 @@ def _described(region: Region) -> str:
     if is_sealed:
         return "a guard page or other inaccessible memory"
     return "read-only memory" if is_read_only else "data memory" if allowed.startswith("rw-") else "mapped memory"
+
+
+def _file(name: str) -> str:
+    return name if name.lower().endswith((".dll", ".exe")) else f"the mapped file {name}"
 
 
 def arithmetic(case: Case) -> Cause | None:
@@ -224,7 +234,8 @@ def illegal_instruction(case: Case) -> Cause | None:
     if case.signal not in ("SIGILL", "SIGTRAP") or case.was_sent:
         return None
     if case.signal == "SIGTRAP":
-        step = "Look for __builtin_trap, a failed check or a forgotten breakpoint on the blamed line"
+        trap = "__debugbreak" if case.is_windows else "__builtin_trap"
+        step = f"Look for {trap}, a failed check or a forgotten breakpoint on the blamed line"
         return Cause(CauseKind.ILLEGAL_INSTRUCTION, "A trap instruction was reached", (), step)
     return Cause(
         CauseKind.ILLEGAL_INSTRUCTION,

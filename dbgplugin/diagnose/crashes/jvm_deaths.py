@@ -17,7 +17,9 @@ from dbgplugin.model.report import Cause
 _JAVA_MEMORY = re.compile(r"OutOfMemory encountered: (.*)")
 _JNI_FATAL = r"(checked_)?jni_FatalError|ReportJNIFatalError|NativeReportJNIFatalError"
 _JNI_CHECK = re.compile("ReportJNIFatalError|checked_jni_")
-_NO_THREAD = re.compile(r"(Cannot|[Uu]nable to|Failed to) create [\w ]{0,30}thread|pthread_create failed")
+_NO_THREAD = re.compile(
+    r"(Cannot|[Uu]nable to|Failed to) create [\w ]{0,30}thread|(pthread_create|_beginthreadex) failed"
+)
 _JVM_FRAMES = 20
 REPORT_IT = "Try the newest update of this JDK, rule out native code and Unsafe, then report it with the hs_err log"
 # Internal errors that come of how it was installed or started.
@@ -35,11 +37,12 @@ class Shortage(Enum):
 
 
 _STEPS = {
-    Shortage.HEAP: "Raise -Xmx, or find what holds the memory: give a whole core to 'jstack-walk memory'",
+    Shortage.HEAP: "Raise -Xmx, or find what holds the memory: give a whole {} to 'jstack-walk memory'",
     Shortage.METASPACE: "Raise -XX:MaxMetaspaceSize or -XX:CompressedClassSpaceSize, or look for leaked class loaders",
     Shortage.NATIVE: "Check the machine's and container's limits, lower -Xmx, or use -XX:NativeMemoryTracking=summary",
     None: "The hs_err log says which memory it was",
 }
+_MEMORY_ON_WINDOWS = "Check the size of the page file, and what else uses memory; or lower -Xmx"
 _KINDS_OF_CHECKS: dict[SignalUse | None, CauseKind] = {
     SignalUse.NULL_CHECK: CauseKind.NULL_POINTER,
     SignalUse.ANY_CHECK: CauseKind.ILLEGAL_INSTRUCTION,
@@ -72,7 +75,9 @@ def no_thread(case: Case) -> Cause | None:
         CauseKind.NO_THREAD,
         saying("The JVM could not create a thread", message),
         ("The JVM calls this a lack of memory whatever the error was; its output has the error's name",),
-        "Check `ulimit -u`, the container's pids limit and seccomp profile, and vm.max_map_count",
+        "Use fewer threads or a smaller -Xss, or enlarge the page file"
+        if case.is_windows
+        else "Check `ulimit -u`, the container's pids limit and seccomp profile, and vm.max_map_count",
     )
 
 
@@ -96,9 +101,8 @@ def out_of_memory(case: Case) -> Cause | None:
     if which == Shortage.NATIVE:
         size = f" asking for {amount(case.evidence.size)}" if case.evidence.size else ""
         text = saying(f"The JVM ran out of native memory{size}{_place(case)}", message)
-        return Cause(
-            CauseKind.OUT_OF_MEMORY, text, ("The last request may not be what used the memory up",), _STEPS[which]
-        )
+        step = _MEMORY_ON_WINDOWS if case.is_windows else _STEPS[which]
+        return Cause(CauseKind.OUT_OF_MEMORY, text, ("The last request may not be what used the memory up",), step)
     found = _JAVA_MEMORY.search(message or "")
     if not found and not case.passed_through("report_java_out_of_memory"):
         return None
@@ -106,7 +110,7 @@ def out_of_memory(case: Case) -> Cause | None:
         CauseKind.OUT_OF_MEMORY,
         saying("The JVM ran out of memory", found[1] if found else None),
         ("-XX:+CrashOnOutOfMemoryError made it a crash. The last allocation may not be what used the memory up",),
-        _STEPS[which],
+        _STEPS[which].format(case.core),
     )
 
 

@@ -28,7 +28,8 @@ def library_changed(case: Case, kind: CauseKind) -> Reason | None:
     if library.state is LibraryState.UNRELOCATED:
         text = f"{who} was rewritten while it was loaded: the address is only an offset within it"
         return _changed(library.name, text, False)
-    step = "Stop a library's threads and callbacks before it is unloaded, or link it with -z nodelete"
+    keep = "pin it with GetModuleHandleEx" if case.is_windows else "link it with -z nodelete"
+    step = f"Stop a library's threads and callbacks before it is unloaded, or {keep}"
     text = f"{who} was unloaded, and something still called its code"
     return Reason(ReasonKind.LIBRARY_CHANGED, text, False, step, library.name)
 

@@ -76,13 +76,13 @@ def _address_space(refusal: _Refusal) -> Reason | None:
 
 def _page_file(refusal: _Refusal) -> Reason | None:
     used, most = refusal.has.committed, refusal.has.commit_limit
-    if refusal.case.evidence.os != "windows" or used is None or most is None:
-        return None
-    if most - used > refusal.size + _ARENA:
-        return None
-    text = f"Windows could commit only {amount(most - used)} more, of {amount(most)} of memory and page file"
-    step = f"Enlarge the page file, close other programs, or {_LESS_MEMORY}"
-    return _limit("page-file", text, most - used < refusal.size, step)
+    is_said, step = refusal.has.commit_refused, f"Enlarge the page file, close other programs, or {_LESS_MEMORY}"
+    if refusal.case.is_windows and used is not None and most is not None and most - used <= refusal.size + _ARENA:
+        left = f"only {amount(most - used)}" if most > used else "less than 1 MiB"
+        text = f"Windows could commit {left} more, of {amount(most)} of memory and page file"
+        return _limit("page-file", text, is_said or most - used < refusal.size, step)
+    text = "Windows refused to commit more memory: the page file is too small, or a job's limit was reached"
+    return _limit("page-file", text, True, step) if is_said else None
 
 
 def _whole_system(refusal: _Refusal) -> Reason | None:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dbgplugin.diagnose.crashes.blame import Culprit, Route, component_of
+from dbgplugin.diagnose.crashes.blame import STARTING_THREAD, Culprit, Route, component_of
 from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.diagnose.crashes.jvm_deaths import REPORT_IT
 from dbgplugin.model.kinds import CauseKind, ComponentKind
-from dbgplugin.model.owners import is_java, is_jdk_library, is_library
+from dbgplugin.model.owners import Owner, is_java, is_jdk_library, is_library, owner_of
 from dbgplugin.model.report import Cause, Component, Frame, Reason
 
 _BAD_ACCESSES = (CauseKind.NULL_POINTER, CauseKind.BAD_ADDRESS, CauseKind.BAD_ACCESS)
-_FIRST_THREAD = ("main", "Unknown thread")  # it has no name while the JVM starts
+_FIRST_THREAD = ("main", STARTING_THREAD)
 _CHECK_JNI = "Check what the native code on this stack passes to JNI; -Xcheck:jni names most misuses"
 # The JVM and its code also fault on what others have damaged.
 _RULE_OUT = "Rule out native code, Unsafe and agents, as with -Xcheck:jni; then report it with the hs_err log"
@@ -35,6 +35,10 @@ def next_step(
     if step := next(filter(None, (reason.next_step for reason in reasons)), None):
         return step
     step = cause.next_step
+    if component and owner_of(component.name) is Owner.INJECTED:
+        return f"{component.name} was put into the process by another program, such as an overlay: run without that"
+    if component and case.evidence.exiting and component.kind in (ComponentKind.LIBRARY, ComponentKind.DRIVER):
+        return f"{component.name} failed as the process exited: close what uses it before System.exit, or update it"
     if cause.kind in (*_BAD_ACCESSES, CauseKind.BAD_CALL) and not case.evidence.jvm_use:
         if component and component.kind in _STEPS_FOR_COMPONENTS:
             return _STEPS_FOR_COMPONENTS[component.kind].format(component.name)

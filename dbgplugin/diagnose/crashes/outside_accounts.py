@@ -96,7 +96,7 @@ def interrupted_wait(case: Case) -> Cause | None:
 def frames_alone(case: Case) -> Cause | None:
     if case.crash.signal or case.evidence.origin or case.report.source not in (Source.CRASH_LOG, *_LISTED):
         return None
-    step = "Start at the blamed frame; the whole hs_err log, or a core, has the signal and its address"
+    step = f"Start at the blamed frame; the whole hs_err log, or a {case.core}, has the signal and its address"
     return Cause(CauseKind.UNKNOWN, "The input shows where the process failed, but not how", (), step)
 
 

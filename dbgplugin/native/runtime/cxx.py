@@ -31,6 +31,7 @@ _GNU, _LLVM = (int.from_bytes(name, "big") for name in (b"GNUCC++", b"CLNGC++"))
 _CLASSES = b"[\0\1]\\+\\+C(CUNG|GNLC)|(GNUC|CLNG)C\\+\\+[\0\1]"  # in either byte order
 # The bytes from the thrown type to the unwinder's header, and from there to the thrown object.
 _USUAL_SIZES, _SIZES = (80, 32), {"i386": (48, 32), "arm": (32, 88)}
+_MINGW_SIZES = 80, 64
 _MAX_BASES = 64
 _FRAMES_TO_TERMINATE, _FRAMES_TO_THROW = 3, 8
 _NEAR = 256
@@ -61,6 +62,16 @@ def uncaught_exception(process: Process, frames: Sequence[StackFrame]) -> Eviden
     is_let_go = frames[at].site.symbol == "__clang_call_terminate"
     thrown = (None if is_let_go else _in_registers(process, frames, at)) or _in_heap(process, frames, at)
     return _described(process, *thrown) if thrown else None
+
+
+def exception_at(process: Process, header: int) -> Evidence | None:
+    """Describes the exception that has this unwinder's header."""
+    thrown = _at(process.memory, header)
+    return _described(process, *thrown[:2]) if thrown else None
+
+
+def _sizes(memory: Memory) -> tuple[int, int]:
+    return _MINGW_SIZES if memory.arch.os == "windows" else _SIZES.get(memory.arch.name, _USUAL_SIZES)
 
 
 def _in_registers(process: Process, frames: Sequence[StackFrame], at: int) -> tuple[int, int] | None:
@@ -100,13 +111,13 @@ def _without_names(process: Process, frames: Sequence[StackFrame]) -> Evidence |
 
 def _exceptions_near(memory: Memory, pointer: int) -> Iterator[_Thrown]:
     """Yields the exceptions whose unwinder's header, object or runtime's header a pointer may lead to."""
-    before, after = _SIZES.get(memory.arch.name, _USUAL_SIZES)
+    before, after = _sizes(memory)
     headers = pointer, pointer - after, pointer + before, pointer + before + 2 * memory.word_size
     return filter(None, (attempt(partial(_at, memory, header)) for header in headers))
 
 
 def _at(memory: Memory, header: int) -> _Thrown | None:
-    word, (before, after) = memory.word_size, _SIZES.get(memory.arch.name, _USUAL_SIZES)
+    word, (before, after) = memory.word_size, _sizes(memory)
     # ARM's own ABI makes it text, and not a number.
     kind = int.from_bytes(memory.read(header, 8), "big") if memory.arch.name == "arm" else memory.u64(header)
     vendor, is_dependent = divmod(kind, 256)
@@ -150,13 +161,13 @@ def _text(process: Process, name: str, type_info: int, value: int) -> str | None
         return None
     part = parts["St9exception"]
     what = memory.word(memory.word(part) + _WHAT * memory.word_size)
-    text = attempt(lambda: _result(memory, what, part))
+    text = attempt(lambda: getter_result(memory, what, part))
     if text is None and parts.keys() & _WITH_MESSAGE and _is_standard(process, what):
         text = memory.word(parts[min(parts.keys() & _WITH_MESSAGE)] + memory.word_size)
     return memory.c_string(text, MAX_TEXT) if text else None
 
 
-def _result(memory: Memory, function: int, this: int) -> int | None:
+def getter_result(memory: Memory, function: int, this: int) -> int | None:
     """Emulates a what() that only returns a field or a constant, as most do. No code is run in the target."""
     decoder, arguments = decoder_for(memory.arch.name), memory.arch.arguments
     if decoder is None or not arguments:

@@ -16,6 +16,7 @@ from dbgplugin.survey.bad_library import is_among_libraries, may_be_stub_offset
 from dbgplugin.survey.environment import emulator_among
 
 _UNLOADED = re.compile(r'^Event: [\d.]+ Unloaded (?:shared library|dll) "([^"\n]{1,1000})"', re.MULTILINE)
+_EXIT = re.compile("(Exit|Halt),")
 _NO_TRAP = (1 << 64) - 1  # qemu's number for none, which Linux never gives
 # Any Mac lists libRosetta, so only the processor tells.
 _ROSETTA = re.compile(r"\(EMULATED\)|VirtualApple|RELEASE_ARM64_")
@@ -36,6 +37,7 @@ def with_environment(crash: Crash, machine: Machine, jvm: Jvm) -> Crash:
         main_class=main_class(log),
         resources=resources_of(machine, jvm),
         bad_library=_bad_library(machine, crash),
+        exiting=log.thread.name == "VM Thread" and bool(_EXIT.match(log.line(r"VM_Operation \(0x\w+\):") or "")),
     )
     return replace(crash, evidence=evidence)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from dbgplugin.arch import darwin_signals
+from dbgplugin.arch import darwin_signals, windows_exceptions
 from dbgplugin.model.kinds import Access, Origin, RegionKind
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.records import replace
@@ -16,31 +16,27 @@ from dbgplugin.readers.crashlog.log import HEX, CrashLog
 from dbgplugin.readers.crashlog.machine import Machine
 from dbgplugin.readers.crashlog.target import LoggedProcess
 from dbgplugin.readers.crashlog.text import INTERNAL_ERROR, OUT_OF_MEMORY
-from dbgplugin.survey.fault_facts import FaultState, lost_fault, page_fault_access, with_fault_facts
-
-# Those that only newer JDKs have a name for.
-_EXCEPTIONS = {
-    "0xe06d7363": "EXCEPTION_UNCAUGHT_CXX_EXCEPTION",
-    "0x20474343": "EXCEPTION_UNCAUGHT_CXX_EXCEPTION",  # as MinGW throws it
-    "0xc0000374": "EXCEPTION_HEAP_CORRUPTION",
-}
-_WINDOWS_ACCESS = re.compile(
-    rf"(?:(read|writ)ing address|data execution prevention violation at address|ExceptionInformation=0x0*8) {HEX}"
+from dbgplugin.survey.fault_facts import (
+    FaultState,
+    lost_fault,
+    page_fault_access,
+    with_exception_facts,
+    with_fault_facts,
 )
-_ACCESSES = {"read": Access.READ, "writ": Access.WRITE, None: Access.EXECUTE}
+
+_ACCESS = re.compile(rf"(reading|writing|data execution prevention violation at) address {HEX}")
+_ACCESS_NUMBERS = {"reading": 0, "writing": 1, "data execution prevention violation at": 8}
 _PAGE_FAULT = 14  # x86's trap
 
 
 def signal_of(machine: Machine) -> Signal | None:
     """Reads the signal; None stands for an error that the JVM raised itself."""
     log = machine.log
-    if log.error == INTERNAL_ERROR and log.where.startswith("0x") and log.has("siginfo"):
-        return Signal(_EXCEPTIONS.get(log.where, f"exception {log.where}"))
+    if log.exception_code is not None:
+        return _from_windows(machine, log.exception_code)
     if log.error in (INTERNAL_ERROR, OUT_OF_MEMORY):
         return None
-    name, info = _EXCEPTIONS.get(log.where, log.error), _siginfo(log)
-    if found := _WINDOWS_ACCESS.search(info):
-        return Signal(name, None, int(found[2], 16))
+    name, info = log.error, _siginfo(log)
     found = re.search(r"si_code[:=] ?(-?\d{1,10})", info)
     if found is None:
         if log.sent:
@@ -59,6 +55,17 @@ def signal_of(machine: Machine) -> Signal | None:
     return Signal(name, code, sender=None if sender == log.pid else sender)
 
 
+def _from_windows(machine: Machine, code: int) -> Signal:
+    """Rebuilds the exception's parameters. HotSpot lists them, except that it has words for those of a bad access."""
+    info = _siginfo(machine.log)
+    if found := _ACCESS.search(info):
+        parameters = [_ACCESS_NUMBERS[found[1]], int(found[2], 16)]
+    else:
+        parameters = [int(digits, 16) for digits in re.findall(HEX, info.partition("ExceptionInformation=")[2])]
+    signal = windows_exceptions.signal_of(code, parameters)
+    return signal._replace(address=machine.log.pc) if signal.address is None and machine.is_bad_pc else signal
+
+
 def _from_darwin(machine: Machine, signal: Signal) -> Signal:
     log, pc = machine.log, machine.log.pc or 0
     function = re.search(r"\]\s+(\w+)\+0x", log.problematic_frame)
@@ -73,9 +80,9 @@ def crash_of(machine: Machine, frames: Sequence[Frame]) -> Crash:
         return Crash(log.thread.tid, None, frame=first, evidence=Evidence())
     if signal is None:
         return Crash(log.thread.tid, None, frame=first, evidence=_own_error(log))
-    evidence = Evidence(sender=signal.sender)
+    evidence = with_exception_facts(Evidence(sender=signal.sender), signal)
     has_address = signal.address is not None and signal.name not in ("SIGILL", "SIGFPE", "SIGTRAP")
-    if has_address or signal.name == "EXCEPTION_STACK_OVERFLOW":
+    if has_address or signal.name == windows_exceptions.STACK_OVERFLOW:
         evidence = with_fault_facts(evidence, _fault_state(machine, signal))
     elif signal.code == SI_USER and (state := _fault_state(machine, signal)).machine:
         evidence = lost_fault(evidence, signal, state.space, state.machine) or evidence
@@ -100,7 +107,7 @@ class _LoggedSpace:
     """An AddressSpace."""
 
     def __init__(self, machine: Machine) -> None:
-        self.os = machine.system
+        self.os = machine.system or machine.log.os
         self.mappings = sorted(machine.mappings, key=lambda mapping: mapping.start)
         self.has_whole_map = machine.has_whole_map
         self._machine = machine
@@ -114,7 +121,8 @@ class _LoggedSpace:
         return RegionKind.JAVA_HEAP if address in self._machine.java_heap else None
 
     def library_at(self, address: int) -> str | None:
-        return None
+        dlls = self._machine.libraries if self.os == "windows" else ()
+        return next((dll.path for dll in dlls if dll.start <= address < (dll.end or 0)), None)
 
 
 def _siginfo(log: CrashLog) -> str:
@@ -139,8 +147,6 @@ def _own_error(log: CrashLog) -> Evidence:
 
 
 def _access(machine: Machine) -> Access | None:
-    if found := _WINDOWS_ACCESS.search(_siginfo(machine.log)):
-        return _ACCESSES[found[1]]
     if machine.is_bad_pc:
         return Access.EXECUTE
     error = machine.named_registers.get("err")

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from functools import cached_property
 
+from dbgplugin.arch.windows_exceptions import code_of, is_exception, signal_of
 from dbgplugin.model.names import CUT
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.readers.crashlog.text import ERROR_LINE, INTERNAL_ERROR, NO_MEMORY, OUT_OF_MEMORY, OWN_ERRORS
@@ -23,7 +24,7 @@ HEADING = re.compile(
     r"|Instructions:|Stack slot to memory mapping:|Stack:|siginfo:|Current CompileTask:|Java Threads:|Other Threads:"
     r"|Threads with active compile tasks:|VM state:|Heap:|Dynamic libraries:|JVMTI agents:|VM Arguments:|Logging:"
     r"|\[Global flags\]|Environment Variables:|Active Locale:|Signal Handlers:|Lock stack of|END\.$"
-    r"|General Purpose Registers:|-{5,} +[A-Z] [A-Z] [A-Z])",
+    r"|General Purpose Registers:|dbghelp:|symbol engine:|-{5,} +[A-Z] [A-Z] [A-Z])",
     re.MULTILINE,
 )
 _FAILED_ALLOCATION = "Native memory allocation ("
@@ -36,6 +37,8 @@ _CUT_ERROR = re.compile(
     r"(?P<tid>(?!))?"
 )
 _SIGNAL = re.compile(r" ?(?:si_signo[:=] ?\d+ \(|si_signo=)?(SIG[A-Z]+(?=[):])|EXCEPTION_[A-Z_]+(?= ))")
+_EXCEPTION_CODE = re.compile(r" ?(?:ExceptionCode=|EXCEPTION_[A-Z_?2]{1,40} \()0x([0-9a-f]{1,8})[,)\n]")
+_ON_WINDOWS = re.compile(r"\b[A-Za-z]:\\.*hs_err|\(os_windows\.cpp:|\(DOS error/errno=")
 _SYSTEMS = {"dll": "windows", "dylib": "bsd", "so": "linux"}
 _END_OF_MESSAGE = re.compile(r"#$|#? ?(JRE version:|Possible reasons:|An error report file|Can not save log)")
 _THREAD = re.compile(
@@ -90,8 +93,12 @@ class CrashLog:
         self.where = error["where"] if error else ""  # a file and line, or the signal's number
         # A signal, an exception of Windows, or one of the JVM's own two.
         self.error = OWN_ERRORS.get(self.where, error["error"]) if error else self._error_elsewhere()
+        self.exception_code = self._exception_code()  # of Windows
+        if self.exception_code is not None:
+            self.error = signal_of(self.exception_code).name
         self.pc = int(error["pc"], 16) if error and error["pc"] and self.where not in OWN_ERRORS else None
-        if self.pc is None and (found := re.match(rf" \(pc={HEX}\)", self.section("Instructions"))) and not error:
+        has_fault = not error or self.exception_code is not None
+        if self.pc is None and has_fault and (found := re.match(rf" \(pc={HEX}\)", self.section("Instructions"))):
             self.pc = int(found[1], 16)
         self.sent = error["sent"] if error else None
         self.pid = int(error["pid"]) if error and error["pid"] else None
@@ -103,6 +110,15 @@ class CrashLog:
         if platform is None and self.section("Registers").startswith("\nRAX="):
             self.cpu = "x86_64"
 
+    def _exception_code(self) -> int | None:
+        """Reads the code of a Windows exception. HotSpot calls one that it has no name for an internal error."""
+        if self.where in OWN_ERRORS or self.error == OUT_OF_MEMORY:
+            return None
+        if re.fullmatch("0x[0-9a-f]{3,8}", self.where):  # no signal's number is so long
+            return int(self.where, 16)
+        found = None if self.error == INTERNAL_ERROR else _EXCEPTION_CODE.match(self.section("siginfo"))
+        return int(found[1], 16) if found else code_of(self.error)
+
     def _error_elsewhere(self) -> str:
         """Names the error of a log that lacks its line. Empty stands for one that is not known."""
         if NO_MEMORY in self._header or _FAILED_ALLOCATION in self._header:
@@ -112,7 +128,8 @@ class CrashLog:
 
     def _os_elsewhere(self) -> str | None:
         found = re.search(r"\.(dll|dylib|so)[.\d]*\+0x", self.problematic_frame + self.section("Native frames")[:2000])
-        return "windows" if self.error.startswith("EXCEPTION_") else found and _SYSTEMS[found[1]]
+        is_windows = is_exception(self.error) or _ON_WINDOWS.search(self.before[-2000:] + self._header[:2000])
+        return "windows" if is_windows else found and _SYSTEMS[found[1]]
 
     def section(self, heading: str) -> str:
         start, end = self._sections.get(heading, (0, 0))

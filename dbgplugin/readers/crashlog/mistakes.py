@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from itertools import dropwhile, takewhile
 
+from dbgplugin.arch.windows_exceptions import is_bad_access
 from dbgplugin.model.bad_pointers import NEVER_MAPPED, bad_pointer, is_low_half, is_printable, is_text
 from dbgplugin.model.call_shapes import bridge_of, foreign_libraries, jni_frame, visits_objects
 from dbgplugin.model.frames import Kind
@@ -28,7 +29,7 @@ _CALLED_FROM_C = 2  # Java frames
 
 def with_mistakes(crash: Crash, machine: Machine, frames: Sequence[Frame]) -> Crash:
     evidence = crash.evidence or Evidence()
-    if crash.signal not in ("SIGSEGV", "SIGBUS", "EXCEPTION_ACCESS_VIOLATION") or evidence.sender is not None:
+    if not is_bad_access(crash.signal) or evidence.sender is not None:
         return crash
     pointer = bad_pointer(crash.code, crash.address, evidence)
     bridge, damage = bridge_of(frames), None

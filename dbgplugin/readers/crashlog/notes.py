@@ -34,7 +34,7 @@ def notes(machine: Machine, evidence: Evidence, is_memory: bool) -> Iterator[str
     """Yields what else in the log deserves a look. `is_memory` says that the JVM died for lack of some memory."""
     log, resources = machine.log, evidence.resources or Resources()
     yield from _container(resources, is_memory)
-    yield from _system(resources) if log.error == OUT_OF_MEMORY else _near_limits(resources)
+    yield from _system(resources, log.os == "windows") if log.error == OUT_OF_MEMORY else _near_limits(resources)
     yield from _handlers(log)
     if names := evidence.agents:
         more = f" and {len(names) - _NAMES_SHOWN} more" if names[_NAMES_SHOWN:] else ""
@@ -60,11 +60,14 @@ def _near_limits(has: Resources) -> Iterator[str]:
         yield f"The process had {has.mappings:,} memory mappings, and vm.max_map_count allows {has.mapping_limit:,}"
 
 
-def _system(has: Resources) -> Iterator[str]:
+def _system(has: Resources, is_windows: bool) -> Iterator[str]:
     memory, name = (has.free, "memory (besides any caches)") if has.available is None else (has.available, "memory")
     sizes = (memory, has.memory, name), (has.swap_free, has.swap, "swap")
     if parts := [f"{amount(free)} of {amount(all_)} {what}" for free, all_, what in sizes if all_ and free is not None]:
         yield f"Free at the time: {', '.join(parts)}"
+    if is_windows and has.commit_limit and has.committed is not None:
+        own = f", {amount(has.process_committed)} of it by this process" if has.process_committed else ""
+        yield f"Committed at the time: {amount(has.committed)} of a limit of {amount(has.commit_limit)}{own}"
     if has.address_limit:
         yield f"The address space was limited to {amount(has.address_limit)}, as by `ulimit -v`"
     if has.threads:

@@ -17,9 +17,9 @@ _SIZE_FLAGS = {"mx": "MaxHeapSize", "ms": "InitialHeapSize", "mn": "MaxNewSize",
 _NUMBER = re.compile(r"(-?\d{1,20})([kmgt]?)|-?\d{1,20}\.\d{1,20}", re.IGNORECASE)
 _TEXT_FLAG = re.compile(r"File|Path|Error$|Command|Dir|Name|Options|Recording")
 _AGENT = re.compile(
-    r"(?<!\S)-(?:agentlib:|Xrun)([\w.-]{1,100})|(?<!\S)-(?:javaagent|agentpath):((?:(?! -)[^=]){1,1000})"
+    r"(?<!\S)-(?:agentlib:|Xrun)([\w.-]{1,100})|(?<!\S)-(?:javaagent|agentpath):((?:(?! -\S)[^=]){1,1000})"
 )
-_LISTED_AGENT = re.compile(r"^(\S.{0,1000}?) path:", re.MULTILINE)
+_LISTED_AGENT = re.compile(r"^(\S.{0,1000}?) path:.{0,1000}?, (?:not )?loaded, ", re.MULTILINE)
 _COLLECTORS = {
     "G1": r"\bg1 gc\b|garbage-first heap",
     "ZGC": r"\bz gc\b|ZHeap",

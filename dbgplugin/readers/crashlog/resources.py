@@ -6,7 +6,7 @@ import re
 
 from dbgplugin.model.names import CUT
 from dbgplugin.model.report import Jvm, Resources
-from dbgplugin.readers.console import thread_error
+from dbgplugin.readers.console import is_commit_refused, thread_error
 from dbgplugin.readers.crashlog.log import CrashLog
 from dbgplugin.readers.crashlog.machine import Machine
 
@@ -52,6 +52,8 @@ def resources_of(machine: Machine, jvm: Jvm) -> Resources:
         system_thread_limit=None if CUT in log.text else _system_thread_limit(log),
         threads=len(log.other_threads) + 1 if has_threads and log.other_threads else None,
         thread_error=thread_error(log.before),
+        process_committed=_limit(log, r'current process commit charge \("private bytes"\):'),
+        commit_refused=is_commit_refused(log.before),
     )
 
 
