@@ -15,7 +15,7 @@ from dbgplugin.model.kinds import Source
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.records import dataclass, replace
 from dbgplugin.model.report import Report
-from dbgplugin.readers.console import thread_error
+from dbgplugin.readers.console import is_commit_refused, thread_error
 from dbgplugin.readers.crashlog.log import HEADING, CrashLog
 from dbgplugin.readers.crashlog.text import ERROR_LINE, NO_MEMORY, OUT_OF_MEMORY, OWN_ERRORS
 
@@ -146,11 +146,11 @@ def _heading_for(frames: str) -> list[str]:
 def fullest(documents: Iterable[Document]) -> list[LogDocument]:
     """Picks the fullest log of each crash, which may also be in the console's output and in copies."""
     by_heading: dict[str, list[LogDocument]] = {}
-    refused: CrashLog | None = None  # a thread, for a reason that only the console has
+    refused: CrashLog | None = None  # a thread or memory, for a reason that only the console has
     for found in documents:
         if isinstance(found, LogDocument):
             alike = by_heading.setdefault(found.log.heading, [])
-            refused = found.log if thread_error(found.log.before) else refused
+            refused = found.log if thread_error(found.log.before) or is_commit_refused(found.log.before) else refused
             if not any(found.log.is_part_of(other.log) for other in alike):
                 alike[:] = [*(other for other in alike if not other.log.is_part_of(found.log)), found]
     nameless = by_heading.pop("", [])  # the console gets no pid with a failed allocation

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from itertools import takewhile
 
 from dbgplugin.arch.signals import signal_name
+from dbgplugin.arch.windows_exceptions import signal_of
 from dbgplugin.model.kinds import Emulator, Origin, Source
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Crash, Evidence, Frame, Report, Resources
@@ -47,8 +48,13 @@ _THREAD_ERROR = re.compile(r"(?:pthread_create|_beginthreadex) failed \((E[A-Z]{
 # Its text is in the system's language, and its number is ERROR_COMMITMENT_LIMIT.
 _COMMIT_REFUSED = re.compile(r"\(DOS error/errno=1455\)")
 _NO_THREAD = re.compile(r"(?:Cannot|[Uu]nable to|Failed to) create [\w ]{0,30}thread")
+# As IDEs, build tools and service managers give it. An exception that ends a Windows process is its exit code.
+_EXIT_CODE = re.compile(
+    r"(?i:exit(?:ed with)? (?:code|value|status)|Java Result)[:= ']{1,3}"
+    r"(-10737\d{5}|32212\d{5}|0x[cC]0000[0-9a-fA-F]{3})\b"
+)
 _QEMU = re.compile(r"qemu(?:-\w{1,20})?: uncaught target signal (\d{1,2}) ")
-_ONLY_WORDS = "this is only what the process printed; an hs_err log or a core has the stack, and would prove the cause"
+_ONLY_WORDS = "this is only what the process printed; an hs_err log or a {} has the stack, and would prove the cause"
 
 
 def last_message(text: str) -> Evidence | None:
@@ -86,6 +92,12 @@ def _java_frames(lines: list[str]) -> list[Frame]:
     return list(filter(None, takewhile(bool, map(frame_in, own))))
 
 
+def _exit_exception(text: str) -> str | None:
+    """Names the exception that a process's exit code stands for, unless it is a status such as that of Ctrl-C."""
+    names = (signal_of(int(code, 0) & 0xFFFFFFFF).name for code in reversed(_EXIT_CODE.findall(text)))
+    return next((name for name in names if name.startswith("EXCEPTION_")), None)
+
+
 def console_report(text: str) -> Report | None:
     """Reads the last lines of a process that left nothing else."""
     qemu, frames = _QEMU.search(text), []
@@ -97,6 +109,8 @@ def console_report(text: str) -> Report | None:
         words = _NO_THREAD.search(text) or _THREAD_ERROR.search(text)
         crash, system = Crash(None, None), "windows" if "_beginthreadex failed" in text else None
         evidence = Evidence(Origin.JVM, words and words[0], os=system, resources=Resources(thread_error=error))
+    elif exception := _exit_exception(text):
+        crash, evidence = Crash(None, exception), Evidence(os="windows")
     elif qemu:
         crash, evidence = Crash(None, signal_name(int(qemu[1]))), Evidence()
     else:
@@ -104,6 +118,6 @@ def console_report(text: str) -> Report | None:
     return Report(
         (listed_thread(None, "", [None, *frames], "the JVM prints only Java frames here"),) if frames else (),
         crash=replace(crash, frame=0 if frames else None, evidence=replace(evidence, emulator=emulator_in(text))),
-        warnings=(_ONLY_WORDS,),
+        warnings=(_ONLY_WORDS.format("minidump" if evidence.os == "windows" else "core"),),
         source=Source.CONSOLE,
     )

@@ -10,6 +10,7 @@ from dbgplugin.diagnose.crashes.aborts import is_bystander
 from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.diagnose.crashes.freed import is_stray_upcall
 from dbgplugin.diagnose.crashes.jvm_deaths import Shortage, exhausted_memory, is_unhandled_check
+from dbgplugin.diagnose.crashes.windows import is_unhandled_breakpoint
 from dbgplugin.model.call_shapes import DOWNCALL, jni_frame
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.jni_functions import jni_function
@@ -144,7 +145,8 @@ def find_culprit(case: Case, kind: CauseKind) -> Culprit | None:
         return next((at for at in range(start, len(frames)) if wanted(frames[at])), None)
 
     went_nowhere = kind is CauseKind.BAD_CALL and bool(frames) and frames[0].pc == case.crash.address
-    top = first(lambda frame: not is_machinery(frame), max(int(went_nowhere), len(case.machinery)))
+    handlers = (first(lambda frame: not is_jvm(frame)) or 0) if is_unhandled_breakpoint(case) else 0
+    top = first(lambda frame: not is_machinery(frame), max(int(went_nowhere), len(case.machinery), handlers))
     if top is None:
         return None
     if (misled := _misled(case, frames)) is not None:

@@ -27,6 +27,7 @@ RULES: tuple[Callable[[Case], Cause | None], ...] = (
     jvm_deaths.unhandled_check,
     jvm_deaths.lost_check,
     windows.in_page_error,
+    windows.unhandled_breakpoint,
     faults.stack_overflow,
     outside_accounts.unnamed_fault,
     jvm_deaths.no_thread,

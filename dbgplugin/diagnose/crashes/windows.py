@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dbgplugin.arch.windows_exceptions import FAIL_FAST, IN_PAGE_ERROR, FailFast, code_of, is_exception
 from dbgplugin.diagnose.crashes.case import Case
-from dbgplugin.model.kinds import Access, CauseKind, RegionKind
+from dbgplugin.model.kinds import Access, CauseKind, Origin, RegionKind
 from dbgplugin.model.names import base_name
 from dbgplugin.model.report import Cause
 
@@ -23,7 +23,7 @@ _READ_ERRORS: dict[int | None, str] = {
 }
 _CHECK_CALL = "Check what the blamed frame passes to it"
 _FIND_DAMAGE = "Look for an object that was freed or overwritten; the page heap (`gflags /p`) stops at the bad write"
-_CHECKS: dict[int | None, tuple[CauseKind, str, str]] = {
+_CHECKS: dict[int, tuple[CauseKind, str, str]] = {
     FailFast.VIRTUAL_TABLE: (CauseKind.BAD_CALL, "A call went through a bad virtual table", _FIND_DAMAGE),
     FailFast.LIST_ENTRY: (CauseKind.ABORT, "A linked list was found corrupt", _FIND_DAMAGE),
     FailFast.ARGUMENT: (CauseKind.ABORT, "The C runtime refused an invalid argument", _CHECK_CALL),
@@ -63,6 +63,22 @@ def in_page_error(case: Case) -> Cause | None:
     return Cause(CauseKind.IN_PAGE_ERROR, text, ("The code that touched the page did nothing wrong",), step)
 
 
+def is_unhandled_breakpoint(case: Case) -> bool:
+    """Whether the JVM has failed a check of its own because its handler passes on breakpoints, and nothing else."""
+    return "Unexpected result from topLevelExceptionFilter" in (case.message(Origin.JVM) or "")
+
+
+def unhandled_breakpoint(case: Case) -> Cause | None:
+    if not is_unhandled_breakpoint(case):
+        return None
+    return Cause(
+        CauseKind.ILLEGAL_INSTRUCTION,
+        "Native code reached a breakpoint instruction, and no debugger took it",
+        ("The JVM reports that as an internal error of its own, but is not at fault",),
+        "Look for __debugbreak, DebugBreak, or a failed check in a debug build, in the native code on this stack",
+    )
+
+
 def fail_fast(case: Case) -> Cause | None:
     """Explains a check that ended the process at once, unless an earlier rule knew it for an overrun or the like."""
     if case.crash.signal != FAIL_FAST:
@@ -72,9 +88,14 @@ def fail_fast(case: Case) -> Cause | None:
         note = "The C runtime ends like this for abort(), std::terminate and a failed assert, and Rust for a panic"
         step = "Read the process's standard error: code that aborts mostly says why first"
         return Cause(CauseKind.ABORT, "The process aborted, with a fail-fast exception", (note,), step)
-    which = "whose code the input lacks" if code is None else f"with the code {code}"
-    step = "Look the code up among the FAST_FAIL constants in winnt.h, and read the blamed code"
-    kind, text, step = _CHECKS.get(code, (CauseKind.ABORT, f"A fail-fast check, {which}, ended the process", step))
+    if code is None:
+        note = "Windows calls each of these a stack buffer overrun, but abort() and other checks raise it too"
+        step = "Have Windows Error Reporting keep a minidump (LocalDumps), which says what check it was, and where"
+        return Cause(CauseKind.ABORT, "A fail-fast check ended the process", (note,), step)
+    step = "Look it up among the FAST_FAIL constants in winnt.h, and read the blamed code"
+    kind, text, step = _CHECKS.get(
+        code, (CauseKind.ABORT, f"The fail-fast check number {code} ended the process", step)
+    )
     return Cause(kind, text, (), step)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dbgplugin.arch import darwin_signals, windows_exceptions
 from dbgplugin.model.kinds import Access, Origin, RegionKind
 from dbgplugin.model.memory import Memory
+from dbgplugin.model.options import FileSearch
 from dbgplugin.model.records import replace
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Crash, Evidence, Frame
@@ -73,7 +74,7 @@ def _from_darwin(machine: Machine, signal: Signal) -> Signal:
     return darwin_signals.translated(signal, log.cpu, function and function[1], before)
 
 
-def crash_of(machine: Machine, frames: Sequence[Frame]) -> Crash:
+def crash_of(machine: Machine, frames: Sequence[Frame], search: FileSearch) -> Crash:
     log, signal = machine.log, signal_of(machine)
     first = 0 if frames else None
     if not log.error:
@@ -81,6 +82,10 @@ def crash_of(machine: Machine, frames: Sequence[Frame]) -> Crash:
     if signal is None:
         return Crash(log.thread.tid, None, frame=first, evidence=_own_error(log))
     evidence = with_exception_facts(Evidence(sender=signal.sender), signal)
+    if signal.name == windows_exceptions.CXX_EXCEPTION:
+        from dbgplugin.readers.crashlog.thrown import thrown_type
+
+        evidence = thrown_type(machine, signal, frames, search) or evidence
     has_address = signal.address is not None and signal.name not in ("SIGILL", "SIGFPE", "SIGTRAP")
     if has_address or signal.name == windows_exceptions.STACK_OVERFLOW:
         evidence = with_fault_facts(evidence, _fault_state(machine, signal))
@@ -107,7 +112,7 @@ class _LoggedSpace:
     """An AddressSpace."""
 
     def __init__(self, machine: Machine) -> None:
-        self.os = machine.system or machine.log.os
+        self.os = machine.system
         self.mappings = sorted(machine.mappings, key=lambda mapping: mapping.start)
         self.has_whole_map = machine.has_whole_map
         self._machine = machine

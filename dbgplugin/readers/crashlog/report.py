@@ -32,6 +32,7 @@ _MISHAP = re.compile(
 )
 _ALSO_CRASHED = re.compile(r"\[thread (-?\d{1,20}) also had an error\]")
 _MISHAPS_SHOWN = 5
+_DLLS_LISTED = 128
 _NEAR, _LAST_LINES = 4000, 4
 
 
@@ -48,8 +49,11 @@ def log_report(log: CrashLog, search: FileSearch) -> Report:
     ]
     if any(frame.kind == Kind.COMPILED and frame.bci is None for frame in stack.frames):
         warnings.append("the log leaves out the Java methods that were inlined in a compiled frame with no line")
+    is_unplaced = any(frame.kind == Kind.NATIVE and frame.module is None for frame in stack.frames)
+    if log.os == "windows" and len(machine.libraries) == _DLLS_LISTED and (is_unplaced or stack.gaps):
+        warnings.append(f"the JVM knows only the first {_DLLS_LISTED} DLLs, and names no frame in any other")
     jvm = jvm_of(log)
-    crash = with_environment(with_registers(crash_of(machine, stack.frames), machine), machine, jvm)
+    crash = with_environment(with_registers(crash_of(machine, stack.frames, search), machine), machine, jvm)
     crash = _with_output(crash, log, stack.frames)
     assert crash.evidence
     is_memory = log.error == OUT_OF_MEMORY or "OutOfMemory" in (log.message or "")
