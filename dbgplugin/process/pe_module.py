@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from dbgplugin.formats.pe.pdb import Pdb
 
 # Their PDBs are for Microsoft's symbol server to give, and their exports name what a reader needs of them.
-_WINDOWS_OWN = (Owner.KERNEL, Owner.LIBC, Owner.RUNTIME, Owner.SYSTEM, Owner.LAUNCHER)
+_WINDOWS_OWN = (Owner.KERNEL, Owner.LIBC, Owner.RUNTIME, Owner.WINDOWS, Owner.LAUNCHER)
 _TIMESTAMPLESS_SAMPLE = 1 << 12
 
 

@@ -57,7 +57,7 @@ def is_return_address(process: Process, address: int) -> bool:
 
 def may_be_interrupted(dll: str) -> bool:
     """Whether a frame in this DLL may stand at a system call from which Windows has called back."""
-    return owner_of(dll) in (Owner.KERNEL, Owner.SYSTEM)
+    return owner_of(dll) in (Owner.KERNEL, Owner.WINDOWS)
 
 
 def _calls(frames: Sequence[Frame]) -> set[int]:
