@@ -147,5 +147,7 @@ def _stack_bounds(process: Process, jvm: Jvm | None, fault: Fault) -> range | No
     outermost = fault.frames[-1].registers.sp
     if jvm and (thread := attempt(lambda: jvm.threads.find(fault.tid, outermost))):
         return range(thread.stack_low, thread.stack_high) if thread.stack_high - thread.stack_low < 1 << 62 else None
+    if process.arch.os == "windows":  # which maps a stack as it grows
+        return None
     mapping = process.mapping_at(outermost)
     return range(mapping.start, mapping.end) if mapping and "w" in (mapping.permissions or "w") else None

@@ -63,6 +63,8 @@ def _ran_out_of_stack(case: Case) -> bool:
 def _looks_like_overflow(case: Case) -> bool:
     """Judges a report that lacks the stack's bounds, or all of the signal but its name."""
     crash, left = case.crash, case.evidence.stack_left
+    if case.is_windows:  # which has an exception of its own for that
+        return False
     if case.signal == "SIGSEGV" and crash.code is None and crash.address is None and left is not None:
         return left < _GUARD_PAGES
     if not _is_memory_fault(case) or left is not None or crash.code == SEGV_MAPERR:
