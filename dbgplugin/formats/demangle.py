@@ -31,7 +31,7 @@ def demangle(symbol: str) -> str:
     if name.startswith(WITH_SIGNATURE):
         name = without_signature(name[1:]) or name[1:]
         name = re.sub(r"::h[0-9a-f]{16}$", "", name) if old_rust else name
-    return name if old_rust or symbol.startswith("_R") else _respelled(name) + dot + clone
+    return name if old_rust or symbol.startswith("_R") else respelled(name) + dot + clone
 
 
 def is_mangled(name: str) -> bool:
@@ -55,9 +55,9 @@ def without_signature(name: str) -> str | None:
     return name[start:]
 
 
-def _respelled(name: str) -> str:
+def respelled(name: str) -> str:
     """Changes the library's spelling of a C++ name to that of debuggers and of stored reports."""
-    name = _SURPLUS.sub("", name)
+    name = _SURPLUS.sub("", name).replace("`anonymous namespace'", "(anonymous namespace)")
     name = re.sub(_STREAMS, r"std::\1", name)
     name = re.sub(r"\((long|unsigned long|unsigned int)\)(-?\d+)", lambda found: found[2] + _SUFFIXES[found[1]], name)
     if thunk := re.fullmatch(r"\{virtual override thunk\(\{(virtual )?offset\([^)]*\)\}, (.*)\)\}", name):

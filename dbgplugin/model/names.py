@@ -13,6 +13,8 @@ CUT = "\N{HORIZONTAL ELLIPSIS}"  # stands for the lost end of a line of text
 _UNSTABLE_IN_CLASS = lazy_pattern(
     r"[/+](0x)?[0-9a-f]+$|(?<=\$\$)(.*\$\$)?[0-9a-f]+$|(?<=\$\$Lambda)\$\d+|(?<=\$Proxy)\d+"
 )
+_ANONYMOUS = lazy_pattern(r"(\(anonymous namespace\)|`anonymous namespace')::")
+_WORD = lazy_pattern(r"(?:`[^`']*'|\S)+")  # Microsoft quotes the names that it makes up, as `vector deleting dtor'
 _CLONE = lazy_pattern(r"( \[clone .*|\.(isra|constprop|part|cold|lto_priv|llvm|localalias)\b.*|::h[0-9a-f]{16})$")
 
 
@@ -32,14 +34,14 @@ def plain_symbol(symbol: str) -> str:
     symbol = _CLONE.sub("", symbol)
     if symbol.startswith(("<", "-[", "+[")):  # Rust and Objective-C
         return symbol
-    name, operator, rest = symbol.replace("(anonymous namespace)::", "").partition("::operator")
+    name, operator, rest = _ANONYMOUS.sub("", symbol).partition("::operator")
     kept, depth = [], 0
     for character in name:
         depth += character in "<("
         if not depth:
             kept.append(character)
         depth -= bool(depth) and character in ">)"
-    words = "".join(kept).removesuffix(" const").split()
+    words = _WORD.findall("".join(kept).removesuffix(" const"))
     return (words[-1] if words else symbol) + (operator + rest[:1] + rest[1:].partition("(")[0] if not depth else "")
 
 

@@ -41,6 +41,7 @@ class PeModule(Module):
         self.first_mapping = first
         self._context = context
         self._rejected: str | None = None  # why the first file of this name is not used
+        self._reported_need: str | None = None
         self._missing_pdb: str | None = None
 
     def is_named(self, name: str) -> bool:
@@ -113,7 +114,7 @@ class PeModule(Module):
                     if self._is_same_build(file := PeFile(candidate.path, candidate.read)):
                         return file
         if self._rejected:
-            self.warn(f"{self._need}; {HOW_TO_SUPPLY}")
+            self._report_need()
         return None
 
     def _is_same_build(self, file: PeFile) -> bool:
@@ -146,9 +147,13 @@ class PeModule(Module):
         marks = f" (timestamp {build.timestamp:#x}, image size {build.size:#x})" if build and build.timestamp else ""
         return f"{self.path}{marks} is needed, but {self._rejected or 'it was not found'}"
 
+    def _report_need(self, effect: str = "") -> None:
+        self._reported_need = self._reported_need or f"{effect}{self._need}; {HOW_TO_SUPPLY}"
+        self.warn(self._reported_need)
+
     def _needed_file(self) -> PeFile:
         if self.file is None:
-            self.warn(f"{self._need}; {HOW_TO_SUPPLY}")
+            self._report_need()
             raise ReadError(self._need, HOW_TO_SUPPLY)
         return self.file
 
@@ -211,8 +216,8 @@ class PeModule(Module):
             return
         if self._missing_pdb and not self._sources:
             self.warn(self._missing_pdb)
-        elif self.file is None and not self._rejected and not is_named:
-            self.warn(f"some functions have no name: {self._need}; {HOW_TO_SUPPLY}")
+        elif self.file is None and not is_named:
+            self._report_need("some functions have no name: ")
 
     def _nearest(self, at: int) -> Symbol | None:
         """Finds the last name at or before an RVA. Of several for one address, the debug information's is best."""

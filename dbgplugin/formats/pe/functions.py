@@ -28,6 +28,7 @@ class Op(IntEnum):
     SAVE_XMM128 = 8
     SAVE_XMM128_FAR = 9
     PUSH_MACHFRAME = 10
+    SAVE_MASK = 11  # Intel's own, for AVX-512's registers, as in the JDK's jsvml.dll
 
 
 # How many more slots hold a code's amount, and its unit. Version 1 once saved half an xmm register with 6 and 7.
@@ -39,6 +40,7 @@ _OPERANDS = {
     Op.SPARE: (2, 1),
     Op.SAVE_XMM128: (1, 16),
     Op.SAVE_XMM128_FAR: (2, 1),
+    Op.SAVE_MASK: (1, 8),
 }
 
 
@@ -137,7 +139,7 @@ def _codes(slots: bytes) -> Iterator[Code]:
     at = 0
     while at < len(slots):
         done_at, number, detail = slots[at], slots[at + 1] & 15, slots[at + 1] >> 4
-        if number > Op.PUSH_MACHFRAME:
+        if number > Op.SAVE_MASK:
             raise CorruptError(f"the unwind code {number} is not known")
         op = Op(number)
         more, unit = (2, 1) if op is Op.ALLOC_LARGE and detail else _OPERANDS.get(op, (0, 0))

@@ -13,6 +13,7 @@ from contextlib import suppress
 from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
+from dbgplugin.formats.demangle import respelled, without_signature
 from dbgplugin.formats.demangler import installing_python
 from dbgplugin.formats.files import File
 from dbgplugin.formats.pe.headers import CodeView
@@ -115,5 +116,11 @@ def _place(rows: list[tuple[str, int, str | None, int]]) -> Place | None:
     if not rows or not rows[-1][0]:
         return None
     lines = [SourceLine(base_name(path), line) if path and line else None for _, _, path, line in rows]
-    inlines = tuple(InlinedCall(row[0] or None, called_at) for row, called_at in zip(rows, lines[1:]))
-    return Place(Symbol(*rows[-1][:2]), lines[0], inlines)
+    inlines = tuple(InlinedCall(_name(row[0]) or None, called_at) for row, called_at in zip(rows, lines[1:]))
+    return Place(Symbol(_name(rows[-1][0]), rows[-1][1]), lines[0], inlines)
+
+
+def _name(written: str) -> str:
+    """Spells a name as a demangled one is. The library adds a function's parameters, unless its name is mangled."""
+    name = respelled(written)
+    return without_signature(name) or name
