@@ -36,14 +36,14 @@ WAY divide() { sink = sink / zero; }
 WAY illegal() { __builtin_trap(); }
 WAY breakpoint() { __asm__ volatile("int3\n nop"); }
 
+// Wine ends the process without a word at the second overflow, which is the one that the JVM would report. So this
+// runs on a thread of its own, whose first overflow is fatal.
 WAY recurse() {
     volatile char room[200];
     room[0] = 1;
     if (!zero) recurse();
     sink = room[0];
 }
-
-// On a Java thread, Wine ends the process at the second overflow without a word.
 WAY recurse_in_thread() {
     auto run = [](void *) WINAPI -> DWORD { return recurse(), 0; };
     WaitForSingleObject(CreateThread(nullptr, 1 << 20, run, nullptr, 0, nullptr), INFINITE);
@@ -57,14 +57,23 @@ WAY in_page() {
 }
 WAY own_code() { RaiseException(0xe0001234, 0, 0, nullptr); }
 
-// These exceptions are thrown by Microsoft's own C++ library, which comes with the JDK.
-WAY msvc_throw() { exported<void(const char *)>("msvcp140", "?_Xout_of_range@std@@YAXPEBD@Z")("row 41 is past the end"); }
-WAY msvc_bad_alloc() { exported<void()>("msvcp140", "?_Xbad_alloc@std@@YAXXZ")(); }
+// MSVCP is the path of Microsoft's own C++ library. Under its own name, Wine would load its substitute.
+static const char *microsofts() {
+    CopyFileA(getenv("MSVCP"), "msvcp140_copy.dll", FALSE);
+    return ".\\msvcp140_copy.dll";
+}
+WAY msvc_throw() { exported<void(const char *)>(microsofts(), "?_Xout_of_range@std@@YAXPEBD@Z")("row 41 is past the end"); }
+WAY msvc_bad_alloc() { exported<void()>(microsofts(), "?_Xbad_alloc@std@@YAXXZ")(); }
 WAY mingw_throw() { throw std::out_of_range("row 41 is past the end"); }
 WAY mingw_int() { throw -42; }
 
 static void __attribute__((always_inline)) inline fail_fast(int code) { __asm__ volatile("int $0x29" : : "c"(code)); }
 WAY fast_abort() { fail_fast(7); }
+// As Microsoft's runtime ends at a noexcept function: from its handler, while the exception is still being raised.
+WAY fast_terminate() {
+    AddVectoredExceptionHandler(1, [](EXCEPTION_POINTERS *) WINAPI -> LONG { return fail_fast(7), 0; });
+    msvc_throw();
+}
 WAY fast_cookie() { fail_fast(2); }
 WAY fast_argument() { fail_fast(5); }
 

@@ -15,7 +15,8 @@ from dbgplugin.native.runtime.cxx import getter_result
 from dbgplugin.native.runtime.messages import MAX_TEXT, is_text
 
 MAGIC_NUMBERS = (0x19930520, 0x19930521, 0x19930522, 0x01994000)
-_TYPE_LIST = 12  # in a ThrowInfo
+_POINTS_AT_CONST = 1  # among the attributes that a ThrowInfo starts with
+_TYPE_LIST = 12  # its offset there
 _CATCHABLE = Struct("<4xIiii")  # the type's descriptor, and three numbers that locate its part of the object
 _MAX_TYPES, _MAX_NAME = 64, 4096
 _EXCEPTION = (".?AVexception@std@@", ".?AVexception@@")
@@ -37,6 +38,8 @@ def thrown_exception(memory: Memory, parameters: Sequence[int]) -> Evidence | No
         return None
     readable = _type_name(name)
     text = attempt(lambda: _text(memory, readable, types, value))
+    if readable.endswith("*") and memory.u32(throw_info) & _POINTS_AT_CONST:
+        readable = f"{readable[:-1]} const*"
     return Evidence(Origin.CXX, text if text and is_text(text) else None, readable)
 
 

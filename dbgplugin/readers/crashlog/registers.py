@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from itertools import count, islice, takewhile
 
+from dbgplugin.arch.windows_exceptions import is_exception, posix_name
 from dbgplugin.hotspot.code.stubs import plain_stub_name
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import PointeeKind
@@ -39,7 +40,9 @@ def with_registers(crash: Crash, machine: Machine) -> Crash:
     if cpu is None or not machine.named_registers or not values:
         return crash
     named = {name: values[number] for number, name in cpu.register_names.items() if number in values}
-    if crash.code is not None and crash.code <= 0:  # the signal was sent, so the instruction did nothing wrong
+    # The signal was sent, or the exception was raised by a call, so the instruction did nothing wrong.
+    is_raised = is_exception(crash.signal) and posix_name(crash.signal or "") == crash.signal
+    if is_raised or (crash.code is not None and crash.code <= 0):
         return replace(crash, registers=named)
     registers = Registers.of_interrupted(cpu, values)
     held = islice(takewhile(machine.instructions.__contains__, count(registers.pc)), LONGEST_INSTRUCTION)
