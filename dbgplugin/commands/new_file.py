@@ -67,9 +67,11 @@ def new_file(path: str, kind: OutputKind, inputs: Sequence[str] = (), force: boo
         output.comes_from(source)
     output.check()
     try:
+        with suppress(FileNotFoundError):
+            os.stat(destination)  # a name that is too long, or that Windows forbids, would fail only at the end
         descriptor, temporary = tempfile.mkstemp(prefix=".jstack-walk-", dir=os.path.dirname(destination))
     except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}", "choose another folder") from None
+        raise InputError(f"{path} cannot be written: {error.strerror}", "choose another name or folder") from None
     try:
         with open(descriptor, "wb") as output.file:
             host.make_private(temporary)

@@ -5,6 +5,7 @@ Only plain files are made, under names that we have rebuilt, so nothing in an ar
 
 from __future__ import annotations
 
+import atexit
 import errno
 import filecmp
 import os
@@ -25,7 +26,7 @@ from dbgplugin.formats.streams import PIECE, as_file, peek, pieces_of, write_spa
 from dbgplugin.inputs.expanding import MAX_EXPANDED_SIZE, MORE_ROOM, copy_core
 from dbgplugin.inputs.kinds import HEAD_SIZE, TAR, ZIP, Role, identify, kinds_in
 from dbgplugin.inputs.text import MAX_TEXT_SIZE, decoded
-from dbgplugin.model import host
+from dbgplugin.model import garbage, host
 from dbgplugin.model.errors import InputError
 
 MAX_ENTRIES = 100_000
@@ -48,11 +49,19 @@ def temporary_folder() -> Iterator[str]:
         yield folder
     finally:
         try:
-            shutil.rmtree(folder, ignore_errors=True)
-            if os.path.exists(folder):  # Windows removes no file that is open
-                close_files_under(folder)
+            _remove(folder)
         finally:
-            shutil.rmtree(folder, ignore_errors=True)
+            if not _remove(folder):  # a caller, or an exception on its way, still has the heap mapped
+                atexit.register(_remove, folder)
+
+
+def _remove(folder: str) -> bool:
+    shutil.rmtree(folder, ignore_errors=True)
+    if os.path.exists(folder):  # Windows removes no file that is open or mapped
+        close_files_under(folder)
+        garbage.collect()
+        shutil.rmtree(folder, ignore_errors=True)
+    return not os.path.exists(folder)
 
 
 class Unpacker:

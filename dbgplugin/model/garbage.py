@@ -26,6 +26,12 @@ def collection(on: bool) -> Iterator[None]:
         (gc.enable if was_on else gc.disable)()
 
 
+def collect() -> None:
+    """Frees all garbage now, for the sake of the files that it holds."""
+    gc.unfreeze()
+    gc.collect()
+
+
 def keep_to_the_end(*objects: object) -> None:
     """Keeps objects from being freed before the process ends. Freeing a big walk takes a sixth of its run."""
     _kept.extend(objects)

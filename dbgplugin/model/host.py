@@ -42,7 +42,7 @@ def die_after(seconds): dump_traceback_later(seconds or 1e6, exit=True)
     _PROTECTED_DACL = 0x8000_0004
     _kernel32 = ctypes.WinDLL("kernel32")
     _position = Lock()  # Windows has no pread, so a read moves the position that all threads share
-    _UNFIT = re.compile(r'[\x00-\x1f<>:"|?*\\\udc80-\udcff]|(?<=[^.])[. ]+$|^\.{3,}$')
+    _UNFIT = re.compile(r'[\x00-\x1f<>:"|?*\\\udc80-\udcff]')
     _DEVICE = re.compile(r"(con(in\$|out\$)?|prn|aux|nul|(com|lpt)[\d\xb9\xb2\xb3]) *(\.|$)", re.IGNORECASE)
 
     def _handle(descriptor: int) -> wintypes.HANDLE:
@@ -90,6 +90,8 @@ def die_after(seconds): dump_traceback_later(seconds or 1e6, exit=True)
 
     def plain_name(part: str) -> str:
         name = _UNFIT.sub("_", part)
+        if name.endswith((".", " ")) and name not in (".", ".."):  # Windows would drop these, and make ".. " a ".."
+            name += "_"
         return f"_{name}" if _DEVICE.match(name) else name
 
     def join(folder: str, recorded: str, /) -> str:

@@ -4,7 +4,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from tests.support import foreign_jdks, new_jdks, rust, tools, visualvm, windows
+from tests.support import foreign_jdks, new_jdks, rust, tools, visualvm, windows, windows_host
 from tests.support.darwin import jdks as mac_jdks
 
 IS_WIDE = "--all" in sys.argv
@@ -18,7 +18,7 @@ LINUX = [
 FOREIGN = [*foreign_jdks.downloads(IS_WIDE), *new_jdks.downloads(IS_WIDE)] if sys.platform == "linux" else []
 FOREIGN += [visualvm.library] if FOREIGN else []
 FOREIGN += [partial(mac_jdks.mac_jdk, cpu) for cpu in mac_jdks.CPUS]
-FOREIGN += windows.downloads(IS_WIDE)
+FOREIGN += [*windows.downloads(IS_WIDE), *windows_host.downloads()]
 
 if __name__ == "__main__":
     # Those for other CPUs come through apt, so scripts/test asks for them only once apt is set up.

@@ -20,6 +20,7 @@ USUAL_PYTHON = "3.11"
 PREFIX = CACHE / "windows/wine"
 IDLE_SECONDS = 60  # how long Wine's server outlives the last program
 DUMP_SECONDS = 900
+_NOT_INHERITED = ("DISPLAY", "WAYLAND_DISPLAY", "TMPDIR")  # Debian's Wine looks for its server under the last
 TELLS_PID = "-Xlog:os=off:file=pid.%p"
 SMALL_DUMP = Program(("small_dump.c",))
 # What the specimens need of POSIX.
@@ -52,7 +53,7 @@ def linux_path(path):
 
 def environment(env=None):
     quiet = {"WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe,winedbg.exe="}
-    inherited = {name: value for name, value in os.environ.items() if name not in ("DISPLAY", "WAYLAND_DISPLAY")}
+    inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
     return {**inherited, "LC_ALL": "C.UTF-8", "WINEPREFIX": str(PREFIX), **quiet, **(env or {})}
 
 

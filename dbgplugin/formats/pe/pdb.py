@@ -17,6 +17,7 @@ from dbgplugin.formats.demangle import respelled, without_signature
 from dbgplugin.formats.demangler import installing_python
 from dbgplugin.formats.files import File
 from dbgplugin.formats.pe.headers import CodeView
+from dbgplugin.model import host
 from dbgplugin.model.debug_info import InlinedCall, SourceLine, Symbol
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.names import base_name
@@ -73,7 +74,15 @@ class Pdb:
         python, packages = found
         command = python, "-I", "-S", "-c", _CHILD, packages, *self._arguments
         try:
-            child = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, text=True, start_new_session=True)
+            child = Popen(
+                command,
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=DEVNULL,
+                text=True,
+                start_new_session=True,
+                creationflags=host.CHILD_FLAGS,
+            )
         except OSError:
             return "no library"
         self._children[os.getpid()] = child
