@@ -31,7 +31,7 @@ int main(void) {
     }
     puts("END");
     fflush(stdout);
-    return getchar() < 0;
+    return read(0, sizes, 1) < 0; /* getchar would allocate, and so sort the bins as they are read */
 }
 """
 
