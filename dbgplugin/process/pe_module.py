@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
@@ -27,8 +28,9 @@ from dbgplugin.process.sources import Sources
 if TYPE_CHECKING:
     from dbgplugin.formats.pe.pdb import Pdb
 
-# Their PDBs are for Microsoft's symbol server to give, and their exports name what a reader needs of them.
-_WINDOWS_OWN = (Owner.KERNEL, Owner.LIBC, Owner.RUNTIME, Owner.WINDOWS, Owner.LAUNCHER)
+# No PDB is asked for these: a user seldom has one, and their exports name what a reader needs of them.
+_WINDOWS_OWN = (Owner.KERNEL, Owner.LIBC, Owner.RUNTIME, Owner.WINDOWS, Owner.LAUNCHER, Owner.DRIVER)
+_SYSTEM_FOLDER = re.compile(r"(?i)\\windows\\(system32|winsxs)\\")
 _TIMESTAMPLESS_SAMPLE = 1 << 12
 
 
@@ -212,7 +214,7 @@ class PeModule(Module):
 
     def _ask_for_files(self, is_named: bool) -> None:
         owner = owner_of(self.name)
-        if owner in _WINDOWS_OWN or (is_named and owner in (Owner.JVM, Owner.JDK)):
+        if owner in _WINDOWS_OWN or _SYSTEM_FOLDER.search(self.path) or (is_named and owner in (Owner.JVM, Owner.JDK)):
             return
         if self._missing_pdb and not self._sources:
             self.warn(self._missing_pdb)
@@ -220,13 +222,14 @@ class PeModule(Module):
             self._report_need("some functions have no name: ")
 
     def _nearest(self, at: int) -> Symbol | None:
-        """Finds the last name at or before an RVA. Of several for one address, the debug information's is best."""
+        """Finds the last name at or before an RVA. Of several for one address, that of a PDB's function is best."""
         found = self._pdb.at(at) if self._pdb else None
-        symbols = [found and found.symbol]
+        symbols = [found.symbol if found and found.line else None]
         with self._reading_names():
             symbols.append(self._exports.before(at))
         with self._reporting("some function names"):
             symbols.append(self._coff.before(at) if self._coff else None)
+        symbols.append(found.symbol if found else None)  # the library takes an underscore off a public name
         return max(filter(None, symbols), key=lambda symbol: symbol.start, default=None)
 
     def _variable_at(self, at: int) -> Symbol | None:

@@ -7,9 +7,11 @@ import pytest
 
 from dbgplugin.formats.demangle import demangle
 from dbgplugin.formats.pe.symbols import Exports
+from dbgplugin.model.debug_info import KeptFacts
 from dbgplugin.model.names import plain_symbol
 from dbgplugin.model.options import FileSearch
 from dbgplugin.native.unwind.native import NativeUnwinder
+from dbgplugin.process.process import Process
 from tests.support import dlls, windows
 from tests.support.dlls import BASE
 from tests.support.programs import SPECIMENS
@@ -76,6 +78,28 @@ def test_a_pdbs_names_lines_and_inlined_calls():
     assert {inline.symbol for site in found for inline in site.inlines} == {"inlined"}
 
 
+def test_a_pdb_of_public_names_alone_names_no_static_function():
+    """Some JDKs ship such a PDB."""
+    path = dlls.by_clang("-O2", "-g0")
+    truth = compiled_code(dlls.by_clang("-O2"))
+    assert dlls.instructions(path) == dlls.instructions(dlls.by_clang("-O2"))
+    public = ("__chkstk", "exported_leaf", "every_frame")  # the first is not exported
+    names = [one[-1][0] if one[-1][0] in public else None for one in truth.values()]
+    found = [site.symbol for site in sites(path, truth)[0]]
+    assert [name and name.lstrip("_") for name in found] == [name and name.lstrip("_") for name in names]
+
+
+def test_a_slim_dump_keeps_the_names_that_came_from_a_pdb():
+    path, facts = dlls.by_clang("-O2", "-g0"), KeptFacts({}, needs_files=False)
+    offsets, names = dlls.instructions(path), []
+    for recorded in (None, RECORDED):
+        target = dlls.Loaded(path, recorded, dlls.as_loaded(path))
+        target.kept_facts = facts
+        unwinder = NativeUnwinder(Process(target))
+        names.append([unwinder.site(dlls.stopped_at(offset)).symbol for offset in offsets])
+    assert names[0] == names[1] == [site.symbol for site in sites(path, offsets)[0]] and "far_saves" in names[1]
+
+
 def test_microsofts_cxx_names_are_alike_from_exports_and_from_a_pdb(tmp_path):
     source = """
         namespace shop { struct __declspec(dllexport) Till { int add(int); }; }
@@ -139,7 +163,7 @@ def test_an_incremental_links_exports_name_what_they_jump_to(tmp_path, padding, 
 
 
 def test_a_forwarded_export_has_no_address():
-    _, module = dlls.loaded(windows.linux_path(r"C:\windows\system32\kernel32.dll"))
+    _, module = dlls.loaded(dlls.of_wine("kernel32.dll"))
     assert module.address_of("HeapAlloc") is None  # it is ntdll's RtlAllocateHeap
     assert module.symbol_at(module.address_of("BaseThreadInitThunk") + 1).name == "BaseThreadInitThunk"
 

@@ -77,6 +77,14 @@ def test_every_entry_of_the_jvm_is_as_llvm_readobj_has_it(version):
         assert index % 50 or functions.at(entry.start) == functions.at(entry.end - 1) == entry
 
 
+def test_intels_code_for_a_mask_register_is_passed_over():
+    file = dlls.opened(jdk_file(windows.USUAL_JDK, "jsvml.dll"))
+    functions = Functions(file.image, file.read_loaded)
+    infos = [next(functions.chain(functions.entry(index))) for index in range(functions.count)]
+    saving = [info for info in infos if info.parent is None and any(code.op is Op.SAVE_MASK for code in info.codes)]
+    assert saving and all(info.codes[-1].op in (Op.ALLOC_LARGE, Op.ALLOC_SMALL, Op.PUSH_NONVOL) for info in saving)
+
+
 class Emulated(dlls.Loaded):
     """A DLL in an emulated CPU, which knows the true callers at each instruction."""
 
@@ -214,6 +222,20 @@ def test_a_machine_frame_leads_to_code_that_was_stopped_but_is_no_signal():
     assert (caller.pc, caller.sp, caller.fp, caller.others[RBX]) == (0x1234, sp + 800, 7, 5)
     assert caller.interrupted and caller.via == Via.PDATA
     assert machine.step.unwinder.site(registers).kind == Kind.NATIVE
+
+
+def test_the_dispatcher_of_exceptions_leads_to_the_fault_and_a_thread_ends_at_its_start():
+    path = dlls.of_wine("ntdll.dll")
+    machine, sp, exported = Emulated(path), STACK + 4096, dlls.exports(path)
+    values = {number: 0x1000 + number for number in IN_UNICORN}
+    context = struct.pack("<48xI68x17Q", 0x10001F, *(values[number] for number in (*REGISTER_ORDER, RIP)))
+    machine.cpu.mem_write(sp, context.ljust(0x4F0, b"\0") + struct.pack("<I12xQI4x2Q", 0xC0000005, 1, 2, 1, 0x18))
+    unwinder = machine.step.unwinder
+    dispatcher = Registers(BASE + exported["KiUserExceptionDispatcher"] + 8, sp, None, Via.PDATA)
+    assert unwinder.site(dispatcher).kind == Kind.SIGNAL and unwinder.step(dispatcher).others == values
+    assert unwinder.signal_at(dispatcher)[:3] == ("EXCEPTION_ACCESS_VIOLATION", None, 0x18)
+    first = Registers(BASE + exported["RtlUserThreadStart"] + 8, sp, None, Via.PDATA)
+    assert unwinder.step(first) is None and unwinder.signal_at(first) is None
 
 
 def test_a_function_with_no_entry_is_a_leaf_only_at_the_top():

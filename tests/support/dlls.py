@@ -14,7 +14,7 @@ from dbgplugin.process.process import Process
 from tests.support.cache import cached, digest
 from tests.support.programs import SPECIMENS
 from tests.support.tools import program, run
-from tests.support.windows import mingw, windows_path
+from tests.support.windows import boot, linux_path, mingw, windows_path
 
 BASE = 0x7FF8_1234_0000  # no linker's choice, so everything is relocated
 FRAMES = (SPECIMENS / "frames.c", SPECIMENS / "frames.s")
@@ -42,6 +42,11 @@ def by_clang(*flags, sources=FRAMES):
         run(program("lld-link"), *linking, f"/out:{folder}/frames.dll", *objects)
 
     return cached(f"windows/dlls/{digest('clang', 'pdb', flags, *sources)}", make) / "frames.dll"
+
+
+def of_wine(name):
+    boot()
+    return linux_path(rf"C:\windows\system32\{name}")
 
 
 def opened(path):

@@ -6,6 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from itertools import count
 from struct import Struct, unpack
 
 from dbgplugin.formats.elf.symbols import MAX_SYMBOL_NAME
@@ -54,13 +55,13 @@ class Exports:
         self._read = read
         self._table = image.directory(EXPORTS)
         header = _EXPORT_TABLE.unpack(read(self._table.start, _EXPORT_TABLE.size)) if self._table else (0,) * 5
-        count, named, addresses, names, indexes = header
-        if max(count, named) > MAX_EXPORTS:
+        listed, named, addresses, names, indexes = header
+        if max(listed, named) > MAX_EXPORTS:
             raise CorruptError("its table of exports is damaged")
-        self._addresses: tuple[int, ...] = unpack(f"<{count}I", read(addresses, 4 * count)) if count else ()
+        self._addresses: tuple[int, ...] = unpack(f"<{listed}I", read(addresses, 4 * listed)) if listed else ()
         self._names: tuple[int, ...] = unpack(f"<{named}I", read(names, 4 * named)) if named else ()
         self._indexes: tuple[int, ...] = unpack(f"<{named}H", read(indexes, 2 * named)) if named else ()
-        if max(self._indexes, default=-1) >= count:
+        if max(self._indexes, default=-1) >= listed:
             raise CorruptError("its table of exports is damaged")
 
     def address_of(self, name: str) -> int | None:
@@ -80,8 +81,10 @@ class Exports:
 
     @cached_property
     def _by_address(self) -> _Names:
-        addresses = enumerate(map(self._address, range(len(self._names))))
-        return _Names(((self._past_jump(address), number) for number, address in addresses if address), self._name)
+        addresses = list(map(self._addresses.__getitem__, self._indexes))
+        if self._jump_table[1]:
+            addresses = list(map(self._past_jump, addresses))
+        return _Names(zip(addresses, count()), lambda number: self._name(number) if self._address(number) else "")
 
     def _address(self, number: int) -> int | None:
         """Gives an export's address; None for one that is forwarded, which points to another DLL's name for it."""
@@ -115,11 +118,11 @@ class CoffSymbols:
     """The functions and variables in a file's symbol table."""
 
     def __init__(self, file: PeFile) -> None:
-        offset, count = file.image.symbols
-        if count > MAX_SYMBOLS:
+        offset, listed = file.image.symbols
+        if listed > MAX_SYMBOLS:
             raise CorruptError(f"the symbol table of {file.path} is damaged")
         self._file = file
-        self._table = file.read(offset, count * SYMBOL_SIZE) if offset else b""
+        self._table = file.read(offset, listed * SYMBOL_SIZE) if offset else b""
         self.has_statics = False  # then no function is left out
         self._entries: list[tuple[int, int]] = []
         sections, following = file.image.sections, 0

@@ -97,12 +97,13 @@ def _from_the_fault(machine: Machine, listed: _Run) -> _Run:
         # The place of the JVM's error is written beside the first frame, even if that only prints the log.
         is_reporting = first and (first.symbol or "").startswith("VMError::")
         return [replace(first, file=None, line=None), *listed[1:]] if first and is_reporting else listed
-    if first and _is_native(first) and first.pc == pc and not any(frames_in(machine.log.section("Java frames"))):
+    is_at_pc = first is not None and first.module is None and first.pc == pc  # a library's frame has no pc yet
+    if is_at_pc and _is_native(first) and not any(frames_in(machine.log.section("Java frames"))):
         # Windows' list takes generated code for unknown C code, but the log's heading has it right.
         first = next(filter(None, frames_in(machine.log.problematic_frame)), first)
     if first is None:
         return [Frame(Kind.STUB if machine.is_generated(pc) else Kind.NATIVE, pc, VIA_LOG), *listed]
-    if machine.is_bad_pc and first.pc != pc and not machine.is_generated(pc) and not _is_at(machine, first, pc):
+    if machine.is_bad_pc and not is_at_pc and not machine.is_generated(pc) and not _is_at(machine, first, pc):
         return [Frame(Kind.NATIVE, pc, VIA_LOG), replace(first, via=Via.BAD_CALL, guess=True), *listed[1:]]
     return [replace(first, pc=pc), *listed[1:]]
 

@@ -150,6 +150,16 @@ def test_the_caller_of_a_bad_pointer_is_the_word_at_sp(crash, read, tmp_path, ha
     assert callers == (expected if is_call else [])
 
 
+@pytest.mark.parametrize("has_dll", [True, False])
+def test_the_heading_of_a_null_call_may_name_its_caller(crash, read, tmp_path, has_dll):
+    if has_dll:
+        shutil.copy(crash.build / "zoo.dll", tmp_path)
+    caller = native(api.explain(crash.log))[1].module_offset
+    text = with_list(re.sub(r"pc=0x\w+", f"pc={0:#018x}", crash.hs_err))
+    frames = native(read(re.sub(r"# C  \[zoo.*", f"# C  [zoo.dll+{caller:#x}]", text)))
+    assert [frame.module_offset for frame in frames[:2]] == [None, caller] and len(frames) == 2 + has_dll
+
+
 def test_a_fault_in_compiled_code_is_taken_from_the_heading(crash, read):
     line = re.search(r"^J .* Zoo.warmThen.* @ (0x\w+) .*", crash.hs_err, re.MULTILINE)
     text = re.sub(r"# C  \[zoo.*", lambda _: f"# {line[0]}", re.sub(r"pc=0x\w+", f"pc={line[1]}", crash.hs_err))
