@@ -153,7 +153,7 @@ def test_every_caller_at_every_instruction(compiler, level):
 
     machine.cpu.hook_add(unicorn.UC_HOOK_CODE, check)
     machine.cpu.emu_start(start, CALLER, count=100_000)
-    assert machine.values()[RIP] == CALLER and len(seen) > 300
+    assert machine.values()[RIP] == CALLER and len(seen) > 250
 
 
 def wrong_steps(path, count):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 from dbgplugin.arch.darwin import MACH_CPU_TYPES
 from dbgplugin.formats.elf import headers as elf
@@ -72,11 +71,16 @@ def _place_dll(file: File, library: Library) -> Image:
     image = dll.image
     if not any(section.is_code and section.file_size for section in image.sections):
         raise CorruptError("it has no code")
-    parts = [Part(start + section.start, section.size, section.start, section.is_code) for section in image.sections]
+
+    def read(offset: int, size: int) -> bytes:  # only code is held against the log, and it has few relocations
+        section = image.section_at(offset)
+        return dll.read_relocated(offset, size, start) if section and section.is_code else dll.read_loaded(offset, size)
+
+    parts = [Part(start + one.start, one.file_size, one.start, one.is_code) for one in image.sections]
     build = ImageBuild(image.size, image.timestamp, image.checksum, file=file.lasting_path)
     whole = MemoryRange(start, start + image.size, library.path, build=build)
     headers = Part(start, image.headers_size, 0, False)
-    return Image(file.path, partial(dll.read_relocated, base=start), [headers, *parts], whole)
+    return Image(file.path, read, [headers, *parts], whole)
 
 
 class LoggedProcess:
