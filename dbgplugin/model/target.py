@@ -32,6 +32,7 @@ class OsThread(NamedTuple):
     inner_tid: int | None = None  # its id in the process's own PID namespace, where that is not `tid`'s
     raised_at: tuple[int, int] | None = None  # the pc and sp of its exception, which a minidump records apart
     writes_dump: bool = False  # of its own process
+    teb: int | None = None  # the address of Windows' own record of it
 
 
 class ImageBuild(NamedTuple):

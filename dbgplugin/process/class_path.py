@@ -1,4 +1,4 @@
-"""Finds a process's class path in its command line and environment, which lie at the top of its first stack."""
+"""Finds a process's class path in its command line and environment."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ _PREFIXES = ("CLASSPATH=", "-Djava.class.path=", "--class-path=", "-javaagent:")
 
 def class_path(target: Target) -> list[str]:
     """Lists the entries. It reads the target itself, so a slim core keeps none of the command line."""
+    if target.arch.os == "windows":
+        return _on_windows(target)
     words = host.decode_path(_top_of_first_stack(target)).split("\0")
     folder = next((word.removeprefix("PWD=") for word in words if word.startswith("PWD=")), "")
     words = [part for word in words for part in (_arguments_in(folder, word[1:]) if word[:1] == "@" else [word])]
@@ -31,12 +33,21 @@ def class_path(target: Target) -> list[str]:
     return list(dict.fromkeys([*(posixpath.join(folder, entry) for entry in entries), *entries, *mapped]))
 
 
-def _values(words: Sequence[str]) -> Iterator[str]:
+def _on_windows(target: Target) -> list[str]:
+    import ntpath
+
+    from dbgplugin.process.windows_command_line import command_line
+
+    folder, words = command_line(target)
+    return [ntpath.normpath(ntpath.join(folder, entry)) for value in _values(words, ";") for entry in value.split(";")]
+
+
+def _values(words: Sequence[str], separator: str = ":") -> Iterator[str]:
     for option, word in zip(["", *words], words):
         if option in _OPTIONS:
             yield word
         elif option in _MODULE_OPTIONS:
-            yield from (f"{entry}:{entry}/*" for entry in word.split(":"))
+            yield from (f"{entry}{separator}{entry}/*" for entry in word.split(separator))
         elif prefix := next((prefix for prefix in _PREFIXES if word.startswith(prefix)), None):
             yield word.removeprefix(prefix).partition("=")[0]
 

@@ -89,8 +89,9 @@ class Locator:
         class_path = [entry for entry in self._class_path() if entry and "\0" not in entry]
         live = f"/proc/{self._pid}/root" if self._pid else None
         roots = [root for root in (self.search.sysroot, "/", live, *self.folders()) if root]
-        places = (host.join(root, entry.lstrip("/")) for entry in class_path for root in roots)
         on_windows = [entry for entry in class_path if "\\" in entry]
+        class_path += map(without_drive, on_windows)  # for those that end in a star
+        places = (host.join(root, entry.lstrip("/")) for entry in class_path for root in roots)
         moved = (file.path for entry in on_windows[:MAX_FOLDER_ENTRIES] for file in self.windows_candidates(entry))
         inside = (os.path.join(folder, "*") for folder in self._subfolders if folder.startswith(self.search.lib_paths))
         return jars_among([*places, *moved, *self._entries, *inside])

@@ -3,17 +3,22 @@
 import random
 import re
 import shutil
+import struct
 import zipfile
 from contextlib import suppress
 
 import pytest
 
 from dbgplugin.formats.pe import pdb
+from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.target import OsThread
 from dbgplugin.native.unwind.native import NativeUnwinder
+from dbgplugin.process.class_path import class_path
+from dbgplugin.process.process import Process
 from dbgplugin.process.windows_paths import without_drive
-from tests.support import dlls
+from tests.support import dlls, windows
 from tests.support.dlls import BASE
 from tests.support.tools import program, run
 
@@ -62,6 +67,29 @@ def test_a_dll_is_found_in_a_jar_among_others(tmp_path):
         jar.write(dlls.by_mingw("-O0"), "old/frames.dll")
         jar.write(path, "win32-x86-64/native.dll")
     assert look_up(path, tmp_path) == ("every_frame", "frames.c", [])
+
+
+def test_a_dll_is_found_in_a_jar_that_the_command_line_names(tmp_path):
+    path = dlls.by_mingw("-O2")
+    (tmp_path / "srv/my app/lib").mkdir(parents=True)
+    with zipfile.ZipFile(tmp_path / "srv/my app/lib/app.jar", "w") as jar:
+        jar.write(path, "native.dll")
+    memory = bytearray(0x1000)  # a TEB, its PEB and their parameters, in place of the DLL's headers
+    struct.pack_into("<Q", memory, 0x60, BASE + 0x100)
+    struct.pack_into("<Q", memory, 0x120, BASE + 0x200)
+    for at, start, text in (0x238, 0x400, "D:\\srv\\"), (0x270, 0x600, r'java -cp a.jar;"my app\lib\*" Main'):
+        struct.pack_into("<H6xQ", memory, at, 2 * len(text), BASE + start)
+        memory[start : start + 2 * len(text)] = text.encode("utf-16-le")
+    target = dlls.Loaded(path, RECORDED, bytes(memory))
+    target.threads = lambda: [OsThread(1, teb=BASE)]
+    assert Process(target, FileSearch(sysroot=str(tmp_path))).modules.at(BASE).file.path.endswith("app.jar!/native.dll")
+
+
+@pytest.mark.wide
+def test_the_class_path_of_a_real_dump():
+    crash = windows.crash(minidump="full")
+    with open_core(str(crash.path), progress=False) as dump:
+        assert class_path(dump) == [windows.windows_path(crash.build)]
 
 
 def test_a_symbol_store_has_both_files(tmp_path):

@@ -79,6 +79,9 @@ class Loaded:
             raise ReadError.at(address)
         return self._memory[address - BASE : address - BASE + size]
 
+    def threads(self):
+        return []
+
     def mappings(self):
         return [self._mapping]
 

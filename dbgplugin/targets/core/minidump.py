@@ -78,7 +78,7 @@ class MinidumpCore(Core):
             self._contexts[tid] = parse_context(thread.context)
             # Wine marks no thread as the writer, but records no context for it.
             seconds, writes_dump, _ = infos.get(tid) or (None, not thread.context, False)
-            threads[tid] = OsThread(tid, names.get(tid), cpu_seconds=seconds, writes_dump=writes_dump)
+            threads[tid] = OsThread(tid, names.get(tid), cpu_seconds=seconds, writes_dump=writes_dump, teb=thread.teb)
         self.fault_context: Mapping[int, int] = {}
         if self.exception and (signal := parse_exception(self.exception.record)):
             tid, self.fault_context = self.exception.tid, parse_context(self.exception.context)
