@@ -26,7 +26,7 @@ from dbgplugin.process.pe_files import HOW_TO_SUPPLY, find_debug_file, find_pdb
 from dbgplugin.process.sources import Sources
 
 if TYPE_CHECKING:
-    from dbgplugin.formats.pe.pdb import Pdb
+    from dbgplugin.formats.pe.pdb import Pdb, Place
 
 # No PDB is asked for these: a user seldom has one, and their exports name what a reader needs of them.
 _WINDOWS_OWN = (Owner.KERNEL, Owner.LIBC, Owner.RUNTIME, Owner.WINDOWS, Owner.LAUNCHER, Owner.DRIVER)
@@ -206,7 +206,7 @@ class PeModule(Module):
             section = self.image.section_at(at)
             is_code = bool(section and section.is_code)
             symbol = self._function_at(at) if is_code else self._variable_at(at)
-        if symbol is None and self._pdb and (found := self._pdb.at(at)) and found.line:
+        if symbol is None and (found := self._in_pdb(at)) and found.line:
             symbol = found.symbol  # a PDB knows a function's size, so it needs no table of the DLL's
         if is_code and self._pdb is None:
             self._ask_for_files(is_named=symbol is not None)
@@ -223,7 +223,7 @@ class PeModule(Module):
 
     def _nearest(self, at: int) -> Symbol | None:
         """Finds the last name at or before an RVA. Of several for one address, that of a PDB's function is best."""
-        found = self._pdb.at(at) if self._pdb else None
+        found = self._in_pdb(at)
         symbols = [found.symbol if found and found.line else None]
         with self._reading_names():
             symbols.append(self._exports.before(at))
@@ -287,12 +287,17 @@ class PeModule(Module):
                 self.warn(self._missing_pdb)
             return None
 
+    def _in_pdb(self, at: int) -> Place | None:
+        with self._reporting("names and lines"):
+            return self._pdb.at(at) if self._pdb else None
+        return None
+
     def line_at(self, address: int) -> SourceLine | None:
-        found = self._pdb.at(address - self.start) if self._pdb else None
+        found = self._in_pdb(address - self.start)
         return found.line if found and found.line else super().line_at(address)
 
     def inlines_at(self, address: int) -> tuple[InlinedCall, ...] | None:
-        found = self._pdb.at(address - self.start) if self._pdb else None
+        found = self._in_pdb(address - self.start)
         return found.inlines if found and found.line else super().inlines_at(address)
 
     @property

@@ -182,6 +182,16 @@ def test_a_pdb_that_cannot_be_used_says_why_and_leaves_the_exports(tmp_path, mon
     assert (symbol, file) == ("every_frame", None) and cause in warning and "GUID" in warning
 
 
+def test_the_death_of_the_pdbs_reader_is_reported_and_leaves_the_exports():
+    path = dlls.by_clang("-O2")
+    process, module = dlls.loaded(path)
+    for child in module._pdb._children.values():
+        child.kill()
+        child.wait()
+    assert module.symbol_at(BASE + dlls.exports(path)["every_frame"] + 1).name == "every_frame"
+    assert "frames.pdb has died" in process.warnings[0]
+
+
 def test_a_cut_dll_keeps_what_lies_before_the_cut(tmp_path):
     path = dlls.by_mingw("-O2")
     (tmp_path / "frames.dll").write_bytes(path.read_bytes()[: dlls.opened(path).image.symbols.start - 100])

@@ -94,7 +94,10 @@ class Pdb:
         if address not in self._places:
             if os.getpid() not in self._children:
                 self._start()
-            self._places[address] = _place(self._ask(address) or [])
+            rows = self._ask(address)
+            if rows is None:
+                raise CorruptError(f"the reader of {self._arguments[0]} has died")
+            self._places[address] = _place(rows)
         return self._places[address]
 
     def _ask(self, address: int) -> Any:
