@@ -140,10 +140,11 @@ class _Search:
         pointer, signs = self._pointer, []
         if not self._may_be_block(block) or self._objects.in_heap(block):
             return ()
-        if malloc.is_free(self._memory, block):
+        may_be_glibc = self._memory.arch.os != "windows"
+        if may_be_glibc and malloc.is_free(self._memory, block):
             signs.append(FreedSign.FREE_CHUNK)
         if pointer and not self._is_null:
-            if malloc.block_with_link(pointer, [block]):
+            if may_be_glibc and malloc.block_with_link(pointer, [block]):
                 signs.append(FreedSign.FREE_LIST_LINK)
             elif signs and any(0 <= pointer - word < PAGE_SIZE for word in self._words_of(block)):
                 signs.append(FreedSign.HELD_BAD_POINTER)

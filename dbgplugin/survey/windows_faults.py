@@ -31,10 +31,14 @@ class WindowsFaultFinder(FaultFinder):
     def _in_jvm_filter(self, stack: Stack) -> Fault | None:
         """Finds a fault that has reached the JVM's exception filter, and is none that the JVM handles routinely."""
         fault = self._handled(stack)
-        if not (fault and fault.signal and fault.frames and self._jvm):
+        if not (fault and fault.signal and fault.frames):
             return None
         signal = fault.signal._replace(name=posix_name(fault.signal.name))
-        if signal.name not in FAULTS or not any(is_jvm(frame.site) for frame in stack.frames[: fault.depth]):
+        if not any(is_jvm(frame.site) for frame in stack.frames[: fault.depth]):
+            return None
+        if signal.name == "SIGTRAP":  # the filter passes a breakpoint on, and the JVM then fails a check of its own
+            return fault
+        if signal.name not in FAULTS or self._jvm is None:
             return None
         verdict, _ = judge(self._process, self._jvm, fault.tid, signal, fault.frames[0].registers)
         return fault if verdict is Verdict.CRASH else None

@@ -132,6 +132,12 @@ def test_a_pointer_that_the_cpu_refused_has_no_direction(read):
     assert read(violation(", reading address 0xffffffffffffffff")).crash.evidence.access is None
 
 
+@pytest.mark.parametrize(("address", "count"), [(0xFEEEFEF6, 1), (0xDDDDDDDD, 1), (0xFEEE0000, 0)])
+def test_a_pointer_that_was_read_from_a_debug_heaps_free_block(read, address, count):
+    notes = read(violation(f", reading address {address:#018x}")).crash.cause.notes
+    assert sum(note.endswith("memory that was freed") for note in notes) == count
+
+
 def test_the_consoles_lines_of_an_exception_with_no_name_are_no_internal_error(read):
     text = raised(0xE06D7363)
     assert read(text[: text.index("-----")]).crash.cause.kind == "uncaught-exception"

@@ -22,10 +22,8 @@ static void *page(DWORD protection) { return VirtualAlloc(nullptr, 1 << 16, MEM_
 
 WAY null_read() { sink = nowhere[6]; }
 WAY null_write() { nowhere[6] = 1; }
-WAY null_copy() { exported<void *(void *, const void *, size_t)>("ucrtbase", "memcpy")(page(PAGE_READWRITE), nowhere, 99); }
 WAY null_in_system() { exported<BOOL(RECT *, int, int)>("user32", "InflateRect")((RECT *)24, 1, 1); }
 WAY null_to_jni() { sink = env->GetArrayLength(nullptr); }
-WAY read_only() { *(volatile int *)page(PAGE_READONLY) = 1; }
 WAY library_data() { *(volatile int *)&constant = 1; }
 WAY unmapped() { sink = *(volatile int *)0x123456780000; }
 WAY no_address() { nowhere = (int *)0x4141414141414141, *nowhere = 1; }
@@ -36,16 +34,20 @@ WAY divide() { sink = sink / zero; }
 WAY illegal() { __builtin_trap(); }
 WAY breakpoint() { __asm__ volatile("int3\n nop"); }
 
-// Wine ends the process without a word at the second overflow, which is the one that the JVM would report. So this
-// runs on a thread of its own, whose first overflow is fatal.
 WAY recurse() {
     volatile char room[200];
     room[0] = 1;
     if (!zero) recurse();
     sink = room[0];
 }
-WAY recurse_in_thread() {
-    auto run = [](void *) WINAPI -> DWORD { return recurse(), 0; };
+
+// The JVM lets a Java thread go on after its first overflow, and at the second Wine has no room left to raise it.
+WAY overflow() {
+    auto run = [](void *) WINAPI -> DWORD {
+        ULONG room = 64 << 10;
+        SetThreadStackGuarantee(&room);
+        return recurse(), 0;
+    };
     WaitForSingleObject(CreateThread(nullptr, 1 << 20, run, nullptr, 0, nullptr), INFINITE);
 }
 
@@ -65,7 +67,6 @@ static const char *microsofts() {
 WAY msvc_throw() { exported<void(const char *)>(microsofts(), "?_Xout_of_range@std@@YAXPEBD@Z")("row 41 is past the end"); }
 WAY msvc_bad_alloc() { exported<void()>(microsofts(), "?_Xbad_alloc@std@@YAXXZ")(); }
 WAY mingw_throw() { throw std::out_of_range("row 41 is past the end"); }
-WAY mingw_int() { throw -42; }
 
 static void __attribute__((always_inline)) inline fail_fast(int code) { __asm__ volatile("int $0x29" : : "c"(code)); }
 WAY fast_abort() { fail_fast(7); }

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from dbgplugin.arch.windows_exceptions import FAIL_FAST, IN_PAGE_ERROR, FailFast, code_of, is_exception
 from dbgplugin.diagnose.crashes.case import Case
+from dbgplugin.model.bad_pointers import bad_pointer
 from dbgplugin.model.kinds import Access, CauseKind, Origin, RegionKind
 from dbgplugin.model.names import base_name
 from dbgplugin.model.report import Cause
@@ -47,6 +50,12 @@ _RAISED: dict[int | None, str] = {
     0xE0434352: ".NET code threw it",
     0xE0434F4D: ".NET code threw it",
 }
+_FILLS = {
+    **dict.fromkeys((0xDDDDDDDD, 0xFEEEFEEE), "memory that was freed"),
+    **dict.fromkeys((0xCDCDCDCD, 0xBAADF00D), "heap memory that was never set"),
+    0xCCCCCCCC: "a variable that was never set",
+}
+_LARGEST_OFFSET = 1 << 12
 
 
 def in_page_error(case: Case) -> Cause | None:
@@ -113,7 +122,11 @@ def unhandled_exception(case: Case) -> Cause | None:
     )
 
 
-def notes(case: Case) -> tuple[str, ...]:
-    if case.crash.signal != FAIL_FAST:
-        return ()
-    return ("No handler sees a fail-fast exception, so the JVM wrote no hs_err log",)
+def notes(case: Case) -> Iterator[str]:
+    crash = case.crash
+    if crash.signal == FAIL_FAST:
+        yield "No handler sees a fail-fast exception, so the JVM wrote no hs_err log"
+    pointer = bad_pointer(crash.code, crash.address, case.evidence) if case.is_windows else None
+    for fill, memory in _FILLS.items():
+        if pointer and any(0 <= pointer - word < _LARGEST_OFFSET for word in (fill, fill << 32 | fill)):
+            yield f"The bad pointer is the pattern with which a debug build or debugger fills {memory}"

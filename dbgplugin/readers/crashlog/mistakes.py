@@ -11,7 +11,7 @@ from dbgplugin.model.bad_pointers import NEVER_MAPPED, bad_pointer, is_low_half,
 from dbgplugin.model.call_shapes import bridge_of, foreign_libraries, jni_frame, visits_objects
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.jni_functions import FAILED_LOOKUPS, JniFunction, Parameter, jni_function
-from dbgplugin.model.kinds import Bridge, FreedKind, FreedSign, JniProblem, RegionKind
+from dbgplugin.model.kinds import Access, Bridge, FreedKind, FreedSign, JniProblem, RegionKind
 from dbgplugin.model.owners import is_java, is_jdk_library, is_jvm, is_library
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Crash, Evidence, Frame, FreedMemory, HeapDamage, JniCall, NativeCall
@@ -113,7 +113,10 @@ def _upcall_stub(machine: Machine, frames: Sequence[Frame]) -> FreedMemory | Non
 
 def _buffer(machine: Machine, evidence: Evidence, pointer: int | None) -> FreedMemory | None:
     """Finds a direct buffer that a register or a stack slot points at, and that covers the unmapped address."""
-    if pointer is None or pointer < NEVER_MAPPED or not evidence.region or evidence.region.kind != RegionKind.UNMAPPED:
+    # A Windows log has no memory map, but any buffer that is still there can be read.
+    is_unreadable = machine.system == "windows" and evidence.access is Access.READ
+    is_unmapped = evidence.region.kind == RegionKind.UNMAPPED if evidence.region else is_unreadable
+    if pointer is None or pointer < NEVER_MAPPED or not is_unmapped:
         return None
     sections = (machine.log.section(f"{what} to memory mapping")[: 1 << 18] for what in ("Register", "Stack slot"))
     for name, fields in _BUFFER.findall("".join(sections)):
