@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from dbgplugin.diagnose.diagnosis import diagnose
 from dbgplugin.inputs.documents import FULLEST_FIRST, Document, Part, documents_in
-from dbgplugin.inputs.kinds import APPLE_REPORT, BACKTRACE, KERNEL_LOG, KINDS, LOG_PART
+from dbgplugin.inputs.kinds import APPLE_REPORT, BACKTRACE, KERNEL_LOG, KINDS, LAST_WORDS, LOG_PART
 from dbgplugin.inputs.opening import Input
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.kinds import Source
@@ -41,3 +42,13 @@ def companions(opened: Input, chosen: Document) -> Iterator[Part]:
             if found and found[0].source and (path == chosen.path or _rank(found[0]) > _rank(chosen)):
                 own_name = f"the {found[0].source.replace('-', ' ')} in it".replace("apple", "Apple")
                 yield with_earlier(own_name if path == chosen.path else path, found, opened)
+
+
+def deaths_beside(dumps: Sequence[Document], opened: Input) -> Iterator[str]:
+    """Warns of last words in the output that holds thread dumps. Nothing ties them to the same process."""
+    for path in dict.fromkeys(dump.path for dump in dumps):
+        with suppress(InputError):
+            for words in documents_in(path, (LAST_WORDS,)):
+                crash = diagnose(words.report(opened.search, False)).crash
+                if crash and crash.cause:
+                    yield f"{path} also tells of a death, maybe of another process: {crash.cause.text}"

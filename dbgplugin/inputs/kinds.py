@@ -135,7 +135,7 @@ KINDS = (
          reader="inputs.dumps:dumps_in", next_step=_USE_EXPLAIN),
     REORDERED_REPORT := Kind("a saved report", Role.TEXT, signs=('"deadlocks"',),
          reader="inputs.saved:reordered_report_in", next_step=_USE_EXPLAIN),
-    Kind("a process's last output", Role.TEXT,
+    LAST_WORDS := Kind("a process's last output", Role.TEXT,
          signs=("free(): ", "alloc(): ", "chunk(): ", "consolidate(): ", "double free or", "corrupted size",
                 "corrupted double", "smashing detected", "overflow detected", "error for object", "' failed.",
                 "Assertion failed: (", "terminate called after", "uncaught exception of type", "FATAL ERROR in native",

@@ -146,13 +146,15 @@ def _logs_among(paths: Iterable[str], passed_over: list[str]) -> list[LogDocumen
 
 
 def _of_text(opened: Input, number: int | None, environment: bool) -> list[Part]:
-    from dbgplugin.inputs.companions import companions, with_earlier
+    from dbgplugin.inputs.companions import companions, deaths_beside, with_earlier
 
     documents = _documents_of(opened)
     is_series, warnings = documents[0].is_reading, [*opened.warnings, *opened.omissions]
     if number and number > len(documents):
         cause = f"{opened.name} holds only {len(documents):,} {'thread dump' if is_series else 'crash log'}(s)"
         raise InputError(cause, "give a lower number after the #")
+    if is_series:
+        warnings += deaths_beside(documents, opened)
     others: list[Part] = []
     if number or not is_series or not documents[1:]:
         chosen = documents[number - 1 if number else -1]

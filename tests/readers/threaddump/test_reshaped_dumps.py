@@ -77,6 +77,15 @@ def test_a_whole_dump_gives_the_same_report(version, form, tmp_path):
         assert report.threads == clean.threads, name
 
 
+def test_a_death_after_a_dump_is_not_lost(tmp_path):
+    dump = (dumps_of(25) / "quit").read_text()
+    report = explained(f"{dump}\nfree(): invalid pointer\nAborted (core dumped)\n", tmp_path)
+    assert summary(report) == summary(explained(dump, tmp_path))
+    (warning,) = report.warnings
+    assert "also tells of a death" in warning and "free(): invalid pointer" in warning
+    assert explained(f"{dump}\nJob 'nightly' failed.\n", tmp_path).warnings == ()
+
+
 @pytest.mark.parametrize("order", [sorted, reversed])
 def test_json_that_another_tool_has_rewritten(order, tmp_path):
     document = json.loads((dumps_of(25) / "json").read_text(), object_pairs_hook=lambda pairs: dict(order(pairs)))
