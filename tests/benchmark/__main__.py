@@ -12,6 +12,7 @@ from tests.benchmark import hangs, memory, parts, pauses
 from tests.support.tools import jdk
 
 PARTS = {name: getattr(parts, name) for name in ("peers", "explain", "heap", "frames", "virtual", "debuggers")}
+PARTS["minidump"] = parts.minidump
 PARTS["pause"] = pauses.pause
 PARTS["hangs"] = hangs.hangs
 PARTS["memory"] = memory.memory

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.benchmark.measure import measure
+from tests.support import windows
 from tests.support.cli import COMMAND, core_report
 from tests.support.cores import core, kernel_writes_cores_here
 from tests.support.oracles import ZOO_THREADS, dumped_calls, wrong_threads
@@ -83,6 +84,25 @@ def explain(settings):
                 "jhsdb jstack": f"{theirs.seconds:.1f} s",
                 "We are faster by": f"{theirs.seconds / ours.seconds:.1f}x" if succeeded else check,
             }
+
+
+def minidump(settings):
+    """`jstack-walk explain` on Zoo's crash: a Linux core, and a minidump with full memory from a JDK under Wine"""
+    samples = {"Linux core": core(windows.USUAL_JDK), "Minidump": windows.crash(minidump="full")}
+    for sample in samples.values():
+        measure((COMMAND, "explain", sample.path), 1)  # brings the file into the page cache
+    first = None
+    for name, sample in samples.items():
+        ours = measure((COMMAND, "explain", sample.path), settings.runs)
+        assert "zoo_fault" in "".join(ours.output.splitlines()[:10]), ours.output[:2000]
+        first = first or ours
+        yield {
+            "Input": name,
+            "Size": f"{sample.path.stat().st_size >> 20} MiB",
+            **_figures(ours),
+            "CPU seconds": f"{ours.cpu_seconds:.2f}",
+            "Times the core's CPU": f"{ours.cpu_seconds / first.cpu_seconds:.2f}",
+        }
 
 
 def heap(settings):

@@ -3,17 +3,20 @@
 import json
 import re
 import shutil
+import signal
 import stat
 import sys
 import tarfile
 import zipfile
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 import pytest
 
 from tests.support import cli, windows, windows_host
 from tests.support.cache import CHECKOUT, cached, digest
 from tests.support.cores import core
+from tests.support.live import until
 from tests.support.matrix import wide
 from tests.support.programs import ZOO, build
 from tests.support.tools import program, run
@@ -194,14 +197,17 @@ def test_a_compressed_core_explains_the_same(tmp_path, small_core, temporary, to
 
 
 @pytest.mark.wide
-@pytest.mark.parametrize(("how", "status"), [("break", 128 + 21), ("kill", 1)])
-def test_triages_workers_clean_up_however_it_is_ended(tmp_path, temporary, how, status):
+@pytest.mark.parametrize(("ending", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_triages_workers_clean_up_however_it_is_ended(tmp_path, temporary, ending, status):
     run("tar", "--sparse", "--zstd", "-cf", tmp_path / "0.tar.zst", "-C", core(21).folder, "core")
     for number in range(1, 20):
         shutil.copy(tmp_path / "0.tar.zst", tmp_path / f"{number}.tar.zst")
     words = windows_host.command("triage", tmp_path, "--jobs", 2, temporary=temporary)
-    screen = windows_host.on_console(SCRIPTS / "interrupted.py", how, windows_path(temporary), *words)
-    assert f"status={status},complaints=b''" in screen
+    with windows_host.start(*words, stdin=DEVNULL, stdout=DEVNULL, stderr=PIPE) as command:
+        until(lambda: len(list(temporary.iterdir())) == 2)
+        command.send_signal(ending)
+        assert (command.stderr.read(), command.wait()) == (b"", status)
+    until(lambda: not any(temporary.iterdir()))
 
 
 @pytest.mark.wide
@@ -255,8 +261,21 @@ def test_the_python_api_works_in_threads(small_core):
 
 
 @pytest.mark.wide
-@pytest.mark.parametrize("version", ["3.9", "3.13"])
-def test_windows_own_pip_installs_it_from_wheels(tmp_path, version):
+@pytest.mark.parametrize("version", ["3.9", "3.14"])
+def test_the_oldest_and_newest_python_do_the_same(tmp_path, small_core, temporary, version):
+    run(program("zstd"), small_core, "-o", packed := tmp_path / "core.zst")
+    options = {"version": version, "temporary": temporary}
+    table = jstack_walk("triage", packed, windows.crash().log, "--html", tmp_path / "page", **options).stdout
+    assert table.count("in zoo_fault < zoo_act") == 2
+    assert "java.lang.String" in jstack_walk("memory", core(21).path, **options).stdout
+    walk = jstack_walk("core", packed, **options).stdout
+    assert ("JavaCalls::call_helper" in walk) == ("multi-demangle" not in walk) == (version != "3.9")
+
+
+@pytest.mark.wide
+def test_windows_own_pip_installs_it_from_wheels(tmp_path):
+    version = windows.USUAL_PYTHON
+
     def download(folder):
         windows_host.pip_for_windows("download", version, "--dest", folder)
 
@@ -274,4 +293,4 @@ def test_windows_own_pip_installs_it_from_wheels(tmp_path, version):
     inputs = windows_path(core(21).path), windows_path(windows.crash().log)
     assert installed("triage", *inputs, "--jobs", "2").count("in zoo_fault < zoo_act") == 2
     assert "java.lang.String" in installed("memory", inputs[0])
-    assert ("JavaCalls::call_helper" in installed("core", inputs[0])) == (version != "3.9")  # no demangler for that
+    assert "JavaCalls::call_helper" in installed("core", inputs[0])

@@ -9,6 +9,7 @@ from functools import partial
 import pytest
 
 from dbgplugin.inputs.cores import open_core
+from dbgplugin.model import host
 from dbgplugin.model.debug_info import KeptFacts
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.options import WalkOptions
@@ -77,8 +78,10 @@ def test_what_registers_point_at_stays_out(pointed_at, tmp_path):
     assert_is_clean_and_explains_the_same(pointed_at, tmp_path)
 
 
-def test_a_reader_that_takes_no_care_leaves_only_what_its_answer_depends_on(pointed_at, monkeypatch):
+@pytest.mark.parametrize("can_fork", [True, *wide(False)])
+def test_a_reader_that_takes_no_care_leaves_only_what_its_answer_depends_on(pointed_at, monkeypatch, can_fork):
     """It reads all that the registers point at, in every way, and answers with a checksum of one word of the key."""
+    monkeypatch.setattr(host, "CAN_FORK", can_fork)
     survey = Session.survey
     with open_core(str(pointed_at.path)) as core:
         values = Session(core).survey(WalkOptions()).report.crash.registers.values()

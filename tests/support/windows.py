@@ -1,6 +1,7 @@
 """Real Windows JDKs and Python under Wine, MinGW builds of the specimens, and their crashes."""
 
 import os
+import shutil
 import subprocess
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -33,7 +34,9 @@ def jdk(version=USUAL_JDK):
 
 
 def python(version=USUAL_PYTHON):
-    return conda_environment(f"windows/python-{version}", f"python={version}", platform="win-64") / "python.exe"
+    folder = conda_environment(f"windows/python-{version}", f"python={version}", platform="win-64")
+    shutil.rmtree(folder / "lib", ignore_errors=True)  # micromamba puts pip there, which hides Lib
+    return folder / "python.exe"
 
 
 def downloads(is_wide):

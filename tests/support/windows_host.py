@@ -1,5 +1,6 @@
 """This checkout as a program of Windows' Python, under Wine."""
 
+import subprocess
 import sys
 from contextlib import suppress
 from importlib.metadata import requires
@@ -66,8 +67,16 @@ def _search_path(version):
 
 def on_console(*arguments):
     """What a run shows in a console of Wine's, with the escape sequences that Wine draws it with."""
-    settings = windows.environment({**_OVERRIDES, **_search_path(USUAL_PYTHON)})
-    return on_terminal(program("wine"), interpreter(), *arguments, env=settings)
+    return on_terminal(program("wine"), interpreter(), *arguments, env=_environment())
+
+
+def start(*arguments, **options):
+    """A running Python. Wine turns SIGINT into Ctrl-C."""
+    return subprocess.Popen([program("wine"), interpreter(), *arguments], env=_environment(), **options)
+
+
+def _environment():
+    return windows.environment({**_OVERRIDES, **_search_path(USUAL_PYTHON)})
 
 
 def downloads():
