@@ -16,7 +16,8 @@ from tests.support.tools import program, run
 from tests.support.windows import USUAL_PYTHON, windows_path
 
 # numpy needs more than Wine's C runtime has. Microsoft's own lies beside conda-forge's Python.
-_OVERRIDES = {"WINEDLLOVERRIDES": f"{windows.environment()['WINEDLLOVERRIDES']};ucrtbase=n,b"}
+# Python 3.12 and later ask WMI what the machine is, and Wine's aborts.
+_OVERRIDES = {"WINEDLLOVERRIDES": f"{windows.environment()['WINEDLLOVERRIDES']};ucrtbase=n,b;wbemprox="}
 
 
 def _needed(version):
