@@ -95,7 +95,7 @@ def _depth_first(count: int, source: Array, target: Array) -> tuple[Array, Array
             if at == ends[node]:
                 node = caller[node]
                 at = cursor[node]
-            elif number[child := following[at]] < 0:
+            elif number[(child := following[at])] < 0:
                 break
             else:
                 at += 1

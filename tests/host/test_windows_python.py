@@ -224,12 +224,13 @@ def test_pc_and_print_say_the_same():
 @pytest.mark.parametrize("kind", ["stacks", "full"])
 def test_a_minidump_reads_the_same(tmp_path, kind):
     crash = windows.crash(minidump=kind)
-    assert "Zoo.inC" in same_on_both("explain", crash.folder)
-    assert "zoo_fault" in same_on_both("core", crash.path, "--json")
+    system = "--sysroot", windows.PREFIX / "drive_c"  # where Linux finds the DLLs that Windows has at hand
+    assert "Zoo.inC" in same_on_both("explain", crash.folder, *system)
+    assert "zoo_fault" in same_on_both("core", crash.path, "--json", *system)
     if kind == "full":
         assert "java.lang.String" in same_on_both("memory", crash.path)
-    jstack_walk("slim", crash.path, "-o", tmp_path / "ours")
-    cli.jstack_walk("slim", crash.path, "-o", tmp_path / "theirs")
+    jstack_walk("slim", crash.path, *system, "-o", tmp_path / "ours")
+    cli.jstack_walk("slim", crash.path, *system, "-o", tmp_path / "theirs")
     assert (tmp_path / "ours").read_bytes() == (tmp_path / "theirs").read_bytes()
 
 

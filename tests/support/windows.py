@@ -209,7 +209,8 @@ def crash(
     command = java_command(specimen, version, [*dumping, *flags])
 
     def make(folder):
-        with started(command, folder, env=env, ready="READY" if end else "") as jvm:
+        patient = [command[0], "-XX:ErrorLogTimeout=0", *command[1:]]  # or a busy machine gets half a dump
+        with started(patient, folder, env=env, ready="READY" if end else "") as jvm:
             if end:
                 if thread_dump:
                     jvm.thread_dump()
