@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 PACKAGE = "multi_demangle"
 _COMPILED_PACKAGES = (PACKAGE, "lz4")  # the second is installed everywhere
 HOW_TO_INSTALL = "run 'pip install multi-demangle' in jstack-walk's environment, which may need Rust"
+HOW_TO_CHECK = "'jstack-walk doctor' checks the demangler" if host.CAN_DEBUG else "the demangler needs Python 3.10"
 WITH_SIGNATURE = "\t"  # begins an answer of the C++ runtime's, which has the return type and the parameters
 _MOST_DEATHS = 5  # of children in a row; each may have taken its second
 _CHILD = f"""

@@ -270,7 +270,7 @@ def test_the_oldest_and_newest_python_do_the_same(tmp_path, small_core, temporar
     assert table.count("in zoo_fault < zoo_act") == 2
     assert "java.lang.String" in jstack_walk("memory", core(21).path, **options).stdout
     walk = jstack_walk("core", packed, **options).stdout
-    assert ("JavaCalls::call_helper" in walk) == ("multi-demangle" not in walk) == (version != "3.9")
+    assert ("JavaCalls::call_helper" in walk) == ("the demangler needs Python 3.10" not in walk) == (version != "3.9")
 
 
 @pytest.mark.wide

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from dbgplugin.formats.demangle import is_mangled
-from dbgplugin.formats.demangler import DEMANGLER
+from dbgplugin.formats.demangler import DEMANGLER, HOW_TO_CHECK
 from dbgplugin.model.errors import UnwindError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers
@@ -61,7 +61,7 @@ class NativeUnwinder:
         for text in point.module.warnings if point.module else ():  # they may date from an earlier stop
             self._process.warn(text)
         if DEMANGLER.has_failed and is_mangled(point.site.symbol or ""):
-            self._process.warn("some C++ or Rust names are left mangled; 'jstack-walk doctor' checks the demangler")
+            self._process.warn(f"some C++ or Rust names are left mangled; {HOW_TO_CHECK}")
         return point.site
 
     def step(self, registers: Registers) -> Registers | None:
