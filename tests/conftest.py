@@ -3,6 +3,7 @@
 On a Mac only those marked `portable` run: the others need Linux's cores, gdb or /proc.
 """
 
+import signal
 import sys
 
 import pytest
@@ -16,6 +17,12 @@ pytest.register_assert_rewrite("tests.support")
 def wide_terminal(monkeypatch):
     """So that a test finds a sentence on one line."""
     monkeypatch.setenv("COLUMNS", "1000")
+
+
+def pytest_configure():
+    """A shell starts a background job with these ignored, and the programs under test would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 def pytest_addoption(parser):

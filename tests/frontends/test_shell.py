@@ -128,10 +128,7 @@ def test_a_closed_pipe_a_full_disk_and_ctrl_c_give_no_traceback():
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "No space left" in done.stderr
     # The report is larger than the pipe, so the program is still writing when its first byte has come.
-    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a job in the background inherits deafness
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0, preexec_fn=listen
-    ) as walker:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0) as walker:
         walker.stdout.read(1)
         walker.send_signal(signal.SIGINT)
         assert (walker.communicate()[1], walker.returncode) == (b"", 128 + signal.SIGINT)
