@@ -24,6 +24,7 @@ _VISITS_ROOTS = re.compile(r"nmethod::|OopMap(Set|Do)")  # a bad one is the JIT'
 _COLLECTOR_THREAD = re.compile(
     r"GC Thread#|GC task thread|G1 (Conc|Refine)#|Gang worker|ParGC|[XZ]Worker|Shenandoah GC"
 )
+_COLLECTION = re.compile(r"(Gen|G1|Serial(GC)?|Parallel(GC)?)(Collect|FailedAllocation|SystemGC)")
 _SYSTEM_FOLDER = re.compile(r"/(usr/)?lib(32|64)?/([\w.]+-linux-\w+/)?[^/]+$|/System/|(?i:.:/windows/)|.*/libz\.so")
 _LIBRARY_FILE = re.compile(r"/lib[^/]+$|\.(so(\.\d+)*|dylib|jnilib|dll|tmp)$", re.IGNORECASE)
 
@@ -52,11 +53,12 @@ def jni_frame(frames: Sequence[Frame]) -> int | None:
     return len(inside) - 1 if inside and (inside[-1].symbol is None or jni_function(inside[-1].symbol)) else None
 
 
-def visits_objects(frames: Sequence[Frame], thread_name: str | None) -> bool:
+def visits_objects(frames: Sequence[Frame], thread_name: str | None, vm_operation: str = "") -> bool:
     """Whether the innermost frames are a collector's, as it follows references. Without symbols, its thread tells."""
     inner = list(takewhile(is_jvm, islice(filterfalse(is_machinery, frames), 2)))
     if inner and all(frame.symbol is None for frame in inner):
-        return bool(_COLLECTOR_THREAD.match(thread_name or ""))
+        is_collecting = thread_name == "VM Thread" and _COLLECTION.match(vm_operation)
+        return bool(is_collecting or _COLLECTOR_THREAD.match(thread_name or ""))
     names = " ".join(frame.symbol or "" for frame in inner)
     return bool(_VISITS_OBJECTS.search(names)) and not _VISITS_ROOTS.search(names)
 

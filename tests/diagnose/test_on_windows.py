@@ -175,11 +175,20 @@ def test_a_name_that_only_resembles_one_of_windows(name):
     assert owner_of(name) is Owner.APPLICATION
 
 
+def on_vm_thread(text, operation):
+    text = re.sub('JavaThread "main".*', 'VMThread "VM Thread" [stack: 0x1000,0x2000] [id=412]', text)
+    return text.replace("VM state", f"VM_Operation (0x000000a1b24fe980): {operation}, mode: safepoint\n\nVM state")
+
+
+@pytest.mark.parametrize(("operation", "reasons"), [("GenCollectFull", ["heap-damaged"]), ("GetOrSetLocal", [])])
+def test_without_symbols_its_operation_shows_that_the_vm_thread_was_collecting(read, operation, reasons):
+    text = on_vm_thread(called_from_codec("jvm.dll", "jvm.dll"), operation)
+    assert [reason.kind for reason in read(text).crash.reasons] == reasons
+
+
 @pytest.mark.parametrize(("operation", "is_exit"), [("Exit", True), ("Halt", True), ("RedefineClasses", False)])
 def test_a_dll_that_fails_as_the_process_exits(read, operation, is_exit):
-    text = re.sub('JavaThread "main".*', 'VMThread "VM Thread" [stack: 0x1000,0x2000] [id=412]', LOG)
-    text = text.replace("VM state", f"VM_Operation (0x000000a1b24fe980): {operation}, mode: safepoint\n\nVM state")
-    assert ("as the process exited" in read(text).crash.cause.next_step) == is_exit
+    assert ("as the process exited" in read(on_vm_thread(LOG, operation)).crash.cause.next_step) == is_exit
 
 
 def test_only_an_agents_own_line_names_one(read):

@@ -16,7 +16,6 @@ from dbgplugin.survey.bad_library import is_among_libraries, may_be_stub_offset
 from dbgplugin.survey.environment import emulator_among
 
 _UNLOADED = re.compile(r'^Event: [\d.]+ Unloaded (?:shared library|dll) "([^"\n]{1,1000})"', re.MULTILINE)
-_EXIT = re.compile("(Exit|Halt),")
 _NO_TRAP = (1 << 64) - 1  # qemu's number for none, which Linux never gives
 # Any Mac lists libRosetta, so only the processor tells.
 _ROSETTA = re.compile(r"\(EMULATED\)|VirtualApple|RELEASE_ARM64_")
@@ -37,7 +36,7 @@ def with_environment(crash: Crash, machine: Machine, jvm: Jvm) -> Crash:
         main_class=main_class(log),
         resources=resources_of(machine, jvm),
         bad_library=_bad_library(machine, crash),
-        exiting=log.thread.name == "VM Thread" and bool(_EXIT.match(log.line(r"VM_Operation \(0x\w+\):") or "")),
+        exiting=log.thread.name == "VM Thread" and log.operation in ("Exit", "Halt"),
     )
     return replace(crash, evidence=evidence)
 

@@ -191,6 +191,12 @@ class CrashLog:
         found = re.match(rf" {HEX} \(nid = (\d{{1,19}})\)", self.section("JavaThread"))
         return found and LoggedThread(int(found[2]), f"thread {found[2]}", int(found[1], 16))
 
+    @property
+    def operation(self) -> str:
+        """The name of the one that the VM thread was running, if any."""
+        found = re.match(r"\w{1,100}", self.line(r"VM_Operation \(0x\w+\):") or "")
+        return found[0] if found else ""
+
     @cached_property
     def other_threads(self) -> list[LoggedThread]:
         lines = (self.section("Java Threads") + self.section("Other Threads")).split("\n")

@@ -33,7 +33,7 @@ def with_mistakes(crash: Crash, machine: Machine, frames: Sequence[Frame]) -> Cr
         return crash
     pointer = bad_pointer(crash.code, crash.address, evidence)
     bridge, damage = bridge_of(frames), None
-    if visits_objects(frames, machine.log.thread.name):
+    if visits_objects(frames, machine.log.thread.name, machine.log.operation):
         has_text = _comes_of_text(machine, pointer or 0)
         damage = HeapDamage(is_text=has_text, libraries=foreign_libraries(one.path for one in machine.libraries))
     call = None

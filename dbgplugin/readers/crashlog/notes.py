@@ -102,8 +102,8 @@ def _state(log: CrashLog) -> Iterator[str]:
     state = log.section("VM state").partition("\n")[0]
     if "not fully initialized" in state or "shutting down" in state:
         yield f"The JVM was {'shutting down' if 'shutting' in state else 'still starting'}"
-    if found := re.match(r"\w{1,100}", log.line(r"VM_Operation \(0x\w+\):") or ""):
-        yield f"The VM thread was running the operation {found[0]}"
+    if log.operation:
+        yield f"The VM thread was running the operation {log.operation}"
     if thread := log.processed_thread:
         name = next((other.name for other in log.other_threads if other.tid == thread.tid), thread.name)
         yield f'The crashed thread was working on the stack of "{name}" (tid {thread.tid})'
