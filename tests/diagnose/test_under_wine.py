@@ -27,6 +27,7 @@ FAULTS = {
     "call_data": ("bad-call", "went to 0x"),
     "divide": ("arithmetic", "integer division by zero"),
     "illegal": ("illegal-instruction", "illegal instruction"),
+    "overflow": ("stack-overflow", "overflowed"),
     "heap_corruption": ("heap-corruption", "corrupt"),
     "in_page": ("in-page-error", "could not read in a page"),
     "own_code": ("uncaught-exception", "exception 0xe0001234$"),
@@ -36,11 +37,11 @@ FAIL_FAST = {"fast_abort": (7, "abort"), "fast_cookie": (2, "stack-smashing"), "
 
 def ending(way, minidump=None):
     """The deaths that the JVM's handler never sees are watched from outside."""
-    is_watched = way.startswith(("fast_", "overflow"))
+    is_watched = way.startswith("fast_")
     order = f"{way} {2 if minidump == 'full' else 0}" if is_watched else way
     env = {"MSVCP": windows.windows_path(windows.jdk().parents[1] / "bin/msvcp140.dll")}
     options = {"minidump": minidump, "thread_dump": False, "has_log": not is_watched, "env": env}
-    return windows.crash(end=order, flags=["-XX:ErrorLogTimeout=0"], specimen=ENDINGS, **options)
+    return windows.crash(end=order, specimen=ENDINGS, **options)
 
 
 def explained(path, folder):
@@ -59,6 +60,7 @@ def test_a_log_and_a_minidump_agree(way, tmp_path):
         assert re.search(words, report.crash.cause.text)
     facts = [(one.crash.signal, one.crash.address, one.crash.evidence.access) for one in (logged, dumped)]
     assert facts[0] == facts[1]
+    assert ("overflow recursed at least 1,000 calls" in dumped.crash.cause.text) == (way == "overflow")
     assert logged.crash.evidence.agents == ("small_dump.dll",)
 
 
@@ -83,22 +85,20 @@ def test_a_logs_exception_has_its_type_in_the_dll(way, thrown):
     wide(("msvc_throw", "msvc_throw"), ("mingw_throw", "mingw_throw"), ("fast_terminate", "msvc_throw")),
 )
 def test_a_full_minidump_has_the_exceptions_text(way, thrower, tmp_path):
-    report = explained(ending(way, "full").path, tmp_path)
+    crash = ending(way, "full")
+    report = explained(crash.path, tmp_path)
+    shutil.rmtree(crash.folder)
     assert report.crash.cause.text == f"A C++ exception of type std::out_of_range was not caught: {ROW}"
     assert thrower in [frame.symbol for frame in report.crashed_thread.frames[report.crash.blame :]]
 
 
 @pytest.mark.wide
-def test_a_stack_overflow(tmp_path):
-    cause = explained(ending("overflow", "stacks").path, tmp_path).crash.cause
-    assert re.fullmatch(r"The thread's stack overflowed: recurse recursed (at least )?\d,\d+ calls deep", cause.text)
-
-
-@pytest.mark.wide
 def test_a_breakpoint_is_not_the_jvms_error(tmp_path):
-    crash = ending("breakpoint", "stacks")
+    crash = ending("breakpoint", "full")
     assert "Internal Error" in crash.hs_err
-    for report in (explained(path, tmp_path) for path in (crash.log, crash.path)):
+    reports = [explained(path, tmp_path) for path in (crash.log, crash.path)]
+    shutil.rmtree(crash.folder)
+    for report in reports:
         assert (report.crash.cause.kind, report.crash.component.kind) == ("illegal-instruction", "library")
 
 

@@ -34,21 +34,11 @@ WAY divide() { sink = sink / zero; }
 WAY illegal() { __builtin_trap(); }
 WAY breakpoint() { __asm__ volatile("int3\n nop"); }
 
-WAY recurse() {
-    volatile char room[200];
-    room[0] = 1;
-    if (!zero) recurse();
-    sink = room[0];
-}
-
-// The JVM lets a Java thread go on after its first overflow, and at the second Wine has no room left to raise it.
+// At a real overflow Wine has no room left for the handler. The JVM lets native code go on after the first one.
 WAY overflow() {
-    auto run = [](void *) WINAPI -> DWORD {
-        ULONG room = 64 << 10;
-        SetThreadStackGuarantee(&room);
-        return recurse(), 0;
-    };
-    WaitForSingleObject(CreateThread(nullptr, 1 << 20, run, nullptr, 0, nullptr), INFINITE);
+    static int depth;
+    if (++depth < 1000) overflow();
+    while (!zero) RaiseException(EXCEPTION_STACK_OVERFLOW, 0, 0, nullptr);
 }
 
 // Wine's heap does not raise this, and no disk fails on demand.

@@ -33,9 +33,9 @@ def stack_overflow(case: Case) -> Cause | None:
     size = case.evidence.stack_size
     text = f"The thread's stack{f' of {amount(size)}' if size else ''} {'' if certain else 'probably '}overflowed"
     if not case.recursion:
-        return Cause(
-            CauseKind.STACK_OVERFLOW, text, (), "Look for large local arrays or alloca, or give the thread more stack"
-        )
+        unseen = "" if case.thread and case.thread.complete else "recursion, "
+        step = f"Look for {unseen}large local arrays or alloca, or give the thread more stack"
+        return Cause(CauseKind.STACK_OVERFLOW, text, (), step)
     names = ", ".join(case.recursion[:_NAMES_SHOWN]) + (" and others" if case.recursion[_NAMES_SHOWN:] else "")
     at_least = "" if case.thread and case.thread.complete else "at least "
     return Cause(
