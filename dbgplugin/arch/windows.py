@@ -27,6 +27,7 @@ WINDOWS_X86_64 = Arch(
         os="windows",
         callee_saved=frozenset({RBX, RBP, RSI, RDI, R12, R13, R14, R15}),
         arguments=(RCX, RDX, R8, R9),
+        floats_displace_arguments=True,
         long_size=4,
         code_pointer_mask=(1 << 64) - 1,
         frame_link=None,  # rbp may point anywhere in a frame, and seldom does

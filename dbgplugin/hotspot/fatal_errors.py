@@ -11,6 +11,7 @@ from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.kinds import Origin
 from dbgplugin.model.owners import is_jvm
+from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.report import Evidence
 from dbgplugin.native.runtime.frames import DEAD_STACK, index_of, saved_values
 from dbgplugin.native.runtime.messages import MAX_TEXT, is_text
@@ -25,6 +26,10 @@ _STATICS = ("id", "message", "detail_msg", "filename", "lineno", "size")
 _JNI_BANNER = b"FATAL ERROR in native method: "
 _OUT_OF_MEMORY = re.compile(b"OutOfMemory encountered: [^%]")
 _VARIABLES = 2 << 20  # around the end of libjvm
+_DLL_VARIABLES = 4 << 20  # before the end of jvm.dll
+_ERROR_ID = lazy_pattern(rb"[\0-\4]\0\0\xe0")
+_FILE_AFTER_ID = 1072  # the message, 1,024 bytes of detail, the thread, the pc and the exception lie between
+_SOURCE_FILE = lazy_pattern(r"\w\.[ch]pp$")
 _FRAMES_OF_FATAL_ERROR = 2  # itself and os::abort, unless a cold part is split off; a reported error takes more
 
 
@@ -36,9 +41,13 @@ def has_begun_report(process: Process, library: Module) -> bool | None:
 
 
 def internal_error(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
-    at = index_of(frames, _REPORTING)
-    library = None if at is None else process.modules.at(frames[at].registers.lookup_pc)
-    fields = library and (_from_statics(process, library) or _from_object(process, library))
+    if process.arch.os == "windows":
+        library = process.modules.at(frames[0].registers.lookup_pc) if is_jvm(frames[0].site) else None
+        fields = library and _from_variables(process, library)
+    else:
+        at = index_of(frames, _REPORTING)
+        library = None if at is None else process.modules.at(frames[at].registers.lookup_pc)
+        fields = library and (_from_statics(process, library) or _from_object(process, library))
     if not fields or fields[0] < _FIRST_ERROR_ID:
         return None
     kind, *pointers, line, size = fields
@@ -59,6 +68,18 @@ def _from_statics(process: Process, library: Module) -> tuple[int, ...] | None:
     kind, message, detail, file, line, size = addresses
     memory = process.memory
     return memory.u32(kind), memory.word(message), detail, memory.word(file), memory.i32(line), memory.word(size)
+
+
+def _from_variables(process: Process, library: Module) -> tuple[int, ...] | None:
+    """Searches jvm.dll's variables for the error's fields, which Microsoft's compiler lays out as they are declared."""
+    memory = process.memory
+    for start, data in peek(process, max(library.end - _DLL_VARIABLES, library.start), library.end):
+        for at in (start + found.start() for found in _ERROR_ID.finditer(data)):
+            file = attempt(partial(memory.word, at + _FILE_AFTER_ID)) if at % 8 == 0 else None
+            if file and library.start < file < library.end and _SOURCE_FILE.search(memory.c_string(file, MAX_TEXT)):
+                line, size = memory.i32(at + _FILE_AFTER_ID + 8), memory.word(at + _FILE_AFTER_ID + 16)
+                return memory.u32(at), memory.word(at + 8), at + 16, file, line, size
+    return None
 
 
 def _from_object(process: Process, library: Module) -> tuple[int, ...] | None:

@@ -103,6 +103,8 @@ def _find_library(process: Process) -> Module:
     # It may be renamed, or linked into the program.
     for module in modules:
         try:
+            if process.arch.os == "windows":  # a dump of stacks alone would otherwise ask for every DLL's file
+                process.target.read(module.start, 1)
             if module.address_of(_FIRST_TABLE):
                 return module
         except TargetError:

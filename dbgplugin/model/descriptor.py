@@ -110,6 +110,7 @@ class System:
     code_pointer_mask: int  # clears the signature of a signed return address
     frame_link: FrameLink | BackChain | None  # None where saved registers have no fixed place
     arguments: tuple[int, ...] = ()  # a C function's first four; with none, they follow its return address
+    floats_displace_arguments: bool = False  # whether a float uses up one of those too
     long_size: int | None = None  # of C's long, where that is not a word
     frame_registers: tuple[int, ...] = ()  # what C code finds its frame by when it moves sp, if that is not just fp
     cfa_above_sp: int = 0  # how far an unwind table's CFA lies above the caller's sp

@@ -68,7 +68,7 @@ def _add_modules(out: _Streams, core: MinidumpCore) -> None:
         for one in core.modules
     ]
     out.add_list(Stream.MODULES, mdmp.MODULE, modules)
-    unloaded = [(one.start, one.size, out.text(one.path or "")) for one in core.dump.unloaded_modules()]
+    unloaded = [(one.start, one.end - one.start, out.text(one.path or "")) for one in core.unloaded]
     out.add_table(Stream.UNLOADED_MODULES, mdmp.UNLOADED, unloaded)
 
 

@@ -30,6 +30,7 @@ class Preview:
         self.pid = core.pid
         self.kept_facts = kept_facts
         self.has_whole_map = core.has_whole_map
+        self.unloaded = core.unloaded
         self.blanks = Blanks()
         self._core = core
 

@@ -9,8 +9,10 @@ from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.elf.dynamic import DT_STRTAB, MAX_DYNAMIC_SIZE, parse_tags
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.kinds import LibraryState, RegionKind
+from dbgplugin.model.names import base_name
 from dbgplugin.model.owners import Owner, is_loader, owner_of
 from dbgplugin.model.report import BadLibrary, Evidence
+from dbgplugin.model.target import MemoryRange
 from dbgplugin.process.elf_module import ElfModule
 from dbgplugin.process.peeking import peek
 from dbgplugin.process.process import Process
@@ -51,6 +53,17 @@ def find_bad_library(process: Process, fault: Fault, evidence: Evidence) -> BadL
     is_unmapped = evidence.region is not None and evidence.region.kind is RegionKind.UNMAPPED
     is_gone = is_unmapped and is_among_libraries(pc, (module.start for module in every))
     return BadLibrary(LibraryState.UNLOADED) if is_gone else None
+
+
+def find_unloaded_dll(process: Process, fault: Fault) -> BadLibrary | None:
+    """Finds the DLL that a call went to, among those that a minidump lists as unloaded."""
+    pc = fault.frames[0].registers.pc
+    if fault.signal is None or fault.signal.address != pc or process.modules.at(pc):
+        return None
+    unloaded: Iterable[MemoryRange] = getattr(process.target, "unloaded", ())
+    names = {base_name(one.path or "") for one in unloaded if one.start <= pc < one.end}
+    # Several may have lain there in turn.
+    return BadLibrary(LibraryState.UNLOADED, None if len(names) > 1 else names.pop() or None) if names else None
 
 
 def _is_loaded_code(process: Process, module: ElfModule) -> bool:

@@ -13,7 +13,7 @@ from dbgplugin.model.records import replace
 from dbgplugin.model.report import Evidence, Resources
 from dbgplugin.model.target import MemoryRange
 from dbgplugin.process.process import Process
-from dbgplugin.survey.bad_library import find_bad_library
+from dbgplugin.survey.bad_library import find_bad_library, find_unloaded_dll
 from dbgplugin.survey.fault import Fault
 
 _EMULATORS = {
@@ -33,8 +33,10 @@ def with_environment(process: Process, fault: Fault, evidence: Evidence) -> Evid
         agents=_agents(process, fault),
         resources=Resources(mappings=len(mappings), threads=len(process.target.threads())),
     )
-    if fault.signal is None or fault.signal.address is None or not fault.frames or process.arch.os != "linux":
+    if fault.signal is None or fault.signal.address is None or not fault.frames:
         return evidence
+    if process.arch.os != "linux":
+        return replace(evidence, bad_library=find_unloaded_dll(process, fault))
     with suppress(TargetError):
         evidence = replace(evidence, bad_library=find_bad_library(process, fault, evidence))
     return evidence

@@ -59,9 +59,15 @@ class FaultContext:
     @cached_property
     def function_starts(self) -> list[int | None]:
         """The start of each frame's function, up to the first Java frame."""
-        start_of = NativeUnwinder(self.process).function_start
-        frames = self.frames[: self.first_java]
-        return [attempt(partial(start_of, f.registers)) if f.site.kind == Kind.NATIVE else None for f in frames]
+        return list(map(self.function_start, self.frames[: self.first_java]))
+
+    def function_start(self, frame: StackFrame) -> int | None:
+        is_native = frame.site.kind == Kind.NATIVE
+        return attempt(partial(self._unwinder.function_start, frame.registers)) if is_native else None
+
+    @cached_property
+    def _unwinder(self) -> NativeUnwinder:
+        return NativeUnwinder(self.process)
 
     def variables(self, thread: JavaThread, frames: Sequence[StackFrame], index: int) -> dict[str, object]:
         """Reads one Java frame's variables, with an Oop for each reference."""

@@ -41,7 +41,7 @@ def jni_call(context: FaultContext) -> JniCall | None:
 
 def _function_at(context: FaultContext, index: int) -> tuple[JniFunction, int | None] | None:
     """Finds the JNI function that a frame runs, and its start. A stripped JVM's is told by a JNIEnv's table."""
-    jvm, site, start = context.jvm, context.frames[index].site, context.function_starts[index]
+    jvm, site, start = context.jvm, context.frames[index].site, context.function_start(context.frames[index])
     function = jni_function(site.symbol)
     if function and start:
         return function, start
@@ -136,9 +136,10 @@ def _bad_java_argument(context: FaultContext) -> JniCall | None:
     if stub is None:
         return None
     callers = list(takewhile(lambda frame: frame.site.module == jvm.library.name, frames[stub + 1 :]))
-    function = jni_function(callers[-1].site.symbol) if callers else None
-    if function is None:
+    found = _function_at(context, stub + len(callers)) if callers else None
+    if found is None:
         return None
+    function, _ = found
     for number, signature, value in _java_arguments(context, stub):
         expected = signature[1:-1].replace("/", ".") if signature.startswith("L") else signature
         call = JniCall(function.name, None, expected, method=frames[stub - 1].site.name, argument=number)

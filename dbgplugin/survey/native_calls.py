@@ -35,8 +35,16 @@ def native_call(context: FaultContext) -> NativeCall | None:
     equal = (n for n, value in enumerate(ints, 1) if value and pointer and is_same_in_32_bits(pointer, value))
     number = next(equal, None) if is_wide else None
     if bridge is Bridge.JNI and number is None:
-        return None
+        return NativeCall(bridge, function, None, True) if attempt(lambda: _was_cut_to_c_long(context)) else None
     return NativeCall(bridge, function, number, is_wide and is_low_half(pointer, context.process.target.mappings()))
+
+
+def _was_cut_to_c_long(context: FaultContext) -> bool:
+    """Whether the bad pointer is half of a good one that Java passed as a long, where C's long has only 32 bits."""
+    process, pointer = context.process, context.pointer
+    longs = [value for kind, value in native_arguments(context) if kind == "J"] if process.arch.long_size == 4 else []
+    whole = (value for value in longs if value and value >> 32 and process.mapping_at(value))
+    return bool(pointer) and any(is_same_in_32_bits(pointer or 0, value) for value in whole)
 
 
 def native_arguments(context: FaultContext) -> list[Argument]:
@@ -60,7 +68,7 @@ def native_arguments(context: FaultContext) -> list[Argument]:
             oop = attempt(partial(context.jvm.objects.handle, value))
             value = Oop(oop) if oop and context.jvm.objects.is_object(oop) else None
         found.append(Argument(signature, value))
-        position += 0 if is_float else 1
+        position += 0 if is_float and not context.process.arch.floats_displace_arguments else 1
     return found
 
 

@@ -182,7 +182,8 @@ class Session:
         error, warnings = self.no_jvm, self.process.warnings
         if error is None:
             return warnings
-        return [f"only native frames are shown: {error}", *(text for text in warnings if text not in str(error))]
+        first = f"only native frames are shown: {error}"
+        return [first, *(text for text in warnings if text not in first)]
 
 
 def core_session(core: Core) -> Session:

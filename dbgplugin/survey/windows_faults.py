@@ -14,6 +14,10 @@ from dbgplugin.survey.fault import Fault, FaultFinder, native_frames
 
 _BREAK_IN = "DbgUiRemoteBreakin"  # what the thread runs that a debugger starts, to stop a process
 _TOP_FRAMES = 2
+_MAY_BE_OWN_ERROR = (
+    "thread {} wrote this minidump of its own process, as the JVM does at a fatal error that raises no exception;"
+    " only the hs_err log can name that error"
+)
 
 
 class WindowsFaultFinder(FaultFinder):
@@ -26,6 +30,8 @@ class WindowsFaultFinder(FaultFinder):
                 found[thread.tid] = fault
         for fault in filter(None, map(self._in_jvm_filter, whole)):
             found.setdefault(fault.tid, fault)
+        if not found and (writer := next((thread for thread in threads if thread.writes_dump), None)):
+            self._process.warn(_MAY_BE_OWN_ERROR.format(writer.tid))
         return list(found.values())
 
     def _in_jvm_filter(self, stack: Stack) -> Fault | None:

@@ -99,7 +99,7 @@ def test_other_layouts_and_compiled_callers(died, way, flag):
     assert_has_its_reason(died(25, way, WAYS[way][0], *(["-XX:-UseSerialGC"] if "GC" in flag else []), flag), way)
 
 
-@pytest.mark.parametrize("way", ["deleted-global", *wide("stale-local", "no-method", "wrong-env")])
+@pytest.mark.parametrize("way", ["deleted-global", *wide("stale-local", "no-method", "wrong-env", "not-a-handle")])
 def test_a_stripped_jvms_function_is_told_by_its_table(died, way):
     assert_has_its_reason(died(stripped_jdk(25), way, MISUSES), way)
 

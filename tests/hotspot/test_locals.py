@@ -3,10 +3,12 @@
 import math
 import re
 import struct
+from types import SimpleNamespace
 
 import pytest
 
-from dbgplugin.hotspot.values.locals import primitive
+from dbgplugin.hotspot.heap.objects import Objects
+from dbgplugin.hotspot.values.locals import Oop, primitive
 from tests.hotspot.test_locks import CASES, CORES
 from tests.support.cache import cached, digest
 from tests.support.cli import core_report, thread_named
@@ -105,3 +107,8 @@ def test_locals_are_off_by_default():
 @pytest.mark.parametrize("number", [0.0, -0.0, 1e-45, 3.4028235e38, 16777216.0, math.inf])
 def test_a_float_is_as_short_as_java_prints_it(number):
     assert repr(primitive("F", int.from_bytes(struct.pack("<f", number), "little"))) == repr(number)
+
+
+def test_a_reference_is_found_in_a_vast_heap_without_counting_up_to_it():
+    objects = SimpleNamespace(layout=SimpleNamespace(heap=range(1 << 32, 1 << 60)))
+    assert Objects.in_heap(objects, Oop(1 << 59)) and not Objects.in_heap(objects, Oop(8))

@@ -2,6 +2,7 @@
 #include <jni.h>
 #include <unistd.h>
 
+#include <cstdint>
 #include <cstdlib>
 #include <cstring>
 
@@ -51,12 +52,12 @@ extern "C" void Java_Secrets_die(JNIEnv *env, jclass, jbyteArray array) {
 #ifdef __x86_64__
     asm volatile("movl $1, 0"
                  :
-                 : "r"(variable), "r"(variable + (-(long) variable & 7)), "r"(key), "r"(key + 3), "r"(in_java),
+                 : "r"(variable), "r"(variable + (-(intptr_t) variable & 7)), "r"(key), "r"(key + 3), "r"(in_java),
                    "r"(in_java + 4), "r"(global), "x"(vector));
 #else
     asm volatile("str wzr, [%0]"
                  :
-                 : "r"(0L), "r"(variable), "r"(variable + (-(long) variable & 7)), "r"(key), "r"(key + 3), "r"(in_java),
+                 : "r"(0L), "r"(variable), "r"(variable + (-(intptr_t) variable & 7)), "r"(key), "r"(key + 3), "r"(in_java),
                    "r"(in_java + 4), "r"(global), "w"(vector));
 #endif
 }

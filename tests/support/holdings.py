@@ -11,7 +11,7 @@ HOLDINGS = Program(("Holdings.java", "holdings.c"))
 FIBERS = Program(("Fibers.java",), ("300",))
 EXPERIMENTAL = "-XX:+UnlockExperimentalVMOptions"
 ZGC = (EXPERIMENTAL, "-XX:+UseZGC")
-_FIBER_FLAGS = (
+FIBER_FLAGS = (
     "--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED",
     "-Djdk.virtualThreadScheduler.parallelism=8",
     # Inlined, its first real park would deoptimise the frames that are meant to be compiled.
@@ -24,7 +24,7 @@ def holdings(version, flags=(), end="crash"):
 
 
 def fibers(version, flags=()):
-    return core(version, "abort", (*_FIBER_FLAGS, *flags), FIBERS)
+    return core(version, "abort", (*FIBER_FLAGS, *flags), FIBERS)
 
 
 @cache

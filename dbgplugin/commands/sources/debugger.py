@@ -10,9 +10,13 @@ from dbgplugin.commands.debugger import Debugger
 from dbgplugin.commands.output import View
 from dbgplugin.commands.signals import note_harmless_signals
 from dbgplugin.commands.sources import Gathered, Opener, Source
+from dbgplugin.inputs.opening import Input
 from dbgplugin.model import kinds
 from dbgplugin.model.options import FileSearch, WalkOptions
+from dbgplugin.model.report import Report
+from dbgplugin.model.target import Target
 from dbgplugin.survey.session import Session
+from dbgplugin.targets.core.core_file import Core
 
 # A verdict comes unasked, so it must not keep the user waiting for a debugger that is lost in a deep stack.
 MAX_VERDICT_FRAMES = 1000
@@ -38,7 +42,8 @@ class DebuggerSource(Source):
                 has_verdict = self._interactive and view.format == "text" and len(survey.stacks) == 1
                 limits = dict.fromkeys(limits, MAX_VERDICT_FRAMES) if has_verdict else {}
             backtraces = debugger.backtraces(limits)
-            return Gathered(survey, alignments(session, survey.stacks, options.mode, debugger.name, backtraces))
+            aligned = alignments(session, survey.stacks, options.mode, debugger.name, backtraces)
+            return Gathered(survey, aligned, _log_merger(session.target, options))
 
     def ask(self, question: Callable[[Session], _T]) -> _T:
         with self._debugger.stopped(self._search) as session:
@@ -52,3 +57,12 @@ class DebuggerSource(Source):
 
     def selected_tid(self) -> int | None:
         return self._debugger.selected_tid() if self._interactive and self._debugger.has_process() else None
+
+
+def _log_merger(target: Target, options: WalkOptions) -> Callable[[Report], Report] | None:
+    """Gives what adds the log that lies beside a core which is not enough by itself."""
+    if not (isinstance(target, Core) and target.needs_log):
+        return None
+    from dbgplugin.inputs.reading import completion
+
+    return completion(Input(target.path, target.search, is_one_file=True, cores=[target.path]), target, options)

@@ -220,7 +220,8 @@ def _misled(case: Case, frames: Sequence[Frame]) -> int | None:
         )
         return next(back, len(frames)) - 1
     if call and call.method:
-        return next((at for at, frame in enumerate(frames) if jni_function(frame.symbol)), None)
+        nameless = (at for at, pair in enumerate(zip(frames, frames[1:])) if is_jvm(pair[0]) and is_library(pair[1]))
+        return next((at for at, frame in enumerate(frames) if jni_function(frame.symbol)), next(nameless, None))
     return jni_frame(frames) if call else None
 
 

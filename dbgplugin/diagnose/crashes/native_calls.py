@@ -29,6 +29,9 @@ def truncated_pointer(case: Case, kind: CauseKind) -> Reason | None:
     function = _function(case, call) or "the C function"
     if call.int_argument:
         text = f"Argument {call.int_argument} of {function} is a pointer that was cut to 32 bits: Java passes an int"
+    elif call.low_half and call.bridge is Bridge.JNI:
+        text = f"{function} cut a pointer to 32 bits: Java passes all 64, but a long has only 32 in C on Windows"
+        return Reason(ReasonKind.BAD_ARGUMENT, text, False, "Convert between pointers and jlong through intptr_t")
     elif call.low_half:
         text = f"A pointer that {function} used was cut to 32 bits, as when it is declared as an int"
     else:

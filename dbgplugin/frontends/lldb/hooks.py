@@ -12,6 +12,7 @@ HAS_PROVIDERS = hasattr(lldb.SBTarget, "RegisterScriptedFrameProvider")  # from 
 
 _PLUGIN = "dbgplugin.frontends.lldb.plugin"
 _CATEGORY = "jstack-walk"
+_JVM_LIBRARIES = ("libjvm.so", "libjvm.dylib", "jvm.dll")
 _NAMES = "|".join(REFERENCES)
 _TYPES = rf"^(const )?(j({_NAMES}|weak|methodID|fieldID)|(JNIEnv_?|_j({_NAMES})) \*)( ?const)?$"
 _NOTES = f"${{script.frame:{_PLUGIN}.frame_notes}}"
@@ -67,7 +68,7 @@ def has_provider(target: lldb.SBTarget) -> bool:
 
 
 def has_jvm(target: lldb.SBTarget) -> bool:
-    return any(target.FindModule(lldb.SBFileSpec(name, False)).IsValid() for name in ("libjvm.so", "libjvm.dylib"))
+    return any(target.FindModule(lldb.SBFileSpec(name, False)).IsValid() for name in _JVM_LIBRARIES)
 
 
 def jni_type(value: lldb.SBValue) -> str | None:

@@ -8,7 +8,7 @@ import platform
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from dbgplugin.model.comparison import Alignment, Backtrace, DebuggerFrame
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.stack import Stack
+from dbgplugin.process.pe_module import PeModule
 from dbgplugin.process.process import Process
 from dbgplugin.survey.session import Session
 from dbgplugin.targets.core.core_file import Core
@@ -64,13 +65,13 @@ def _core_backtraces(
     wanted: str | None, core: Core, process: Process, limits: Mapping[int, int]
 ) -> tuple[str, dict[int, Backtrace]]:
     """Runs a debugger on a core, and gives its name and its own backtraces."""
-    wanted = wanted or ("lldb" if core.arch.os == "darwin" else None)
+    wanted = wanted or (None if core.arch.os == "linux" else "lldb")
     name, path = launch.choose(wanted, any_cpu=core.arch.name != platform.machine())
     request = {
         "core": core.path,
         "exe": core.search.exe or _executable(core, process),
         "sysroot": core.search.sysroot,
-        "folders": [*core.search.lib_paths, core.search.core_folder],
+        "folders": [*core.search.lib_paths, core.search.core_folder, *_dll_folders(process)],
         "limits": list(limits.items()),
     }
     with _job(name, path, request, [core.file.fileno()]) as (answer, _):
@@ -85,6 +86,12 @@ def _executable(core: Core, process: Process) -> str | None:
     folders = filter(None, (*core.search.lib_paths, core.search.core_folder))
     moved = [os.path.join(folder, os.path.basename(program)) for folder in folders]
     return next(filter(os.path.isfile, [(core.search.sysroot or "") + program, *moved]), None)
+
+
+def _dll_folders(process: Process) -> Iterable[str]:
+    """Lists where the DLLs were found. lldb on another system does not follow a path of Windows'."""
+    files = (module.file for module in process.modules if isinstance(module, PeModule))
+    return dict.fromkeys(os.path.dirname(file.path) for file in files if file and os.path.isfile(file.path))
 
 
 @contextmanager

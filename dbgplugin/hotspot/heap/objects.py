@@ -107,7 +107,8 @@ class Objects:
 
     def in_heap(self, address: int) -> bool:
         """Whether the address lies in the space that is reserved for the Java heap."""
-        return address in self.layout.heap
+        heap = self.layout.heap
+        return heap.start <= address < heap.stop  # `in` would count through the range for an Oop, which is no plain int
 
     # References, by where they are kept
 

@@ -194,7 +194,7 @@ class GenerationalZgc(_Zgc):
 
         ZGC updates a stack only when its thread runs or is marked. Meanwhile the address may go to another object.
         """
-        if address not in self.addresses:
+        if int(address) not in self.addresses:
             return (self.resolve(address),)  # frames that a collection has seen in a heap chunk are coloured
         colour = self._colour_of(thread) if thread else None
         is_asleep = colour is not None and self._stale_generations(colour)

@@ -27,6 +27,7 @@ _MONOTONIC_DEADLINE, _PRIVATE = 9, 0x80  # a futex operation, and its flag
 _SAFEPOINT_BEGAN = "_ZN16SafepointTracing29_last_safepoint_begin_time_nsE"
 _OLD_SAFEPOINT_BEGAN, _JVM_BEGAN = "_ZN14RuntimeService16_safepoint_timerE", "_ZL18initial_time_count"
 _SHORT_NAPS = 100  # at most, before the VM thread takes to naps of a millisecond
+_SLEEPING = lazy_pattern(r"nanosleep|^(Nt|Zw)DelayExecution$")
 _NEAR_THE_NAP = 12  # instructions
 _LARGEST_FRAME = 4096
 _POLLER_LIMITS, _LIMITS_IN_POLLER = (
@@ -115,7 +116,7 @@ def _since_safepoint_began(jvm: Jvm, stacks: Sequence[Stack]) -> float | None:
 
 def _naps(jvm: Jvm, vm_thread: Stack) -> float | None:
     frames = vm_thread.frames
-    if not any("nanosleep" in (frame.site.symbol or "") for frame in frames[:3]):
+    if not any(_SLEEPING.search(frame.site.symbol or "") for frame in frames[:3]):
         return None
     for frame in islice((frame for frame in frames if frame.site.module == jvm.library.name), 3):
         for pc in islice(_reached(jvm.memory, frame.registers.pc, lambda at: False), _NEAR_THE_NAP):

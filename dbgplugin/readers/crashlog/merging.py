@@ -44,23 +44,26 @@ def merged(report: Report, logged: Report, log_path: str) -> Report:
     report = replace(report, notes=logged.notes)
     # Another thread may have taken the last signal.
     from_core = next((thread for thread in report.threads if thread.tid == from_log.tid), report.crashed_thread)
-    if report.crash is None or logged.crash is None or from_core is None:
+    is_minidump = bool(logged.crash and logged.crash.evidence and logged.crash.evidence.os == "windows")
+    # The minidump of an error of the JVM's own has no exception, and may not have the stack that shows the error.
+    if (report.crash is None and not is_minidump) or logged.crash is None or from_core is None:
         return report
-    if report.jvm and (from_core.complete or _java_count(from_core) >= _java_count(from_log)):
+    if report.crash and report.jvm and (from_core.complete or _java_count(from_core) >= _java_count(from_log)):
         return report
     thread, kept = _spliced(from_core, from_log)
     crash = replace(logged.crash, tid=thread.tid or 0, frame=_index(thread.frames, logged))
-    if crash.signal is None:
+    if crash.signal is None and report.crash:
         crash = replace(crash, signal=report.crash.signal, code=report.crash.code)
     known = {other.tid: other for other in logged.threads}
     others = [_named(other, known.get(other.tid)) for other in report.threads if other is not from_core]
+    core = "minidump" if is_minidump else "core"
     if kept == len(thread.frames):
-        frames = "the crashed thread's frames are all from the core"
+        frames = f"the crashed thread's frames are all from the {core}"
     elif kept:
-        frames = f"the crashed thread's frames #0 to #{kept - 1} are from the core, and the rest from the log"
+        frames = f"the crashed thread's frames #0 to #{kept - 1} are from the {core}, and the rest from the log"
     else:
         frames = "so are all of the crashed thread's frames"
-    origin = f"the core is not enough, so the crash and the threads' names are from {name}; {frames}"
+    origin = f"the {core} is not enough, so the crash and the threads' names are from {name}; {frames}"
     return replace(
         report,
         threads=(thread, *others),

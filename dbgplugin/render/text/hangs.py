@@ -25,6 +25,7 @@ from dbgplugin.render.text.style import Role, Style
 _STEPS_SHOWN = 10
 _GROUPS_OF_A_FINDING = 3
 _CALLERS_OF_A_WAIT = 5
+_LOCKS = {Examined.JAVA_LOCKS, Examined.NATIVE_LOCKS}
 _UNEXAMINED = {
     Examined.ALL_THREADS: "the threads that the report leaves out",
     Examined.JAVA_LOCKS: "Java's locks",
@@ -71,7 +72,8 @@ class Hangs:
         """Says that no rule found anything, which is "no hang" only if no thread waits in the middle of work."""
         report = self._report
         is_whole = Examined.JAVA_LOCKS in report.examined and Examined.ALL_THREADS in report.examined
-        if report.source is Source.THREAD_DUMP and not is_whole:
+        saw_no_locks = Examined.ALL_THREADS in report.examined and not _LOCKS.intersection(report.examined)
+        if saw_no_locks or (report.source is Source.THREAD_DUMP and not is_whole):
             return "Verdict", "no deadlock was found, but this dump lacks too much to rule one out"
         if any(place.kind in (PlaceKind.BLOCKED, PlaceKind.WAITING) for place in report.places):
             return "Verdict", "no deadlock or stall was found, but nothing shows that those waits will end"

@@ -37,8 +37,9 @@ def at_rest(report: Report) -> Iterator[tuple[str, str]]:
     """Folds idle threads and the JVM's own into one line."""
     idle = sum(place.count for place in report.places if place.kind is PlaceKind.IDLE)
     own = len(report.threads) + len(report.unlisted) - sum(place.count for place in report.places)
+    knows_java = report.jvm is not None or report.source is not Source.CORE
     parts = [f"{counted(idle, 'waits', 'wait')} for work"] if idle else []
-    parts += [f"{counted(own, 'is', 'are')} the JVM's own"] if own > 0 else []
+    parts += [f"{counted(own, 'is', 'are')} the JVM's own"] if own > 0 and knows_java else []
     if parts:
         yield "Idle", "; ".join(parts)
 

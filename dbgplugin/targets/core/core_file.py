@@ -33,6 +33,7 @@ class Core(ABC):
     kept_facts: KeptFacts | None = None
     slim_note: bytes | None = None
     has_whole_map = True  # then an address that no mapping has was unmapped
+    unloaded: Sequence[MemoryRange] = ()  # libraries that the system remembers
     _threads: Sequence[OsThread]
     _get_whole_core = "check `ulimit -c`, the free disk space and systemd-coredump's size limits, or copy it again"
 

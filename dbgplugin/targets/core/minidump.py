@@ -20,6 +20,7 @@ GET_FULL_DUMP = "-XX:+CreateCoredumpOnCrash, `procdump -ma` and Task Manager wri
 _OTHER_CPUS = {0: "32-bit x86", 5: "32-bit ARM", 10: "32-bit x86", 12: "ARM64", 0x8003: "ARM64"}
 _OTHER_PLATFORMS = {0x8101: "macOS", 0x8102: "iOS", 0x8201: "Linux", 0x8203: "Android"}
 _USE_THE_LOG = "give `jstack-walk explain` the hs_err log, or open the minidump in WinDbg"
+_LET_IT_FINISH = "check the free disk space; the JVM also gives up after -XX:ErrorLogTimeout, unless that is 0"
 _COMMITTED, _RESERVED = 0x1000, 0x2000
 _PERMISSIONS = {2: "r--", 4: "rw-", 8: "rw-", 0x10: "--x", 0x20: "r-x", 0x40: "rwx", 0x80: "rwx"}  # by protection
 _GUARD = 0x100
@@ -41,6 +42,7 @@ class MinidumpCore(Core):
         self.modules = list(_disjoint_modules(dump.modules()))
         self._check_system()
         self.pid, self.slim_note = dump.pid(), dump.slim_note()
+        self.unloaded = [MemoryRange(one.start, one.start + one.size, one.path) for one in dump.unloaded_modules()]
         self._read_threads()
         pieces = list(dump.memory())
         if not dump.has(Stream.MEMORY64):  # the list may be lost, and the stacks still there
@@ -52,7 +54,7 @@ class MinidumpCore(Core):
         self._check_size(max([dump.streams_end, *(one.offset + one.size for one in pieces)]), "streams")
         if self.has_full_memory and not pieces and not self.is_cut:
             self.is_cut = True
-            self.warnings.append(f"the minidump lists no memory, so it was never finished; {self._get_whole_core}")
+            self.warnings.append(f"the minidump lists no memory, so it was never finished; {_LET_IT_FINISH}")
         self.warnings += (f"the minidump's {part} is cut short or damaged" for part in dump.damage)
         if not self.modules:
             self.warnings.append("the minidump lists no libraries, so its frames have no names or callers")
@@ -90,9 +92,7 @@ class MinidumpCore(Core):
 
     @property
     def needs_log(self) -> bool:
-        # The message of an error of the JVM's own lies in variables that jvm.dll does not name.
-        has_message = any(one.writes_dump for one in self._threads) and not any(one.signal for one in self._threads)
-        return self.is_cut or not self.has_full_memory or has_message
+        return self.is_cut or not self.has_full_memory
 
     @property
     def exception_record(self) -> bytes:
