@@ -288,7 +288,7 @@ def test_a_fault_in_the_jvms_filter_is_a_crash_though_the_dump_names_no_exceptio
 
 
 @pytest.mark.wide
-def test_a_null_check_in_the_jvms_filter_is_no_crash(tmp_path):
+def test_threads_that_keep_failing_null_checks_are_no_crash(tmp_path):
     with running(tmp_path, Program(("NullChecks.java",)), flags=["-Xint"]) as (_, take):
         reports = [core_report(take().path) for _ in range(4)]
     threads = [thread_named(report, f"failing-{number}") for report in reports for number in range(2)]
