@@ -128,10 +128,9 @@ def test_what_the_first_release_saved_explains_as_far_as_it_can(tmp_path, way):
     kind, _, function, _ = WAYS[way]
     for name in ("report", "slim"):
         report = dbgplugin.explain(tmp_path / name)
-        # That report does not say which file an address was in.
-        assert report.crash.cause.kind == ("bad-address" if (way, name) == ("mapped", "report") else kind)
+        assert report.crash.cause.kind == kind
         assert blamed(report).name == function
-    (group,) = dbgplugin.triage([path, tmp_path / "slim", *[tmp_path / "report"] * (way != "mapped")]).groups
+    (group,) = dbgplugin.triage([path, tmp_path / "slim", tmp_path / "report"]).groups
     assert (group.representative, group.crash.cause) == (str(path), explained(25, way).crash.cause)
     assert group.cores == (str(path),)
 
