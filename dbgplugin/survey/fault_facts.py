@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Protocol
 
-from dbgplugin.arch.windows_exceptions import FAIL_FAST, IN_PAGE_ERROR, access_of
+from dbgplugin.arch.windows_exceptions import ACCESS_VIOLATION, FAIL_FAST, IN_PAGE_ERROR, access_of
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.kinds import Access, RegionKind, SignalUse
 from dbgplugin.model.memory import PAGE_SIZE, Memory
@@ -131,9 +131,16 @@ def _region(space: AddressSpace, signal: Signal, address: int) -> Region | None:
         return Region(use) if use else None
     name = None if use else _file(space, mapping, address)
     kind = use or (RegionKind.FILE if name else RegionKind.STACK if mapping.path == "[stack]" else RegionKind.ANONYMOUS)
+    if signal.name == ACCESS_VIOLATION and kind is RegionKind.ANONYMOUS and not _forbids(mapping, access_of(signal)):
+        return None  # it may have been mapped since
     if kind is RegionKind.STACK and mapping.permissions == "---":
         kind = RegionKind.STACK_GUARD
     return Region(kind, mapping.start, mapping.end, mapping.permissions, name)
+
+
+def _forbids(mapping: MemoryRange, access: Access | None) -> bool:
+    needed = {Access.WRITE: "w", Access.EXECUTE: "x"}.get(access or Access.READ, "r")
+    return mapping.permissions is not None and needed not in mapping.permissions
 
 
 def _unmapped(space: AddressSpace, address: int, neighbours: Sequence[MemoryRange]) -> Region:
