@@ -58,8 +58,8 @@ JNIEXPORT jboolean JNICALL Java_Hangs_isAnnouncing(JNIEnv *, jclass) { return an
 
 JNIEXPORT void JNICALL Java_Hangs_announceWhenSettled(JNIEnv *, jclass) {
     announcing = true;
-    // Not in a row, since a JVM that waits for a critical region may poll.
-    for (int quiet = 0; quiet < 10; usleep(30000)) quiet += others_sleep();
+    // Not in a row, since a JVM that waits for a critical region may poll. Long enough for a stall to count.
+    for (int quiet = 0; quiet < 18; usleep(30000)) quiet += others_sleep();
     announce();
 }
 

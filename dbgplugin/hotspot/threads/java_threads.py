@@ -21,7 +21,7 @@ from dbgplugin.model.stack import UNKNOWN_STATE, ThreadDetails
 MAX_THREADS = 1_000_000
 VIRTUAL_THREAD = "java.lang.VirtualThread"
 
-_DETAILS = "threads' names and states, and so their waits and deadlocks,"
+_DETAILS = "threads' names, states, waits and deadlocks"
 _MOUNTED = "mounted virtual threads"
 _LISTED = "Java threads"
 _COMPILER_NAMES = ("C1 CompilerThread", "C2 CompilerThread", "JVMCI")
