@@ -35,11 +35,12 @@ def lost(old, new, path=""):
 
 
 def as_corrected(report):
-    """Without what later releases correct: the lines of inlined C functions, and guesses at Unsafe."""
+    """Without what later releases correct: the lines of inlined C functions, and guesses and advice on Unsafe."""
     for frame in (frame for thread in report["threads"] for frame in thread["frames"] if frame["kind"] == "native"):
         frame.pop("file", None)
         frame.pop("line", None)
-    (report["crash"] or {}).pop("unsafe_call", None)
+    if (report["crash"] or {}).pop("unsafe_call", None):
+        report["crash"].get("cause", {}).pop("next_step", None)
     return report
 
 

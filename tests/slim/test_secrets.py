@@ -60,7 +60,10 @@ def assert_is_clean_and_explains_the_same(sample, folder):
     assert leaks((folder / "slim").read_bytes()) == set()
     report = jstack_walk("explain", sample.path, "--json").stdout
     assert leaks(report.encode()) == set()
-    assert json.loads(jstack_walk("explain", folder / "slim", "--json").stdout) == json.loads(report)
+    expected = json.loads(report)
+    if (expected["crash"] or {}).get("holder"):  # that takes the heap, which only explain reads
+        expected["crash"] = json.loads(jstack_walk("core", sample.path, "--json").stdout)["crash"]
+    assert json.loads(jstack_walk("explain", folder / "slim", "--json").stdout) == expected
 
 
 def died(folder, version, order, *flags):

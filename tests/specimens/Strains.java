@@ -65,8 +65,8 @@ public class Strains {
             case "heap": fillHeap(100); break;
             case "thrash":
                 for (int i = 0; i < 4; i++) start("request-" + i, () -> {
-                    while (sink == null) Thread.sleep(10);
-                    for (;;) try { sink = new byte[16_000]; } catch (OutOfMemoryError full) { }
+                    // Even sleep allocates, in newer JDKs.
+                    for (;;) try { if (sink == null) Thread.sleep(10); else sink = new byte[16_000]; } catch (OutOfMemoryError full) { }
                 });
                 System.out.println("READY");
                 fillHeap(100);
