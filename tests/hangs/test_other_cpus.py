@@ -24,6 +24,7 @@ def test_aarch64(foreign, writer, way):
     assert report["jvm"]["arch"] == "aarch64"
     if way == "waits":
         assert cycles(report) == CYCLES
-        assert [culprit for _, culprit, _ in summaries(report)[len(CYCLES) :]] == ["chain-end", None]
+        others = [(kind, culprit) for kind, culprit, _ in summaries(report)[len(CYCLES) :]]
+        assert others == [("abandoned-lock", None), ("contention", "chain-end"), ("contention", None)]
     else:
         assert_explains(report, way)
