@@ -87,7 +87,7 @@ def test_an_unreadable_heap_is_reported_at_that_stop_only():
     assert stacks(walk) == stacks(before)
     assert [stack.state for stack in walk.stacks] == [stack.state and "UNKNOWN" for stack in before.stacks]
     assert diagnosed(walk).deadlocks == () != diagnosed(before).deadlocks
-    for loss in ("threads' names and states", "deadlocks", "the locks that frames hold"):
+    for loss in ("threads' names, states", "deadlocks", "the locks that frames hold"):
         assert any(loss in warning and "may be missing: " in warning for warning in walk.report.warnings)
     assert diagnosed(after) == diagnosed(before)
     assert after.report.warnings == ()
