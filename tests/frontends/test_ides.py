@@ -69,9 +69,19 @@ def test_lldb_steps_and_evaluates_among_java_frames(version, tmp_path):
     assert "Things.main" in of("jwalk frame")[0] and "Things.ship" in of("jwalk frame")[1]
 
 
+def without_event_thread(*commands, core, lldb):
+    """Runs commands in a second debugger. The first's event thread can deadlock with one that wants frames."""
+    run = "result = lldb.SBCommandReturnObject(); _ = second.GetCommandInterpreter().HandleCommand({!r}, result)"
+    show = "print(result.GetOutput(), result.GetError())"
+    loading = LOAD, f"target create {core.executable} -c {core.path}"
+    scripts = (f"script {run.format(command)}; {show}" for command in (*loading, *commands))
+    return in_lldb("script second = lldb.SBDebugger.Create(False)", *scripts, lldb=lldb)[-len(commands) :]
+
+
 def test_lldb_22_takes_java_frames_as_its_own_only_when_asked():
     commands = "bt", "jwalk bt frames", "bt", "jwalk bt on", "bt"
-    before, said, provided, _, after = in_lldb(*commands, core=things_core(25, *INLINING), lldb=lldb_of(22))
+    crashed = things_core(25, *INLINING)
+    before, said, provided, _, after = without_event_thread(*commands, core=crashed, lldb=lldb_of(22))
     assert calls_in(before) == calls_in(provided) == calls_in(after) == CALLS
     assert "Java`Things.ship [inlined]" in provided and "Java`" not in before + after
     assert "'thread return' crashes" in said
