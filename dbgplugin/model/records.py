@@ -82,6 +82,8 @@ else:
         declared = [(name, annotation, library.field(**options)) for name, (annotation, options) in fields.items()]
         return library.make_dataclass(name, declared, **settings)
 
+    _SHARED_KEYS = 30  # an object with as many attributes gets a dictionary of its own, of 1.5 KB
+
     def _init(cls, fields, frozen):
         scope, defaults, lines = {"_set": object.__setattr__, "_FROM_FACTORY": _FROM_FACTORY}, [], []
         for name, (_, options) in fields.items():
@@ -91,7 +93,11 @@ else:
                 value = f"_new_{name}() if {name} is _FROM_FACTORY else {name}"
             if defaults or options.keys() & {"default", "default_factory"}:
                 defaults.append(_FROM_FACTORY if "default_factory" in options else options["default"])
-            lines.append(f"_set(self, {name!r}, {value})" if frozen else f"self.{name} = {value}")
+            line = f"_set(self, {name!r}, {value})" if frozen else f"self.{name} = {value}"
+            if frozen and "default" in options and len(fields) >= _SHARED_KEYS:  # the class holds the default
+                scope[f"_default_{name}"] = options["default"]
+                line = f"{name} is _default_{name} or {line}"
+            lines.append(line)
         if hasattr(cls, "__post_init__"):
             lines.append("self.__post_init__()")
         exec(f"def __init__(self, {', '.join(fields)}): {'; '.join(lines)}", scope)

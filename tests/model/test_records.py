@@ -7,12 +7,14 @@ import dataclasses
 import inspect
 import pickle
 import sys
+import tracemalloc
 import typing
 
 import pytest
 
 import dbgplugin
 from dbgplugin.model import records
+from dbgplugin.model.report import Thread
 from tests.support.cli import COMMAND
 from tests.support.cores import core
 from tests.support.tools import run
@@ -102,3 +104,14 @@ def test_a_plain_walk_imports_nothing_slow():
     imported = {line.rpartition("|")[2].strip() for line in said.splitlines()}
     assert "dbgplugin.survey.session" in imported
     assert imported.isdisjoint({"dataclasses", "inspect", "elftools", "tabulate", "tqdm", "capstone"})
+
+
+def test_a_record_with_many_fields_stays_small_and_whole():
+    tracemalloc.start()
+    threads = [Thread(tid=None, name="worker", complete=True, frames=(), state="WAITING") for _ in range(1000)]
+    size, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert size < 700 * len(threads)
+    fields = dataclasses.asdict(threads[0])
+    assert list(fields) == list(Thread.__match_args__) and (fields["state"], fields["wait"]) == ("WAITING", None)
+    assert pickle.loads(pickle.dumps(threads[0])) == threads[0] != dataclasses.replace(threads[0], state=None)
