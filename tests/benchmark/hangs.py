@@ -37,9 +37,9 @@ def _seconds(path, waiting):
     """The edges include Java's locks and their owners, which a walk reads in any case."""
     find, spent = WaitFinder.find, []
 
-    def timed_find(finder, has_all):
+    def timed_find(finder, **options):
         before = time.process_time()
-        examined = find(finder, has_all)
+        examined = find(finder, **options)
         spent.append(time.process_time() - before)
         return examined
 
