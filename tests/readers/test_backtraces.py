@@ -89,3 +89,16 @@ def test_a_waiting_process_has_not_crashed(read):
     assert read(wait).crash is None
     assert "Java_shop_Till_take" in "".join(explanation.render(read(wait), Style()))
     assert read(f"Program terminated with signal SIGABRT, Aborted.\n{wait}").crash.cause.kind == "killed"
+
+
+def test_a_crashed_thread_with_no_frame_that_can_be_read(read):
+    report = read(
+        "Program terminated with signal SIGSEGV, Segmentation fault.\n"
+        "Thread 2 (Thread 0x7f10 (LWP 12)):\n"
+        "#0  0x00007f0000001000 in Java_Shop_wait () from /opt/libshop.so\n"
+        "#1  0x00007f0000002000 in start_thread () from /lib/libc.so.6\n"
+        "Thread 1 (Thread 0x7f20 (LWP 11)):\n"
+        "#0  ???\n"
+    )
+    assert (report.crash.signal, report.crash.tid, report.crash.blame) == ("SIGSEGV", 11, None)
+    assert "".join(explanation.render(report, Style()))

@@ -110,7 +110,7 @@ def _crash(transcript: Transcript, thread: Thread, lines: Sequence[str]) -> Cras
         return at_fault(Crash(None, "SIGABRT", evidence=_abort_message(transcript, frames, lines)), thread, 0)
     if signal is None:
         return at_fault(Crash(None, None), thread, 0)
-    is_generated = is_nameless(frames[0]) and frames[0].pc >= NEVER_CODE and frames[0].pc != signal.address
+    is_generated = any(is_nameless(top) and NEVER_CODE <= top.pc != signal.address for top in frames[:1])
     # A debugger stops at every fault, and the JVM causes many in its own code.
     is_routine = is_generated and not transcript.is_over and signal.name in ("SIGSEGV", "SIGBUS")
     evidence = Evidence(jvm_use=SignalUse.UNKNOWN) if is_routine else None
