@@ -14,7 +14,7 @@ from dbgplugin.model.records import NamedTuple
 
 MAGIC = b"MZ"
 AMD64 = 0x8664
-EXPORTS, IMPORTS, FUNCTIONS, RELOCATIONS, DEBUG, IMPORT_SLOTS = 0, 1, 3, 5, 6, 12  # among the data directories
+EXPORTS, FUNCTIONS, RELOCATIONS, DEBUG, IMPORT_SLOTS = 0, 3, 5, 6, 12  # among the data directories
 MAX_SECTIONS = 1024
 _DOS_HEADER = Struct("<2s58xI")
 _FILE_HEADER = Struct("<4sHHIIIHH")
