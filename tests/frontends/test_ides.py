@@ -69,6 +69,20 @@ def test_lldb_steps_and_evaluates_among_java_frames(version, tmp_path):
     assert "Things.main" in of("jwalk frame")[0] and "Things.ship" in of("jwalk frame")[1]
 
 
+@LLDBS
+def test_a_frame_that_goes_while_lldb_prints_it_gets_no_notes(version):
+    commands = [
+        "from dbgplugin.frontends.lldb import plugin",
+        "frame = next(frame for frame in lldb.thread if not frame.GetModule().IsValid())",
+        "print(repr(plugin.frame_notes(frame, None)))",
+        "plugin._notes = lambda frame, read=plugin._notes: (read(frame), lldb.debugger.DeleteTarget(lldb.target))[0]",
+        "print(repr(plugin.frame_notes(frame, None)))",
+    ]
+    scripts = (f"script {command}" for command in commands)
+    outputs = in_lldb(*scripts, core=things_core(25, *INLINING), lldb=lldb_of(version))
+    assert "Things.inspect [jni]" in outputs[2] and outputs[4] == "''"
+
+
 def without_event_thread(*commands, core, lldb):
     """Runs commands in a second debugger. The first's event thread can deadlock with one that wants frames."""
     run = "result = lldb.SBCommandReturnObject(); _ = second.GetCommandInterpreter().HandleCommand({!r}, result)"

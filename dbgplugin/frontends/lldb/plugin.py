@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -69,6 +70,36 @@ def summary(value: lldb.SBValue, _: object) -> str:
 
 def frame_notes(frame: lldb.SBFrame, _: object) -> str:
     """Gives what frame-format adds to a frame."""
+    return _unless_resumed(frame, _as_lines)
+
+
+def frame_label(frame: lldb.SBFrame, _: object) -> str:
+    """Gives the same on one line, for lldb-dap's customFrameFormat."""
+    return _unless_resumed(frame, _as_label)
+
+
+def _unless_resumed(frame: lldb.SBFrame, describe: Callable[[lldb.SBFrame], str]) -> str:
+    """Describes a frame, or gives nothing if its stop ends meanwhile.
+
+    lldb prints a stop on a thread of its own, beside the next command. Once that has resumed the process or popped the
+    frame, any question about the frame gets junk for an answer.
+    """
+    process = frame.GetThread().GetProcess()
+    stop = process.GetStopID(True)
+
+    def is_over() -> bool:
+        return not frame.IsValid() or process.GetStopID(True) != stop
+
+    try:
+        text = describe(frame)
+    except Exception:
+        if is_over():
+            return ""
+        raise
+    return "" if text and is_over() else text
+
+
+def _as_lines(frame: lldb.SBFrame) -> str:
     own, *following = _notes(frame) or [""]
     indent = "\n" + " " * len(f"    frame #{frame.GetFrameID()}: 0x{'':16} ")
     notes = (own and f" {own}") + "".join(indent + line for line in following)
@@ -77,8 +108,7 @@ def frame_notes(frame: lldb.SBFrame, _: object) -> str:
     return notes
 
 
-def frame_label(frame: lldb.SBFrame, _: object) -> str:
-    """Gives the same on one line, for lldb-dap's customFrameFormat."""
+def _as_label(frame: lldb.SBFrame) -> str:
     return "".join(f" < {line}" if at else line for at, line in enumerate(_notes(frame)))
 
 
