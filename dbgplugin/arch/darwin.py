@@ -6,7 +6,7 @@ from types import MappingProxyType
 
 from dbgplugin.arch.aarch64 import AARCH64, FP, LR, PC
 from dbgplugin.arch.x86_64 import R8, R12, R13, R14, R15, RAX, RBP, RBX, RCX, RDI, RDX, RIP, RSI, RSP, X86_64
-from dbgplugin.model.descriptor import Arch, FrameLink, RegisterBlock, System
+from dbgplugin.model.descriptor import Arch, FrameLink, LibraryFormat, RegisterBlock, System
 from dbgplugin.model.records import replace
 
 _FRAME_LINK = FrameLink(saved_fp=0, return_address=8, caller_sp=16)  # on both CPUs, it is the top of its frame
@@ -19,6 +19,7 @@ DARWIN_X86_64 = Arch(
         arguments=(RDI, RSI, RDX, RCX),
         code_pointer_mask=(1 << 64) - 1,
         frame_link=_FRAME_LINK,
+        library_format=LibraryFormat.MACH_O,
     ),
 )
 DARWIN_AARCH64 = Arch(
@@ -30,6 +31,7 @@ DARWIN_AARCH64 = Arch(
         # The system's libraries sign their return addresses in every process, from bit 47 up.
         code_pointer_mask=(1 << 47) - 1,
         frame_link=_FRAME_LINK,
+        library_format=LibraryFormat.MACH_O,
     ),
 )
 ARCHES = (DARWIN_X86_64, DARWIN_AARCH64)

@@ -7,7 +7,7 @@ from struct import Struct
 
 from dbgplugin.arch.windows_exceptions import MAX_PARAMETERS, signal_of
 from dbgplugin.arch.x86_64 import R8, R9, R12, R13, R14, R15, RAX, RBP, RBX, RCX, RDI, RDX, RIP, RSI, RSP, X86_64
-from dbgplugin.model.descriptor import Arch, RegisterBlock, System
+from dbgplugin.model.descriptor import Arch, LibraryFormat, RegisterBlock, System
 from dbgplugin.model.target import Signal
 
 # The DWARF numbers of the general registers, in the order in which instructions and unwind codes number them.
@@ -31,6 +31,9 @@ WINDOWS_X86_64 = Arch(
         long_size=4,
         code_pointer_mask=(1 << 64) - 1,
         frame_link=None,  # rbp may point anywhere in a frame, and seldom does
+        library_format=LibraryFormat.PE,
+        maps_stacks_as_they_grow=True,
+        may_have_glibcs_malloc=False,
     ),
 )
 ARCHES = (WINDOWS_X86_64,)

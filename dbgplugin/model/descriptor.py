@@ -3,8 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from enum import Enum, auto
+from typing import Literal
 
 from dbgplugin.model.records import NamedTuple, dataclass, replace
+
+
+class LibraryFormat(Enum):
+    ELF = auto()
+    MACH_O = auto()
+    PE = auto()
 
 
 class RegisterBlock(NamedTuple):
@@ -105,7 +113,7 @@ class Cpu:
 class System:
     """How an operating system uses a CPU: its calling convention, its signals and its cores."""
 
-    os: str  # linux, darwin or windows
+    os: Literal["linux", "darwin", "windows"]
     callee_saved: frozenset[int]
     code_pointer_mask: int  # clears the signature of a signed return address
     frame_link: FrameLink | BackChain | None  # None where saved registers have no fixed place
@@ -124,6 +132,9 @@ class System:
     signal_code_offset: int = 8  # in a siginfo; the error number has the other of 4 and 8
     traps: Traps | None = None
     signals_past_pc: tuple[str, ...] = ()  # those that leave the pc after the instruction that raised them
+    library_format: LibraryFormat = LibraryFormat.ELF
+    maps_stacks_as_they_grow: bool = False  # so that a stack's mapping does not show how far it may reach
+    may_have_glibcs_malloc: bool = True  # or one whose blocks are read in the same way
 
 
 class Arch(Cpu, System):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Protocol
 
 from dbgplugin.model.debug_info import DebugInfo, KeptFacts
 from dbgplugin.model.descriptor import Arch
@@ -55,26 +55,27 @@ class MemoryRange(NamedTuple):
     build: ImageBuild | None = None  # on a DLL's first range
 
 
-class Target(Protocol):
-    @property
-    def arch(self) -> Arch: ...
+class Target(ABC):
+    """A stopped process. The defaults are for a source that knows no more than these four methods give."""
 
-    @property
-    def pid(self) -> int | None: ...
+    arch: Arch
+    pid: int | None = None
+    debug_info: DebugInfo | None = None
+    kept_facts: KeptFacts | None = None
+    has_whole_map = True  # then an address that no mapping has was unmapped; a minidump may have no map
+    unloaded: Sequence[MemoryRange] = ()  # libraries that the system remembers
 
-    @property
-    def debug_info(self) -> DebugInfo | None: ...
-
-    @property
-    def kept_facts(self) -> KeptFacts | None: ...
-
+    @abstractmethod
     def read(self, address: int, size: int) -> bytes:
         """Reads every byte asked for, or raises a ReadError; never zeros in place of what is missing."""
 
+    @abstractmethod
     def threads(self) -> Sequence[OsThread]: ...
 
+    @abstractmethod
     def registers(self, tid: int) -> Mapping[int, int]:
         """The known general registers by DWARF number, pc and sp among them, or a TargetError."""
 
+    @abstractmethod
     def mappings(self) -> Sequence[MemoryRange]:
         """Lists the mappings by address: mapped files always, and anonymous ranges where the source knows them."""

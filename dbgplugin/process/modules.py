@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from dbgplugin.formats.elf import headers as elf
+from dbgplugin.model.descriptor import LibraryFormat
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.target import MemoryRange, Target
 from dbgplugin.process.elf_module import ElfModule
@@ -44,9 +45,9 @@ def current_modules(target: Target, mappings: Sequence[MemoryRange], context: Mo
     if files == known.files and unchanged == list(known):
         return known
     context.locator.forget_folders()
-    if target.arch.os == "darwin":
+    if target.arch.library_format is LibraryFormat.MACH_O:
         return Modules(_find_macho_modules(target, files, context, unchanged), files)
-    if target.arch.os == "windows":
+    if target.arch.library_format is LibraryFormat.PE:
         return Modules(_find_pe_modules(target, files, context, unchanged), files)
     module_class: Callable[[MemoryRange, int, ModuleContext], ElfModule] = ElfModule
     if target.kept_facts:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 
-from dbgplugin.model.descriptor import Arch
+from dbgplugin.model.descriptor import Arch, LibraryFormat
 from dbgplugin.model.errors import CutOffError, ReadError
 from dbgplugin.model.memory import PAGE_SIZE, Memory
 from dbgplugin.model.options import FileSearch
@@ -107,6 +107,6 @@ class Process:
         if module:
             if data := module.read_from_file(address, size, maybe_changed):
                 return data
-        elif not maybe_changed and self.arch.os == "linux":
+        elif not maybe_changed and self.arch.library_format is LibraryFormat.ELF:
             return self._data_files.read(mapping, address, size, self.modules)
         raise error

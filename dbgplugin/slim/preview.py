@@ -8,7 +8,7 @@ from copy import deepcopy
 from dbgplugin.model.debug_info import KeptFacts
 from dbgplugin.model.memory import FILLER
 from dbgplugin.model.records import NamedTuple
-from dbgplugin.model.target import MemoryRange, OsThread
+from dbgplugin.model.target import MemoryRange, OsThread, Target
 from dbgplugin.slim.ranges import Range, clipped
 from dbgplugin.targets.core.core_file import Core
 
@@ -20,10 +20,10 @@ class Blanks(NamedTuple):
     registers: Collection[tuple[int, int]] = ()  # thread id and DWARF number
 
 
-class Preview:
+class Preview(Target):
     """A Target that has filler in its blanks."""
 
-    debug_info = None
+    kept_facts: KeptFacts
 
     def __init__(self, core: Core, kept_facts: KeptFacts) -> None:
         self.arch = core.arch

@@ -8,6 +8,7 @@ from typing import BinaryIO
 from dbgplugin.formats.elf.headers import Note
 from dbgplugin.model import garbage
 from dbgplugin.model.debug_info import KeptFacts
+from dbgplugin.model.descriptor import LibraryFormat
 from dbgplugin.model.options import MODES, WalkOptions
 from dbgplugin.model.records import replace
 from dbgplugin.model.stack import Stack
@@ -98,10 +99,10 @@ def _keep_extras(
             keep(start, end)
     if session.jvm:
         extras.keep_jvm_metadata(memory, session.jvm, {frame.site for stack in stacks for frame in stack.own_frames})
-    if process.arch.os == "linux":
+    if process.arch.library_format is LibraryFormat.ELF:
         extras.keep_modules(memory, process, auxv)
         extras.keep_constant_pages(memory, process)
-    elif process.arch.os == "windows":
+    elif process.arch.library_format is LibraryFormat.PE:
         minidump_writer.keep_headers(memory, process)
     else:
         macho_writer.keep_images(memory, process)

@@ -12,7 +12,6 @@ from dbgplugin.model.kinds import LibraryState, RegionKind
 from dbgplugin.model.names import base_name
 from dbgplugin.model.owners import Owner, is_loader, owner_of
 from dbgplugin.model.report import BadLibrary, Evidence
-from dbgplugin.model.target import MemoryRange
 from dbgplugin.process.elf_module import ElfModule
 from dbgplugin.process.peeking import peek
 from dbgplugin.process.process import Process
@@ -60,8 +59,7 @@ def find_unloaded_dll(process: Process, fault: Fault) -> BadLibrary | None:
     pc = fault.frames[0].registers.pc
     if fault.signal is None or fault.signal.address != pc or process.modules.at(pc):
         return None
-    unloaded: Iterable[MemoryRange] = getattr(process.target, "unloaded", ())
-    names = {base_name(one.path or "") for one in unloaded if one.start <= pc < one.end}
+    names = {base_name(one.path or "") for one in process.target.unloaded if one.start <= pc < one.end}
     # Several may have lain there in turn.
     return BadLibrary(LibraryState.UNLOADED, None if len(names) > 1 else names.pop() or None) if names else None
 

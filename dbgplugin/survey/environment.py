@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
+from dbgplugin.model.descriptor import LibraryFormat
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.kinds import Emulator
 from dbgplugin.model.owners import Owner, is_musl, owner_of
@@ -35,7 +36,7 @@ def with_environment(process: Process, fault: Fault, evidence: Evidence) -> Evid
     )
     if fault.signal is None or fault.signal.address is None or not fault.frames:
         return evidence
-    if process.arch.os != "linux":
+    if process.arch.library_format is not LibraryFormat.ELF:
         return replace(evidence, bad_library=find_unloaded_dll(process, fault))
     with suppress(TargetError):
         evidence = replace(evidence, bad_library=find_bad_library(process, fault, evidence))

@@ -88,7 +88,7 @@ class _ProcessSpace:
     def __init__(self, process: Process, jvm: Jvm | None) -> None:
         self.os = process.arch.os
         self.mappings = process.target.mappings()
-        self.has_whole_map: bool = getattr(process.target, "has_whole_map", True)  # a minidump may have none
+        self.has_whole_map = process.target.has_whole_map
         self._modules = process.modules
         self._jvm = jvm
 
@@ -147,7 +147,7 @@ def _stack_bounds(process: Process, jvm: Jvm | None, fault: Fault) -> range | No
     outermost = fault.frames[-1].registers.sp
     if jvm and (thread := attempt(lambda: jvm.threads.find(fault.tid, outermost))):
         return range(thread.stack_low, thread.stack_high) if thread.stack_high - thread.stack_low < 1 << 62 else None
-    if process.arch.os == "windows":  # which maps a stack as it grows
+    if process.arch.maps_stacks_as_they_grow:
         return None
     mapping = process.mapping_at(outermost)
     return range(mapping.start, mapping.end) if mapping and "w" in (mapping.permissions or "w") else None

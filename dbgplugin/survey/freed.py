@@ -140,7 +140,7 @@ class _Search:
         pointer, signs = self._pointer, []
         if not self._may_be_block(block) or self._objects.in_heap(block):
             return ()
-        may_be_glibc = self._memory.arch.os != "windows"
+        may_be_glibc = self._memory.arch.may_have_glibcs_malloc
         if may_be_glibc and malloc.is_free(self._memory, block):
             signs.append(FreedSign.FREE_CHUNK)
         if pointer and not self._is_null:

@@ -9,7 +9,7 @@ from dbgplugin.hotspot.layout import vm
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.options import FileSearch, WalkOptions
-from dbgplugin.model.target import MemoryRange, OsThread
+from dbgplugin.model.target import MemoryRange, OsThread, Target
 from dbgplugin.native.analysis.disassembly import with_capstone
 from dbgplugin.survey.session import Session
 from dbgplugin.targets.live.running import Changes
@@ -21,10 +21,8 @@ _REACH = 512 << 10
 _MAYBE_NATIVE = "in_native", "uninitialized", "new"
 
 
-class Prefetcher:
+class Prefetcher(Target):
     """Shows one snapshot after another, as a Target, to a session that keeps its tables and symbols meanwhile."""
-
-    debug_info = kept_facts = None
 
     def __init__(self, snapshot: Snapshot, search: FileSearch) -> None:
         self.snapshot = snapshot

@@ -84,9 +84,7 @@ def _ask(name: str, *arguments: object) -> Any:
     return _result(pickle.load(sys.stdin.buffer))
 
 
-class _DebuggersTarget:
-    debug_info = kept_facts = None
-
+class _DebuggersTarget(Target):
     def __init__(self, cpu: str, system: str, pid: int | None) -> None:
         self.arch = arch.by_name(cpu, system)
         self.pid = pid

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import chain
 
 from dbgplugin.formats.files import File
-from dbgplugin.model.descriptor import Arch
+from dbgplugin.model.descriptor import Arch, LibraryFormat
 from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.names import base_name
 from dbgplugin.model.options import FileSearch
@@ -85,7 +85,7 @@ class Finder:
     def find(self, library: Library, frames: Sequence[Frame]) -> Found:
         """Finds the file of the build that was loaded. `frames` are the log's own in that library, each with its pc."""
         outcome = Found(Match.MISSING)
-        is_dll, locator = self._arch.os == "windows", self._locator
+        is_dll, locator = self._arch.library_format is LibraryFormat.PE, self._locator
         mapping = MemoryRange(library.start, library.start, library.path)
         for file in locator.windows_candidates(library.path) if is_dll else locator.candidates(mapping):
             found = self._try(file, library, frames)
@@ -115,7 +115,7 @@ class Finder:
                 return Found(Match.DIFFERENT)
             return Found(Match.SAME if same_bytes else Match.UNCHECKED, image)
         except TargetError as error:
-            if self._arch.os == "windows":
+            if self._arch.library_format is LibraryFormat.PE:
                 return Found(Match.DAMAGED, cause=f"{file.path} is not used: {error.cause}")
             return Found(Match.DIFFERENT)
 

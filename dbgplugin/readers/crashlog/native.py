@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
 
+from dbgplugin.model.descriptor import LibraryFormat
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.names import base_name
@@ -48,6 +49,7 @@ class NativeFrames:
         """
         self._machine = machine
         self._search = search
+        self._has_dlls = machine.arch is not None and machine.arch.library_format is LibraryFormat.PE
         self._mattered: set[str] = set()  # the libraries that gave, or could have given, more than the log
         self._libraries = {base_name(library.path): library for library in reversed(machine.libraries)}
         for first in logged[:1]:
@@ -107,10 +109,14 @@ class NativeFrames:
             self._mattered.add(name)
         if self._process and self._image_at(frame.pc) == name:
             is_call = frame.pc != self._machine.log.pc
-            is_dll = self._process.arch.os == "windows"
-            if frame.guess and (is_dll or frame.via == VIA_LOG) and not is_return_address(self._process, frame.pc):
+            if (
+                frame.guess
+                and (self._has_dlls or frame.via == VIA_LOG)
+                and not is_return_address(self._process, frame.pc)
+            ):
                 return None
-            if is_dll and is_call and not may_be_interrupted(name) and not is_return_address(self._process, frame.pc):
+            must_follow_call = self._has_dlls and is_call and not may_be_interrupted(name)
+            if must_follow_call and not is_return_address(self._process, frame.pc):
                 return replace(frame, guess=True)  # as below assembly with no unwind data, which is taken for a leaf
             ours = self._described(Registers(frame.pc, 0, None, VIA_LOG, interrupted=not is_call))
             ours = replace(ours, via=frame.via, guess=frame.guess, module=name)
@@ -139,8 +145,8 @@ class NativeFrames:
 
     def _is_named_rightly(self, logged: Frame) -> bool:
         """Whether the log's name is the frame's own. Without a PDB, Windows gives the last export before the pc."""
-        process, offset = self._process, logged.symbol_offset
-        if process and process.arch.os == "windows" and offset and not logged.file and self._image_at(logged.pc):
+        offset = logged.symbol_offset
+        if self._process and self._has_dlls and offset and not logged.file and self._image_at(logged.pc):
             registers = Registers(logged.pc, 0, None, VIA_LOG, interrupted=logged.pc == self._machine.log.pc)
             named, unwinder = Registers(logged.pc - offset, 0, None, VIA_LOG, interrupted=True), self._step.unwinder
             if unwinder.has_rule(registers) or unwinder.has_rule(named):

@@ -9,10 +9,10 @@ from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.elf.file import ElfFile
 from dbgplugin.formats.files import File, Read
 from dbgplugin.formats.macho import headers as macho
-from dbgplugin.model.descriptor import Arch
+from dbgplugin.model.descriptor import Arch, LibraryFormat
 from dbgplugin.model.errors import CorruptError, ReadError
 from dbgplugin.model.records import NamedTuple
-from dbgplugin.model.target import ImageBuild, MemoryRange, OsThread
+from dbgplugin.model.target import ImageBuild, MemoryRange, OsThread, Target
 from dbgplugin.readers.crashlog.machine import Library, Machine
 
 
@@ -40,9 +40,9 @@ class Image(NamedTuple):
 def place(file: File, library: Library, arch: Arch) -> Image:
     """Places a library's file at its address. A TargetError means that this is no library for that CPU."""
     start = library.start
-    if arch.os == "windows":
+    if arch.library_format is LibraryFormat.PE:
         return _place_dll(file, library)
-    if arch.os == "darwin":
+    if arch.library_format is LibraryFormat.MACH_O:
         for read in macho.slices(file.read, MACH_CPU_TYPES[arch.name]):
             image = macho.Image(read)
             if image.cpu_type == MACH_CPU_TYPES[arch.name]:
@@ -83,11 +83,10 @@ def _place_dll(file: File, library: Library) -> Image:
     return Image(file.path, read, [headers, *parts], whole)
 
 
-class LoggedProcess:
+class LoggedProcess(Target):
     """A library's variables read as its file has them, not as the process had, so ask only for code and tables."""
 
     pid = None  # one that runs now under that number is another
-    debug_info = kept_facts = None
 
     def __init__(self, machine: Machine, arch: Arch, images: Sequence[Image]) -> None:
         self.arch = arch

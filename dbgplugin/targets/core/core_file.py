@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from dbgplugin.formats.files import File
 from dbgplugin.formats.structures import Load
-from dbgplugin.model.debug_info import KeptFacts
-from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import CutOffError, InputError, ReadError, TargetError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.records import NamedTuple
-from dbgplugin.model.target import MemoryRange, OsThread
+from dbgplugin.model.target import MemoryRange, OsThread, Target
 
 
 class Extent(NamedTuple):
@@ -24,16 +21,10 @@ class Extent(NamedTuple):
     offset: int
 
 
-class Core(ABC):
+class Core(Target):
     """A core file as a Target."""
 
-    arch: Arch
-    pid: int | None = None
-    debug_info = None
-    kept_facts: KeptFacts | None = None
     slim_note: bytes | None = None
-    has_whole_map = True  # then an address that no mapping has was unmapped
-    unloaded: Sequence[MemoryRange] = ()  # libraries that the system remembers
     _threads: Sequence[OsThread]
     _get_whole_core = "check `ulimit -c`, the free disk space and systemd-coredump's size limits, or copy it again"
 
@@ -51,12 +42,6 @@ class Core(ABC):
 
     def threads(self) -> Sequence[OsThread]:
         return self._threads
-
-    @abstractmethod
-    def registers(self, tid: int) -> Mapping[int, int]: ...
-
-    @abstractmethod
-    def mappings(self) -> Sequence[MemoryRange]: ...
 
     def read(self, address: int, size: int) -> bytes:
         data = self._read_in_segment(address, size)

@@ -14,7 +14,7 @@ from dbgplugin.arch.signals import signal_name
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import ReadError, TargetError
 from dbgplugin.model.memory import PAGE_SIZE
-from dbgplugin.model.target import MemoryRange, OsThread, Signal
+from dbgplugin.model.target import MemoryRange, OsThread, Signal, Target
 from dbgplugin.targets.live.proc import DEBUGGER_SIGNALS, local_mappings
 
 # Start, end, size, offset, the permissions in some versions, and the file.
@@ -53,14 +53,12 @@ def pending_signal() -> Signal | None:
     return None if name in DEBUGGER_SIGNALS else Signal(name, code, address if code > 0 else None, sender)
 
 
-class GdbTarget:
+class GdbTarget(Target):
     """gdb's process as a Target. Reading a thread's registers selects it: the caller puts the selection back.
 
     Only `list_mappings` runs a command. gdb follows any command with those of the breakpoint that it has stopped at,
     and crashes if that happens inside an unwinder.
     """
-
-    debug_info = kept_facts = None
 
     def __init__(self, inferior: gdb.Inferior) -> None:
         cpu = inferior.architecture().name()
@@ -68,7 +66,7 @@ class GdbTarget:
         long = gdb.Value(0).type
         if (int(gdb.Value((1).to_bytes(long.sizeof, "little"), long)) == 1) != (self.arch.byte_order == "<"):
             raise arches.unsupported(f"{cpu} with the other byte order")
-        self.pid = inferior.pid
+        self.pid: int = inferior.pid
         self._inferior = inferior
         self._local = connection_type(inferior) == "native"
         self._signals: Mapping[int, Signal] = {}

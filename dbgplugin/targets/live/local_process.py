@@ -12,13 +12,11 @@ from dbgplugin.model.target import MemoryRange, OsThread, Target
 from dbgplugin.targets.live.proc import local_mappings
 
 
-class LocalProcess:
-    debug_info = kept_facts = None
-
+class LocalProcess(Target):
     def __init__(self, pid: int, memory: BinaryIO) -> None:
         """Takes a process and its /proc/PID/mem, open for reading."""
         self.arch = arches.by_name(os.uname().machine)
-        self.pid = pid
+        self.pid: int = pid
         self.stopped: Target | None = None  # the debugger's view, once it holds the threads
         self._memory = memory.fileno()
 

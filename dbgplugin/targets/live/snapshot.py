@@ -11,7 +11,7 @@ from struct import Struct
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import CutOffError, ReadError, TargetError, attempt
 from dbgplugin.model.memory import PAGE_SIZE
-from dbgplugin.model.target import MemoryRange, OsThread
+from dbgplugin.model.target import MemoryRange, OsThread, Target
 from dbgplugin.targets.live.pages import Pages, pages_between, read_page
 from dbgplugin.targets.live.proc import parse_maps
 from dbgplugin.targets.live.ptrace import Pause
@@ -33,7 +33,7 @@ def registers_in_call(arch: Arch, read: Callable[[int, int], bytes], call: Block
     return values
 
 
-class Snapshot:
+class Snapshot(Target):
     """Copies whatever it is asked for while its pause lasts. Afterwards, a page that it lacks is one of three:
 
     - not mapped at that moment, and so an error, as in a core;
@@ -42,15 +42,13 @@ class Snapshot:
       dry run. Once the snapshot is sealed, such a page is an error.
     """
 
-    debug_info = kept_facts = None
-
     def __init__(self, arch: Arch, pid: int, memory: int, maps: bytes, pages: Pages, pause: Pause | None) -> None:
         """Takes the pages copied so far, and the descriptor of /proc/PID/mem.
 
         With no pause it is of no one moment, and only for a dry run.
         """
         self.arch = arch
-        self.pid = pid
+        self.pid: int = pid
         self.pages = pages
         self.described: list[OsThread] = []
         self.register_sets = pause.registers if pause else {}

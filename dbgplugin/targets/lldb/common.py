@@ -8,18 +8,14 @@ import lldb
 
 from dbgplugin import arch as arches
 from dbgplugin.arch.signals import SIGINFO_SIZE, parse_siginfo
-from dbgplugin.model.debug_info import DebugInfo
 from dbgplugin.model.errors import ReadError, TargetError
 from dbgplugin.model.memory import PAGE_SIZE
-from dbgplugin.model.target import MemoryRange, OsThread, Signal
+from dbgplugin.model.target import MemoryRange, OsThread, Signal, Target
 from dbgplugin.targets.live.proc import DEBUGGER_SIGNALS, local_mappings
 
 
-class LldbTarget:
+class LldbTarget(Target):
     """lldb's process as a Target. Nothing here changes lldb's selection."""
-
-    debug_info: DebugInfo | None = None
-    kept_facts = None
 
     def __init__(self, process: lldb.SBProcess) -> None:
         self._process = process
@@ -27,7 +23,7 @@ class LldbTarget:
         cpu, _, system = (self._target.GetTriple() or "unknown").partition("-")
         os = "darwin" if "apple" in system else "windows" if "windows" in system else "linux"
         self.arch = arches.by_name(cpu, os)
-        self.pid: int | None = process.GetProcessID()
+        self.pid = process.GetProcessID()
         self.is_core = "core" in process.GetPluginName() or process.GetPluginName() == "minidump"
 
     def read(self, address: int, size: int) -> bytes:

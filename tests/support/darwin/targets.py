@@ -7,7 +7,7 @@ from dbgplugin import arch as arches
 from dbgplugin.diagnose.diagnosis import diagnosed
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.options import WalkOptions
-from dbgplugin.model.target import MemoryRange, OsThread
+from dbgplugin.model.target import MemoryRange, OsThread, Target
 from dbgplugin.process.process import Process
 from dbgplugin.render.json import json_report
 from dbgplugin.survey.session import Session
@@ -21,9 +21,7 @@ def darwin_arch(cpu):
     return arches.by_name({"arm64": "aarch64"}.get(cpu, cpu), "darwin")
 
 
-class SnapshotTarget:
-    pid = debug_info = kept_facts = None
-
+class SnapshotTarget(Target):
     def __init__(self, snapshot):
         self._snapshot = snapshot
         self.arch = darwin_arch(snapshot.cpu)
