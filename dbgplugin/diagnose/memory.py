@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from dbgplugin.model.footprint import DeadObjects, Holder, MemoryReport, PartKind, Root, RootKind
-from dbgplugin.model.names import amount, family_of
+from dbgplugin.model.names import PRIMITIVES, amount, family_of
 from dbgplugin.model.records import NamedTuple
 
 _NOTABLE_BYTES = 1 << 20
@@ -14,7 +14,6 @@ _ARENA_CHUNKS, _USUAL_IN_ARENAS = range(32_704, 32_832), 64 << 20  # the blocks 
 _NOTABLE_SHARE = 0.1
 _MANY_THREADS, _MANY_LOADERS, _MANY_BLOCKS, _MANY_DEAD = 20, 10, 16, 100
 _HOLDERS_ON_TOP, _FIELDS_SHOWN = 3, 3
-_ELEMENTS = dict(zip("ZBCSIJFD", ("boolean", "byte", "char", "short", "int", "long", "float", "double")))
 
 
 class Remark(NamedTuple):
@@ -34,7 +33,7 @@ def remarks(report: MemoryReport) -> list[Remark]:
 def type_name(name: str) -> str:
     """Spells an array's class as Java source does."""
     element = name.lstrip("[")
-    return name if element == name else _ELEMENTS.get(element, element[1:-1]) + "[]" * (len(name) - len(element))
+    return name if element == name else PRIMITIVES.get(element, element[1:-1]) + "[]" * (len(name) - len(element))
 
 
 def root_words(root: Root) -> str:

@@ -14,6 +14,7 @@ from dbgplugin.inputs.margins import restored
 from dbgplugin.inputs.passages import Outline, Passage, passages
 from dbgplugin.inputs.text import Text
 from dbgplugin.model.errors import InputError
+from dbgplugin.model.names import first_few
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Report
@@ -127,7 +128,7 @@ def kernel_deaths_in(text: Text) -> list[Account]:
 
     deaths = _limited(text, candidates())
     if others and not deaths:
-        names = ", ".join(list(others)[:_NAMES_SHOWN]) + (", ..." if len(others) > _NAMES_SHOWN else "")
+        names = first_few(list(others), _NAMES_SHOWN, ", ...")
         cause = f"{text.path} has the kernel's lines on the death of {names}, and none on a JVM's"
         raise InputError(cause, "if one is a JVM under another name, put java in its place")
     sure = [death for death in deaths if death.is_jvms]

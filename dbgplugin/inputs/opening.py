@@ -13,6 +13,7 @@ from typing import IO, TYPE_CHECKING
 from dbgplugin.inputs.kinds import Role, kind_of, refusal
 from dbgplugin.model import host
 from dbgplugin.model.errors import InputError
+from dbgplugin.model.names import first_few
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.records import dataclass, field, replace
 
@@ -60,7 +61,7 @@ class Input:
         return [f"not used: {cause}" for cause in causes]
 
     def too_many(self, what: str, paths: list[str]) -> InputError:
-        names = ", ".join(map(os.path.basename, paths[:_NAMES_SHOWN])) + (", ..." if paths[_NAMES_SHOWN:] else "")
+        names = first_few([os.path.basename(path) for path in paths], _NAMES_SHOWN, ", ...")
         where = "the unpacked folder" if self.temporary else "the folder"
         step = f"name one of them, or use `jstack-walk triage` on {where}"
         return InputError(f"{self.name} holds {len(paths):,} {what} ({names})", step)

@@ -8,6 +8,7 @@ from dbgplugin.diagnose.diagnosis import diagnose
 from dbgplugin.diagnose.outages.series import over_time
 from dbgplugin.diagnose.outages.timeline import Identity, Moment, in_order
 from dbgplugin.model.errors import InputError
+from dbgplugin.model.names import first_few
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Report
 from dbgplugin.model.waits import Examined
@@ -23,7 +24,7 @@ def series_of(named: Sequence[tuple[str, Report]]) -> Report:
     moments = in_order(parts)
     copies = [new.name for old, new in zip(moments, moments[1:]) if _is_copy(old, new)]
     if copies:
-        warnings.append(f"not used, being the same reading as another: {_listed(copies)}")
+        warnings.append(f"not used, being the same reading as another: {first_few(copies, _NAMED)}")
         moments = [moment for moment in moments if moment.name not in set(copies)]
     *earlier, last = moments
     report = over_time(moments) if earlier else diagnose(last.report)
@@ -73,13 +74,9 @@ def _comparable(moments: Sequence[Moment], warnings: list[str]) -> list[Moment]:
     ]
     names = {moment.name for moment in kept}
     if scraps := [moment.name for moment in moments if moment.name not in names]:
-        warnings.append(f"not used, having few of the Java threads or none: {_listed(scraps)}")
+        warnings.append(f"not used, having few of the Java threads or none: {first_few(scraps, _NAMED)}")
     return kept
 
 
 def _is_copy(old: Moment, new: Moment) -> bool:
     return new.seconds is not None and new.seconds == old.seconds and old.report.threads == new.report.threads
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")

@@ -8,12 +8,13 @@ from functools import partial
 
 import numpy as np
 
-from dbgplugin.hotspot.heap.objects import FLAT_ARRAY, PRIMITIVES
+from dbgplugin.hotspot.heap.objects import FLAT_ARRAY
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.metadata.fields import JavaField
 from dbgplugin.memory.arrays import Array
 from dbgplugin.model.errors import TargetError
+from dbgplugin.model.names import PRIMITIVES
 from dbgplugin.model.records import NamedTuple
 
 MIRROR, CHUNK, REFERENCE = "java.lang.Class", "jdk.internal.vm.StackChunk", "java.lang.ref.Reference"

@@ -1,15 +1,17 @@
-"""Spells the names of frames and files, and sizes, in the same way everywhere."""
+"""Spells the names of frames and files, sizes, counts and lists in the same way everywhere."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.patterns import lazy_pattern
-from dbgplugin.model.report import Frame
+from dbgplugin.model.report import Frame, Jvm
 
 CUT = "\N{HORIZONTAL ELLIPSIS}"  # stands for the lost end of a line of text
+PRIMITIVES = dict(zip("ZBCSIJFD", ("boolean", "byte", "char", "short", "int", "long", "float", "double")))
 _UNSTABLE_IN_CLASS = lazy_pattern(
     r"[/+](0x)?[0-9a-f]+$|(?<=\$\$)(.*\$\$)?[0-9a-f]+$|(?<=\$\$Lambda)\$\d+|(?<=\$Proxy)\d+"
 )
@@ -56,6 +58,22 @@ def amount(size: int) -> str:
         if size >= 1 << shift:
             return f"{min(size, 1 << 64) / (1 << shift):,.1f}".removesuffix(".0") + f" {unit}"
     return f"{size} bytes"
+
+
+def first_few(names: Sequence[str], shown: int, rest: str = " and {:,} more") -> str:
+    """Lists so many of the names. `rest` follows if there are others, and may say how many."""
+    return ", ".join(names[:shown]) + (rest.format(len(names) - shown) if len(names) > shown else "")
+
+
+def plural(count: int, noun: str) -> str:
+    """Puts a number before a noun: "1 task", "2,000 tasks"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def release_of(jvm: Jvm | None) -> int:
+    """Gives a JDK's feature release, such as 8 or 21; 0 if that is not known."""
+    found = re.match(r"(?:1\.)?(\d{1,4})", jvm.version if jvm else "")
+    return int(found[1]) if found else 0
 
 
 def endpoint(address: bytes, port: int) -> str:

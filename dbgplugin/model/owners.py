@@ -20,6 +20,7 @@ JNI_FUNCTION = re.compile(r"(checked_)?jni_[A-Z]")
 THREAD_START = lazy_pattern(
     r"_*(clone3?|start_thread|p?thread_start|start|libc_start\w*|thread_native_entry|java_start|ThreadJavaMain)$"
 )
+ABORT = ("abort", "__GI_abort", "__abort")
 PROFILER_ENTRY = "AsyncGetCallTrace"  # of the JVM, which profilers call from a signal handler
 
 
@@ -229,7 +230,7 @@ def is_libc(frame: Frame) -> bool:
 
 def is_abort(frame: Frame) -> bool:
     """Whether it is the C library's abort, which ends on a trap instruction if its signal is ignored."""
-    return is_libc(frame) and not frame.approximate and stable_name(frame) in ("abort", "__GI_abort", "__abort")
+    return is_libc(frame) and not frame.approximate and stable_name(frame) in ABORT
 
 
 def is_jvm(frame: Frame) -> bool:

@@ -15,7 +15,7 @@ from dbgplugin.formats.files import File, FileVersion, Read, file_version
 from dbgplugin.formats.structures import Section
 from dbgplugin.model.debug_info import Symbol
 from dbgplugin.model.errors import CorruptError, ReadError, TargetError, attempt
-from dbgplugin.model.memory import PAGE_SIZE
+from dbgplugin.model.memory import PAGE_SIZE, PAGE_SIZES
 from dbgplugin.model.owners import is_loader
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.target import MemoryRange
@@ -27,7 +27,6 @@ from dbgplugin.process.sources import Sources
 
 MAX_MODULE_SEGMENTS = 256
 _TABLE_SEGMENTS = {"eh_frame_hdr": elf.PT_GNU_EH_FRAME, "ARM.exidx": elf.PT_ARM_EXIDX}
-_PAGE_SIZES = (1 << 12, 1 << 14, 1 << 16)
 _HEADER_SIZE = 64
 _SAMPLE_SIZE = 1 << 15
 _TELLING_SIZE = 1 << 14  # of a segment; padding can give two builds of less code the very same headers
@@ -212,7 +211,7 @@ class ElfModule(Module):
                 # A truncated core still says how much of the file was mapped, which rules out most other builds.
                 last = headers.loads[-1]  # a mapping may be listed with its zeroed variables, or without
                 ends = [last.address - headers.linked_start + size for size in (last.file_size, last.memory_size)]
-                sizes = [end + -end % page for end in ends for page in _PAGE_SIZES]
+                sizes = [end + -end % page for end in ends for page in PAGE_SIZES]
                 if self.end - self.start not in sizes:
                     return False
         self.warn(f"{image.path} is used unverified, because the core lacks the first page of {self.name}")

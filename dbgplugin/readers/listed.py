@@ -5,17 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
+from dbgplugin.model.bad_pointers import NEVER_MAPPED
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import Access
 from dbgplugin.model.names import stable_name
-from dbgplugin.model.owners import THREAD_START, Owner, is_jvm, is_libc, owner_of
+from dbgplugin.model.owners import ABORT, THREAD_START, Owner, is_jvm, is_libc, owner_of
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Crash, Evidence, Frame, Thread
 from dbgplugin.model.stops import StopReason
 from dbgplugin.model.target import SI_TKILL
 
 NO_JVM = "nothing in it shows that the process was a JVM"
-NEVER_CODE = 1 << 16
 _TRAMPOLINES = ("__restore_rt", "_sigtramp", "__kernel_rt_sigreturn", "__kernel_sigtramp_rt64")
 _HANDLER = re.compile(r"JVM_handle_\w+_signal|(java)?[sS]ignalHandler|crash_handler")
 _RAISING = re.compile(r"(__GI)?_*(raise|pthread_kill\w*)")
@@ -47,7 +47,7 @@ def listed_thread(tid: int | None, name: str, listed: Iterable[Frame | None], wh
             continue
         is_fault = not frames or frames[-1].kind == Kind.SIGNAL
         frames.append(frame)
-        if is_nameless(frame) and not (is_fault and frame.pc < NEVER_CODE):  # a bad call's own caller follows it
+        if is_nameless(frame) and not (is_fault and frame.pc < NEVER_MAPPED):  # a bad call's own caller follows it
             gaps[len(frames)] = None
     is_whole = not gaps and bool(frames) and bool(THREAD_START.match(frames[-1].symbol or ""))
     detail = None if is_whole else why if gaps else "its outer frames are not listed"
@@ -71,7 +71,7 @@ def _is_reporting(frames: Sequence[Frame]) -> bool:
 
 
 def has_aborted(frames: Sequence[Frame]) -> bool:
-    return any(stable_name(frame) in ("abort", "__GI_abort", "__abort") for frame in frames[:_SEARCHED])
+    return any(stable_name(frame) in ABORT for frame in frames[:_SEARCHED])
 
 
 def is_dying(frames: Sequence[Frame]) -> bool:
@@ -82,7 +82,13 @@ def at_fault(crash: Crash, thread: Thread, index: int) -> Crash:
     """Points a crash at its frame. A pc that can be no code is the address that a bad call went to."""
     crash = replace(crash, tid=thread.tid, frame=index if index < len(thread.frames) else None)
     frame = thread.frames[index] if crash.frame is not None else None
-    if frame and is_nameless(frame) and frame.pc < NEVER_CODE and crash.signal in (None, "SIGSEGV") and not frame.guess:
+    if (
+        frame
+        and is_nameless(frame)
+        and frame.pc < NEVER_MAPPED
+        and crash.signal in (None, "SIGSEGV")
+        and not frame.guess
+    ):
         evidence = replace(crash.evidence or Evidence(), access=Access.EXECUTE)
         return replace(crash, signal="SIGSEGV", address=frame.pc, evidence=evidence)
     if frame and crash.signal and crash.signal != "SIGABRT" and _RAISING.fullmatch(frame.symbol or ""):

@@ -18,6 +18,7 @@ from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.metadata.methods import Method
 from dbgplugin.model.errors import InputError, attempt
 from dbgplugin.model.jni_functions import JNI_FUNCTIONS
+from dbgplugin.model.names import first_few
 from dbgplugin.model.owners import Owner, owner_of, owner_of_class
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.survey.session import Session
@@ -171,7 +172,7 @@ class JavaMethod(Request):
 
     def _refusal(self, meant: list[Method], methods: list[Method]) -> InputError:
         names = sorted({method.name for method in methods if method.is_native})
-        listed = ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")
+        listed = first_few(names, _NAMES_SHOWN, ", ...")
         natives = f"the class's native methods are {listed}" if names else "the class has no native methods"
         if not meant:
             return InputError(f"there is no method {self._pattern.text}", natives)

@@ -10,12 +10,12 @@ from dbgplugin.diagnose.crashes.case import Case, saying
 from dbgplugin.model.bad_pointers import NEVER_MAPPED
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import Access, CauseKind, RegionKind
-from dbgplugin.model.names import amount, base_name, stable_name
+from dbgplugin.model.memory import PAGE_SIZE
+from dbgplugin.model.names import amount, base_name, first_few, stable_name
 from dbgplugin.model.owners import ALLOCATOR
 from dbgplugin.model.report import Cause, Region
 from dbgplugin.model.target import SEGV_ACCERR, SEGV_MAPERR, SI_KERNEL
 
-FIRST_PAGE = 1 << 12
 _GUARD_PAGES = 20 << 10  # the JVM's, and one page more
 _LONGEST_PROBE = 512 << 10  # how far below sp Java code, or one large frame, may touch the stack
 _DEEP = 100
@@ -36,7 +36,7 @@ def stack_overflow(case: Case) -> Cause | None:
         unseen = "" if case.thread and case.thread.complete else "recursion, "
         step = f"Look for {unseen}large local arrays or alloca, or give the thread more stack"
         return Cause(CauseKind.STACK_OVERFLOW, text, (), step)
-    names = ", ".join(case.recursion[:_NAMES_SHOWN]) + (" and others" if case.recursion[_NAMES_SHOWN:] else "")
+    names = first_few(case.recursion, _NAMES_SHOWN, " and others")
     at_least = "" if case.thread and case.thread.complete else "at least "
     return Cause(
         CauseKind.STACK_OVERFLOW,
@@ -116,7 +116,7 @@ def null_pointer(case: Case) -> Cause | None:
     address, region, pointer = case.crash.address, case.evidence.region, case.evidence.pointer
     if case.signal != "SIGSEGV" or case.was_sent or address is None or case.crash.code == SI_KERNEL:
         return None
-    if address >= (_LARGEST_OFFSET if pointer == 0 else FIRST_PAGE) or (region and region.kind != RegionKind.UNMAPPED):
+    if address >= (_LARGEST_OFFSET if pointer == 0 else PAGE_SIZE) or (region and region.kind != RegionKind.UNMAPPED):
         return None
     return Cause(
         CauseKind.NULL_POINTER,

@@ -8,7 +8,7 @@ from itertools import takewhile
 from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.model.bad_pointers import NEVER_MAPPED
 from dbgplugin.model.kinds import CauseKind, FreedKind, FreedSign, ReasonKind, RegionKind
-from dbgplugin.model.names import with_article
+from dbgplugin.model.names import release_of, with_article
 from dbgplugin.model.owners import is_application_java, is_library
 from dbgplugin.model.report import FreedMemory, Reason
 
@@ -39,8 +39,8 @@ def used_after_free(case: Case, kind: CauseKind) -> Reason | None:
 
 def is_stray_upcall(case: Case) -> bool:
     """Whether the innermost frames only ran because C code called an upcall stub that is gone."""
-    freed, version = case.evidence.freed, re.match(r"\d{1,4}", case.report.jvm.version if case.report.jvm else "")
-    return bool(freed and freed.kind is FreedKind.UPCALL_STUB and version and int(version[0]) >= _FIRST_WITH_UPCALLS)
+    freed = case.evidence.freed
+    return bool(freed and freed.kind is FreedKind.UPCALL_STUB and release_of(case.report.jvm) >= _FIRST_WITH_UPCALLS)
 
 
 def _upcall_stub(case: Case, freed: FreedMemory) -> Reason | None:

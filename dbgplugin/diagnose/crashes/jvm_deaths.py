@@ -7,8 +7,8 @@ from enum import Enum, auto
 from itertools import takewhile
 
 from dbgplugin.diagnose.crashes.case import Case, at_place, saying
-from dbgplugin.diagnose.crashes.faults import FIRST_PAGE
 from dbgplugin.model.kinds import CauseKind, Origin, SignalUse
+from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.names import amount, base_name, stable_name
 from dbgplugin.model.owners import is_jvm, is_library, is_system
 from dbgplugin.model.records import replace
@@ -212,7 +212,7 @@ def unhandled_check(case: Case) -> Cause | None:
         text = f"A debugger stopped the process at {routine}, and the JVM's handler did not run before that"
         return Cause(CauseKind.UNKNOWN, text, (), "This is no crash, unless a library has replaced that handler")
     kind = _KINDS_OF_CHECKS.get(evidence.jvm_use) or (
-        CauseKind.NULL_POINTER if (crash.address or 0) < FIRST_PAGE else CauseKind.BAD_ADDRESS
+        CauseKind.NULL_POINTER if (crash.address or 0) < PAGE_SIZE else CauseKind.BAD_ADDRESS
     )
     why = f"{evidence.handler} had replaced it" if evidence.handler else "it was reset, replaced or blocked"
     return Cause(

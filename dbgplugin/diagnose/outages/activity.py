@@ -8,6 +8,7 @@ from itertools import islice, takewhile
 
 from dbgplugin.diagnose.outages.channels import using
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.names import plural
 from dbgplugin.model.owners import is_application_java, is_java, is_java_library, is_own, is_system
 from dbgplugin.model.report import Blocker, Frame, Thread, Wait
 from dbgplugin.model.waits import BlockerKind, NoOwner, WaitKind
@@ -122,7 +123,7 @@ def blocked_on(blocker: Blocker) -> str:
     if count is None:
         return f"a {name}"
     if blocker.kind is BlockerKind.SEMAPHORE:
-        return f"a {name} with {count:,} {'permit' if count == 1 else 'permits'} free"
+        return f"a {name} with {plural(count, 'permit')} free"
     if blocker.kind is BlockerKind.QUEUE:
         article = "an" if name.startswith(tuple("AEIOU")) else "a"
         return f"room in {article} {name} that holds {count:,} of {blocker.capacity or count:,}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from dbgplugin.model.names import first_few
 from dbgplugin.model.report import Channel, OtherProcess
 from dbgplugin.model.waits import ChannelKind, Fill
 
@@ -47,7 +48,7 @@ def _child(channel: Channel) -> str:
 
 
 def _listed(processes: Sequence[OtherProcess]) -> str:
-    return ", ".join(map(_named, processes[:_NAMED])) + (" and others" if processes[_NAMED:] else "")
+    return first_few(list(map(_named, processes)), _NAMED, " and others")
 
 
 def _named(process: OtherProcess) -> str:

@@ -14,9 +14,9 @@ from dbgplugin.diagnose.outages.wording import (
     all_workers,
     finding_of,
     in_readings,
-    number,
     what_they_do,
 )
+from dbgplugin.model.names import plural
 from dbgplugin.model.waits import FindingKind, PoolKind
 
 
@@ -37,7 +37,7 @@ def pinned_carriers(graph: WaitGraph) -> Iterator[Suspicion]:
         is_starved = culprit is not None and _needs_carrier(graph, culprit)
         text = f"{all_workers(pool, 'carrier')} pinned"
         text += f" {in_readings(graph.report)}" if interval is not None else "" if is_starved else ONE_MOMENT
-        text += f", with {number(pool.queued, 'virtual thread')} ready to run" if pool.queued else ""
+        text += f", with {plural(pool.queued, 'virtual thread')} ready to run" if pool.queued else ""
         text += f". {what_they_do(graph, carriers)}"
         if culprit is not None and is_starved:
             text += f". The {who(threads[culprit])} is waiting for a carrier"

@@ -16,10 +16,10 @@ from dbgplugin.diagnose.outages.wording import (
     all_workers,
     finding_of,
     in_readings,
-    number,
     what_they_do,
 )
 from dbgplugin.model.kinds import Source
+from dbgplugin.model.names import plural
 from dbgplugin.model.report import Pool
 from dbgplugin.model.waits import FindingKind, PoolKind
 
@@ -41,7 +41,7 @@ def saturated_pools(graph: WaitGraph) -> Iterator[Suspicion]:
         least = min(held_up(graph, at) for at in workers)
         if least is Blocked.NO or (interval is not None and not _has_stood_still(graph, pool, workers)):
             continue
-        text = f"{all_workers(pool, 'thread')} blocked, with {number(pool.queued, 'task')} queued"
+        text = f"{all_workers(pool, 'thread')} blocked, with {plural(pool.queued, 'task')} queued"
         if interval is None:
             text += ONE_MOMENT
         elif pool.advance is not None and interval:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timezone
 
 from dbgplugin.model.kinds import Source
+from dbgplugin.model.names import release_of
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Report
 
@@ -83,8 +83,7 @@ def _uptime(report: Report) -> float | None:
     """Gives the JVM's age, unless only its least is known. Just a slim core of a live JVM has its descriptors."""
     vitals = report.vitals
     if vitals is None or (report.source is Source.CORE and vitals.descriptors is None):
-        release = re.match(r"\d{1,3}", report.jvm.version if report.jvm else "")
-        return vitals.uptime if vitals and release and int(release[0]) <= _LAST_WITH_CLOCK else None
+        return vitals.uptime if vitals and 0 < release_of(report.jvm) <= _LAST_WITH_CLOCK else None
     return vitals.uptime
 
 

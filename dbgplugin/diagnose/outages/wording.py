@@ -102,10 +102,6 @@ def all_workers(pool: Pool, noun: str) -> str:
     return f'{count} {noun}s of the pool "{pool.name}" are'
 
 
-def number(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def counted(threads: int, singular: str, plural: str) -> str:
     return f"1 thread {singular}" if threads == 1 else f"{threads:,} threads {plural}"
 

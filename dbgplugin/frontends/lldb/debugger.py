@@ -23,6 +23,7 @@ from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.survey.session import Session
+from dbgplugin.targets.lldb.common import core_path_of
 from dbgplugin.targets.lldb.target import target_of
 
 _NAMESAKES = 100
@@ -63,9 +64,7 @@ class Lldb(LldbSessions):
         yield session
 
     def core_path(self) -> str | None:
-        process = self.context.GetProcess()
-        path: str | None = process.GetCoreFile().fullpath if hasattr(process, "GetCoreFile") else None
-        return path
+        return core_path_of(self.context.GetProcess())
 
     def is_live(self) -> bool:
         return not target_of(self.context.GetProcess()).is_core

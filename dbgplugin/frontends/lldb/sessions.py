@@ -14,6 +14,7 @@ from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.records import replace
 from dbgplugin.survey.session import Session
+from dbgplugin.targets.lldb.common import core_path_of
 from dbgplugin.targets.lldb.target import LldbTarget, target_of
 
 
@@ -32,8 +33,7 @@ class LldbSessions:
     def session_of(self, process: lldb.SBProcess) -> Session:
         """Gives the session on a process. It asks for no thread or frame, so lldb's callbacks may use it."""
         search = self._search
-        # Before version 19 lldb does not say which core it has open.
-        core = process.GetCoreFile().fullpath if hasattr(process, "GetCoreFile") else None
+        core = core_path_of(process)
         exe = process.GetTarget().GetExecutable().fullpath
         if core and not search.exe and exe and os.path.isfile(exe):
             search = replace(search, exe=exe)

@@ -17,6 +17,7 @@ from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.hotspot.metadata.fields import DeclaredFields, Fields, JavaField
 from dbgplugin.hotspot.metadata.names import Names
 from dbgplugin.model.errors import CorruptError, TargetError
+from dbgplugin.model.names import PRIMITIVES
 
 if TYPE_CHECKING:
     from dbgplugin.hotspot.heap.zgc import GenerationalZgc, SingleGenerationZgc
@@ -33,17 +34,6 @@ _FORWARDED = 3
 _INTEGER_CODES = {"Z": "B", "B": "b", "C": "H", "S": "h", "I": "i", "J": "q", "F": "I", "D": "Q"}
 
 Reader = Callable[[int], list[int]]
-
-PRIMITIVES = {
-    "Z": "boolean",
-    "B": "byte",
-    "C": "char",
-    "S": "short",
-    "I": "int",
-    "J": "long",
-    "F": "float",
-    "D": "double",
-}
 
 
 class HeapFacts:

@@ -9,12 +9,13 @@ from itertools import islice
 from typing import TypeVar
 
 from dbgplugin.hotspot.heap.containers import Containers, Contents
-from dbgplugin.hotspot.heap.objects import FLAT, PRIMITIVES
+from dbgplugin.hotspot.heap.objects import FLAT
 from dbgplugin.hotspot.heap.throwables import recorded_stack
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.values.buffer_bytes import buffer_of
 from dbgplugin.hotspot.values.locals import primitive
 from dbgplugin.model.errors import CorruptError, TargetError, attempt
+from dbgplugin.model.names import PRIMITIVES
 from dbgplugin.model.objects import JavaValue, Limits
 from dbgplugin.model.report import JavaText
 

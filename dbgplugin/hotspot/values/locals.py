@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Callable
 from functools import partial
 
-from dbgplugin.hotspot.heap.objects import PRIMITIVES, Objects
+from dbgplugin.hotspot.heap.objects import Objects
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.metadata.variables import Variable, variables_at
 from dbgplugin.hotspot.values.debug_values import Location, ScopeValues, Value
@@ -15,6 +15,7 @@ from dbgplugin.hotspot.values.deoptimizations import Deoptimizations
 from dbgplugin.hotspot.values.frame_values import FrameValues
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import JavaOrigin, Site, StackFrame
+from dbgplugin.model.names import PRIMITIVES
 from dbgplugin.model.report import JavaText, LocalValue
 
 MAX_LOCAL_STRING_LENGTH = 200

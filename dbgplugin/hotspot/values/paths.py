@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Union
 
 from dbgplugin.hotspot.heap.containers import Containers, Contents
-from dbgplugin.hotspot.heap.objects import FLAT, PRIMITIVES
+from dbgplugin.hotspot.heap.objects import FLAT
 from dbgplugin.hotspot.jni.ids import instance_classes
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.metadata.fields import JavaField
@@ -19,6 +19,7 @@ from dbgplugin.hotspot.values.contents import ValueReader
 from dbgplugin.hotspot.values.locals import Oop
 from dbgplugin.hotspot.values.whole_locals import Held, whole
 from dbgplugin.model.errors import InputError, attempt
+from dbgplugin.model.names import PRIMITIVES, first_few
 from dbgplugin.model.objects import MAX_LENGTH, SUMMARY, JavaValue, Limits
 from dbgplugin.model.records import NamedTuple
 
@@ -293,4 +294,4 @@ def _key_text(key: JavaValue | None) -> str | None:
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "") or "none"
+    return first_few(names, _NAMES_SHOWN, ", ...") or "none"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Union
 
-from dbgplugin.hotspot.heap.objects import PRIMITIVES
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.metadata.variables import variables_at
 from dbgplugin.hotspot.values.contents import ValueReader
@@ -12,6 +11,7 @@ from dbgplugin.hotspot.values.frame_values import FrameValues
 from dbgplugin.hotspot.values.locals import UNREADABLE, Locals, Oop
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.names import PRIMITIVES
 from dbgplugin.model.objects import JavaValue
 
 _KOTLIN_MARKER = "$i$"  # of the extent of an inlined function

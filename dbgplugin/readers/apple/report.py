@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from dbgplugin.model.bad_pointers import NEVER_MAPPED
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import Emulator, Source
 from dbgplugin.model.records import replace
@@ -15,7 +16,6 @@ from dbgplugin.readers.apple.json_form import read_json
 from dbgplugin.readers.apple.text_form import read_text
 from dbgplugin.readers.console import last_message, with_message
 from dbgplugin.readers.listed import (
-    NEVER_CODE,
     NO_JVM,
     at_fault,
     handled_fault,
@@ -80,7 +80,7 @@ def _past_handlers(frames: Sequence[Frame | None]) -> Iterator[Frame | None]:
         if frame and callee and callee.kind == Kind.SIGNAL:
             is_unsure = True
             yield None
-            if is_nameless(frame) and not NEVER_CODE <= frame.pc < _HIGHEST_GENERATED:
+            if is_nameless(frame) and not NEVER_MAPPED <= frame.pc < _HIGHEST_GENERATED:
                 continue
         yield replace(frame, guess=True) if frame and is_unsure else frame
         is_unsure = False

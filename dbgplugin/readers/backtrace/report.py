@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from dbgplugin.arch.signals import signal_name
+from dbgplugin.model.bad_pointers import NEVER_MAPPED
 from dbgplugin.model.kinds import Origin, SignalUse, Source
 from dbgplugin.model.owners import is_jvm, is_libc
 from dbgplugin.model.records import replace
@@ -14,7 +15,6 @@ from dbgplugin.readers.backtrace.frames import frames_of
 from dbgplugin.readers.backtrace.transcript import Stack, Transcript
 from dbgplugin.readers.console import last_message
 from dbgplugin.readers.listed import (
-    NEVER_CODE,
     NO_JVM,
     at_fault,
     handled_fault,
@@ -84,7 +84,7 @@ def _with_doubts(frames: Iterable[Frame | None]) -> Iterator[Frame | None]:
     is_lost = False
     for frame in frames:
         yield replace(frame, guess=True) if frame and is_lost else frame
-        is_lost = is_lost or (frame is not None and is_nameless(frame) and frame.pc >= NEVER_CODE)
+        is_lost = is_lost or (frame is not None and is_nameless(frame) and frame.pc >= NEVER_MAPPED)
 
 
 def _crashed(transcript: Transcript, threads: dict[int, Thread]) -> Thread | None:
@@ -110,7 +110,7 @@ def _crash(transcript: Transcript, thread: Thread, lines: Sequence[str]) -> Cras
         return at_fault(Crash(None, "SIGABRT", evidence=_abort_message(transcript, frames, lines)), thread, 0)
     if signal is None:
         return at_fault(Crash(None, None), thread, 0)
-    is_generated = any(is_nameless(top) and NEVER_CODE <= top.pc != signal.address for top in frames[:1])
+    is_generated = any(is_nameless(top) and NEVER_MAPPED <= top.pc != signal.address for top in frames[:1])
     # A debugger stops at every fault, and the JVM causes many in its own code.
     is_routine = is_generated and not transcript.is_over and signal.name in ("SIGSEGV", "SIGBUS")
     evidence = Evidence(jvm_use=SignalUse.UNKNOWN) if is_routine else None

@@ -11,6 +11,7 @@ from itertools import chain
 from dbgplugin.formats.files import File
 from dbgplugin.model.descriptor import Arch, LibraryFormat
 from dbgplugin.model.errors import TargetError, attempt
+from dbgplugin.model.memory import PAGE_SIZES
 from dbgplugin.model.names import base_name
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.owners import Owner, owner_of
@@ -27,7 +28,6 @@ from dbgplugin.readers.crashlog.machine import Library, Machine
 from dbgplugin.readers.crashlog.options import class_path
 from dbgplugin.readers.crashlog.target import Image, LoggedProcess, place
 
-_PAGE_SIZES = (1 << 12, 1 << 14, 1 << 16)
 _TELLING_BYTES = 16  # that are not zero
 _LARGEST_TEXT_SEARCH = 1 << 27
 _TELLING_CALLS = 3
@@ -169,7 +169,7 @@ class Finder:
             max((part.start + part.size for part in image.parts if part.executable), default=0),
             max(part.start + part.size for part in image.parts),
         ]
-        rounded = ([end + -end % page for end in ends] for page in _PAGE_SIZES)
+        rounded = ([end + -end % page for end in ends] for page in PAGE_SIZES)
         return any(code_end in (code, 0) and whole == mapped[-1].end for code, whole in rounded)
 
     def _has_logged_places(self, process: Process, image: Image, frames: Sequence[Frame], is_vouched: bool) -> bool:

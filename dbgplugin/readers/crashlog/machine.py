@@ -9,6 +9,7 @@ from functools import cached_property
 from dbgplugin import arch as arches
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import InputError
+from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.target import MemoryRange
 from dbgplugin.readers.crashlog.log import HEX, CrashLog
@@ -26,7 +27,6 @@ _DESCRIBED_ADDRESS = re.compile(
 )
 _BOUNDS = re.compile(rf" ?\[{HEX}, ?{HEX}\](?:, +sp={HEX}[, \n])?")
 _IN_ONE_METHOD = 1 << 8
-_FIRST_PAGE = 1 << 12
 _OTHER_NAMES = {
     "aarch64": {"fp": "x29", "lr": "x30", **{f"r{number}": f"x{number}" for number in range(31)}},
     "arm": {"fp": "r11"},
@@ -104,7 +104,7 @@ class Machine:
         log = self.log
         if log.pc is None or log.error not in ("SIGSEGV", "SIGBUS", "EXCEPTION_ACCESS_VIOLATION"):
             return False
-        return log.pc < _FIRST_PAGE or bool(re.match(rf".*0x0*{log.pc:x}\b", log.section("siginfo")[:300]))
+        return log.pc < PAGE_SIZE or bool(re.match(rf".*0x0*{log.pc:x}\b", log.section("siginfo")[:300]))
 
     @cached_property
     def stack(self) -> StackBounds | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from dbgplugin.model.names import amount
+from dbgplugin.model.names import amount, first_few
 from dbgplugin.model.owners import Owner, owner_of
 from dbgplugin.model.report import Evidence, Resources
 from dbgplugin.readers.crashlog.log import CrashLog
@@ -37,8 +37,7 @@ def notes(machine: Machine, evidence: Evidence, is_memory: bool) -> Iterator[str
     yield from _system(resources, log.os == "windows") if log.error == OUT_OF_MEMORY else _near_limits(resources)
     yield from _handlers(log)
     if names := evidence.agents:
-        more = f" and {len(names) - _NAMES_SHOWN} more" if names[_NAMES_SHOWN:] else ""
-        yield f"Agents, which can change code and call into the JVM: {', '.join(names[:_NAMES_SHOWN])}{more}"
+        yield f"Agents, which can change code and call into the JVM: {first_few(names, _NAMES_SHOWN)}"
     for pattern, effect in _RISKS.items():
         if found := re.search(rf"(?<!\S)({pattern})(?!\S)", arguments(log)):
             yield f"With {found[1]}, {effect}"

@@ -12,6 +12,7 @@ from itertools import takewhile
 from typing import Optional
 
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.names import base_name
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.owners import (
@@ -40,7 +41,6 @@ _LINK_REGISTER = re.compile(
     re.MULTILINE,
 )
 _LONGEST_MAPPING = 1 << 18
-_PAGE_SIZE = 1 << 12
 _CALL_ALIGNMENT = 16
 _INSTRUCTION_SIZE = 4  # after a bad call, HotSpot for AArch64 gives the call's own address
 
@@ -145,7 +145,7 @@ def _is_at(machine: Machine, frame: Frame, pc: int) -> bool:
     if frame.module_offset is None or frame.module_offset > pc:
         return False
     starts = [library.start for library in machine.libraries if base_name(library.path) == frame.module]
-    return pc - frame.module_offset in starts if starts else (pc - frame.module_offset) % _PAGE_SIZE == 0
+    return pc - frame.module_offset in starts if starts else (pc - frame.module_offset) % PAGE_SIZE == 0
 
 
 def _leads_on(machine: Machine, frame: Frame | None) -> bool:

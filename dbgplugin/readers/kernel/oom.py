@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from dbgplugin.model.kinds import MemoryScope, Source
+from dbgplugin.model.memory import PAGE_SIZES
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Crash, Evidence, OomKill, Report, Resources
 
@@ -22,7 +23,6 @@ _USAGE = re.compile(r"\bmemory: usage (\d{1,19})kB, limit (\d{1,19})kB")
 _PAGES = re.compile(r"\b(\d{1,15}) pages RAM")
 _TASK = re.compile(r"\[ *(\d{1,10})\] +\d+ +\d+ +(\d{1,19}) +\d+ ")
 _NO_LIMIT = 1 << 60
-_PAGE_SIZES = (1 << 12, 1 << 14, 1 << 16)
 _LACKS = "the kernel does not know what the memory held; take a core as the next JVM grows, for `jstack-walk memory`"
 
 
@@ -73,7 +73,7 @@ class OomKiller:
         resident = sum(size for name, size in sizes.items() if name.endswith("rss")) if "file-rss" in sizes else None
         # The lines give no page size, but they give the victim's size both in pages and in KiB.
         ratio = sizes.get("total-vm", 0) / (self._mapped.get(kill["pid"]) or 1)
-        page = next((size for size in _PAGE_SIZES if abs(ratio - size) < size / 4), None)
+        page = next((size for size in PAGE_SIZES if abs(ratio - size) < size / 4), None)
         resources = replace(self._resources, memory=self._pages * page if self._pages and page else None)
         evidence = Evidence(resources=resources, oom_kill=OomKill(self._scope, resident))
         crash = Crash(None, "SIGKILL", evidence=evidence)

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
 from dbgplugin.model.kinds import Source
+from dbgplugin.model.names import first_few, plural, release_of
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Frame, Gauge, Jvm, Lock, Report, Thread, Vitals
 from dbgplugin.model.stops import StopReason
@@ -142,8 +143,7 @@ def _vitals(dump: Dump) -> Vitals | None:
 def _lists_owners(dump: Dump, jvm: Jvm | None) -> bool:
     """Whether it says who holds the locks of java.util.concurrent."""
     if dump.form is Form.FILE:
-        release = re.match(r"\d{1,3}", jvm.version if jvm else "")
-        return bool(release and int(release[0]) >= _FIRST_WITH_OWNERS)
+        return release_of(jvm) >= _FIRST_WITH_OWNERS
     return dump.lists_synchronizers or dump.form is Form.BEAN
 
 
@@ -172,13 +172,13 @@ def _doubts(dump: Dump, waits: Waits) -> Iterator[str]:
         yield "the dump is cut short in its section on deadlocks, which may have named the owners of more locks"
     lost = {wait.address for wait in waits.found.values() if wait.no_owner is NoOwner.UNLISTED}
     if lost and not dump.expects_end:
-        count = "1 lock" if len(lost) == 1 else f"{len(lost):,} locks"
+        count = plural(len(lost), "lock")
         yield f"no thread in the dump holds {count} that others wait for; such a dump does not show whether it is whole"
 
 
 def _notes(dump: Dump, waits: Waits, has_locks: bool, has_virtual: bool) -> Iterator[str]:
     if names := [f'"{claim.waiter}"' for cycle in waits.unconfirmed for claim in cycle if claim.owner is not None]:
-        listed = ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")
+        listed = first_few(names, _NAMED)
         yield f"The dump itself reports a deadlock of {listed}, which its stacks are not enough to confirm"
     unowned = any(wait.kind is WaitKind.LOCK and wait.no_owner is NoOwner.NOT_SHOWN for wait in waits.found.values())
     if not has_locks:

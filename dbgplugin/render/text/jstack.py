@@ -10,6 +10,7 @@ from dbgplugin.diagnose.outages.findings import affected
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import InDump, Relation
+from dbgplugin.model.names import release_of
 from dbgplugin.model.owners import is_java
 from dbgplugin.model.report import Frame, Lock, Report, Thread
 from dbgplugin.model.waits import FindingKind
@@ -43,8 +44,7 @@ def render(report: Report) -> Iterator[str]:
 class _Dump:
     def __init__(self, report: Report) -> None:
         self._report = report
-        number = (report.jvm.version if report.jvm else "").removeprefix("1.").partition(".")[0]
-        self._release = int(number) if number.isdecimal() else _FIRST_WITH_DECIMAL_IDS
+        self._release = release_of(report.jvm) or _FIRST_WITH_DECIMAL_IDS
         self._lines: dict[int, str] = {}  # equal frames are mostly one object
         is_narrow = report.jvm and any(arch.name == report.jvm.arch and arch.word_size == 4 for arch in ARCHES)
         self._hex = "#010x" if is_narrow else "#018x"

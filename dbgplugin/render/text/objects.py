@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from dbgplugin.model.kinds import PointeeKind
+from dbgplugin.model.names import PRIMITIVES
 from dbgplugin.model.objects import Buffer, JavaValue, Meaning, Member, PointedAt
 from dbgplugin.model.report import JavaText, LocalValue
 from dbgplugin.render.escape import printable
@@ -26,7 +27,7 @@ _KINDS = {
     "oop": "the address of",
     "compressed-oop": "a compressed reference",
 }
-_PRIMITIVES = dict(zip("ZBCSIJFDV", ("boolean", "byte", "char", "short", "int", "long", "float", "double", "void")))
+_PRIMITIVES = {**PRIMITIVES, "V": "void"}
 _TYPE = re.compile(r"(\[*)(?:L([^;]*);|(.))")
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 _MORE = {"depth": "--depth N", "length": "--length N"}

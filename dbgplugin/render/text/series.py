@@ -7,6 +7,7 @@ from itertools import islice
 
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import counted
+from dbgplugin.model.names import first_few
 from dbgplugin.model.report import CpuUse, Growth, Report, Series
 from dbgplugin.model.waits import GrowthKind
 from dbgplugin.render.escape import printable
@@ -44,8 +45,7 @@ def _unmoved(report: Report, series: Series) -> str:
     threads = [graph.threads[at] for place in series.unmoved for at in graph.named_by(place)]
     if not threads:
         return "no thread at work was in one place through every reading"
-    *named, more = [*islice(names(threads), _NAMED + 1), ""][: _NAMED + 1]
-    listed = ", ".join(named) + (" and others" if more else "")
+    listed = first_few(list(islice(names(threads), _NAMED + 1)), _NAMED, " and others")
     return f"{counted(len(threads), 'at work was', 'at work were')} in one place through every reading: {listed}"
 
 

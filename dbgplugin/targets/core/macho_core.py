@@ -12,6 +12,7 @@ from dbgplugin.formats.files import File
 from dbgplugin.formats.macho.core import SLIM_NOTE, CoreCommands, ListedImage, thread_state
 from dbgplugin.formats.macho.headers import Image, reader_from
 from dbgplugin.model.errors import CorruptError, ReadError, TargetError, attempt
+from dbgplugin.model.names import first_few
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.owners import is_in_shared_cache
 from dbgplugin.model.target import MemoryRange, OsThread
@@ -127,7 +128,7 @@ class MachOCore(Core):
 
     def _report_lacking(self, paths: list[str]) -> None:
         if others := [path for path in paths if not is_in_shared_cache(path)]:
-            names = ", ".join(others[:5]) + (f" and {len(others) - 5:,} more" if others[5:] else "")
+            names = first_few(others, 5)
             self.warnings.append(f"the core leaves out {names}, and this build was not found; {HOW_TO_SUPPLY}")
         if len(others) < len(paths):
             effect = "so their frames have no names and are found by guessing"

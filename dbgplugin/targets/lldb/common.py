@@ -14,6 +14,12 @@ from dbgplugin.model.target import MemoryRange, OsThread, Signal, Target
 from dbgplugin.targets.live.proc import DEBUGGER_SIGNALS, local_mappings
 
 
+def core_path_of(process: lldb.SBProcess) -> str | None:
+    """Gives the core that lldb has open. Before version 19 it does not say."""
+    path: str | None = process.GetCoreFile().fullpath if hasattr(process, "GetCoreFile") else None
+    return path
+
+
 class LldbTarget(Target):
     """lldb's process as a Target. Nothing here changes lldb's selection."""
 

@@ -16,7 +16,7 @@ from dbgplugin.model.options import FileSearch
 from dbgplugin.model.target import MemoryRange, Signal
 from dbgplugin.targets.core.macho_core import MachOCore
 from dbgplugin.targets.live.proc import DEBUGGER_SIGNALS
-from dbgplugin.targets.lldb.common import LldbTarget
+from dbgplugin.targets.lldb.common import LldbTarget, core_path_of
 
 _FAULT_ADDRESS_REGISTERS = {"aarch64": "far", "x86_64": "faultvaddr"}
 _LONGEST_DESCRIPTION = 256
@@ -40,8 +40,8 @@ class DarwinTarget(LldbTarget):
 
     @cached_property
     def _core(self) -> MachOCore | None:
-        """The core as we read it, which knows of regions that lldb does not list. Before version 19 lldb names none."""
-        path = self._process.GetCoreFile().fullpath if hasattr(self._process, "GetCoreFile") else None
+        """The core as we read it, which knows of regions that lldb does not list."""
+        path = core_path_of(self._process)
         with suppress(OSError, JstackWalkError):
             return MachOCore(File(path), FileSearch()) if path else None
         return None

@@ -16,7 +16,7 @@ CALL_ALIGNMENT = 16
 _Effects = tuple[Effect, ...]
 _SIZE = 4
 _LR = 30
-_SP = _ZERO = 31  # which of the two it means depends on the instruction
+_ZERO = 31  # or sp, depending on the instruction
 _SYSTEM_CALL = 0xD4000001
 _WHOLE_VECTORS = {0: 4, 2: 4, 4: 3, 6: 3, 7: 1, 8: 2, 10: 2}  # how many ld1 to ld4 move, by opcode
 # SVE instructions whose result is in a general register, as (mask, value).
