@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import TYPE_CHECKING
+
+from dbgplugin.imports import install as _install
+
+_install()
 
 __all__ = [
     "BadLibrary",
@@ -127,8 +132,6 @@ else:
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from importlib import import_module
-
         modules = (
             import_module(f"dbgplugin.{part}") for part in ("model.errors", "model.report", "model.footprint", "api")
         )

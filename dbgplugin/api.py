@@ -6,11 +6,12 @@ import os
 from collections.abc import Iterable
 from concurrent.futures import Executor
 
-from dbgplugin.inputs import holders, reading, saved
+from dbgplugin.inputs import cores, holders, reading, saved
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.footprint import MemoryReport
 from dbgplugin.model.options import DEFAULT_MAX_DEPTH, MODES, STATES, FileSearch, WalkOptions
 from dbgplugin.model.report import Report, Triage
+from dbgplugin.survey import session
 from dbgplugin.triaging.grouping import Groups, examine_all
 from dbgplugin.triaging.inputs import find_inputs
 
@@ -66,11 +67,8 @@ def examine_memory(
     lib_paths: Iterable[str | os.PathLike[str]] = (),
 ) -> MemoryReport:
     """Reports what `jstack-walk memory --json` does of a core. Raises InputError where that exits 2."""
-    from dbgplugin.inputs.cores import open_core
-    from dbgplugin.survey.session import core_session
-
-    with open_core(path, _search(exe, sysroot, lib_paths), progress=False) as core:
-        return holders.read_memory(core_session(core), shows_progress=False)
+    with cores.open_core(path, _search(exe, sysroot, lib_paths), progress=False) as core:
+        return holders.read_memory(session.core_session(core), shows_progress=False)
 
 
 def read_report(path: str | os.PathLike[str]) -> Report:

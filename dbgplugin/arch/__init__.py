@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from dbgplugin.arch import darwin, windows
 from dbgplugin.arch.linux_aarch64 import LINUX_AARCH64
 from dbgplugin.arch.linux_arm import LINUX_ARM
 from dbgplugin.arch.linux_i386 import LINUX_I386
@@ -21,12 +22,8 @@ def by_name(name: str, os: str = "linux") -> Arch:
     """The descriptor for a CPU as the JSON report or a debugger spells it, or an InputError."""
     arches: tuple[Arch, ...] = ARCHES
     if os == "darwin":
-        from dbgplugin.arch import darwin
-
         arches = darwin.ARCHES
     elif os == "windows":
-        from dbgplugin.arch import windows
-
         arches = windows.ARCHES
     for arch in arches:
         if arch.os == os and re.fullmatch(f"{arch.name}|{arch.other_names or arch.name}", name):

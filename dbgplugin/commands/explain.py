@@ -15,6 +15,7 @@ from dbgplugin.model.footprint import MemoryReport
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Report
+from dbgplugin.render.text import explanation
 from dbgplugin.render.text.style import Style
 
 
@@ -53,6 +54,4 @@ def _memory(opener: Opener) -> MemoryReport:
 
 
 def _added(shown: Report, report: Report, style: Style) -> Iterator[str]:
-    from dbgplugin.render.text import explanation
-
     return explanation.render_added(shown, report, style)

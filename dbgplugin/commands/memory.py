@@ -6,11 +6,18 @@ import os
 from contextlib import ExitStack
 from functools import partial
 
+from dbgplugin.commands.new_file import HEAP_DUMP, MEMORY_PAGE, new_file
 from dbgplugin.commands.output import Output, View
+from dbgplugin.commands.permissions import PRIVATE
 from dbgplugin.commands.sources import Opener, Source
+from dbgplugin.memory import branches, check_libraries, study
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.footprint import MemoryReport
 from dbgplugin.model.options import FileSearch
+from dbgplugin.render import hprof as heap_dump
+from dbgplugin.render.html import memory as memory_page
+from dbgplugin.render.json import json_report
+from dbgplugin.render.text import memory as memory_text
 from dbgplugin.render.text.style import Style
 
 
@@ -31,27 +38,18 @@ def run(
         raise InputError("--html and --hprof need the whole heap, which would take a long pause", step)
     report = source.in_bulk(_totals if pid else partial(_examine, html, hprof, force, search.exe))
     if view.format == "json":
-        from dbgplugin.render.json.json_report import render_memory
-
-        return Output([render_memory(report)])
-    from dbgplugin.render.text import memory
-
-    return Output(memory.render(report, style))
+        return Output([json_report.render_memory(report)])
+    return Output(memory_text.render(report, style))
 
 
 def _totals(opener: Opener) -> MemoryReport:
-    from dbgplugin.memory.study import live_totals
-
+    check_libraries()
     with opener.open() as session:
-        return live_totals(session)
+        return study.live_totals(session)
 
 
 def _examine(html: str | None, hprof: str | None, force: bool, exe: str | None, opener: Opener) -> MemoryReport:
-    from dbgplugin.commands.new_file import HEAP_DUMP, MEMORY_PAGE, new_file
-    from dbgplugin.commands.permissions import PRIVATE
-    from dbgplugin.memory.branches import branches_of
-    from dbgplugin.memory.study import study
-
+    check_libraries()
     with ExitStack() as stack:
         page, dump = (
             stack.enter_context(new_file(os.path.expanduser(path), kind, opener.inputs, force)) if path else None
@@ -59,14 +57,10 @@ def _examine(html: str | None, hprof: str | None, force: bool, exe: str | None, 
         )
         for output in filter(None, (page, dump)):
             output.protect(exe)
-        report, graph = study(stack.enter_context(opener.open()), shows_progress=True)
+        report, graph = study.study(stack.enter_context(opener.open()), shows_progress=True)
         if page:
-            from dbgplugin.render.html import memory
-
-            page.file.write(memory.render(report, branches_of(graph)).encode())
+            page.file.write(memory_page.render(report, branches.branches_of(graph)).encode())
         if dump:
-            from dbgplugin.render import hprof as heap_dump
-
             dump.sources.append(PRIVATE)
             heap_dump.write(graph, dump.file)
     return report

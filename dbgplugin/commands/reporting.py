@@ -9,6 +9,8 @@ from dbgplugin.commands.sources import Gathered
 from dbgplugin.diagnose.diagnosis import diagnosed
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Comparison, Report, Thread
+from dbgplugin.render.json import json_report
+from dbgplugin.render.text import comparison, explanation, jstack
 from dbgplugin.render.text.report import render as render_text
 from dbgplugin.render.text.style import Style
 
@@ -19,21 +21,14 @@ def render(found: Gathered | Report, view: View, style: Style) -> Iterator[str]:
         (diagnosed_report(found, view), found.alignments) if isinstance(found, Gathered) else (found, {})
     )
     if view.format == "jstack":
-        from dbgplugin.render.text import jstack
-
         yield from jstack.render(report)
     elif view.format == "json":
-        from dbgplugin.render.json import json_report
-
         yield from json_report.render(report)
     elif view.format == "explanation":
-        from dbgplugin.render.text import explanation
-
         yield from explanation.render(report, style)
     elif not alignments:
         yield from render_text(report, style, lambda _: None, view.group)
     else:
-        from dbgplugin.render.text import comparison
 
         def side_by_side(thread: Thread) -> Iterable[str] | None:
             alignment = alignments.get(thread.tid) if view.compare and thread.tid is not None else None

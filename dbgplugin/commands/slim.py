@@ -8,13 +8,14 @@ import sys
 from dbgplugin.commands.new_file import SLIM_CORE, new_file
 from dbgplugin.commands.output import Output
 from dbgplugin.commands.permissions import Permissions
-from dbgplugin.commands.sources import Source
+from dbgplugin.commands.sources import Source, live
 from dbgplugin.inputs.cores import core_in
 from dbgplugin.inputs.opening import open_input
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.records import replace
 from dbgplugin.render.escape import printable
+from dbgplugin.slim import live_core
 from dbgplugin.slim.shrink import shrink
 
 
@@ -39,15 +40,12 @@ def _of_core(source: str, options: WalkOptions, search: FileSearch, output: str,
 def _of_process(source: Source, options: WalkOptions, output: str, force: bool) -> Output:
     if sys.platform != "linux":
         raise InputError("slim cores can be made only of processes on Linux", "save 'jstack-walk pid PID --json'")
-    from dbgplugin.commands.sources.live import LiveSource
-    from dbgplugin.slim.live_core import shrink_live
-
-    assert isinstance(source, LiveSource)
+    assert isinstance(source, live.LiveSource)
     with new_file(output, SLIM_CORE, force=force) as new:
         with source.opened() as jvm:
             memory = jvm.process.memory_status()
             new.sources.append(Permissions(memory.st_mode, memory.st_uid, memory.st_gid))
-            warnings, size = shrink_live(jvm, new.file, options), new.file.tell()
+            warnings, size = live_core.shrink_live(jvm, new.file, options), new.file.tell()
         source.check_alive()
     return _written(output, warnings, size, f"process {jvm.process.pid}")
 

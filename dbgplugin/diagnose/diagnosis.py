@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dbgplugin.diagnose.crashes.causes import explained
+from dbgplugin.diagnose.outages import places
 from dbgplugin.diagnose.outages.findings import with_hangs
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Crash, Finding, Report
@@ -19,9 +20,7 @@ def diagnose(report: Report) -> Report:
         report = with_hangs(replace(report, findings=tuple(_also_crashed(report))))
     if report.places or (report.crash and not report.was_killed) or not report.sees_java:
         return report
-    from dbgplugin.diagnose.outages.places import places
-
-    return replace(report, places=places(report))
+    return replace(report, places=places.places(report))
 
 
 def diagnosed(survey: Survey) -> Report:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dbgplugin.diagnose.diagnosis import diagnose
+from dbgplugin.inputs import one_death, series
 from dbgplugin.inputs.documents import Part
 from dbgplugin.model.report import Report
 
@@ -17,12 +18,8 @@ def combined(parts: Sequence[Part]) -> Report:
 
 
 def _one_death(parts: Sequence[Part]) -> Report:
-    from dbgplugin.inputs.one_death import one_death
-
-    return one_death(parts)
+    return one_death.one_death(parts)
 
 
 def _series(parts: Sequence[Part]) -> Report:
-    from dbgplugin.inputs.series import series_of
-
-    return series_of([(part.name, part.report) for part in parts])
+    return series.series_of([(part.name, part.report) for part in parts])

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from dbgplugin.diagnose.crashes import retention
+from dbgplugin.memory import check_libraries, study
 from dbgplugin.model.errors import JstackWalkError, attempt
 from dbgplugin.model.footprint import MemoryReport
 from dbgplugin.model.kinds import CauseKind
@@ -24,14 +26,12 @@ def completed(report: Report, read: Callable[[], MemoryReport], meanwhile: Meanw
     """Adds the holder, where there is one to add. If the heap cannot be read, the report stands and says so."""
     if not (report.crash and report.crash.cause and report.crash.cause.kind is CauseKind.OUT_OF_MEMORY):
         return report
-    from dbgplugin.diagnose.crashes.retention import lacks_holder, with_holder, without_blame
-
-    if not lacks_holder(report):
+    if not retention.lacks_holder(report):
         return report
     if meanwhile:
-        meanwhile(without_blame(report))
+        meanwhile(retention.without_blame(report))
     try:
-        return with_holder(report, read())
+        return retention.with_holder(report, read())
     except JstackWalkError as error:
         return replace(report, warnings=(*report.warnings, f"what holds the memory is not known: {error}"))
 
@@ -45,6 +45,5 @@ def completed_from(shows_progress: bool, meanwhile: Meanwhile | None, report: Re
 
 
 def read_memory(session: Session, shows_progress: bool) -> MemoryReport:
-    from dbgplugin.memory.study import study
-
-    return study(session, shows_progress)[0]
+    check_libraries()
+    return study.study(session, shows_progress)[0]

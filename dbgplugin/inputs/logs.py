@@ -16,6 +16,8 @@ from dbgplugin.model.options import FileSearch
 from dbgplugin.model.records import dataclass, replace
 from dbgplugin.model.report import Report
 from dbgplugin.readers.console import is_commit_refused, thread_error
+from dbgplugin.readers.crashlog import options
+from dbgplugin.readers.crashlog import report as log_reports
 from dbgplugin.readers.crashlog.log import HEADING, CrashLog
 from dbgplugin.readers.crashlog.text import ERROR_LINE, NO_MEMORY, OUT_OF_MEMORY, OWN_ERRORS
 
@@ -46,12 +48,9 @@ class LogDocument(Document):
     source = Source.CRASH_LOG
 
     def report(self, search: FileSearch, environment: bool) -> Report:
-        from dbgplugin.readers.crashlog.options import with_environment
-        from dbgplugin.readers.crashlog.report import log_report
-
-        report = log_report(self.log, search)
+        report = log_reports.log_report(self.log, search)
         report = replace(report, warnings=(*self.warnings, *report.warnings))
-        return with_environment(report, self.log) if environment else report
+        return options.with_environment(report, self.log) if environment else report
 
 
 class LogOutline(Outline):

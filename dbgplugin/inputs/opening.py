@@ -8,17 +8,15 @@ import re
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
+from dbgplugin.inputs import archives as unpacking
 from dbgplugin.inputs.kinds import Role, kind_of, refusal
 from dbgplugin.model import host
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.names import first_few
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.records import dataclass, field, replace
-
-if TYPE_CHECKING:
-    from dbgplugin.inputs.archives import Unpacker
 
 STANDARD_INPUT = "-"
 MAX_FILES = 100_000
@@ -97,7 +95,7 @@ class _Sorter:
         self._input = opened
         self._stack = stack
         self._progress = progress
-        self._unpacker: Unpacker | None = None
+        self._unpacker: unpacking.Unpacker | None = None
         self._library_folders: dict[str, None] = {}
 
     def sort(self, path: str) -> None:
@@ -170,11 +168,9 @@ class _Sorter:
         return list(files.values())
 
     def _unpack(self, source: IO[bytes], name: str) -> str:
-        from dbgplugin.inputs.archives import Unpacker, temporary_folder
-
         opened = self._input
-        self._unpacker = self._unpacker or Unpacker(opened.warnings, opened.passed_over, self._progress)
-        place = os.path.join(self._stack.enter_context(temporary_folder()), "unpacked")
+        self._unpacker = self._unpacker or unpacking.Unpacker(opened.warnings, opened.passed_over, self._progress)
+        place = os.path.join(self._stack.enter_context(unpacking.temporary_folder()), "unpacked")
         opened.temporary[place] = name
         self._unpacker.unpack(source, name, place, wants_cores=not opened.cores)
         return place

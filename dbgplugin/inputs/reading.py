@@ -11,7 +11,8 @@ from itertools import groupby, islice
 from typing import TYPE_CHECKING
 
 from dbgplugin.diagnose.diagnosis import diagnose, diagnosed
-from dbgplugin.inputs import holders
+from dbgplugin.inputs import companions, cores, holders, series
+from dbgplugin.inputs import logs as crash_logs
 from dbgplugin.inputs.combining import combined
 from dbgplugin.inputs.documents import Document, Part, documents_in
 from dbgplugin.inputs.kinds import ANYTHING, CRASH_LOG, KINDS, TEXT, Kind, Role, kind_of, refusal
@@ -20,13 +21,13 @@ from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Report
+from dbgplugin.readers.crashlog import merging
+from dbgplugin.survey import session as sessions
 
 if TYPE_CHECKING:
-    from dbgplugin.inputs.logs import LogDocument
-    from dbgplugin.survey.session import Session
     from dbgplugin.targets.core.core_file import Core
 
-    Finish = Callable[[Report, Session], Report]
+    Finish = Callable[[Report, sessions.Session], Report]
 
 MAX_NEIGHBOURS = 10_000  # files beside a cut core that are searched for its log
 
@@ -83,11 +84,8 @@ def core_report(path: str, search: FileSearch, options: WalkOptions, progress: b
 def _of_core(
     opened: Input, options: WalkOptions, progress: bool, environment: bool = False, finish: Finish | None = None
 ) -> Report:
-    from dbgplugin.inputs.cores import core_in
-    from dbgplugin.survey.session import core_session
-
-    with core_in(opened, progress) as core:
-        session = core_session(core)
+    with cores.core_in(opened, progress) as core:
+        session = sessions.core_session(core)
         report = completion(opened, core, options, environment)(diagnosed(session.survey(options)))
         return finish(report, session) if finish and not core.kept_facts else report
 
@@ -103,16 +101,14 @@ def completion(
     warnings = [] if opened.is_one_file else replace(opened, passed_over=unused).omissions
     if not logs:
         return lambda report: _shown(opened, report, *warnings)
-    from dbgplugin.readers.crashlog.merging import is_of_process, merged
-
-    own = next((found for found in logs if is_of_process(found.log, core)), None)
+    own = next((found for found in logs if merging.is_of_process(found.log, core)), None)
     logged = own and own.report(core.search, environment)
     foreign = os.path.basename(logs[0].path) + (f" and {len(logs) - 1:,} more" if logs[1:] else "")
 
     def complete(report: Report) -> Report:
         if own and logged:
             private = {name: getattr(logged, name) for name in ("host", "command_line", "environment")}
-            return _shown(opened, diagnose(replace(merged(report, logged, own.path), **private)), *warnings)
+            return _shown(opened, diagnose(replace(merging.merged(report, logged, own.path), **private)), *warnings)
         return _shown(
             opened, report, *warnings, f"not used, being of another process as far as the core shows: {foreign}"
         )
@@ -137,30 +133,26 @@ def _documents_among(paths: Iterable[str], kinds: tuple[Kind, ...], passed_over:
             passed_over.append(error.cause)
 
 
-def _logs_among(paths: Iterable[str], passed_over: list[str]) -> list[LogDocument]:
+def _logs_among(paths: Iterable[str], passed_over: list[str]) -> list[crash_logs.LogDocument]:
     if not (documents := list(_documents_among(paths, (CRASH_LOG,), passed_over))):
         return []
-    from dbgplugin.inputs.logs import fullest
-
-    return fullest(documents)
+    return crash_logs.fullest(documents)
 
 
 def _of_text(opened: Input, number: int | None, environment: bool) -> list[Part]:
-    from dbgplugin.inputs.companions import companions, deaths_beside, with_earlier
-
     documents = _documents_of(opened)
     is_series, warnings = documents[0].is_reading, [*opened.warnings, *opened.omissions]
     if number and number > len(documents):
         cause = f"{opened.name} holds only {len(documents):,} {'thread dump' if is_series else 'crash log'}(s)"
         raise InputError(cause, "give a lower number after the #")
     if is_series:
-        warnings += deaths_beside(documents, opened)
+        warnings += companions.deaths_beside(documents, opened)
     others: list[Part] = []
     if number or not is_series or not documents[1:]:
         chosen = documents[number - 1 if number else -1]
         name = f"{opened.name}#{number}" if number else opened.name if opened.is_one_file else chosen.path
-        parts = [with_earlier(name, [chosen] if number else documents, opened, environment)]
-        others = [] if number or is_series else list(companions(opened, chosen))
+        parts = [companions.with_earlier(name, [chosen] if number else documents, opened, environment)]
+        others = [] if number or is_series else list(companions.companions(opened, chosen))
         if documents[1:] and not number:
             count = f"{len(documents):,} crashes in {chosen.path}"
             warnings.append(f"this is the last of {count}; FILE#1 names the first in a file")
@@ -172,30 +164,25 @@ def _of_text(opened: Input, number: int | None, environment: bool) -> list[Part]
 
 def _readings(opened: Input, documents: Sequence[Document]) -> list[Part]:
     """Gives one file's thread dumps."""
-    from dbgplugin.inputs.series import of_last_jvm
-
     names = [f"{one.path}#{at}" if documents[1:] else one.path for at, one in enumerate(documents, 1)]
     reports = [one.report(opened.search, False) for one in documents]
-    return [Part(name, report) for name, report, _ in of_last_jvm(list(zip(names, reports)))]
+    return [Part(name, report) for name, report, _ in series.of_last_jvm(list(zip(names, reports)))]
 
 
 def _documents_of(opened: Input) -> Sequence[Document]:
     """Picks the text that has the crash, or else all thread dumps. A crash log goes before any other kind."""
-    from dbgplugin.inputs.companions import leading
-    from dbgplugin.inputs.logs import fullest
-
     if not opened.texts[1:]:
         documents = documents_in(opened.texts[0])
     else:
         documents = list(_documents_among(opened.texts, KINDS, opened.passed_over))
-        if logs := fullest(documents):
+        if logs := crash_logs.fullest(documents):
             others = dict.fromkeys(one.path for one in documents if one.source is None)
             opened.passed_over += [f"{path} lies beside a crash log, which goes first" for path in others]
             documents = logs
         elif records := [one for one in documents if not one.is_reading]:
             others = dict.fromkeys(one.path for one in documents if one.is_reading)
             opened.passed_over += [f"{path} lies beside {records[0].path}, which goes first" for path in others]
-            documents = leading(records)
+            documents = companions.leading(records)
     paths = list(dict.fromkeys(document.path for document in documents))
     if paths[1:] and not documents[0].is_reading:
         raise opened.too_many("crashes", paths)

@@ -13,6 +13,7 @@ from dbgplugin.model import host
 from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.target import Target
+from dbgplugin.process import windows_command_line
 
 _MOST_BYTES = 2 << 20  # of arguments and variables, which is also Linux's usual limit
 _OPTIONS = ("-cp", "-classpath", "--class-path", "-jar")
@@ -36,9 +37,7 @@ def class_path(target: Target) -> list[str]:
 def _on_windows(target: Target) -> list[str]:
     import ntpath
 
-    from dbgplugin.process.windows_command_line import command_line
-
-    folder, words = command_line(target)
+    folder, words = windows_command_line.command_line(target)
     return [ntpath.normpath(ntpath.join(folder, entry)) for value in _values(words, ";") for entry in value.split(";")]
 
 

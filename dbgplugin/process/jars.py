@@ -17,6 +17,7 @@ from urllib.parse import unquote
 
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.files import File, from_bytes
+from dbgplugin.formats.pe import headers as pe
 from dbgplugin.model import host
 from dbgplugin.model.descriptor import Arch, LibraryFormat
 from dbgplugin.model.errors import TargetError
@@ -88,9 +89,7 @@ class Unpacker:
         with jar.open(member) as packed:
             head = packed.read(_HEADERS)
         if self._arch.library_format is LibraryFormat.PE:
-            from dbgplugin.formats.pe.headers import Image
-
-            return bool(Image(from_bytes(member.filename, head)))
+            return bool(pe.Image(from_bytes(member.filename, head)))
         if self._arch.library_format is LibraryFormat.MACH_O:  # a library there may hold code for several CPUs
             return not head.startswith((elf.MAGIC, b"MZ"))
         return elf.read_header(from_bytes(member.filename, head)).machine == self._arch.elf_machine

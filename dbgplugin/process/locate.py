@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain, islice
-from typing import TYPE_CHECKING
 
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.elf.file import ElfFile
@@ -18,11 +17,9 @@ from dbgplugin.model.errors import TargetError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.owners import Owner, owner_of
 from dbgplugin.model.target import MemoryRange
+from dbgplugin.process import debuginfod, jars
 from dbgplugin.process.module import DELETED
 from dbgplugin.process.windows_paths import AnyCase, is_on_drive, without_drive
-
-if TYPE_CHECKING:
-    from dbgplugin.process.debuginfod import Debuginfod
 
 HOW_TO_SUPPLY = "put a copy beside the core, or say where it is with --lib-path or --sysroot"
 MAX_FOLDER_ENTRIES = 1000
@@ -74,9 +71,7 @@ class Locator:
         """Finds the libraries in the jars of `folders` and of the class path, if one of this name may be among them."""
         if owner_of(name) not in (Owner.APPLICATION, Owner.BINDING, Owner.AGENT):
             return
-        from dbgplugin.process.jars import Unpacker
-
-        unpacker = Unpacker(arch)
+        unpacker = jars.Unpacker(arch)
         for jar in self._jars:
             if jar not in self._unpacked:
                 self._unpacked[jar] = list(unpacker.libraries_in(jar))
@@ -84,8 +79,6 @@ class Locator:
 
     @cached_property
     def _jars(self) -> list[str]:
-        from dbgplugin.process.jars import jars_among
-
         class_path = [entry for entry in self._class_path() if entry and "\0" not in entry]
         live = f"/proc/{self._pid}/root" if self._pid else None
         roots = [root for root in (self.search.sysroot, "/", live, *self.folders()) if root]
@@ -94,7 +87,7 @@ class Locator:
         places = (host.join(root, entry.lstrip("/")) for entry in class_path for root in roots)
         moved = (file.path for entry in on_windows[:MAX_FOLDER_ENTRIES] for file in self.windows_candidates(entry))
         inside = (os.path.join(folder, "*") for folder in self._subfolders if folder.startswith(self.search.lib_paths))
-        return jars_among([*places, *moved, *self._entries, *inside])
+        return jars.jars_among([*places, *moved, *self._entries, *inside])
 
     @cached_property
     def _entries(self) -> list[str]:
@@ -173,13 +166,11 @@ class Locator:
         return open_if_present(path) if path else None
 
     @cached_property
-    def _debuginfod(self) -> Debuginfod | None:
+    def _debuginfod(self) -> debuginfod.Debuginfod | None:
         # Fedora lists signature policies, such as ima:enforcing, among the servers.
         if all(word.startswith("ima:") for word in os.environ.get("DEBUGINFOD_URLS", "").split()):
             return None
-        from dbgplugin.process.debuginfod import Debuginfod
-
-        return Debuginfod(self._warn)
+        return debuginfod.Debuginfod(self._warn)
 
     def _paths(self, mapping: MemoryRange) -> Iterator[str]:
         recorded = (mapping.path or "").removesuffix(DELETED)

@@ -11,6 +11,7 @@ from dbgplugin.formats.elf import headers as elf
 from dbgplugin.model.descriptor import LibraryFormat
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.target import MemoryRange, Target
+from dbgplugin.process import macho_module, pe_module, slim_module, slim_pe_module
 from dbgplugin.process.elf_module import ElfModule
 from dbgplugin.process.module import Module
 from dbgplugin.process.module_context import ModuleContext
@@ -51,33 +52,25 @@ def current_modules(target: Target, mappings: Sequence[MemoryRange], context: Mo
         return Modules(_find_pe_modules(target, files, context, unchanged), files)
     module_class: Callable[[MemoryRange, int, ModuleContext], ElfModule] = ElfModule
     if target.kept_facts:
-        from dbgplugin.process.slim_module import SlimElfModule
-
-        module_class = partial(SlimElfModule, target.kept_facts)
+        module_class = partial(slim_module.SlimElfModule, target.kept_facts)
     return Modules(find_elf_modules(files, context, unchanged, module_class), files)
 
 
 def _find_macho_modules(
     target: Target, files: Sequence[MemoryRange], context: ModuleContext, known: Iterable[Module]
 ) -> Iterator[Module]:
-    from dbgplugin.process.macho_module import MachOModule, find_macho_modules
-    from dbgplugin.process.slim_module import SlimMachOModule
-
+    make: Callable[..., macho_module.MachOModule] = partial(macho_module.MachOModule, debug_info=target.debug_info)
     if target.kept_facts:
-        return find_macho_modules(files, context, known, partial(SlimMachOModule, target.kept_facts))
-    return find_macho_modules(files, context, known, partial(MachOModule, debug_info=target.debug_info))
+        make = partial(slim_module.SlimMachOModule, target.kept_facts)
+    return macho_module.find_macho_modules(files, context, known, make)
 
 
 def _find_pe_modules(
     target: Target, files: Sequence[MemoryRange], context: ModuleContext, known: Iterable[Module]
 ) -> Iterator[Module]:
-    from dbgplugin.process.pe_module import PeModule, find_pe_modules
-
     if target.kept_facts:
-        from dbgplugin.process.slim_pe_module import SlimPeModule
-
-        return find_pe_modules(files, context, known, partial(SlimPeModule, target.kept_facts))
-    return find_pe_modules(files, context, known, PeModule)
+        return pe_module.find_pe_modules(files, context, known, partial(slim_pe_module.SlimPeModule, target.kept_facts))
+    return pe_module.find_pe_modules(files, context, known, pe_module.PeModule)
 
 
 def find_elf_modules(

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
-from typing import TYPE_CHECKING
 
+from dbgplugin.formats.pe import pdb
 from dbgplugin.formats.pe.file import PeFile
 from dbgplugin.formats.pe.headers import CodeView
 from dbgplugin.model import host
@@ -15,15 +15,12 @@ from dbgplugin.model.names import base_name
 from dbgplugin.process.debug_files import checksum_of
 from dbgplugin.process.locate import Locator
 
-if TYPE_CHECKING:
-    from dbgplugin.formats.pe.pdb import Pdb
-
 HOW_TO_SUPPLY = "put a copy beside the dump, or say where it is with --lib-path or --sysroot"
 _HOW_TO_SUPPLY_PDB = "put it beside the DLL, or say where it is with --lib-path"
 _LONGEST_LINK = 1024
 
 
-def find_pdb(wanted: CodeView, recorded: str, found: str | None, locator: Locator) -> Pdb:
+def find_pdb(wanted: CodeView, recorded: str, found: str | None, locator: Locator) -> pdb.Pdb:
     """Finds the PDB of a DLL that was loaded from `recorded`, and whose file here is `found`.
 
     A ReadError means that there is none of that name, and a CorruptError that those there are cannot be used.
@@ -32,10 +29,8 @@ def find_pdb(wanted: CodeView, recorded: str, found: str | None, locator: Locato
     beside = locator.beside(found, wanted.name) if found else ()
     others = (locator.windows_candidates(path, wanted.key) for path in (_sibling(recorded, wanted.name), wanted.path))
     for file in {file.path: file for file in chain(beside, *others)}.values():
-        from dbgplugin.formats.pe.pdb import Pdb
-
         try:
-            return Pdb(file, wanted)
+            return pdb.Pdb(file, wanted)
         except TargetError as error:
             problem = problem or CorruptError(f"{need}, but {file.path} {error.cause}", error.next_step)
     raise problem or ReadError(f"{need}, which was not found", _HOW_TO_SUPPLY_PDB)

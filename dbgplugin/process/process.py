@@ -11,6 +11,7 @@ from dbgplugin.model.memory import PAGE_SIZE, Memory
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.stop_cache import MAX_WARNINGS
 from dbgplugin.model.target import MemoryRange, Target
+from dbgplugin.process import class_path
 from dbgplugin.process.data_files import DataFiles
 from dbgplugin.process.locate import Locator
 from dbgplugin.process.module_context import ModuleContext
@@ -78,9 +79,7 @@ class Process:
         return self._mappings[index] if index >= 0 and address < self._mappings[index].end else None
 
     def _class_path(self) -> list[str]:
-        from dbgplugin.process.class_path import class_path
-
-        return class_path(self.target)
+        return class_path.class_path(self.target)
 
     def _refresh(self) -> None:
         self._mappings = self.target.mappings()

@@ -12,6 +12,7 @@ from dbgplugin.model.kinds import Origin, RegionKind
 from dbgplugin.model.report import Crash, Evidence
 from dbgplugin.model.stack import Stack
 from dbgplugin.process.process import Process
+from dbgplugin.survey import mistakes
 from dbgplugin.survey.environment import with_environment
 from dbgplugin.survey.evidence import gather
 from dbgplugin.survey.fault import Fault
@@ -32,9 +33,7 @@ def describe_crash(
     """
     signal, evidence = fault.signal, gather(process, jvm, fault, is_first)
     if is_first and jvm and fault.frames and fault.sender is None and _may_be_misuse(fault, evidence):
-        from dbgplugin.survey.mistakes import with_mistakes
-
-        evidence = with_mistakes(evidence, process, jvm, fault, stack_of)
+        evidence = mistakes.with_mistakes(evidence, process, jvm, fault, stack_of)
     crash = Crash(
         fault.tid,
         signal=signal.name if signal else None,

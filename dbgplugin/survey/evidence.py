@@ -17,6 +17,7 @@ from dbgplugin.model.records import replace
 from dbgplugin.model.report import Evidence
 from dbgplugin.model.target import Signal
 from dbgplugin.process.process import Process
+from dbgplugin.survey import last_words
 from dbgplugin.survey.fault import Fault
 from dbgplugin.survey.fault_facts import (
     FaultState,
@@ -36,9 +37,7 @@ def gather(process: Process, jvm: Jvm | None, fault: Fault, is_first: bool) -> E
         return _of_exception(process, jvm, fault, signal)
     is_own_end = signal is None or signal.name in ("SIGABRT", "SIGILL", "SIGTRAP") or _is_in_abort(fault)
     if is_first and fault.sender is None and is_own_end:
-        from dbgplugin.survey.last_words import last_words  # few deaths need its readers
-
-        evidence = last_words(process, fault.frames) or evidence
+        evidence = last_words.last_words(process, fault.frames) or evidence
     evidence = replace(evidence, sender=fault.sender, ended_by=fault.ended_by)
     if signal is None or signal.name not in FAULTS or not fault.frames:
         return evidence
@@ -58,9 +57,7 @@ def _of_exception(process: Process, jvm: Jvm | None, fault: Fault, signal: Signa
     if posix_name(signal.name) in ("SIGSEGV", "SIGBUS") and fault.frames:
         evidence = with_fault_facts(Evidence(), _fault_state(process, jvm, fault, signal))
     else:
-        from dbgplugin.survey.last_words import thrown_on_windows
-
-        evidence = thrown_on_windows(process, signal, fault.frames) or Evidence()
+        evidence = last_words.thrown_on_windows(process, signal, fault.frames) or Evidence()
     return with_exception_facts(evidence, signal)
 
 

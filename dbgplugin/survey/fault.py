@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import islice, takewhile
 
+from dbgplugin.arch import darwin_signals
 from dbgplugin.arch.windows_exceptions import is_exception
 from dbgplugin.hotspot.code.signals import Verdict, judge
 from dbgplugin.hotspot.fatal_errors import has_begun_report
@@ -96,10 +97,8 @@ class FaultFinder:
         return []
 
     def _is_at_trap(self, pc: int) -> bool:
-        from dbgplugin.arch.darwin_signals import INSTRUCTION_BYTES, is_trap
-
-        instruction = attempt(lambda: self._process.memory.read(pc, INSTRUCTION_BYTES))
-        return is_trap(self._process.arch.name, instruction or b"")
+        instruction = attempt(lambda: self._process.memory.read(pc, darwin_signals.INSTRUCTION_BYTES))
+        return darwin_signals.is_trap(self._process.arch.name, instruction or b"")
 
     def _may_be_reporting(self) -> bool:
         jvm = self._jvm

@@ -15,7 +15,7 @@ from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Evidence, Region
 from dbgplugin.model.target import SEGV_MAPERR, SI_KERNEL, SI_USER, MemoryRange, Signal
-from dbgplugin.native.runtime.operands import operand_address, with_pointer
+from dbgplugin.native.runtime import operands
 
 _BESIDE = 1 << 16
 _GUARD_REACH = 1 << 18  # the JVM's guard pages, at the largest page size
@@ -60,7 +60,7 @@ def with_fault_facts(evidence: Evidence, fault: FaultState) -> Evidence:
     signal = fault.signal
     address = None if signal.code == SI_KERNEL else signal.address
     if signal.address is not None and fault.machine:
-        evidence = with_pointer(evidence, *fault.machine, address)
+        evidence = operands.with_pointer(evidence, *fault.machine, address)
     if address is not None:
         is_fetch = fault.machine is not None and fault.machine[1].pc == address
         access = fault.access or access_of(signal) or (Access.EXECUTE if is_fetch else None)
@@ -83,7 +83,7 @@ def lost_fault(
     """Recognises a fault by its instruction. With no room for its details, Linux reports it as sent by process 0."""
     if signal.name != "SIGSEGV" or signal.code != SI_USER or signal.sender:
         return None
-    address = attempt(lambda: operand_address(*machine))
+    address = attempt(lambda: operands.operand_address(*machine))
     if address is None:
         return None
     mapping = next((mapping for mapping in space.mappings if mapping.start <= address < mapping.end), None)

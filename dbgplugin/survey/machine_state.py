@@ -8,6 +8,7 @@ from itertools import takewhile
 
 from dbgplugin.arch.windows_exceptions import is_bad_access, posix_name
 from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.unsafe import sites as unsafe_sites
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind, Site, StackFrame
 from dbgplugin.model.kinds import PointeeKind
@@ -20,7 +21,10 @@ from dbgplugin.model.target import FAULT_SIGNALS, SI_KERNEL
 from dbgplugin.model.unsafe import is_unsafe_access
 from dbgplugin.native.analysis.disassembly import LONGEST_INSTRUCTION, Disassembler
 from dbgplugin.process.process import Process
+from dbgplugin.survey import addresses
 from dbgplugin.survey.fault import Fault
+
+_UNSAFE_CALLS = "the calls of Unsafe that fit the fault"
 
 
 def with_registers(
@@ -38,16 +42,16 @@ def with_registers(
     values = {name: value for name, value in known if value is not None}
     if posix_name(crash.signal or "") not in FAULT_SIGNALS or (crash.code is not None and crash.code <= 0):
         return replace(crash, registers=values)
-    from dbgplugin.survey.addresses import pointee
-
     stacks = cache(lambda tid: fault.stack if tid == fault.tid else stack_of(tid))
-    found = {value: pointee(process, jvm, value, stacks) for value in set(values.values()) if value >= PAGE_SIZE}
+    found = {
+        value: addresses.pointee(process, jvm, value, stacks) for value in set(values.values()) if value >= PAGE_SIZE
+    }
     pointees = {name: found[value] for name, value in values.items() if value in found}
     code = _code_at(process.memory, registers.pc)
     return replace(
         crash,
         registers=values,
-        pointees={name: pointee for name, pointee in pointees.items() if pointee.kind != PointeeKind.UNMAPPED},
+        pointees={name: one for name, one in pointees.items() if one.kind != PointeeKind.UNMAPPED},
         instruction=disassemble(arch, code, registers.code_pointer) if code and disassemble else None,
     )
 
@@ -70,10 +74,8 @@ def with_unsafe_sites(crash: Crash, fault: Fault, jvm: Jvm, shown: Stack | None)
     code = next((frame for frame in frames if frame.site.kind != Kind.STUB), None)
     if not has_address or is_null_check or code is None or code.site.kind not in (Kind.COMPILED, Kind.INLINED):
         return crash
-    from dbgplugin.hotspot.unsafe.sites import unsafe_candidates
-
     pc, is_in_stub = code.site.pc, code is not frames[0]
-    found = jvm.memory.or_lose("the calls of Unsafe that fit the fault", lambda: unsafe_candidates(jvm, pc, is_in_stub))
+    found = jvm.memory.or_lose(_UNSAFE_CALLS, lambda: unsafe_sites.unsafe_candidates(jvm, pc, is_in_stub))
     if found is None:
         return crash
     recorded = [frame.site for frame in fault.frames if frame.registers is code.registers]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING
 
 from dbgplugin.hotspot.context import describe_jvm
 from dbgplugin.hotspot.jvm import Jvm, LoadedJvm, find_jvm
@@ -19,6 +18,7 @@ from dbgplugin.model.stops import Stop, StopReason
 from dbgplugin.model.target import OsThread, Target
 from dbgplugin.native.analysis.disassembly import Disassembler, with_capstone
 from dbgplugin.process.process import Process
+from dbgplugin.survey import dumping_thread, observations, windows_faults
 from dbgplugin.survey.crash import describe_crash, shown_indexes
 from dbgplugin.survey.fault import NATIVE_FRAMES, Fault, FaultFinder
 from dbgplugin.survey.inlining import add_inlines
@@ -30,9 +30,6 @@ from dbgplugin.survey.waits import WaitFinder
 from dbgplugin.targets.core.core_file import Core
 from dbgplugin.walk.native_step import NativeStep
 from dbgplugin.walk.walker import Walker
-
-if TYPE_CHECKING:
-    from dbgplugin.survey.observations import Observations
 
 MAX_CRASHES = 100
 
@@ -107,11 +104,9 @@ class Session:
         survey = self._survey(options)
         return self.observe(survey).added_to(survey) if options.takes_vitals and not survey.has_fault else survey
 
-    def observe(self, survey: Survey) -> Observations:
+    def observe(self, survey: Survey) -> observations.Observations:
         """Reads the vital signs, and what is behind the descriptors of a survey's threads."""
-        from dbgplugin.survey.observations import observe
-
-        return observe(self.target, self.jvm, survey, self.stack)
+        return observations.observe(self.target, self.jvm, survey, self.stack)
 
     def _survey(self, options: WalkOptions) -> Survey:
         jvm, threads, walker, warnings = self.jvm, self.target.threads(), self._thread_walker(options), list[str]()
@@ -156,9 +151,7 @@ class Session:
 
         walker, unwinder, finder_class = self._thread_walker(), self._native.unwinder, FaultFinder
         if self.process.arch.os == "windows":
-            from dbgplugin.survey.windows_faults import WindowsFaultFinder
-
-            finder_class = WindowsFaultFinder
+            finder_class = windows_faults.WindowsFaultFinder
         finder = finder_class(self.process, self.jvm, unwinder, lambda t: walker.platform(walker.locate(t)))
         faults = finder.faults(threads, list(filter(is_whole, stacks)))
         if len(faults) > MAX_CRASHES:
@@ -192,8 +185,6 @@ def core_session(core: Core) -> Session:
     for warning in core.warnings:
         session.process.warn_always(warning)
     if core.arch.os == "windows" and not core.kept_facts:
-        from dbgplugin.survey.dumping_thread import choose_starts
-
-        choose_starts(core, session.process, session.top_of_stack)
+        dumping_thread.choose_starts(core, session.process, session.top_of_stack)
         session.resumed()  # what went wrong in a trial is worth no warning
     return session

@@ -24,7 +24,7 @@ from dbgplugin.model.report import Blocker, Pool, Wait
 from dbgplugin.model.stack import Stack
 from dbgplugin.model.target import OsThread
 from dbgplugin.model.waits import Examined, NoOwner
-from dbgplugin.native.runtime import system_calls
+from dbgplugin.native.runtime import system_calls, windows_locks
 from dbgplugin.native.runtime.locks import NATIVE_WAITS, NativeLocks
 from dbgplugin.native.runtime.thread_ids import thread_descriptors
 from dbgplugin.survey.threads import ThreadWalker, Walked
@@ -53,8 +53,6 @@ class WaitFinder:
         self._virtual = {thread.oop: thread for thread in virtual}
         self._native: NativeLocks | WindowsLocks = NativeLocks(process)
         if process.arch.os == "windows":
-            from dbgplugin.native.runtime import windows_locks
-
             self._native = windows_locks.WindowsLocks(process)
         self._by_tid = {stack.tid: stack for stack, _ in walked}
         self._by_object: dict[int, Stack] = {}

@@ -13,7 +13,7 @@ from dbgplugin.model.errors import CorruptError, TargetError, UnwindError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.native.analysis.decoders import decoder_for
-from dbgplugin.walk import carrier
+from dbgplugin.walk import carrier, lookahead
 from dbgplugin.walk.code_points import CodePoint, CodePoints, Role
 from dbgplugin.walk.state import WalkState
 
@@ -96,8 +96,6 @@ class JavaStep:
     # Any instruction
 
     def _unsettled(self, point: CodePoint, registers: Registers, state: WalkState) -> Registers:
-        from dbgplugin.walk.lookahead import Interpreted, Lookahead  # most cores have no such frame
-
         thread = state.thread.address if state.thread else None
         try:
             decoder = decoder_for(self.jvm.memory.arch.name)
@@ -105,13 +103,13 @@ class JavaStep:
                 raise UnwindError(
                     f"{point.blob.name} is stopped at {registers.pc:#x}, where its frame may not be whole"
                 )
-            answer = Lookahead(self.points, decoder, registers, point.blob, thread).answer()
+            answer = lookahead.Lookahead(self.points, decoder, registers, point.blob, thread).answer()
         except TargetError:
             state.add(self._sites_between_records(point, registers, None), registers)
             if entry := carrier.entry_frame_while_thawing(self.jvm, point.blob, state):
                 return entry
             raise
-        if isinstance(answer, Interpreted):
+        if isinstance(answer, lookahead.Interpreted):
             state.add((answer.site,), registers)
             return answer.caller
         sites = self._sites_between_records(point, registers, answer)

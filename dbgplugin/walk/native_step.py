@@ -7,8 +7,9 @@ from dbgplugin.model.errors import TargetError, UnknownRegisterError, UnwindErro
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.stops import Stop, StopReason
+from dbgplugin.native.analysis import missing_registers, native, paths
 from dbgplugin.native.analysis.decoders import decoder_for
-from dbgplugin.native.unwind import frame_pointer, signal_frames, thread_start
+from dbgplugin.native.unwind import darwin, frame_pointer, signal_frames, thread_start
 from dbgplugin.native.unwind.native import NativeUnwinder
 from dbgplugin.process.process import Process
 from dbgplugin.walk.state import WalkState
@@ -26,9 +27,7 @@ class NativeStep:
     def __init__(self, process: Process) -> None:
         self._process = process
         if process.arch.os == "darwin":
-            from dbgplugin.native.unwind.darwin import DarwinUnwinder
-
-            self.unwinder: NativeUnwinder = DarwinUnwinder(process)
+            self.unwinder: NativeUnwinder = darwin.DarwinUnwinder(process)
         else:
             self.unwinder = NativeUnwinder(process)
 
@@ -80,13 +79,11 @@ class NativeStep:
 
     def _after_bad_call(self, registers: Registers) -> Registers:
         """Finds the caller after a call through a bad pointer, whose return address is still where it was put."""
-        from dbgplugin.native.analysis.paths import Path, follows_call
-
         memory = self._process.memory
         decoder = decoder_for(memory.arch.name)
-        path = Path(memory, registers.pc, dict(registers.others))
+        path = paths.Path(memory, registers.pc, dict(registers.others))
         caller = path.tail_called(Via.BAD_CALL)
-        if caller is None or (decoder and not follows_call(decoder, memory, caller.code_pointer)):
+        if caller is None or (decoder and not paths.follows_call(decoder, memory, caller.code_pointer)):
             raise UnknownCodeError(f"the pc {registers.pc:#x} is not in any code, and no call led there")
         return caller
 
@@ -98,9 +95,8 @@ class NativeStep:
             return None
         if (decoder := decoder_for(process.arch.name)) is None:
             return None
-        from dbgplugin.native.analysis.missing_registers import MissingRegisters
-
-        missing = process.memory.now.keep(MissingRegisters, lambda: MissingRegisters(process, self.unwinder, decoder))
+        finder = missing_registers.MissingRegisters
+        missing = process.memory.now.keep(finder, lambda: finder(process, self.unwinder, decoder))
         value = missing.value_of(number, registers, state.anchor)
         if value is None:
             return None
@@ -109,13 +105,11 @@ class NativeStep:
         return registers.having(process.arch, number, value)
 
     def _by_instructions(self, registers: Registers) -> Registers | None:
-        from dbgplugin.native.analysis.native import NativeAnalysis
-
         process = self._process
         decoder, module = decoder_for(process.arch.name), process.modules.at(registers.lookup_pc)
         if decoder is None:
             return None
-        analysis = process.memory.now.keep(NativeAnalysis, lambda: NativeAnalysis(decoder, process.memory))
+        analysis = process.memory.now.keep(native, lambda: native.NativeAnalysis(decoder, process.memory))
         symbol = module.symbol_at(registers.lookup_pc) if module else None
         # The cold part of a function is entered with the frame already built.
         start = symbol.start if symbol and ".cold" not in symbol.name else None

@@ -41,4 +41,4 @@ def test_the_parser_imports_no_command():
     script = "import sys, dbgplugin.commands.parser as p; p.debugger_help('jwalk'); print(*sys.modules)"
     modules = run(sys.executable, "-c", script).stdout.split()
     layers = {name.split(".")[1] for name in modules if name.startswith("dbgplugin.")}
-    assert layers == {"commands", "model"} and "dbgplugin.model.report" not in modules
+    assert layers == {"imports", "commands", "model"} and "dbgplugin.model.report" not in modules

@@ -162,5 +162,12 @@ def test_nothing_changes_and_no_walker_is_imported_without_a_jvm():
     assert re.sub("0x\\w+", "", backtrace) == re.sub("0x\\w+", "", unaided)
     loaded = {name.removeprefix("dbgplugin.") for name in modules.split() if name.startswith("dbgplugin.")}
     # The parser gives the help. Nothing that reads a process, and no command, is loaded.
-    assert {name.partition(".")[0] for name in loaded} == {"frontends", "commands", "model", "render", "formats"}
+    assert {name.partition(".")[0] for name in loaded} == {
+        "imports",
+        "frontends",
+        "commands",
+        "model",
+        "render",
+        "formats",
+    }
     assert loaded.isdisjoint({"model.report", "commands.walk", "commands.debugger", "render.text", "formats.elf"})

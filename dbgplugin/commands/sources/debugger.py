@@ -9,7 +9,8 @@ from dbgplugin.commands.comparison import alignments, frame_limits
 from dbgplugin.commands.debugger import Debugger
 from dbgplugin.commands.output import View
 from dbgplugin.commands.signals import note_harmless_signals
-from dbgplugin.commands.sources import Gathered, Opener, Source
+from dbgplugin.commands.sources import Gathered, Opener, Source, child
+from dbgplugin.inputs import reading
 from dbgplugin.inputs.opening import Input
 from dbgplugin.model import kinds
 from dbgplugin.model.options import FileSearch, WalkOptions
@@ -50,10 +51,8 @@ class DebuggerSource(Source):
             return question(session)
 
     def in_bulk(self, job: Callable[[Opener], _T]) -> _T:
-        from dbgplugin.commands.sources.child import run_in_child
-
         with self._debugger.stopped(self._search) as session:
-            return run_in_child(job, self._debugger.core_path(), session.target, session.process.search)
+            return child.run_in_child(job, self._debugger.core_path(), session.target, session.process.search)
 
     def selected_tid(self) -> int | None:
         return self._debugger.selected_tid() if self._interactive and self._debugger.has_process() else None
@@ -63,6 +62,4 @@ def _log_merger(target: Target, options: WalkOptions) -> Callable[[Report], Repo
     """Gives what adds the log that lies beside a core which is not enough by itself."""
     if not (isinstance(target, Core) and target.needs_log):
         return None
-    from dbgplugin.inputs.reading import completion
-
-    return completion(Input(target.path, target.search, is_one_file=True, cores=[target.path]), target, options)
+    return reading.completion(Input(target.path, target.search, is_one_file=True, cores=[target.path]), target, options)

@@ -17,6 +17,7 @@ from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Report
 from dbgplugin.render.escape import printable
+from dbgplugin.survey import sampling
 from dbgplugin.survey.live import LiveJvm
 from dbgplugin.survey.live_observations import Observer
 from dbgplugin.survey.session import Session
@@ -93,8 +94,6 @@ def _with_profiles(jvm: LiveJvm, report: Report) -> Report:
     tids = [tid for at in suspects(report.threads) if (tid := report.threads[at].tid)][:_THREADS_SAMPLED]
     if not tids or report.crash:
         return report
-    from dbgplugin.survey.sampling import sample
-
-    samples = sample(jvm, tids)
+    samples = sampling.sample(jvm, tids)
     threads = (replace(t, profile=profile_of(samples[t.tid])) if t.tid in samples else t for t in report.threads)
     return replace(report, threads=tuple(threads))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dbgplugin.diagnose import memory as memory_wording
 from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.diagnose.crashes.jvm_deaths import Shortage, exhausted_memory
 from dbgplugin.model.footprint import Holder, MemoryReport, PartKind
@@ -47,8 +48,6 @@ def _shortage(report: Report) -> Shortage | None:
 
 
 def _of_heap(memory: MemoryReport, holder: Holder | None) -> Reason | None:
-    from dbgplugin.diagnose.memory import holder_words
-
     heap, part = memory.heap, memory.part(PartKind.JAVA_HEAP)
     assert heap
     # What one collector's generations or one doubling leaves unused can be most of the limit.
@@ -56,14 +55,12 @@ def _of_heap(memory: MemoryReport, holder: Holder | None) -> Reason | None:
         return None
     is_full = bool(part and part.limit and heap.bytes >= part.limit * _FULL)
     is_certain = is_full and holder.bytes >= heap.bytes * _MOST and not heap.broken_references
-    text = holder_words(holder, heap.bytes, " of the heap")
+    text = memory_wording.holder_words(holder, heap.bytes, " of the heap")
     step = f"Make that let go, or raise -Xmx if it is all needed; {_SEE_MORE}"
     return Reason(ReasonKind.RETAINED, text[0].upper() + text[1:], is_certain, step, holder.root.kind)
 
 
 def _of_metaspace(memory: MemoryReport) -> Reason | None:
-    from dbgplugin.diagnose.memory import loader_words
-
-    text = loader_words(memory, is_full=True)
+    text = memory_wording.loader_words(memory, is_full=True)
     step = f"Let class loaders go once they are done with, or raise the limit; {_SEE_MORE}"
     return Reason(ReasonKind.RETAINED, text, bool(memory.loader_holders), step, "class loaders") if text else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gdb
 import gdb.printing
@@ -13,13 +13,11 @@ import gdb.unwinder
 
 from dbgplugin.commands.parser import debugger_help
 from dbgplugin.commands.table import PURPOSE
+from dbgplugin.frontends.gdb import debugger as gdb_side
 from dbgplugin.frontends.gdb.hooks import NAME, Unwinder, jni_type, writable
 from dbgplugin.frontends.stepping import stepping_advice
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.render.escape import printable
-
-if TYPE_CHECKING:
-    from dbgplugin.frontends.gdb.debugger import Gdb
 
 _STEP_GUARD = "_jstack-walk-step"
 _plugin: Plugin | None = None
@@ -35,7 +33,7 @@ class Plugin:
     def __init__(self) -> None:
         self.unwinder = Unwinder(self._unwind)
         self.stopped_thread: gdb.InferiorThread | None = None  # the one that caused the last stop
-        self._debugger: Gdb | None = None
+        self._debugger: gdb_side.Gdb | None = None
         self._has_jvm: dict[int, bool] = {}  # by inferior
         self._guards_steps = False
         _Command(self)
@@ -54,11 +52,9 @@ class Plugin:
         self._guard_steps(None)
 
     @property
-    def debugger(self) -> Gdb:
+    def debugger(self) -> gdb_side.Gdb:
         if self._debugger is None:
-            from dbgplugin.frontends.gdb.debugger import Gdb
-
-            self._debugger = Gdb(self.unwinder, lambda: self.stopped_thread)
+            self._debugger = gdb_side.Gdb(self.unwinder, lambda: self.stopped_thread)
         return self._debugger
 
     @property

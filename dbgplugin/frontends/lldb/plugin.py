@@ -11,18 +11,18 @@ import lldb
 
 from dbgplugin.commands.parser import debugger_help, debugger_parser
 from dbgplugin.commands.table import PURPOSE
+from dbgplugin.frontends.lldb import debugger as lldb_side
 from dbgplugin.frontends.lldb import hooks
 from dbgplugin.frontends.stepping import stepping_advice
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.render.escape import printable
 
 if TYPE_CHECKING:
-    from dbgplugin.frontends.lldb.debugger import Lldb
     from dbgplugin.frontends.lldb.provider import ScriptedFrame
 
 NAME = "jwalk"
 _LONGEST_WORD = 4096
-_debuggers: dict[int, Lldb] = {}
+_debuggers: dict[int, lldb_side.Lldb] = {}
 
 
 def load(debugger: lldb.SBDebugger) -> None:
@@ -42,18 +42,16 @@ def load(debugger: lldb.SBDebugger) -> None:
     debugger.HandleCommand(f"command script add --class {__name__}.Command {NAME}")
 
 
-def _lldb_in(debugger: lldb.SBDebugger, context: lldb.SBExecutionContext) -> Lldb:
+def _lldb_in(debugger: lldb.SBDebugger, context: lldb.SBExecutionContext) -> lldb_side.Lldb:
     """Gives our object for this debugger, turned to the process and the thread of this context."""
     plugin = _lldb_of(debugger)
     plugin.turn_to(context)
     return plugin
 
 
-def _lldb_of(debugger: lldb.SBDebugger) -> Lldb:
-    from dbgplugin.frontends.lldb.debugger import Lldb
-
+def _lldb_of(debugger: lldb.SBDebugger) -> lldb_side.Lldb:
     if debugger.GetID() not in _debuggers:
-        _debuggers[debugger.GetID()] = Lldb(lldb.SBDebugger.FindDebuggerWithID(debugger.GetID()))
+        _debuggers[debugger.GetID()] = lldb_side.Lldb(lldb.SBDebugger.FindDebuggerWithID(debugger.GetID()))
     return _debuggers[debugger.GetID()]
 
 

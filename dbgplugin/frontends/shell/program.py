@@ -10,10 +10,12 @@ from contextlib import suppress
 from dbgplugin.commands.arguments import DEBUGGERS
 from dbgplugin.commands.output import UNUSABLE, Output
 from dbgplugin.commands.parser import Call, HelpRequested, shell_parser
-from dbgplugin.commands.sources import Source
+from dbgplugin.commands.sources import Source, core, live
 from dbgplugin.commands.table import DOCTOR
 from dbgplugin.commands.termination import Ended, ending_cleanly
 from dbgplugin.formats.demangler import DEMANGLER
+from dbgplugin.frontends.shell import jobs, launch
+from dbgplugin.frontends.shell.doctor import command as doctor
 from dbgplugin.model import garbage, host
 from dbgplugin.model.errors import InputError, JstackWalkError
 from dbgplugin.render.escape import printable
@@ -59,16 +61,10 @@ def _run(words: list[str]) -> int:
     if not host.CAN_DEBUG:
         _check_reads_only_files(call)
     if call.command is DOCTOR:
-        from dbgplugin.frontends.shell.doctor import command
-
-        return command.run(call.search.exe, call.debugger, Style(sys.stdout.isatty()))
+        return doctor.run(call.search.exe, call.debugger, Style(sys.stdout.isatty()))
     if call.command is None or call.command.function is None:
-        from dbgplugin.frontends.shell import launch
-
         return _print(Output(f"{line}\n" for line in launch.run(call, words)))
     if call.pid and (call.debugger or call.view.compare or (sys.platform != "linux" and call.command.name != "slim")):
-        from dbgplugin.frontends.shell import jobs
-
         with jobs.run_on_process(call.pid, call.debugger, words, sys.stdout.isatty()) as output:
             return _print(output)
     if call.core or call.pid:
@@ -98,15 +94,9 @@ def _print(output: Output) -> int:
 
 def _source(call: Call) -> Source:
     if call.pid and sys.platform == "linux":
-        from dbgplugin.commands.sources.live import LiveSource
-
-        return LiveSource(call.pid, call.search)
+        return live.LiveSource(call.pid, call.search)
     if call.core is not None and call.view.compare:
-        from dbgplugin.frontends.shell.jobs import ComparedCoreSource
-
-        return ComparedCoreSource(call.core, call.search, call.debugger)
+        return jobs.ComparedCoreSource(call.core, call.search, call.debugger)
     if call.core is not None:
-        from dbgplugin.commands.sources.core import CoreSource
-
-        return CoreSource(call.core, call.search)
+        return core.CoreSource(call.core, call.search)
     return Source()  # the command reads files of its own

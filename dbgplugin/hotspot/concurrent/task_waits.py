@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING
 
+from dbgplugin.hotspot.concurrent import takers
 from dbgplugin.hotspot.concurrent.blockers import blocker_of
 from dbgplugin.hotspot.concurrent.futures import COMPLETABLE, FORK_JOIN_TASK, Futures
 from dbgplugin.hotspot.concurrent.pools import POOLS, JavaPool, Pools
@@ -17,9 +17,6 @@ from dbgplugin.model.kinds import Relation
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Blocker, Wait
 from dbgplugin.model.waits import BlockerKind, WaitKind
-
-if TYPE_CHECKING:
-    from dbgplugin.hotspot.concurrent.takers import Takers
 
 
 class TaskWait(NamedTuple):
@@ -48,10 +45,8 @@ class TaskWaits:
         return Pools(self._jvm, self._references)
 
     @cached_property
-    def _takers(self) -> Takers:
-        from dbgplugin.hotspot.concurrent.takers import Takers
-
-        return Takers(self._jvm, self._references)
+    def _takers(self) -> takers.Takers:
+        return takers.Takers(self._jvm, self._references)
 
     @cached_property
     def pools(self) -> list[JavaPool]:

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
+from dbgplugin.hotspot.heap import zgc
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.entries import Member
 from dbgplugin.hotspot.layout.flags import Flags
@@ -18,9 +18,6 @@ from dbgplugin.hotspot.metadata.fields import DeclaredFields, Fields, JavaField
 from dbgplugin.hotspot.metadata.names import Names
 from dbgplugin.model.errors import CorruptError, TargetError
 from dbgplugin.model.names import PRIMITIVES
-
-if TYPE_CHECKING:
-    from dbgplugin.hotspot.heap.zgc import GenerationalZgc, SingleGenerationZgc
 
 MAX_STRING_LENGTH = 65_535
 MAX_ARRAY_LENGTH = 1 << 24
@@ -140,10 +137,10 @@ class Objects:
         """
         if value == self.layout.oop_base:
             return 0  # compiled code widens a compressed null without testing it
-        zgc = self.layout.zgc
-        if not zgc or not value:
+        collector = self.layout.zgc
+        if not collector or not value:
             return self._resolve(value)
-        meanings = zgc.meanings(value, thread, in_code)
+        meanings = collector.meanings(value, thread, in_code)
         if len(meanings) > 1 and len(meanings := tuple(filter(self.is_object, meanings))) != 1:
             raise CorruptError(f"ZGC has reused {value:#x}, and the frame may mean either object")
         return meanings[0]
@@ -410,10 +407,8 @@ class Layout:
         self.klass_base = structs.static(vm.KLASS_BASE)
         self.klass_shift = structs.static(vm.KLASS_SHIFT) & 63
 
-        self.zgc: SingleGenerationZgc | GenerationalZgc | None = None
+        self.zgc: zgc.SingleGenerationZgc | zgc.GenerationalZgc | None = None
         if flags.is_on("UseZGC"):
-            from dbgplugin.hotspot.heap import zgc
-
             generational = structs.has(vm.GENERATIONAL_ZGC) and flags.is_on("ZGenerational", default=True)
             self.zgc = zgc.GenerationalZgc(structs) if generational else zgc.SingleGenerationZgc(structs)
             self.heap = self.zgc.addresses

@@ -8,6 +8,11 @@ from dbgplugin.model.memory import Memory
 from dbgplugin.model.records import replace
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Evidence
+from dbgplugin.native.analysis.accesses import access_at
+from dbgplugin.native.analysis.decoders import x86_64
+from dbgplugin.native.analysis.decoders.x86_encoding import MAX_LENGTH, Encoding
+from dbgplugin.native.analysis.instruction import Flow
+from dbgplugin.native.analysis.paths import Path
 
 _ADDRESS_BITS = 47
 _SEGMENT_PREFIXES = {0x64, 0x65}  # these add a base that is in no general register
@@ -26,8 +31,6 @@ def operand_address(memory: Memory, registers: Registers) -> int | None:
         word = memory.u32(registers.pc)
         base = registers.value(memory.arch, word >> 5 & 31) if word & 0x3F000000 == 0x39000000 else None
         return None if base is None else base + ((word >> 10 & 0xFFF) << (word >> 30))
-    from dbgplugin.native.analysis.accesses import access_at
-
     found = _operand(memory, registers) if memory.arch.name == "x86_64" and access_at(memory, registers.pc) else None
     return found[1] if found else None
 
@@ -42,8 +45,6 @@ def _base_pointer(memory: Memory, registers: Registers, address: int | None) -> 
 
 def _operand(memory: Memory, registers: Registers) -> tuple[int | None, int] | None:
     """Gives the pointer in the base register, if that is sure to be one, and the whole address."""
-    from dbgplugin.native.analysis.decoders.x86_encoding import MAX_LENGTH, Encoding
-
     try:
         code = Encoding(memory.read(registers.pc, MAX_LENGTH), registers.pc)
     except IndexError:
@@ -63,10 +64,6 @@ def _wild_destination(memory: Memory, registers: Registers) -> int | None:
     """Gives where a call, jump or return would go, if the CPU refuses that before it goes."""
     if memory.arch.name != "x86_64":
         return None
-    from dbgplugin.native.analysis.decoders import x86_64
-    from dbgplugin.native.analysis.instruction import Flow
-    from dbgplugin.native.analysis.paths import Path
-
     path, instruction = Path.of(memory, x86_64, registers), x86_64.decode(memory, registers.pc)
     path.apply(instruction.effects)
     destination = path.destination(instruction) if instruction.flow in (Flow.CALL, Flow.JUMP, Flow.RETURN) else None

@@ -11,7 +11,7 @@ from dbgplugin.model.errors import UnwindError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.target import Signal
-from dbgplugin.native.unwind import signal_frames
+from dbgplugin.native.unwind import signal_frames, windows
 from dbgplugin.native.unwind.naming import describe
 from dbgplugin.native.unwind.rules import Rule, Step, compile_step
 from dbgplugin.native.unwind.tables import KINDS, ModuleTables
@@ -48,8 +48,6 @@ class NativeUnwinder:
         self._tables: dict[Module, ModuleTables] = {}
         self._windows: WindowsFrames | None = None
         if process.arch.os == "windows":
-            from dbgplugin.native.unwind import windows
-
             self._windows = windows.WindowsFrames(process)
 
     def site(self, registers: Registers) -> Site:

@@ -11,6 +11,7 @@ from dbgplugin.model.errors import ReadError, UnknownRegisterError, UnwindError
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.registers import Registers, Via
+from dbgplugin.native.unwind import expressions
 
 Step = Callable[[Registers], Optional[Registers]]  # None from a thread's first frame
 _LARGEST_SAVE_AREA = 512
@@ -157,9 +158,7 @@ class _Frame(NamedTuple):
         return value
 
     def evaluate(self, expression: bytes, *initial: int) -> int:
-        from dbgplugin.native.unwind.expressions import evaluate
-
-        return evaluate(expression, self.memory, self.register, *initial)
+        return expressions.evaluate(expression, self.memory, self.register, *initial)
 
     def recover(self, number: int, place: Saved, cfa: int) -> int:
         if place.how == How.AT:

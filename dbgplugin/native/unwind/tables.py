@@ -7,6 +7,7 @@ from typing import Optional, Protocol
 
 from dbgplugin.model.errors import TargetError, UnwindError
 from dbgplugin.model.memory import Memory
+from dbgplugin.native.unwind import exidx
 from dbgplugin.native.unwind.dwarf_tables import debug_frame, eh_frame
 from dbgplugin.native.unwind.rules import Rule
 from dbgplugin.process.module import Module
@@ -22,9 +23,7 @@ Opener = Callable[[Module, Memory], Optional[Table]]  # None for a module withou
 def _arm_exidx(module: Module, memory: Memory) -> Table | None:
     if memory.arch.name != "arm":
         return None
-    from dbgplugin.native.unwind.exidx import arm_exidx
-
-    return arm_exidx(module, memory)
+    return exidx.arm_exidx(module, memory)
 
 
 KINDS: tuple[Opener, ...] = (eh_frame, debug_frame, _arm_exidx)

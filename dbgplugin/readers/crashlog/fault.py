@@ -13,6 +13,7 @@ from dbgplugin.model.records import replace
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Crash, Evidence, Frame
 from dbgplugin.model.target import SI_TKILL, SI_USER, Signal
+from dbgplugin.readers.crashlog import thrown
 from dbgplugin.readers.crashlog.log import HEX, CrashLog
 from dbgplugin.readers.crashlog.machine import Machine
 from dbgplugin.readers.crashlog.target import LoggedProcess
@@ -83,9 +84,7 @@ def crash_of(machine: Machine, frames: Sequence[Frame], search: FileSearch) -> C
         return Crash(log.thread.tid, None, frame=first, evidence=_own_error(log))
     evidence = with_exception_facts(Evidence(sender=signal.sender), signal)
     if signal.name == windows_exceptions.CXX_EXCEPTION:
-        from dbgplugin.readers.crashlog.thrown import thrown_type
-
-        evidence = thrown_type(machine, signal, frames, search) or evidence
+        evidence = thrown.thrown_type(machine, signal, frames, search) or evidence
     has_address = signal.address is not None and signal.name not in ("SIGILL", "SIGFPE", "SIGTRAP")
     if has_address or signal.name == windows_exceptions.STACK_OVERFLOW:
         evidence = with_fault_facts(evidence, _fault_state(machine, signal))

@@ -9,6 +9,7 @@ from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.elf.file import ElfFile
 from dbgplugin.formats.files import File, Read
 from dbgplugin.formats.macho import headers as macho
+from dbgplugin.formats.pe import file as pe_file
 from dbgplugin.model.descriptor import Arch, LibraryFormat
 from dbgplugin.model.errors import CorruptError, ReadError
 from dbgplugin.model.records import NamedTuple
@@ -65,9 +66,7 @@ def place(file: File, library: Library, arch: Arch) -> Image:
 
 
 def _place_dll(file: File, library: Library) -> Image:
-    from dbgplugin.formats.pe.file import PeFile
-
-    dll, start = PeFile(file.path, file.read), library.start
+    dll, start = pe_file.PeFile(file.path, file.read), library.start
     image = dll.image
     if not any(section.is_code and section.file_size for section in image.sections):
         raise CorruptError("it has no code")

@@ -11,7 +11,7 @@ from dbgplugin.model.owners import is_application_java, is_java, is_runtime
 from dbgplugin.model.report import Crash, Frame, PendingException, Report, Thread
 from dbgplugin.model.target import SI_KERNEL
 from dbgplugin.render.escape import printable
-from dbgplugin.render.text import frame_text, machine, overview
+from dbgplugin.render.text import frame_text, machine, overview, series
 from dbgplugin.render.text import report as plain
 from dbgplugin.render.text.hangs import Hangs
 from dbgplugin.render.text.style import Role, Style
@@ -59,8 +59,6 @@ def _answer(report: Report, hangs: Hangs, style: Style) -> Iterator[tuple[str, s
     if more := len(report.findings[_FINDINGS_SHOWN:]):
         yield "Finding", f"and {more:,} more, which --json lists"
     if report.series:
-        from dbgplugin.render.text import series
-
         yield from series.lines(report, report.series)
     yield from overview.at_work(report)
     if report.sees_java and (not report.crash or report.was_killed):

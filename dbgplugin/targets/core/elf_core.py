@@ -13,6 +13,7 @@ from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.target import MemoryRange
+from dbgplugin.process import link_map
 from dbgplugin.targets.core.core_file import Core
 from dbgplugin.targets.core.notes import AT_SYSINFO_EHDR, SLIM_NOTE, CoreNotes
 
@@ -75,9 +76,7 @@ class ElfCore(Core):
     def _mappings(self) -> list[MemoryRange]:
         files = self.notes.files
         if not files:
-            from dbgplugin.process.link_map import mapped_files
-
-            files = mapped_files(self.arch, self.read, self.notes.auxv, self.search, self.warnings.append)
+            files = link_map.mapped_files(self.arch, self.read, self.notes.auxv, self.search, self.warnings.append)
         ranges = []
         for file in files:
             load = self._load_at(file.start)

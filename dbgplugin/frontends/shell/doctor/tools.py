@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from dbgplugin.formats import demangler
 from dbgplugin.formats.demangle import demangle
 from dbgplugin.frontends.shell.doctor.check import last_line, output_of
+from dbgplugin.memory import check_libraries
 from dbgplugin.model.errors import InputError
 
 _OLDEST_PYTHON = (3, 9)
@@ -35,8 +36,7 @@ def names() -> str:
 
 
 def heap_reader() -> str:
-    import dbgplugin.memory  # noqa: F401 - it raises if it cannot work
-
+    check_libraries()
     return "numpy and scipy are there, for 'jstack-walk memory'"
 
 
