@@ -185,6 +185,23 @@ def test_reading_nothing_is_a_failure_that_still_lists_the_causes(tmp_path):
     assert len(triage(tmp_path)["failed"]) == 1
 
 
+@pytest.mark.portable
+@pytest.mark.parametrize(
+    ("versions", "cell"),
+    [
+        (["1.8.0_472", "11.0.30", "17.0.18", "21.0.10", "25.0.2"], "1.8.0_472, 11.0.30, 17.0.18, 21.0.10, 25.0.2"),
+        ([f"21.0.{update}" for update in range(1, 13)], "12 versions, 21.0.1 to 21.0.12"),
+        (["21" + "x" * 200], "21" + "x" * 43 + "..."),
+    ],
+    ids=["five fit", "many", "one long one"],
+)
+def test_the_column_of_jdks_stays_narrow(tmp_path, versions, cell):
+    save(tmp_path, *(crash_report(java("App.main"), version=version) for version in versions))
+    row = next(line for line in jstack_walk("triage", tmp_path).stdout.splitlines() if line.startswith("1  "))
+    assert row.endswith(f"  {cell}  SIGSEGV in App.main")
+    assert triage(tmp_path)["groups"][0]["jdks"] == versions
+
+
 def test_the_example_script():
     text = run(sys.executable, CHECKOUT / "examples/triage_cores.py", core(17).folder, core(25).folder).stdout
     assert text.splitlines() == [f"2 x '{JNI}' (jni-library)", "    start at 'Zoo.inner', line 24"]

@@ -14,6 +14,7 @@ from dbgplugin.triaging.signature import Location
 _FRAMES_SHOWN = 12
 _FRAMES_ABOVE_BLAME = 3
 _CORES_SHOWN = 5
+_JDKS_WIDTH = 48  # five versions fit
 
 
 def render(triage: Triage) -> Iterator[str]:
@@ -77,7 +78,15 @@ def source(frame: Frame) -> str:
 
 
 def _cells(group: Group) -> tuple[str, ...]:
-    return cause(group)[0], Location.TITLES[group.location], jdks(group), group.signature
+    return cause(group)[0], Location.TITLES[group.location], _jdks_cell(group), group.signature
+
+
+def _jdks_cell(group: Group) -> str:
+    """Lists a group's JDKs if they fit the column, and else counts them and names the oldest and the newest."""
+    text = printable(jdks(group))
+    if len(text) > _JDKS_WIDTH and group.jdks[1:]:
+        text = printable(f"{len(group.jdks)} versions, {group.jdks[0]} to {group.jdks[-1]}")
+    return text if len(text) <= _JDKS_WIDTH else f"{text[: _JDKS_WIDTH - 3]}..."
 
 
 def _details(number: int, group: Group) -> Iterator[str]:
