@@ -24,8 +24,9 @@ class Remark(NamedTuple):
 
 def remarks(report: MemoryReport) -> list[Remark]:
     """Gives what holds memory, the largest first. A cause goes before the malloc blocks that it explains."""
-    found = [*_heap(report), *_buffers(report), *_dead(report), *_threads(report), *_loaders(report)]
-    off_heap = max((one.bytes for one in found if one.label in ("Buffers", "Dead")), default=0)
+    owners_of_blocks = [*_buffers(report), *_dead(report)]
+    found = [*_heap(report), *owners_of_blocks, *_threads(report), *_loaders(report)]
+    off_heap = max((one.bytes for one in owners_of_blocks), default=0)
     found += (one._replace(bytes=off_heap) if one.bytes < 2 * off_heap else one for one in _malloc(report))
     return sorted(found, key=lambda remark: -remark.bytes)
 
@@ -63,7 +64,8 @@ def holder_words(holder: Holder, whole: int, of: str = "") -> str:
             else (who.replace(f'thread "{root.thread}"', threads), verb)
         )
     fields = [re.sub(r".*\.(?=[^.]+\.[^.]+$)", "", field) for field in holder.path]
-    fields[1 : -_FIELDS_SHOWN + 1] = ["..."] if fields[_FIELDS_SHOWN + 1 :] else fields[1 : -_FIELDS_SHOWN + 1]
+    if fields[_FIELDS_SHOWN + 1 :]:
+        fields[1 : -_FIELDS_SHOWN + 1] = ["..."]
     through = f", through {' > '.join(fields)}" if fields else ""
     lasting = [other for other in holder.also if other.kind is not RootKind.LOCAL]
     also = f"; {_listed(lasting[:1])} holds it too" if lasting else ""

@@ -50,7 +50,7 @@ class LogDocument(Document):
     def report(self, search: FileSearch, environment: bool) -> Report:
         report = log_reports.log_report(self.log, search)
         report = replace(report, warnings=(*self.warnings, *report.warnings))
-        return options.with_environment(report, self.log) if environment else report
+        return options.with_private_details(report, self.log) if environment else report
 
 
 class LogOutline(Outline):

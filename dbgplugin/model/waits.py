@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dbgplugin.model.kinds import Word
 
+ASLEEP = ("WAITING", "TIMED_WAITING", "BLOCKED")  # of a thread's `state`
+EXECUTING = ("in_Java", "in_vm")  # of its `vm_state`
+
 
 class WaitKind(Word):
     MONITOR = "monitor"

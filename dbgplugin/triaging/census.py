@@ -12,7 +12,7 @@ from dbgplugin.model.owners import is_java
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Frame, Report
 
-MAX_CENSUS_DEPTH = 400
+_MAX_DEPTH = 400
 
 
 class Call(NamedTuple):
@@ -21,7 +21,7 @@ class Call(NamedTuple):
 
 
 class Census:
-    """Stacks run from innermost to outermost, with direct recursion shown once."""
+    """Counts threads by their stacks, which run from innermost to outermost with direct recursion shown once."""
 
     def __init__(self) -> None:
         self.counts: Counter[tuple[Call, ...]] = Counter()
@@ -40,8 +40,8 @@ class Census:
         for thread in report.threads:
             found = (calls.get(id(frame)) or calls.setdefault(id(frame), _call(frame)) for frame in thread.frames)
             stack = [call for call, _ in groupby(found)]
-            if len(stack) > MAX_CENSUS_DEPTH:
-                stack[MAX_CENSUS_DEPTH // 2 : -MAX_CENSUS_DEPTH // 2] = [Call("<more frames>", "other")]
+            if len(stack) > _MAX_DEPTH:
+                stack[_MAX_DEPTH // 2 : -_MAX_DEPTH // 2] = [Call("<more frames>", "other")]
             if not thread.complete:
                 stack.append(Call("<incomplete stack>", "other"))
             census._add(tuple(stack), 1, {thread.name})

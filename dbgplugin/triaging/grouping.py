@@ -20,25 +20,31 @@ from dbgplugin.model.waits import FindingKind
 from dbgplugin.triaging.census import Census
 from dbgplugin.triaging.inputs import Inputs
 from dbgplugin.triaging.processes import Identity, same_crashes
-from dbgplugin.triaging.signature import Diagnosis, FaultOffsets, Location, diagnose
+from dbgplugin.triaging.signature import Classification, FaultOffsets, Location, classify
 
 
-class Examined(NamedTuple):
+class Triaged(NamedTuple):
     path: str
     jdk: str | None
     crash: Crash | None
-    diagnosis: Diagnosis
+    found: Classification
     census: Census | None
     identity: Identity
     kind: str  # of input, such as core or crash-log
 
 
-def examine(path: str, search: FileSearch, with_census: bool) -> Examined | Failure:
+def examine(path: str, search: FileSearch, with_census: bool) -> Triaged | Failure:
     try:
         report = report_at(path, search)
-        jdk = report.jvm.version if report.jvm else None
-        census = Census.of(report) if with_census else None
-        return Examined(path, jdk, report.crash, diagnose(report), census, Identity.of(report), _kind(path, report))
+        return Triaged(
+            path,
+            jdk=report.jvm.version if report.jvm else None,
+            crash=report.crash,
+            found=classify(report),
+            census=Census.of(report) if with_census else None,
+            identity=Identity.of(report),
+            kind=_kind(path, report),
+        )
     except (JstackWalkError, OSError) as error:
         return Failure(path, str(error))
     except Exception as error:  # a bug of ours must not cost the other cores
@@ -54,7 +60,7 @@ def _kind(path: str, report: Report) -> str:
 
 def examine_all(
     paths: Sequence[str], search: FileSearch, executor: Executor | None, with_census: bool = False
-) -> Iterator[Examined | Failure]:
+) -> Iterator[Triaged | Failure]:
     """Gives the outcomes in the order in which they finish."""
     if executor is None:
         yield from (examine(path, search, with_census) for path in paths)
@@ -74,24 +80,24 @@ def examine_all(
 
 @dataclass
 class _Members:
-    best: Examined
+    best: Triaged
     paths: list[str]
     jdks: set[str | None]
-    places: set[FaultOffsets | None]
+    faults: set[FaultOffsets | None]
     census: Census
 
     def absorb(self, other: _Members) -> None:
         self.best = min(self.best, other.best, key=_preference)
         self.paths += other.paths
         self.jdks |= other.jdks
-        self.places |= other.places
+        self.faults |= other.faults
         self.census.update(other.census)
 
 
 class Groups:
     """Groups the outcomes by crash. The result does not depend on the order in which the outcomes arrive."""
 
-    def __init__(self, inputs: Inputs, outcomes: Iterable[Examined | Failure]) -> None:
+    def __init__(self, inputs: Inputs, outcomes: Iterable[Triaged | Failure]) -> None:
         self._members: dict[str, _Members] = {}
         failed, examined = list(inputs.failed), {}
         for outcome in outcomes:
@@ -99,7 +105,7 @@ class Groups:
                 failed.append(outcome)
             else:
                 examined[outcome.path] = outcome
-        repeats: dict[str, list[Examined]] = {}  # by the input that stands for their crash
+        repeats: dict[str, list[Triaged]] = {}  # by the input that stands for their crash
         for first, *others in _by_crash(examined, inputs):
             repeats[first.path] = others
             # A cut core says less than its log.
@@ -111,18 +117,17 @@ class Groups:
         self.triage = Triage(tuple(groups), tuple(sorted(failed, key=lambda item: item.path)), tuple(inputs.skipped))
         self.censuses = {signature: members.census for signature, members in self._members.items()}
 
-    def _add(self, one: Examined) -> None:
-        diagnosis = one.diagnosis
-        new = _Members(one, [one.path], {one.jdk}, {diagnosis.place}, one.census or Census())
-        if (known := self._members.setdefault(diagnosis.signature, new)) is not new:
+    def _add(self, one: Triaged) -> None:
+        new = _Members(one, [one.path], {one.jdk}, {one.found.fault}, one.census or Census())
+        if (known := self._members.setdefault(one.found.signature, new)) is not new:
             known.absorb(new)
 
     def _join_those_without_messages(self) -> None:
         """Joins a group that lacks the crash's own message, as crash logs may, to the one group that has it."""
         detailed: dict[str | None, list[_Members]] = {}
         for signature, members in self._members.items():
-            if members.best.diagnosis.general != signature:
-                detailed.setdefault(members.best.diagnosis.general, []).append(members)
+            if members.best.found.general != signature:
+                detailed.setdefault(members.best.found.general, []).append(members)
         for general, (home, *others) in detailed.items():
             if general in self._members and not others:
                 home.absorb(self._members.pop(general))
@@ -135,29 +140,29 @@ class Groups:
         homes: dict[FaultOffsets, _Members] = {}
         for signature in sorted(self._members, key=self._best_known_first):
             members = self._members[signature]
-            places = sorted(filter(None, members.places))
-            home = next((homes[place] for place in places if place in homes), None)
-            if home and (members.best.diagnosis.unnamed or members.best.diagnosis.has_gap):
+            faults = sorted(filter(None, members.faults))
+            home = next((homes[fault] for fault in faults if fault in homes), None)
+            if home and (members.best.found.unnamed or members.best.found.has_gap):
                 home.absorb(self._members.pop(signature))
             else:
-                for place in places:  # without the library's unwind tables, only the first offsets are known
-                    for count in range(len(place.offsets)):
-                        homes.setdefault(place._replace(offsets=place.offsets[: count + 1]), members)
+                for fault in faults:  # without the library's unwind tables, only the first offsets are known
+                    for count in range(len(fault.offsets)):
+                        homes.setdefault(fault._replace(offsets=fault.offsets[: count + 1]), members)
 
     def _best_known_first(self, signature: str) -> tuple[bool, int, int, str]:
         members = self._members[signature]
-        depth = max(len(place.offsets) if place else 0 for place in members.places)
-        best = members.best.diagnosis
+        depth = max(len(fault.offsets) if fault else 0 for fault in members.faults)
+        best = members.best.found
         return bool(best.unnamed) or best.has_gap, -depth, best.unnamed, signature
 
 
-def _by_crash(examined: dict[str, Examined], inputs: Inputs) -> Iterator[list[Examined]]:
+def _by_crash(examined: dict[str, Triaged], inputs: Inputs) -> Iterator[list[Triaged]]:
     """Gives the inputs of each crash, the fullest first: a core before its slim copy, its report and its log."""
     files = {path: _File.at(path) for path in examined}
 
-    def fullest_first(one: Examined) -> tuple[bool, bool, int, bool, str]:
+    def fullest_first(one: Triaged) -> tuple[bool, bool, int, bool, str]:
         file = files[one.path]
-        return one.identity.is_log, bool(one.diagnosis.unnamed), -file.size, file.is_link, one.path
+        return one.identity.is_log, bool(one.found.unnamed), -file.size, file.is_link, one.path
 
     ordered = sorted(examined.values(), key=fullest_first)
     known = ((one.path, one.identity.with_time(inputs.times.get(one.path)), files[one.path].key) for one in ordered)
@@ -178,11 +183,11 @@ class _File(NamedTuple):
         return cls(name)
 
 
-def _preference(one: Examined) -> tuple[int, bool, bool, str, int, bool, int, str]:
-    diagnosis, is_log = one.diagnosis, one.identity.is_log
-    signature, rank = diagnosis.signature, Location.BEST_FIRST.index(diagnosis.location)
-    lacks = diagnosis.unnamed, diagnosis.has_gap, signature == diagnosis.general
-    return *lacks, signature, rank, is_log, -len(diagnosis.stack), one.path
+def _preference(one: Triaged) -> tuple[int, bool, bool, str, int, bool, int, str]:
+    found, is_log = one.found, one.identity.is_log
+    signature, rank = found.signature, Location.BEST_FIRST.index(found.location)
+    lacks = found.unnamed, found.has_gap, signature == found.general
+    return *lacks, signature, rank, is_log, -len(found.stack), one.path
 
 
 def _gravity(group: Group) -> int:
@@ -194,22 +199,22 @@ def _gravity(group: Group) -> int:
     return -1 if is_death else len(kinds) + (1 if group.place else 2 if group.crash else 3)
 
 
-def _group(members: _Members, repeats: dict[str, list[Examined]], examined: dict[str, Examined]) -> Group:
-    best, diagnosis = members.best, members.best.diagnosis
+def _group(members: _Members, repeats: dict[str, list[Triaged]], examined: dict[str, Triaged]) -> Group:
+    best, found = members.best, members.best.found
     jdks = sorted(filter(None, members.jdks), key=lambda jdk: (list(map(int, re.findall(r"\d{1,9}", jdk))), jdk))
     others = [one for path in members.paths for one in repeats[path]]
     return Group(
-        diagnosis.signature,
-        tuple(sorted(members.paths)),
-        tuple(jdks),
-        diagnosis.location,
-        diagnosis.evidence,
-        best.path,
-        best.crash,
-        diagnosis.stack,
+        found.signature,
+        cores=tuple(sorted(members.paths)),
+        jdks=tuple(jdks),
+        location=found.location,
+        evidence=found.evidence,
+        representative=best.path,
+        crash=best.crash,
+        stack=found.stack,
         logs=tuple(sorted(one.path for one in others if one.identity.is_log)),
-        finding=diagnosis.finding,
+        finding=found.finding,
         copies=tuple(sorted(one.path for one in others if not one.identity.is_log)),
-        place=diagnosis.waiting,
+        place=found.place,
         inputs=dict(sorted(Counter(examined[path].kind for path in members.paths).items())),
     )

@@ -13,7 +13,7 @@ from dbgplugin.model.names import stable_name
 from dbgplugin.model.owners import is_application_java, is_java, is_library
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Finding, Frame, Place, Report, Thread
-from dbgplugin.model.waits import FindingKind, PlaceKind
+from dbgplugin.model.waits import EXECUTING, FindingKind, PlaceKind
 
 _SIGNATURE_FRAMES = 2
 _MEMBERS_NAMED = 4
@@ -81,7 +81,7 @@ def _parts(graph: WaitGraph, kind: FindingKind, waiters: list[int], culprit: int
     Where the owner of a lock runs is a matter of chance; where it sleeps is not.
     """
     owner = None if culprit is None else graph.threads[culprit]
-    if kind == FindingKind.CONTENTION and owner and owner.vm_state in ("in_Java", "in_vm"):
+    if kind == FindingKind.CONTENTION and owner and owner.vm_state in EXECUTING:
         owner = None
     if owner:
         yield f"{'behind' if kind == FindingKind.CONTENTION else 'in'} {_place(owner)}"

@@ -6,9 +6,7 @@ import zlib
 from collections.abc import Hashable, Iterable, Mapping
 
 from dbgplugin.inputs.documents import FULLEST_FIRST
-from dbgplugin.model.kinds import (
-    Source,
-)
+from dbgplugin.model.kinds import Source
 from dbgplugin.model.owners import is_library
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Report

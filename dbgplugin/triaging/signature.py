@@ -28,7 +28,6 @@ from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Finding, Frame, Place, Report
 from dbgplugin.triaging.hangs import hang_in
 
-NO_CRASH = "no crash"
 _SIGNATURE_FRAMES = 3
 _FRAMES_CONSIDERED = 1000
 _LONGEST_DETAIL = 60
@@ -76,32 +75,34 @@ _LOCATIONS = {
 
 
 class FaultOffsets(NamedTuple):
-    """Of a fault in a library: the same with and without its symbols."""
+    """What identifies a fault in a library, in the same way with and without its symbols."""
 
     signal: str
     java_caller: str
     offsets: tuple[int, ...]
 
 
-class Diagnosis(NamedTuple):
+class Classification(NamedTuple):
+    """What triage knows of one report."""
+
     signature: str
     location: str | None
     evidence: str
     stack: tuple[Frame, ...] = ()
-    place: FaultOffsets | None = None
+    fault: FaultOffsets | None = None
     has_gap: bool = False  # among the frames that make the signature, as in a crash log without its library
     general: str | None = None  # the signature of a report that lacks the crash's own message
     finding: Finding | None = None
     unnamed: int = 0  # how many frames of the signature go by their offsets
-    waiting: Place | None = None
+    place: Place | None = None
 
 
-def diagnose(report: Report) -> Diagnosis:
+def classify(report: Report) -> Classification:
     """Works out the signature of a report that has its cause and blame."""
     if hang := hang_in(report):
-        return Diagnosis(hang.signature, None, hang.evidence, hang.stack, finding=hang.finding, waiting=hang.place)
+        return Classification(hang.signature, None, hang.evidence, hang.stack, finding=hang.finding, place=hang.place)
     if report.crash is None:
-        return Diagnosis(NO_CRASH, None, "the process was running, and no thread waited in the middle of work")
+        return Classification("no crash", None, "the process was running, and no thread waited in the middle of work")
     crash, case = report.crash, Case(report, report.crash)
     found, reason = _by_stack(case), next(iter(crash.reasons), None)
     if reason is None:
@@ -109,24 +110,23 @@ def diagnose(report: Report) -> Diagnosis:
     if reason.kind in _WHEREVER:
         subject = _TEMPORARY.sub("*", reason.subject or "")
         signature = f"{reason.kind}: {subject}" if subject else str(reason.kind)
-        return Diagnosis(signature, found.location, reason.text, found.stack)
+        return Classification(signature, found.location, reason.text, found.stack)
     # An input that holds too little for the reason still joins the group.
     return found._replace(signature=f"{reason.kind}: {found.signature}", general=found.general or found.signature)
 
 
-def _by_stack(case: Case) -> Diagnosis:
+def _by_stack(case: Case) -> Classification:
     crash = case.crash
     # The JVM aborts once it has logged an error of its own.
     signal = "SIGABRT" if case.trapped_in_abort else crash.signal or "SIGABRT"
     kind, stack = crash.cause.kind if crash.cause else CauseKind.UNKNOWN, tuple(case.calls)
     if by_cause := _by_cause_alone(case, kind, signal):
-        return Diagnosis(*by_cause, stack)
+        return Classification(*by_cause, stack)
     if not stack:
-        return Diagnosis(f"{signal} with no stack", None, "the crashed thread has no frames in the report")
+        return Classification(f"{signal} with no stack", None, "the crashed thread has no frames in the report")
     culprit = find_culprit(case, kind) or Culprit(0, 0, Route.UNKNOWN)
     where, culprits = _evidence(case, culprit, stack)
     at = "" if crash.address is None else f" at {crash.address:#x}"
-    gaps = case.thread.gaps if case.thread else ()
     title, detail = signal if kind in _BY_SIGNAL else kind, _detail(case, kind)
     if kind == CauseKind.STACK_OVERFLOW and case.recursion:  # which function of a cycle runs out is a matter of chance
         names = case.recursion
@@ -134,13 +134,13 @@ def _by_stack(case: Case) -> Diagnosis:
     else:  # a smashed frame's callers may be lost
         names = _calls(culprits[:1] if kind == CauseKind.STACK_SMASHING else culprits)
         calls = " < ".join(names)
-    return Diagnosis(
+    return Classification(
         f"{title} ({detail}) in {calls}" if detail else f"{title} in {calls}",
         _LOCATIONS.get(culprit.route),
         f"{signal}{at} {where}",
         stack=stack,
-        place=_place(signal, culprits),
-        has_gap=any(0 < gap - case.first < culprit.top + _SIGNATURE_FRAMES for gap in gaps),
+        fault=_fault_offsets(signal, culprits),
+        has_gap=any(0 < gap - case.first < culprit.top + _SIGNATURE_FRAMES for gap in case.gaps),
         general=f"{title} in {calls}",
         unnamed=len({stable_name(frame) for frame in stack if _is_unnamed(frame)}.intersection(names)),
     )
@@ -238,7 +238,7 @@ def _calls(frames: Sequence[Frame]) -> list[str]:
     return [*names, named] if named and named not in names else names
 
 
-def _place(signal: str, frames: Sequence[Frame]) -> FaultOffsets | None:
+def _fault_offsets(signal: str, frames: Sequence[Frame]) -> FaultOffsets | None:
     offsets = tuple(frame.module_offset or 0 for frame in takewhile(is_library, frames[:_SIGNATURE_FRAMES]))
     caller = next((stable_name(frame) for frame in frames if is_java(frame)), "")
     return FaultOffsets(signal, caller, offsets) if offsets else None

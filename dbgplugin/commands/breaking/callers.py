@@ -18,7 +18,6 @@ from dbgplugin.process.module import Module
 from dbgplugin.render.text.objects import declaration
 
 _PROXY = re.compile(r"\$Proxy\d+$")
-_PLUMBING = (Owner.JDK, Owner.BINDING)
 
 
 class JavaCaller:
@@ -32,7 +31,7 @@ class JavaCaller:
     def method(self) -> Method | None:
         for frame in self._hit.frames:
             name, origin = frame.site.class_name or "", frame.site.origin
-            if origin and (_PROXY.search(name) or owner_of_class(name) not in _PLUMBING):
+            if origin and (_PROXY.search(name) or is_application_class(name)):
                 return self._jvm.methods.at(origin.method)
         return None
 
@@ -44,6 +43,11 @@ class JavaCaller:
         owners = jvm.objects.fields.interfaces(method.holder) if _PROXY.search(method.class_name) else [method.holder]
         owner = next(filter(pattern.has_owner, map(jvm.names.klass, owners)), None)
         return owner and f"{owner}.{method.name}{method.signature}"
+
+
+def is_application_class(name: str) -> bool:
+    """Whether a class is neither the JDK's nor that of a binding such as JNA."""
+    return owner_of_class(name) not in (Owner.JDK, Owner.BINDING)
 
 
 def is_jna(module: Module) -> bool:
@@ -77,7 +81,7 @@ def callback_words(hit: Hit) -> str | None:
     member = next(filter(None, (attempt(partial(ids.method_of, jvm, value, search)) for search, value in tries)), None)
     if member is None:
         return "C code calls back into Java."
-    if _is_bridge(hit, caller) and owner_of_class(member.class_name) in _PLUMBING and member.name != "callback":
+    if _is_bridge(hit, caller) and not is_application_class(member.class_name) and member.name != "callback":
         return None  # JNA is only converting a value
     return f"C code calls back into Java: {declaration(member)}"
 

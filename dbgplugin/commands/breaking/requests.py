@@ -9,7 +9,7 @@ from functools import partial
 from itertools import count
 
 from dbgplugin.commands.breaking import callers
-from dbgplugin.commands.breaking.callers import JavaCaller
+from dbgplugin.commands.breaking.callers import JavaCaller, is_application_class
 from dbgplugin.commands.hit import Hit
 from dbgplugin.hotspot.jni import ffm, jna, natives
 from dbgplugin.hotspot.jni.ids import instance_classes
@@ -19,7 +19,7 @@ from dbgplugin.hotspot.metadata.methods import Method
 from dbgplugin.model.errors import InputError, attempt
 from dbgplugin.model.jni_functions import JNI_FUNCTIONS
 from dbgplugin.model.names import first_few
-from dbgplugin.model.owners import Owner, owner_of, owner_of_class
+from dbgplugin.model.owners import Owner, is_jdk_class, owner_of
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.survey.session import Session
 
@@ -54,12 +54,12 @@ class Request:
         self.places: set[int] = set()
         self.awaits: set[Event] = set()
         self.refusal: InputError | None = None  # why what is loaded gives it no place
-        self.is_hopeless = False  # and nothing that is loaded later can
+        self.is_refused_for_good = False  # and nothing that is loaded later can
 
     def restart(self) -> None:
         """Forgets what held for an earlier process."""
         self.places, self.awaits, self.refusal = set(), set(), None
-        self.was_placed = self.is_hopeless = False
+        self.was_placed = self.is_refused_for_good = False
 
     def lose(self, addresses: set[int]) -> None:
         """Forgets the places in a library that has been unloaded."""
@@ -69,7 +69,7 @@ class Request:
         """Says what it does, or waits for, in words that follow "Breakpoint N"."""
         raise NotImplementedError
 
-    def excuse(self) -> str | None:
+    def why_never_hit(self) -> str | None:
         """Says why it has no place when the process ends; None if the user knows."""
         return None
 
@@ -135,7 +135,7 @@ class JavaMethod(Request):
             return f"waits for {text} to call a C function through a MethodHandle."
         return None if self._is_bound else f"waits for {text} to be bound; deleting it ends the wait."
 
-    def excuse(self) -> str | None:
+    def why_never_hit(self) -> str | None:
         if self.refusal:
             return None
         if Event.CLASS in self.awaits:
@@ -160,9 +160,9 @@ class JavaMethod(Request):
         self._is_mapped = Event.JNA_CALL in self.awaits
         if not functions and not self.awaits:
             self.refusal = self._refusal(meant, methods) if owners else None
-            self.is_hopeless = bool(meant) or pattern.owner in map(jvm.names.klass, owners)
-            if not self.is_hopeless:
-                self.awaits = {Event.CLASS, Event.JDK_CLASS} if _is_jdks(pattern.owner) else {Event.CLASS}
+            self.is_refused_for_good = bool(meant) or pattern.owner in map(jvm.names.klass, owners)
+            if not self.is_refused_for_good:
+                self.awaits = {Event.CLASS, Event.JDK_CLASS} if is_jdk_class(pattern.owner) else {Event.CLASS}
             # The JVM binds the JDK's own methods with no call that can be watched.
             if not owners and (address := exported(session, pattern.c_name)):
                 yield BreakpointLocation(address)
@@ -211,7 +211,7 @@ class Function(Request):
     def summary(self) -> str | None:
         return None if self.places else f"waits for Java code to look up the C function {self._name}."
 
-    def excuse(self) -> str | None:
+    def why_never_hit(self) -> str | None:
         return f"no C function {self._name} was looked up; a Java method needs its class, as in CLASS.METHOD"
 
     def look(self, session: Session, jvm: Jvm, loading: Sequence[int] = ()) -> Iterator[BreakpointLocation]:
@@ -243,17 +243,17 @@ class NextCall(Request):
 
     def look(self, session: Session, jvm: Jvm, loading: Sequence[int] = ()) -> Iterator[BreakpointLocation]:
         self.awaits = {Event.JNA_CALL, Event.FFM_CALL}
-        klasses = (klass for klass in instance_classes(jvm) if _is_applications(jvm.names.klass(klass)))
+        klasses = (klass for klass in instance_classes(jvm) if is_application_class(jvm.names.klass(klass)))
         methods = (method for klass in klasses for method in natives.declared(jvm, klass))
         return map(BreakpointLocation, filter(None, (_function_of(session, jvm, method) for method in methods)))
 
     def on_binding(self, session: Session, name: str) -> Iterator[BreakpointLocation]:
-        is_wanted = name.startswith("Java_") and _is_applications(name.removeprefix("Java_").replace("_", "."))
+        is_wanted = name.startswith("Java_") and is_application_class(name.removeprefix("Java_").replace("_", "."))
         if is_wanted and (address := exported(session, name)):
             yield BreakpointLocation(address)
 
     def on_registration(self, owner: str, name: str, signature: str, address: int) -> Iterator[BreakpointLocation]:
-        if _is_applications(owner):
+        if is_application_class(owner):
             yield BreakpointLocation(address)
 
     def on_call(self, caller: JavaCaller, address: int) -> Iterator[BreakpointLocation]:
@@ -300,11 +300,3 @@ def _function_of(session: Session, jvm: Jvm, method: Method) -> int | None:
     module = session.process.modules.at(bound)
     is_closure = module is None or owner_of(module.name) is Owner.BINDING or callers.is_jna(module)
     return (attempt(partial(jna.direct_function, jvm, method)) if is_closure else None) or bound
-
-
-def _is_jdks(class_name: str) -> bool:
-    return owner_of_class(class_name) is Owner.JDK
-
-
-def _is_applications(class_name: str) -> bool:
-    return owner_of_class(class_name) not in (Owner.JDK, Owner.BINDING)

@@ -54,7 +54,7 @@ class Watcher:
         """Sets a breakpoint, and says where. `session` is None before the process has started."""
         jvm = session.jvm if session else None
         places = list(request.look(session, jvm)) if session and jvm else []
-        if request.refusal and request.is_hopeless:
+        if request.refusal and request.is_refused_for_good:
             raise InputError(request.refusal.cause, request.refusal.next_step)
         if session and jvm and not self._follows(session):
             self._begin(session, jvm)
@@ -140,7 +140,7 @@ class Watcher:
     def _look(self, session: Session, jvm: Jvm, request: Request, loading: Sequence[int] = ()) -> None:
         before = request.summary()
         self._place(session, request, request.look(session, jvm, loading))
-        if request.refusal and request.is_hopeless:
+        if request.refusal and request.is_refused_for_good:
             self._breakpoints.say(f"Breakpoint {request.number} will never be hit: {request.refusal}.")
         elif (summary := request.summary()) and summary != before:
             self._breakpoints.say(f"Breakpoint {request.number} {summary}")
@@ -190,8 +190,8 @@ class Watcher:
         for request in self._requests:
             if (jvm := hit.session.jvm) and not request.was_placed and Event.CLASS in request.awaits:
                 self._look(hit.session, jvm, request)  # a class from an archive loads unseen
-            if not request.was_placed and (excuse := request.excuse()):
-                self._breakpoints.say(f"Breakpoint {request.number} was never hit: {excuse}.")
+            if not request.was_placed and (why := request.why_never_hit()):
+                self._breakpoints.say(f"Breakpoint {request.number} was never hit: {why}.")
 
     def _on_unloading(self, hit: Hit) -> None:
         """Takes the breakpoints out while a library may go. Neither debugger gets over losing one's memory."""

@@ -37,7 +37,8 @@ _THROWING = (
 _PANICKING = (
     r"(__rustc::)?(rust_(panic\w*|begin_unwind)|__rust_start_panic)|(std|core)::panicking::(?!try|catch_unwind).*"
 )
-_READ_OUTPUT = "Read the process's standard error: code that aborts mostly says why first"
+READ_OUTPUT = "Read the process's standard error: code that aborts mostly says why first"
+FIND_SENDER = "Find out who sent it and why: a watchdog, a supervisor, or someone who wanted a core"
 _SANITIZER = "Run it with AddressSanitizer or Valgrind, which stop at the bad write itself"
 _PAGE_HEAP = "Run it with the page heap (`gflags /p /enable java.exe /full`), which stops at the bad write itself"
 _SMASHED_CHECKS = (FailFast.STACK_COOKIE, FailFast.OLD_STACK_COOKIE, FailFast.RETURN_ADDRESS)
@@ -56,7 +57,7 @@ def killed(case: Case) -> Cause | None:
         CauseKind.KILLED,
         f"The process was killed by a {crash.signal} sent from {who}",
         ("The thread that took the signal did nothing to cause it",),
-        "Find out who sent it and why: a watchdog, a supervisor, or someone who wanted a core",
+        FIND_SENDER,
     )
 
 
@@ -193,13 +194,13 @@ def abort(case: Case) -> Cause | None:
         text = "abort() was called"
     elif is_bystander(case):
         note = "Another thread sent it, or a signal handler that has since returned"
-        return Cause(CauseKind.ABORT, f"The process sent itself {case.crash.signal}", (note,), _READ_OUTPUT)
+        return Cause(CauseKind.ABORT, f"The process sent itself {case.crash.signal}", (note,), READ_OUTPUT)
     else:
         text = f"The process sent itself {case.crash.signal}"
     if case.thread and not (case.thread.complete or case.is_windows) and len(case.machinery) == len(case.frames):
         note = "What led to it could not be read; the JVM also ends like this after it has reported another fault"
         return Cause(CauseKind.ABORT, text, (note,), "Look for this process's hs_err log, and read its standard error")
-    return Cause(CauseKind.ABORT, text, (), _READ_OUTPUT)
+    return Cause(CauseKind.ABORT, text, (), READ_OUTPUT)
 
 
 def is_bystander(case: Case) -> bool:

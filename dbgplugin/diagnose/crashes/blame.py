@@ -60,7 +60,7 @@ class Route(Enum):
 
 
 class Culprit(NamedTuple):
-    """The indexes count from the faulting frame."""
+    """The frame to blame, and how the failure came of it. The indexes count from the faulting frame."""
 
     blamed: int
     top: int  # the innermost frame that is no machinery
@@ -85,7 +85,7 @@ def blame(case: Case, kind: CauseKind) -> int | None:
     if may_only_report(case, case.frames[culprit.blamed]) and not any(map(is_java, case.calls)):
         return None
     # Past a gap or the thread's start, what is to blame is among the frames that could not be found.
-    is_lost = any(case.first < gap <= case.first + culprit.blamed for gap in case.thread.gaps)
+    is_lost = any(case.first < gap <= case.first + culprit.blamed for gap in case.gaps)
     return None if is_lost and not is_java(case.frames[culprit.blamed]) else case.first + culprit.blamed
 
 
@@ -117,7 +117,7 @@ def component(case: Case, kind: CauseKind, blamed: int | None) -> Component | No
         is_fault = case.signal not in (None, "SIGABRT") and not case.was_sent and case.crash.frame is not None
         return component_of(case, called[0]) if called and is_fault else None
     above = case.thread.frames[case.first : blamed]
-    is_after_gap = case.first + len(above) in case.thread.gaps and not any(one.module for one in above)
+    is_after_gap = case.first + len(above) in case.gaps and not any(one.module for one in above)
     if is_after_gap and is_java(frame) and not is_jni:
         return None
     # A log may lack the native method too, where its C function has jumped to nowhere.

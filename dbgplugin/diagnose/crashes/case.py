@@ -9,13 +9,14 @@ from itertools import takewhile
 
 from dbgplugin.arch.windows_exceptions import FATAL_APP_EXIT, FailFast, is_exception, posix_name
 from dbgplugin.model.frames import Kind
-from dbgplugin.model.kinds import Origin, Source
+from dbgplugin.model.kinds import CauseKind, Origin, Source
 from dbgplugin.model.names import stable_name
 from dbgplugin.model.owners import PROFILER_ENTRY, is_abort, is_binding, is_jvm, is_library, is_machinery, is_system
 from dbgplugin.model.report import Crash, Evidence, Frame, Report, Resources
 
 MAX_MESSAGE = 400
 USUAL_MAPPING_LIMIT = 65_530
+BAD_POINTERS = (CauseKind.NULL_POINTER, CauseKind.BAD_ADDRESS, CauseKind.BAD_CALL)  # what one leads to
 _FEW_MAPPINGS = 64  # a call may need several, and some are freed as the JVM gives up
 _RECURSION = 20  # appearances among the innermost frames
 _INNERMOST = 1000
@@ -28,8 +29,11 @@ class Case:
         self.report = report
         self.crash = crash
         self.evidence = crash.evidence or Evidence()
+        self.resources = self.evidence.resources or Resources()
         self.signal = crash.signal and posix_name(crash.signal)
         self.thread = next((thread for thread in report.threads if thread.tid == crash.tid), None)
+        self.gaps = self.thread.gaps if self.thread else ()
+        self.compiling = self.thread.compiling if self.thread else None
         self.first = max(crash.frame or 0, 0)
         whole = self.thread.frames if self.thread else ()
         self.frames = whole[self.first :]  # from the faulting one outwards
@@ -57,8 +61,7 @@ class Case:
 
     @property
     def is_out_of_mappings(self) -> bool:
-        has = self.evidence.resources or Resources()
-        left = (has.mapping_limit or USUAL_MAPPING_LIMIT) - (has.mappings or 0)
+        left = (self.resources.mapping_limit or USUAL_MAPPING_LIMIT) - (self.resources.mappings or 0)
         return abs(left) <= _FEW_MAPPINGS and not self.is_windows
 
     @cached_property
@@ -94,10 +97,9 @@ class Case:
     def bindings(self) -> set[str]:
         """The libraries on the stack through which Java code calls any C function, whatever their files are named."""
         modules = {frame.module for frame in self.calls if is_binding(frame)}
-        gaps = self.thread.gaps if self.thread else ()
         for at, (callee, frame) in enumerate(zip(self.calls, self.calls[1:]), self.first + 1):
             # The fault itself may be in the function that was called, if a log skips the frames in between.
-            if frame.kind == Kind.JNI and is_binding(frame) and at not in gaps and at > self.first + 1:
+            if frame.kind == Kind.JNI and is_binding(frame) and at not in self.gaps and at > self.first + 1:
                 modules.add(None if is_system(callee) else callee.module)
         return set(filter(None, modules))
 

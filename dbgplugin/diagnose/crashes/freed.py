@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from itertools import takewhile
 
-from dbgplugin.diagnose.crashes.case import Case
+from dbgplugin.diagnose.crashes.case import BAD_POINTERS, Case
 from dbgplugin.model.bad_pointers import NEVER_MAPPED
 from dbgplugin.model.kinds import CauseKind, FreedKind, FreedSign, ReasonKind, RegionKind
 from dbgplugin.model.names import release_of, with_article
@@ -20,10 +20,7 @@ _BUFFERS = {
 _BUFFER_CLASS = re.compile(r"java\.nio\.Direct\w+Buffer\w*$")
 _FIRST_WITH_UPCALLS = 17
 # What a freed object can lead to. It does not explain a failed assertion or a division by zero.
-_CAUSES = (
-    *(CauseKind.NULL_POINTER, CauseKind.BAD_ADDRESS, CauseKind.BAD_CALL),
-    *(CauseKind.HEAP_CORRUPTION, CauseKind.PURE_VIRTUAL_CALL),
-)
+_CAUSES = (*BAD_POINTERS, CauseKind.HEAP_CORRUPTION, CauseKind.PURE_VIRTUAL_CALL)
 
 
 def used_after_free(case: Case, kind: CauseKind) -> Reason | None:

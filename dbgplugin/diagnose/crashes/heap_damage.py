@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dbgplugin.diagnose.crashes.case import Case
+from dbgplugin.diagnose.crashes.case import BAD_POINTERS, Case
 from dbgplugin.model.kinds import CauseKind, ReasonKind
 from dbgplugin.model.names import PRIMITIVES, first_few, with_article
 from dbgplugin.model.report import Reason
@@ -12,7 +12,7 @@ _LIBRARIES_SHOWN = 3
 
 def heap_damaged(case: Case, kind: CauseKind) -> Reason | None:
     damage = case.evidence.heap_damage
-    if damage is None or kind not in (CauseKind.NULL_POINTER, CauseKind.BAD_ADDRESS, CauseKind.BAD_CALL):
+    if damage is None or kind not in BAD_POINTERS:
         return None
     suspects = f"; native libraries: {first_few(damage.libraries, _LIBRARIES_SHOWN)}" if damage.libraries else ""
     if damage.after is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dbgplugin.diagnose.crashes.case import Case
+from dbgplugin.diagnose.crashes.case import BAD_POINTERS, Case
 from dbgplugin.model.call_shapes import jni_frame
 from dbgplugin.model.jni_functions import JNI_FUNCTIONS, Parameter
 from dbgplugin.model.kinds import CauseKind, JniProblem, ReasonKind, Source
@@ -10,7 +10,7 @@ from dbgplugin.model.names import with_article
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import JniCall, Reason
 
-_CHECK = "Check what the blamed line passes to JNI; -Xcheck:jni names most misuses"
+CHECK_JNI_CALL = "Check what the blamed line passes to JNI; -Xcheck:jni names most misuses"
 _CHECK_RESULTS = "Check each JNI call's result, and return to Java as soon as one has thrown"
 _MAKE_GLOBAL = "A local reference ends with its native method; to keep one, use NewGlobalRef"
 _HELPERS = 4  # frames under a JNI function, within which a fault is still about its arguments
@@ -18,7 +18,7 @@ _HELPERS = 4  # frames under a JNI function, within which a fault is still about
 
 def jni_misuse(case: Case, kind: CauseKind) -> Reason | None:
     call = case.evidence.jni_call
-    if call is None or kind not in (CauseKind.NULL_POINTER, CauseKind.BAD_ADDRESS, CauseKind.BAD_CALL):
+    if call is None or kind not in BAD_POINTERS:
         return None
     call = replace(call, function=call.function.removesuffix("V"))  # which jni.h calls for C++ code
     if call.method:
@@ -65,8 +65,8 @@ def _argument(call: JniCall) -> Reason | None:
             "Make a local reference from the weak one, and check that for null",
         ),
         JniProblem.STALE: (f"{given} a stale local reference as its {call.parameter}", _MAKE_GLOBAL),
-        JniProblem.WILD: (f"{given} a wild pointer as its {call.parameter}", _CHECK),
-        JniProblem.WRONG_TYPE: (wrong_type, _CHECK),
+        JniProblem.WILD: (f"{given} a wild pointer as its {call.parameter}", CHECK_JNI_CALL),
+        JniProblem.WRONG_TYPE: (wrong_type, CHECK_JNI_CALL),
     }
     if call.problem not in words:
         return None
@@ -96,4 +96,4 @@ def _unknown_argument(case: Case, call: JniCall, kind: CauseKind) -> Reason | No
         text = f"{call.function} was given null, or a reference that is no longer valid"
     else:
         text = f"{call.function} was given a bad argument"
-    return Reason(ReasonKind.JNI_MISUSE, text, False, _CHECK)
+    return Reason(ReasonKind.JNI_MISUSE, text, False, CHECK_JNI_CALL)

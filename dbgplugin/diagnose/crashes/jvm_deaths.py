@@ -21,7 +21,6 @@ _NO_THREAD = re.compile(
     r"(Cannot|[Uu]nable to|Failed to) create [\w ]{0,30}thread|(pthread_create|_beginthreadex) failed"
 )
 _JVM_FRAMES = 20
-REPORT_IT = "Try the newest update of this JDK, rule out native code and Unsafe, then report it with the hs_err log"
 # Internal errors that come of how it was installed or started.
 _NOT_ITS_BUG = {
     "Invalid layout of": "Take the other java.lang classes, such as Android's, off the boot class path",
@@ -158,7 +157,7 @@ def internal_error(case: Case) -> Cause | None:
     text = saying(f"The JVM stopped at an internal error{_place(case)}{_compiling(case)}", message)
     notes = () if message or case.place else ("Its message could not be read; the hs_err log or the output has it",)
     step = next((step for words, step in _NOT_ITS_BUG.items() if words in (message or "")), None)
-    return Cause(CauseKind.JVM_ERROR, text, notes, step or _compiler_step(case) or REPORT_IT)
+    return Cause(CauseKind.JVM_ERROR, text, notes, step or _compiler_step(case))
 
 
 def _is_nameless(case: Case) -> bool:
@@ -173,7 +172,7 @@ def _aborted_in_jvm(case: Case) -> bool:
 
 def compiler_crash(case: Case) -> Cause | None:
     code = next((frame for frame in case.frames if not is_system(frame)), None)
-    if not _compiling(case) or case.was_sent or (code and not is_jvm(code)):
+    if not case.compiling or case.was_sent or (code and not is_jvm(code)):
         return None
     where = f" in {stable_name(code)}" if code and code.symbol else ""
     text = f"The JIT compiler crashed with {case.crash.signal}{where}{_compiling(case)}"
@@ -181,11 +180,11 @@ def compiler_crash(case: Case) -> Cause | None:
 
 
 def _compiling(case: Case) -> str:
-    return f" while compiling {case.thread.compiling}" if case.thread and case.thread.compiling else ""
+    return f" while compiling {case.compiling}" if case.compiling else ""
 
 
 def _compiler_step(case: Case) -> str | None:
-    method = case.thread and case.thread.compiling
+    method = case.compiling
     if not method:
         return None
     pattern = re.sub(r"\.(?=[^.]*$)", "::", method.partition("(")[0].strip()) if "::" not in method else method

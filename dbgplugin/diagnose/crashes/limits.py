@@ -208,9 +208,7 @@ _LIMITS: tuple[Callable[[_Refusal], Reason | None], ...] = (
 
 def limit(case: Case, kind: CauseKind) -> Reason | None:
     """Says which limit kept the JVM from getting memory or a thread."""
-    refusal = _Refusal(
-        case, case.evidence.resources or Resources(), case.evidence.size or _STACK, kind is CauseKind.NO_THREAD
-    )
+    refusal = _Refusal(case, case.resources, case.evidence.size or _STACK, kind is CauseKind.NO_THREAD)
     if kind is CauseKind.OUT_OF_MEMORY and exhausted_memory(case) is Shortage.HEAP:
         return _share_of_container(refusal)
     if case.evidence.exception in ("std::bad_alloc", "std::system_error"):
@@ -233,7 +231,7 @@ def _share_of_container(refusal: _Refusal) -> Reason | None:
 
 def runaway_compilation(case: Case, kind: CauseKind) -> Reason | None:
     """Knows one compilation that took far more memory than they do."""
-    method, size = case.thread and case.thread.compiling, case.evidence.size or 0
+    method, size = case.compiling, case.evidence.size or 0
     step = "Keep that method from the JIT with -XX:CompileCommand=exclude, and report it with the hs_err log"
     if "Hit MemLimit" in (case.message(Origin.JVM) or ""):
         return _limit("compilation", f"Compiling {method or 'one method'} took more than its MemLimit", True, step)

@@ -58,7 +58,6 @@ def _function(case: Case, call: NativeCall) -> str | None:
     name = call.function
     if name is None:
         called = list(takewhile(lambda f: f.kind == Kind.NATIVE and not is_binding(f) and not is_java(f), case.calls))
-        gaps = case.thread.gaps if case.thread else ()
-        name = called[-1].symbol if called and case.first + len(called) not in gaps else None
+        name = called[-1].symbol if called and case.first + len(called) not in case.gaps else None
     version = _VERSION_FOR_CPU.fullmatch(name or "")
     return version[1] if version else name and plain_symbol(name)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from dbgplugin.diagnose.crashes.aborts import FIND_SENDER
 from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.model.kinds import CauseKind, MemoryScope, ReasonKind, Source
 from dbgplugin.model.names import amount
 from dbgplugin.model.owners import is_libc
-from dbgplugin.model.report import Cause, Reason, Resources
+from dbgplugin.model.report import Cause, Reason
 from dbgplugin.model.target import SI_KERNEL
 
 _SCOPES = {
@@ -35,7 +36,7 @@ def oom_killed(case: Case) -> Cause | None:
 
 def memory_limit(case: Case, kind: CauseKind) -> Reason | None:
     """Says which limit the kernel killed for, and whether the JVM was what filled it."""
-    kill, has = case.evidence.oom_kill, case.evidence.resources or Resources()
+    kill, has = case.evidence.oom_kill, case.resources
     if kill is None or kill.scope not in (MemoryScope.CONTAINER, MemoryScope.MACHINE):
         return None
     if kill.scope is MemoryScope.CONTAINER:
@@ -67,7 +68,7 @@ def cut_within_abort(case: Case) -> Cause | None:
     end = case.first + len(case.machinery)
     if case.report.source not in _LISTED or case.thread is None or not case.passed_through("os::abort"):
         return None
-    is_cut = len(case.thread.frames) <= end + 1 or any(gap <= end + 1 for gap in case.thread.gaps)
+    is_cut = len(case.thread.frames) <= end + 1 or any(gap <= end + 1 for gap in case.gaps)
     if not is_cut or case.passed_through(r"report_\w+|\w*FatalError|vm_\w+"):
         return None
     return Cause(
@@ -89,7 +90,7 @@ def interrupted_wait(case: Case) -> Cause | None:
         CauseKind.KILLED,
         f"The process was killed by a {case.signal} that was sent to it; the input does not say by whom",
         ("The thread that took the signal was only waiting",),
-        "Find out who sent it and why: a watchdog, a supervisor, or someone who wanted a core",
+        FIND_SENDER,
     )
 
 

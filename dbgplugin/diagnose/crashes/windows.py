@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dbgplugin.arch.windows_exceptions import FAIL_FAST, IN_PAGE_ERROR, FailFast, code_of, is_exception
+from dbgplugin.diagnose.crashes.aborts import READ_OUTPUT
 from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.model.bad_pointers import bad_pointer
 from dbgplugin.model.kinds import Access, CauseKind, Origin, RegionKind
@@ -95,8 +96,7 @@ def fail_fast(case: Case) -> Cause | None:
     code = case.evidence.fail_fast
     if code == FailFast.EXIT:
         note = "The C runtime ends like this for abort(), std::terminate and a failed assert, and Rust for a panic"
-        step = "Read the process's standard error: code that aborts mostly says why first"
-        return Cause(CauseKind.ABORT, "The process aborted, with a fail-fast exception", (note,), step)
+        return Cause(CauseKind.ABORT, "The process aborted, with a fail-fast exception", (note,), READ_OUTPUT)
     if code is None:
         note = "Windows calls each of these a stack buffer overrun, but abort() and other checks raise it too"
         step = "Have Windows Error Reporting keep a minidump (LocalDumps), which says what check it was, and where"

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from itertools import islice, takewhile
 
-from dbgplugin.diagnose.outages.channels import using
+from dbgplugin.diagnose.outages.channels import Io, using
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.names import plural
 from dbgplugin.model.owners import is_application_java, is_java, is_java_library, is_own, is_system
@@ -17,14 +17,14 @@ FRAMES_CONSIDERED = 100
 # The first that matches any of the JDK's frames on top wins, so a purpose comes before its means.
 _IN_THE_JDK = {
     r"(Socket(Impl|InputStream|ChannelImpl|Dispatcher)|DatagramChannelImpl)\.(\w*[rR]ead|receive)": "reading a socket",
-    r"Socket(Impl|OutputStream|ChannelImpl|Dispatcher)\.\w*[wW]rite": "writing to a socket",
-    r"(Socket\w*|Net)\.\w*[cC]onnect": "connecting a socket",
+    r"Socket(Impl|OutputStream|ChannelImpl|Dispatcher)\.\w*[wW]rite": Io.WRITE_SOCKET,
+    r"(Socket\w*|Net)\.\w*[cC]onnect": Io.CONNECT,
     r"(Socket\w*|Net)\.\w*[aA]ccept": "waiting for a connection",
     r"Inet\dAddressImpl\.": "looking up a host's name",
     r"SelectorImpl\.": "waiting on a selector",
     r"Process(Impl)?\.waitFor|UNIXProcess\.waitFor": "waiting for a process to end",
     r"File\w*\.(read|pread)": "reading a file or pipe",
-    r"File\w*\.(write|pwrite|force|sync)": "writing a file or pipe",
+    r"File\w*\.(write|pwrite|force|sync)": Io.WRITE_FILE,
     r"File\w*\.open": "opening a file",
     r"Thread\.sleep": "sleeping",
     r"(Future\w*|ForkJoinTask)\.(get|join|await)": "waiting for a task's result",
@@ -38,10 +38,10 @@ _IN_THE_JDK = {
 }
 _IN_THE_C_LIBRARY = {
     r"recv(from|msg)?": "reading a socket",
-    r"send(to|msg)?": "writing to a socket",
+    r"send(to|msg)?": Io.WRITE_SOCKET,
     r"p?readv?(64)?": "reading a file, pipe or socket",
-    r"p?writev?(64)?|f(data)?sync": "writing to a file, pipe or socket",
-    r"connect": "connecting a socket",
+    r"p?writev?(64)?|f(data)?sync": Io.WRITE_ANY,
+    r"connect": Io.CONNECT,
     r"accept4?": "waiting for a connection",
     r"getaddrinfo": "looking up a host's name",
     r"p?(poll|select)|epoll_p?wait2?": "waiting for input or output",
@@ -132,15 +132,14 @@ def blocked_on(blocker: Blocker) -> str:
 
 def doing(thread: Thread) -> str:
     """Describes what a thread is doing, to follow "is"."""
-    return using(thread.channel, _activity(thread)) if thread.channel else _activity(thread)
+    return using(thread.channel, _activity(thread)) if thread.channel else str(_activity(thread))
 
 
 def _activity(thread: Thread) -> str:
     frames = thread.frames[:FRAMES_CONSIDERED]
     if thread.wants_carrier:
         return "waiting for a carrier"
-    above = list(takewhile(lambda frame: not is_application_java(frame), frames))
-    in_jdk = "\n".join(frame.name for frame in above if is_java(frame))
+    in_jdk = "\n".join(jdk_calls(thread))
     if thread.vm_state == "in_Java":
         return "running Java code"
     if thread.blocker:
@@ -152,6 +151,12 @@ def _activity(thread: Thread) -> str:
     if thread.vm_state in ("in_vm", "blocked"):
         return "running in the JVM" if thread.vm_state == "in_vm" else "waiting in the JVM"
     return "in native code" if frames else "somewhere that could not be read"
+
+
+def jdk_calls(thread: Thread) -> list[str]:
+    """Names the Java frames above the application's innermost one."""
+    above = takewhile(lambda frame: not is_application_java(frame), thread.frames[:FRAMES_CONSIDERED])
+    return [frame.name for frame in above if is_java(frame)]
 
 
 def c_library_call(frames: Sequence[Frame]) -> str | None:

@@ -6,11 +6,11 @@ import re
 from enum import IntEnum
 from itertools import takewhile
 
-from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, asking_frame
+from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, asking_frame, jdk_calls
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
-from dbgplugin.model.owners import is_application_java, is_java, is_libc
+from dbgplugin.model.owners import is_libc
 from dbgplugin.model.report import Thread
-from dbgplugin.model.waits import BlockerKind, NoOwner, WaitKind
+from dbgplugin.model.waits import ASLEEP, BlockerKind, NoOwner, WaitKind
 
 _MOST_CPU_WHILE_BLOCKED = 0.1
 # The JDK's native methods that sleep in the kernel.
@@ -24,11 +24,10 @@ _ACCEPTING = r"(Socket\w*|Net)\.\w*[aA]ccept"
 _LISTENING = rf"{_ACCEPTING}|SelectorImpl\.\w*[sS]elect|Datagram\w*\.receive"
 _TALKING = r"Socket\w*\.\w*([rR]ead|[wW]rite|[cC]onnect)"
 _SLOW_CALL = rf"{_TALKING}|Thread\.sleep|Process\w*\.waitFor"
-_ASLEEP = "WAITING", "BLOCKED", "TIMED_WAITING"
 
 
 class Blocked(IntEnum):
-    """In the order of how long it may last."""
+    """How a thread is blocked, in the order of how long that may last."""
 
     NO = 0
     TIMED = 1
@@ -42,7 +41,7 @@ def blocked(thread: Thread) -> Blocked:
     if wait:
         is_passing = wait.kind.is_the_jvms or wait.no_owner is NoOwner.FREE
         return Blocked.NO if is_passing else Blocked.TIMED if wait.timed else Blocked.UNTIMED
-    if thread.state in _ASLEEP:
+    if thread.state in ASLEEP:
         return Blocked.TIMED if thread.state == "TIMED_WAITING" else Blocked.UNTIMED
     if thread.virtual or thread.vm_state not in (None, "in_native") or not thread.frames:
         return Blocked.NO
@@ -50,7 +49,7 @@ def blocked(thread: Thread) -> Blocked:
 
 
 def _in_native(thread: Thread) -> Blocked:
-    names = _jdk_frames(thread)
+    names = jdk_calls(thread)
     if names and re.search(_SOCKET_CALL, names[0]):
         if thread.mounted is not None:  # a virtual thread's sockets never block
             return Blocked.NO
@@ -67,7 +66,7 @@ def may_be_served(thread: Thread) -> bool:
     """Whether a blocked thread's wait may be its work: a sleep, input or output, or a future that a peer completes."""
     if thread.blocker:
         return thread.blocker.kind is BlockerKind.FUTURE
-    return not thread.wait and (thread.state not in _ASLEEP or is_in(thread, _SLOW_CALL))
+    return not thread.wait and (thread.state not in ASLEEP or is_in(thread, _SLOW_CALL))
 
 
 def held_up(graph: WaitGraph, at: int) -> Blocked:
@@ -121,9 +120,4 @@ def _shares_method(waiter: Thread, owner: Thread) -> bool:
 
 def is_in(thread: Thread, pattern: str) -> bool:
     """Whether the name of one of the JDK's frames on top of a stack matches."""
-    return any(re.search(pattern, name) for name in _jdk_frames(thread))
-
-
-def _jdk_frames(thread: Thread) -> list[str]:
-    above = takewhile(lambda frame: not is_application_java(frame), thread.frames[:FRAMES_CONSIDERED])
-    return [frame.name for frame in above if is_java(frame)]
+    return any(re.search(pattern, name) for name in jdk_calls(thread))

@@ -12,7 +12,7 @@ from dbgplugin.diagnose.outages.deadlocks import all_deadlocked
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import LINKS_SPELLED, at_least, finding_of, in_readings, link, state
 from dbgplugin.model.report import Finding
-from dbgplugin.model.waits import Examined, FindingKind, NoOwner
+from dbgplugin.model.waits import EXECUTING, Examined, FindingKind, NoOwner
 
 MANY = 3  # threads behind one owner
 LONG = 8  # threads that are in one queue at both readings, whoever is at its head
@@ -84,6 +84,6 @@ def _queue_text(graph: WaitGraph, waiters: list[int], stuck: set[int]) -> str:
         text += f", which {'is deadlocked' if last in stuck else state(graph, last)}"
     if is_moving:
         return f"{text}. The lock changes hands, but had a long queue {in_readings(graph.report)}"
-    if interval is None and last not in graph.waits and graph.threads[last].vm_state in ("in_Java", "in_vm"):
+    if interval is None and last not in graph.waits and graph.threads[last].vm_state in EXECUTING:
         text += ". It is running, so this may soon pass"
     return text

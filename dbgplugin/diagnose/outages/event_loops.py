@@ -9,7 +9,12 @@ from dbgplugin.diagnose.outages.deadlocks import all_deadlocked
 from dbgplugin.diagnose.outages.saturation import common_culprit
 from dbgplugin.diagnose.outages.situations import situation_of
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
-from dbgplugin.diagnose.outages.wording import ONE_MOMENT, Suspicion, finding_of, in_readings, what_they_do
+from dbgplugin.diagnose.outages.wording import (
+    Suspicion,
+    finding_of,
+    for_how_long,
+    what_they_do,
+)
 from dbgplugin.model.report import Thread
 from dbgplugin.model.waits import FindingKind, PlaceKind
 
@@ -19,7 +24,7 @@ _LOOPS = tuple(f".{name}EventLoop" for name in ("nio.Nio", "Epoll", "KQueue", "I
 
 
 def blocked_event_loops(graph: WaitGraph) -> Iterator[Suspicion]:
-    report, threads = graph.report, graph.threads
+    threads = graph.threads
     stacks = {id(thread.frames): thread for thread in threads}
     looping = {key for key, thread in stacks.items() if _is_event_loop(thread)}
     loops = [at for at, thread in enumerate(threads) if id(thread.frames) in looping]
@@ -27,7 +32,7 @@ def blocked_event_loops(graph: WaitGraph) -> Iterator[Suspicion]:
     if stuck:
         text = f"{len(stuck):,} of Netty's {len(loops):,} event loops" if loops[1:] else "Netty's only event loop"
         text += " are blocked" if stuck[1:] else " is blocked"
-        text += ONE_MOMENT if report.interval is None else f" {in_readings(report)}"
+        text += for_how_long(graph.report)
         text += f", so {'their' if stuck[1:] else 'its'} connections are not served. {what_they_do(graph, stuck)}"
         finding = finding_of(graph, FindingKind.SATURATED_POOL, text, stuck, common_culprit(graph, stuck))
         yield Suspicion(finding, any(threads[at].cpu_share == 0 for at in stuck))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dbgplugin.diagnose.outages.activity import who
 from dbgplugin.diagnose.outages.blocking import Blocked, held_up
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
-from dbgplugin.diagnose.outages.wording import ONE_MOMENT, Suspicion, finding_of, in_readings, state
+from dbgplugin.diagnose.outages.wording import Suspicion, finding_of, for_how_long, state
 from dbgplugin.model.names import plural
 from dbgplugin.model.report import Pool, Thread
 from dbgplugin.model.waits import FindingKind
@@ -35,7 +35,7 @@ def stuck_finalizers(graph: WaitGraph) -> Iterator[Suspicion]:
         is_suspect = how is not Blocked.NO if interval is None else _has_stood_still(thread, pool, how)
         if not is_suspect:
             continue
-        text = f"{who(thread)} is in {what}" + (ONE_MOMENT if interval is None else f" {in_readings(graph.report)}")
+        text = f"{who(thread)} is in {what}{for_how_long(graph.report)}"
         text += f", with {plural(queued, 'dead object')} queued behind it" if queued else ""
         text += f". It {state(graph, at)}"
         finding = finding_of(graph, FindingKind.SATURATED_POOL, text, [at], at)

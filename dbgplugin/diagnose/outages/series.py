@@ -103,7 +103,7 @@ def _cpu(report: Report) -> tuple[CpuUse, ...]:
     families: dict[str, list[Thread]] = defaultdict(list)
     for thread in report.threads:
         if thread.cpu_share:
-            families[family_of(thread.name)].append(thread)
+            families[_numbered_as_n(thread.name)].append(thread)
     uses = (
         CpuUse(
             name if threads[1:] else threads[0].name, len(threads), round(sum(one.cpu_share or 0 for one in threads), 3)
@@ -131,7 +131,7 @@ def _growing(reports: Sequence[Report]) -> tuple[Growth, ...]:
 
 
 def _tally(report: Report) -> Counter[tuple[GrowthKind, str]]:
-    tally = Counter((GrowthKind.THREADS, family_of(thread.name)) for thread in report.threads)
+    tally = Counter((GrowthKind.THREADS, _numbered_as_n(thread.name)) for thread in report.threads)
     for place in report.places:
         if place.kind.is_mid_work and place.kind is not PlaceKind.RUNNING:
             tally[GrowthKind.WAITERS, place.text] += place.count
@@ -142,6 +142,6 @@ def _tally(report: Report) -> Counter[tuple[GrowthKind, str]]:
     return tally
 
 
-def family_of(name: str) -> str:
+def _numbered_as_n(name: str) -> str:
     """Puts N for the numbers in a thread's name, but not for that of G1 or C2."""
     return _NUMBER.sub("N", name)

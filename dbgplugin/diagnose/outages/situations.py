@@ -23,7 +23,7 @@ from dbgplugin.model.owners import (
 )
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Frame, Thread
-from dbgplugin.model.waits import ChannelKind, PlaceKind, WaitKind
+from dbgplugin.model.waits import ASLEEP, ChannelKind, PlaceKind, WaitKind
 
 # A loop that waits for work lies within a few calls of its thread's start. A request has come through many more.
 _SHALLOW = 4  # methods of different names, apart from the JDK's and from those that only start or wrap a task
@@ -52,7 +52,6 @@ _PROMISE = re.compile(r"(Future|Promise)\w*$")
 _MEANS = re.compile(r"\.(Unsafe|LockSupport|AbstractQueued\w+(\$\w+)?|VirtualThread|Continuation)$")
 _JDK_SERVICE = re.compile(r"java\.lang\.(ref\.|ProcessHandleImpl|UNIXProcess|VirtualThread)|jdk\.(internal\.ref|jfr)\.")
 _OUTER_CLASS = re.compile(r"^(Socket|AbstractQueued\w+)\$(?=[A-Z])")  # these add only length
-_SLEEPING_STATES = ("WAITING", "TIMED_WAITING", "BLOCKED")
 
 
 class Situation(NamedTuple):
@@ -75,7 +74,7 @@ class Situations:
             thread.vm_state,
             thread.wait and thread.wait.kind,
             thread.name == "main",
-            _input(thread),
+            _reads_stdin(thread),
             *shape,
         )
         if key not in self._known:
@@ -152,7 +151,7 @@ def _without_java(thread: Thread, frames: Sequence[Frame]) -> Situation:
 
 def _kind(thread: Thread, top: Frame, in_jdk: Sequence[Frame], own: Sequence[Frame]) -> PlaceKind:
     calls = "\n".join(frame.name for frame in in_jdk)
-    is_asleep = thread.state in _SLEEPING_STATES
+    is_asleep = thread.state in ASLEEP
     waits_for = thread.wait.kind if thread.wait and thread.wait.kind is not WaitKind.JVM_LOCK else None  # that passes
     if not is_asleep and not waits_for and (top.kind != Kind.JNI or thread.vm_state == "in_Java"):
         return PlaceKind.RUNNING
@@ -171,13 +170,12 @@ def _kind(thread: Thread, top: Frame, in_jdk: Sequence[Frame], own: Sequence[Fra
 def _is_mid_work(thread: Thread, calls: str, own: Sequence[Frame]) -> bool:
     """Judges a wait that an idle thread might be in as well: a sleep, a condition, a latch or an empty queue."""
     if thread.channel:
-        return not _input(thread)
+        return not _reads_stdin(thread)
     methods = {frame.method or "" for frame in own if not _ENTRY.fullmatch(frame.method or "")}
     if any(_NAMED_BUSY.match(method) for method in methods):
         return True
-    may_be_a_loop = (
-        thread.name == "main" or len(methods) <= 2 * _SHALLOW
-    )  # a request may call a getTask or a select too
+    # A request may call a getTask or a select too.
+    may_be_a_loop = thread.name == "main" or len(methods) <= 2 * _SHALLOW
     if may_be_a_loop and any(_NAMED_IDLE.search(frame.method or "") for frame in own[:_SHALLOW]):
         return False
     if len(methods) > _SHALLOW or _holds_a_lock(thread, own):
@@ -189,7 +187,7 @@ def _is_mid_work(thread: Thread, calls: str, own: Sequence[Frame]) -> bool:
     return is_in_own_call or is_promised or bool(_FOR_A_SIGNAL.search(calls)) or "FileInputStream.read" in calls
 
 
-def _input(thread: Thread) -> bool | None:
+def _reads_stdin(thread: Thread) -> bool | None:
     """Whether it reads its standard input; None if it is blocked on no descriptor that is known."""
     channel = thread.channel
     return None if channel is None else channel.descriptor == 0 and channel.kind is not ChannelKind.PROCESS

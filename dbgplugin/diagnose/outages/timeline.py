@@ -44,7 +44,7 @@ class Identity(NamedTuple):
         )
 
     def is_same(self, other: Identity) -> bool | None:
-        """Gives None where nothing shows either."""
+        """Whether two readings are of one JVM; None where nothing shows either."""
         # A process has other ids outside its container, so the addresses go first.
         for mine, theirs in ((self.addresses, other.addresses), (self.pid, other.pid), (self.tids, other.tids)):
             if (agrees := _agree(mine, theirs)) is not None:

@@ -27,10 +27,10 @@ def finding_of(graph: WaitGraph, kind: FindingKind, text: str, members: Sequence
     threads = [graph.threads[at] for at in members]
     tids, virtual_ids, java_ids = ids_of(threads)
     if culprit is None:
-        return Finding(kind, text, tids, None, virtual_ids, java_ids=java_ids)
+        return Finding(kind, text, tids, virtual_ids=virtual_ids, java_ids=java_ids)
     blamed = graph.threads[culprit]
     culprit_id = virtual_id(blamed) or (blamed.java_id if blamed.tid is None else None)
-    return Finding(kind, text, tids, blamed.tid, virtual_ids, culprit_id, java_ids=java_ids)
+    return Finding(kind, text, tids, blamed.tid, virtual_ids=virtual_ids, culprit_id=culprit_id, java_ids=java_ids)
 
 
 def ids_of(threads: Sequence[Thread]) -> tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]:
@@ -112,6 +112,11 @@ def in_readings(report: Report) -> str:
     if series is None or len(series.readings) <= 2:
         return "in both readings"
     return "in the last two readings" if series.compared == 2 else f"in all {series.compared:,} readings"
+
+
+def for_how_long(report: Report) -> str:
+    """Gives the words that follow a claim: which readings it held in, or that there was only one."""
+    return ONE_MOMENT if report.interval is None else f" {in_readings(report)}"
 
 
 def at_least(seconds: float) -> str:

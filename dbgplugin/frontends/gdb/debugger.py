@@ -17,7 +17,7 @@ from dbgplugin.frontends import command_line
 from dbgplugin.frontends.gdb.breakpoints import GdbBreakpoints
 from dbgplugin.frontends.gdb.frames import JavaFrames
 from dbgplugin.frontends.gdb.hooks import CAN_UNWIND, Unwinder, jni_type
-from dbgplugin.frontends.gdb.sessions import GdbSessions
+from dbgplugin.frontends.gdb.sessions import GdbSessions, core_path_of
 from dbgplugin.frontends.gdb.signals import SignalFilter
 from dbgplugin.model.comparison import Backtrace, DebuggerFrame
 from dbgplugin.model.descriptor import Arch
@@ -88,8 +88,8 @@ class Gdb(GdbSessions):
                 frame.select()
 
     def core_path(self) -> str | None:
-        found = re.search(r"core dump file:\s+`(.*)',\s+file type", output_of("info target"))
-        return found[1] if found and os.path.isfile(found[1]) else None
+        path = core_path_of(gdb.selected_inferior())
+        return path if path and os.path.isfile(path) else None
 
     def is_live(self) -> bool:
         return self.cache.target is not None and connection_type(gdb.selected_inferior()) != "core"

@@ -12,7 +12,7 @@ from typing import Any
 import gdb
 from gdb.FrameDecorator import FrameDecorator
 
-from dbgplugin.frontends.gdb.hooks import writable
+from dbgplugin.frontends.gdb.hooks import FAILURES, writable
 from dbgplugin.frontends.gdb.sessions import GdbSessions
 from dbgplugin.model.errors import JstackWalkError, UnwindError
 from dbgplugin.model.frames import Kind, Site, StackFrame
@@ -119,7 +119,7 @@ class JavaFrames:
             if span is None or (has_file and (self._walk.caller(span) is None or self._walk.is_signal(span))):
                 return None  # gdb's guess is as good as ours, and only gdb can mark a frame as a signal's
             return _unwind_info(pending, self._walk, span)
-        except (JstackWalkError, ModuleNotFoundError, gdb.error):
+        except FAILURES:
             return None  # gdb goes on unaided, and `jstack-walk` says what is wrong
 
     def decorate(self, frames: Iterable[FrameDecorator]) -> Iterator[FrameDecorator]:
@@ -144,7 +144,7 @@ class JavaFrames:
         if last.older() is not None:
             return []
         if last.unwind_stop_reason() not in _CLEAN_ENDS:
-            with suppress(JstackWalkError, ModuleNotFoundError, gdb.error):
+            with suppress(*FAILURES):
                 self._current_walk()
         walk = self._walk
         if walk is None or self._thread != gdb.selected_thread():
@@ -178,7 +178,7 @@ class JavaFrames:
 
     def _ours(self, frame: gdb.Frame) -> tuple[_Walk, _Span] | None:
         """Gives what we know of a frame that gdb cannot name."""
-        with suppress(JstackWalkError, ModuleNotFoundError, gdb.error):
+        with suppress(*FAILURES):
             if frame.type() == gdb.NORMAL_FRAME and frame.name() is None:
                 walk = self._current_walk()
                 if span := walk.span_at(*_frame_id(frame)):

@@ -9,8 +9,11 @@ import gdb
 import gdb.unwinder
 
 from dbgplugin.frontends.jni_types import POINTEES
+from dbgplugin.model.errors import JstackWalkError
 
 NAME = "jstack-walk"
+# What keeps the plugin from answering gdb. A command says what is wrong; a hook leaves gdb to go on unaided.
+FAILURES = (JstackWalkError, ModuleNotFoundError, gdb.error)
 CAN_UNWIND = hasattr(gdb.PendingFrame, "level")  # from gdb 11
 
 

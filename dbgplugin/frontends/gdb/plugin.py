@@ -14,7 +14,7 @@ import gdb.unwinder
 from dbgplugin.commands.parser import debugger_help
 from dbgplugin.commands.table import PURPOSE
 from dbgplugin.frontends.gdb import debugger as gdb_side
-from dbgplugin.frontends.gdb.hooks import NAME, Unwinder, jni_type, writable
+from dbgplugin.frontends.gdb.hooks import FAILURES, NAME, Unwinder, jni_type, writable
 from dbgplugin.frontends.stepping import stepping_advice
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.render.escape import printable
@@ -142,7 +142,7 @@ class _Command(gdb.Command):
             output = self._plugin.debugger.run(argument, terminal and bool(gdb.parameter("style enabled")))
             for piece in output.text:
                 gdb.write(writable(piece))
-        except (JstackWalkError, ModuleNotFoundError, gdb.error) as error:
+        except FAILURES as error:
             raise gdb.GdbError(f"{NAME}: {printable(str(error))}") from None
         if output.status:
             raise gdb.GdbError(f"{NAME}: a stack is incomplete")
@@ -184,7 +184,7 @@ class _Printers(gdb.printing.PrettyPrinter):
         c_type = jni_type(value)
         if c_type is None or not self._plugin.has_jvm:
             return None
-        with suppress(JstackWalkError, ModuleNotFoundError, gdb.error):  # `jstack-walk print` says why
+        with suppress(*FAILURES):  # `jstack-walk print` says why
             if pointer := int(value):
                 return _Printer(f"{pointer:#x} {self._plugin.debugger.summary(pointer, c_type)}")
         return None

@@ -36,7 +36,7 @@ class GdbSessions:
         inferior = gdb.selected_inferior()
         process = inferior.num, inferior.pid, getattr(inferior, "connection_num", 0), inferior.progspace.filename
         if process not in self._core_paths:
-            self._core_paths[process] = _core_path(inferior)
+            self._core_paths[process] = core_path_of(inferior)
         core = self._core_paths[process]
         search = _with_settings(self._search, inferior) if core else self._search
         session = self.cache.session((process, core), search, core, inferior.pid, lambda: GdbTarget(inferior))
@@ -60,7 +60,7 @@ def _source_path() -> list[str]:
     return [os.curdir if place == "$cwd" else place for place in places if place != "$cdir"]
 
 
-def _core_path(inferior: gdb.Inferior) -> str | None:
+def core_path_of(inferior: gdb.Inferior) -> str | None:
     if connection_type(inferior) not in ("core", None):
         return None
     found = re.search(r"Local core dump file:\s+[`'](.*)',\s+file type", output_of("info target"))

@@ -69,7 +69,7 @@ def _bad_library(machine: Machine, crash: Crash) -> BadLibrary | None:
         return BadLibrary(LibraryState.UNRELOCATED, base_name(caller.path)) if is_possible else None
     region = crash.evidence and crash.evidence.region
     is_unmapped = (
-        region.kind is RegionKind.UNMAPPED if region else log.os == "windows" and _library_at(machine, pc) is None
+        region.kind is RegionKind.UNMAPPED if region else log.os == "windows" and machine.library_at(pc) is None
     )
     if not is_unmapped or not is_among_libraries(pc, [library.start for library in machine.libraries]):
         return None
@@ -81,8 +81,4 @@ def _bad_library(machine: Machine, crash: Crash) -> BadLibrary | None:
 def _caller(machine: Machine) -> Library | None:
     """Finds the library that a call which went nowhere would return to."""
     links = machine.stack_words[:1] if machine.log.cpu == "x86_64" else [machine.named_registers.get("x30", 0)]
-    return _library_at(machine, links[0]) if links else None
-
-
-def _library_at(machine: Machine, address: int) -> Library | None:
-    return next((library for library in machine.libraries if library.start <= address < (library.end or 0)), None)
+    return machine.library_at(links[0]) if links else None

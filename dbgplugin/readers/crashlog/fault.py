@@ -108,7 +108,7 @@ def _fault_state(machine: Machine, signal: Signal) -> FaultState:
 
 
 class _LoggedSpace:
-    """An AddressSpace."""
+    """What a log shows of the memory map, as an AddressSpace."""
 
     def __init__(self, machine: Machine) -> None:
         self.os = machine.system
@@ -125,8 +125,8 @@ class _LoggedSpace:
         return RegionKind.JAVA_HEAP if address in self._machine.java_heap else None
 
     def library_at(self, address: int) -> str | None:
-        dlls = self._machine.libraries if self.os == "windows" else ()
-        return next((dll.path for dll in dlls if dll.start <= address < (dll.end or 0)), None)
+        dll = self._machine.library_at(address) if self.os == "windows" else None
+        return dll.path if dll else None
 
 
 def _siginfo(log: CrashLog) -> str:

@@ -116,7 +116,7 @@ class _Scope(NamedTuple):
 
 
 class _Record(NamedTuple):
-    """Its pc is above `start`, and at most `end`."""
+    """A debug record of compiled code. Its pc is above `start`, and at most `end`."""
 
     end: int
     start: int
@@ -124,7 +124,7 @@ class _Record(NamedTuple):
 
 
 class Listings:
-    """Since JDK 17 a log lists the code of the first few compiled frames, with the JIT's debug records as comments."""
+    """The JIT's debug records, which since JDK 17 are comments in a log's listings of the first few compiled frames."""
 
     def __init__(self, log: CrashLog) -> None:
         self._tiers = [

@@ -75,7 +75,7 @@ def _jumped_to(process: Process, address: int) -> int | None:
     return attempt(lambda: decoder.decode(process.memory, address).target) if decoder else None
 
 
-class Finder:
+class LibraryFinder:
     def __init__(self, machine: Machine, arch: Arch, search: FileSearch) -> None:
         self._machine = machine
         self._arch = arch

@@ -135,6 +135,10 @@ class CrashLog:
         start, end = self._sections.get(heading, (0, 0))
         return self.text[start:end]
 
+    def pointees(self, of: str) -> str:
+        """Gives the section that says what each "Register" or "Stack slot" points at."""
+        return self.section(f"{of} to memory mapping")[: 1 << 18]
+
     def has(self, heading: str) -> bool:
         return heading in self._sections
 

@@ -38,6 +38,9 @@ class Library(NamedTuple):
     start: int
     end: int | None = None
 
+    def holds(self, address: int) -> bool:
+        return self.start <= address < (self.end or 0)
+
 
 class StackBounds(NamedTuple):
     low: int
@@ -65,7 +68,7 @@ class Machine:
             return self.arch or arches.by_name(self.log.cpu or "")
         return None
 
-    def spelled(self, register: str) -> str:
+    def register_name(self, register: str) -> str:
         """Gives a register one name, of the several that JDKs and systems have."""
         name = register.lower()
         return _OTHER_NAMES.get(self.log.cpu or "", {}).get(name, name)
@@ -83,7 +86,7 @@ class Machine:
         section = self.log.section("Registers") or self.log.section("General Purpose Registers")
         for name, digits in _REGISTER.findall(section[: 1 << 14]):
             if (value := self.whole_address(digits)) is not None:
-                found.setdefault(self.spelled(name), value)
+                found.setdefault(self.register_name(name), value)
         return found
 
     @cached_property
@@ -94,7 +97,7 @@ class Machine:
         top = re.match(rf" \(sp={HEX}\)", self.log.section("Top of Stack"))
         if arch is None or self.log.pc is None or (top is None and sp is None):
             return {}
-        names = {number: self.spelled(name) for number, name in arch.register_names.items()}
+        names = {number: self.register_name(name) for number, name in arch.register_names.items()}
         values = {number: named[name] for number, name in names.items() if name in named}
         return {**values, arch.pc: self.log.pc, arch.sp: int(top[1], 16) if top else sp or 0}
 
@@ -180,6 +183,9 @@ class Machine:
         described = (Library(path, int(start, 16)) for _, _, path, start in self._described)
         return list({library.start: library for library in (*described, *found)}.values())
 
+    def library_at(self, address: int) -> Library | None:
+        return next((library for library in self.libraries if library.holds(address)), None)
+
     @property
     def symbol_starts(self) -> list[int]:
         """The starts of the symbols that registers and stack slots point into."""
@@ -187,7 +193,7 @@ class Machine:
 
     @cached_property
     def _described(self) -> list[tuple[str, str, str, str]]:
-        sections = (self.log.section(f"{what} to memory mapping")[: 1 << 18] for what in ("Register", "Stack slot"))
+        sections = map(self.log.pointees, ("Register", "Stack slot"))
         return _DESCRIBED_ADDRESS.findall("\n".join(sections).rpartition("\n")[0])
 
     @cached_property

@@ -18,6 +18,8 @@ from dbgplugin.readers.crashlog.log import CrashLog
 from dbgplugin.readers.crashlog.machine import Machine
 from dbgplugin.readers.crashlog.stack import is_native_method
 
+_MAY_BE_CUT = "the log may not have the callers of the last frame"
+
 
 def is_of_process(log: CrashLog, core: Target) -> bool:
     """Whether a log and a core are of one process.
@@ -105,7 +107,7 @@ def with_native_frames(logged: Report, listed: Report) -> Report:
         gaps.insert(0, len(frames))
     thread = replace(ours, frames=(*frames, *rest), gaps=tuple(gaps))
     if ours.gaps and not gaps:
-        thread = replace(thread, stop_detail="the log may not have the callers of the last frame")
+        thread = replace(thread, stop_detail=_MAY_BE_CUT)
     others = (other for other in logged.threads if other is not ours)
     return replace(logged, threads=(thread, *others), crash=replace(logged.crash, frame=0, cause=None))
 
@@ -138,7 +140,7 @@ def _spliced(core: Thread, log: Thread) -> tuple[Thread, int]:
     if has_gap:
         thread = replace(thread, complete=False, stop=core.stop, stop_detail=core.stop_detail)
     elif log.gaps and not gaps:
-        thread = replace(thread, stop_detail="the log may not have the callers of the last frame")
+        thread = replace(thread, stop_detail=_MAY_BE_CUT)
     return thread, kept
 
 

@@ -118,7 +118,7 @@ def _buffer(machine: Machine, evidence: Evidence, pointer: int | None) -> FreedM
     is_unmapped = evidence.region.kind == RegionKind.UNMAPPED if evidence.region else is_unreadable
     if pointer is None or pointer < NEVER_MAPPED or not is_unmapped:
         return None
-    sections = (machine.log.section(f"{what} to memory mapping")[: 1 << 18] for what in ("Register", "Stack slot"))
+    sections = map(machine.log.pointees, ("Register", "Stack slot"))
     for name, fields in _BUFFER.findall("".join(sections)):
         address, capacity = (
             re.search(rf"'{one}' '[JI]' @\d+ +(\d{{1,20}})\b", fields) for one in ("address", "capacity")

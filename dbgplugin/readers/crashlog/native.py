@@ -19,7 +19,7 @@ from dbgplugin.model.stack import Stack
 from dbgplugin.native.unwind.naming import with_inlines
 from dbgplugin.process.process import Process
 from dbgplugin.readers.crashlog.frames import VIA_LOG
-from dbgplugin.readers.crashlog.libraries import Finder, Found, Match, is_return_address, may_be_interrupted
+from dbgplugin.readers.crashlog.libraries import Found, LibraryFinder, Match, is_return_address, may_be_interrupted
 from dbgplugin.readers.crashlog.machine import Library, Machine
 from dbgplugin.readers.crashlog.target import LoggedProcess
 from dbgplugin.walk.native_step import NativeStep
@@ -68,8 +68,7 @@ class NativeFrames:
         self._wanted = list(islice({**names, **dict.fromkeys(filter(None, pointed_at))}, MAX_LIBRARIES))
 
     def _library_at(self, address: int) -> str | None:
-        libraries = self._libraries.items()
-        return next((name for name, known in libraries if known.start <= address < (known.end or 0)), None)
+        return next((name for name, library in self._libraries.items() if library.holds(address)), None)
 
     def _with_address(self, frame: Frame) -> Frame:
         if frame.module is None or frame.module_offset is None:
@@ -80,7 +79,7 @@ class NativeFrames:
     def _found(self) -> dict[str, Found]:
         if self._machine.arch is None:
             return {}
-        finder = Finder(self._machine, self._machine.arch, self._search)
+        finder = LibraryFinder(self._machine, self._machine.arch, self._search)
         return {
             name: finder.find(self._libraries[name], [frame for frame in self._logged if frame.module == name])
             for name in self._wanted
@@ -176,7 +175,7 @@ class NativeFrames:
             if (caller.sp, caller.pc) == (registers.sp, registers.pc):
                 break
             if self._image_at(caller.lookup_pc) is None:
-                return self._leaving(frames, caller)
+                return self._ended_at(frames, caller)
             if not caller.interrupted and not is_return_address(self._process, caller.code_pointer):
                 break
             registers = caller
@@ -191,7 +190,7 @@ class NativeFrames:
         logged = next((logged for logged in self._logged if logged.pc == frame.pc), None)
         return self._better_named(replace(frame, module=name), logged)
 
-    def _leaving(self, frames: list[Frame], caller: Registers) -> Unwound:
+    def _ended_at(self, frames: list[Frame], caller: Registers) -> Unwound:
         """Ends the unwinding at a caller that is in no file that we have."""
         if name := self._library_at(caller.pc):
             offset, is_guess = caller.pc - self._libraries[name].start, caller.via in Via.GUESSES

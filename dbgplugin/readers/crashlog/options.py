@@ -93,8 +93,8 @@ def class_path(log: CrashLog) -> list[str]:
     return written.split(";" if log.os == "windows" else ":")
 
 
-def with_environment(report: Report, log: CrashLog) -> Report:
-    """Adds to a report what is shown only when asked for."""
+def with_private_details(report: Report, log: CrashLog) -> Report:
+    """Adds the host, the command line and the environment, which are shown only when asked for."""
     command = " ".join(filter(None, [log.line("jvm_args:"), log.line("java_command:")])) or log.line("Command Line:")
     variables = re.findall(r"^([A-Za-z_]\w*)=(.*)\n", log.section("Environment Variables"), re.MULTILINE)
     return replace(report, host=log.line("Host:"), command_line=command, environment=dict(variables) or None)

@@ -47,10 +47,12 @@ def with_registers(crash: Crash, machine: Machine) -> Crash:
     registers = Registers.of_interrupted(cpu, values)
     held = islice(takewhile(machine.instructions.__contains__, count(registers.pc)), LONGEST_INSTRUCTION)
     code = bytes(machine.instructions[at] for at in held)
-    section = machine.log.section("Register to memory mapping")[: 1 << 18]
+    section = machine.log.pointees("Register")
     starts = (found.start() for found in re.finditer(r"^\w{1,4} ?=", section, re.MULTILINE))
-    said = {machine.spelled(found[1]): found[2] for at in starts if (found := _DESCRIPTION.match(section, at))}
-    pointees = ((name, _pointee(machine, value, said.get(machine.spelled(name), ""))) for name, value in named.items())
+    said = {machine.register_name(found[1]): found[2] for at in starts if (found := _DESCRIPTION.match(section, at))}
+    pointees = (
+        (name, _pointee(machine, value, said.get(machine.register_name(name), ""))) for name, value in named.items()
+    )
     return replace(
         crash,
         registers=named,

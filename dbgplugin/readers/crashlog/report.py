@@ -6,9 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from dbgplugin.model.frames import Kind
-from dbgplugin.model.kinds import (
-    Source,
-)
+from dbgplugin.model.kinds import Source
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.owners import is_libc
 from dbgplugin.model.records import replace
@@ -27,11 +25,11 @@ from dbgplugin.readers.crashlog.stack import LoggedStack, crashed_stack, java_st
 from dbgplugin.readers.crashlog.text import OUT_OF_MEMORY
 
 _TASK = re.compile(r"\s(\S+)::(\S+)(?: @ -?\d+)? \((?:\d+ bytes|native)\)")
-_MISHAP = re.compile(
+_FAILED_STEP = re.compile(
     r"\[(error|timeout) occurred during error reporting (?:\(|in step \")([^\n\"]{1,100}?)(?:\), id|\")"
 )
 _ALSO_CRASHED = re.compile(r"\[thread (-?\d{1,20}) also had an error\]")
-_MISHAPS_SHOWN = 5
+_FAILED_STEPS_SHOWN = 5
 _DLLS_LISTED = 128
 _NEAR, _LAST_LINES = 4000, 4
 
@@ -121,5 +119,5 @@ def _losses(log: CrashLog) -> Iterator[str]:
         yield "the log is cut short, because the JVM crashed again and again while writing it"
     elif not log.is_whole:
         yield "the log is cut short: the JVM died while writing it, or only its top was passed on"
-    for kind, step in list(dict.fromkeys(_MISHAP.findall(log.text)))[:_MISHAPS_SHOWN]:
+    for kind, step in list(dict.fromkeys(_FAILED_STEP.findall(log.text)))[:_FAILED_STEPS_SHOWN]:
         yield f"part of the log is missing: the JVM {'crashed again' if kind == 'error' else 'timed out'} {step}"

@@ -40,7 +40,6 @@ _LINK_REGISTER = re.compile(
     r"in (?P<path>/.{1,1000}) at 0x(?P<start>[0-9a-f]{16})$",
     re.MULTILINE,
 )
-_LONGEST_MAPPING = 1 << 18
 _CALL_ALIGNMENT = 16
 _INSTRUCTION_SIZE = 4  # after a bad call, HotSpot for AArch64 gives the call's own address
 
@@ -132,7 +131,7 @@ def _with_linked_caller(machine: Machine, listed: _Run) -> _Run:
     first, second = [*listed, None, None][:2]
     if machine.log.os != "bsd" or first is None or not is_system(first):
         return listed
-    found = _LINK_REGISTER.search(machine.log.section("Register to memory mapping")[:_LONGEST_MAPPING])
+    found = _LINK_REGISTER.search(machine.log.pointees("Register"))
     if found is None:
         return listed
     module, offset = base_name(found["path"]), int(found["pc"], 16) - int(found["start"], 16)

@@ -83,9 +83,11 @@ def _place_dll(file: File, library: Library) -> Image:
 
 
 class LoggedProcess(Target):
-    """A library's variables read as its file has them, not as the process had, so ask only for code and tables."""
+    """The process as a log and its libraries show it.
 
-    pid = None  # one that runs now under that number is another
+    A library's variables read as its file has them, so ask only for code and tables. It has no pid, since a process
+    that runs now under that number is another.
+    """
 
     def __init__(self, machine: Machine, arch: Arch, images: Sequence[Image]) -> None:
         self.arch = arch

@@ -12,7 +12,7 @@ from dbgplugin.model.records import replace
 from dbgplugin.model.report import Evidence, Frame
 from dbgplugin.model.target import Signal
 from dbgplugin.native.runtime.msvc import thrown_exception
-from dbgplugin.readers.crashlog.libraries import Finder
+from dbgplugin.readers.crashlog.libraries import LibraryFinder
 from dbgplugin.readers.crashlog.machine import Machine
 from dbgplugin.readers.crashlog.target import LoggedProcess
 
@@ -23,7 +23,7 @@ def thrown_type(machine: Machine, signal: Signal, frames: Sequence[Frame], searc
     if arch is None or library is None:
         return None
     own = [frame for frame in frames if frame.module == base_name(library.path)]
-    image = Finder(machine, arch, search).find(library, own).image
+    image = LibraryFinder(machine, arch, search).find(library, own).image
     if image is None:
         return None
     memory = Memory(arch, LoggedProcess(machine, arch, [image]).read)

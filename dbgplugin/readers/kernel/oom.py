@@ -33,7 +33,7 @@ class Victim(NamedTuple):
 
 
 class OomKiller:
-    """Is fed every line, and remembers those of the killer's current run."""
+    """Finds the victims among lines that it is fed in order, and remembers those of the killer's current run."""
 
     def __init__(self) -> None:
         self._scope: MemoryScope | None = None

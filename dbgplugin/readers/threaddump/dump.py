@@ -52,6 +52,16 @@ class DumpedThread:
     mounted: str | None = None
     carrier_start: int | None = None
 
+    @property
+    def acting_name(self) -> str:
+        """The name of the thread on whose behalf it runs, which for a carrier is its virtual thread."""
+        return self.name if self.mounted is None else self.mounted
+
+    def await_lock(self, class_name: str, hash: str, owner: str | None = None, owner_id: int | None = None) -> None:
+        """Adds the lock that ThreadMXBean names beside the state, which alone says how the thread waits for it."""
+        relation = Relation.WAITING_TO_LOCK if self.state == "BLOCKED" else Relation.WAITING_ON
+        self.locks.append((0, LockLine(relation, class_name, int(hash, 16), owner=owner, owner_id=owner_id)))
+
     def mount(self, virtual: DumpedThread) -> None:
         """Puts a virtual thread's frames on top of this carrier's, as they are on the stack."""
         depth = len(virtual.frames)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 
-from dbgplugin.model.kinds import Relation
-from dbgplugin.readers.threaddump.dump import DumpedThread, Form, LockLine
+from dbgplugin.readers.threaddump.dump import DumpedThread, Form
 
 STATE = "NEW|RUNNABLE|BLOCKED|WAITING|TIMED_WAITING|TERMINATED"
 _ID = r"\d{1,18}"
@@ -37,8 +36,7 @@ def heading_in(line: str) -> DumpedThread | None:
         thread = _printed(name, None, facts, None)
         thread.state = state
         if class_name:
-            relation = Relation.WAITING_TO_LOCK if state == "BLOCKED" else Relation.WAITING_ON
-            thread.locks.append((0, LockLine(relation, class_name, int(hash, 16), None, owner, _number(owner_id))))
+            thread.await_lock(class_name, hash, owner, _number(owner_id))
         return thread
     if found := _FILE.fullmatch(line):
         return filed_thread(int(found[1]), found[2], bool(found[3]), found[4])

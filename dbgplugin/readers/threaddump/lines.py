@@ -143,17 +143,17 @@ def _lock_in(text: str) -> LockLine | None:
         number, owner_id = address or hash, owner_ids[0] or owner_ids[1]
         return LockLine(
             Relation.WAITING_TO_LOCK if other_verb else _RELATIONS.get(verb),
-            dotted(class_name or hashed_class or ""),
-            int(number, 16) if number else None,
-            mirror_of,
-            owner,
-            int(owner_id) if owner_id else None,
+            _dotted(class_name or hashed_class or ""),
+            address=int(number, 16) if number else None,
+            mirror_of=mirror_of,
+            owner=owner,
+            owner_id=int(owner_id) if owner_id else None,
         )
     found = _INITIALIZING.fullmatch(text)
-    return LockLine(Relation.WAITING_TO_INITIALIZE, "java.lang.Class", None, found[1]) if found else None
+    return LockLine(Relation.WAITING_TO_INITIALIZE, "java.lang.Class", mirror_of=found[1]) if found else None
 
 
-def dotted(class_name: str) -> str:
+def _dotted(class_name: str) -> str:
     """Spells a class's name with dots.
 
     The serviceability agent writes some names with slashes. A hidden class has one of its own.

@@ -14,7 +14,7 @@ from dbgplugin.model.stops import StopReason
 from dbgplugin.model.waits import Examined, NoOwner, WaitKind
 from dbgplugin.readers.threaddump.dump import Dump, DumpedThread, Form
 from dbgplugin.readers.threaddump.pools import pools_in, with_own_tasks
-from dbgplugin.readers.threaddump.states import HOLDING, calls_of, settle
+from dbgplugin.readers.threaddump.states import HOLDING, calls_of, normalize
 from dbgplugin.readers.threaddump.waits import Waits
 
 _ALWAYS_THERE = "Reference Handler"
@@ -25,7 +25,7 @@ _NAMED = 4
 
 
 def dump_report(dump: Dump) -> Report:
-    """Gives the facts. It settles the dump's threads, so call it once."""
+    """Makes the report of a dump. It changes the dump's threads, so call it once."""
     stacks: dict[Hashable, tuple[tuple[Frame, ...], str]] = {}  # equal frames are one object, and so are equal stacks
     frames, calls = {}, {}
     for thread in dump.threads:
@@ -33,7 +33,7 @@ def dump_report(dump: Dump) -> Report:
         if key not in stacks:
             stacks[key] = tuple(thread.frames), calls_of(thread)
         frames[thread], calls[thread] = stacks[key]
-        settle(thread, calls[thread])
+        normalize(thread, calls[thread])
     jvm, flaws = _jvm(dump), list(_flaws(dump))
     waits = Waits(dump, calls, not flaws, _lists_owners(dump, jvm))
     locked = _Locked(waits)
@@ -109,7 +109,9 @@ class _Locked:
             for at, line in thread.locks:
                 assert line.relation
                 name, tid, java_id = (None, None, None) if line.relation in HOLDING else owner
-                lock = Lock(line.relation, line.class_name, line.address, name, line.mirror_of, tid, java_id)
+                lock = Lock(
+                    line.relation, line.class_name, line.address, name, line.mirror_of, owner_tid=tid, owner_id=java_id
+                )
                 locks[min(at, len(frames) - 1)].append(lock)
             for at, held in locks.items():
                 frames[at] = replace(frames[at], locks=tuple(held))

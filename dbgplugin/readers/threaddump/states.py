@@ -9,6 +9,7 @@ from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import Relation
 from dbgplugin.model.owners import is_java, is_jdk_class
 from dbgplugin.model.report import Frame
+from dbgplugin.model.waits import EXECUTING
 from dbgplugin.readers.threaddump.dump import DumpedThread, Form, LockLine
 
 HOLDING = (Relation.LOCKED, Relation.ELIMINATED)
@@ -25,14 +26,14 @@ def calls_of(thread: DumpedThread) -> str:
     return "".join(f"{frame.name}\n" for frame in takewhile(lambda frame: is_jdk_class(frame.class_name or ""), java))
 
 
-def settle(thread: DumpedThread, calls: str) -> None:
+def normalize(thread: DumpedThread, calls: str) -> None:
     top = next(filter(is_java, thread.frames), None)
     if thread.form is Form.FILE and thread.frames and _VIRTUAL_ROOT.match(thread.frames[-1].name):
         thread.virtual, thread.name = True, thread.name or f"#{thread.java_id}"  # JSON did not say so at first
     if top and thread.state is None and not thread.gaps:
         thread.state = _state(thread, top, calls)
     if thread.locks:
-        _settle_locks(thread, calls)
+        _normalize_locks(thread, calls)
     if top is None or thread.state != "RUNNABLE" or thread.vm_state or thread.condition not in (None, "runnable"):
         return
     if thread.virtual and (thread.form is Form.PRINT or _UNMOUNTED.match(calls)):
@@ -54,12 +55,12 @@ def _state(thread: DumpedThread, top: Frame, calls: str) -> str | None:
         return "WAITING" if is_untimed else "TIMED_WAITING"
     if any(lock.relation is Relation.WAITING_TO_LOCK for _, lock in thread.locks):
         return "BLOCKED"
-    if top.kind == Kind.JNI or thread.vm_state in ("in_Java", "in_vm") or thread.carrier_start:
+    if top.kind == Kind.JNI or thread.vm_state in EXECUTING or thread.carrier_start:
         return "RUNNABLE"
     return "BLOCKED" if thread.vm_state == "blocked" else _CONDITIONS.get(thread.condition or "")
 
 
-def _settle_locks(thread: DumpedThread, calls: str) -> None:
+def _normalize_locks(thread: DumpedThread, calls: str) -> None:
     """Leaves a thread one lock that it waits for, on top, and those that it has locked."""
     held = [(at, lock) for at, lock in thread.locks if lock.relation in HOLDING and lock.class_name]
     wanted = [(at, lock) for at, lock in thread.locks if lock.relation not in HOLDING]

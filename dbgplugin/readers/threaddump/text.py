@@ -5,12 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from dbgplugin.model.kinds import Relation
 from dbgplugin.model.report import Frame
 from dbgplugin.readers.threaddump.dump import Claim, Dump, DumpedThread, Form, LockLine
 from dbgplugin.readers.threaddump.lines import BLANK, Damaged, Line, Mark, Marked, classified
 
-CUT = "the dump ends here"
+_ENDS_HERE = "the dump ends here"
 _LINES_BEFORE = 5  # a dump's first, in which its time and its process may be named
 _OF_A_THREAD = (
     *(Mark.STATE, Mark.SYNCHRONIZERS, Mark.NOTHING, Mark.VM_STATE, Mark.COMPILING),
@@ -26,7 +25,7 @@ def dumps_in_text(before: str, text: str) -> list[Dump]:
     """Reads a text from the first line of its first dump. `before` is what the same writer had written last."""
     earlier = before.split("\n")[-2 * _LINES_BEFORE : -1]
     lines = earlier + text.removesuffix("\n").split("\n")
-    dumps = _Gatherer(lines).dumps(len(earlier))
+    dumps = _DumpParser(lines).dumps(len(earlier))
     if dumps and not dumps[0].has_start:
         dumps[0].is_headless = _is_rest_of_dump(classified(before.split("\n")))
     if dumps and not text.endswith("\n") and not isinstance(classified(lines[-1:])[0], (Frame, LockLine, Marked)):
@@ -39,7 +38,7 @@ def _is_rest_of_dump(lines: Sequence[Line]) -> bool:
     return not is_exception and any(isinstance(line, (Frame, LockLine, Damaged)) for line in lines)
 
 
-class _Gatherer:
+class _DumpParser:
     def __init__(self, lines: Sequence[str]) -> None:
         self._lines = lines
         self._dumps = [Dump()]
@@ -152,8 +151,7 @@ class _Gatherer:
         elif mark is Mark.STATE:
             thread.state, thread.activity, class_name, hash = values
             if class_name and hash:
-                relation = Relation.WAITING_TO_LOCK if thread.state == "BLOCKED" else Relation.WAITING_ON
-                thread.locks.append((0, LockLine(relation, class_name, int(hash, 16))))
+                thread.await_lock(class_name, hash)
         elif mark is Mark.SYNCHRONIZERS:
             dump.lists_synchronizers = self._in_synchronizers = True
             self._takes_frames = False
@@ -216,7 +214,7 @@ class _Gatherer:
     def _end_dump(self) -> None:
         thread = self._thread
         if thread and self._takes_frames and not self._follows_blank and not _is_finished(thread):
-            thread.lacks, self._dumps[-1].is_cut = CUT, True
+            thread.lacks, self._dumps[-1].is_cut = _ENDS_HERE, True
         self._end_thread()
         self._seen.clear()
         self._in_cycles = False

@@ -88,7 +88,7 @@ class Waits:
         if owner is None:
             self.found[thread] = replace(wait, no_owner=absence)
             return
-        name, java_id = owner.name if owner.mounted is None else owner.mounted, owner.mounted_id or owner.java_id
+        name, java_id = owner.acting_name, owner.mounted_id or owner.java_id
         self.found[thread] = replace(wait, owner=name, owner_tid=owner.tid, owner_id=java_id, no_owner=None)
         self.owners[thread] = owner
 
@@ -225,7 +225,7 @@ class Waits:
         """Each thread by its name and what it wants, and by its name alone if no other has that."""
         threads: dict[tuple[str, int | None], DumpedThread | None] = {}
         for thread in self._dump.threads:
-            name, wait = thread.name if thread.mounted is None else thread.mounted, self.found.get(thread)
+            name, wait = thread.acting_name, self.found.get(thread)
             threads[name, None] = None if (name, None) in threads else thread
             if wait and wait.address:
                 threads[name, wait.address] = thread

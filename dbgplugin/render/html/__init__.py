@@ -1,1 +1,1 @@
-"""The page of a triage."""
+"""Pages that need no other file: that of a triage, and that of what holds the memory."""

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dbgplugin.model.errors import InputError, JstackWalkError
 from dbgplugin.model.records import NamedTuple
 
-PATIENCE_SECONDS = 120  # a Mac may first ask for a password
+TIMEOUT_SECONDS = 120  # a Mac may first ask for a password
 
 
 class Check(NamedTuple):
@@ -31,12 +31,12 @@ def output_of(*command: str, fix: str, folder: str | None = None) -> tuple[str, 
     """Gives a program's output and errors, whatever its status. `fix` is for when it does not run or end."""
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=PATIENCE_SECONDS, cwd=folder
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIMEOUT_SECONDS, cwd=folder
         )
     except OSError as error:
         raise InputError(f"{command[0]} does not run: {error.strerror}", fix) from None
     except subprocess.TimeoutExpired:
-        raise InputError(f"{command[0]} did not finish in {PATIENCE_SECONDS} s", fix) from None
+        raise InputError(f"{command[0]} did not finish in {TIMEOUT_SECONDS} s", fix) from None
     return os.fsdecode(done.stdout), os.fsdecode(done.stderr)
 
 

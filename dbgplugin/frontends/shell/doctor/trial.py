@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dbgplugin.frontends import dependencies
-from dbgplugin.frontends.shell.doctor.check import PATIENCE_SECONDS, last_line, output_of
+from dbgplugin.frontends.shell.doctor.check import TIMEOUT_SECONDS, last_line, output_of
 from dbgplugin.model.errors import InputError
 
 # Every JDK and JRE has this class, so nothing is compiled. It waits for a certificate, and ends with its input.
@@ -42,7 +42,7 @@ def small_jvm(java: str) -> Iterator[int]:
         except OSError as error:
             raise InputError(f"{java} does not run: {error.strerror}", _ANOTHER_JDK) from None
         try:
-            deadline = time.monotonic() + PATIENCE_SECONDS
+            deadline = time.monotonic() + TIMEOUT_SECONDS
             while select.select([unread], [], [], 0)[0]:  # until it has taken that byte
                 if jvm.poll() is not None or time.monotonic() > deadline:
                     said.seek(0)
