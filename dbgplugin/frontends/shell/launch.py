@@ -16,7 +16,7 @@ from dbgplugin.frontends.shell.launcher import with_real_launcher
 from dbgplugin.model.errors import InputError
 
 # Users' .gdbinit and .lldbinit name this file, so it never moves.
-STARTUP_FILE = os.path.join(os.path.dirname(os.path.abspath(dependencies.__file__)), "startup", "jstack_walk_init.py")
+STARTUP_FILE = os.path.join(dependencies.HOME, "dbgplugin", "frontends", "startup", "jstack_walk_init.py")
 
 
 def run(call: Call, words: Sequence[str]) -> list[str]:
