@@ -22,7 +22,7 @@ class Backtrace(NamedTuple):
 
 
 class Outcome(str, Enum):
-    """The values are keys of `comparison` in the JSON report."""
+    """How a frame compares with the debugger's. The values are keys of `comparison` in the JSON report."""
 
     AGREED = "agreed"
     UNNAMED = "unnamed"  # both have the frame, and only we have its name

@@ -76,7 +76,7 @@ class BackChain(NamedTuple):
 
 
 class InstructionSets(NamedTuple):
-    """For a CPU with a second set, such as Thumb. Bit 0 of a return address says that it leads to that one."""
+    """How a CPU selects a second instruction set, such as Thumb. Bit 0 of a return address also does."""
 
     status: int  # the register that says so of a stopped thread
     flag: int

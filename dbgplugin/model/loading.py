@@ -11,7 +11,7 @@ _T = TypeVar("_T")
 
 
 def loaded(kind: type[_T], document: object) -> _T:
-    """Raises ValueError for one that is not whole."""
+    """Builds a record of this kind, or raises ValueError if the document is not whole."""
     record: _T = _Reader().record(kind, document)
     return record
 

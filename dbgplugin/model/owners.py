@@ -262,6 +262,11 @@ def is_own(frame: Frame) -> bool:
     return is_application_java(frame) or (is_library(frame) and not is_machinery(frame))
 
 
+def is_application(frame: Frame) -> bool:
+    """Whether it is the program's own code, leaving out the native half of the JDK's class library too."""
+    return is_own(frame) and not is_jdk_library(frame)
+
+
 def is_machinery(frame: Frame) -> bool:
     """Whether it raises or handles a signal, or is a language's runtime, a helper such as memcpy, or no code at all."""
     if frame.kind != Kind.NATIVE:

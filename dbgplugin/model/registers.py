@@ -35,7 +35,7 @@ class Via:
 
 
 class Registers:
-    """A register is known or unknown: `fp` may be None, and `others` holds only known values. Never changed."""
+    """One frame's registers, which never change. `fp` may be unknown, and `others` holds only known values."""
 
     __slots__ = ("fp", "interrupted", "mode", "others", "pc", "sp", "via")
 

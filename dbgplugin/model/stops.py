@@ -7,7 +7,7 @@ from dbgplugin.model.records import NamedTuple
 
 
 class StopReason(Word):
-    """The values are the `stop` of the JSON report."""
+    """Why a walk ended early. The values are the `stop` of the JSON report."""
 
     MAX_DEPTH = "max-depth"
     UNREADABLE_MEMORY = "unreadable-memory"

@@ -104,7 +104,7 @@ class PlaceKind(Word):
 
 
 class FindingKind(Word):
-    """The gravest comes first."""
+    """The kinds of finding, the gravest first."""
 
     DEADLOCK = "deadlock"
     SAFEPOINT_STALL = "safepoint-stall"

@@ -80,7 +80,7 @@ def _is_in_abort(fault: Fault) -> bool:
 
 
 class _ProcessSpace:
-    """An AddressSpace."""
+    """A process's memory map, as an AddressSpace."""
 
     def __init__(self, process: Process, jvm: Jvm | None) -> None:
         self.os = process.arch.os

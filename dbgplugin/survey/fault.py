@@ -44,7 +44,7 @@ class Fault(NamedTuple):
 
 
 class FaultFinder:
-    """For one walk. `whole_stack` walks a thread with every kind of frame."""
+    """Finds the faults of one walk. `whole_stack` walks a thread with every kind of frame."""
 
     def __init__(
         self, process: Process, jvm: Jvm | None, unwinder: NativeUnwinder, whole_stack: Callable[[OsThread], Stack]

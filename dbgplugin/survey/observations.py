@@ -33,7 +33,7 @@ class Observations(NamedTuple):
 
     @classmethod
     def decoded(cls, kept: Mapping[str, Any]) -> Observations:
-        """Raises ValueError for one that is damaged."""
+        """Reads what a slim core has kept, or raises ValueError if that is damaged."""
         vitals, channels = kept.get("vitals"), kept.get("channels", {})
         if not isinstance(channels, dict):
             raise ValueError("its channels are no table")

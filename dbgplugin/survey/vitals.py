@@ -18,7 +18,7 @@ _ENOUGH_FOR_A_MEAN = 3
 
 
 class _Collections(NamedTuple):
-    """Those of one kind. Times are seconds since the JVM's start."""
+    """The collections of one kind. Times are seconds since the JVM's start."""
 
     number: int
     seconds: float

@@ -37,7 +37,7 @@ MAX_CHEAP_VIRTUAL = 2000
 
 
 class WaitFinder:
-    """Lives for one report."""
+    """Finds what the threads of one report wait for."""
 
     def __init__(self, walker: ThreadWalker, walked: Sequence[Walked], virtual: Sequence[VirtualThread] = ()) -> None:
         """Takes the threads whose waits are wanted.

@@ -15,13 +15,12 @@ from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import CauseKind, Origin, ReasonKind
 from dbgplugin.model.names import base_name, stable_name
 from dbgplugin.model.owners import (
+    is_application,
     is_application_java,
     is_binding,
     is_java,
-    is_jdk_library,
     is_jvm,
     is_library,
-    is_own,
     is_system,
 )
 from dbgplugin.model.records import NamedTuple
@@ -196,7 +195,7 @@ def _evidence(case: Case, culprit: Culprit, stack: Sequence[Frame]) -> tuple[str
     crash = case.crash
     frames, route, through = list(stack[culprit.top :]), culprit.route, culprit.through
     top = frames[0]
-    own = [frame for frame in frames if _is_own(frame) or (frame is top and is_library(frame))]
+    own = [frame for frame in frames if is_application(frame) or (frame is top and is_library(frame))]
     own = [frame for frame in own if not is_binding(frame) and frame.module not in case.bindings] or own
     own = own or [frame for frame in frames if is_java(frame)] or frames
     caller = f", called by {own[0].name}" if own[0] is not top else ""
@@ -217,10 +216,6 @@ def _evidence(case: Case, culprit: Culprit, stack: Sequence[Frame]) -> tuple[str
     if route is Route.JVM:
         own = list(filter(is_jvm, takewhile(lambda frame: is_jvm(frame) or is_system(frame), frames)))
     return "in " + ", called by ".join(map(_described, [*system, top])), own
-
-
-def _is_own(frame: Frame) -> bool:
-    return is_own(frame) and not is_jdk_library(frame)
 
 
 def _described(frame: Frame) -> str:

@@ -20,6 +20,7 @@ from dbgplugin.model.owners import (
     JNI_FUNCTION,
     PROFILER_ENTRY,
     Owner,
+    is_application,
     is_binding,
     is_java,
     is_jdk_library,
@@ -161,7 +162,7 @@ def find_culprit(case: Case, kind: CauseKind) -> Culprit | None:
     elif own is None:
         index = top
     elif kind is CauseKind.OUT_OF_MEMORY and exhausted_memory(case) is not Shortage.NATIVE:
-        index = first(lambda frame: is_own(frame) and not is_jdk_library(frame), own) or own
+        index = first(is_application, own) or own
     elif route is Route.NATIVE_CALL and (_is_bridge(case, frames[top]) or is_jvm(frames[top])):
         index = first(lambda frame: is_own(frame) and not _only_passes_on(case, frame), top) or top
     elif through or (case.evidence.freed and is_java(frames[top])):

@@ -12,11 +12,11 @@ from dbgplugin.model.kinds import Relation
 from dbgplugin.model.names import stable_name
 from dbgplugin.model.owners import (
     Owner,
+    is_application,
     is_application_java,
     is_java,
     is_java_library,
     is_jdk_class,
-    is_jdk_library,
     is_own,
     owner_of,
     project_of,
@@ -137,7 +137,7 @@ def _callers(frames: Sequence[Frame], own: Sequence[int], first: int) -> tuple[i
 
 
 def _is_own_native(frame: Frame) -> bool:
-    return is_own(frame) and not is_jdk_library(frame) and owner_of(frame.module) is not Owner.AGENT
+    return is_application(frame) and owner_of(frame.module) is not Owner.AGENT
 
 
 def _without_java(thread: Thread, frames: Sequence[Frame]) -> Situation:

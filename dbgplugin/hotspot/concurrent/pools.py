@@ -43,7 +43,7 @@ def may_work_in_pool(frames: Sequence[StackFrame]) -> bool:
 
 
 class Pools:
-    """Lives for one report."""
+    """Finds and reads the pools of one report."""
 
     def __init__(self, jvm: Jvm, references: References) -> None:
         self._jvm = jvm

@@ -28,7 +28,7 @@ _TASK_TYPES = (
 
 
 class References:
-    """Lives for one report."""
+    """Follows references from frames and tasks, for one report."""
 
     def __init__(self, jvm: Jvm, frames_of: FramesOf) -> None:
         self.frames_of = frames_of

@@ -22,7 +22,7 @@ _TAKES = frozenset({"take", "takeFirst", "takeLast", "poll", "pollFirst", "pollL
 
 
 class Takers:
-    """Lives for one report."""
+    """Finds the threads that take from queues, for one report."""
 
     def __init__(self, jvm: Jvm, references: References) -> None:
         self._jvm = jvm
@@ -31,7 +31,7 @@ class Takers:
         self._takes: dict[int, bool] = {}  # by Method*
 
     def of(self, queue: int) -> tuple[int, ...]:
-        """Gives their Java ids."""
+        """Gives the Java ids of the threads that take from a queue."""
         return tuple(java_id for java_id, reached in self._reached.items() if queue in reached)
 
     @cached_property

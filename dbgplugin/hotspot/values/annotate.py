@@ -18,7 +18,7 @@ from dbgplugin.model.stack import Stack
 
 
 class Annotator:
-    """Lives for one report."""
+    """Adds locks and locals to the stacks of one report."""
 
     def __init__(self, jvm: Jvm, monitors: Monitors) -> None:
         self._jvm = jvm

@@ -34,7 +34,7 @@ class _Call(Enum):
 
 
 class MissingRegisters:
-    """Lives for one stop."""
+    """Works out the registers that the kernel did not give, for one stop."""
 
     def __init__(self, process: Process, unwinder: NativeUnwinder, decoder: Decoder) -> None:
         self._process = process

@@ -8,7 +8,7 @@ from dbgplugin.diagnose.outages.exhaustion import bytes_of, collecting_share
 from dbgplugin.diagnose.outages.places import sentence
 from dbgplugin.diagnose.outages.wording import counted, in_readings
 from dbgplugin.model.kinds import Source
-from dbgplugin.model.owners import is_jdk_library, is_own
+from dbgplugin.model.owners import is_application
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Gauge, Report, Thread, Vitals
 from dbgplugin.model.waits import PlaceKind
@@ -73,7 +73,7 @@ def native_stacks(report: Report) -> list[list[Thread]]:
     """Groups threads that have no Java frames to go by: those in the application's libraries, then those in Java."""
 
     def telling_first(group: list[Thread]) -> tuple[bool, bool, int]:
-        has_own = any(is_own(frame) and not is_jdk_library(frame) for frame in group[0].frames)
+        has_own = any(map(is_application, group[0].frames))
         return not has_own, group[0].complete, -len(group)
 
     return sorted(grouped(report.threads, platform_too=True), key=telling_first)[: 2 * _STACKS_SHOWN]
