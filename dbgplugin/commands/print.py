@@ -12,6 +12,7 @@ from dbgplugin.hotspot.jvm import Jvm, find_jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.model.errors import InputError, TargetError, attempt
 from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.kinds import JniProblem
 from dbgplugin.model.objects import MAX_DEPTH, MAX_LENGTH, SUMMARY, WHOLE, Limits, Meaning
 from dbgplugin.render.json import objects as json_objects
 from dbgplugin.render.text import objects
@@ -53,7 +54,7 @@ def meaning_of(
     registers = {} if tid is None else attempt(lambda: session.target.registers(tid)) or {}
     meanings = _meanings(session, tid, registers, limits, may_switch=True)
     meaning = _unless_left_out(session, meanings.of(value, c_type, holder))
-    if meaning.problem == "wild" and not holder:
+    if meaning.problem == JniProblem.WILD and not holder:
         there = pointee(session.process, jvm, value, session.stack)
         meaning.detail = f"{meaning.detail}. It is {pointee_words(there).splitlines()[0]}"
     return completed(session, meaning)
@@ -89,7 +90,7 @@ def checked_limits(depth: int | None, length: int | None, raw: bool) -> Limits:
 def _unless_left_out(session: Session, meaning: Meaning) -> Meaning:
     """Calls a wild pointer only unreadable if it points to what a slim or cut core leaves out."""
     mapping = session.process.mapping_at(meaning.address)
-    if meaning.problem == "wild" and mapping and (mapping.permissions or "r").startswith("r"):
+    if meaning.problem == JniProblem.WILD and mapping and (mapping.permissions or "r").startswith("r"):
         try:
             session.process.memory.read(meaning.address, 1)
         except TargetError as error:

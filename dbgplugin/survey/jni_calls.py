@@ -98,7 +98,7 @@ def _bad_argument(context: FaultContext, call: JniCall, parameter: Parameter, va
         oop = attempt(lambda: jvm.objects.handle(value)) or 0
     if reference.problem and not (is_stale and jvm.objects.is_object(oop)):
         is_legal = reference.problem == JniProblem.CLEARED and parameter is Parameter.ANY
-        return None if is_legal else replace(call, problem=JniProblem(reference.problem))
+        return None if is_legal else replace(call, problem=reference.problem)
     if not jvm.objects.is_object(oop):
         return None
     name = jvm.objects.class_name(oop)

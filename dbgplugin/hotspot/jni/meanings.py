@@ -11,6 +11,7 @@ from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.values.contents import ValueReader
 from dbgplugin.model.errors import InputError, TargetError, attempt
+from dbgplugin.model.kinds import JniProblem
 from dbgplugin.model.objects import Limits, Meaning, Member
 from dbgplugin.model.owners import is_jdk_class
 
@@ -24,9 +25,9 @@ _WILD = {
     None: "not a Java object, nor a JNI reference or id that the JVM has in use",
 }
 _PROBLEMS = {
-    "deleted": "it has been deleted",
-    "cleared": "its object has been collected, so it now equals null",
-    "stale": "it ended when its native method returned, or its local frame was popped",
+    JniProblem.DELETED: "it has been deleted",
+    JniProblem.CLEARED: "its object has been collected, so it now equals null",
+    JniProblem.STALE: "it ended when its native method returned, or its local frame was popped",
 }
 _NO_ARGUMENT = "it is no argument of a native method that is running. If it was one, it ended when that returned"
 
@@ -66,7 +67,7 @@ class Meanings:
                 failure = failure or error
         if failure:
             return Meaning(value, "invalid", "unreadable", f"not anything that can be told here: {failure}")
-        return Meaning(value, "invalid", "wild", _WILD[c_type])
+        return Meaning(value, "invalid", JniProblem.WILD, _WILD[c_type])
 
     def _reader(self) -> ValueReader:
         return ValueReader(self._jvm, self._limits)
@@ -141,7 +142,9 @@ class Meanings:
             raise InputError(f"no class {holder} is loaded", "give its full name, such as java.util.Map$Entry")
         for member in ids.fields_at(jvm, offset, [klass]):
             return Meaning(value, "jfieldID", member=member, offset=offset)
-        return Meaning(value, "invalid", "wild", f"not a jfieldID of {holder}, which has no field at offset {offset}")
+        return Meaning(
+            value, "invalid", JniProblem.WILD, f"not a jfieldID of {holder}, which has no field at offset {offset}"
+        )
 
     def _candidates(self, offset: int) -> list[Member]:
         """Lists the fields at an offset in the classes that the thread's C code has at hand.

@@ -13,6 +13,7 @@ from dbgplugin.hotspot.values.frame_values import FrameValues
 from dbgplugin.hotspot.values.saved_registers import argument_handles
 from dbgplugin.model.errors import CorruptError, attempt
 from dbgplugin.model.frames import Kind, StackFrame
+from dbgplugin.model.kinds import JniProblem
 from dbgplugin.model.records import NamedTuple
 
 MAX_BLOCKS = 2_000_000  # of 32 references each
@@ -28,7 +29,7 @@ FramesOf = Callable[[JavaThread], Sequence[StackFrame]]
 class Reference(NamedTuple):
     kind: str  # local, global or weak
     oop: int = 0
-    problem: str | None = None  # deleted, cleared or stale
+    problem: JniProblem | None = None  # deleted, cleared or stale
     thread: JavaThread | None = None
 
 
@@ -111,7 +112,7 @@ class References:
             books = attempt(lambda: self._memory.words(block + size, 3))  # noqa: B023 - it is called at once
             if books and books[1] == storage and 0 <= block - books[2] < section:
                 if not books[0] >> (slot - block) // word & 1:
-                    return Reference(kind, problem="deleted")
+                    return Reference(kind, problem=JniProblem.DELETED)
                 return self._global(kind, slot)
         return None
 
@@ -119,12 +120,12 @@ class References:
         for block in self._chain(first):
             if slot in block.room:
                 is_deleted = slot not in block.used or self._is_deleted(self._memory.word(slot))
-                return Reference(kind, problem="deleted") if is_deleted else self._global(kind, slot)
+                return Reference(kind, problem=JniProblem.DELETED) if is_deleted else self._global(kind, slot)
         return None
 
     def _global(self, kind: str, slot: int) -> Reference:
         oop = self._jvm.objects.handle(slot)
-        return Reference(kind, oop, None if oop else "cleared" if kind == "weak" else "deleted")
+        return Reference(kind, oop, None if oop else JniProblem.CLEARED if kind == "weak" else JniProblem.DELETED)
 
     def _is_deleted(self, held: int) -> bool:
         """Whether a slot is free: it holds null, an object kept for the purpose, or the next free slot's address."""
@@ -140,7 +141,7 @@ class References:
             natives = (frame for frame in frames if frame.site.kind == Kind.JNI)
             if any(slot in self._arguments(thread, frames, frame) for frame in natives):
                 return self._held(thread, slot)
-            return Reference("local", problem="stale", thread=thread)
+            return Reference("local", problem=JniProblem.STALE, thread=thread)
         return self._in_chains(thread, slot, self._current(thread)) or self._in_chains(
             thread, slot, self._outer(thread)
         )
@@ -148,12 +149,14 @@ class References:
     def _in_chains(self, thread: JavaThread, slot: int, blocks: Iterable[_Slots]) -> Reference | None:
         for block in blocks:
             if slot in block.room:
-                return self._held(thread, slot) if slot in block.used else Reference("local", 0, "stale", thread)
+                return (
+                    self._held(thread, slot) if slot in block.used else Reference("local", 0, JniProblem.STALE, thread)
+                )
         return None
 
     def _held(self, thread: JavaThread, slot: int) -> Reference:
         oop = self._local_object(thread, slot)
-        return Reference("local", oop, None if oop else "deleted", thread)
+        return Reference("local", oop, None if oop else JniProblem.DELETED, thread)
 
     def _local_object(self, thread: JavaThread, slot: int) -> int:
         held = self._memory.word(slot)

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import groupby
 
+from dbgplugin.model.frames import Kind
 from dbgplugin.model.owners import is_jvm, is_libc
 from dbgplugin.model.report import Frame, Place, Thread
 from dbgplugin.render.escape import printable
@@ -63,7 +64,7 @@ def _telling(thread: Thread) -> Iterable[Frame]:
 
 
 def _is_the_jvms(frame: Frame) -> bool:
-    return frame.kind == "stub" or is_jvm(frame) or is_libc(frame)
+    return frame.kind == Kind.STUB or is_jvm(frame) or is_libc(frame)
 
 
 def _contents(thread: Thread) -> Hashable:

@@ -56,7 +56,7 @@ def pointee_words(pointee: Pointee, between_frames: str = "\n  ") -> str:
 
 def inlined_lines(pointee: Pointee) -> list[str]:
     """Lists the native functions inlined at an address, innermost first, and last the function that holds them."""
-    if pointee.kind != "library" or not (frame := pointee.frames[0]).inlines:
+    if pointee.kind != PointeeKind.LIBRARY or not (frame := pointee.frames[0]).inlines:
         return []
     chain = *frame.inlines, Inline(frame_text.name(frame), frame.file, frame.line)
     innermost, *outer = (frame_text.inline_text(inline, Style()) for inline in chain)

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 
-from dbgplugin.model.kinds import PointeeKind
+from dbgplugin.model.kinds import JniProblem, PointeeKind
 from dbgplugin.model.names import PRIMITIVES
 from dbgplugin.model.objects import Buffer, JavaValue, Meaning, Member, PointedAt
 from dbgplugin.model.report import JavaText, LocalValue
@@ -64,7 +64,7 @@ def render_variables(variables: Mapping[str, JavaValue], brief: bool) -> Iterato
 
 def summary(meaning: Meaning) -> str:
     """Describes a pointer in one short line, for a debugger to show beside it."""
-    if meaning.problem == "stale":
+    if meaning.problem == JniProblem.STALE:
         text = "<not a live local reference>"
     elif meaning.kind == "invalid":
         text = f"<{meaning.detail}>"
@@ -99,7 +99,7 @@ def _what(meaning: Meaning) -> str:
     if meaning.object is None:
         return (
             f"no longer {what}: {meaning.detail}"
-            if meaning.problem != "cleared"
+            if meaning.problem != JniProblem.CLEARED
             else f"{what}, but cleared: {meaning.detail}"
         )
     target = meaning.object.type or "object"

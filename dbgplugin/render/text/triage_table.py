@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from tabulate import tabulate
 
+from dbgplugin.model.frames import Kind
 from dbgplugin.model.report import Frame, Group, Triage
 from dbgplugin.render.escape import printable
 from dbgplugin.triaging.signature import Location
@@ -71,7 +72,7 @@ def jdks(group: Group) -> str:
 
 def source(frame: Frame) -> str:
     """Where a frame's code is, and any doubt about the frame."""
-    file = frame.file and frame.kind != "jni" and frame.file + ("" if frame.line is None else f":{frame.line}")
+    file = frame.file and frame.kind != Kind.JNI and frame.file + ("" if frame.line is None else f":{frame.line}")
     module = frame.symbol and frame.module and f"in {frame.module}"
     words = file and f"({file})", module, frame.approximate and "[approximate]", frame.guess and f"[guess: {frame.via}]"
     return " ".join(str(word) for word in words if word)
