@@ -61,6 +61,8 @@ def _examine(html: str | None, hprof: str | None, force: bool, exe: str | None, 
         if page:
             page.file.write(memory_page.render(report, branches.branches_of(graph)).encode())
         if dump:
+            if graph is None or (report.heap and report.heap.partial):
+                raise InputError("too little of the core is left for a heap dump", "leave out --hprof for the rest")
             dump.sources.append(PRIVATE)
             heap_dump.write(graph, dump.file)
     return report

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from dbgplugin.model.footprint import DeadObjects, Holder, MemoryReport, PartKind, Root, RootKind
 from dbgplugin.model.names import PRIMITIVES, amount, family_of
-from dbgplugin.model.records import NamedTuple
+from dbgplugin.model.owners import is_jdk_class
+from dbgplugin.model.records import NamedTuple, replace
 
 _NOTABLE_BYTES = 1 << 20
 _ARENA_CHUNKS, _USUAL_IN_ARENAS = range(32_704, 32_832), 64 << 20  # the blocks that the JIT works in
@@ -49,6 +50,8 @@ def root_words(root: Root) -> str:
 
 def holder_words(holder: Holder, whole: int, of: str = "") -> str:
     """Says in one sentence what a holder keeps, as a share of so many bytes."""
+    if holder.guess:
+        return "probably " + holder_words(replace(holder, guess=False), whole, of and " of what was reached")
     root, share = holder.root, f"{_percent(holder.bytes, whole)}{of} ({amount(holder.bytes)})"
     contents = f"{holder.count:,} {type_name(holder.mostly)}"
     if root.kind is RootKind.FINALIZER:
@@ -84,10 +87,17 @@ def _heap(report: MemoryReport) -> Iterator[Remark]:
     heap = report.heap
     if heap is None:
         return
+    unreached = sum(row.bytes for row in heap.unreached)
     for index, holder in enumerate(heap.holders[:_HOLDERS_ON_TOP]):
-        if not index or holder.bytes >= heap.bytes * _NOTABLE_SHARE:
+        if not (index or heap.partial) or holder.bytes >= (heap.bytes + unreached) * _NOTABLE_SHARE:
             yield Remark("Holder", holder_words(holder, heap.bytes, " of the heap"), holder.bytes)
-    if heap.soft_bytes >= heap.bytes * _NOTABLE_SHARE:
+    if unreached > heap.bytes * _NOTABLE_SHARE:
+        most = [row for row in heap.unreached if row.bytes >= unreached * _NOTABLE_SHARE / 5]
+        own = [row for row in most if row.name[0] != "[" and not is_jdk_class(row.name)]
+        rows = ", ".join(f"{row.count:,} {type_name(row.name)}" for row in dict.fromkeys((*own[:2], *most[:2])))
+        text = f"about {amount(unreached)} was not reached, and is garbage or is held by what is cut off"
+        yield Remark("Rest", f"{text}: {rows}" if rows else text, unreached)
+    if heap.soft_bytes >= heap.bytes * _NOTABLE_SHARE and not heap.partial:
         text = f"only soft references reach {amount(heap.soft_bytes)}, which the collector frees when it must"
         yield Remark("Soft", text, 0)
 

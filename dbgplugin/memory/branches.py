@@ -21,8 +21,10 @@ class Branch(NamedTuple):
     branches: tuple[Branch, ...]
 
 
-def branches_of(graph: Graph) -> Branch:
+def branches_of(graph: Graph | None) -> Branch:
     """Gives the whole heap as one branch. A run of objects of one class, such as a list's links, is one step."""
+    if graph is None:
+        return Branch("no holder is known", 0, 0, ())
     dominators, classes = graph.dominators, graph.classes.all
     retained = subtree_sums(dominators, graph.sizes)
     labels = graph.kinds.astype(np.int64)

@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from dbgplugin.hotspot.heap.objects import FLAT_ARRAY
-from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.heap.classes import Classes as Labels
+from dbgplugin.hotspot.heap.objects import FLAT_ARRAY, Objects
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.metadata.fields import JavaField
 from dbgplugin.memory.arrays import Array
@@ -81,21 +81,22 @@ def is_reference(field: JavaField) -> bool:
 
 
 class Classes:
-    def __init__(self, jvm: Jvm, key_of: Callable[[int], int]) -> None:
-        self._jvm = jvm
+    def __init__(self, objects: Objects, key_of: Callable[[int], int]) -> None:
+        self._objects, self._structs, self._memory = objects, objects.structs, objects.structs.memory
+        self._labels = Labels(objects)
         self._by_address: dict[int, JavaClass] = {}
         try:
-            for address in jvm.objects.loaded_classes():
-                jvm.memory.or_lose(_LOST, partial(self._read_with_arrays, address))
+            for address in objects.loaded_classes():
+                self._memory.or_lose(_LOST, partial(self._read_with_arrays, address))
         except TargetError as error:
-            jvm.memory.lose(_LOST, error)
+            self._memory.lose(_LOST, error)
         self.all = [JavaClass(0, "", 0), *sorted(self._by_address.values(), key=lambda one: one.address)]
         self.keys = np.array([-1, *(key_of(one.address) for one in self.all[1:])], np.int64)
         self._hash_shift = np.uint64(64 - 4 - len(self.all).bit_length())
         self._by_hash = np.zeros(16 << len(self.all).bit_length(), np.int32)
         self._by_hash[self._hash(self.keys)] = np.arange(len(self.all))
 
-        word = jvm.memory.word_size
+        word = self._memory.word_size
         self.is_array = self.where(lambda one: one.is_array)
         self.holds_references = self.where(lambda one: one.holds_references)
         self.base_size = self._column(lambda one: one.layout >> 16 & 0xFF if one.is_array else one.layout & -word)
@@ -141,27 +142,27 @@ class Classes:
 
     def _read_with_arrays(self, address: int) -> None:
         """Reads a class and those of its arrays, which the JVM does not list if they come from the class archive."""
-        array_class = self._jvm.structs.static(vm.MIRROR_ARRAY_KLASS)
+        array_class = self._structs.static(vm.MIRROR_ARRAY_KLASS)
         for _ in range(_MOST_DIMENSIONS + 1):
             self._read(address)
-            if self._jvm.structs.has(vm.VALUE_OBJECTS):
+            if self._structs.has(vm.VALUE_OBJECTS):
                 self._read_layouts(self._by_address[address])
             mirror = self._by_address[address].mirror
-            if not (address := mirror and self._jvm.memory.word(mirror + array_class)):
+            if not (address := mirror and self._memory.word(mirror + array_class)):
                 return
 
     def _read_layouts(self, array: JavaClass) -> None:
         """Reads the classes for each way to lay an array of references out. Their link follows an exported field."""
-        jvm, klass = self._jvm, array.address
-        link = jvm.structs.offset(vm.ARRAY_BOTTOM_KLASS) + jvm.memory.word_size
+        klass = array.address
+        link = self._structs.offset(vm.ARRAY_BOTTOM_KLASS) + self._memory.word_size
         for _ in range(_MOST_LAYOUTS) if array.name[0] == "[" and array.name[1:] not in PRIMITIVES else ():
-            if not (klass := jvm.memory.word(klass + link)) or jvm.names.klass(klass) != array.name:
+            if not (klass := self._memory.word(klass + link)) or self._objects.names.klass(klass) != array.name:
                 return
             self._read(klass)
 
     def _read(self, address: int) -> None:
-        objects, field = self._jvm.objects, self._jvm.structs.field
-        or_lose = self._jvm.memory.or_lose
+        objects, field = self._objects, self._structs.field
+        or_lose = self._memory.or_lose
         lineage: tuple[JavaClass, ...] = ()
         for klass in objects.fields.lineage(address):
             if klass not in self._by_address:
@@ -181,10 +182,10 @@ class Classes:
             lineage += (self._by_address[klass],)
 
     def _name(self, klass: int) -> str:
-        name = self._jvm.names.klass(klass)
-        return name + self._jvm.classes.labels(klass).suffix if "Lambda" in name and name[0] != "[" else name
+        name = self._objects.names.klass(klass)
+        return name + self._labels.labels(klass).suffix if "Lambda" in name and name[0] != "[" else name
 
     def _loader(self, mirror: int) -> tuple[int, bool]:
-        objects = self._jvm.objects
+        objects = self._objects
         loader = mirror and objects.get(mirror, "classLoader")
         return loader, not loader or objects.class_name(loader).startswith(_BUILT_IN_LOADERS)

@@ -10,13 +10,13 @@ from functools import cached_property
 
 import numpy as np
 
-from dbgplugin.hotspot.jvm import Jvm
-from dbgplugin.hotspot.layout import vm
+from dbgplugin.hotspot.heap.objects import Objects
 from dbgplugin.hotspot.values.frame_values import CHUNK_HAS_BITMAP
 from dbgplugin.memory.arrays import BLOCK, Array, joined, ragged, run_starts
 from dbgplugin.memory.classes import CHUNK, MIRROR, REFERENCE, Classes, Strength
 from dbgplugin.memory.image import ALIGNMENT, HeapImage
 from dbgplugin.memory.pointers import Pointers
+from dbgplugin.memory.sizes import Sizes
 from dbgplugin.model.errors import CorruptError, InputError
 
 MAX_OBJECTS = 2_000_000_000  # and edges: both are numbered in 32 bits
@@ -68,15 +68,16 @@ def _bits(positions: Array) -> Array:
 
 
 class Discovery:
-    def __init__(self, jvm: Jvm, image: HeapImage, pointers: Pointers, classes: Classes, progress: Progress) -> None:
-        self._jvm, self._image, self._pointers, self._classes = jvm, image, pointers, classes
+    def __init__(
+        self, objects: Objects, image: HeapImage, pointers: Pointers, classes: Classes, progress: Progress
+    ) -> None:
+        self._memory, self._image, self._pointers, self._classes = objects.structs.memory, image, pointers, classes
         self._progress = progress
-        self._layout = jvm.objects.layout
-        self._alignment = max(jvm.objects.flags.number("ObjectAlignmentInBytes") or 0, ALIGNMENT)
-        self._mirror, self._chunk = classes.named(MIRROR), classes.named(CHUNK)
-        self._mirror_size = jvm.structs.static(vm.MIRROR_SIZE)
+        self._layout = objects.layout
+        self._sizes = Sizes(objects, image, pointers, classes)
+        self._chunk = classes.named(CHUNK)
         self._referent = classes.offset(REFERENCE, "referent") or 0
-        self._chunk_fields = [classes.offset(CHUNK, name) or 0 for name in ("size", "sp", "flags")]
+        self._chunk_fields = [classes.offset(CHUNK, name) or 0 for name in ("sp", "flags")]
         self._pending: list[Array] = []
         self._slots_left = min(image.size // 2, MAX_OBJECTS)  # more than a sound heap can have
         self._count = 0
@@ -121,31 +122,11 @@ class Discovery:
         for position, data in self._image.pieces() if wanted.any() else ():
             keys = np.ascontiguousarray(self._pointers.class_keys_in(data))
             found = np.flatnonzero(np.isin(keys, classes.keys[wanted].astype(keys.dtype), kind="sort")) * 8 + position
-            self._pending.append(self.marks.add(found[self._measure(found)[1] <= _LARGEST_GUESS]))
-
-    def _measure(self, positions: Array) -> tuple[Array, Array, Array]:
-        """Gives each object's class, size and length. All are 0 for what is no whole object."""
-        image, classes = self._image, self._classes
-        kinds = classes.numbers(self._pointers.class_keys(positions))
-        sizes, lengths = classes.base_size.take(kinds), np.zeros(len(positions), np.int64)
-        arrays = np.flatnonzero(classes.is_array.take(kinds))
-        lengths[arrays] = image.read("i4", positions[arrays] + self._layout.length_offset)
-        sizes += lengths << classes.element_shift.take(kinds)
-        word = self._jvm.memory.word_size
-        if (mirrors := kinds == self._mirror).any():
-            sizes[mirrors] = np.maximum(image.read("i4", positions[mirrors] + self._mirror_size) * word, sizes[mirrors])
-        if (chunks := kinds == self._chunk).any():
-            words = lengths[chunks] = image.read("i4", positions[chunks] + self._chunk_fields[0])
-            bitmap = -(-words * (word // self._layout.reference_size) // (8 * word))
-            sizes[chunks] += (words + bitmap) * word
-        sizes = sizes + self._alignment - 1 & -self._alignment
-        broken = (lengths < 0) | (sizes > image.room(positions))
-        kinds[broken] = sizes[broken] = lengths[broken] = 0
-        return kinds, sizes, lengths
+            self._pending.append(self.marks.add(found[self._sizes.of(found)[1] <= _LARGEST_GUESS]))
 
     def _visit(self, positions: Array) -> None:
         classes, first = self._classes, self._count
-        kinds, sizes, lengths = self._measure(positions)
+        kinds, sizes, lengths = self._sizes.of(positions)
         self._count += len(positions)
         if self._count > MAX_OBJECTS:
             raise InputError(f"the heap has more than {MAX_OBJECTS:,} objects", "take a core before it grows so far")
@@ -173,7 +154,7 @@ class Discovery:
 
     def _affordable(self, counts: Array) -> Array:
         if (total := int(counts.sum())) > self._slots_left:
-            self._jvm.memory.lose("some objects", CorruptError("objects overlap, so the heap is damaged"))
+            self._memory.lose("some objects", CorruptError("objects overlap, so the heap is damaged"))
             return counts[:0]
         self._slots_left -= total
         return counts
@@ -191,8 +172,8 @@ class Discovery:
 
     def _visit_chunks(self, sources: Array, positions: Array, words: Array) -> None:
         """Follows the frames of virtual threads. Until a collector has mapped a chunk, any word may be a reference."""
-        image, pointers, word = self._image, self._pointers, self._jvm.memory.word_size
-        size, (_, sp, flags) = self._layout.reference_size, self._chunk_fields
+        image, pointers, word = self._image, self._pointers, self._memory.word_size
+        size, (sp, flags) = self._layout.reference_size, self._chunk_fields
         stacks = positions + self._classes.base_size[self._chunk]
         first = np.clip(image.read("i4", positions + sp), 0, words) * (word // size)
         is_mapped = (image.read("u1", positions + flags) & CHUNK_HAS_BITMAP).astype(bool)
@@ -205,6 +186,6 @@ class Discovery:
             addresses = np.concatenate((pointers.load(slots[exact]), guessed))
             found = image.locate(addresses)
             is_object = found >= 0
-            is_object[is_object] = self._measure(found[is_object])[0] != 0
+            is_object[is_object] = self._sizes.of(found[is_object])[0] != 0
             self._link(sources[np.concatenate((row[exact], row[unsure]))[is_object]], addresses[is_object])
             self.in_chunks.append(found[is_object])

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
 
-from dbgplugin.hotspot.jvm import Jvm
-from dbgplugin.memory.arrays import Array, joined
+from dbgplugin.hotspot.heap.objects import Objects
+from dbgplugin.memory.arrays import Array, joined, totals
 from dbgplugin.memory.classes import Classes, JavaClass, Strength
 from dbgplugin.memory.discovery import Discovery, Progress, unpacked
 from dbgplugin.memory.dominators import immediate_dominators
@@ -46,10 +46,10 @@ def _fan(source: int, targets: Array | list[int]) -> Edges:
 
 class Graph:
     def __init__(
-        self, jvm: Jvm, image: HeapImage, pointers: Pointers, classes: Classes, roots: Roots, progress: Progress
+        self, objects: Objects, image: HeapImage, pointers: Pointers, classes: Classes, roots: Roots, progress: Progress
     ) -> None:
-        self.jvm, self.image, self.pointers, self.classes, self.roots = jvm, image, pointers, classes, roots
-        found = Discovery(jvm, image, pointers, classes, progress)
+        self.objects, self.image, self.pointers, self.classes, self.roots = objects, image, pointers, classes, roots
+        found = Discovery(objects, image, pointers, classes, progress)
         self._marks = found.marks
         # Until the search, a root goes by its own number, then comes one node for all that is missing, then objects.
         self._missing = len(roots.all)
@@ -69,6 +69,12 @@ class Graph:
         if (missing := self._nodes[self._missing]) >= 0:
             is_broken[missing] = True
         self.broken_references = int(np.count_nonzero(is_broken[self.targets]))
+
+    @cached_property
+    def totals(self) -> tuple[Array, Array]:
+        """The count and the bytes of each class's objects."""
+        count = len(self.classes.all)
+        return totals(self.kinds, None, count), totals(self.kinds, self.sizes, count)
 
     @cached_property
     def dominators(self) -> Array:

@@ -168,7 +168,7 @@ class _Finder:
         root, way = graph.root_at[way[0]], way[1:]
         fields = [self._field_between(one, other) for one, other in zip(way, way[1:])]
         if _FRAMES_IN_HEAP in fields and _CONTINUATION in fields:
-            name = attempt(partial(thread_name, graph.jvm.objects, graph.address_of(way[fields.index(_CONTINUATION)])))
+            name = attempt(partial(thread_name, graph.objects, graph.address_of(way[fields.index(_CONTINUATION)])))
             root = Root(RootKind.LOCAL, f'a frame of virtual thread "{name}"', name)
             fields = fields[fields.index(_FRAMES_IN_HEAP) + 1 :]
         elif root.kind is RootKind.THREAD and fields and fields[0] in _THREAD_LOCALS:

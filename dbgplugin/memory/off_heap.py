@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
+from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.memory.arrays import Array, grouped
 from dbgplugin.memory.classes import REFERENCE, JavaClass, Strength
 from dbgplugin.memory.graph import Graph
@@ -95,7 +95,7 @@ def dead_objects(graph: Graph) -> Iterator[DeadObjects]:
 def _native_bytes(graph: Graph, dead: JavaClass, positions: Array) -> int | None:
     if dead.extends(_BUFFER):
         return int(_capacities(graph, positions).sum())
-    objects = graph.jvm.objects
+    objects = graph.objects
 
     def is_open(oop: int) -> bool:
         return objects.get(objects.get(oop, "zsRef"), "address") != 0
@@ -108,17 +108,17 @@ def _native_bytes(graph: Graph, dead: JavaClass, positions: Array) -> int | None
 
 def loaders(graph: Graph, mappings: Sequence[MemoryRange]) -> tuple[tuple[LoaderFamily, ...], tuple[Holder, ...]]:
     """Shares metaspace out among the classes of loaders, and finds what keeps those that could be unloaded."""
-    jvm, defined = graph.jvm, defaultdict(list)
+    objects, defined = graph.objects, defaultdict(list)
     classes = graph.classes.all[1:]
     is_archived = _in_files(np.array([one.address for one in classes], np.uint64), mappings)  # so not in metaspace
     for one, skipped in zip(classes, is_archived.tolist()):
         if not one.is_array and not skipped:
-            name = attempt(partial(jvm.objects.class_name, one.loader)) if one.loader else "the boot loader"
+            name = attempt(partial(objects.class_name, one.loader)) if one.loader else "the boot loader"
             defined[name or "an unreadable loader"].append(one)
     families, held = [], dict[int, int]()
     for name, members in defined.items():
         sample = members[:: -(-len(members) // _CLASSES_MEASURED)]
-        mean = sum(attempt(partial(_metaspace_of, jvm, one.address)) or 0 for one in sample) // len(sample)
+        mean = sum(attempt(partial(_metaspace_of, objects.structs, one.address)) or 0 for one in sample) // len(sample)
         families.append(LoaderFamily(name, len({one.loader for one in members}), len(members), mean * len(members)))
         for one in members:
             if not one.is_permanent:
@@ -127,13 +127,12 @@ def loaders(graph: Graph, mappings: Sequence[MemoryRange]) -> tuple[tuple[Loader
     return tuple(sorted(families, key=lambda one: -one.bytes)), _holders(graph, nodes[nodes >= 0], sizes[nodes >= 0])
 
 
-def _metaspace_of(jvm: Jvm, klass: int) -> int:
+def _metaspace_of(structs: VmStructs, klass: int) -> int:
     """Adds up a class's largest records: itself, its constant pool and its methods."""
-    structs, word = jvm.structs, jvm.memory.word_size
-    field = structs.field
+    memory, field = structs.memory, structs.field
     table = field(vm.KLASS_METHODS)(klass)
-    methods = jvm.memory.words(table + structs.offset(vm.METHOD_ARRAY_DATA), field(vm.ARRAY_LENGTH)(table) & 0xFFFF)
+    methods = memory.words(table + structs.offset(vm.METHOD_ARRAY_DATA), field(vm.ARRAY_LENGTH)(table) & 0xFFFF)
     words = field(vm.POOL_LENGTH)(field(vm.KLASS_POOL)(klass)) & 0xFFFF
     words += sum(field(vm.CONST_METHOD_WORDS)(field(vm.METHOD_CONST)(method)) & 0xFFFFFF for method in methods)
     records = structs.size_of(vm.INSTANCE_KLASS) + structs.size_of(vm.POOL) + len(methods) * structs.size_of(vm.METHOD)
-    return records + words * word
+    return records + words * memory.word_size

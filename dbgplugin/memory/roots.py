@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from dbgplugin.hotspot.heap.objects import Objects
 from dbgplugin.hotspot.jni.references import References
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
@@ -37,8 +38,9 @@ class WalkedThread(NamedTuple):
 class Roots:
     """Roots are numbered as the first nodes of the heap's graph."""
 
-    def __init__(self, jvm: Jvm, classes: Classes, pointers: Pointers) -> None:
-        self._jvm = jvm
+    def __init__(self, objects: Objects, classes: Classes) -> None:
+        """Starts with what the classes hold."""
+        self._objects, self._memory = objects, objects.structs.memory
         self.all = [
             Root(RootKind.SHARED, "all roots"),
             Root(RootKind.SOFT, "soft references"),
@@ -53,26 +55,31 @@ class Roots:
         self.links: list[tuple[int, int]] = []  # from one object to another, by way of the JVM's own records
         self.constants: list[int] = []  # the arrays of classes' resolved constants
         self.threads: list[WalkedThread] = []
-        self._frame_roots = FrameRoots(jvm)
+        self.jni_globals = self.vm_globals = np.empty(0, np.int64)
         for one in classes.all:
             if one.mirror:
-                jvm.memory.or_lose("some static fields", partial(self._add_class, one))
+                self._memory.or_lose("some static fields", partial(self._add_class, one))
+
+    def add_globals(self, jvm: Jvm, pointers: Pointers) -> None:
         references = References(jvm, lambda _: ())
         self.jni_globals = self._globals(pointers, "some JNI global references", references.global_slots())
         self.vm_globals = self._globals(pointers, "some of the JVM's own objects", references.vm_slots())
 
-    def add_thread(self, java: JavaThread, frames: Sequence[StackFrame]) -> None:
-        jvm, name = self._jvm, java.name or f"thread {java.tid}"
+    def add_thread_object(self, name: str, oop: int) -> None:
+        self.anchors.append((self._new(Root(RootKind.THREAD, name, name)), oop))
+
+    def add_thread(self, jvm: Jvm, frame_roots: FrameRoots, java: JavaThread, frames: Sequence[StackFrame]) -> None:
+        name = java.name or f"thread {java.tid}"
         walked = WalkedThread(name, java.thread_object, [frame for frame in frames if frame.is_java], [])
         self.threads.append(walked)
         if walked.oop:
-            self.anchors.append((self._new(Root(RootKind.THREAD, name, name)), walked.oop))
+            self.add_thread_object(name, walked.oop)
         if java.mounted:
             name = java.mounted.name
-            self.anchors.append((self._new(Root(RootKind.THREAD, name, name)), java.mounted.oop))
+            self.add_thread_object(name, java.mounted.oop)
         depths = {id(frame): depth for depth, frame in enumerate(walked.frames)}
         seen: set[tuple[int, object]] = set()
-        for index, oop, variable in self._frame_roots.of_stack(frames, java.address):
+        for index, oop, variable in frame_roots.of_stack(frames, java.address):
             site = frames[index].site
             walked.held.append(HeldByFrame(oop, depths.get(id(frames[index]))))
             if (oop, site) not in seen:  # a recursion has the same in every frame
@@ -91,7 +98,7 @@ class Roots:
         return len(self.all) - 1
 
     def _add_class(self, one: JavaClass) -> None:
-        objects = self._jvm.objects
+        objects = self._objects
         if one.is_permanent:
             self.anchors += ((BUILT_IN_LOADERS, oop) for oop in (one.mirror, one.loader) if oop)
         else:
@@ -107,16 +114,16 @@ class Roots:
             self.constants.append(constants)
 
     def _constants(self, klass: int) -> int:
-        structs = self._jvm.structs
+        structs = self._objects.structs
         holder = structs.field(vm.KLASS_POOL)(klass)
         if structs.has(vm.POOL_KLASSES):
             holder = structs.field(vm.POOL_CACHE)(holder)
-        return holder and self._jvm.objects.root(holder, vm.RESOLVED_REFERENCES)
+        return holder and self._objects.root(holder, vm.RESOLVED_REFERENCES)
 
     def _globals(self, pointers: Pointers, what: str, slots: Iterator[range]) -> Array:
-        memory, blocks = self._jvm.memory, list[bytes]()
+        memory, blocks = self._memory, list[bytes]()
         memory.or_lose(what, lambda: blocks.extend(memory.read(some.start, some.stop - some.start) for some in slots))
         raw = np.frombuffer(b"".join(blocks), memory.arch.byte_order + pointers.word).astype(np.int64)
-        oops, heap = pointers.resolve(raw[raw != 0]), self._jvm.objects.layout.heap
+        oops, heap = pointers.resolve(raw[raw != 0]), self._objects.layout.heap
         found: Array = oops[(oops >= heap.start) & (oops < heap.stop) & (oops & 1 == 0)]  # a free slot may hold a link
         return found

@@ -7,26 +7,29 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
-import numpy as np
-
 from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.hotspot.values.frame_roots import FrameRoots
 from dbgplugin.memory import off_heap, presence
-from dbgplugin.memory.arrays import totals
-from dbgplugin.memory.classes import Classes
+from dbgplugin.memory.claims import Present
+from dbgplugin.memory.classes import MIRROR, Classes
+from dbgplugin.memory.cut import study as cut_study
 from dbgplugin.memory.discovery import Progress
 from dbgplugin.memory.graph import Graph
-from dbgplugin.memory.holders import find_holders
+from dbgplugin.memory.heap import heap_of
 from dbgplugin.memory.image import HeapImage
-from dbgplugin.memory.parts import Present, totals_of
+from dbgplugin.memory.parts import totals_of
 from dbgplugin.memory.pointers import Pointers
 from dbgplugin.memory.roots import Roots
-from dbgplugin.model.errors import InputError
-from dbgplugin.model.footprint import ClassTotal, Heap, MemoryPart, MemoryReport, PartKind
+from dbgplugin.memory.spans import clipped
+from dbgplugin.model.errors import InputError, attempt
+from dbgplugin.model.footprint import MemoryPart, MemoryReport, PartKind
 from dbgplugin.model.kinds import Source
 from dbgplugin.model.names import amount
 from dbgplugin.model.options import WalkOptions
+from dbgplugin.model.owners import Owner, owner_of
 from dbgplugin.model.records import replace
 from dbgplugin.model.target import MemoryRange
+from dbgplugin.process.elf_module import ElfModule
 from dbgplugin.survey.session import Session
 from dbgplugin.targets.core.core_file import Core
 
@@ -37,11 +40,14 @@ def live_totals(session: Session) -> MemoryReport:
     return replace(report, source=Source.LIVE, warnings=tuple(session.process.warnings))
 
 
-def study(session: Session, shows_progress: bool = False) -> tuple[MemoryReport, Graph]:
-    """Gives all that `memory` reports of a process that stands still, and the graph of its heap."""
+def study(session: Session, shows_progress: bool = False) -> tuple[MemoryReport, Graph | None]:
+    """Gives all that `memory` reports of a process that stands still, and the graph of its heap if that is left."""
     process, target = session.process, session.target
     if target.kept_facts and not target.kept_facts.needs_files:
         raise InputError("a slim core has no heap", "give the whole core, or take one with 'gcore PID'")
+    if isinstance(target, Core) and target.is_cut and (library := _cut_off_jvm(session, target)):
+        with _progress(shows_progress, None) as progress:
+            return cut_study.study(process, target, library, progress)
     jvm = _jvm_of(session)
     report = totals_of(process, jvm, _presence(session), stands_still=True)
     used = report.part(PartKind.JAVA_HEAP)
@@ -50,6 +56,15 @@ def study(session: Session, shows_progress: bool = False) -> tuple[MemoryReport,
         report = _with_heap(report, graph, target.mappings())
     warnings = (*_doubts(graph, used.bytes if used else None), *process.warnings)
     return replace(report, source=Source.CORE if isinstance(target, Core) else Source.LIVE, warnings=warnings), graph
+
+
+def _cut_off_jvm(session: Session, core: Core) -> ElfModule | None:
+    """Gives libjvm, if some of its variables are lost, or they no longer lead to the heap and the classes."""
+    modules = (one for one in session.process.modules if isinstance(one, ElfModule))
+    library, jvm = next((one for one in modules if owner_of(one.name) is Owner.JVM), None), session.jvm
+    if library is None or jvm is None or clipped(core.cut_off(), library.start, library.end):
+        return library
+    return None if attempt(lambda: jvm.objects.layout and jvm.objects.find_class(MIRROR)) else library
 
 
 def _jvm_of(session: Session) -> Jvm:
@@ -94,27 +109,17 @@ def _graph(session: Session, jvm: Jvm, progress: Progress) -> Graph:
     if omission:
         session.process.warn(f"a part of the heap is missing: {omission}")
     pointers = Pointers(jvm.objects, image)
-    classes = Classes(jvm, pointers.key_of)
-    roots = Roots(jvm, classes, pointers)
+    classes = Classes(jvm.objects, pointers.key_of)
+    roots, frame_roots = Roots(jvm.objects, classes), FrameRoots(jvm)
+    roots.add_globals(jvm, pointers)
     for stack, java in session.java_stacks(WalkOptions(own_registers=True)):
-        jvm.memory.or_lose("what some threads hold", partial(roots.add_thread, java, stack.frames))
+        jvm.memory.or_lose("what some threads hold", partial(roots.add_thread, jvm, frame_roots, java, stack.frames))
         if not stack.complete and any(frame.is_java for frame in stack.frames):
             session.process.warn("some stacks are incomplete, so what their missing frames hold is not counted")
-    return Graph(jvm, image, pointers, classes, roots, progress)
+    return Graph(jvm.objects, image, pointers, classes, roots, progress)
 
 
 def _with_heap(report: MemoryReport, graph: Graph, mappings: Sequence[MemoryRange]) -> MemoryReport:
-    classes = graph.classes.all
-    counts, sizes = totals(graph.kinds, None, len(classes)), totals(graph.kinds, graph.sizes, len(classes))
-    rows = [ClassTotal(classes[at].name, int(counts[at]), int(sizes[at])) for at in np.flatnonzero(sizes)]
-    heap = Heap(
-        sum(row.count for row in rows),
-        int(sizes.sum()),
-        tuple(sorted(rows, key=lambda row: (-row.bytes, row.name))),
-        find_holders(graph, graph.sizes),
-        int(graph.sizes[graph.strong_count : graph.dead_from].sum()),
-        graph.broken_references,
-    )
     direct, mapped = off_heap.buffers(graph, mappings)
     loaders, loader_holders = off_heap.loaders(graph, mappings)
     in_classes = sum(family.bytes for family in loaders)
@@ -129,7 +134,7 @@ def _with_heap(report: MemoryReport, graph: Graph, mappings: Sequence[MemoryRang
     return replace(
         report,
         parts=tuple(map(corrected, report.parts)),
-        heap=heap,
+        heap=heap_of(graph),
         buffer_holders=direct.holders,
         mapping_holders=mapped.holders,
         loader_holders=loader_holders,
@@ -143,7 +148,7 @@ def _doubts(graph: Graph, used: int | None) -> Iterator[str]:
     read = amount(size) + (f" of the {amount(used)} in use" if used else "") + " could be read"
     if used and size > used and graph.broken_references:
         read = f"some sizes are damaged too, as they add up to more than the {amount(used)} in use"
-    if graph.jvm.objects.in_stopping_gc:
+    if graph.objects.in_stopping_gc:
         yield f"the heap was caught in a collection, so objects may be missing or misplaced; {read}"
     if graph.broken_references:
         count = f"{graph.broken_references:,} references lead outside the core or to no object"

@@ -42,6 +42,7 @@ class MemoryPart:
     present: Optional[int] = None  # resident in a live JVM; in a core, the pages that are not all zeros
     count: Optional[int] = None  # of buffers, threads or blocks
     estimate: bool = False
+    cut_off: Optional[int] = None  # of what is committed, what a cut core has lost
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Holder:
     count: int  # of that class's objects
     also: tuple[Root, ...] = ()  # others that refer to it
     alike: int = 1  # how many such roots it stands for, as the threads of one pool
+    guess: bool = False  # from a cut core, which has lost some roots
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,8 @@ class Heap:
     holders: tuple[Holder, ...]
     soft_bytes: int = 0  # reachable only through soft references
     broken_references: int = 0  # that lead outside the core, or to no object
+    partial: bool = False  # some roots are lost, so more may be alive
+    unreached: tuple[ClassTotal, ...] = ()  # then, what no root that is left leads to; garbage too
 
 
 @dataclass(frozen=True)

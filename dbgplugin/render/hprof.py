@@ -89,7 +89,7 @@ class _Writer:
         return np.where((nodes >= 0) & (self._graph.kinds.take(nodes) != 0), addresses, 0)
 
     def _class_dumps(self) -> Iterator[bytes]:
-        objects = self._graph.jvm.objects
+        objects = self._graph.objects
         oops = [*(oop for _, oop in self._graph.roots.holds), *(one.loader for one in self._classes)]
         live = set(self._live(np.array(oops, np.uint64).astype(np.int64)).tolist())
         for one in self._classes:
@@ -112,7 +112,7 @@ class _Writer:
     def _objects(self) -> None:
         """Writes the objects of one class and length together, since their records differ only in their values."""
         graph = self._graph
-        length_offset = graph.jvm.objects.layout.length_offset
+        length_offset = graph.objects.layout.length_offset
         for nodes in grouped(graph.kinds.astype(np.uint16) if len(graph.classes.all) < 1 << 16 else graph.kinds):
             one, positions = graph.class_of(nodes[0]), graph.positions[nodes]
             if not one.mirror or one.is_flat_array:
@@ -172,7 +172,7 @@ class _Writer:
             width = _TYPES[signature][1]
             rows = self._image.rows(positions, count * width)
             return rows.view(f"{self._image.order}u{width}").astype(f">u{width}").view(np.uint8) if count else rows
-        slots = positions[:, None] + np.arange(count) * self._graph.jvm.objects.reference_size
+        slots = positions[:, None] + np.arange(count) * self._graph.objects.reference_size
         ids = self._live(self._graph.pointers.load(slots.ravel()))
         return ids.astype(">u8").view(np.uint8).reshape(len(positions), count * _ID)
 

@@ -28,14 +28,17 @@ def without_blame(report: Report) -> Report:
 
 def with_holder(report: Report, memory: MemoryReport) -> Report:
     crash, heap, thread = report.crash, memory.heap, report.crashed_thread
-    assert crash and heap
+    assert crash
+    report = replace(report, warnings=tuple(dict.fromkeys((*report.warnings, *memory.warnings))))
+    if heap is None:
+        return report
     is_heap = _shortage(report) is Shortage.HEAP
     holder = next(iter(heap.holders if is_heap else memory.loader_holders), None)
     reason = _of_heap(memory, holder) if is_heap else _of_metaspace(memory)
-    report = replace(report, warnings=tuple(dict.fromkeys((*report.warnings, *memory.warnings))))
     if reason is None:
         note = f"Live objects take only {amount(heap.bytes)} of the heap, so this request may itself be too large"
-        return replace(report, notes=(*report.notes, note)) if is_heap and not heap.broken_references else report
+        is_whole = not (heap.broken_references or heap.partial)
+        return replace(report, notes=(*report.notes, note)) if is_heap and is_whole else report
     report = replace(report, crash=replace(crash, reasons=(reason, *crash.reasons), holder=holder))
     users = [root.thread for root in (holder.root, *holder.also)] if holder else []
     return report if thread and thread.acting_name in users else without_blame(report)
@@ -53,9 +56,13 @@ def _of_heap(memory: MemoryReport, holder: Holder | None) -> Reason | None:
     # What one collector's generations or one doubling leaves unused can be most of the limit.
     if holder is None or (part and part.limit and heap.bytes < part.limit * _FULL / 2):
         return None
+    if heap.partial and not (part and holder.bytes >= (part.committed or 0) * _FULL / 2):
+        return None  # what filled the heap may hang from a root that is cut off
     is_full = bool(part and part.limit and heap.bytes >= part.limit * _FULL)
     is_certain = is_full and holder.bytes >= heap.bytes * _MOST and not heap.broken_references
-    text = memory_wording.holder_words(holder, heap.bytes, " of the heap")
+    text = memory_wording.holder_words(holder, heap.bytes, " of the heap").removeprefix(
+        "probably "
+    )  # the reason says how sure
     step = f"Make that let go, or raise -Xmx if it is all needed; {_SEE_MORE}"
     return Reason(ReasonKind.RETAINED, text[0].upper() + text[1:], is_certain, step, holder.root.kind)
 

@@ -77,6 +77,10 @@ class Objects:
         active = self.structs.offset(vm.HEAP_IN_GC)
         return bool(self._memory.u8(self.structs.static(vm.HEAP) + active))
 
+    @cached_property
+    def alignment(self) -> int:
+        return max(self.flags.number("ObjectAlignmentInBytes") or 0, 8)
+
     @property
     def reference_size(self) -> int:
         """The size of a reference inside an object."""

@@ -445,6 +445,14 @@ ARRAY_BOTTOM_KLASS = _.field("ObjArrayKlass::_bottom_klass")
 RESOLVED_REFERENCES = _.field("ConstantPoolCache::_resolved_references", "ConstantPool::_resolved_references")
 OOP_MAP_NARROW_OOP = _.constant("OopMapValue::narrowoop_value")
 
+_ = NeededFor("the heap of a cut core")
+KLASS_FIRST_SUPER = _.field("Klass::_primary_supers[0]")
+KLASS_VTABLE_WORDS = _.field("Klass::_vtable_len", "InstanceKlass::_vtable_len")
+KLASS_ITABLE_WORDS = _.field("InstanceKlass::_itable_len")
+KLASS_OOP_MAP_WORDS = _.field("InstanceKlass::_nonstatic_oop_map_size")
+KLASS_STATIC_OOPS = _.field("InstanceKlass::_static_oop_field_count")
+ARRAY_ELEMENT_KLASS = _.field("ObjArrayKlass::_element_klass")
+
 _ = NeededFor("what a slim core keeps for later releases")
 INSTANCE_KLASS = _.type("InstanceKlass")
 

@@ -34,13 +34,17 @@ class JavaField(NamedTuple):
 DeclaredFields = dict[tuple[int, int], dict[str, JavaField]]
 
 
-class _Row(NamedTuple):
+class FieldRow(NamedTuple):
     name_index: int
     signature_index: int
     offset: int
     access: int
     injected: bool
     flat: bool = False
+
+    @property
+    def is_static(self) -> bool:
+        return bool(self.access & _ACC_STATIC)
 
 
 class Fields:
@@ -91,7 +95,7 @@ class Fields:
             fields = self._declared[klass, table] = self._named(klass, rows(table))
         return fields
 
-    def _named(self, klass: int, rows: Iterator[_Row]) -> dict[str, JavaField]:
+    def _named(self, klass: int, rows: Iterator[FieldRow]) -> dict[str, JavaField]:
         structs, memory = self._structs, self._memory
         pool = structs.field(vm.KLASS_POOL)(klass) + structs.size_of(vm.POOL)
         vm_symbols = structs.offset(vm.VM_SYMBOLS)
@@ -103,8 +107,7 @@ class Fields:
                 self._names.symbol(memory.word(symbols + index * memory.word_size) & ~1)
                 for index in (row.name_index, row.signature_index)
             )
-            is_static = bool(row.access & _ACC_STATIC)
-            fields.setdefault(name, JavaField(name, signature, row.offset, is_static, row.injected, row.flat))
+            fields.setdefault(name, JavaField(name, signature, row.offset, row.is_static, row.injected, row.flat))
         return fields
 
     def _extent(self, table: int, data: Member, element_size: int) -> tuple[int, int]:
@@ -113,7 +116,7 @@ class Fields:
             raise CorruptError(f"the table of fields at {table:#x} is larger than {MAX_FIELD_TABLE_BYTES} bytes")
         return table + self._structs.offset(data), size
 
-    def _array_rows(self, table: int) -> Iterator[_Row]:
+    def _array_rows(self, table: int) -> Iterator[FieldRow]:
         data = self._memory.read(*self._extent(table, vm.SHORT_ARRAY_DATA, 2))
         slots = self._memory.layout(f"{len(data) // 2}H").unpack(data)
         constant = self._structs.constant
@@ -124,10 +127,10 @@ class Fields:
             access, name, signature, low, high = (slots[start + column] for column in columns)
             if access & _ACC_GENERIC:
                 end -= 1  # generic signatures follow the last field, one slot each
-            yield _Row(name, signature, (high << 16 | low) >> tag_size, access, bool(access & _ACC_INJECTED))
+            yield FieldRow(name, signature, (high << 16 | low) >> tag_size, access, bool(access & _ACC_INJECTED))
             start += width
 
-    def _stream_rows(self, table: int) -> Iterator[_Row]:
+    def _stream_rows(self, table: int) -> Iterator[FieldRow]:
         injected, *optional = (1 << self._structs.constant(flag) for flag in vm.FIELD_STREAM_FLAGS)
         flat = 0
         if self._structs.has(vm.VALUE_OBJECTS):
@@ -140,4 +143,4 @@ class Fields:
             for flag in optional:
                 if flags & flag:
                     stream.unsigned()
-            yield _Row(name, signature, offset, access, bool(flags & injected), bool(flags & flat))
+            yield FieldRow(name, signature, offset, access, bool(flags & injected), bool(flags & flat))

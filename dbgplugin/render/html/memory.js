@@ -12,7 +12,7 @@ function add(parent, tag, text) {
 }
 
 function describe(branch) {
-  return `${branch.name}: ${branch.size}, ${(100 * branch.bytes / data.heap.bytes).toFixed(1)}%`;
+  return `${branch.name}: ${branch.size}, ${(100 * branch.bytes / (data.heap.bytes || 1)).toFixed(1)}%`;
 }
 
 function box(trail, left, width) {

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from tabulate import tabulate
 
 from dbgplugin.diagnose.memory import holder_words, remarks, type_name
-from dbgplugin.model.footprint import MemoryPart, MemoryReport, PartKind
+from dbgplugin.model.footprint import ClassTotal, MemoryPart, MemoryReport, PartKind
+from dbgplugin.model.kinds import Source
 from dbgplugin.model.names import amount
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text.style import Role, Style
@@ -22,7 +23,7 @@ Table = tuple[Sequence[str], list[Sequence[str]]]  # its headings and rows; the 
 def render(report: MemoryReport, style: Style) -> Iterator[str]:
     for label, text in answer(report):
         yield from style.wrapped(style.paint(Role.HEADING, f"{label}:".ljust(_LABEL_WIDTH)), printable(text))
-    if report.heap and report.heap.holders[1:]:
+    if report.heap and report.heap.holders[0 if report.heap.partial else 1 :]:
         yield f"\n{style.paint(Role.HEADING, 'Holders of the heap')}\n"
         for number, holder in enumerate(report.heap.holders, 1):
             yield from style.wrapped(f"{number:>3}. ", printable(holder_words(holder, report.heap.bytes)))
@@ -36,13 +37,13 @@ def render(report: MemoryReport, style: Style) -> Iterator[str]:
 
 def answer(report: MemoryReport) -> Iterator[tuple[str, str]]:
     """Gives the lines of the top, each with its label."""
-    parts = sorted((part for part in report.parts if part.bytes), key=lambda part: -part.bytes)
+    parts = sorted(filter(_size, report.parts), key=_size, reverse=True)
     yield "Memory", ", ".join(f"{_name(part)} {_against_limit(part)}" for part in parts)
-    if report.heap:
-        doubt = ", as far as it could be read" if report.heap.broken_references else ""
+    if report.heap and report.heap.objects:
+        doubt = ", as far as it could be read" if report.heap.broken_references or report.heap.partial else ""
         yield "Live", f"{amount(report.heap.bytes)} in {report.heap.objects:,} objects{doubt}"
     yield from ((remark.label, remark.text) for remark in remarks(report))
-    if report.heap is None:
+    if report.heap is None and report.source is Source.LIVE:
         core = f"'gcore {report.pid}', which stops it meanwhile"
         yield "Next", f"for what holds the heap, take a core with {core}, and give that to 'jstack-walk memory'"
     yield from (("Warning", warning) for warning in report.warnings)
@@ -52,10 +53,17 @@ def tables(report: MemoryReport, most_classes: int) -> Iterator[Table]:
     def sizes(*values: int | None) -> list[str]:
         return ["-" if value is None else amount(value) for value in values]
 
+    def classes(rows: Sequence[ClassTotal]) -> list[Sequence[str]]:
+        return [(f"{row.count:,}", f"{row.bytes:,}", type_name(row.name)) for row in rows[:most_classes]]
+
+    last = "Cut off" if any(part.cut_off for part in report.parts) else "Limit"
     found: list[Table] = [
         (
-            ("In use", "Present", "Committed", "Reserved", "Limit", "Part"),
-            [(*sizes(p.bytes, p.present, p.committed, p.reserved, p.limit), _name(p)) for p in report.parts],
+            ("In use", "Present", "Committed", "Reserved", last, "Part"),
+            [
+                (*sizes(p.bytes, p.present, p.committed, p.reserved, p.cut_off or p.limit), _name(p))
+                for p in report.parts
+            ],
         ),
         (
             ("Committed", "Reserved", "Of malloc", "Native memory tracking"),
@@ -83,13 +91,8 @@ def tables(report: MemoryReport, most_classes: int) -> Iterator[Table]:
             ("Blocks", "In all", "Size of malloc's block"),
             [(f"{row.count:,}", amount(row.bytes), f"{row.size:,} bytes") for row in report.malloc_sizes],
         ),
-        (
-            ("Objects", "Bytes", "Class"),
-            [
-                (f"{row.count:,}", f"{row.bytes:,}", type_name(row.name))
-                for row in (report.heap.classes[:most_classes] if report.heap else ())
-            ],
-        ),
+        (("Objects", "Bytes", "Class"), classes(report.heap.classes if report.heap else ())),
+        (("Objects", "Bytes", "Class, not reached"), classes(report.heap.unreached if report.heap else ())),
     ]
     return ((headings, [list(map(printable, row)) for row in rows]) for headings, rows in found if rows)
 
@@ -99,6 +102,11 @@ def _name(part: MemoryPart) -> str:
 
 
 def _against_limit(part: MemoryPart) -> str:
-    return (
-        ("about " if part.estimate else "") + amount(part.bytes) + (f" of {amount(part.limit)}" if part.limit else "")
-    )
+    used = ("about " if part.estimate else "") + amount(part.bytes)
+    if part.cut_off:
+        return (f"{used} and " if part.bytes else "") + f"{amount(part.cut_off)} cut off"
+    return used + (f" of {amount(part.limit)}" if part.limit else "")
+
+
+def _size(part: MemoryPart) -> int:
+    return part.bytes + (part.cut_off or 0)

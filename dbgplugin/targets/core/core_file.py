@@ -62,6 +62,13 @@ class Core(Target):
             if low < high:
                 yield Extent(low, high - low, load.offset + low - load.address)
 
+    def cut_off(self) -> Iterator[tuple[int, int]]:
+        """Yields the start and end of each piece of memory that lies past the end of the file."""
+        for load in self._loads:
+            size, held = min(load.file_size, load.memory_size), max(self.file.size - load.offset, 0)
+            if held < size:
+                yield load.address + held, load.address + size
+
     def omission_in(self, addresses: range) -> ReadError | None:
         """Says why some of this memory is left out, and what helps, where the format tells."""
         return None
