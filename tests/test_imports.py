@@ -60,7 +60,7 @@ def test_a_plain_walk_leaves_other_inputs_and_large_libraries_alone():
     script = "import sys; from dbgplugin.frontends.shell import program", f"program.run(['core', '{core(21).path}'])"
     modules = set(printed_by(*script, "print(*sys.modules)"))
     assert "dbgplugin.walk.walker" in modules
-    unwanted = "numpy", "capstone", "dataclasses", "dbgplugin.readers.crashlog.report", "dbgplugin.process.pe_module"
+    unwanted = "numpy", "json", "dbgplugin.readers.crashlog.report", "dbgplugin.process.pe_module"
     assert modules.isdisjoint(unwanted)
 
 

@@ -40,7 +40,7 @@ def render(found: Gathered | Report, view: View, style: Style) -> Iterator[str]:
 
 
 def diagnosed_report(found: Gathered, view: View) -> Report:
-    report = diagnosed(found.survey)
+    report = diagnosed(found.survey, with_places=view.group or view.format not in ("text", "jstack"))
     if view.compare:
         summaries: dict[int | None, Comparison] = {tid: one.summary() for tid, one in found.alignments.items()}
         report = replace(report, threads=tuple(replace(t, comparison=summaries.get(t.tid)) for t in report.threads))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dbgplugin.diagnose.crashes.causes import explained
+from dbgplugin.diagnose.crashes import causes
 from dbgplugin.diagnose.outages import places
 from dbgplugin.diagnose.outages.findings import with_hangs
 from dbgplugin.model.records import replace
@@ -13,20 +13,20 @@ from dbgplugin.model.waits import FindingKind
 from dbgplugin.survey.report import Survey
 
 
-def diagnose(report: Report) -> Report:
+def diagnose(report: Report, with_places: bool = True) -> Report:
     """Adds the conclusions. Those that a saved report has are kept: they may stem from more than it shows."""
     report = _with_causes(report)
     if not report.findings:
         report = with_hangs(replace(report, findings=tuple(_also_crashed(report))))
-    if report.places or (report.crash and not report.was_killed) or not report.sees_java:
+    if not with_places or report.places or (report.crash and not report.was_killed) or not report.sees_java:
         return report
     return replace(report, places=places.places(report))
 
 
-def diagnosed(survey: Survey) -> Report:
+def diagnosed(survey: Survey, with_places: bool = True) -> Report:
     """Diagnoses a survey's report, from the crashed threads' whole stacks however little it shows of them."""
     if survey.unabridged is None:
-        return diagnose(survey.report)
+        return diagnose(survey.report, with_places)
     whole, shown_at = _with_causes(survey.unabridged), survey.shown_at or {}
 
     def shown(crash: Crash) -> Crash:
@@ -35,15 +35,16 @@ def diagnosed(survey: Survey) -> Report:
         return replace(crash, frame=frame, blame=blame, caller=caller)
 
     assert whole.crash
-    return diagnose(
-        survey.having(crash=shown(whole.crash), other_crashes=tuple(map(shown, whole.other_crashes))).report
-    )
+    crash, *others = map(shown, (whole.crash, *whole.other_crashes))
+    return diagnose(replace(survey.report, crash=crash, other_crashes=tuple(others)), with_places)
 
 
 def _with_causes(report: Report) -> Report:
     if report.crash is None:
         return report
-    crash, *others = (one if one.cause else explained(report, one) for one in (report.crash, *report.other_crashes))
+    crash, *others = (
+        one if one.cause else causes.explained(report, one) for one in (report.crash, *report.other_crashes)
+    )
     return replace(report, crash=crash, other_crashes=tuple(others))
 
 

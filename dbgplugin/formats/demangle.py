@@ -6,13 +6,14 @@ import re
 from functools import lru_cache
 
 from dbgplugin.formats.demangler import DEMANGLER, WITH_SIGNATURE
+from dbgplugin.model.patterns import lazy_pattern
 
 # Itanium C++ and older Rust, newer Rust, and Microsoft's C++.
-_MANGLED = re.compile(r"(?:_Z|_R[0-9A-Z]|\?)[^\s\0]{1,16384}")
-_OLD_RUST = re.compile(r"(_ZN.*17h[0-9a-f]{16}E)(\..*)?")
+_MANGLED = lazy_pattern(r"(?:_Z|_R[0-9A-Z]|\?)[^\s\0]{1,16384}")
+_OLD_RUST = lazy_pattern(r"(_ZN.*17h[0-9a-f]{16}E)(\..*)?")
 # Spaces between brackets, the comma before an empty pack of arguments, and the qualifiers of a method.
-_SURPLUS = re.compile(r"(?<=>) (?=>)|(?<=<) (?=<)|, (?=>)|(?<=operator\(\)) const$| &&?$")
-_QUALIFIERS = re.compile(r"( const| volatile| &&?){0,3}$")
+_SURPLUS = lazy_pattern(r"(?<=>) (?=>)|(?<=<) (?=<)|, (?=>)|(?<=operator\(\)) const$| &&?$")
+_QUALIFIERS = lazy_pattern(r"( const| volatile| &&?){0,3}$")
 _SUFFIXES = {"long": "l", "unsigned long": "ul", "unsigned int": "u"}
 _STREAMS = r"std::basic_(istream|ostream|iostream)<char, std::char_traits<char>>"
 

@@ -22,12 +22,17 @@ class File:
             descriptor = host.open_regular(path)
         self.path = path
         self._descriptor = descriptor
-        self.close = weakref.finalize(self, os.close, descriptor)
+        self._close = weakref.finalize(self, os.close, descriptor)
+        self._is_open = True
         self.size = os.fstat(descriptor).st_size
         _OPEN.add(self)
 
+    def close(self) -> None:
+        self._is_open = False
+        self._close()
+
     def read(self, offset: int, size: int) -> bytes:
-        if not self.close.alive:
+        if not self._is_open:
             raise ReadError(f"{self.path} has been closed")
         if offset < 0 or not 0 <= size <= self.size - offset:
             raise ReadError(f"{self.path} ends before offset {offset + size:#x}")

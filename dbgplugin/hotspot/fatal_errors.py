@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from functools import partial
 from itertools import takewhile
@@ -13,10 +12,10 @@ from dbgplugin.model.kinds import Origin
 from dbgplugin.model.owners import is_jvm
 from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.report import Evidence
-from dbgplugin.native.runtime.frames import DEAD_STACK, index_of, saved_values
+from dbgplugin.native.runtime import frames as runtime_frames
 from dbgplugin.native.runtime.messages import MAX_TEXT, is_text
+from dbgplugin.process import peeking
 from dbgplugin.process.module import Module
-from dbgplugin.process.peeking import peek
 from dbgplugin.process.process import Process
 
 _REPORTING = r"VMError::report_and_die\w*"
@@ -24,7 +23,7 @@ _FIRST_ERROR_ID = 0xE000_0000  # a signal has its number for an id
 _ALLOCATORS = {1: "malloc", 2: "mmap", 3: "mprotect"}  # by id, from that one
 _STATICS = ("id", "message", "detail_msg", "filename", "lineno", "size")
 _JNI_BANNER = b"FATAL ERROR in native method: "
-_OUT_OF_MEMORY = re.compile(b"OutOfMemory encountered: [^%]")
+_OUT_OF_MEMORY = lazy_pattern(b"OutOfMemory encountered: [^%]")
 _VARIABLES = 2 << 20  # around the end of libjvm
 _DLL_VARIABLES = 4 << 20  # before the end of jvm.dll
 _ERROR_ID = lazy_pattern(rb"[\0-\4]\0\0\xe0")
@@ -45,7 +44,7 @@ def internal_error(process: Process, frames: Sequence[StackFrame]) -> Evidence |
         library = process.modules.at(frames[0].registers.lookup_pc) if is_jvm(frames[0].site) else None
         fields = library and _from_variables(process, library)
     else:
-        at = index_of(frames, _REPORTING)
+        at = runtime_frames.index_of(frames, _REPORTING)
         library = None if at is None else process.modules.at(frames[at].registers.lookup_pc)
         fields = library and (_from_statics(process, library) or _from_object(process, library))
     if not fields or fields[0] < _FIRST_ERROR_ID:
@@ -73,7 +72,7 @@ def _from_statics(process: Process, library: Module) -> tuple[int, ...] | None:
 def _from_variables(process: Process, library: Module) -> tuple[int, ...] | None:
     """Searches jvm.dll's variables for the error's fields, which Microsoft's compiler lays out as they are declared."""
     memory = process.memory
-    for start, data in peek(process, max(library.end - _DLL_VARIABLES, library.start), library.end):
+    for start, data in peeking.peek(process, max(library.end - _DLL_VARIABLES, library.start), library.end):
         for at in (start + found.start() for found in _ERROR_ID.finditer(data)):
             file = attempt(partial(memory.word, at + _FILE_AFTER_ID)) if at % 8 == 0 else None
             if file and library.start < file < library.end and _SOURCE_FILE.search(memory.c_string(file, MAX_TEXT)):
@@ -95,9 +94,12 @@ def _from_object(process: Process, library: Module) -> tuple[int, ...] | None:
 
 def jni_fatal_error(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
     """Finds the text given to JNI's FatalError, which is still in a register unless the compiler reused that."""
-    at = index_of(frames, r"jni_FatalError|ReportJNIFatalError")
-    if at is None and index_of(frames, _REPORTING) is None:  # -Xcheck:jni mostly has its report inlined
-        aborting, checking = index_of(frames, "os::abort"), index_of(frames, r"checked_jni_\w+")
+    at = runtime_frames.index_of(frames, r"jni_FatalError|ReportJNIFatalError")
+    if at is None and runtime_frames.index_of(frames, _REPORTING) is None:  # -Xcheck:jni mostly has its report inlined
+        aborting, checking = (
+            runtime_frames.index_of(frames, "os::abort"),
+            runtime_frames.index_of(frames, r"checked_jni_\w+"),
+        )
         if aborting is not None and checking is not None and aborting < checking:
             return Evidence(Origin.JNI, _printed_whole(process, frames[0].registers.sp))
     return None if at is None else _jni_text(process, frames, at)
@@ -105,7 +107,7 @@ def jni_fatal_error(process: Process, frames: Sequence[StackFrame]) -> Evidence 
 
 def error_without_names(process: Process, frames: Sequence[StackFrame]) -> Evidence | None:
     """Recognises a stripped JVM's two deaths that are not its own fault, by their depth and their text."""
-    start = (index_of(frames, "abort") or len(frames)) + 1
+    start = (runtime_frames.index_of(frames, "abort") or len(frames)) + 1
     inside = list(takewhile(lambda frame: is_jvm(frame.site), frames[start:]))
     library = process.modules.at(inside[0].registers.pc) if inside and inside[0].site.symbol is None else None
     if library is None:
@@ -114,16 +116,16 @@ def error_without_names(process: Process, frames: Sequence[StackFrame]) -> Evide
     is_from_jni = len(inside) <= _FRAMES_OF_FATAL_ERROR or _last_printed(process, sp) is not None
     if is_from_jni and start + len(inside) < len(frames):
         return _jni_text(process, frames, start + len(inside) - 1)
-    on_stack = sp, min(inside[-1].registers.sp, sp + DEAD_STACK)
+    on_stack = sp, min(inside[-1].registers.sp, sp + runtime_frames.DEAD_STACK)
     for place in on_stack, (max(library.end - _VARIABLES, library.start), library.end + _VARIABLES):
-        for at, data in peek(process, *place):
+        for at, data in peeking.peek(process, *place):
             if found := _OUT_OF_MEMORY.search(data):
                 return Evidence(Origin.JVM, process.memory.c_string(at + found.start(), MAX_TEXT))
     return None
 
 
 def _jni_text(process: Process, frames: Sequence[StackFrame], at: int) -> Evidence:
-    own, every = (_texts(process, saved_values(process, frames, at, own)) for own in (True, False))
+    own, every = (_texts(process, runtime_frames.saved_values(process, frames, at, own)) for own in (True, False))
     printed = _last_printed(process, frames[0].registers.sp)
     # What was printed may have been partly overwritten since, so it only chooses.
     confirmed = {text for text in every if printed and text[:8] == printed[:8].partition("\n")[0]}
@@ -144,7 +146,7 @@ def _texts(process: Process, values: set[int]) -> set[str]:
 
 def _last_printed(process: Process, sp: int) -> str | None:
     """What is left of the text, in the buffer below sp in which the JVM put it together."""
-    for start, data in peek(process, sp - DEAD_STACK, sp):
+    for start, data in peeking.peek(process, sp - runtime_frames.DEAD_STACK, sp):
         if (at := data.rfind(_JNI_BANNER)) >= 0:
             kept = attempt(partial(process.memory.c_string, start + at, MAX_TEXT))
             return kept and kept[len(_JNI_BANNER) :]

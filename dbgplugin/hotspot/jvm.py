@@ -11,7 +11,7 @@ from dbgplugin.hotspot.heap.classes import Classes
 from dbgplugin.hotspot.heap.objects import HeapFacts, Objects
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
-from dbgplugin.hotspot.metadata.bytecode import Bytecode
+from dbgplugin.hotspot.metadata import bytecode as bytecodes
 from dbgplugin.hotspot.metadata.methods import Methods
 from dbgplugin.hotspot.metadata.names import Names
 from dbgplugin.hotspot.threads.java_threads import ThreadHints, Threads
@@ -60,7 +60,7 @@ class Jvm:
         self.classes = Classes(self.objects)
         self.threads = Threads(self.objects, self.methods, loaded.thread_hints)
         self._nmethods: dict[int, Nmethod] = {}
-        self._bytecodes: dict[int, Bytecode] = {}
+        self._bytecodes: dict[int, bytecodes.Bytecode] = {}
 
     def nmethod(self, blob: Blob) -> Nmethod:
         nmethod = self._nmethods.get(blob.address)
@@ -68,12 +68,12 @@ class Jvm:
             nmethod = self._nmethods[blob.address] = Nmethod(self.structs, blob)
         return nmethod
 
-    def bytecode(self, address: int) -> Bytecode:
+    def bytecode(self, address: int) -> bytecodes.Bytecode:
         """Decodes the bytecode of the Method at an address."""
         if address not in self._bytecodes:
             method = self.methods.at(address)
             code = self.memory.read(method.code_start, method.code_size)
-            self._bytecodes[address] = Bytecode(code, self.interpreter.bytecode_names)
+            self._bytecodes[address] = bytecodes.Bytecode(code, self.interpreter.bytecode_names)
         return self._bytecodes[address]
 
 

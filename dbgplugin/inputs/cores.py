@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from dbgplugin.formats.compression import compression_of
 from dbgplugin.formats.files import File
-from dbgplugin.inputs.expanding import expand
+from dbgplugin.inputs import expanding
 from dbgplugin.inputs.kinds import HEAD_SIZE, Role, kind_of, refusal
 from dbgplugin.inputs.opening import Input, open_input
 from dbgplugin.model.errors import InputError, TargetError
@@ -38,7 +38,7 @@ def core_in(opened: Input, progress: bool) -> Iterator[Core]:
     file = File(path)
     try:
         if compression := compression_of(file.head(HEAD_SIZE)):
-            packed, file = file, expand(path, harm.append, progress)
+            packed, file = file, expanding.expand(path, harm.append, progress)
             packed.close()
         core: Core = kind.read(file, opened.search)
         damage = (f"{cause}; what could be read is used, but {_GET_SOUND_COPY}" for cause in harm)

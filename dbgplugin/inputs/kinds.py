@@ -15,7 +15,7 @@ from typing import Any
 from dbgplugin.formats.compression import compression_of, read_expanded
 from dbgplugin.formats.elf import headers as elf
 from dbgplugin.formats.files import File
-from dbgplugin.inputs.text import decoded, is_text
+from dbgplugin.inputs import text as texts
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.records import NamedTuple
 
@@ -169,7 +169,7 @@ KINDS = (
     Kind("a report of Native Memory Tracking", Role.TEXT, signs=("Native Memory Tracking:",),
          next_step="compare two with `jcmd PID VM.native_memory summary.diff`"),
 
-    TEXT := Kind("", Role.TEXT, is_text),
+    TEXT := Kind("", Role.TEXT, lambda head: texts.is_text(head)),
     Kind("", Role.UNRELATED, lambda _: True),
 )
 # fmt: on
@@ -205,4 +205,4 @@ def refusal(path: str, wanted: str) -> InputError:
     if problem:
         return InputError(f"{path} {problem}", "copy it again")
     kind = identify(head)
-    return [*(kinds_in(decoded(head[:HEAD_SIZE])) if kind is TEXT else ()), kind][0].refusal(path, wanted)
+    return [*(kinds_in(texts.decoded(head[:HEAD_SIZE])) if kind is TEXT else ()), kind][0].refusal(path, wanted)

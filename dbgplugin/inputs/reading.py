@@ -11,10 +11,10 @@ from itertools import groupby, islice
 from typing import TYPE_CHECKING
 
 from dbgplugin.diagnose.diagnosis import diagnose, diagnosed
-from dbgplugin.inputs import companions, cores, holders, series
+from dbgplugin.formats.demangler import DEMANGLER
+from dbgplugin.inputs import combining, companions, cores, holders, series
+from dbgplugin.inputs import documents as text_documents
 from dbgplugin.inputs import logs as crash_logs
-from dbgplugin.inputs.combining import combined
-from dbgplugin.inputs.documents import Document, Part, documents_in
 from dbgplugin.inputs.kinds import ANYTHING, CRASH_LOG, KINDS, TEXT, Kind, Role, kind_of, refusal
 from dbgplugin.inputs.opening import Input, open_input
 from dbgplugin.model.errors import InputError
@@ -50,10 +50,12 @@ def report_of(
         raise InputError("no input was named", "name a file")
     finish = partial(holders.completed_from, progress, meanwhile) if reads_heap else None
     parts = (_parts_at(path, search, progress, environment, finish) for path in dict.fromkeys(paths))
-    return combined([part for some in parts for part in some])
+    return combining.combined([part for some in parts for part in some])
 
 
-def _parts_at(name: str, search: FileSearch, progress: bool, environment: bool, finish: Finish | None) -> list[Part]:
+def _parts_at(
+    name: str, search: FileSearch, progress: bool, environment: bool, finish: Finish | None
+) -> list[text_documents.Part]:
     path, number = chosen_log(name)
     with open_input(path, search, progress) as opened:
         if not opened.cores and not opened.texts:
@@ -61,13 +63,15 @@ def _parts_at(name: str, search: FileSearch, progress: bool, environment: bool, 
         if opened.cores:
             try:
                 options = WalkOptions(thorough=True, vitals=True)
-                return [Part(opened.name, _of_core(opened, options, progress, environment, finish))]
+                return [text_documents.Part(opened.name, _of_core(opened, options, progress, environment, finish))]
             except InputError as error:
                 if opened.is_one_file or len(opened.cores) != 1 or not _logs_among(opened.texts, []):
                     raise
                 opened.warnings.append(f"only the log is used, because {error.cause}")
         parts = _of_text(opened, number, environment)
-        return [Part(opened.shown(name), _shown(opened, report), earlier) for name, report, earlier in parts]
+        return [
+            text_documents.Part(opened.shown(name), _shown(opened, report), earlier) for name, report, earlier in parts
+        ]
 
 
 def chosen_log(name: str) -> tuple[str, int | None]:
@@ -84,6 +88,7 @@ def core_report(path: str, search: FileSearch, options: WalkOptions, progress: b
 def _of_core(
     opened: Input, options: WalkOptions, progress: bool, environment: bool = False, finish: Finish | None = None
 ) -> Report:
+    DEMANGLER.start()  # on another CPU, while we import
     with cores.core_in(opened, progress) as core:
         session = sessions.core_session(core)
         report = completion(opened, core, options, environment)(diagnosed(session.survey(options)))
@@ -125,10 +130,12 @@ def _beside(path: str) -> Iterator[str]:
         yield from (entry.path for entry in islice(entries, MAX_NEIGHBOURS) if kind_of(entry.path).role == Role.TEXT)
 
 
-def _documents_among(paths: Iterable[str], kinds: tuple[Kind, ...], passed_over: list[str]) -> Iterator[Document]:
+def _documents_among(
+    paths: Iterable[str], kinds: tuple[Kind, ...], passed_over: list[str]
+) -> Iterator[text_documents.Document]:
     for path in sorted(paths):
         try:
-            yield from documents_in(path, kinds)
+            yield from text_documents.documents_in(path, kinds)
         except InputError as error:
             passed_over.append(error.cause)
 
@@ -139,7 +146,7 @@ def _logs_among(paths: Iterable[str], passed_over: list[str]) -> list[crash_logs
     return crash_logs.fullest(documents)
 
 
-def _of_text(opened: Input, number: int | None, environment: bool) -> list[Part]:
+def _of_text(opened: Input, number: int | None, environment: bool) -> list[text_documents.Part]:
     documents = _documents_of(opened)
     is_series, warnings = documents[0].is_reading, [*opened.warnings, *opened.omissions]
     if number and number > len(documents):
@@ -147,7 +154,7 @@ def _of_text(opened: Input, number: int | None, environment: bool) -> list[Part]
         raise InputError(cause, "give a lower number after the #")
     if is_series:
         warnings += companions.deaths_beside(documents, opened)
-    others: list[Part] = []
+    others: list[text_documents.Part] = []
     if number or not is_series or not documents[1:]:
         chosen = documents[number - 1 if number else -1]
         name = f"{opened.name}#{number}" if number else opened.name if opened.is_one_file else chosen.path
@@ -162,17 +169,17 @@ def _of_text(opened: Input, number: int | None, environment: bool) -> list[Part]
     return [*warned, *others]
 
 
-def _readings(opened: Input, documents: Sequence[Document]) -> list[Part]:
+def _readings(opened: Input, documents: Sequence[text_documents.Document]) -> list[text_documents.Part]:
     """Gives one file's thread dumps."""
     names = [f"{one.path}#{at}" if documents[1:] else one.path for at, one in enumerate(documents, 1)]
     reports = [one.report(opened.search, False) for one in documents]
-    return [Part(name, report) for name, report, _ in series.of_last_jvm(list(zip(names, reports)))]
+    return [text_documents.Part(name, report) for name, report, _ in series.of_last_jvm(list(zip(names, reports)))]
 
 
-def _documents_of(opened: Input) -> Sequence[Document]:
+def _documents_of(opened: Input) -> Sequence[text_documents.Document]:
     """Picks the text that has the crash, or else all thread dumps. A crash log goes before any other kind."""
     if not opened.texts[1:]:
-        documents = documents_in(opened.texts[0])
+        documents = text_documents.documents_in(opened.texts[0])
     else:
         documents = list(_documents_among(opened.texts, KINDS, opened.passed_over))
         if logs := crash_logs.fullest(documents):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 
+from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.report import Evidence
 from dbgplugin.model.target import SI_KERNEL, MemoryRange
 
 NEVER_MAPPED = 1 << 16
-_TEXT = re.compile(rb"[ -~\t\n\r]+|\0?(?:[ -~]\0){2,}")
+_TEXT = lazy_pattern(rb"[ -~\t\n\r]+|\0?(?:[ -~]\0){2,}")
 _SMALLEST_HALF = 1 << 20  # less is more likely a size or an index
 _BEFORE, _AFTER = 64, 4096  # how far from a pointer C code first reads
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import Final
 
 from dbgplugin.model.records import NamedTuple, dataclass, field, replace
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.report import Frame, LocalValue, Lock
+
+_FIELDS = attrgetter(*Frame.__match_args__)
 
 
 class Kind:
@@ -40,8 +43,7 @@ class Site(Frame):
 
     def found(self, via: str | None = None) -> Frame:
         """Gives the report's frame for one that was found here in this way."""
-        values = {name: getattr(self, name) for name in Frame.__match_args__}
-        return Frame(**{**values, "via": via, "guess": via in Via.GUESSES})
+        return Frame(**{**dict(zip(Frame.__match_args__, _FIELDS(self))), "via": via, "guess": via in Via.GUESSES})
 
 
 class StackFrame:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from struct import Struct
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import CorruptError, ReadError, TargetError
@@ -21,10 +22,15 @@ FILLER = b"\xa5"
 _T = TypeVar("_T")
 
 
+class Field(Protocol):
+    def __call__(self, base: int = 0) -> int:
+        """Reads its integer in the structure at `base`; one at a fixed address needs no base."""
+
+
 class Memory:
     """Lives as long as the process; `now` is replaced whenever that has run.
 
-    Every typed read goes through `read`, so a subclass sees them all.
+    A subclass that has its own `read` sees every typed read there.
     """
 
     def __init__(self, arch: Arch, fetch: Callable[[int, int], bytes]) -> None:
@@ -32,12 +38,12 @@ class Memory:
         self.word_size = arch.word_size
         self._fetch = fetch
         self.now = StopCache()
+        self._pages: dict[int, bytes] = {}
+        self._page_at = (self._pages if type(self).read is Memory.read else {}).get  # for reads that skip `read`
         self.has_filler = False
         self.can_do_without = False
         self._limit = 1 << 8 * arch.word_size
         self._word_code = "Q" if arch.word_size == 8 else "I"
-        self._word = self.layout(self._word_code)
-        self._u16, self._u32, self._i32, self._u64 = map(self.layout, "HIiQ")
 
     def layout(self, codes: str) -> Struct:
         """A Struct in the target's byte order, where `P` stands for a word."""
@@ -45,7 +51,7 @@ class Memory:
 
     def forget(self) -> None:
         """Drops all that was read or worked out at the last stop, since the process has run."""
-        self.now.pages.clear()  # at once: the rest is in cycles, and the collector may be off
+        self._pages.clear()
         self.now = StopCache()
 
     def lose(self, what: str, error: TargetError) -> None:
@@ -72,7 +78,7 @@ class Memory:
     def read(self, address: int, size: int) -> bytes:
         offset = address & (PAGE_SIZE - 1)
         if 0 < size <= PAGE_SIZE - offset:
-            page = self.now.pages.get(address - offset) or self._load_page(address - offset)
+            page = self._pages.get(address - offset) or self._load_page(address - offset)
             if page:
                 return page[offset : offset + size]
         if not 0 <= size <= MAX_READ:
@@ -88,9 +94,9 @@ class Memory:
             page = self._fetch(start, PAGE_SIZE)
         except ReadError:
             return None  # a slim or truncated core may still hold the part that is wanted
-        if len(self.now.pages) >= MAX_CACHED_PAGES:
-            self.now.pages.clear()
-        self.now.pages[start] = page
+        if len(self._pages) >= MAX_CACHED_PAGES:
+            self._pages.clear()
+        self._pages[start] = page
         return page
 
     def skim(self, address: int, size: int) -> bytes:
@@ -107,37 +113,58 @@ class Memory:
         return 4 * FILLER in (value if isinstance(value, bytes) else (value % (1 << 64)).to_bytes(8, "big"))
 
     def unpack(self, layout: Struct, address: int) -> tuple[Any, ...]:
+        page = self._page_at(address & -PAGE_SIZE)
+        if page and (offset := address & (PAGE_SIZE - 1)) <= PAGE_SIZE - layout.size:
+            return layout.unpack_from(page, offset)
         return layout.unpack(self.read(address, layout.size))
 
-    def word(self, address: int) -> int:
-        value: int = self._word.unpack(self.read(address, self.word_size))[0]
-        return value
+    def reader(self, code: str, offset: int = 0) -> Field:
+        """Makes a reader of the integer that lies so far into a structure. Most of a walk's reads are these."""
+        layout, page_at, read = self.layout(code), self._page_at, self.read
+        unpack_from, size, last = layout.unpack_from, layout.size, PAGE_SIZE - layout.size
+
+        def value_in(base: int = 0) -> Any:
+            address = base + offset
+            at = address & (PAGE_SIZE - 1)
+            if at <= last and (page := page_at(address - at)):
+                return unpack_from(page, at)[0]
+            return unpack_from(read(address, size))[0]
+
+        return value_in
+
+    @cached_property
+    def word(self) -> Field:
+        return self.reader("P")
 
     def words(self, address: int, count: int) -> tuple[int, ...]:
         data = self.read(address, count * self.word_size)
         return self.layout(f"{count}P").unpack(data)
 
-    def u8(self, address: int) -> int:
-        return self.read(address, 1)[0]
+    @cached_property
+    def u8(self) -> Field:
+        return self.reader("B")
 
-    def u16(self, address: int) -> int:
-        value: int = self._u16.unpack(self.read(address, 2))[0]
-        return value
+    @cached_property
+    def u16(self) -> Field:
+        return self.reader("H")
 
-    def u32(self, address: int) -> int:
-        value: int = self._u32.unpack(self.read(address, 4))[0]
-        return value
+    @cached_property
+    def u32(self) -> Field:
+        return self.reader("I")
 
-    def i32(self, address: int) -> int:
-        value: int = self._i32.unpack(self.read(address, 4))[0]
-        return value
+    @cached_property
+    def i32(self) -> Field:
+        return self.reader("i")
 
-    def u64(self, address: int) -> int:
-        value: int = self._u64.unpack(self.read(address, 8))[0]
-        return value
+    @cached_property
+    def u64(self) -> Field:
+        return self.reader("Q")
 
     def c_string(self, address: int, limit: int = 1024) -> str:
         """Reads text up to its NUL, cut at `limit` bytes."""
+        page, at = self._page_at(address & -PAGE_SIZE), address & (PAGE_SIZE - 1)
+        if page and (length := page.find(0, at, at + limit) - at) >= 0:
+            return page[at : at + length].decode(errors="replace")
         # Aligned pieces never reach into a page that the string itself does not touch.
         data, end, _ = self.read(address, 64 - address % 64).partition(b"\0")
         while not end and len(data) < limit:

@@ -189,8 +189,9 @@ def owner_of_class(name: str) -> Owner:
     return next((owner for pattern, owner in _PACKAGES if re.match(pattern, name)), Owner.APPLICATION)
 
 
+@lru_cache(maxsize=1 << 12)
 def is_jdk_class(name: str) -> bool:
-    return owner_of_class(name) is Owner.JDK
+    return any(re.match(pattern, name) for pattern, owner in _PACKAGES if owner is Owner.JDK)
 
 
 def is_java_library(frame: Frame) -> bool:

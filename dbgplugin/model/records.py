@@ -1,4 +1,4 @@
-"""`dataclass` and `NamedTuple`, as the standard library has them, but cheap to declare.
+"""`dataclass`, `NamedTuple` and `cached_property`, as the standard library has them, but cheaper.
 
 Importing `dataclasses` and having it write the methods of every class took a quarter of a small run. Here a class gets
 its constructor when it is first used. It is still a dataclass to whoever asks: the library is then imported, and
@@ -9,10 +9,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-__all__ = ["NamedTuple", "dataclass", "field", "replace"]
+__all__ = ["NamedTuple", "cached_property", "dataclass", "field", "replace"]
 
 if TYPE_CHECKING:
     from dataclasses import dataclass, field, replace
+    from functools import cached_property
     from typing import NamedTuple
 else:
     from collections import namedtuple
@@ -67,6 +68,18 @@ else:
             raise TypeError(f"{type(record).__name__} has no field {min(changes.keys() - names.keys())!r}")
         return type(record)(*map(changes.get, names, map(record.__getattribute__, names)))
 
+    class cached_property:
+        """As the library has it from Python 3.12. Before, it takes a lock, which costs more than most values."""
+
+        def __init__(self, compute):
+            self._compute, self.__doc__ = compute, compute.__doc__
+
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            setattr(instance, self._compute.__name__, value := self._compute(instance))
+            return value
+
     class _OnFirstUse:
         """A member of a class, which puts the real one in its place when it is first looked up."""
 
@@ -85,25 +98,36 @@ else:
     _SHARED_KEYS = 30  # an object with as many attributes gets a dictionary of its own, of 1.5 KB
 
     def _init(cls, fields, frozen):
-        scope, defaults, lines = {"_set": object.__setattr__, "_FROM_FACTORY": _FROM_FACTORY}, [], []
+        """Writes a constructor. A frozen record's only hands its values on, which is far quicker to compile."""
+        scope, defaults, values = {"_FROM_FACTORY": _FROM_FACTORY, "_fill": _filler(fields)}, [], []
         for name, (_, options) in fields.items():
-            value = name
             if "default_factory" in options:
                 scope[f"_new_{name}"] = options["default_factory"]
-                value = f"_new_{name}() if {name} is _FROM_FACTORY else {name}"
             if defaults or options.keys() & {"default", "default_factory"}:
                 defaults.append(_FROM_FACTORY if "default_factory" in options else options["default"])
-            line = f"_set(self, {name!r}, {value})" if frozen else f"self.{name} = {value}"
-            if frozen and "default" in options and len(fields) >= _SHARED_KEYS:  # the class holds the default
-                scope[f"_default_{name}"] = options["default"]
-                line = f"{name} is _default_{name} or {line}"
-            lines.append(line)
+            values.append(f"_new_{name}() if {name} is _FROM_FACTORY else {name}" if f"_new_{name}" in scope else name)
+        assignments = (f"self.{name} = {value}" for name, value in zip(fields, values))
+        lines = [f"_fill(self, [{', '.join(values)}])"] if frozen else list(assignments)
         if hasattr(cls, "__post_init__"):
             lines.append("self.__post_init__()")
         exec(f"def __init__(self, {', '.join(fields)}): {'; '.join(lines)}", scope)
         init = scope["__init__"]
         init.__defaults__, init.__qualname__ = tuple(defaults), f"{cls.__qualname__}.__init__"
         return init
+
+    def _filler(fields):
+        """Makes the function that sets a frozen record's fields. A large one leaves its defaults to its class."""
+        is_large, assign = len(fields) >= _SHARED_KEYS, object.__setattr__
+        left_out = [
+            options.get("default", _FROM_FACTORY) if is_large else _FROM_FACTORY for _, options in fields.values()
+        ]
+
+        def fill(record, values):
+            for name, value, default in zip(fields, values, left_out):
+                if value is not default:
+                    assign(record, name, value)
+
+        return fill
 
     def _comparisons(fields, frozen):
         compared = {name: options for name, (_, options) in fields.items() if options.get("compare", True)}

@@ -16,7 +16,6 @@ class StopCache:
     """One stop of the process. It is dropped whole when the process runs, so nothing in it is ever reset."""
 
     def __init__(self) -> None:
-        self.pages: dict[int, bytes] = {}
         self._kept: dict[object, Any] = {}
         self._warnings: dict[str, None] = {}
         self._losses: dict[tuple[str, str], str] = {}

@@ -9,7 +9,8 @@ from dbgplugin.model.debug_info import DebugInfo, KeptFacts
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.records import NamedTuple
 
-FAULT_SIGNALS = frozenset({"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP"})  # those that come with an address
+FAULTS = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE")
+FAULT_SIGNALS = frozenset({*FAULTS, "SIGTRAP"})  # those that come with an address
 # Linux's codes for a signal from kill, from sigqueue, from raise, and from the kernel with no address to give.
 SI_USER, SI_QUEUE, SI_TKILL, SI_KERNEL = 0, -1, -6, 128
 SEGV_MAPERR, SEGV_ACCERR = 1, 2

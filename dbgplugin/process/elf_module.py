@@ -325,6 +325,11 @@ class ElfModule(Module):
                     return value + self.bias
         return None
 
+    def prepare_lines(self) -> None:
+        with suppress(TargetError):  # it comes again when a line is asked for
+            if self.debug_file:
+                self.debug_file.open_early(".debug_line")
+
     @cached_property
     def _sources(self) -> Sources | None:
         for image in filter(None, (self.file, self.debug_file)):

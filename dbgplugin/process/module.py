@@ -85,6 +85,10 @@ class Module(ABC):
     def _sources(self) -> Sources | None:
         return None
 
+    def prepare_lines(self) -> None:
+        """Begins what `line_at` will need, where that can go on beside other work."""
+        return
+
     def line_at(self, address: int) -> SourceLine | None:
         """Finds the source line of an address: in the innermost function, where some are inlined."""
         with self._reporting("source lines"):

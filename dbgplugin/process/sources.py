@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,12 +10,13 @@ from dbgplugin.formats.dwarf.lines import LineFinder
 from dbgplugin.formats.structures import DebugFile, Section
 from dbgplugin.model.debug_info import InlinedCall
 from dbgplugin.model.errors import ReadError
+from dbgplugin.model.patterns import lazy_pattern
 
 if TYPE_CHECKING:
     from dbgplugin.formats.dwarf.inlines import InlineFinder
 
 CHEAP_DEBUG_INFO = 1 << 20
-_MAY_DEFINE_INLINED_CALL = re.compile(rb"\x1d[\0\1]")  # in .debug_abbrev: the tag, and whether it has children
+_MAY_DEFINE_INLINED_CALL = lazy_pattern(rb"\x1d[\0\1]")  # in .debug_abbrev: the tag, and whether it has children
 
 
 class Sources:

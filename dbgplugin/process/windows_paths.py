@@ -8,9 +8,10 @@ from contextlib import suppress
 from itertools import islice
 
 from dbgplugin.model import host
+from dbgplugin.model.patterns import lazy_pattern
 
 MAX_LISTED = 100_000
-_PREFIX = re.compile(r"(//[?.]/|/\?\?/)?([A-Za-z]:)?")
+_PREFIX = lazy_pattern(r"(//[?.]/|/\?\?/)?([A-Za-z]:)?")
 
 
 def without_drive(path: str) -> str:

@@ -38,7 +38,14 @@ def channels_in_objects(
     jvm: Jvm, stacks: Iterable[Stack], walk: Callable[[int], Stack], classes: tuple[str, ...] = EVERY_CLASS
 ) -> dict[int, Channel]:
     """Gives them by tid, for threads in a method of these classes. `walk` gives a stack with its own registers."""
-    tids = (stack.tid for stack in stacks if stack.tid is not None and _is_in(stack, classes))
+    known: dict[StackFrame, bool] = {}  # by the last frame, which stacks that are alike share
+
+    def is_in(stack: Stack) -> bool:
+        if (last := stack.frames[-1]) not in known:
+            known[last] = _is_in(stack, classes)
+        return known[last]
+
+    tids = (stack.tid for stack in stacks if stack.tid is not None and stack.frames and is_in(stack))
     found = {tid: attempt(lambda: _channel(jvm, walk(tid))) for tid in islice(tids, MAX_READ)}  # noqa: B023
     return {tid: channel for tid, channel in found.items() if channel}
 

@@ -14,7 +14,7 @@ from dbgplugin.model.records import replace
 from dbgplugin.model.report import Evidence, Resources
 from dbgplugin.model.target import MemoryRange
 from dbgplugin.process.process import Process
-from dbgplugin.survey.bad_library import find_bad_library, find_unloaded_dll
+from dbgplugin.survey import bad_library
 from dbgplugin.survey.fault import Fault
 
 _EMULATORS = {
@@ -37,9 +37,9 @@ def with_environment(process: Process, fault: Fault, evidence: Evidence) -> Evid
     if fault.signal is None or fault.signal.address is None or not fault.frames:
         return evidence
     if process.arch.library_format is not LibraryFormat.ELF:
-        return replace(evidence, bad_library=find_unloaded_dll(process, fault))
+        return replace(evidence, bad_library=bad_library.find_unloaded_dll(process, fault))
     with suppress(TargetError):
-        evidence = replace(evidence, bad_library=find_bad_library(process, fault, evidence))
+        evidence = replace(evidence, bad_library=bad_library.find_bad_library(process, fault, evidence))
     return evidence
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dbgplugin.arch.windows_exceptions import is_exception, posix_name
-from dbgplugin.hotspot.code.signals import FAULTS, Verdict, judge
+from dbgplugin.hotspot.code import signals
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind
@@ -15,17 +15,10 @@ from dbgplugin.model.kinds import (
 from dbgplugin.model.owners import Owner, is_abort, owner_of
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Evidence
-from dbgplugin.model.target import Signal
+from dbgplugin.model.target import FAULTS, Signal
 from dbgplugin.process.process import Process
-from dbgplugin.survey import last_words
+from dbgplugin.survey import fault_facts, last_words
 from dbgplugin.survey.fault import Fault
-from dbgplugin.survey.fault_facts import (
-    FaultState,
-    lost_fault,
-    page_fault_access,
-    with_exception_facts,
-    with_fault_facts,
-)
 
 _FRAMES_PAST_GUARD = 4
 
@@ -43,28 +36,28 @@ def gather(process: Process, jvm: Jvm | None, fault: Fault, is_first: bool) -> E
         return evidence
     if signal.address is None:
         machine = process.memory, fault.frames[0].registers
-        if lost := lost_fault(evidence, signal, _ProcessSpace(process, jvm), machine):
+        if lost := fault_facts.lost_fault(evidence, signal, _ProcessSpace(process, jvm), machine):
             return lost
     if jvm:
         evidence = _with_handler(process, jvm, fault, evidence)
     # qemu's cores give only the signal's number.
     if signal.name not in ("SIGSEGV", "SIGBUS") or (signal.address is None and signal.code is not None):
         return evidence
-    return with_fault_facts(evidence, _fault_state(process, jvm, fault, signal))
+    return fault_facts.with_fault_facts(evidence, _fault_state(process, jvm, fault, signal))
 
 
 def _of_exception(process: Process, jvm: Jvm | None, fault: Fault, signal: Signal) -> Evidence:
     if posix_name(signal.name) in ("SIGSEGV", "SIGBUS") and fault.frames:
-        evidence = with_fault_facts(Evidence(), _fault_state(process, jvm, fault, signal))
+        evidence = fault_facts.with_fault_facts(Evidence(), _fault_state(process, jvm, fault, signal))
     else:
         evidence = last_words.thrown_on_windows(process, signal, fault.frames) or Evidence()
-    return with_exception_facts(evidence, signal)
+    return fault_facts.with_exception_facts(evidence, signal)
 
 
-def _fault_state(process: Process, jvm: Jvm | None, fault: Fault, signal: Signal) -> FaultState:
+def _fault_state(process: Process, jvm: Jvm | None, fault: Fault, signal: Signal) -> fault_facts.FaultState:
     registers, stack = fault.frames[0].registers, _stack_bounds(process, jvm, fault)
     reach = min([_FRAMES_PAST_GUARD, *(gap - fault.depth for gap in fault.stack.gaps if gap > fault.depth)])
-    return FaultState(
+    return fault_facts.FaultState(
         signal,
         _ProcessSpace(process, jvm),
         access=attempt(lambda: _access(process, fault)),
@@ -118,11 +111,11 @@ def _with_handler(process: Process, jvm: Jvm, fault: Fault, evidence: Evidence) 
         handled = False
     use = None
     if not handled:
-        verdict, purpose = judge(process, jvm, fault.tid, signal, top.registers)
+        verdict, purpose = signals.judge(process, jvm, fault.tid, signal, top.registers)
         is_jvms = top.site.kind != Kind.NATIVE or top.site.module == jvm.library.name
-        if verdict is Verdict.HARMLESS:
+        if verdict is signals.Verdict.HARMLESS:
             use = purpose
-        elif verdict is Verdict.UNSURE and is_jvms and handled is None:
+        elif verdict is signals.Verdict.UNSURE and is_jvms and handled is None:
             use = SignalUse.UNKNOWN
     return replace(evidence, jvm_handled=handled, handler=replacement, jvm_use=use)
 
@@ -137,7 +130,7 @@ def _access(process: Process, fault: Fault) -> Access | None:
     error, trap = memory.word(context + record.error_offset), memory.word(context + record.trap_offset)
     if trap != record.address_trap or memory.word(context + record.address_offset) != fault.signal.address:
         return None
-    return page_fault_access(error)
+    return fault_facts.page_fault_access(error)
 
 
 def _stack_bounds(process: Process, jvm: Jvm | None, fault: Fault) -> range | None:

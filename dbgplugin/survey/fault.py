@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice, takewhile
 
 from dbgplugin.arch import darwin_signals
 from dbgplugin.arch.windows_exceptions import is_exception
-from dbgplugin.hotspot.code.signals import Verdict, judge
-from dbgplugin.hotspot.fatal_errors import has_begun_report
+from dbgplugin.hotspot import fatal_errors
+from dbgplugin.hotspot.code import signals
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import attempt
-from dbgplugin.model.frames import Kind, StackFrame
+from dbgplugin.model.frames import Kind, Site, StackFrame
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.stack import Stack
-from dbgplugin.model.target import SI_QUEUE, SI_USER, OsThread, Signal
-from dbgplugin.native.runtime.frames import finished_signal
+from dbgplugin.model.target import SI_QUEUE, SI_TKILL, SI_USER, OsThread, Signal
+from dbgplugin.native.runtime import frames as runtime_frames
 from dbgplugin.native.unwind.native import NativeUnwinder
 from dbgplugin.process.process import Process
 
@@ -24,7 +24,7 @@ _FATAL = frozenset({"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGSYS"
 _REPORTING = "VMError::report_and_die"
 _ABORTING_ON_A_MAC = ("abort", "__abort", "__stack_chk_fail")  # only lldb has the local name __abort
 _NO_SIGNAL = "a macOS core records no signal, so a crash shows only in the JVM's handler, in abort or at a trap"
-_SI_TKILL = -6
+_KILLING = ("kill", "GI_kill")
 NATIVE_FRAMES = 100  # a crash's handlers lie within so many
 
 
@@ -58,22 +58,26 @@ class FaultFinder:
         """Finds the faults, the first one first. `whole` are the stacks that need no second walk."""
         last = next((thread for thread in threads if thread.was_killed or _is_fatal(thread.signal)), None)
         if last is None:
-            return self._in_handlers(whole, is_dying=False) or self._on_a_mac(whole, len(whole) >= len(threads))
+            return self._in_handlers(_telling(whole), is_dying=False) or self._on_a_mac(
+                whole, len(whole) >= len(threads)
+            )
         stacks = {stack.tid: stack for stack in whole}
         stacks[last.tid] = stacks.get(last.tid) or self._whole_stack(last)
         ending = self._ending(last, stacks[last.tid])
         # Any thread may take a signal that was sent to the process, and the JVM's watcher ends a report that hangs.
         is_own_kill = ending.depth == 0 and ending.sender is None and _is_sent_to_process(ending.signal)
         may_hide = ending.sender is not None or (ending.depth == 0 and _calls(ending.stack, "WatcherThread::run"))
-        if is_own_kill or (may_hide and self._may_be_reporting()):
-            stacks.update((thread.tid, self._whole_stack(thread)) for thread in threads if thread.tid not in stacks)
-        handled = self._in_handlers(list(stacks.values()), is_dying=True)
+        unwalked = [thread for thread in threads if thread.tid not in stacks]
+        if unwalked and (is_own_kill or (may_hide and self._may_be_reporting())):
+            stacks.update((thread.tid, self._whole_stack(thread)) for thread in unwalked)
+        telling = _telling(stacks.values())
+        handled = self._in_handlers(telling, is_dying=True)
         if may_hide and (hidden := [fault for fault in handled if fault.sender is None]):
             name = ending.signal.name if ending.signal and ending.sender is not None else None
             return [hidden[0]._replace(ended_by=name), *hidden[1:]]
         if is_own_kill or ending.sender is not None:
-            ending = self._sender(list(stacks.values()), ending) or ending
-        aborting = (Fault(s.tid, Signal("SIGABRT"), s) for s in stacks.values() if s.tid and _calls(s, "abort"))
+            ending = self._sender(telling, ending) or ending
+        aborting = (Fault(s.tid, Signal("SIGABRT"), s) for s in telling if s.tid and _calls(s, "abort"))
         others = {fault.tid: fault for fault in (*aborting, *handled) if fault.tid != ending.tid}
         return [ending, *others.values()]
 
@@ -102,7 +106,9 @@ class FaultFinder:
 
     def _may_be_reporting(self) -> bool:
         jvm = self._jvm
-        return jvm is not None and attempt(lambda: has_begun_report(self._process, jvm.library)) is not False
+        return (
+            jvm is not None and attempt(lambda: fatal_errors.has_begun_report(self._process, jvm.library)) is not False
+        )
 
     def _ending(self, thread: OsThread, stack: Stack) -> Fault:
         """The signal that ended the process, or the fault that this thread was handling then."""
@@ -110,18 +116,18 @@ class FaultFinder:
         assert signal
         sender = self._outside_sender(signal, stack)
         handled = self._handled(stack) if sender is None else None
-        if not handled and sender is None and signal.code == _SI_TKILL and signal.name != "SIGABRT" and stack.frames:
+        if not handled and sender is None and signal.code == SI_TKILL and signal.name != "SIGABRT" and stack.frames:
             # A handler that raises its own signal again gets it as it returns.
-            original = finished_signal(self._process, stack.frames[0].registers)
+            original = runtime_frames.finished_signal(self._process, stack.frames[0].registers)
             signal = original if original and original.name == signal.name else signal
         return handled or Fault(thread.tid, signal, stack, 0, thread.was_killed, sender)
 
     def _outside_sender(self, signal: Signal, stack: Stack) -> int | None:
-        if signal.code not in (SI_USER, SI_QUEUE, _SI_TKILL) or signal.sender == self._process.target.pid:
+        if signal.code not in (SI_USER, SI_QUEUE, SI_TKILL) or signal.sender == self._process.target.pid:
             return None
         # In a container, the process knows itself by another id than a debugger does.
         is_own = signal.name == "SIGILL" or signal.sender is None or _calls(stack, "raise", "gsignal", "abort")
-        return None if signal.code == _SI_TKILL and is_own else signal.sender or 0
+        return None if signal.code == SI_TKILL and is_own else signal.sender or 0
 
     def _handled(self, stack: Stack) -> Fault | None:
         """Finds the fault that a thread is handling.
@@ -163,7 +169,10 @@ class FaultFinder:
         handler = fault.stack.frames[max(fault.depth - 2, 0)].site.module
         if not (self._jvm and fault.signal and fault.frames and handler == self._jvm.library.name):
             return False
-        return judge(self._process, self._jvm, fault.tid, fault.signal, fault.frames[0].registers)[0] is Verdict.CRASH
+        return (
+            signals.judge(self._process, self._jvm, fault.tid, fault.signal, fault.frames[0].registers)[0]
+            is signals.Verdict.CRASH
+        )
 
     def _sender(self, stacks: Sequence[Stack], ending: Fault) -> Fault | None:
         """Finds the thread that sent the fatal signal.
@@ -172,7 +181,7 @@ class FaultFinder:
         """
         senders = []
         for stack in stacks:
-            is_sending = bool(stack.frames) and (stack.frames[0].site.symbol or "").lstrip("_") in ("kill", "GI_kill")
+            is_sending = bool(stack.frames) and (stack.frames[0].site.symbol or "").lstrip("_") in _KILLING
             fault = self._handled(stack)
             if fault and fault.signal and fault.signal.address is not None:
                 is_same = ending.signal is not None and fault.signal.name == ending.signal.name
@@ -192,6 +201,25 @@ def _is_fatal(signal: Signal | None) -> bool:
 
 def _is_sent_to_process(signal: Signal | None) -> bool:
     return signal is not None and signal.code in (SI_USER, SI_QUEUE)
+
+
+def _telling(stacks: Iterable[Stack]) -> list[Stack]:
+    """Picks the stacks that handle a signal, report an error, abort or kill. Of thousands, it is one or two."""
+    quiet: set[Site] = set()
+
+    def tells(stack: Stack) -> bool:
+        for frame in stack.frames:
+            site = frame.site
+            if site.method is not None:
+                break
+            if site not in quiet:
+                name = (site.symbol or "").partition(".")[0]
+                if site.kind == Kind.SIGNAL or name.startswith(_REPORTING) or name.lstrip("_") in ("abort", *_KILLING):
+                    return True
+                quiet.add(site)
+        return False
+
+    return list(filter(tells, stacks))
 
 
 def native_frames(stack: Stack) -> list[StackFrame]:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
 from typing import Any
 
 from dbgplugin.hotspot.jvm import Jvm
+from dbgplugin.model import loading
 from dbgplugin.model.errors import InputError
-from dbgplugin.model.loading import loaded
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Channel, Gauge, Vitals
 from dbgplugin.model.stack import Stack
@@ -28,6 +27,8 @@ class Observations(NamedTuple):
         return survey.having(vitals=self.vitals, threads=tuple(threads))
 
     def encoded(self) -> dict[str, Any]:
+        from dataclasses import asdict
+
         channels = {str(tid): asdict(channel) for tid, channel in self.channels.items()}
         return {"vitals": self.vitals and asdict(self.vitals), "channels": channels}
 
@@ -37,8 +38,8 @@ class Observations(NamedTuple):
         vitals, channels = kept.get("vitals"), kept.get("channels", {})
         if not isinstance(channels, dict):
             raise ValueError("its channels are no table")
-        by_tid = {int(tid): loaded(Channel, channel) for tid, channel in channels.items()}
-        return cls(None if vitals is None else loaded(Vitals, vitals), by_tid)
+        by_tid = {int(tid): loading.loaded(Channel, channel) for tid, channel in channels.items()}
+        return cls(None if vitals is None else loading.loaded(Vitals, vitals), by_tid)
 
 
 def observe(target: Target, jvm: Jvm | None, survey: Survey, walk: Callable[[int], Stack]) -> Observations:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from operator import attrgetter
 
 from dbgplugin.model.frames import Site, StackFrame
 from dbgplugin.model.records import NamedTuple, replace
@@ -13,6 +14,7 @@ from dbgplugin.model.target import SI_QUEUE, SI_USER
 
 _MOST_RECENT, _LONGEST_COMPARED = 256, 2000  # stacks, and frames of one
 _NO_DETAILS = ThreadDetails()
+_is_java = attrgetter("site.method")
 
 
 class Survey(NamedTuple):
@@ -54,7 +56,7 @@ class Recorder:
 
     def thread(self, stack: Stack) -> Thread:
         details, stop = stack.details or _NO_DETAILS, stack.stop
-        last_java = None if stack.tid is None else next((frame for frame in stack.frames if frame.is_java), None)
+        last_java = None if stack.tid is None else next(filter(_is_java, stack.frames), None)
         return Thread(
             tid=stack.tid,
             name=stack.name,

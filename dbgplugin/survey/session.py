@@ -18,11 +18,10 @@ from dbgplugin.model.stops import Stop, StopReason
 from dbgplugin.model.target import OsThread, Target
 from dbgplugin.native.analysis.disassembly import Disassembler, with_capstone
 from dbgplugin.process.process import Process
-from dbgplugin.survey import dumping_thread, observations, windows_faults
+from dbgplugin.survey import dumping_thread, machine_state, observations, windows_faults
 from dbgplugin.survey.crash import describe_crash, shown_indexes
 from dbgplugin.survey.fault import NATIVE_FRAMES, Fault, FaultFinder
 from dbgplugin.survey.inlining import add_inlines
-from dbgplugin.survey.machine_state import with_registers
 from dbgplugin.survey.report import Recorder, Survey
 from dbgplugin.survey.selection import walk_chosen, walk_platform
 from dbgplugin.survey.threads import Located, ThreadWalker
@@ -109,6 +108,8 @@ class Session:
         return observations.observe(self.target, self.jvm, survey, self.stack)
 
     def _survey(self, options: WalkOptions) -> Survey:
+        if options.mode == "vmx" and isinstance(self.target, Core):
+            self._prepare_libc()
         jvm, threads, walker, warnings = self.jvm, self.target.threads(), self._thread_walker(options), list[str]()
         about = describe_jvm(jvm) if jvm else None
         walked, virtual = walk_chosen(walker, threads, warnings)
@@ -139,6 +140,11 @@ class Session:
         whole = replace(report, threads=recorder.threads(fault.stack for fault in faults), unlisted=())
         return Survey(report, stacks, whole, shown_indexes(faults, shown), waits.has_unmounted)
 
+    def _prepare_libc(self) -> None:
+        """Has the C library's lines expanded while the JVM's tables are read. Every thread starts in it."""
+        if libc := next((module for module in self.process.modules if module.name == "libc.so.6"), None):
+            libc.prepare_lines()
+
     def touch(self, threads: Sequence[OsThread], options: WalkOptions, with_unmounted: bool = False) -> None:
         """Reads what a survey would read for these threads, and no more. A live JVM is paused meanwhile."""
         walker = self._thread_walker(options)
@@ -167,7 +173,7 @@ class Session:
             for fault in faults
         ]
         if crashes and options.registers:
-            crashes[0] = with_registers(crashes[0], faults[0], process, jvm, self.stack, self.disassemble)
+            crashes[0] = machine_state.with_registers(crashes[0], faults[0], process, jvm, self.stack, self.disassemble)
         return crashes
 
     def _warnings(self) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from itertools import islice
 from typing import Union
 
 from dbgplugin.hotspot.jvm import Jvm
@@ -17,9 +18,9 @@ from dbgplugin.model.stack import Stack
 from dbgplugin.model.stops import Stop, StopReason
 from dbgplugin.model.target import OsThread
 from dbgplugin.process.process import Process
+from dbgplugin.walk import unmounted
 from dbgplugin.walk.similar import Match, SimilarStacks
 from dbgplugin.walk.state import WalkState
-from dbgplugin.walk.unmounted import walk_unmounted
 from dbgplugin.walk.walker import Walker
 
 Walked = tuple[Stack, Union[JavaThread, VirtualThread, None]]
@@ -80,14 +81,14 @@ class ThreadWalker:
         """Walks a thread by itself, so that each frame has its own registers."""
         if isinstance(thread, VirtualThread):
             assert self._walker.java
-            return walk_unmounted(thread, self._walker.java.points, None, self.options).frames
+            return unmounted.walk_unmounted(thread, self._walker.java.points, None, self.options).frames
         stack = Stack(thread.thread.tid, "")
         self._walker.walk(thread.start, WalkState(stack, thread.java, self.options))
         return stack.frames
 
     def virtual(self, thread: VirtualThread) -> Stack:
         assert self._walker.java
-        return walk_unmounted(thread, self._walker.java.points, self._similar, self.options)
+        return unmounted.walk_unmounted(thread, self._walker.java.points, self._similar, self.options)
 
     def _walk_or_share(self, stack: Stack, start: Registers, java: JavaThread) -> None:
         similar, key = self._similar, self._key(start, java)
@@ -129,8 +130,10 @@ def _moved_top(start: Registers, found: Match) -> list[StackFrame]:
     """Makes a stack's own copy of the frames that tell what it waits for, down to the first Java one."""
     frames, moved, _ = found
     own = [StackFrame(frames[0].site, start)]
-    while own[-1].site.method is None and len(own) < len(frames):
-        site, theirs = frames[len(own)].site, frames[len(own)].registers
+    for frame in islice(frames, 1, None):
+        if own[-1].site.method is not None:
+            break
+        theirs = frame.registers
         fp = theirs.fp and theirs.fp + moved
-        own.append(StackFrame(site, Registers(theirs.pc, theirs.sp + moved, fp, theirs.via, mode=theirs.mode)))
+        own.append(StackFrame(frame.site, Registers(theirs.pc, theirs.sp + moved, fp, theirs.via, mode=theirs.mode)))
     return own

@@ -24,9 +24,8 @@ from dbgplugin.model.report import Blocker, Pool, Wait
 from dbgplugin.model.stack import Stack
 from dbgplugin.model.target import OsThread
 from dbgplugin.model.waits import Examined, NoOwner
-from dbgplugin.native.runtime import system_calls, windows_locks
+from dbgplugin.native.runtime import system_calls, thread_ids, windows_locks
 from dbgplugin.native.runtime.locks import NATIVE_WAITS, NativeLocks
-from dbgplugin.native.runtime.thread_ids import thread_descriptors
 from dbgplugin.survey.threads import ThreadWalker, Walked
 
 if TYPE_CHECKING:
@@ -289,4 +288,4 @@ class WaitFinder:
 
     @cached_property
     def _descriptors(self) -> dict[int, int]:
-        return attempt(lambda: thread_descriptors(self._process).by_id) or {}
+        return attempt(lambda: thread_ids.thread_descriptors(self._process).by_id) or {}

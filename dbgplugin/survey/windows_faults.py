@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dbgplugin.arch.windows_exceptions import posix_name
-from dbgplugin.hotspot.code.signals import FAULTS, Verdict, judge
+from dbgplugin.hotspot.code.signals import Verdict, judge
 from dbgplugin.model.owners import is_jvm
 from dbgplugin.model.stack import Stack
-from dbgplugin.model.target import OsThread
+from dbgplugin.model.target import FAULTS, OsThread
 from dbgplugin.survey.dumping_thread import WRITERS
 from dbgplugin.survey.fault import Fault, FaultFinder, native_frames
 

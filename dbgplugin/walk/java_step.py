@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dbgplugin.hotspot.code.nearest_record import nearest_record
+from dbgplugin.hotspot.code import nearest_record
 from dbgplugin.hotspot.code.sites import compiled_sites, is_linker, method_site, stub_site
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
@@ -140,7 +140,7 @@ class JavaStep:
             return (method_site(jvm, nmethod, pc, nmethod.entry_bci),)
         # No inlined method is running once the frame is being taken down.
         is_leaving = caller is not None and caller.sp - registers.sp < blob.frame_size
-        record = None if is_leaving else nearest_record(jvm.memory, nmethod, pc)
+        record = None if is_leaving else nearest_record.nearest_record(jvm.memory, nmethod, pc)
         if record is None:
             return (method_site(jvm, nmethod, pc),)
         return compiled_sites(jvm, nmethod, pc, record, approximate=True)

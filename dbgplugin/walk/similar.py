@@ -8,6 +8,8 @@ has their frames too. What else the two happened to share only makes a match rar
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from itertools import compress
+from operator import eq, or_, sub
 
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.metadata.methods import ACC_SYNCHRONIZED
@@ -48,10 +50,10 @@ class _Pattern:
         """Stops counting the words in which one more stack with these frames differs."""
         layout, moved = memory.layout(f"{self.size // memory.word_size}P"), base - self.base
         first, words = layout.unpack(self._first), layout.unpack(data)
-        ones = [new - old == moved for old, new in zip(first, words)]
-        counted = [one or old == new for one, old, new in zip(ones, first, words)]
+        ones = list(map(moved.__eq__, map(sub, words, first)))
+        counted = list(map(or_, ones, map(eq, first, words)))
         # A signed return address differs from stack to stack, and must not pass for one that does not matter.
-        if not {frame.registers.pc for frame in self.frames[1:]} <= {w for w, c in zip(words, counted) if c}:
+        if not {frame.registers.pc for frame in self.frames[1:]}.issubset(compress(words, counted)):
             return
         full = (1 << 8 * memory.word_size) - 1
         mask, relative = _number(layout.pack(*counted), memory) * full, _number(layout.pack(*ones), memory)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
 
@@ -11,9 +10,8 @@ from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.diagnose.crashes.freed import is_stray_upcall
 from dbgplugin.diagnose.crashes.jvm_deaths import Shortage, exhausted_memory, is_unhandled_check
 from dbgplugin.diagnose.crashes.windows import is_unhandled_breakpoint
-from dbgplugin.model.call_shapes import DOWNCALL, jni_frame
+from dbgplugin.model import call_shapes, jni_functions
 from dbgplugin.model.frames import Kind
-from dbgplugin.model.jni_functions import jni_function
 from dbgplugin.model.kinds import CauseKind, ComponentKind, LibraryState, Origin
 from dbgplugin.model.names import stable_name
 from dbgplugin.model.owners import (
@@ -31,12 +29,13 @@ from dbgplugin.model.owners import (
     is_system,
     owner_of,
 )
+from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Component, Frame
 from dbgplugin.model.unsafe import is_unsafe_access
 
 STARTING_THREAD = "Unknown thread"  # the first has no name while the JVM starts
-_PLUMBING = re.compile(r"java\.lang\.invoke\.|jdk\.internal\.(foreign|misc)\.|java\.lang\.foreign\.")
+_PLUMBING = lazy_pattern(r"java\.lang\.invoke\.|jdk\.internal\.(foreign|misc)\.|java\.lang\.foreign\.")
 _COMPONENTS: dict[Owner | None, ComponentKind] = {
     **dict.fromkeys((Owner.JVM, Owner.LAUNCHER), ComponentKind.JVM),
     **dict.fromkeys((Owner.LIBC, Owner.LOADER, Owner.KERNEL, Owner.RUNTIME), ComponentKind.SYSTEM),
@@ -203,7 +202,7 @@ def _route(
         return Route.JNI_CALL, function
     if is_jvm(frame):
         return Route.JVM, None
-    if frame.kind == Kind.JNI or (top and DOWNCALL.search(frame.symbol or "")):
+    if frame.kind == Kind.JNI or (top and call_shapes.DOWNCALL.search(frame.symbol or "")):
         return Route.NATIVE_CALL, None
     if frame.kind == Kind.INTERPRETED:
         return Route.INTERPRETER, None
@@ -217,13 +216,17 @@ def _misled(case: Case, frames: Sequence[Frame]) -> int | None:
     call = case.evidence.jni_call
     if is_stray_upcall(case):
         back = (
-            at for at, frame in enumerate(frames) if at and (is_library(frame) or DOWNCALL.search(frame.symbol or ""))
+            at
+            for at, frame in enumerate(frames)
+            if at and (is_library(frame) or call_shapes.DOWNCALL.search(frame.symbol or ""))
         )
         return next(back, len(frames)) - 1
     if call and call.method:
         nameless = (at for at, pair in enumerate(zip(frames, frames[1:])) if is_jvm(pair[0]) and is_library(pair[1]))
-        return next((at for at, frame in enumerate(frames) if jni_function(frame.symbol)), next(nameless, None))
-    return jni_frame(frames) if call else None
+        return next(
+            (at for at, frame in enumerate(frames) if jni_functions.jni_function(frame.symbol)), next(nameless, None)
+        )
+    return call_shapes.jni_frame(frames) if call else None
 
 
 def _is_bridge(case: Case, frame: Frame) -> bool:

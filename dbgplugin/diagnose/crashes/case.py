@@ -12,6 +12,7 @@ from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import CauseKind, Origin, Source
 from dbgplugin.model.names import stable_name
 from dbgplugin.model.owners import PROFILER_ENTRY, is_abort, is_binding, is_jvm, is_library, is_machinery, is_system
+from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.report import Crash, Evidence, Frame, Report, Resources
 
 MAX_MESSAGE = 400
@@ -21,7 +22,7 @@ _FEW_MAPPINGS = 64  # a call may need several, and some are freed as the JVM giv
 _RECURSION = 20  # appearances among the innermost frames
 _INNERMOST = 1000
 _TRAPS = ("SIGSEGV", "SIGILL", "SIGTRAP")
-_NATIVE_METHOD = re.compile("_?Java(Critical)?_")
+_NATIVE_METHOD = lazy_pattern("_?Java(Critical)?_")
 
 
 class Case:

@@ -67,9 +67,11 @@ def _protected(text: str, step: str) -> Reason:
 
 def emulation(case: Case, kind: CauseKind) -> Reason | None:
     """Suspects an emulator of what they get wrong: new instructions, and the JVM's own use of signals and code."""
-    emulator, top = case.evidence.emulator, next((frame for frame in case.calls if not is_machinery(frame)), None)
+    if case.evidence.emulator is None:
+        return None
+    top = next((frame for frame in case.calls if not is_machinery(frame)), None)
     is_jvms = kind in (*_FAULTS, CauseKind.JVM_ERROR) and not (top and is_library(top))
-    if emulator is None or not (case.signal == "SIGILL" or (is_jvms and not (top and top.kind == Kind.JNI))):
+    if not (case.signal == "SIGILL" or (is_jvms and not (top and top.kind == Kind.JNI))):
         return None
     text = f"{emulated(case)}, which may not do all that the CPU does"
     return Reason(ReasonKind.EMULATION, text, False, "Use a JDK, or an image, that is built for this machine's CPU")

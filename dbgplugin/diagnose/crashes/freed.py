@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from itertools import takewhile
 
 from dbgplugin.diagnose.crashes.case import BAD_POINTERS, Case
@@ -10,6 +9,7 @@ from dbgplugin.model.bad_pointers import NEVER_MAPPED
 from dbgplugin.model.kinds import CauseKind, FreedKind, FreedSign, ReasonKind, RegionKind
 from dbgplugin.model.names import release_of, with_article
 from dbgplugin.model.owners import is_application_java, is_library
+from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.report import FreedMemory, Reason
 
 _BUFFERS = {
@@ -17,7 +17,7 @@ _BUFFERS = {
     FreedKind.MAPPED_BUFFER: ("A mapped buffer", "it was unmapped", "unmaps it"),
     FreedKind.SEGMENT: ("A memory segment's address", "its arena was closed", "closes the arena"),
 }
-_BUFFER_CLASS = re.compile(r"java\.nio\.Direct\w+Buffer\w*$")
+_BUFFER_CLASS = lazy_pattern(r"java\.nio\.Direct\w+Buffer\w*$")
 _FIRST_WITH_UPCALLS = 17
 # What a freed object can lead to. It does not explain a failed assertion or a division by zero.
 _CAUSES = (*BAD_POINTERS, CauseKind.HEAP_CORRUPTION, CauseKind.PURE_VIRTUAL_CALL)

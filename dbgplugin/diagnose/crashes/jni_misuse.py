@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from dbgplugin.diagnose.crashes.case import BAD_POINTERS, Case
-from dbgplugin.model.call_shapes import jni_frame
-from dbgplugin.model.jni_functions import JNI_FUNCTIONS, Parameter
+from dbgplugin.model import call_shapes, jni_functions
 from dbgplugin.model.kinds import CauseKind, JniProblem, ReasonKind, Source
 from dbgplugin.model.names import with_article
 from dbgplugin.model.records import replace
@@ -89,10 +88,15 @@ def _unknown_argument(case: Case, call: JniCall, kind: CauseKind) -> Reason | No
 
     A JNI function trusts its caller, so a fault right inside one is seldom the JVM's.
     """
-    function, evidence = JNI_FUNCTIONS.get(call.function), case.evidence
-    if function is None or evidence.freed or evidence.heap_damage or (jni_frame(case.calls) or 0) > _HELPERS:
+    function, evidence = jni_functions.JNI_FUNCTIONS.get(call.function), case.evidence
+    if (
+        function is None
+        or evidence.freed
+        or evidence.heap_damage
+        or (call_shapes.jni_frame(case.calls) or 0) > _HELPERS
+    ):
         return None
-    if kind is CauseKind.NULL_POINTER and set(function.parameters) - {Parameter.OTHER}:
+    if kind is CauseKind.NULL_POINTER and set(function.parameters) - {jni_functions.Parameter.OTHER}:
         text = f"{call.function} was given null, or a reference that is no longer valid"
     else:
         text = f"{call.function} was given a bad argument"

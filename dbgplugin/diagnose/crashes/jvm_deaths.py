@@ -11,13 +11,14 @@ from dbgplugin.model.kinds import CauseKind, Origin, SignalUse
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.names import amount, base_name, stable_name
 from dbgplugin.model.owners import is_jvm, is_library, is_system
+from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Cause
 
-_JAVA_MEMORY = re.compile(r"OutOfMemory encountered: (.*)")
+_JAVA_MEMORY = lazy_pattern(r"OutOfMemory encountered: (.*)")
 _JNI_FATAL = r"(checked_)?jni_FatalError|ReportJNIFatalError|NativeReportJNIFatalError"
-_JNI_CHECK = re.compile("ReportJNIFatalError|checked_jni_")
-_NO_THREAD = re.compile(
+_JNI_CHECK = lazy_pattern("ReportJNIFatalError|checked_jni_")
+_NO_THREAD = lazy_pattern(
     r"(Cannot|[Uu]nable to|Failed to) create [\w ]{0,30}thread|(pthread_create|_beginthreadex) failed"
 )
 _JVM_FRAMES = 20

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from itertools import takewhile
 
 from dbgplugin.diagnose.crashes.case import Case
@@ -11,10 +10,11 @@ from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import Bridge, CauseKind, ReasonKind
 from dbgplugin.model.names import plain_symbol
 from dbgplugin.model.owners import is_binding, is_java
+from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.report import NativeCall, Reason
 
 # glibc picks one of several versions of a string function for the CPU.
-_VERSION_FOR_CPU = re.compile(r"__(\w+?)_(avx|sse|ssse|evex|erms|asimd|generic|sve|power\d|z\d+|vx)\w*")
+_VERSION_FOR_CPU = lazy_pattern(r"__(\w+?)_(avx|sse|ssse|evex|erms|asimd|generic|sve|power\d|z\d+|vx)\w*")
 _DECLARE = {
     Bridge.JNA: "Declare it as Pointer, here and where a function returns it",
     Bridge.FFM: "Declare it as ADDRESS, here and where a function returns it",

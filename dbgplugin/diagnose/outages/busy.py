@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from dbgplugin.diagnose.outages import situations
 from dbgplugin.diagnose.outages.activity import where, who
-from dbgplugin.diagnose.outages.situations import place_text, situation_of
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import counted, finding_of
 from dbgplugin.model.report import Finding, Place, Thread
@@ -33,7 +33,7 @@ def busy_threads(graph: WaitGraph) -> Iterator[Finding]:
             return (thread.cpu_share or 0) >= _FLAT_OUT or at in spinning
         # Only a few are sampled. The others go by those, or else by the two readings.
         is_alike = bool(spinning) if sampled else bool(thread.stayed) or (thread.cpu_share or 0) >= _NOTICEABLE
-        return is_alike and situation_of(thread).kind is PlaceKind.RUNNING
+        return is_alike and situations.situation_of(thread).kind is PlaceKind.RUNNING
 
     if busy := list(filter(is_busy, candidates)):
         uses = [_use(threads[at]) for at in busy[:_NAMED]]
@@ -46,7 +46,7 @@ def suspects(threads: Sequence[Thread]) -> list[int]:
     """Gives the indexes of the application's threads that may be busy, the busiest first."""
 
     def is_suspect(thread: Thread) -> bool:
-        kind = situation_of(thread).kind
+        kind = situations.situation_of(thread).kind
         return kind is PlaceKind.RUNNING or (kind is not PlaceKind.JVM and (thread.cpu_share or 0) >= _NOTICEABLE)
 
     active = [at for at, thread in enumerate(threads) if (thread.cpu_share or 0) >= _WHEN_CROWDED]
@@ -57,11 +57,13 @@ def profile_of(samples: Sequence[Thread]) -> tuple[Place, ...]:
     """Counts a thread's samples by method, the commonest first. Each is shown with its commonest line."""
     lines: dict[tuple[PlaceKind, str], Counter[str]] = defaultdict(Counter)
     for sample in samples:
-        kind, at = situation_of(sample)
+        kind, at = situations.situation_of(sample)
         if kind is PlaceKind.JVM:
             lines[PlaceKind.RUNNING, _UNSEEN][_UNSEEN] += 1
         else:
-            lines[kind, place_text(sample.frames, at, with_lines=False)][place_text(sample.frames, at)] += 1
+            lines[kind, situations.place_text(sample.frames, at, with_lines=False)][
+                situations.place_text(sample.frames, at)
+            ] += 1
     found = (Place(sum(texts.values()), (), texts.most_common(1)[0][0], kind) for (kind, _), texts in lines.items())
     return tuple(sorted(found, key=lambda place: -place.count))
 

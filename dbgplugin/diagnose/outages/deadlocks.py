@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from dbgplugin.diagnose.outages.knots import knots
+from dbgplugin.diagnose.outages import knots
 from dbgplugin.diagnose.outages.stalls import is_stall
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import LINKS_SPELLED, Suspicion, alike, counted, finding_of, step
@@ -58,7 +58,7 @@ def _through_pools(graph: WaitGraph) -> list[list[int]]:
     for index, pool in enumerate(graph.report.pools):
         if pool.limit is not None and pool.busy >= pool.size >= pool.limit:
             edges[~index] = graph.workers(pool)
-    found = [sorted((at for at in knot if at >= 0), key=graph.order) for knot in knots(edges) if min(knot) < 0]
+    found = [sorted((at for at in knot if at >= 0), key=graph.order) for knot in knots.knots(edges) if min(knot) < 0]
     return sorted(found, key=lambda members: graph.order(members[0]))
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dbgplugin.diagnose.outages import situations
 from dbgplugin.diagnose.outages.blocking import Blocked, held_up
 from dbgplugin.diagnose.outages.deadlocks import all_deadlocked
 from dbgplugin.diagnose.outages.saturation import common_culprit
-from dbgplugin.diagnose.outages.situations import situation_of
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import (
     Suspicion,
@@ -46,4 +46,4 @@ def _is_stuck(graph: WaitGraph, at: int) -> bool:
     thread = graph.threads[at]
     if thread.stayed is False or held_up(graph, at) is Blocked.NO or at in graph.once(all_deadlocked):
         return False
-    return situation_of(thread).kind in (PlaceKind.BLOCKED, PlaceKind.WAITING)
+    return situations.situation_of(thread).kind in (PlaceKind.BLOCKED, PlaceKind.WAITING)

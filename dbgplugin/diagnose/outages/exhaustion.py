@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import counted, finding_of
 from dbgplugin.model.names import amount
+from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Finding, Gauge, Vitals
 from dbgplugin.model.waits import Exhausted, FindingKind
@@ -22,7 +23,7 @@ _PAUSES_OF_CYCLES = 6  # two cycles or more
 _TOP_FRAMES = 24
 _NAMES = {Exhausted.DESCRIPTORS: "File descriptors", Exhausted.THREADS: "Threads"}
 _CONCURRENT = ("ZGC", "Shenandoah")
-_STALL = re.compile(r"[XZ]PageAllocator::alloc_page|Shenandoah\w+::handle_alloc_failure")
+_STALL = lazy_pattern(r"[XZ]PageAllocator::alloc_page|Shenandoah\w+::handle_alloc_failure")
 
 
 def exhaustion(graph: WaitGraph) -> Iterator[Finding]:

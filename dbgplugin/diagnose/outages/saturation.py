@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from dbgplugin.diagnose.outages import situations
 from dbgplugin.diagnose.outages.blocking import Blocked, held_up, may_be_served
 from dbgplugin.diagnose.outages.deadlocks import all_deadlocked
-from dbgplugin.diagnose.outages.situations import situation_of
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import (
     ONE_MOMENT,
@@ -80,7 +80,7 @@ def blocked_pools(graph: WaitGraph) -> Iterator[Suspicion]:
         threads = [graph.threads[at] for at in workers]
         if any(held_up(graph, at) is Blocked.NO for at in workers) or any(one.stayed is False for one in threads):
             continue
-        if all(situation_of(graph.threads[group[0]]).kind.is_mid_work for group in alike(graph, workers)):
+        if all(situations.situation_of(graph.threads[group[0]]).kind.is_mid_work for group in alike(graph, workers)):
             when = "" if report.interval is None else f" {in_readings(report)}"
             text = f"{all_workers(pool, 'thread')} blocked{when}, and a dump does not show whether work is queued"
             text += f". {what_they_do(graph, workers)}"

@@ -21,37 +21,42 @@ from dbgplugin.model.owners import (
     owner_of,
     project_of,
 )
+from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Frame, Thread
 from dbgplugin.model.waits import ASLEEP, ChannelKind, PlaceKind, WaitKind
 
 # A loop that waits for work lies within a few calls of its thread's start. A request has come through many more.
 _SHALLOW = 4  # methods of different names, apart from the JDK's and from those that only start or wrap a task
-_ENTRY = re.compile(r"_?(main|(do|safe|internal)?([rR]un|[cC]all)\w*|invoke\w*|apply\S*|doWork|lambda\$.*|\$anonfun.*)")
+_ENTRY = lazy_pattern(
+    r"_?(main|(do|safe|internal)?([rR]un|[cC]all)\w*|invoke\w*|apply\S*|doWork|lambda\$.*|\$anonfun.*)"
+)
 # These three are searched for in the JDK's frames on top, one on each line.
-_FOR_WORK = re.compile(
+_FOR_WORK = lazy_pattern(
     r"\.(getTask|awaitWork|mainLoop|getNextEvent|waitForReferencePendingList)$|ReferenceQueue\w*\.remove"
     r"|(Socket\w*|Net)\.\w*[aA]ccept|Selector\w*\.|WatchService\.|Datagram\w*\.receive|TCPTransport\.handleMessages$"
     r"|DelayScheduler\.loop|EPollPort|Poller\.\w*Loop|ForkJoinPool\.(scan|runWorker)\n\S+Thread\.run$"
     r"|\$ReferenceHandler|\.waitForProcessExit",
     re.MULTILINE,
 )
-_FOR_A_RESULT = re.compile(
+_FOR_A_RESULT = lazy_pattern(
     r"(Future\w*|ForkJoinTask)\.(get|join|await|invoke)|(Queue|Deque)\.(put|offer)|(Socket|Net)\w*\.\w*[cC]onnect"
     r"|(Socket|File)\w*\.\w*([wW]rite|force|sync|lock|open)|Socket\w*\.\w*[rR]ead|AddressImpl\.|Process\w*\.waitFor"
     r"|Lock\.(try)?[lL]ock|Shutdown\w*\.|\.reserveMemory"
 )
-_FOR_A_SIGNAL = re.compile(r"CountDownLatch\.await|Semaphore\.|CyclicBarrier\.|Phaser\.|Synchronizer\.acquire")
+_FOR_A_SIGNAL = lazy_pattern(r"CountDownLatch\.await|Semaphore\.|CyclicBarrier\.|Phaser\.|Synchronizer\.acquire")
 # What the program's own names for a wait say of it.
-_NAMED_IDLE = re.compile(
+_NAMED_IDLE = lazy_pattern(
     r"(?i:idle|(wait|take|poll|get|next)\w{0,4}(task|job|work|event|shutdown|termination)s?$)"
     r"|^(join|accept\w*|select|e?poll(Busy)?Wait\d?|keventWait|ioUringEnter)$"
 )
-_NAMED_BUSY = re.compile(r"(?i:borrow|lease|checkout|acquire|get\w*connection)")
-_PROMISE = re.compile(r"(Future|Promise)\w*$")
-_MEANS = re.compile(r"\.(Unsafe|LockSupport|AbstractQueued\w+(\$\w+)?|VirtualThread|Continuation)$")
-_JDK_SERVICE = re.compile(r"java\.lang\.(ref\.|ProcessHandleImpl|UNIXProcess|VirtualThread)|jdk\.(internal\.ref|jfr)\.")
-_OUTER_CLASS = re.compile(r"^(Socket|AbstractQueued\w+)\$(?=[A-Z])")  # these add only length
+_NAMED_BUSY = lazy_pattern(r"(?i:borrow|lease|checkout|acquire|get\w*connection)")
+_PROMISE = lazy_pattern(r"(Future|Promise)\w*$")
+_MEANS = lazy_pattern(r"\.(Unsafe|LockSupport|AbstractQueued\w+(\$\w+)?|VirtualThread|Continuation)$")
+_JDK_SERVICE = lazy_pattern(
+    r"java\.lang\.(ref\.|ProcessHandleImpl|UNIXProcess|VirtualThread)|jdk\.(internal\.ref|jfr)\."
+)
+_OUTER_CLASS = lazy_pattern(r"^(Socket|AbstractQueued\w+)\$(?=[A-Z])")  # these add only length
 
 
 class Situation(NamedTuple):
@@ -64,23 +69,23 @@ class Situations:
 
     def __init__(self) -> None:
         self._known: dict[Hashable, tuple[Situation, str]] = {}
+        self._shapes: dict[Hashable, int] = {}  # a number for each
+        self._by_stack: dict[int, tuple[int, Sequence[Frame]]] = {}  # with the frames, so that their id stays theirs
 
     def of(self, thread: Thread) -> tuple[Situation, str]:
         """Gives a thread's situation, and its place in words."""
-        frames = thread.frames[:FRAMES_CONSIDERED]
-        shape = [id(frame) if not frame.locks else (frame.name, frame.line, len(frame.locks)) for frame in frames]
-        key = (
-            thread.state,
-            thread.vm_state,
-            thread.wait and thread.wait.kind,
-            thread.name == "main",
-            _reads_stdin(thread),
-            *shape,
-        )
+        wait, shape = thread.wait and thread.wait.kind, self._shape(thread.frames)
+        key = thread.state, thread.vm_state, wait, thread.name == "main", _reads_stdin(thread), shape
         if key not in self._known:
             found = situation_of(thread)
             self._known[key] = found, place_text(thread.frames, found.at)
         return self._known[key]
+
+    def _shape(self, frames: Sequence[Frame]) -> int:
+        if id(frames) not in self._by_stack:
+            shape = [(f.name, f.line, len(f.locks)) if f.locks else id(f) for f in frames[:FRAMES_CONSIDERED]]
+            self._by_stack[id(frames)] = self._shapes.setdefault(tuple(shape), len(self._shapes)), frames
+        return self._by_stack[id(frames)][0]
 
 
 def situation_of(thread: Thread) -> Situation:

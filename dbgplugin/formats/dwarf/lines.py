@@ -6,6 +6,7 @@ address in an instruction whose bytes can be searched for at C speed; a false ma
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
@@ -21,7 +22,7 @@ MAX_LINE_UNIT = 64 << 20
 _CANDIDATES = 4  # sequences to try, nearest first
 _END_SEQUENCE = b"\0\1\1"
 _OVERLAP = 16  # of the pieces that are searched
-_PIECE = 1 << 19
+_PIECE = 1 << 16
 _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _SET_COLUMN, _NEGATE_STMT = range(1, 7)
 _CONST_ADD_PC, _FIXED_ADVANCE_PC = 8, 9
 _END, _SET_ADDRESS = b"\1", b"\2"  # extended opcodes
@@ -173,6 +174,7 @@ class LineFinder:
         self._image = image
         _, self._size, self._read = table
         self._set_address = bytes([0, image.word_size + 1]) + _SET_ADDRESS
+        self._addresses = re.compile(b"%b(?=.{%d})" % (re.escape(self._set_address), image.word_size), re.DOTALL)
         self._strings = {name: image.section(name) for name in (".debug_str", ".debug_line_str")}
         self.table_offsets = [0]  # and the end of the last
         self._starts: list[tuple[int, int]] = []  # each address that is set, and the offset of that instruction
@@ -185,17 +187,18 @@ class LineFinder:
     def _index(self, offset: int, piece: bytes) -> None:
         units, address_code = self.table_offsets, "3xQ" if self._image.word_size == 8 else "3xI"
         short, long, word = (Struct(self._image.byte_order + codes) for codes in ("I", "4xQ", address_code))
-        while 0 <= (at := units[-1] - offset) <= len(piece) - long.size:
+        at, last = units[-1] - offset, len(piece) - long.size
+        while 0 <= at <= last:
             (length,) = short.unpack_from(piece, at)
-            size = short.size + length if length != 0xFFFFFFFF else long.size + long.unpack_from(piece, at)[0]
-            if size < long.size:
+            size = 4 + length if length != 0xFFFFFFFF else 12 + long.unpack_from(piece, at)[0]
+            if size < 12:
                 break
-            units.append(units[-1] + size)
-        at = piece.find(self._set_address)
-        while 0 <= at < _PIECE and at + word.size <= len(piece):
-            if address := word.unpack_from(piece, at)[0]:  # the linker leaves dropped functions at zero
+            at += size
+            units.append(offset + at)
+        for found in self._addresses.finditer(piece):
+            # The linker leaves dropped functions at zero.
+            if (at := found.start()) < _PIECE and (address := word.unpack_from(piece, at)[0]):
                 self._starts.append((address, offset + at))
-            at = piece.find(self._set_address, at + 1)
 
     def at(self, address: int) -> SourceLine | None:
         found = self._find(address)

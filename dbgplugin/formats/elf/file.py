@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from struct import Struct
 
 from dbgplugin.formats.elf import headers as elf
-from dbgplugin.formats.elf.inflate import HOW_TO_EXPAND, Inflater, ZstdSection
+from dbgplugin.formats.elf.inflate import HOW_TO_EXPAND, MAX_EARLY_SECTION, EarlyInflater, Inflater, ZstdSection
 from dbgplugin.formats.files import Read
 from dbgplugin.formats.structures import Section
 from dbgplugin.model.errors import CorruptError, TargetError, attempt
@@ -24,6 +24,7 @@ class ElfFile:
         self.read = read
         self.header = elf.read_header(read)
         self.segments = elf.read_segments(read, self.header)
+        self._early: dict[str, tuple[Read, int]] = {}
 
     @cached_property
     def build_id(self) -> str | None:
@@ -78,8 +79,13 @@ class ElfFile:
         """Opens a section that is not loaded: expanded, and with no address."""
         if name not in self.sections:
             return None
-        read, size = self.reader(self.sections[name])
+        read, size = self._early.pop(name) if name in self._early else self.reader(self.sections[name])
         return Section(0, size, read)
+
+    def open_early(self, name: str) -> None:
+        """Begins to expand a section that `section` will soon be asked for."""
+        if name in self.sections and name not in self._early:
+            self._early[name] = self.reader(self.sections[name], is_early=True)
 
     def contents(self, name: str) -> bytes | None:
         section = self.sections.get(name)
@@ -90,7 +96,7 @@ class ElfFile:
             raise CorruptError(f"{name} of {self.path} is larger than {MAX_SECTION_SIZE} bytes")
         return read(0, size)
 
-    def reader(self, section: elf.SectionHeader) -> tuple[Read, int]:
+    def reader(self, section: elf.SectionHeader, is_early: bool = False) -> tuple[Read, int]:
         """A way to read parts of a section, expanded if it is compressed, and the size that it then has."""
         if not section.flags & _SHF_COMPRESSED:
             return lambda offset, size: self.read(section.offset + offset, size), section.size
@@ -99,7 +105,8 @@ class ElfFile:
         method, size = layout.unpack(self.read(section.offset, layout.size))
         packed = section._replace(offset=section.offset + layout.size, size=section.size - layout.size)
         if method in (_ELFCOMPRESS_ZLIB, b"ZLIB"):
-            return Inflater(self.read, packed.offset, packed.size).read, size
+            inflater = EarlyInflater if is_early and max(size, packed.size) <= MAX_EARLY_SECTION else Inflater
+            return inflater(self.read, packed.offset, packed.size).read, size
         if method != _ELFCOMPRESS_ZSTD:
             raise CorruptError(f"the debug information in {self.path} is compressed in an unknown way", HOW_TO_EXPAND)
         return ZstdSection(self.path, partial(self._stored, packed), size).read, size

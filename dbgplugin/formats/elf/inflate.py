@@ -7,8 +7,10 @@ import sys
 import zlib
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
+from threading import Thread
 from typing import TYPE_CHECKING
 
 from dbgplugin.formats.files import Read, from_bytes
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 MAX_EXPANDED_SECTION = 4 << 30
 MAX_ZSTD_SECTION = 1 << 30
+MAX_EARLY_SECTION = 4 << 20
 HOW_TO_EXPAND = "expand it with `objcopy --decompress-debug-sections`"
 _BLOCK = 1 << 19
 _INPUT = 1 << 16
@@ -100,3 +103,24 @@ class Inflater:
         if index + 1 == len(self._starts):
             self._starts.append((state, at))
         return b"".join(pieces)
+
+
+class EarlyInflater(Inflater):
+    """Expands a small stream whole, on another CPU, while Python goes on. What that lacks is read the usual way."""
+
+    def __init__(self, read: Read, start: int, size: int) -> None:
+        super().__init__(read, start, size)
+        self._whole = b""
+        self._thread = Thread(target=self._expand_whole, args=[read(start, size)], daemon=True)
+        with suppress(RuntimeError):  # at the limit of threads
+            self._thread.start()
+
+    def _expand_whole(self, packed: bytes) -> None:
+        with suppress(zlib.error, MemoryError):
+            self._whole = zlib.decompressobj().decompress(packed, MAX_EARLY_SECTION)
+
+    def read(self, offset: int, size: int) -> bytes:
+        if self._thread.is_alive():
+            self._thread.join()
+        is_at_hand = 0 <= offset <= offset + size <= len(self._whole)
+        return self._whole[offset : offset + size] if is_at_hand else super().read(offset, size)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from itertools import accumulate, count, groupby, islice, repeat
-from operator import add, itemgetter, mul
+from itertools import groupby, islice
+from typing import AnyStr
 
 from dbgplugin.formats.elf.headers import EM_ARM, Header
 from dbgplugin.formats.structures import Section
@@ -19,7 +18,9 @@ _NAMED_TYPES = frozenset({0, 1, 2, 10})  # no type (as in assembly), variable, f
 _INDIRECT_FUNCTION = 10
 _FUNCTION_TYPES = (2, _INDIRECT_FUNCTION)
 _SHN_RESERVED = 0xFF00
-_REGION_BITS = 16
+_PAGE_BITS = 12
+_PAGES_SEARCHED = 1 << 12
+_HIGH_HALVES = bytes(byte >> 4 for byte in range(256))
 _NEIGHBOURS = 16  # how many nearer symbols may lie inside the one that covers an address
 
 
@@ -45,9 +46,6 @@ class EntryFormat:
         self._layout = header.layout("IBxHQQ" if self._wide else "IIIBxH")
         self._marks_thumb = header.machine == EM_ARM
         self.size = self._layout.size
-        value_at = header.word_size  # in both classes
-        self.value = header.layout(f"{value_at}xP")
-        self.region_byte = value_at + (2 if header.byte_order == "<" else header.word_size - 3)
 
     def parse(self, table: bytes, index: int = 0) -> Entry:
         fields = self._layout.unpack_from(table, index * self.size)
@@ -61,14 +59,23 @@ class EntryFormat:
 
 
 class SymbolTable:
-    """Finds symbols by address. The third byte of every value, sliced out at C speed, indexes 64 KiB regions."""
+    """Finds symbols by address, with no pass of Python's over the table.
+
+    Each entry has one character in a string, made of the bits of its value that tell its 4 KiB page within 16 MiB. So
+    a search of that string finds a page's entries.
+    """
 
     def __init__(self, header: Header, table: bytes, name_at: Callable[[int], str]) -> None:
         self._format = EntryFormat(header)
         self._table = table
         self._name_at = name_at
-        self._column = table[self._format.region_byte :: self._format.size][: len(table) // self._format.size]
-        self._regions: dict[int, list[tuple[int, int]]] = {}
+        word, size = header.word_size, self._format.size  # in both classes, the value is an entry's second word
+        second, third = (word + 1, word + 2) if header.byte_order == "<" else (2 * word - 2, 2 * word - 3)
+        end = len(table) - len(table) % size
+        characters = bytearray(2 * (end // size))
+        characters[::2], characters[1::2] = table[third:end:size], table[second:end:size].translate(_HIGH_HALVES)
+        self._pages = characters.decode("utf-16-le")
+        self._entries: dict[int, list[Entry]] = {}  # by page
 
     def at(self, value: int) -> Symbol | None:
         for start, aliases in islice(groupby(self._downwards(value), lambda entry: entry.value), _NEIGHBOURS):
@@ -83,26 +90,23 @@ class SymbolTable:
 
     def _downwards(self, value: int) -> Iterator[Entry]:
         """The functions and variables that start at or below a value, nearest first."""
-        top = value >> _REGION_BITS
-        for region in range(top, max(top - 256, -1), -1):
-            starts = self._starts(region & 0xFF)
-            first = bisect_left(starts, (region << _REGION_BITS,))
-            last = bisect_left(starts, (min((value | 1) + 1, (region + 1) << _REGION_BITS),))
-            for _, index in reversed(starts[first:last]):
-                entry = self._format.parse(self._table, index)
-                if entry.value <= value and entry.size and entry.is_defined and entry.info & 0xF in _NAMED_TYPES:
-                    yield entry
+        top = value >> _PAGE_BITS
+        for page in range(top, max(top - _PAGES_SEARCHED, -1), -1):
+            if page not in self._entries:
+                self._entries[page] = self._entries_in(page)
+            if entries := self._entries[page]:
+                yield from (entry for entry in entries if entry.value <= value)
 
-    def _starts(self, byte: int) -> list[tuple[int, int]]:
-        """The value and index of each entry in the regions whose numbers end in this byte."""
-        if byte not in self._regions:
-            table, size, unpack = self._table, self._format.size, self._format.value.unpack_from
-            # An entry's index is the length of the gaps before it, plus their number. Each step runs at C speed.
-            gaps = self._column.split(bytes([byte]))[:-1]
-            indexes = list(map(add, accumulate(map(len, gaps)), count()))
-            values = map(itemgetter(0), map(unpack, repeat(table), map(mul, indexes, repeat(size))))
-            self._regions[byte] = sorted(zip(values, indexes), key=itemgetter(0))
-        return self._regions[byte]
+    def _entries_in(self, page: int) -> list[Entry]:
+        if (character := chr((page & 0xF) << 8 | page >> 4 & 0xFF)) not in self._pages:
+            return []
+        entries = (self._format.parse(self._table, index) for index in occurrences(self._pages, character))
+        named = (
+            e
+            for e in entries
+            if e.value >> _PAGE_BITS == page and e.size and e.is_defined and e.info & 0xF in _NAMED_TYPES
+        )
+        return sorted(named, reverse=True)
 
 
 def find_value(header: Header, table: Section, strings: Section, name: str) -> int | None:
@@ -123,7 +127,7 @@ def _search(section: Section, wanted: bytes) -> Iterator[int]:
         yield from (start + at for at in occurrences(piece, wanted))
 
 
-def occurrences(data: bytes, wanted: bytes | int) -> Iterator[int]:
+def occurrences(data: AnyStr, wanted: AnyStr) -> Iterator[int]:
     at = data.find(wanted)
     while at >= 0:
         yield at

@@ -10,8 +10,9 @@ import gdb
 from dbgplugin.arch import by_name
 from dbgplugin.commands import signals
 from dbgplugin.frontends.gdb.sessions import GdbSessions
-from dbgplugin.hotspot.code.signals import FAULTS, ROUTINE
+from dbgplugin.hotspot.code.signals import ROUTINE
 from dbgplugin.model.errors import JstackWalkError
+from dbgplugin.model.target import FAULTS
 from dbgplugin.targets.gdb.target import output_of, pending_signal, read_registers
 
 _CONDITION = "_jstack_walk_crashed"

@@ -9,8 +9,9 @@ import lldb
 
 from dbgplugin.commands import signals
 from dbgplugin.frontends.lldb.sessions import LldbSessions
-from dbgplugin.hotspot.code.signals import FAULTS, ROUTINE
+from dbgplugin.hotspot.code.signals import ROUTINE
 from dbgplugin.model.errors import InputError, JstackWalkError
+from dbgplugin.model.target import FAULTS
 from dbgplugin.targets.lldb.target import target_of
 
 _MACH_SETTING = "platform.plugin.darwin.ignored-exceptions"

@@ -46,6 +46,7 @@ class Nmethod:
         self._memory = structs.memory
         self.blob = blob
         self.method = self._get(vm.NMETHOD_METHOD)
+        self._scopes: dict[int, Scope] = {}
 
     @property
     def tier(self) -> int:
@@ -138,8 +139,10 @@ class Nmethod:
         return scopes
 
     def scope(self, offset: int) -> Scope:
-        read = self.stream(offset).unsigned
-        return Scope(offset, read(), self._metadata(read()), read() - 1, read(), read(), read())
+        if offset not in self._scopes:
+            read = self.stream(offset).unsigned
+            self._scopes[offset] = Scope(offset, read(), self._metadata(read()), read() - 1, read(), read(), read())
+        return self._scopes[offset]
 
     def stream(self, offset: int) -> CompressedStream:
         start, end = self._scopes_data

@@ -14,10 +14,9 @@ from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.owners import Owner, owner_of
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.registers import Registers
-from dbgplugin.model.target import SI_KERNEL, SI_USER, Signal
+from dbgplugin.model.target import FAULTS, SI_KERNEL, SI_USER, Signal
 from dbgplugin.process.process import Process
 
-FAULTS = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE")
 ROUTINE = {
     "SIGUSR2": SignalUse.SUSPEND,
     "SIGPIPE": SignalUse.CLOSED_PIPE,

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice, takewhile
 
 from dbgplugin.hotspot.concurrent import jetty
-from dbgplugin.hotspot.concurrent.queues import DELAYED, UNBOUNDED, fill_of, items_of
+from dbgplugin.hotspot.concurrent import queues as work_queues
 from dbgplugin.hotspot.concurrent.references import CONCURRENT, References
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import MAX_THREADS, JavaThread
@@ -71,7 +71,7 @@ class Pools:
             if pool.pool.kind is PoolKind.FORK_JOIN:
                 yield from objects.elements(objects.get(queue, "array"))
             else:
-                yield from items_of(objects, queue)
+                yield from work_queues.items_of(objects, queue)
 
     def _pool_of(self, thread: JavaThread) -> JavaPool | None:
         objects, oop = self._objects, thread.thread_object
@@ -94,11 +94,13 @@ class Pools:
         objects = self._objects
         members, queue, most = objects.values(pool, "_threads", "_jobs", "_maxThreads")
         threads = [
-            self._threads[one] for one in islice(items_of(objects, members), MAX_THREADS) if one in self._threads
+            self._threads[one]
+            for one in islice(work_queues.items_of(objects, members), MAX_THREADS)
+            if one in self._threads
         ]
         stacks = {thread: self._references.frames_of(thread, False) for thread in threads}
         workers = [thread for thread in threads if not jetty.is_lent(stacks[thread])]
-        fill = fill_of(objects, queue)
+        fill = work_queues.fill_of(objects, queue)
         facts = Pool(
             PoolKind.JETTY,
             self._name(pool, threads),
@@ -117,13 +119,13 @@ class Pools:
         members, queue, core, most, completed = (objects.get(pool, name) for name in _EXECUTOR_FIELDS)
         workers = [
             objects.values(worker, "thread", "state", "completedTasks")
-            for worker in filter(None, islice(items_of(objects, members), MAX_THREADS))
+            for worker in filter(None, islice(work_queues.items_of(objects, members), MAX_THREADS))
         ]
         threads = [self._threads[thread] for thread, _, _ in workers if thread in self._threads]
-        fill, queue_class = fill_of(objects, queue), objects.class_name(queue)
+        fill, queue_class = work_queues.fill_of(objects, queue), objects.class_name(queue)
         # It grows past its core size only when its queue refuses a task, which a subclass may do at any time.
-        never_refuses = fill and fill.capacity == UNBOUNDED and is_jdk_class(queue_class)
-        is_scheduled = queue_class == DELAYED
+        never_refuses = fill and fill.capacity == work_queues.UNBOUNDED and is_jdk_class(queue_class)
+        is_scheduled = queue_class == work_queues.DELAYED
         facts = Pool(
             PoolKind.SCHEDULED if is_scheduled else PoolKind.EXECUTOR,
             self._name(pool, threads),
@@ -140,7 +142,7 @@ class Pools:
 
     def _next_due(self, queue: int) -> float | None:
         with self._jvm.memory.if_at_hand():
-            first = next(items_of(self._objects, queue), 0)
+            first = next(work_queues.items_of(self._objects, queue), 0)
             is_standard = first and self._objects.class_name(first) == _SCHEDULED_TASK
             time = self._objects.field(first, "time") if is_standard else None
             if time is None:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from dbgplugin.hotspot.concurrent import takers
-from dbgplugin.hotspot.concurrent.blockers import blocker_of
+from dbgplugin.hotspot.concurrent import blockers, takers
 from dbgplugin.hotspot.concurrent.futures import COMPLETABLE, FORK_JOIN_TASK, Futures
 from dbgplugin.hotspot.concurrent.pools import POOLS, JavaPool, Pools
 from dbgplugin.hotspot.concurrent.references import AnyThread, FramesOf, References
@@ -76,7 +75,7 @@ class TaskWaits:
             return None
         future = self._futures.class_of(oop)
         if future is None:
-            blocker = blocker_of(self._jvm.objects, self._references, thread, oop)
+            blocker = blockers.blocker_of(self._jvm.objects, self._references, thread, oop)
             if blocker and blocker.address and blocker.is_full and self._workers:
                 blocker = replace(blocker, takers=self._takers.of(blocker.address))
             return TaskWait(blocker) if blocker else None

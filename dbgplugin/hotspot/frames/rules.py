@@ -107,14 +107,13 @@ class FrameRules(ABC):
         fp = registers.fp
         if fp is None:
             raise UnwindError("the frame pointer of an interpreted frame is not known")
-        layout = self._interpreted
-        bcp, method, sender_sp, link, pc = layout.unpack(self.memory.read(fp + self._interpreted_start, layout.size))
+        bcp, method, sender_sp, link, pc = self.memory.unpack(self._interpreted, fp + self._interpreted_start)
         return method, bcp, Registers(pc & self._mask, sender_sp, link, Via.JAVA_FRAME)
 
     def fixed_frame_caller(self, registers: Registers, frame_size: int) -> Registers:
         """The caller of a whole compiled frame or runtime stub."""
         sp = registers.sp + frame_size
-        link, pc = self._link.unpack(self.memory.read(sp - self._link.size, self._link.size))
+        link, pc = self.memory.unpack(self._link, sp - self._link.size)
         return Registers(pc & self._mask, sp, link, Via.JAVA_FRAME)
 
     def call_stub_caller(self, registers: Registers) -> tuple[int, Registers]:

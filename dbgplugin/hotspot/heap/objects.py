@@ -167,13 +167,10 @@ class Objects:
     # Classes
 
     def klass_of(self, oop: int) -> int:
-        layout, memory = self.layout, self._memory
-        if layout.compact:
-            klass = layout.klass_base + (memory.word(oop) >> layout.header_klass_shift << layout.klass_shift)
-        elif layout.narrow_klasses:
-            klass = layout.klass_base + (memory.u32(oop + memory.word_size) << layout.klass_shift)
-        else:
-            klass = memory.word(oop + memory.word_size)
+        layout = self.layout
+        klass = layout.klass_bits(oop)
+        if layout.compact or layout.narrow_klasses:
+            klass = layout.klass_base + (klass >> layout.header_klass_shift << layout.klass_shift)
         self.classes_met.add(klass)
         return klass
 
@@ -323,13 +320,15 @@ class Objects:
                 raise CorruptError(f"the Java field {field.name} overlaps another")
             codes += f"{field.offset - end}x{code}"
             end = field.offset + self._memory.layout(code).size
-        read, unpack = self._memory.read, self._memory.layout(codes).unpack
+        unpack, layout = self._memory.unpack, self._memory.layout(codes)
         resolve = self.widen if self.layout.narrow_oops else self._resolve
-        plan = [(present.index(f), f.signature not in _INTEGER_CODES) if f else (-1, False) for f in fields]
+        plan = [(index, present.index(f), f.signature not in _INTEGER_CODES) for index, f in enumerate(fields) if f]
 
         def values_of(oop: int) -> list[int]:
-            raw = (*unpack(read(oop + start, end - start)), 0)
-            return [resolve(raw[at]) if is_reference and raw[at] else raw[at] for at, is_reference in plan]
+            raw, values = unpack(layout, oop + start), [0] * len(fields)
+            for index, at, is_reference in plan:
+                values[index] = resolve(raw[at]) if is_reference and raw[at] else raw[at]
+            return values
 
         return values_of
 
@@ -348,7 +347,7 @@ class Objects:
         layout = self._integers.get(signature)
         if layout is None:
             return self.load(address)
-        value: int = layout.unpack(self._memory.read(address, layout.size))[0]
+        value: int = self._memory.unpack(layout, address)[0]
         return value
 
     # Arrays and strings
@@ -390,8 +389,8 @@ class Objects:
         data = self._memory.read(start, min(available, limit * width))
         if self._memory.is_filler(data):
             return LEFT_OUT
-        utf16 = "utf-16-le" if self._memory.arch.byte_order == "<" else "utf-16-be"
-        return data.decode(utf16 if width == 2 else "latin-1", "replace") + ("..." if len(data) < available else "")
+        encoding = "latin-1" if width == 1 else "utf-16-le" if self._memory.arch.byte_order == "<" else "utf-16-be"
+        return data.decode(encoding, "replace") + ("..." if len(data) < available else "")
 
 
 class Layout:
@@ -406,6 +405,8 @@ class Layout:
         self.reference_size = 4 if self.narrow_oops else word
         self.length_offset = word + (0 if self.compact else 4 if self.narrow_klasses else word)
         self.header_klass_shift = structs.constant(vm.HEADER_KLASS_SHIFT) & 63 if self.compact else 0
+        is_half = self.narrow_klasses and not self.compact
+        self.klass_bits = structs.memory.reader("I" if is_half else "P", 0 if self.compact else word)  # of a header
         self.oop_base = structs.static(vm.OOP_BASE)
         self.oop_shift = structs.static(vm.OOP_SHIFT) & 63
         self.klass_base = structs.static(vm.KLASS_BASE)

@@ -34,12 +34,12 @@ class CompressedStream:
         return self._memory.u8(self.position - 1)
 
     def unsigned(self) -> int:
-        value = 0
-        for index in range(_MAX_BYTES):
+        byte = self.byte()
+        value, shift = byte - self._bias, 6
+        while byte >= _LAST_BYTE_BELOW and shift < 6 * _MAX_BYTES:
             byte = self.byte()
-            value += (byte - self._bias) << (6 * index)
-            if byte < _LAST_BYTE_BELOW:
-                break
+            value += (byte - self._bias) << shift
+            shift += 6
         return value & 0xFFFFFFFF
 
     def signed(self) -> int:

@@ -10,7 +10,7 @@ from operator import itemgetter
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.entries import Constant, Entry, Member, Type
 from dbgplugin.model.errors import CorruptError, MissingFieldError, attempt
-from dbgplugin.model.memory import Memory
+from dbgplugin.model.memory import Field, Memory
 from dbgplugin.model.records import NamedTuple
 
 MAX_TABLE_ENTRIES = 20_000
@@ -32,23 +32,6 @@ class _Type(NamedTuple):
     is_unsigned: bool
 
 
-class Field:
-    """An integer or pointer field, read with the width and sign that this JVM gave it."""
-
-    __slots__ = ("_layout", "_memory", "offset", "size")
-
-    def __init__(self, memory: Memory, offset: int, code: str) -> None:
-        self._memory = memory
-        self._layout = memory.layout(code)
-        self.offset = offset
-        self.size = self._layout.size
-
-    def __call__(self, base: int = 0) -> int:
-        """The value in the structure at `base`; a static field needs no base."""
-        value: int = self._layout.unpack(self._memory.read(base + self.offset, self.size))[0]
-        return value
-
-
 class VmStructs:
     """Answers for the entries of the table in `vm`. A field is also found in its type's ancestors."""
 
@@ -58,6 +41,7 @@ class VmStructs:
         self._strings: dict[int, str] = {}
         self._readers: dict[Member, Field] = {}
         self._found: dict[Member, _Row | None] = {}
+        self._has: dict[Entry, bool] = {}
         self._fields = {
             f"{self._text(owner)}::{self._text(name)}": _Row(c_type, bool(static), address if static else offset)
             for owner, name, c_type, static, offset, address in self._rows(
@@ -81,7 +65,9 @@ class VmStructs:
 
     def has(self, entry: Entry) -> bool:
         """Whether this JVM has the layout that the entry stands for, even if it has been renamed."""
-        return self._release in entry.releases or self.exports(entry)
+        if entry not in self._has:
+            self._has[entry] = self._release in entry.releases or self.exports(entry)
+        return self._has[entry]
 
     def exports(self, entry: Entry) -> bool:
         if isinstance(entry, Member):
@@ -90,7 +76,7 @@ class VmStructs:
 
     def offset(self, member: Member) -> int:
         """A field's offset, or a static field's address."""
-        return self._row(member).place
+        return (self._found.get(member) or self._row(member)).place
 
     def is_static(self, member: Member) -> bool:
         return self._row(member).is_static
@@ -99,9 +85,10 @@ class VmStructs:
         return self._c_type(self._row(member))
 
     def field(self, member: Member) -> Field:
+        """Gives the reader of an integer or pointer field, with the width and sign that this JVM gave it."""
         reader = self._readers.get(member)
         if reader is None:
-            reader = self._readers[member] = Field(self.memory, self.offset(member), self._code(self.c_type(member)))
+            reader = self._readers[member] = self.memory.reader(self._code(self.c_type(member)), self.offset(member))
         return reader
 
     def optional_field(self, member: Member) -> Field | None:
@@ -213,9 +200,9 @@ class VmStructs:
             if offset < end:
                 raise CorruptError(f"the columns of the JVM's gHotSpotVM{table}s table overlap")
             codes, end = f"{codes}{offset - end}x{layout.format[1:]}", offset + layout.size
-        unpack, arranged = memory.layout(codes).unpack_from, itemgetter(*map(order.index, range(len(cells))))
+        row, arranged = memory.layout(f"{codes}{stride - end}x"), itemgetter(*map(order.index, range(len(cells))))
         for address in range(start, start + MAX_TABLE_ENTRIES * stride, stride):
-            values = arranged(unpack(memory.read(address, stride)))
+            values = arranged(memory.unpack(row, address))
             if not values[0]:
                 return
             yield values

@@ -8,8 +8,8 @@ from itertools import takewhile
 from dbgplugin.formats import smap
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
+from dbgplugin.hotspot.metadata import variables
 from dbgplugin.hotspot.metadata.methods import Method
-from dbgplugin.hotspot.metadata.variables import variables_at
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Inline
 
@@ -53,7 +53,7 @@ def _mapped(jvm: Jvm, method: Method, bci: int | None, line: int) -> KotlinLines
         return KotlinLines(call, None, [])
     if call is None:
         return KotlinLines(written, None, [])
-    names = [variable.name for variable in reversed(variables_at(jvm, method, bci))]
+    names = [variable.name for variable in reversed(variables.variables_at(jvm, method, bci))]
     inside = takewhile(lambda name: not name.startswith(_LAMBDA), names)
     functions = [name.removeprefix(_FUNCTION).partition("\\")[0] for name in inside if name.startswith(_FUNCTION)]
     return KotlinLines(call, written, functions)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
-
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import CorruptError
+from dbgplugin.model.patterns import lazy_pattern
 
-_HIDDEN_SUFFIX = re.compile(r"\+(?=0x[0-9a-f]+;?$)")
+_HIDDEN_SUFFIX = lazy_pattern(r"\+(?=0x[0-9a-f]+;?$)")
 
 
 def decode_modified_utf8(data: bytes) -> str:

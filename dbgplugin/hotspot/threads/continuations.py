@@ -10,8 +10,8 @@ from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.metadata.methods import Method
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.records import NamedTuple
+from dbgplugin.native.analysis import instruction as instructions
 from dbgplugin.native.analysis.decoders import decoder_for
-from dbgplugin.native.analysis.instruction import Flow, Op
 
 MAX_CHUNKS = 1_000_000
 MAX_NESTING = 1000
@@ -56,11 +56,11 @@ def entry_field_of_barrier(jvm: Jvm, blob: Blob, pc: int) -> int | None:
     for _ in range(jvm.frames.barrier_instructions):
         instruction = decoder.decode(jvm.memory, pc)
         for op, register, operand in instruction.effects:
-            if op is Op.LOAD and operand.base == jvm.frames.thread_register:
+            if op is instructions.Op.LOAD and operand.base == jvm.frames.thread_register:
                 offsets[register] = operand.displacement
-            elif op is Op.SET and operand.base in offsets:
+            elif op is instructions.Op.SET and operand.base in offsets:
                 offsets[register] = offsets[operand.base]
-        if arch.sp in offsets or instruction.flow is not Flow.NEXT:
+        if arch.sp in offsets or instruction.flow is not instructions.Flow.NEXT:
             break
         pc += instruction.size
     return offsets.get(arch.sp)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property, partial
+from functools import cache, partial
+from itertools import islice
 from typing import TypeVar
 
 from dbgplugin.hotspot.heap.objects import Objects
@@ -14,7 +15,8 @@ from dbgplugin.hotspot.metadata.methods import Methods
 from dbgplugin.hotspot.threads.vm_threads import vm_thread_name
 from dbgplugin.model.errors import CorruptError, MissingFieldError, TargetError, attempt
 from dbgplugin.model.frames import StackFrame
-from dbgplugin.model.records import NamedTuple
+from dbgplugin.model.memory import Field
+from dbgplugin.model.records import NamedTuple, cached_property
 from dbgplugin.model.report import PendingException
 from dbgplugin.model.stack import UNKNOWN_STATE, ThreadDetails
 
@@ -24,6 +26,7 @@ VIRTUAL_THREAD = "java.lang.VirtualThread"
 _DETAILS = "threads' names, states, waits and deadlocks"
 _MOUNTED = "mounted virtual threads"
 _LISTED = "Java threads"
+_MOST_THREAD_CLASSES = 100_000
 _COMPILER_NAMES = ("C1 CompilerThread", "C2 CompilerThread", "JVMCI")
 # A thread's status is made of the JVM Tool Interface's JVMTI_THREAD_STATE bits.
 _STATES = ((0x4, "RUNNABLE"), (0x400, "BLOCKED"), (0x10, "WAITING"), (0x20, "TIMED_WAITING"), (0x2, "TERMINATED"))
@@ -46,6 +49,10 @@ def thread_name(objects: Objects, thread_object: int) -> str:
     name, java_id = objects.values(thread_object, "name", "tid")
     if not name and not java_id:
         raise CorruptError(f"the Java thread at {thread_object:#x} has no name")
+    return _spelled(objects, name, java_id)
+
+
+def _spelled(objects: Objects, name: int, java_id: int | None) -> str:
     return (objects.string(name) if name else "") or f"#{java_id}"
 
 
@@ -60,6 +67,10 @@ class _ThreadFields(NamedTuple):
     priority: int | None = None
     daemon: bool | None = None
     park_blocker: int = 0
+    name: int = 0
+
+
+_NO_FIELDS = _ThreadFields()
 
 
 class JavaThread:
@@ -90,8 +101,9 @@ class JavaThread:
 
     @cached_property
     def name(self) -> str | None:
-        has_name = self._fields.java_id is not None
-        name = self._or_lose(_DETAILS, lambda: thread_name(self._objects, self.thread_object)) if has_name else None
+        fields = self._fields
+        read = partial(_spelled, self._objects, fields.name, fields.java_id)
+        name = None if fields.java_id is None else self._or_lose(_DETAILS, read)
         known, key = self._threads.hints.last_names, (self.address, self.tid)
         if name:
             known[key] = name
@@ -124,11 +136,12 @@ class JavaThread:
     @property
     def mounted(self) -> Mounted | None:
         """The virtual thread that it carries."""
-        return None if self.address in self._threads.outside_continuations else self._assigned
+        assigned = self._assigned
+        return None if assigned and self.address in self._threads.outside_continuations else assigned
 
     @cached_property
     def _assigned(self) -> Mounted | None:
-        if not self._threads.has_virtual or not self.thread_object:
+        if not self.thread_object or not self._threads.may_have_run_virtual(self.thread_object):
             return None
         current = self._or_lose(_MOUNTED, lambda: self._objects.root(self.address, vm.THREAD_VIRTUAL))
         oop = self._or_lose(_MOUNTED, self._owner_of_continuation) if current == self.thread_object else current
@@ -175,22 +188,22 @@ class JavaThread:
     @cached_property
     def _fields(self) -> _ThreadFields:
         objects, oop = self._objects, self.thread_object
-        fields = _ThreadFields()
+        if not oop:
+            return _NO_FIELDS
+        java_id = blocker = name = 0
         try:
-            java_id, blocker, holder = objects.values(oop, "tid", "parkBlocker", "holder") if oop else (0, 0, 0)
+            java_id, blocker, holder, name = objects.values(oop, "tid", "parkBlocker", "holder", "name")
             if not java_id:
-                if oop:
-                    objects.get(oop, "tid")  # a Thread that is being constructed has the field, if no id yet
-                return fields
-            fields = _ThreadFields(java_id, park_blocker=blocker)
+                objects.get(oop, "tid")  # a Thread that is being constructed has the field, if no id yet
+                return _NO_FIELDS
             # Since virtual threads, which do without them, these are in an object of their own.
             status, priority, daemon = objects.values(holder or oop, "threadStatus", "priority", "daemon")
             if not priority:
                 raise CorruptError(f"the Java thread at {oop:#x} has no state")
         except TargetError as error:
             self._threads.lose(_DETAILS, error)
-            return fields
-        return _ThreadFields(java_id, status, priority, bool(daemon), blocker)
+            return _ThreadFields(java_id or None, park_blocker=blocker, name=name)
+        return _ThreadFields(java_id, status, priority, bool(daemon), blocker, name)
 
     def _compiling(self) -> str | None:
         field = self._structs.field
@@ -210,6 +223,7 @@ class ThreadHints:
 
     def __init__(self, structs: VmStructs) -> None:
         self._structs = structs
+        self.virtual_class = 0  # VirtualThread's Klass*, once it is loaded
         self.last_found: dict[int, int] = {}  # JavaThread* by system id
         # While a full collection compacts the heap, no name can be read. Those of earlier stops stand in.
         self.last_names: dict[tuple[int, int | None], str] = {}
@@ -230,8 +244,35 @@ class Threads:
         self.has_virtual = self.structs.has(vm.VIRTUAL_THREADS)
         self._addresses: Sequence[int] | None = None
         self._index: _Index | None = None
+        self._may_have_run_virtual = None if self.has_virtual else False
         # Carriers whose walk showed that their virtual thread's frames are yet to come, or already back in the heap.
         self.outside_continuations: set[int] = set()
+
+    def may_have_run_virtual(self, any_thread: int) -> bool:
+        """Whether VirtualThread may have been initialised. It is found from the class of any java.lang.Thread."""
+        if self._may_have_run_virtual is None:
+            self._may_have_run_virtual = attempt(lambda: self._has_run_virtual(any_thread)) is not False
+        return self._may_have_run_virtual
+
+    def _has_run_virtual(self, any_thread: int) -> bool:
+        structs, hints = self.structs, self.hints
+        hints.virtual_class = hints.virtual_class or self._virtual_class(any_thread)
+        if not hints.virtual_class:
+            return True
+        state = structs.memory.u8(hints.virtual_class + structs.offset(vm.KLASS_INIT_STATE))
+        return state >= structs.constant(vm.BEING_INITIALIZED)
+
+    def _virtual_class(self, any_thread: int) -> int:
+        """Searches Thread's subclasses, which is far quicker than searching all."""
+        objects = self.objects
+        child, sibling = self.structs.field(vm.KLASS_SUBCLASS), self.structs.field(vm.KLASS_SIBLING)
+        lineage = objects.fields.lineage(objects.klass_of(any_thread))
+        pending = [child(klass) for klass in lineage if objects.names.klass(klass) == "java.lang.Thread"]
+        for klass in islice(filter(None, pending), _MOST_THREAD_CLASSES):
+            if objects.names.klass(klass) == VIRTUAL_THREAD:
+                return klass
+            pending += child(klass), sibling(klass)
+        return 0
 
     def are_displaced(self) -> bool:
         """Whether a compacting collection has changed the threads' references, and has yet to move their objects."""
@@ -280,10 +321,13 @@ class Threads:
             self._index = _Index([thread for address in self.addresses() if (thread := self._read(address))])
         return self._index
 
+    @cached_property
+    def _listing(self) -> list[Field]:
+        members = vm.THREAD_STACK_BASE, vm.THREAD_STACK_SIZE, vm.THREAD_OS_THREAD, vm.OS_THREAD_ID
+        return list(map(self.structs.field, members))
+
     def _read(self, address: int) -> JavaThread | None:
-        field = self.structs.field
-        stack_base, stack_size = field(vm.THREAD_STACK_BASE), field(vm.THREAD_STACK_SIZE)
-        os_thread, thread_id = field(vm.THREAD_OS_THREAD), field(vm.OS_THREAD_ID)
+        stack_base, stack_size, os_thread, thread_id = self._listing
         try:
             high, size = stack_base(address), stack_size(address)
         except TargetError as error:

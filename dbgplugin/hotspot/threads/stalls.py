@@ -24,15 +24,16 @@ from dbgplugin.model.waits import WaitKind
 LASTING_NAPS, LASTING_SECONDS = 0.25, 0.4
 _TOP_FRAMES = 24
 _MOST_REGIONS = 1 << 20
-_SYNCHRONIZING = re.compile(r"SafepointSynchronize::(begin|synchronize_threads)\b")
-_PAST_SYNCHRONIZING = re.compile(r"[cC]leanup")
-_NAPPING = re.compile(r"nanosleep|sched_yield|^(Nt|Zw)(Delay|Yield)Execution$")
-_COUNTED_NAP = re.compile("os::naked_short_sleep")
-_STOPPING = re.compile(r"SafepointSynchronize::block|SafepointMechanism::(process|block)")
-_AT_SAFEPOINT = re.compile(f"{_STOPPING.pattern}|VMThread::execute")
-_AT_LOCKER = re.compile(r"GC_?[lL]ocker::(stall_until_clear|jni_lock|block|enter_slow)|ZJNICritical::(block|enter)")
+_SYNCHRONIZING = lazy_pattern(r"SafepointSynchronize::(begin|synchronize_threads)\b")
+_PAST_SYNCHRONIZING = lazy_pattern(r"[cC]leanup")
+_NAPPING = lazy_pattern(r"nanosleep|sched_yield|^(Nt|Zw)(Delay|Yield)Execution$")
+_COUNTED_NAP = lazy_pattern("os::naked_short_sleep")
+_STOPPERS = r"SafepointSynchronize::block|SafepointMechanism::(process|block)"
+_STOPPING = lazy_pattern(_STOPPERS)
+_AT_SAFEPOINT = lazy_pattern(f"{_STOPPERS}|VMThread::execute")
+_AT_LOCKER = lazy_pattern(r"GC_?[lL]ocker::(stall_until_clear|jni_lock|block|enter_slow)|ZJNICritical::(block|enter)")
 _DRIVING = lazy_pattern(r"[XZ]Driver::(gc|pause)|[XZ]RendezvousPort::wait")
-_OUT_OF_PAGES = re.compile(r"[XZ]PageAllocator::alloc_page_stall|[XZ]PageAllocation::wait")
+_OUT_OF_PAGES = lazy_pattern(r"[XZ]PageAllocator::alloc_page_stall|[XZ]PageAllocation::wait")
 _ASLEEP_FOR_GOOD = lazy_pattern(r"(^|_)(pause|sigsuspend|read|recv\w*|accept4?|wait(pid|4)|cond_wait|sem_wait\w*)$")
 
 

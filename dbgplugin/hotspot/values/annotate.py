@@ -8,8 +8,8 @@ from functools import cached_property, partial
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.threads.virtual_threads import VirtualThread
+from dbgplugin.hotspot.values import locals as java_locals
 from dbgplugin.hotspot.values.frame_values import FrameValues
-from dbgplugin.hotspot.values.locals import Locals
 from dbgplugin.hotspot.values.locks import Locks
 from dbgplugin.hotspot.values.monitors import Monitors
 from dbgplugin.model.errors import CorruptError
@@ -35,8 +35,8 @@ class Annotator:
             self._locals.fill(stack.frames, values)
 
     @cached_property
-    def _locals(self) -> Locals:
-        return Locals(self._jvm)
+    def _locals(self) -> java_locals.Locals:
+        return java_locals.Locals(self._jvm)
 
 
 def frame_values(jvm: Jvm, frames: Sequence[StackFrame], thread: JavaThread | VirtualThread) -> FrameValues:

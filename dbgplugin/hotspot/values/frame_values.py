@@ -8,9 +8,9 @@ from functools import cached_property
 from dbgplugin.hotspot.heap.objects import Objects
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.layout import vm
-from dbgplugin.hotspot.threads.continuations import MAX_NESTING, Chunk, chunks
+from dbgplugin.hotspot.threads import continuations
+from dbgplugin.hotspot.values import saved_registers
 from dbgplugin.hotspot.values.debug_values import Bits, ConstantObject, Location, Merge, Value
-from dbgplugin.hotspot.values.saved_registers import register_count, saved_registers
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.frames import Kind, StackFrame
 from dbgplugin.model.registers import Registers, Via
@@ -57,14 +57,17 @@ class FrameValues:
         raise CorruptError(f"the frame at {frame.registers.sp:#x} is in none of its thread's chunks")
 
     @cached_property
-    def _chunks(self) -> list[tuple[Chunk, bool]]:
+    def _chunks(self) -> list[tuple[continuations.Chunk, bool]]:
         """The chunks of the continuation and of the ones that it is nested in."""
-        found: list[tuple[Chunk, bool]] = []
+        found: list[tuple[continuations.Chunk, bool]] = []
         continuation = self._continuation
-        for _ in range(MAX_NESTING):
+        for _ in range(continuations.MAX_NESTING):
             if not continuation:
                 break
-            found += ((chunk, has_narrow_frames(self._objects, chunk.oop)) for chunk in chunks(self._jvm, continuation))
+            found += (
+                (chunk, has_narrow_frames(self._objects, chunk.oop))
+                for chunk in continuations.chunks(self._jvm, continuation)
+            )
             continuation = self._objects.get(continuation, "parent")
         return found
 
@@ -157,7 +160,7 @@ class FrameValues:
 
     def _is_frame_pointer(self, number: int) -> bool:
         memory, structs = self._memory, self._jvm.structs
-        if number >= register_count(structs):
+        if number >= saved_registers.register_count(structs):
             return False
         name = memory.word(structs.offset(vm.REGISTER_NAMES) + number * memory.word_size)
         return memory.c_string(name, 16).lower() in _FRAME_POINTER_NAMES
@@ -168,7 +171,7 @@ class FrameValues:
         return {
             caller.registers: {
                 number: stub.registers.sp + offset
-                for number, offset in saved_registers(self._jvm, stub.site.pc).items()
+                for number, offset in saved_registers.saved_registers(self._jvm, stub.site.pc).items()
             }
             for stub, caller in zip(self._frames, self._frames[1:])
             if stub.site.kind == Kind.STUB and not stub.registers.interrupted and caller.is_java

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import islice
 from typing import Union
 
 from dbgplugin.hotspot.jvm import Jvm
@@ -25,7 +24,6 @@ AnyThread = Union[JavaThread, VirtualThread]
 
 _LOCKS = "java.util.concurrent.locks."
 _LATCH = "java.util.concurrent.CountDownLatch$Sync"
-_MOST_THREAD_CLASSES = 100_000
 
 
 class JavaWait(NamedTuple):
@@ -46,7 +44,9 @@ class JavaWaits:
 
     @cached_property
     def unmounted(self) -> list[VirtualThread]:
-        if not self._jvm.threads.has_virtual or attempt(self._has_run_virtual_threads) is False:
+        platform = self._jvm.threads
+        any_thread = next(filter(None, (thread.thread_object for thread in attempt(platform.all) or ())), 0)
+        if not platform.may_have_run_virtual(any_thread):
             return []
         threads, problems = attempt(lambda: unmounted(self._jvm, self._limit)) or ([], ["unreadable"])
         self.has_all_virtual = not problems
@@ -171,19 +171,6 @@ class JavaWaits:
         mounted = [thread.mounted.oop for thread in self._jvm.threads.all() if thread.mounted]
         latches = {oop: self._objects.get(oop, "termination") for oop in (*mounted, *(t.oop for t in self.unmounted))}
         return {self._objects.get(latch, "sync"): oop for oop, latch in latches.items() if latch}
-
-    def _has_run_virtual_threads(self) -> bool:
-        """Whether VirtualThread is among Thread's subclasses, which is far quicker than finding their lists."""
-        objects, structs = self._objects, self._jvm.structs
-        any_thread = next((thread.thread_object for thread in self._jvm.threads.all() if thread.thread_object), 0)
-        lineage = objects.fields.lineage(objects.klass_of(any_thread))
-        pending = [structs.field(vm.KLASS_SUBCLASS)(k) for k in lineage if objects.names.klass(k) == "java.lang.Thread"]
-        for klass in islice(filter(None, pending), _MOST_THREAD_CLASSES):
-            if objects.names.klass(klass) == VIRTUAL_THREAD:
-                state = self._jvm.memory.u8(klass + structs.offset(vm.KLASS_INIT_STATE))
-                return state >= structs.constant(vm.BEING_INITIALIZED)
-            pending += structs.field(vm.KLASS_SUBCLASS)(klass), structs.field(vm.KLASS_SIBLING)(klass)
-        return True
 
 
 def _has(frames: Sequence[StackFrame], class_name: str, method: str | None = None) -> bool:

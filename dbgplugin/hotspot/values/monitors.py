@@ -50,7 +50,7 @@ def identity(thread: JavaThread | VirtualThread) -> int:
     """The java.lang.Thread on whose behalf it takes locks."""
     if isinstance(thread, VirtualThread):
         return thread.oop
-    return thread.mounted.oop if thread.mounted else thread.thread_object
+    return mounted.oop if (mounted := thread.mounted) else thread.thread_object
 
 
 class Monitors:

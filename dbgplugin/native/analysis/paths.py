@@ -151,7 +151,7 @@ class PathMemory(Memory):
         data = bytearray(self._path.memory.read(address, size))
         for offset in range(0, size - self.word_size + 1, self.word_size):
             if address + offset in self._path.stores:
-                self._word.pack_into(data, offset, self._path.stores[address + offset] or 0)
+                self.layout("P").pack_into(data, offset, self._path.stores[address + offset] or 0)
         return bytes(data)
 
 

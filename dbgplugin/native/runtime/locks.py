@@ -16,11 +16,12 @@ from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.frames import Site
 from dbgplugin.model.owners import Owner, is_libc, is_musl, owner_of
 from dbgplugin.model.records import NamedTuple
+from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Wait
 from dbgplugin.model.stack import Stack
 from dbgplugin.model.waits import NoOwner, WaitKind
+from dbgplugin.native.runtime import thread_ids
 from dbgplugin.native.runtime.system_calls import system_call_arguments
-from dbgplugin.native.runtime.thread_ids import Descriptors, thread_descriptors
 from dbgplugin.process.process import Process
 
 NATIVE_WAITS = "waits for native locks"
@@ -79,14 +80,14 @@ class NativeLocks:
         if role is None:
             return None
         registers = frames[0].registers
+        if role == _CONDITION and self._operation(registers) == _WAIT_BITSET:  # as nearly all threads do
+            return None
         arguments = self._memory.or_lose(NATIVE_WAITS, lambda: system_call_arguments(self._memory, registers))
         if not arguments:
             return None
         address, operation, expected, timeout = arguments
         futex = _Futex(address, operation & _COMMAND, expected & 0xFFFFFFFF, bool(timeout), bool(operation & _PRIVATE))
         if futex.command not in (_WAIT, _LOCK_PI, _WAIT_BITSET, _LOCK_PI2):
-            return None
-        if role == _CONDITION and futex.command == _WAIT_BITSET:
             return None
         try:
             return self._found(role, futex, top)
@@ -96,6 +97,12 @@ class NativeLocks:
             kind = WaitKind.MUTEX if role == _MUTEX else WaitKind.RWLOCK
             evidence = "it sleeps in the function that takes such a lock"
             return NativeWait(Wait(kind, f"pthread_{kind}_t", evidence, no_owner=NoOwner.UNREADABLE))
+
+    def _operation(self, registers: Registers) -> int | None:
+        """Gives the command that a thread has given to futex, if that is the call that it is in."""
+        convention = self._memory.arch.system_call
+        value = registers.others.get(convention[1][1]) if convention else None
+        return None if value is None else value & _COMMAND
 
     def _found(self, role: str, futex: _Futex, top: Sequence[Site]) -> NativeWait | None:
         caller = next((site.module or "" for site in top if not is_libc(site)), "")
@@ -177,8 +184,8 @@ class NativeLocks:
         return _joining(joined, futex) if joined else None
 
     @cached_property
-    def _descriptors(self) -> Descriptors:
-        return thread_descriptors(self._process)
+    def _descriptors(self) -> thread_ids.Descriptors:
+        return thread_ids.thread_descriptors(self._process)
 
     def _wait(
         self, kind: WaitKind, type_name: str, lock: int, futex: _Futex, owner: int, absence: NoOwner

@@ -11,11 +11,10 @@ from dbgplugin.model.errors import UnwindError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.target import Signal
-from dbgplugin.native.unwind import signal_frames, windows
+from dbgplugin.native.unwind import signal_frames, thread_start, windows
 from dbgplugin.native.unwind.naming import describe
 from dbgplugin.native.unwind.rules import Rule, Step, compile_step
 from dbgplugin.native.unwind.tables import KINDS, ModuleTables
-from dbgplugin.native.unwind.thread_start import is_first_frame
 from dbgplugin.process.module import Module
 from dbgplugin.process.process import Process
 
@@ -123,7 +122,7 @@ class NativeUnwinder:
             rule = self._tables[module].rule_at(registers.lookup_pc)
         except UnwindError as error:
             pc = registers.pc
-            is_first = pc == module.entry if registers.interrupted else is_first_frame(self._process, pc)
+            is_first = pc == module.entry if registers.interrupted else thread_start.is_first_frame(self._process, pc)
             return NativePoint(Kind.NATIVE, module, (lambda registers: None) if is_first else _failing(error))
         return NativePoint(
             Kind.SIGNAL if rule.is_signal_frame else Kind.NATIVE, module, compile_step(rule, memory), rule

@@ -91,7 +91,7 @@ def _compile_common(rule: Rule, memory: Memory) -> Step | None:
     if min(gaps) < 0 or sum(gaps) > _LARGEST_SAVE_AREA:
         return None
     layout = memory.layout("".join(f"{gap}xP" for gap in gaps))
-    read, unpack, size, lowest = memory.read, layout.unpack, layout.size, offsets[0]
+    unpack, lowest = memory.unpack, offsets[0]
     pc_index = numbers.index(rule.return_column)
     fp_index = numbers.index(arch.fp) if arch.fp in numbers else None
     restored = [(number, index) for index, number in enumerate(numbers) if index not in (pc_index, fp_index)]
@@ -102,7 +102,7 @@ def _compile_common(rule: Rule, memory: Memory) -> Step | None:
         if base is None:
             raise _unknown(arch, arch.fp, registers)
         cfa = base + cfa_offset
-        values = unpack(read(cfa + lowest, size))
+        values = unpack(layout, cfa + lowest)
         others = preserved(arch, registers) if registers.interrupted else registers.others
         if restored:
             others = {**others}

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from dbgplugin.model.report import Crash, Frame, Thread
-from dbgplugin.render.text import frame_text
+from dbgplugin.render.text import frame_text, machinery
 from dbgplugin.render.text.folding import Run, fold
-from dbgplugin.render.text.machinery import machinery
 from dbgplugin.render.text.style import Role, Style
 
 _LINES_PER_PIECE = 2000
@@ -48,7 +47,7 @@ class FrameLines:
         texts = [known.get(id(frame)) or self._text(frame) for frame in thread.frames[:depth]]
         width, fault = max(4, len(str(len(texts))) + 1), crash.frame if crash else None
         notes, hidden = self._notes(thread), set[int]()
-        for start, (end, words) in (machinery(thread, crash) if self._folds_machinery else {}).items():
+        for start, (end, words) in (machinery.machinery(thread, crash) if self._folds_machinery else {}).items():
             folded = f"{f'#{start}'.rjust(width)}  to #{end - 1}: {words}"
             notes[start] = notes.get(start, "") + self._note(Role.FAINT, folded, indent=3)
             hidden.update(range(start, end))

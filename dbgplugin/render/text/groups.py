@@ -9,10 +9,11 @@ from itertools import groupby
 
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.owners import is_jvm, is_libc
+from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.report import Frame, Place, Thread
 from dbgplugin.render.escape import printable
 
-_NUMBERED = re.compile(r"(.*?)(0|[1-9]\d{0,17})(\D*)", re.DOTALL)
+_NUMBERED = lazy_pattern(r"(.*?)(0|[1-9]\d{0,17})(\D*)", re.DOTALL)
 _SHORTEST_RANGE = 3
 
 

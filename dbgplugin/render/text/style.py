@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 from typing import Final
 
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_BREAK = re.compile(r" (?![(\[])")  # a place or a kind stays with what it belongs to
+from dbgplugin.model.patterns import lazy_pattern
+
+_COLOUR = lazy_pattern(r"\x1b\[[\d;]*m")
+_BREAK = lazy_pattern(r" (?![(\[])")  # a place or a kind stays with what it belongs to
 _WIDTH_OF_A_FILE = 120
 _NARROWEST = 60
 

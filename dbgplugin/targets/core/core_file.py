@@ -74,13 +74,12 @@ class Core(Target):
         return None
 
     def _read_in_segment(self, address: int, size: int) -> bytes:
-        load = self._load_at(address)
-        if load is None:
-            raise self.omission_in(range(address, address + 1)) or ReadError.at(address)
-        held = min(load.file_size, load.memory_size) - (address - load.address)
-        if held <= 0:
-            raise self.omission_in(range(address, address + 1)) or ReadError.at(address, "the core leaves it out")
-        offset, size = load.offset + address - load.address, min(size, held)
+        index = bisect_right(self._starts, address) - 1
+        if index < 0 or (held := self._held_ends[index] - address) <= 0:
+            error = ReadError.at(address, "the core leaves it out") if self._load_at(address) else ReadError.at(address)
+            raise self.omission_in(range(address, address + 1)) or error
+        offset = self._loads[index].offset + address - self._starts[index]
+        size = size if size < held else held
         if offset + size > self.file.size:
             raise CutOffError.at(address, "the core is truncated")
         try:
@@ -91,6 +90,7 @@ class Core(Target):
     def _hold(self, loads: Iterable[Load]) -> None:
         self._loads = sorted(load for load in loads if load.memory_size)
         self._starts = [load.address for load in self._loads]
+        self._held_ends = [load.address + min(load.file_size, load.memory_size) for load in self._loads]
 
     def _load_at(self, address: int) -> Load | None:
         index = bisect_right(self._starts, address) - 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from operator import attrgetter
 
 from dbgplugin import arch as arches
 from dbgplugin.formats.elf import headers as elf
@@ -18,7 +19,7 @@ from dbgplugin.targets.core.core_file import Core
 from dbgplugin.targets.core.notes import AT_SYSINFO_EHDR, SLIM_NOTE, CoreNotes
 
 MAX_NOTES_SIZE = 4 << 30
-_NOTES_PIECE = 4 << 20
+_NOTES_PIECE = 1 << 17
 MAX_NOTE_SIZE = 256 << 20
 _PERMISSIONS = ("---", "--x", "-w-", "-wx", "r--", "r-x", "rw-", "rwx")  # by a segment's flags
 
@@ -33,9 +34,9 @@ class ElfCore(Core):
         except TargetError as error:
             raise self._unreadable(error) from error
         self._hold(
-            Load(load.address, load.memory_size, load.offset, load.file_size, _PERMISSIONS[load.flags & 7])
-            for load in self.segments
-            if load.type == elf.PT_LOAD
+            Load(address, memory_size, offset, file_size, _PERMISSIONS[flags & 7])
+            for kind, flags, offset, address, file_size, memory_size, _ in self.segments
+            if kind == elf.PT_LOAD
         )
         self.notes = CoreNotes(self.arch, self.read_notes())
         self.arch = self.arch.with_code_pointer_mask(self.notes.code_pointer_mask())
@@ -58,10 +59,9 @@ class ElfCore(Core):
                 for note, length in elf.parse_notes(self.file.read(at, min(piece, end - at)), self.header.byte_order):
                     at += length
                     yield note
-                if at == start:  # the next note is larger than the piece, or is damaged
-                    if piece >= min(MAX_NOTE_SIZE, end - at):
-                        break
-                    piece *= 8
+                if at == start and piece >= min(MAX_NOTE_SIZE, end - at):
+                    break  # the next note is damaged
+                piece = 8 * piece if at == start else _NOTES_PIECE
             if at < end == segment.offset + segment.file_size and any(self.file.read(at, min(end - at, 4096))):
                 damage = f"the core's notes are damaged at offset {at:#x}, so threads may be missing"
                 self.warnings += [damage] if damage not in self.warnings[-1:] else []
@@ -80,16 +80,16 @@ class ElfCore(Core):
         ranges = []
         for file in files:
             load = self._load_at(file.start)
-            ranges.append(self._permitted(file, load) if load else file)
+            ranges.append(self._range(file.start, file.end, file.path, file.file_offset, load) if load else file)
         vdso = self.notes.auxv.get(AT_SYSINFO_EHDR)
         for start, end, load in self._outside(files):
-            ranges.append(self._permitted(MemoryRange(start, end, "[vdso]" if start == vdso else None), load))
-        return sorted(ranges, key=lambda mapping: mapping.start)
+            ranges.append(self._range(start, end, "[vdso]" if start == vdso else None, 0, load))
+        return sorted(ranges, key=attrgetter("start"))
 
-    def _permitted(self, mapping: MemoryRange, load: Load) -> MemoryRange:
+    def _range(self, start: int, end: int, path: str | None, file_offset: int, load: Load) -> MemoryRange:
         modes = load.permissions
         is_sure = modes != "r--" or not self._is_from_debugger  # gcore marks every segment as readable
-        return mapping._replace(executable="x" in modes, permissions=modes if is_sure else None)
+        return MemoryRange(start, end, path, file_offset, "x" in modes, modes if is_sure else None)
 
 
 def arch_of(header: elf.Header) -> Arch:

@@ -30,8 +30,9 @@ class CoreNotes:
         self._arch = arch
         self._layout = Memory(arch, lambda address, size: b"").layout
         self._status = self._layout("12xH2xPPi")
-        self._numbers = arch.prstatus.numbers
-        self._registers = self._layout(f"{arch.prstatus.offset}x{len(self._numbers)}P")
+        self._numbers = [number for number in arch.prstatus.numbers if number is not None]
+        slots = (f"{arch.word_size}x" if number is None else "P" for number in arch.prstatus.numbers)
+        self._registers = self._layout(f"{arch.prstatus.offset}x{''.join(slots)}")
         self.statuses: dict[int, bytes] = {}  # each thread's NT_PRSTATUS, in the core's order
         self.pid: int | None = None
         self._first_threads_name: str | None = None  # a core names no other
@@ -107,8 +108,8 @@ class CoreNotes:
         """
         layout, times = self._layout("16xPP16xPPPP"), {}
         for tid, status in self.statuses.items():
-            *_, user, user_micros, system, system_micros = layout.unpack_from(status)
-            if max(user_micros, system_micros) < _MICROSECONDS:
+            _, _, user, user_micros, system, system_micros = layout.unpack_from(status)
+            if user_micros < _MICROSECONDS and system_micros < _MICROSECONDS:
                 times[tid] = round(user + system + (user_micros + system_micros) / _MICROSECONDS, 6)
         is_recorded = self.pid in self.statuses and any(times.values())
         return {tid: seconds for tid, seconds in times.items() if is_recorded and tid != self.pid}
@@ -119,10 +120,10 @@ class CoreNotes:
     def registers(self, tid: int) -> dict[int, int]:
         if tid not in self.statuses:
             raise CorruptError(f"the core has no registers for thread {tid}")
-        values = zip(self._numbers, self._registers.unpack_from(self.statuses[tid]))
-        known, pc = {number: value for number, value in values if number is not None}, self._arch.pc
+        known, pc = dict(zip(self._numbers, self._registers.unpack_from(self.statuses[tid]))), self._arch.pc
         if self.statuses[tid].endswith(filler := UNKNOWN_REGISTER * self._arch.word_size):
             unknown = int.from_bytes(filler, "little")
             known = {number: value for number, value in known.items() if value != unknown or number == pc}
-        known[pc] = raising_pc(self._arch, self._signals.get(tid), known[pc])
+        if tid in self._signals:
+            known[pc] = raising_pc(self._arch, self._signals[tid], known[pc])
         return known

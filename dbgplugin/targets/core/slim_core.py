@@ -10,9 +10,9 @@ from dbgplugin.model.debug_info import KeptFacts
 from dbgplugin.model.errors import CutOffError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.target import MemoryRange
+from dbgplugin.targets.core import slim_note
 from dbgplugin.targets.core.core_file import Core
 from dbgplugin.targets.core.elf_core import ElfCore
-from dbgplugin.targets.core.slim_note import SlimNote
 
 _LEFT_OUT = "the slim core leaves it out"
 
@@ -20,7 +20,7 @@ _LEFT_OUT = "the slim core leaves it out"
 class SlimCore(Core):
     def __init__(self, file: File, search: FileSearch) -> None:
         super().__init__(file, search)
-        self.note = SlimNote.decode(self.slim_note or b"", file.path)
+        self.note = slim_note.SlimNote.decode(self.slim_note or b"", file.path)
         self.warnings += self.note.warnings
         self.kept_facts = KeptFacts(
             self.note.modules,

@@ -7,10 +7,10 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import cast
 
-from dbgplugin.native.analysis.instruction import Decoder
+from dbgplugin.native.analysis import instruction
 
 
 @cache
-def decoder_for(cpu: str) -> Decoder | None:
+def decoder_for(cpu: str) -> instruction.Decoder | None:
     module = f"{__name__}.{cpu}"
-    return cast(Decoder, import_module(module)) if find_spec(module) else None
+    return cast(instruction.Decoder, import_module(module)) if find_spec(module) else None
