@@ -14,6 +14,9 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 
+_OF_THE_IMPORT_SYSTEM = {
+    f"__{name}__" for name in ("name", "class", "spec", "loader", "package", "path", "file", "cached")
+}
 _deferred: dict[str, ModuleType] = {}
 
 
@@ -48,10 +51,16 @@ class _Loader(SourceFileLoader):
 
 class _Package(ModuleType):
     def __getattr__(self, name: str) -> ModuleType:
-        qualified = f"{self.__name__}.{name}"
-        if name.startswith("_") or not os.access(f"{self.__path__[0]}{os.sep}{name}.py", os.R_OK):
+        if name.startswith("_") or not os.access(file := f"{self.__path__[0]}{os.sep}{name}.py", os.R_OK):
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
-        return sys.modules.get(qualified) or _deferred.setdefault(qualified, _Deferred(qualified))
+        qualified = f"{self.__name__}.{name}"
+        return sys.modules.get(qualified) or _deferred.get(qualified) or _defer(qualified, file)
+
+
+def _defer(name: str, file: str) -> ModuleType:
+    module = ModuleType(name)
+    module.__file__, module.__class__ = file, _Deferred
+    return _deferred.setdefault(name, module)
 
 
 class _Deferred(ModuleType):
@@ -61,5 +70,11 @@ class _Deferred(ModuleType):
     """
 
     def __getattribute__(self, name: str) -> object:
-        is_its_own = name == "__dict__" or not name.startswith("__")  # the rest are the import system's
-        return ModuleType.__getattribute__(import_module(self.__name__) if is_its_own else self, name)
+        return ModuleType.__getattribute__(_ready_for(self, name), name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        ModuleType.__setattr__(_ready_for(self, name), name, value)
+
+
+def _ready_for(module: ModuleType, name: str) -> ModuleType:
+    return module if name in _OF_THE_IMPORT_SYSTEM else import_module(module.__name__)

@@ -18,11 +18,16 @@ def printed_by(*lines):
 
 
 @pytest.mark.portable
-@pytest.mark.parametrize("use", ["zgc.GenerationalZgc", "vars(zgc)", f"import {ZGC}"])
+@pytest.mark.parametrize("use", ["zgc.GenerationalZgc", "vars(zgc)", "zgc.__doc__", "zgc.limit = 1", f"import {ZGC}"])
 def test_a_module_runs_at_its_first_use(use):
     has_run = f"print({ZGC!r} in sys.modules)"
     is_same = f"print(sys.modules[{ZGC!r}] is zgc, type(zgc) is type(sys))"
     assert printed_by(DEFERRED, has_run, use, has_run, is_same) == ["False", "True", "True", "True"]
+
+
+def test_a_module_has_its_file_at_once_and_keeps_what_is_set():
+    lines = "print(zgc.__file__)", "zgc.GenerationalZgc = 1", "zgc.SingleGenerationZgc", "print(zgc.GenerationalZgc)"
+    assert printed_by(DEFERRED, *lines) == [str(CHECKOUT / "dbgplugin/hotspot/heap/zgc.py"), "1"]
 
 
 def test_a_module_that_does_not_exist_is_refused_at_once():

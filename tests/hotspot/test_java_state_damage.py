@@ -8,7 +8,9 @@ import pytest
 from dbgplugin.diagnose.diagnosis import diagnosed
 from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.errors import ReadError
+from dbgplugin.model.memory import Memory
 from dbgplugin.model.options import WalkOptions
+from dbgplugin.process.process import Process
 from dbgplugin.render.json import json_report
 from dbgplugin.render.text import jstack
 from dbgplugin.render.text import report as text
@@ -30,16 +32,22 @@ CORES = {
 }
 
 
+class SpoiltMemory(Memory):
+    heap, spoil = range(0), bytes
+
+    def read(self, address, size):
+        data = super().read(address, size)
+        return self.spoil(data) if size and self.heap.start <= address < self.heap.stop else data
+
+
+def session_on(target):
+    return Session(target, process=Process(target, target.search, SpoiltMemory))
+
+
 def walk_with(session, spoil, **options):
     """At a new stop, where whatever is read from the heap passes through `spoil`."""
     session.resumed()
-    read, in_heap = session.process.memory.read, session.jvm.objects.in_heap
-    in_heap(0)  # learns the heap's range from sound memory
-
-    def damaged(address, size):
-        return spoil(read(address, size)) if size and in_heap(address) else read(address, size)
-
-    with patch.object(session.process.memory, "read", damaged):
+    with patch.multiple(session.process.memory, heap=session.jvm.objects.addresses, spoil=spoil):
         return session.survey(WalkOptions(**options))
 
 
@@ -64,7 +72,7 @@ def test_any_bytes_give_a_report(name):
         return chance.choice([bytes(size), b"\xff" * size, chance.randbytes(size), flipped.to_bytes(size, "little")])
 
     with open_core(str(CORES[name]().path)) as target:
-        session = Session(target, target.search)
+        session = session_on(target)
         intact, again = (walk_with(session, bytes, virtual=True, locals=True) for _ in range(2))
         assert diagnosed(intact) == diagnosed(again)
         changed = 0
@@ -82,7 +90,7 @@ def test_an_unreadable_heap_is_reported_at_that_stop_only():
         raise ReadError("the heap is gone")
 
     with open_core(str(core(25).path)) as target:
-        session = Session(target, target.search)
+        session = session_on(target)
         before, walk, after = (walk_with(session, spoil) for spoil in (bytes, refuse, bytes))
     assert stacks(walk) == stacks(before)
     assert [stack.state for stack in walk.stacks] == [stack.state and "UNKNOWN" for stack in before.stacks]

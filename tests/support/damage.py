@@ -57,9 +57,10 @@ def file_offset(core, address):
 def walk(file, memory_class=Memory):
     """The JSON report, after every format has been rendered."""
     core = ElfCore(file, FileSearch())
-    report = diagnosed(
-        Session(core, process=Process(core, None, memory_class)).survey(EVERYTHING).warned(core.warnings)
-    )
+    process = Process(core, None, memory_class)
+    for warning in core.warnings:
+        process.warn_always(warning)
+    report = diagnosed(Session(core, process=process).survey(EVERYTHING))
     shown = "".join([*text.render(report, Style(False)), *jstack.render(report)])
     assert not re.search(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e]", shown), "a control character reached the terminal"
     return json.loads("".join(json_report.render(report)))
@@ -149,7 +150,7 @@ class Subject:
         if kind in ("truncate", "fail"):  # what can be read is true, so what is called complete must be right
             wrong = [tid for tid, frames in walked.items() if frames != self.sound.get(tid, frames)]
             assert not wrong, f"called complete, but differs by {set(walked[wrong[0]]) ^ set(self.sound[wrong[0]])}"
-        assert kind != "truncate" or "truncated" in report["warnings"][0]
+        assert kind != "truncate" or "truncated" in " ".join(report["warnings"][:2])
         return "unharmed" if walked == self.sound else "partial"
 
 
