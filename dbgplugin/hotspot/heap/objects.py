@@ -134,17 +134,17 @@ class Objects:
         """The reference in the slot to which an OopHandle or a WeakHandle points."""
         return slot and self._resolve(self._memory.word(slot))
 
-    def from_frame(self, value: int, thread: int = 0, in_code: bool = False) -> int:
+    def from_frame(self, value: int, thread: int = 0, in_code: bool = False, on_top: bool = False) -> int:
         """Resolves a full-width reference from a frame on this JavaThread*'s stack, or with 0 from a heap chunk.
 
-        `in_code` is for a constant of the compiled method that the frame runs.
+        `in_code` is for a constant of the compiled method that the frame runs, `on_top` for the innermost call's.
         """
         if value == self.layout.oop_base:
             return 0  # compiled code widens a compressed null without testing it
         collector = self.layout.zgc
         if not collector or not value:
             return self._resolve(value)
-        meanings = collector.meanings(value, thread, in_code)
+        meanings = collector.meanings(value, thread, in_code, on_top)
         if len(meanings) > 1 and len(meanings := tuple(filter(self.is_object, meanings))) != 1:
             raise CorruptError(f"ZGC has reused {value:#x}, and the frame may mean either object")
         return meanings[0]

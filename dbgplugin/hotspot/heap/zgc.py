@@ -135,7 +135,7 @@ class SingleGenerationZgc(_Zgc):
             return self._forwarding_in(self._heap + self._offset(self._z.forwarding_table), offset)
         return self._forwarding_in_page(offset)
 
-    def meanings(self, address: int, thread: int, in_code: bool) -> tuple[int, ...]:
+    def meanings(self, address: int, thread: int, in_code: bool, on_top: bool = False) -> tuple[int, ...]:
         return (self.resolve(address),)
 
     def _forwarding_in_page(self, offset: int) -> Forwarding | None:
@@ -189,10 +189,11 @@ class GenerationalZgc(_Zgc):
         shift = max(pointer.bit_length() - self._base.bit_length(), 0)
         return self._forwarding_by_colour(pointer >> shift & self._offset_mask, pointer)
 
-    def meanings(self, address: int, thread: int, in_code: bool) -> tuple[int, ...]:
+    def meanings(self, address: int, thread: int, in_code: bool, on_top: bool = False) -> tuple[int, ...]:
         """Where the object may be that a frame, or the compiled code that it runs, has this plain address for.
 
         ZGC updates a stack only when its thread runs or is marked. Meanwhile the address may go to another object.
+        What is `on_top` is updated at once: the thread's current JNI references, and its innermost Java frame.
         """
         if int(address) not in self.addresses:
             return (self.resolve(address),)  # frames that a collection has seen in a heap chunk are coloured
@@ -211,7 +212,7 @@ class GenerationalZgc(_Zgc):
         # Code that ran before the move knows no object made since. A page's age follows its type and generation.
         if is_asleep and self._memory.u8(page + self._offset(vm.Z_PAGE_TYPE) + 2) == self._EDEN:
             return (moved | self._base,)
-        if colour is not None and not is_asleep and not self._has_stale_frames(thread):
+        if colour is not None and not is_asleep and (on_top or not self._has_stale_frames(thread)):
             return (address,)
         return address, moved | self._base
 

@@ -73,10 +73,11 @@ class References:
         """The objects that a thread's innermost native method was given, and has made local references to."""
         frames = self._frames_of(thread)
         native = next((frame for frame in frames if frame.site.kind == Kind.JNI), None)
+        is_innermost = native is next((frame for frame in frames if frame.is_java), None)
+        given = self._arguments(thread, frames, native) if native else ()
+        yield from filter(None, (self._local_object(thread, slot, is_innermost) for slot in given))
         made = (slot for block in self._current(thread) for slot in block.used)
-        for slot in (*(self._arguments(thread, frames, native) if native else ()), *made):
-            if oop := self._local_object(thread, slot):
-                yield oop
+        yield from filter(None, (self._local_object(thread, slot, on_top=True) for slot in made))
 
     # Global references
 
@@ -158,9 +159,11 @@ class References:
         oop = self._local_object(thread, slot)
         return Reference("local", oop, None if oop else JniProblem.DELETED, thread)
 
-    def _local_object(self, thread: JavaThread, slot: int) -> int:
+    def _local_object(self, thread: JavaThread, slot: int, on_top: bool = False) -> int:
         held = self._memory.word(slot)
-        return 0 if not held or self._is_deleted(held) else self._jvm.objects.from_frame(held, thread.address)
+        if not held or self._is_deleted(held):
+            return 0
+        return self._jvm.objects.from_frame(held, thread.address, on_top=on_top)
 
     def _arguments(self, thread: JavaThread, frames: Sequence[StackFrame], frame: StackFrame) -> list[int]:
         """The slots of the references that a native method is called with."""
