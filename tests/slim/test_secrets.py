@@ -51,13 +51,13 @@ def leaks(content):
     return found
 
 
-def assert_is_clean_and_explains_the_same(sample, folder):
+def assert_is_clean_and_explains_the_same(sample, folder, but_for=b""):
     with sample.path.open("rb") as whole:
         pieces = iter(lambda: whole.read(1 << 24), b"")
         present = {source for piece in pieces for source, marker in MARKERS.items() if marker.encode() in piece}
     assert present == set(MARKERS)
     assert jstack_walk("slim", sample.path, "-o", folder / "slim").stderr == ""
-    assert leaks((folder / "slim").read_bytes()) == set()
+    assert leaks((folder / "slim").read_bytes().replace(but_for, b"")) == set()
     report = jstack_walk("explain", sample.path, "--json").stdout
     assert leaks(report.encode()) == set()
     expected = json.loads(report)
@@ -192,7 +192,6 @@ def test_a_crowd_of_like_threads_is_walked_whole_only_thrice_and_leaves_no_run(t
 
 
 MISUSE_WAYS = "closed freed-buffer unmapped-buffer stale-local deleted-global wrong-env no-method not-a-handle"
-# Not "race": it loads what lay in a freed block into a register, and a report shows the crashed thread's registers.
 PITFALL_WAYS = "zeroed no-flag hot-buffer narrow overrun-static field"
 
 
@@ -212,6 +211,19 @@ def test_a_mistake_keeps_its_reason_and_leaves_no_run(order, tmp_path):
         sample.path.unlink()
     assert json.loads(jstack_walk("explain", tmp_path / "slim", "--json").stdout)["crash"]["reasons"]
     assert b"record;customer" not in (tmp_path / "slim").read_bytes()  # its library has the text once
+
+
+@pytest.mark.wide
+def test_data_that_is_used_as_a_pointer_leaves_only_the_register_that_the_report_shows(tmp_path):
+    """The crash is at what a freed block held, which by then is a marker."""
+    words = command(25, "-XX:MaxDirectMemorySize=64m", program=MISTAKES)
+    sample = write_core(words, tmp_path, "Pitfalls race", env=ENVIRONMENT, thread_dump=False)
+    try:
+        registers = json.loads(jstack_walk("core", sample.path, "--json").stdout)["crash"]["registers"]
+        shown = {int(value, 16).to_bytes(8, "little") for value in registers.values()}
+        assert_is_clean_and_explains_the_same(sample, tmp_path, but_for=next(filter(leaks, shown), b""))
+    finally:
+        sample.path.unlink()
 
 
 @pytest.mark.parametrize("version", [25, *wide(8, 17)])
