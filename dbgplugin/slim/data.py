@@ -6,7 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
-from itertools import accumulate
+from itertools import accumulate, repeat
 
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import TargetError, attempt
@@ -33,7 +33,8 @@ class DataFinder:
         self._word = process.memory.layout("P")
         self._heap = (attempt(lambda: jvm.objects.addresses) if jvm else None) or range(0)
         self._classes: dict[int, bool] = {}
-        self._cleared = cache(lambda word: 0 if self._is_pointer(word) else word)
+        self._pointers = {0}  # of those met so far
+        self._others: set[int] = set()
 
     def find(self, address: int, content: bytes) -> list[Range]:
         """Gives the parts of these bytes that may be data."""
@@ -55,9 +56,11 @@ class DataFinder:
     def _search(self, pieces: Sequence[_Piece], low: int, high: int) -> Iterator[Range]:
         """Takes all words from `low` to `high` for pointers. A unit of zeros parts each piece from the next."""
         padded = [bytes(at % _UNIT) + data + bytes(-(at + len(data)) % _UNIT + _UNIT) for at, data in pieces]
-        offsets, whole, cleared = [0, *accumulate(map(len, padded))], b"".join(padded), self._cleared
+        offsets, whole = [0, *accumulate(map(len, padded))], b"".join(padded)
         layout = self._process.memory.layout(f"{len(whole) // self._word.size}P")
-        rest = layout.pack(*[word and (0 if low <= word < high else cleared(word)) for word in layout.unpack(whole)])
+        words = layout.unpack(whole)
+        others = {word: word for word in {*words} - self._pointers if not low <= word < high and self._is_other(word)}
+        rest = layout.pack(*map(others.get, words, repeat(0)))
         starts = {_UNIT * large.start() for large in _LARGE.finditer(_significant_bytes(rest))}
         for text in _TEXT.finditer(rest):
             starts.update(at for at in range(text.start() & -_UNIT, text.end(), _UNIT) if any(rest[at : at + _UNIT]))
@@ -69,7 +72,7 @@ class DataFinder:
             yield max(start, address), min(start + units * _UNIT, address + len(content))
 
     def is_data(self, register: int) -> bool:
-        return bool(self.find(0, self._word.pack(register)))
+        return self._is_other(register) and bool(self.find(0, self._word.pack(register)))
 
     def jvm_structure(self, ranges: Iterable[Range]) -> Iterator[Range]:
         """Gives what in these ranges only looks like data: the JIT's code, and real objects' headers and references."""
@@ -120,6 +123,12 @@ class DataFinder:
         if klass not in self._classes:
             self._classes[klass] = objects.is_object(oop)
         return self._classes[klass]
+
+    def _is_other(self, word: int) -> bool:
+        """Whether a word is no pointer. Each is judged once."""
+        if word not in self._others and word not in self._pointers:
+            (self._pointers if self._is_pointer(word) else self._others).add(word)
+        return word in self._others
 
     def _is_pointer(self, value: int) -> bool:
         mapping_at = self._process.mapping_at

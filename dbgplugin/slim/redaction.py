@@ -12,7 +12,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import chain, takewhile
 from operator import itemgetter
 from typing import Literal, Optional
@@ -140,9 +140,10 @@ class Redaction:
         return without(self._finder.find_in(pieces()), exempt)
 
     def _data_registers(self, shown: Shown) -> Iterator[tuple[int, int]]:
+        is_data = cache(self._finder.is_data)
         for thread in self._preview.threads():
             for number, value in (attempt(partial(self._preview.registers, thread.tid)) or {}).items():
-                if value not in shown.numbers and self._finder.is_data(value):
+                if value not in shown.numbers and is_data(value):
                     yield thread.tid, number
 
     def _sparing(self, kept: Sequence[_Suspect]) -> Blanks:
