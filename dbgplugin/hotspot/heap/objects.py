@@ -402,11 +402,7 @@ class Layout:
         self.compact = flags.is_on("UseCompactObjectHeaders")
         # A JDK that has dropped this flag compresses class pointers always.
         self.narrow_klasses = word == 8 and flags.is_on("UseCompressedClassPointers", default=True)
-        self.reference_size = 4 if self.narrow_oops else word
-        self.length_offset = word + (0 if self.compact else 4 if self.narrow_klasses else word)
-        self.header_klass_shift = structs.constant(vm.HEADER_KLASS_SHIFT) & 63 if self.compact else 0
-        is_half = self.narrow_klasses and not self.compact
-        self.klass_bits = structs.memory.reader("I" if is_half else "P", 0 if self.compact else word)  # of a header
+        self._derive(structs)
         self.oop_base = structs.static(vm.OOP_BASE)
         self.oop_shift = structs.static(vm.OOP_SHIFT) & 63
         self.klass_base = structs.static(vm.KLASS_BASE)
@@ -422,3 +418,12 @@ class Layout:
             start = structs.field(vm.REGION_START)(reserved)
             self.heap = range(start, start + structs.field(vm.REGION_WORDS)(reserved) * word)
         self.moves_concurrently = bool(self.zgc) or flags.is_on("UseShenandoahGC")
+
+    def _derive(self, structs: VmStructs) -> None:
+        """Sets what follows from the three kinds of compression."""
+        word = structs.memory.word_size
+        self.reference_size = 4 if self.narrow_oops else word
+        self.length_offset = word + (0 if self.compact else 4 if self.narrow_klasses else word)
+        self.header_klass_shift = structs.constant(vm.HEADER_KLASS_SHIFT) & 63 if self.compact else 0
+        is_half = self.narrow_klasses and not self.compact
+        self.klass_bits = structs.memory.reader("I" if is_half else "P", 0 if self.compact else word)  # of a header

@@ -29,11 +29,9 @@ _PRIMITIVE_TYPES = dict(enumerate("ZCFDBSIJ", 4))  # as the instruction newarray
 class _Layout(Layout):
     def __init__(self, structs: VmStructs, bytes_helper: int, objects_helper: int) -> None:
         """Starts with what the layout helpers of byte[] and Object[] say."""
-        self.length_offset = min((bytes_helper >> 16 & 0xFF) - 4, 16)
-        self.compact, self.narrow_klasses = self.length_offset == 8, self.length_offset < 16
-        self.reference_size = 1 << (objects_helper & 3)
-        self.narrow_oops = self.reference_size == 4
-        self.header_klass_shift = structs.constant(vm.HEADER_KLASS_SHIFT) & 63 if self.compact else 0
+        header = bytes_helper >> 16 & 0xFF
+        self.compact, self.narrow_klasses, self.narrow_oops = header == 12, header <= 16, objects_helper & 3 == 2
+        self._derive(structs)
         self.oop_base = self.oop_shift = self.klass_base = self.klass_shift = 0
         self.zgc, self.heap = None, range(0)
         self.moves_concurrently = True  # the collector is not known, so any object may have been forwarded
@@ -107,10 +105,7 @@ class CutObjects(Objects):
 
     def _key(self, oop: int) -> int:
         """Reads a header's class, as it is before a base and a shift are known."""
-        layout, memory = self.layout, self._memory
-        if layout.compact:
-            return memory.word(oop) >> layout.header_klass_shift
-        return memory.u32(oop + 8) if layout.narrow_klasses else memory.word(oop + 8)
+        return self.layout.klass_bits(oop) >> self.layout.header_klass_shift
 
     def _find_mirrors(self, core: Core) -> tuple[int, dict[int, list[int]]]:
         """Gives what mirrors have for their class, and each class's mirror with the copies that moving it has left."""
