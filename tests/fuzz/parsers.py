@@ -14,6 +14,10 @@ from pathlib import Path
 if __name__ == "__main__":
     import atheris
 
+    import dbgplugin
+
+    del sys.meta_path[0]  # the package's own finder, which would come before the fuzzer's
+
 with atheris.instrument_imports(include=["dbgplugin"]) if __name__ == "__main__" else nullcontext():
     import dbgplugin.inputs.accounts
     import dbgplugin.inputs.dumps
