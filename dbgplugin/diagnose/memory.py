@@ -56,8 +56,13 @@ def holder_words(holder: Holder, whole: int, of: str = "") -> str:
     contents = f"{holder.count:,} {type_name(holder.mostly)}"
     if root.kind is RootKind.FINALIZER:
         return f"dead objects that wait for the Finalizer thread to finalize them keep {share}: {contents}"
+    fields = [re.sub(r".*\.(?=[^.]+\.[^.]+$)", "", field) for field in holder.path]
+    if fields[_FIELDS_SHOWN + 1 :]:
+        fields[1 : -_FIELDS_SHOWN + 1] = ["..."]
+    through = f", through {' > '.join(fields)}" if fields else ""
     if root.kind is RootKind.SHARED:
-        return f"{_listed(holder.also) or root.name} share {share}, which no one of them alone keeps: {contents}"
+        who = _listed(holder.also) or root.name
+        return f"{who} share {share}, which no one of them alone keeps{through}: {contents}"
     who, verb = root_words(root), "keep" if root.kind is RootKind.JNI_GLOBAL else "keeps"
     if holder.alike > 1 and root.thread:
         threads = f'{holder.alike:,} threads "{family_of(root.thread)}"'
@@ -66,10 +71,6 @@ def holder_words(holder: Holder, whole: int, of: str = "") -> str:
             if root.kind is RootKind.THREAD
             else (who.replace(f'thread "{root.thread}"', threads), verb)
         )
-    fields = [re.sub(r".*\.(?=[^.]+\.[^.]+$)", "", field) for field in holder.path]
-    if fields[_FIELDS_SHOWN + 1 :]:
-        fields[1 : -_FIELDS_SHOWN + 1] = ["..."]
-    through = f", through {' > '.join(fields)}" if fields else ""
     lasting = [other for other in holder.also if other.kind is not RootKind.LOCAL]
     also = f"; {_listed(lasting[:1])} holds it too" if lasting else ""
     return f"{who} {verb} {share}{through}: {contents}{also}"
@@ -149,7 +150,10 @@ def loader_words(report: MemoryReport, is_full: bool) -> str | None:
         return None
     who = f"{family.count:,} {family.name} have" if family.count > 1 else f"{family.name} has"
     holder = next((one for one in report.loader_holders if one.mostly == family.name), None)
-    kept = f"; {root_words(holder.root)} keeps {holder.count:,} of those loaders" if holder else ""
+    kept = ""
+    if holder and holder.count >= family.count * _NOTABLE_SHARE:
+        verb = "share" if holder.root.kind is RootKind.SHARED else "keeps"
+        kept = f"; {root_words(holder.root)} {verb} {holder.count:,} of those loaders"
     return f"{who} {family.classes:,} classes, about {amount(family.bytes)} of metaspace{kept}"
 
 

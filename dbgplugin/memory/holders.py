@@ -122,14 +122,15 @@ class _Finder:
         ways, *other_ways = [self._ways_to(node) for node in samples]
         ways = [way for way in ways if all(any(way[0] == other[0] for other in each) for each in other_ways)]
         roots = [self._named(way)[0] for way in ways]
+        inward = () if suspect.nodes[1:].size else _shown(self._fields_along(self._descent(top)))
         if not ways:
-            return Holder(suspect.bytes, Root(RootKind.SHARED, "many roots"), (), mostly, count)
+            return Holder(suspect.bytes, Root(RootKind.SHARED, "many roots"), inward, mostly, count)
         root, path = self._named(ways[0][:-1] + self._descent(top) if ways[0][-1] == top else ways[0])
         others = _distinct([*roots, *also], root)
         has_equal = ways[1:] and _cost(roots[0], ways[0]) == _cost(roots[1], ways[1])
         if others and (other_ways or has_equal):
             names = f"{root.name} and {others[0].name}" + (" and others" if others[1:] else "")
-            return Holder(suspect.bytes, Root(RootKind.SHARED, names), (), mostly, count, (root, *others))
+            return Holder(suspect.bytes, Root(RootKind.SHARED, names), inward, mostly, count, (root, *others))
         return Holder(suspect.bytes, root, path, mostly, count, others)
 
     def _descent(self, top: int) -> list[int]:
@@ -166,7 +167,7 @@ class _Finder:
     def _named(self, way: list[int]) -> tuple[Root, tuple[str, ...]]:
         graph = self._graph
         root, way = graph.root_at[way[0]], way[1:]
-        fields = [self._field_between(one, other) for one, other in zip(way, way[1:])]
+        fields = self._fields_along(way)
         if _FRAMES_IN_HEAP in fields and _CONTINUATION in fields:
             name = attempt(partial(thread_name, graph.objects, graph.address_of(way[fields.index(_CONTINUATION)])))
             root = Root(RootKind.LOCAL, f'a frame of virtual thread "{name}"', name)
@@ -179,7 +180,10 @@ class _Finder:
             fields = fields if entry is None else fields[entry + 1 :]
         elif root.kind is RootKind.CLASS_LOADER and way:
             root = replace(root, name=self._loader_name(way[0]))
-        return root, tuple(name for name, _ in groupby(filter(None, fields)))[:_FIELDS_SHOWN]
+        return root, _shown(fields)
+
+    def _fields_along(self, way: list[int]) -> list[str | None]:
+        return [self._field_between(one, other) for one, other in zip(way, way[1:])]
 
     def _loader_name(self, node: int) -> str:
         graph = self._graph
@@ -211,15 +215,20 @@ class _Finder:
         """Picks the class that says most: the application's, then contents before a container, then many before few."""
         classes, (counts, retained, own) = self._graph.classes.all, contents
 
-        def rank(kind: int) -> tuple[bool, bool, bool, int, int]:
+        def rank(kind: int) -> tuple[bool, bool, bool, bool, int, int]:
             is_content = not _is_container(classes[kind])
             is_many = is_content and (counts[kind] > 1 or own[kind] >= size * _MUCH)
             is_applications = is_many and not classes[kind].is_array and not is_jdk_class(classes[kind].name)
             is_bulk, digits = own[kind] >= size * _MUCH or counts[kind] > 1, len(str(counts[kind]))
-            return is_applications, is_many, is_bulk, digits, min(retained[kind], size)
+            is_tree = retained[kind] > size  # its objects retain one another, as the nodes of any library's trie do
+            return is_applications, is_many, is_bulk, not is_tree, digits, min(retained[kind], size)
 
         kind = max(np.flatnonzero(retained >= size * _MUCH).tolist(), key=rank, default=int(own.argmax()))
         return classes[kind].name, int(counts[kind])
+
+
+def _shown(fields: list[str | None]) -> tuple[str, ...]:
+    return tuple(name for name, _ in groupby(filter(None, fields)))[:_FIELDS_SHOWN]
 
 
 def _is_collection(one: JavaClass) -> bool:

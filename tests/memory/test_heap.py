@@ -15,7 +15,7 @@ from tests.support.cli import jstack_walk
 from tests.support.leaks import HOARDS, LEAKS, by_name, histogram, leak, memory_of, write_leak
 from tests.support.matrix import wide
 from tests.support.new_jdks import NEWEST, OTHERS, home_of
-from tests.support.programs import SPECIMENS
+from tests.support.programs import SPECIMENS, Program
 from tests.support.visualvm import read_dump
 
 WIDE_REFERENCES, COMPACT = "-XX:-UseCompressedOops", "-XX:+UseCompactObjectHeaders"
@@ -120,6 +120,15 @@ def test_a_long_list_is_read_without_a_level_for_each_link(tmp_path):
     holder = report.heap.holders[0]
     assert (holder.root.name, holder.mostly, holder.count) == ("Leaks.AUDIT", "Leaks$Session", 50_000)
     assert len(levels) < 2000
+
+
+@pytest.mark.wide
+def test_a_shared_tree_is_told_by_its_path_and_its_contents(tmp_path):
+    core = write_leak(tmp_path, Program(("Trie.java",)), asks=())
+    holder = examine_memory(core.path).heap.holders[0]
+    core.path.unlink()
+    assert (holder.root.kind, {root.name for root in holder.also}) == ("shared", {"Trie.ONE", "Trie.OTHER"})
+    assert (holder.path[0], holder.mostly, holder.count) == ("Trie$Registry.top", "Trie$Order", 1 << 15)
 
 
 def test_a_damaged_heap_gives_the_rest_and_says_how_much(hoards, report, tmp_path):
