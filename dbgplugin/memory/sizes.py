@@ -17,7 +17,7 @@ class Sizes:
         self._image, self._pointers, self._classes = image, pointers, classes
         self._layout, self._word = objects.layout, objects.structs.memory.word_size
         self._alignment = objects.alignment
-        self._mirror, self._mirror_size = classes.named(MIRROR), objects.structs.static(vm.MIRROR_SIZE)
+        self._mirror, self._mirror_size = classes.named(MIRROR), objects.structs.static(vm.MIRROR_WORDS)
         self._chunk, self._chunk_size = classes.named(CHUNK), classes.offset(CHUNK, "size") or 0
 
     def of(self, positions: Array) -> tuple[Array, Array, Array]:

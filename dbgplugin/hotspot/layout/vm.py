@@ -440,7 +440,6 @@ KLASS_FIELD_IDS = _.field("InstanceKlass::_jni_ids")
 FIELD_ID_HOLDER, FIELD_ID_NEXT, FIELD_ID_OFFSET = (_.field(f"JNIid::_{name}") for name in ("holder", "next", "offset"))
 
 _ = NeededFor("what holds the memory")
-MIRROR_SIZE = _.field("java_lang_Class::_oop_size_offset")
 ARRAY_BOTTOM_KLASS = _.field("ObjArrayKlass::_bottom_klass")
 RESOLVED_REFERENCES = _.field("ConstantPoolCache::_resolved_references", "ConstantPool::_resolved_references")
 OOP_MAP_NARROW_OOP = _.constant("OopMapValue::narrowoop_value")

@@ -81,7 +81,7 @@ class CutObjects(Objects):
         for member, name in (
             (vm.MIRROR_KLASS, "klass"),
             (vm.MIRROR_ARRAY_KLASS, "array_klass"),
-            (vm.MIRROR_SIZE, "oop_size"),
+            (vm.MIRROR_WORDS, "oop_size"),
         ):
             if name not in injected:
                 raise ReadError(f"the fields of {MIRROR} are cut off")
@@ -109,7 +109,7 @@ class CutObjects(Objects):
 
     def _find_mirrors(self, core: Core) -> tuple[int, dict[int, list[int]]]:
         """Gives what mirrors have for their class, and each class's mirror with the copies that moving it has left."""
-        klass_at, size_at = self.structs.static(vm.MIRROR_KLASS), self.structs.static(vm.MIRROR_SIZE)
+        klass_at, size_at = self.structs.static(vm.MIRROR_KLASS), self.structs.static(vm.MIRROR_WORDS)
         least = self.structs.field(vm.KLASS_LAYOUT)(self._mirror_class) // 8
         found: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
         for address, klass in find_pointers(core, list(self.classes)):
@@ -135,7 +135,7 @@ class CutObjects(Objects):
 
     def _work_out_classes(self, key: int, mirrors: list[int]) -> None:
         """Finds the base and shift of class pointers, as those that make objects of what follows the mirrors."""
-        layout, size_at = self.layout, self.structs.static(vm.MIRROR_SIZE)
+        layout, size_at = self.layout, self.structs.static(vm.MIRROR_WORDS)
         ends = (mirror + 8 * self._memory.u32(mirror + size_at) for mirror in mirrors)
         keys = Counter(attempt(partial(self._key, end + -end % self.alignment)) or key for end in ends)
 
