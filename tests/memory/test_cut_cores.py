@@ -15,7 +15,9 @@ from dbgplugin import examine_memory, explain
 from dbgplugin.formats.elf.headers import PT_LOAD
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.inputs.cores import open_core
+from dbgplugin.memory.cut.parts import heap_among
 from dbgplugin.memory.cut.tables import FreshData
+from dbgplugin.model.target import MemoryRange
 from dbgplugin.survey.session import core_session
 from tests.memory.test_heap import COMPACT, G1, PARALLEL, SERIAL, SHENANDOAH, WIDE_REFERENCES, Z
 from tests.support.cli import jstack_walk
@@ -141,6 +143,22 @@ def test_the_parts_are_given_when_only_the_headers_are_left(hoards, whole, path)
             assert parts[part.kind].cut_off == pytest.approx(part.committed, abs=4096)
     top = top_of("memory", path, "--html", path.parent / "page.html")
     assert re.search(r"Java heap [^,]* MiB cut off", top) and "what is in the heap is not known" in top
+
+
+def test_a_class_space_that_touches_the_heap_is_not_taken_for_it():
+    rows = [
+        (0xB7000000, 0xB7001000, None, 0, "---"),
+        (0xB7001000, 0xB7E00000, "/jdk/classes.jsa", 0x1000, "rw-"),
+        (0xB7E00000, 0xB8000000, None, 0, "---"),
+        (0xB8000000, 0xBC000000, None, 0, "rw-"),
+        (0xBC000000, 0xF8000000, None, 0, "---"),
+        (0xF8000000, 0xFA000000, None, 0, "rw-"),
+        (0xFA000000, 0xFFF00000, None, 0, "---"),
+        (0xFFF00000, 1 << 32, "/jdk/classes.jsa", 0xE00000, "rw-"),
+    ]
+    mappings = [MemoryRange(*row[:4], permissions=row[4]) for row in rows]
+    assert heap_among(mappings) == heap_among(mappings, 0xFFF00100) == range(0xF8000000, 1 << 32)
+    assert not heap_among(mappings[:5])
 
 
 @pytest.mark.parametrize("version", [25, *wide(8, 11, 17, 21, NEWEST)])

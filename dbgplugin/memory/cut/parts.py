@@ -17,6 +17,7 @@ from dbgplugin.targets.core.core_file import Core
 _ZERO_BASED = 32 << 30  # a heap often ends here, where the class space starts
 _LOW = range(2 << 30, 256 << 30)  # where the JVM puts a heap with compressed references, and the system puts nothing
 _LEAST_HEAP = 8 << 20
+_CLASS_ALIGNMENT = 16 << 20
 _ZGC_FILE = "java_heap"
 _ARCHIVES = (".jsa", ".aot")
 
@@ -33,16 +34,30 @@ def heap_among(mappings: Sequence[MemoryRange], inside: int | None = None) -> ra
         if one.permissions in ("rw-", "---", None)
         and (not one.path or _ZGC_FILE in one.path or one.path.endswith(_ARCHIVES))
     ]
-    spans = [(one.start, one.end) for one in chosen]
+    classes = [span for span in _class_space(chosen) if not span[0] <= (inside or -1) < span[1]]
+    spans = without(((one.start, one.end) for one in chosen), classes)
     runs = [*clipped(spans, high=_ZERO_BASED), *clipped(spans, low=_ZERO_BASED)]
     inside = inside or next((one.start for one in chosen if _ZGC_FILE in (one.path or "")), None)
     if inside:
         return next((range(*run) for run in runs if run[0] <= inside < run[1]), range(0))
-    archives = {one.start for one in chosen if one.path}  # one starts the run of the class space
     committed = clipped((one.start, one.end) for one in chosen if one.permissions == "rw-")
-    low = ((size_of(clipped(committed, *run)), run) for run in runs if run[0] in _LOW and run[0] not in archives)
+    low = ((size_of(clipped(committed, *run)), run) for run in runs if run[0] in _LOW)
     size, run = max(low, default=(0, (0, 0)))
     return range(*run) if size >= _LEAST_HEAP else range(0)
+
+
+def _class_space(mappings: list[MemoryRange]) -> list[Span]:
+    """Finds the class archive and the class space after it, which may touch the heap. Its end is only reserved."""
+    archives = [one for one in mappings if one.path and one.path.endswith(_ARCHIVES)]
+    if not archives:
+        return []
+    start = end = min(archives, key=lambda one: one.file_offset).start  # a later part of the file lies in the heap
+    for one in mappings:
+        if one.start == end:
+            end = one.end
+            if one.permissions != "rw-" and one.end - one.start > _CLASS_ALIGNMENT:
+                return [(start & -_CLASS_ALIGNMENT, end)]
+    return []
 
 
 class CutParts(Claims):
