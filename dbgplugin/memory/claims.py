@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from dbgplugin.memory.spans import Span, clipped, shared, size_of, without
 from dbgplugin.model.footprint import BlockSize, MemoryPart, PartKind
 from dbgplugin.model.names import amount
+from dbgplugin.model.ranges import Range, clipped, merged, shared, size_of, without
 from dbgplugin.model.records import replace
 from dbgplugin.native.runtime.malloc_heaps import MallocHeaps
 from dbgplugin.process.process import Process
 
 _MOST_SIZES = 5
 
-Present = Callable[[list[Span]], int]
+Present = Callable[[list[Range]], int]
 
 
 class Claims:
     def __init__(self, process: Process, present: Present | None, stands_still: bool) -> None:
         self._process, self._present, self._stands_still = process, present, stands_still
         self._mappings = mappings = process.target.mappings()
-        self._unclaimed = clipped((one.start, one.end) for one in mappings)
+        self._unclaimed = merged((one.start, one.end) for one in mappings)
         # A minidump without a map lists what is committed, and nothing else.
         closed = ("---",) if process.arch.os == "windows" else ("---", None)
-        self._committed = clipped((one.start, one.end) for one in mappings if one.permissions not in closed)
+        self._committed = merged((one.start, one.end) for one in mappings if one.permissions not in closed)
         self._knows_reserved = process.arch.os != "windows" or any(one.permissions for one in mappings)
         self._heaps = MallocHeaps(process.memory, stands_still)
 
@@ -35,7 +34,7 @@ class Claims:
         return tuple(BlockSize(size - header, count, size * count) for size, count in sizes)
 
     def _claim(
-        self, kind: PartKind, spans: list[Span], used: int | None = None, limit: int | None = None
+        self, kind: PartKind, spans: list[Range], used: int | None = None, limit: int | None = None
     ) -> MemoryPart:
         spans = shared(spans, self._unclaimed)
         self._unclaimed = without(self._unclaimed, spans)
@@ -50,7 +49,7 @@ class Claims:
             self._process.warn("Windows' heaps are not read, so what malloc has is counted under 'other'")
             return
         program_break = next(((one.start, one.end) for one in self._mappings if one.path == "[heap]"), None)
-        pieces = [piece for span in self._writable() for piece in _within(span, self._unclaimed)]
+        pieces = [piece for span in self._writable() for piece in clipped(self._unclaimed, *span)]
         self._heaps.search(pieces, program_break)
         if self._heaps.unwalked:
             self._process.warn(
@@ -64,14 +63,9 @@ class Claims:
         part = self._claim(PartKind.MALLOC, [*self._heaps.spans, *self._heaps.reserved], used)
         yield replace(part, count=sum(blocks.values()) or None)
 
-    def _writable(self) -> list[Span]:
+    def _writable(self) -> list[Range]:
         return [(one.start, one.end) for one in self._mappings if one.permissions == "rw-" and not one.path]
 
     def _rest(self) -> MemoryPart:
         files = [(one.start, one.end) for one in self._mappings if one.path and not one.path.startswith("[")]
-        return self._claim(PartKind.OTHER, without(self._unclaimed, files))
-
-
-def _within(span: Span, spans: list[Span]) -> list[Span]:
-    first = max(bisect_right(spans, (span[0], 1 << 64)) - 1, 0)
-    return clipped(spans[first : bisect_right(spans, (span[1], 0))], *span)
+        return self._claim(PartKind.OTHER, without(self._unclaimed, merged(files)))

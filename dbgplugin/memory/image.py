@@ -16,10 +16,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from dbgplugin.memory.arrays import Array
-from dbgplugin.memory.spans import Span, clipped, without
 from dbgplugin.model import host
 from dbgplugin.model.errors import InputError, attempt
 from dbgplugin.model.memory import PAGE_SIZE, Memory
+from dbgplugin.model.ranges import Range, merged, within, without
 from dbgplugin.process.process import Process
 from dbgplugin.targets.core.core_file import Core, Extent
 
@@ -51,8 +51,8 @@ class HeapImage:
                     "the debugger does not say where the heap is", "use 'jstack-walk memory CORE' in the shell"
                 )
             others = [(heap.start, heap.stop)]
-        wanted = clipped([*others, *((at, at + size) for at, size, _ in held)], heap.start, heap.stop)
-        self._copied = self._copy(process, without(wanted, [(at, at + size) for at, size, _ in extents]), extents)
+        wanted = within([*others, *((at, at + size) for at, size, _ in held)], heap.start, heap.stop)
+        self._copied = self._copy(process, without(wanted, merged((at, at + size) for at, size, _ in extents)), extents)
         self.extents = _merged(sorted(extents))
         self.size = sum(extent.size for extent in self.extents)
         self.end = len(self._mapped) + len(self._copied)
@@ -61,7 +61,7 @@ class HeapImage:
         self._addresses, self._sizes, self._positions = np.array([(-1, 0, 0), *self.extents], np.int64).T.copy()
         self._placed = np.array([(0, 0, -1), *by_position], np.int64).T.copy()
 
-    def _copy(self, process: Process, spans: list[Span], extents: list[Extent]) -> Array:
+    def _copy(self, process: Process, spans: list[Range], extents: list[Extent]) -> Array:
         try:
             with tempfile.TemporaryFile() as file:
                 host.allow_holes(file.fileno())

@@ -10,9 +10,9 @@ from dbgplugin.hotspot.context import describe_jvm
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.native_memory import metaspace_usage, tracked_memory
 from dbgplugin.memory.claims import Claims, Present
-from dbgplugin.memory.spans import size_of, without
 from dbgplugin.model.footprint import MemoryPart, MemoryReport, PartKind, ThreadFamily, Tracked
 from dbgplugin.model.names import family_of
+from dbgplugin.model.ranges import size_of, without
 from dbgplugin.model.records import replace
 from dbgplugin.process.process import Process
 from dbgplugin.survey.vitals import read_vitals

@@ -7,15 +7,15 @@ from bisect import bisect_right
 
 import numpy as np
 
-from dbgplugin.memory.spans import Span
 from dbgplugin.model.memory import PAGE_SIZE
+from dbgplugin.model.ranges import Range
 from dbgplugin.targets.core.core_file import Core
 
 _PIECE = 1 << 20
 _RESIDENT = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) .*?^Rss: +(\d+) kB", re.MULTILINE | re.DOTALL)
 
 
-def in_core(core: Core, spans: list[Span]) -> int:
+def in_core(core: Core, spans: list[Range]) -> int:
     """Counts the pages that are not all zeros: unlike a file's holes, those outlast copying and compression."""
     pages = 0
     for start, end in spans:
@@ -35,7 +35,7 @@ class Resident:
         self._rows = [(int(start, 16), int(end, 16), int(size) << 10) for start, end, size in rows]
         self._ends = [end for _, end, _ in self._rows]
 
-    def __call__(self, spans: list[Span]) -> int:
+    def __call__(self, spans: list[Range]) -> int:
         return sum(
             size * max(min(end, high) - max(start, low), 0) // (end - start)
             for low, high in spans

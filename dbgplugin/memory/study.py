@@ -20,13 +20,13 @@ from dbgplugin.memory.image import HeapImage
 from dbgplugin.memory.parts import totals_of
 from dbgplugin.memory.pointers import Pointers
 from dbgplugin.memory.roots import Roots
-from dbgplugin.memory.spans import clipped
 from dbgplugin.model.errors import InputError, attempt
 from dbgplugin.model.footprint import MemoryPart, MemoryReport, PartKind
 from dbgplugin.model.kinds import Source
 from dbgplugin.model.names import amount
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.model.owners import Owner, owner_of
+from dbgplugin.model.ranges import within
 from dbgplugin.model.records import replace
 from dbgplugin.model.target import MemoryRange
 from dbgplugin.process.elf_module import ElfModule
@@ -62,7 +62,7 @@ def _cut_off_jvm(session: Session, core: Core) -> ElfModule | None:
     """Gives libjvm, if some of its variables are lost, or they no longer lead to the heap and the classes."""
     modules = (one for one in session.process.modules if isinstance(one, ElfModule))
     library, jvm = next((one for one in modules if owner_of(one.name) is Owner.JVM), None), session.jvm
-    if library is None or jvm is None or clipped(core.cut_off(), library.start, library.end):
+    if library is None or jvm is None or within(core.cut_off(), library.start, library.end):
         return library
     return None if attempt(lambda: jvm.objects.layout and jvm.objects.find_class(MIRROR)) else library
 

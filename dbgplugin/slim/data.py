@@ -10,8 +10,8 @@ from itertools import accumulate, repeat
 
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import TargetError, attempt
+from dbgplugin.model.ranges import Range, merged
 from dbgplugin.process.process import Process
-from dbgplugin.slim.ranges import Range, merged
 
 _Piece = tuple[int, bytes]  # an address, and what is there
 

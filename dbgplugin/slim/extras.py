@@ -13,10 +13,10 @@ from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import Site
 from dbgplugin.model.memory import PAGE_SIZE
+from dbgplugin.model.ranges import pages_of
 from dbgplugin.process.elf_module import ElfModule
 from dbgplugin.process.link_map import MAX_LINK_MAP
 from dbgplugin.process.process import Process
-from dbgplugin.slim.ranges import pages_of
 from dbgplugin.slim.recording import RecordingMemory
 
 MAX_KEPT_STRUCTURE = 4 << 20

@@ -14,10 +14,10 @@ from dbgplugin.formats.macho import core as macho
 from dbgplugin.formats.macho.headers import MAGIC, MH_CORE, Image
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.memory import PAGE_SIZE
+from dbgplugin.model.ranges import pages_of
 from dbgplugin.process.macho_module import MachOModule
 from dbgplugin.process.process import Process
 from dbgplugin.slim.preview import Preview
-from dbgplugin.slim.ranges import pages_of
 from dbgplugin.slim.recording import RecordingMemory
 from dbgplugin.slim.writer import aligned, loads_for, write_loads
 from dbgplugin.targets.core.macho_core import MachOCore

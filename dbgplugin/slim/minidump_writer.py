@@ -11,8 +11,8 @@ from dbgplugin.formats import minidump as mdmp
 from dbgplugin.formats.minidump import Stream
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.memory import PAGE_SIZE
+from dbgplugin.model.ranges import Range
 from dbgplugin.process.process import Process
-from dbgplugin.slim.ranges import Range
 from dbgplugin.slim.recording import RecordingMemory
 from dbgplugin.slim.writer import aligned, loads_for, write_loads
 from dbgplugin.targets.core.minidump import WINDOWS, X86_64, MinidumpCore

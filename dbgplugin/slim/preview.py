@@ -7,9 +7,9 @@ from copy import deepcopy
 
 from dbgplugin.model.debug_info import KeptFacts
 from dbgplugin.model.memory import FILLER
+from dbgplugin.model.ranges import Range, clipped
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.target import MemoryRange, OsThread, Target
-from dbgplugin.slim.ranges import Range, clipped
 from dbgplugin.targets.core.core_file import Core
 
 

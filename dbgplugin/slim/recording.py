@@ -10,7 +10,7 @@ from types import CodeType, FrameType
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import CutOffError, TargetError
 from dbgplugin.model.memory import PAGE_SIZE, Memory
-from dbgplugin.slim.ranges import Range, clipped, merged
+from dbgplugin.model.ranges import Range, clipped, merged
 
 Reader = tuple[CodeType, ...]  # the innermost functions that made a read
 

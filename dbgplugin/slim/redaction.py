@@ -20,12 +20,12 @@ from typing import Literal, Optional
 from dbgplugin.model import garbage, host
 from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.options import WalkOptions
+from dbgplugin.model.ranges import Range, clipped, merged, with_parts, without
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Report
 from dbgplugin.process.process import Process
 from dbgplugin.slim.data import DataFinder, Shown
 from dbgplugin.slim.preview import Blanks, Preview
-from dbgplugin.slim.ranges import Range, clipped, merged, with_parts, without
 from dbgplugin.slim.recording import Reader, RecordingMemory
 from dbgplugin.survey.session import Session
 

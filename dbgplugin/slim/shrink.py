@@ -10,13 +10,13 @@ from dbgplugin.model import garbage
 from dbgplugin.model.debug_info import KeptFacts
 from dbgplugin.model.descriptor import LibraryFormat
 from dbgplugin.model.options import MODES, WalkOptions
+from dbgplugin.model.ranges import merged
 from dbgplugin.model.records import replace
 from dbgplugin.model.stack import Stack
 from dbgplugin.model.waits import Examined
 from dbgplugin.process.process import Process
 from dbgplugin.slim import extras, macho_writer, minidump_writer
 from dbgplugin.slim.preview import Preview
-from dbgplugin.slim.ranges import merged
 from dbgplugin.slim.recording import RecordingMemory
 from dbgplugin.slim.redaction import Redaction
 from dbgplugin.slim.stacks import live_ranges, sample_of

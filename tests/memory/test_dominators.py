@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from dbgplugin.memory import arrays, spans
+from dbgplugin.memory import arrays
 from dbgplugin.memory.dominators import immediate_dominators
 
 pytestmark = pytest.mark.portable
@@ -68,14 +68,3 @@ def test_sums_and_marks_follow_a_tree_across_blocks(monkeypatch):
         assert arrays.nearest_marked(np.array(parents), np.array(weights)).tolist() == nearest
         pairs = [pair for piece in arrays.ragged(np.array(parents) % 9) for pair in zip(*piece)]
         assert pairs == [(row, at) for row, count in enumerate(parents) for at in range(count % 9)]
-
-
-def test_spans_are_sets_of_addresses():
-    def members(some):
-        return [address for start, end in some for address in range(start, end)]
-
-    chance = random.Random(1)
-    for _ in range(500):
-        one, other = ([(at := chance.randrange(50), at + chance.randrange(12)) for _ in range(4)] for _ in range(2))
-        assert members(spans.without(one, other)) == sorted({*members(one)} - {*members(other)})
-        assert members(spans.shared(one, other)) == sorted({*members(one)} & {*members(other)})

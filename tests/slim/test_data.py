@@ -8,9 +8,9 @@ import pytest
 
 from dbgplugin.arch.linux_aarch64 import LINUX_AARCH64
 from dbgplugin.model.memory import Memory
+from dbgplugin.model.ranges import clipped, merged, without
 from dbgplugin.model.target import MemoryRange
 from dbgplugin.slim.data import DataFinder
-from dbgplugin.slim.ranges import clipped, merged, without
 
 CODE = MemoryRange(0x7F41_4243_0000, 0x7F41_4244_0000, executable=True)
 HEAP = MemoryRange(0x7F00_0000_0000, 0x7F01_0000_0000, executable=False, permissions="rw-")

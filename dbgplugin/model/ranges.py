@@ -63,6 +63,20 @@ def without(ranges: Sequence[Range], others: Sequence[Range]) -> list[Range]:
     return [(start, end) for start, end in result if start < end]
 
 
+def within(ranges: Iterable[Range], low: int = 0, high: int = 1 << 64) -> list[Range]:
+    """Gives the set that any ranges cover between two addresses."""
+    return list(clipped(merged(ranges), low, high)) if low < high else []
+
+
+def shared(ranges: Iterable[Range], others: Sequence[Range]) -> list[Range]:
+    """Gives the part of a set that any ranges cover."""
+    return [part for _, parts in with_parts(merged(ranges), others) for part in parts]
+
+
+def size_of(ranges: Iterable[Range]) -> int:
+    return sum(end - start for start, end in ranges)
+
+
 def pages_of(ranges: Iterable[Range]) -> set[int]:
     """Gives the start of each page that a set touches."""
     return {page for start, end in ranges for page in range(start & -PAGE_SIZE, end, PAGE_SIZE)}
