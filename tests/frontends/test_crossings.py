@@ -20,7 +20,8 @@ RUN = {"gdb": "run", "lldb": "process launch -i /dev/null -o /dev/null -e /dev/n
 NEWEST = {"gdb": tools.current_gdb, "lldb": lambda: lldb_of(22)}
 _STOP = re.compile(
     r"hit (?:Temporary b|B)reakpoint (\d+)[.\d]*, (?:0x\w+ in )?([\w:]+)"
-    r"|stop reason = (?:one-shot )?breakpoint (\d+).*\n +frame #0: \w+ [^`]+`(?:::)?([\w:]+)"
+    # lldb also lists a thread that was at a breakpoint at that moment, and was not wanted there.
+    r"|\* thread .*stop reason = (?:one-shot )?breakpoint (\d+).*\n +frame #0: \w+ [^`]+`(?:::)?([\w:]+)"
 )
 
 
