@@ -121,6 +121,17 @@ def test_a_pool_that_waits_for_a_peer_may_only_be_slow():
         assert [kind for kind, _, _ in found(stuck)] == ["saturated-pool"]
 
 
+def test_a_critical_region_has_lasted_if_no_collection_began_though_a_safepoint_just_did():
+    def lasted(kind=WaitKind.JNI_CRITICAL, collector="Serial", counts=(5, 5)):
+        holder = Thread(1, "t", True, (), holdup=Holdup(kind, "", seconds=0.01))
+        jvms = (Jvm("1.8.0", "x86_64", collector=collector, collections=count) for count in counts)
+        return compared(*(replace(report_of(holder), jvm=jvm) for jvm in jvms), 1).threads[0].holdup.lasted
+
+    assert lasted()
+    assert not (lasted(counts=(5, 6)) or lasted(counts=(None, None)) or lasted(collector="ZGC"))
+    assert not lasted(WaitKind.SAFEPOINT)
+
+
 def test_an_event_loop_is_blocked_only_if_it_has_not_run():
     def reading(seconds, top="sun.nio.ch.SocketDispatcher.read0"):
         call, *callers = java_frames(top, "Shop.channelRead", "shaded.io.netty.channel.epoll.EpollEventLoop.run")

@@ -6,8 +6,10 @@ from collections.abc import Hashable, Iterator
 
 from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED
 from dbgplugin.model.records import replace
-from dbgplugin.model.report import Holdup, Pool, Report, Thread, Wait
-from dbgplugin.model.waits import Examined
+from dbgplugin.model.report import Holdup, Jvm, Pool, Report, Thread, Wait
+from dbgplugin.model.waits import Examined, WaitKind
+
+_COLLECTING_AT_ONCE = ("Serial", "Parallel", "G1", "CMS")
 
 
 def compared(earlier: Report, later: Report, interval: float) -> Report:
@@ -32,7 +34,7 @@ def compared(earlier: Report, later: Report, interval: float) -> Report:
             again = bool(stayed and was and (was.kind, was.on) == (wait.kind, wait.on))
             wait = replace(wait, lasted=_is_same_wait(was, wait), again=again)
         if holdup:
-            lasted = bool(old and not has_collected and _is_same_holdup(old.holdup, holdup, interval))
+            lasted = bool(old and not has_collected and _is_same_holdup(old.holdup, holdup, interval, later.jvm))
             holdup = replace(holdup, lasted=lasted)
         if blocker and blocker.first_waiter:
             first = old and old.blocker and old.blocker.first_waiter
@@ -72,6 +74,10 @@ def _is_same_wait(old: Wait | None, new: Wait) -> bool:
     return all(one == other for one, other in owners if one is not None and other is not None)
 
 
-def _is_same_holdup(old: Holdup | None, new: Holdup, interval: float) -> bool:
+def _is_same_holdup(old: Holdup | None, new: Holdup, interval: float, jvm: Jvm | None) -> bool:
     """Tells a holdup that has lasted from one that has begun anew. The JVM's measures of it can run slow."""
-    return old is not None and old.kind == new.kind and (new.seconds is None or new.seconds >= interval / 10)
+    # With these collectors, the end of the last critical region starts the collection that was due, and none has begun.
+    # Their measure starts again at any safepoint.
+    is_counted = jvm is not None and jvm.collections is not None and jvm.collector in _COLLECTING_AT_ONCE
+    is_long = new.seconds is None or new.seconds >= interval / 10 or (is_counted and new.kind is WaitKind.JNI_CRITICAL)
+    return old is not None and old.kind == new.kind and is_long
