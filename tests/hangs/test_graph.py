@@ -9,7 +9,7 @@ from dbgplugin.diagnose.diagnosis import diagnose
 from dbgplugin.diagnose.outages.knots import knots
 from dbgplugin.diagnose.outages.readings import compared
 from dbgplugin.model.kinds import CauseKind, Source
-from dbgplugin.model.report import Cause, Crash, Finding, Frame, Holdup, Jvm, Pool, Report, Thread, Wait
+from dbgplugin.model.report import Cause, Crash, Finding, Frame, Gauge, Holdup, Jvm, Pool, Report, Thread, Vitals, Wait
 from dbgplugin.model.waits import Examined, FindingKind, PoolKind, WaitKind
 from dbgplugin.render.text import explanation, report
 from dbgplugin.render.text.style import Style
@@ -130,6 +130,16 @@ def test_a_critical_region_has_lasted_if_no_collection_began_though_a_safepoint_
     assert lasted()
     assert not (lasted(counts=(5, 6)) or lasted(counts=(None, None)) or lasted(collector="ZGC"))
     assert not lasted(WaitKind.SAFEPOINT)
+
+
+def test_threads_that_shenandoah_paces_show_thrashing_only_with_a_full_heap_and_no_rest():
+    def kinds(used, share):
+        paced = Thread(1, "t", True, (Frame("native", 16, symbol="ShenandoahPacer::pace_for_alloc"),))
+        vitals = Vitals(heap=Gauge(used, 100), gc_share=share, gc_count_in_window=100)
+        reading = replace(report_of(paced), jvm=Jvm("17", "x86_64", collector="Shenandoah"), vitals=vitals)
+        return [kind for kind, _, _ in found(reading)]
+
+    assert (kinds(89, 1), kinds(93, 0.15), kinds(60, 1)) == (["gc-thrash"], [], [])
 
 
 def test_an_event_loop_is_blocked_only_if_it_has_not_run():

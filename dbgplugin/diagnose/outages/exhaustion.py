@@ -14,6 +14,7 @@ from dbgplugin.model.report import Finding, Gauge, Vitals
 from dbgplugin.model.waits import Exhausted, FindingKind
 
 MOST_OF_THE_TIME = 0.5
+_ALL_THE_TIME = 0.9
 _THRASHING, _FULL = 0.8, 0.9  # of the old generation, which holds what collections could not free
 _WHOLE_HEAP = 0.85
 # Direct buffers that are garbage count until they reach the limit, so a healthy JVM comes near it too.
@@ -24,6 +25,7 @@ _TOP_FRAMES = 24
 _NAMES = {Exhausted.DESCRIPTORS: "File descriptors", Exhausted.THREADS: "Threads"}
 _CONCURRENT = ("ZGC", "Shenandoah")
 _STALL = lazy_pattern(r"[XZ]PageAllocator::alloc_page|Shenandoah\w+::handle_alloc_failure")
+_PACED = lazy_pattern("ShenandoahPacer::pace_for_alloc")
 
 
 def exhaustion(graph: WaitGraph) -> Iterator[Finding]:
@@ -62,6 +64,9 @@ def _of_heap(graph: WaitGraph, vitals: Vitals) -> Iterator[Finding]:
     if jvm and jvm.collector in _CONCURRENT:  # these hardly pause, and make each thread wait as it allocates
         stalled = _in_frame(graph, _STALL) if heap.share >= _THRASHING else []
         is_full = bool(stalled) and heap.share >= _FULL
+        # Shenandoah first slows those that allocate, as it does in any burst.
+        if heap.share >= _WHOLE_HEAP and share >= _ALL_THE_TIME:
+            stalled = sorted({*stalled, *_in_frame(graph, _PACED)})
         is_thrashing = bool(stalled) and (vitals.gc_count_in_window or 0) >= _PAUSES_OF_CYCLES
         how = "runs one cycle after another"
     else:
