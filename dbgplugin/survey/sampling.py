@@ -13,7 +13,8 @@ from dbgplugin.survey.report import Recorder
 SAMPLES = 36
 _FEWEST, _ENOUGH = 5, 12  # that say anything of a thread, and that are worth a longer wait
 _SECONDS, _LONGEST_SECONDS = 0.7, 2.5  # for all threads together
-_SECONDS_BETWEEN = 0.007
+_SECONDS_BETWEEN = 0.007  # from the start of one to that of the next
+_LEAST_SLEEP = 0.001  # so that the thread runs on between samples, even with one CPU
 
 
 def sample(live: LiveJvm, tids: Sequence[int]) -> dict[int, list[Thread]]:
@@ -24,11 +25,12 @@ def sample(live: LiveJvm, tids: Sequence[int]) -> dict[int, list[Thread]]:
         if time.monotonic() - start > (_SECONDS if done >= _ENOUGH else _LONGEST_SECONDS):
             break
         for tid in tids:
+            due = time.monotonic() + _SECONDS_BETWEEN / len(tids)
             try:
                 with live.sampled(tid) as session:
                     stack = session.stack(tid)
             except JstackWalkError:  # it has ended, or someone else has begun to trace it
                 continue
             samples[tid].append(recorder.thread(stack))
-            time.sleep(_SECONDS_BETWEEN / len(tids))
+            time.sleep(max(due - time.monotonic(), _LEAST_SLEEP))
     return {tid: found for tid, found in samples.items() if len(found) >= _FEWEST}

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
+from operator import attrgetter
 
 from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Holdup, Jvm, Pool, Report, Thread, Wait
 from dbgplugin.model.waits import Examined, WaitKind
 
+_line_of, _is_java = attrgetter("class_name", "method", "line"), attrgetter("method")
 _COLLECTING_AT_ONCE = ("Serial", "Parallel", "G1", "CMS")
 
 
@@ -22,7 +24,7 @@ def compared(earlier: Report, later: Report, interval: float) -> Report:
     def place(thread: Thread) -> Hashable:
         if id(thread.frames) not in places:
             frames = thread.frames[:FRAMES_CONSIDERED]
-            places[id(thread.frames)] = tuple((one.class_name, one.method, one.line) for one in frames if one.method)
+            places[id(thread.frames)] = tuple(map(_line_of, filter(_is_java, frames)))
         return thread.state, places[id(thread.frames)]
 
     def seen_twice(thread: Thread) -> Thread:
