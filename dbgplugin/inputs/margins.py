@@ -13,6 +13,7 @@ from dbgplugin.model.names import CUT
 _MARGINS = range(50, 260)
 _LONGEST_WORD = 25  # that usually goes to the next line whole
 _MOST_ROWS = 50  # of one wrapped line
+_HEX_DUMP = re.compile(r"\s*(=>)?0x[0-9a-f]{8,16}:\s+[0-9a-f]{2,16} ")  # its text column may hold any character
 
 
 def restored(lines: list[str], line_start: re.Pattern[str]) -> tuple[list[str], str | None]:
@@ -40,7 +41,8 @@ def restored(lines: list[str], line_start: re.Pattern[str]) -> tuple[list[str], 
 
 
 def _depth(line: str) -> int:
-    return line.count("(") - line.count(")")
+    depth = line.count("(") - line.count(")")
+    return 0 if depth and _HEX_DUMP.match(line) else depth
 
 
 def _overflows(row: str, following: str, width: int) -> bool:

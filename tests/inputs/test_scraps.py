@@ -79,6 +79,14 @@ def test_wrapped_lines_are_joined(way, shape, read):
     assert "wrapped at about 80 columns" in report.warnings[0]
 
 
+@pytest.mark.parametrize("shape", [shapes.wrapped, shapes.folded, shapes.chopped])
+@pytest.mark.parametrize("byte", "()")
+def test_a_byte_in_a_hex_dump_is_no_parenthesis(shape, byte, read):
+    log = death(25, "mapped").hs_err
+    marked, count = re.subn(r"(?m)^(0x\w+: +\w{16} \w{16}   ).{3}", rf"\1..{byte}", log)
+    assert count > 10 and read(shape(marked, 80)) == read(shape(log, 80))
+
+
 def test_an_address_that_was_wrapped_onto_a_line_of_its_own(read):
     assert read(shapes.wrapped(WINDOWS, 80)).crash.cause == read(WINDOWS).crash.cause
 
