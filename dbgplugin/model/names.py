@@ -17,6 +17,7 @@ _UNSTABLE_IN_CLASS = lazy_pattern(
 )
 _ANONYMOUS = lazy_pattern(r"(\(anonymous namespace\)|`anonymous namespace')::")
 _WORD = lazy_pattern(r"(?:`[^`']*'|\S)+")  # Microsoft quotes the names that it makes up, as `vector deleting dtor'
+_NUMBER = lazy_pattern(r"((?<=@)|\b0x)[0-9a-f]{4,}|[0-9a-f]{8}(-[0-9a-f]{4,12}){4}|(?!(?<=\b[GC])[12]\b)\d+")
 _CLONE = lazy_pattern(r"( \[clone .*|\.(isra|constprop|part|cold|lto_priv|llvm|localalias)\b.*|::h[0-9a-f]{16})$")
 
 
@@ -91,5 +92,5 @@ def with_article(name: str) -> str:
 
 
 def family_of(name: str) -> str:
-    """A thread's name with a star for each number, which the threads of one pool share."""
-    return re.sub(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d+", "*", name)
+    """Gives the pattern that the names of one pool's threads share: a star for each number, but for G1's or C2's."""
+    return _NUMBER.sub("*", name)

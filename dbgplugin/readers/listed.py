@@ -9,14 +9,13 @@ from dbgplugin.model.bad_pointers import NEVER_MAPPED
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import Access
 from dbgplugin.model.names import stable_name
-from dbgplugin.model.owners import ABORT, THREAD_START, Owner, is_jvm, is_libc, owner_of
+from dbgplugin.model.owners import ABORT, SIGNAL_TRAMPOLINES, THREAD_START, Owner, is_jvm, is_libc, owner_of
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Crash, Evidence, Frame, Thread
 from dbgplugin.model.stops import StopReason
 from dbgplugin.model.target import SI_TKILL
 
 NO_JVM = "nothing in it shows that the process was a JVM"
-_TRAMPOLINES = ("__restore_rt", "_sigtramp", "__kernel_rt_sigreturn", "__kernel_sigtramp_rt64")
 _HANDLER = re.compile(r"JVM_handle_\w+_signal|(java)?[sS]ignalHandler|crash_handler")
 _RAISING = re.compile(r"(__GI)?_*(raise|pthread_kill\w*)")
 _SEARCHED = 200  # frames, for a signal handler's
@@ -32,7 +31,7 @@ def with_signal_frames(frames: Sequence[Frame | None]) -> list[Frame | None]:
     marked = list(frames)
     for at, (callee, frame) in enumerate(zip([None, *frames], frames[:_SEARCHED])):
         follows_handler = callee is not None and _HANDLER.fullmatch(callee.symbol or "")
-        if frame and (frame.symbol in _TRAMPOLINES or (follows_handler and is_libc(frame))):
+        if frame and (frame.symbol in SIGNAL_TRAMPOLINES or (follows_handler and is_libc(frame))):
             marked[at] = Frame(Kind.SIGNAL, frame.pc, frame.via)
     return marked
 

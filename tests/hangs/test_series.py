@@ -51,7 +51,7 @@ def test_who_has_not_moved_who_burns_cpu_and_what_grows(dumps):
     share = (cpu_of_spinner(last) - cpu_of_spinner(first)) / seconds
     assert (series.cpu[0].name, series.cpu[0].share) == ("spinner", pytest.approx(min(share, 1), abs=0.002))
     growing = {(one.kind, re.sub(r":\d+", "", one.name)): one.counts for one in series.growing}
-    assert growing == {("threads", "late-N"): (0, 12, 24), ("waiters", "Dumped.post (Dumped.java)"): (5, 17, 29)}
+    assert growing == {("threads", "late-*"): (0, 12, 24), ("waiters", "Dumped.post (Dumped.java)"): (5, 17, 29)}
 
 
 def test_a_file_a_folder_and_a_list_give_the_same(dumps, tmp_path):
@@ -65,7 +65,7 @@ def test_a_file_a_folder_and_a_list_give_the_same(dumps, tmp_path):
 def test_the_text_and_the_saved_report(dumps, tmp_path):
     text = jstack_walk("explain", *dumps).stdout
     assert re.search(r"Series: +3 readings over", text) and re.search(r'CPU: +"spinner" used \d+% of a CPU', text)
-    assert re.search(r'Growing: +threads named "late-N": 0 -> 12 -> 24', text) and "both readings" not in text
+    assert re.search(r'Growing: +threads named "late-\*": 0 -> 12 -> 24', text) and "both readings" not in text
     (tmp_path / "saved").write_text(jstack_walk("explain", *dumps, "--json").stdout)
     assert dbgplugin.read_report(tmp_path / "saved") == dbgplugin.explain(dumps)
 
@@ -113,7 +113,7 @@ def test_slim_cores_and_reports(kind, version, tmp_path):
             jvm.ask("grow", "DONE")
     series = json.loads(jstack_walk("explain", tmp_path / "a", tmp_path / "b", "--json").stdout)["series"]
     assert [reading["name"][-1] for reading in series["readings"]] == ["b", "a"] and series["readings"][1]["seconds"]
-    assert {"kind": "threads", "name": "late-N", "counts": [0, 12]} in series["growing"]
+    assert {"kind": "threads", "name": "late-*", "counts": [0, 12]} in series["growing"]
     assert [use["name"] for use in series["cpu"][:1]] == ([] if (kind, version) == ("jcmd", 8) else ["spinner"])
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -12,6 +11,7 @@ from dbgplugin.diagnose.outages.readings import compared
 from dbgplugin.diagnose.outages.timeline import Moment
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import ids_of
+from dbgplugin.model.names import family_of
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import CpuUse, Growth, Place, Reading, Report, Series, Thread
 from dbgplugin.model.waits import Examined, FindingKind, GrowthKind, NoOwner, PlaceKind, WaitKind
@@ -20,7 +20,6 @@ _MOST_CPU_WHILE_UNMOVED = 0.002  # a thread that wakes and comes back to the sam
 _NOTICEABLE_CPU = 0.05
 _LEAST_GROWTH = 3
 _LISTED = 10
-_NUMBER = re.compile(r"(?<=[@x])[0-9a-f]{4,}|\b[0-9a-f]{8}(-[0-9a-f]{4,12}){4}|(?<!\b[A-Z])\d+")
 
 
 def over_time(moments: Sequence[Moment]) -> Report:
@@ -103,7 +102,7 @@ def _cpu(report: Report) -> tuple[CpuUse, ...]:
     families: dict[str, list[Thread]] = defaultdict(list)
     for thread in report.threads:
         if thread.cpu_share:
-            families[_numbered_as_n(thread.name)].append(thread)
+            families[family_of(thread.name)].append(thread)
     uses = (
         CpuUse(
             name if threads[1:] else threads[0].name, len(threads), round(sum(one.cpu_share or 0 for one in threads), 3)
@@ -131,7 +130,7 @@ def _growing(reports: Sequence[Report]) -> tuple[Growth, ...]:
 
 
 def _tally(report: Report) -> Counter[tuple[GrowthKind, str]]:
-    tally = Counter((GrowthKind.THREADS, _numbered_as_n(thread.name)) for thread in report.threads)
+    tally = Counter((GrowthKind.THREADS, family_of(thread.name)) for thread in report.threads)
     for place in report.places:
         if place.kind.is_mid_work and place.kind is not PlaceKind.RUNNING:
             tally[GrowthKind.WAITERS, place.text] += place.count
@@ -140,8 +139,3 @@ def _tally(report: Report) -> Counter[tuple[GrowthKind, str]]:
     for pool in report.pools:
         tally[GrowthKind.QUEUE, pool.name] += pool.queued or 0
     return tally
-
-
-def _numbered_as_n(name: str) -> str:
-    """Puts N for the numbers in a thread's name, but not for that of G1 or C2."""
-    return _NUMBER.sub("N", name)

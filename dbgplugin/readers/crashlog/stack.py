@@ -17,6 +17,7 @@ from dbgplugin.model.names import base_name
 from dbgplugin.model.options import FileSearch
 from dbgplugin.model.owners import (
     JNI_FUNCTION,
+    SIGNAL_TRAMPOLINES,
     THREAD_START,
     Owner,
     is_jdk_library,
@@ -34,7 +35,6 @@ from dbgplugin.readers.crashlog.native import NativeFrames, Unwound
 
 _Run = Sequence[Optional[Frame]]  # None stands where frames are missing, or may be
 _NATIVE_METHOD = re.compile(r"_?Java_|JVM_|Unsafe_")
-_SIGNAL_RETURNS = ("_sigtramp", "__restore_rt", "__kernel_rt_sigreturn", "__sighndlr")
 _LINK_REGISTER = re.compile(
     r"^ ?lr=0x(?P<pc>[0-9a-f]{16}): (?:(?P<symbol>\S{1,1000}\+0x[0-9a-f]{1,16})|<offset \w{1,18}>) "
     r"in (?P<path>/.{1,1000}) at 0x(?P<start>[0-9a-f]{16})$",
@@ -289,7 +289,7 @@ def _finished(run: _Run, listings: Listings, has_fault: bool) -> LoggedStack:
             gaps[len(frames)] = True
         elif frame.kind == Kind.COMPILED:
             frames += listings.frames_at(frame, is_call=bool(frames or gaps) or not has_fault)
-        elif frames and frame.symbol in _SIGNAL_RETURNS:
+        elif frames and frame.symbol in SIGNAL_TRAMPOLINES:
             frames.append(replace(frame, kind=Kind.SIGNAL))
         else:
             frames.append(frame)
