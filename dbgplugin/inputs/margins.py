@@ -31,6 +31,7 @@ def restored(lines: list[str], line_start: re.Pattern[str]) -> tuple[list[str], 
         if 2 * sum(_overflows(lines[at], lines[at + 1], width) for at in closed) <= len(unclosed):
             return lines, None  # the writer broke them itself, as gdb does
         is_hard = reach == width and 10 * sum(len(lines[at]) >= width - 1 for at in unclosed) >= 9 * len(unclosed)
+        is_hard = is_hard and _are_mostly_full(lines, width, line_start)
         warning = f"the text was wrapped at about {width} columns, and its lines may not all be joined rightly"
         return list(_joined(lines, width, is_hard, line_start)), f"{warning}; pass on the file itself"
     if sum(length >= reach - 1 for length in lengths) < 2 or sum(length > reach + 1 for length in lengths) > 1:
@@ -49,6 +50,13 @@ def _overflows(row: str, following: str, width: int) -> bool:
     return len(row) + 1 + len(following.lstrip().partition(" ")[0]) > width
 
 
+def _are_mostly_full(lines: Sequence[str], width: int, line_start: re.Pattern[str]) -> bool:
+    """Whether most rows that go on in the next reach the margin. The few with a parenthesis may do so by chance."""
+    pairs = (pair for pair in zip(lines, lines[1:]) if pair[1] and _overflows(*pair, width))
+    are_full = [len(row) >= width - 1 for row, following in pairs if not line_start.match(following.lstrip())]
+    return 2 * sum(are_full) >= len(are_full)
+
+
 def _joined(lines: Sequence[str], width: int, is_hard: bool, line_start: re.Pattern[str]) -> Iterator[str]:
     """Joins lines that were wrapped. A terminal wraps at any character, and a mail program at a space or a hyphen."""
     rows = [lines[0]]
@@ -61,7 +69,7 @@ def _joined(lines: Sequence[str], width: int, is_hard: bool, line_start: re.Patt
         start = line_start.match(line.lstrip())
         # A terminal may break a list of name=value anywhere.
         is_new = line.startswith("#") or (start and not is_unfinished and not (is_hard and start[0].endswith("=")))
-        if is_new or not is_full or not line.strip() or len(rows) > _MOST_ROWS:
+        if is_new or _HEX_DUMP.match(line) or not is_full or not line.strip() or len(rows) > _MOST_ROWS:
             yield "".join(rows)
             rows = [line]
         else:

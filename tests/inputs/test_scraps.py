@@ -6,6 +6,7 @@ import re
 import pytest
 
 import dbgplugin
+from dbgplugin.inputs import margins
 from dbgplugin.render.text import explanation
 from dbgplugin.render.text.style import Style
 from tests.support import accounts, shapes
@@ -80,11 +81,17 @@ def test_wrapped_lines_are_joined(way, shape, read):
 
 
 @pytest.mark.parametrize("shape", [shapes.wrapped, shapes.folded, shapes.chopped])
-@pytest.mark.parametrize("byte", "()")
-def test_a_byte_in_a_hex_dump_is_no_parenthesis(shape, byte, read):
+@pytest.mark.parametrize("byte", "(),@")
+def test_a_byte_in_a_hex_dump_is_no_punctuation(shape, byte, read):
     log = death(25, "mapped").hs_err
-    marked, count = re.subn(r"(?m)^(0x\w+: +\w{16} \w{16}   ).{3}", rf"\1..{byte}", log)
+    marked, count = re.subn(r"(?m)^(0x\w+: +\w{16} \w{16}   .{15}).", rf"\1{byte}", log)
     assert count > 10 and read(shape(marked, 80)) == read(shape(log, 80))
+
+
+def test_one_row_that_is_full_by_chance_does_not_make_it_a_terminals_wrapping():
+    lines = [f"Own: ({'a' * 54} bb)", *(f"Own: {'c' * length} dddddddddddd" for length in range(45, 50)), ""]
+    wrapped = shapes.wrapped("\n".join(lines), 60).split("\n")
+    assert margins.restored(wrapped, re.compile("Own: "))[0][:6] == lines[:6]
 
 
 def test_an_address_that_was_wrapped_onto_a_line_of_its_own(read):
