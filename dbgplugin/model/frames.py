@@ -10,6 +10,7 @@ from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.report import Frame, LocalValue, Lock
 
 _FIELDS = attrgetter(*Frame.__match_args__)
+site_of = attrgetter("site")  # of a StackFrame, with no call of Python's
 
 
 class Kind:
@@ -43,7 +44,8 @@ class Site(Frame):
 
     def found(self, via: str | None = None) -> Frame:
         """Gives the report's frame for one that was found here in this way."""
-        return Frame(**{**dict(zip(Frame.__match_args__, _FIELDS(self))), "via": via, "guess": via in Via.GUESSES})
+        kind, pc, _, _, *rest = _FIELDS(self)
+        return Frame(kind, pc, via, via in Via.GUESSES, *rest)
 
 
 class StackFrame:

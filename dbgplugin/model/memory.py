@@ -19,6 +19,7 @@ MAX_READ = 256 << 20
 # What a slim core has in place of data. Zeros would pass for null; a word of these is a pointer to nowhere.
 FILLER = b"\xa5"
 
+_IN_PAGE = PAGE_SIZE - 1
 _T = TypeVar("_T")
 
 
@@ -76,10 +77,10 @@ class Memory:
             self.can_do_without = before
 
     def read(self, address: int, size: int) -> bytes:
-        offset = address & (PAGE_SIZE - 1)
+        offset = address & _IN_PAGE
         if 0 < size <= PAGE_SIZE - offset:
-            page = self._pages.get(address - offset) or self._load_page(address - offset)
-            if page:
+            page = self._pages.get(address - offset)
+            if page or (page is None and (page := self._load_page(address - offset))):
                 return page[offset : offset + size]
         if not 0 <= size <= MAX_READ:
             raise CorruptError(f"a length of {size} bytes at {address:#x} is not believable")
@@ -87,13 +88,11 @@ class Memory:
             raise ReadError.at(address % self._limit)
         return self._fetch(address, size) if size else b""
 
-    def _load_page(self, start: int) -> bytes | None:
-        if not 0 <= start < self._limit:
-            return None
+    def _load_page(self, start: int) -> bytes:
         try:
-            page = self._fetch(start, PAGE_SIZE)
+            page = self._fetch(start, PAGE_SIZE) if 0 <= start < self._limit else b""
         except ReadError:
-            return None  # a slim or truncated core may still hold the part that is wanted
+            page = b""  # a slim or truncated core may still hold the part that is wanted
         if len(self._pages) >= MAX_CACHED_PAGES:
             self._pages.clear()
         self._pages[start] = page
@@ -114,7 +113,7 @@ class Memory:
 
     def unpack(self, layout: Struct, address: int) -> tuple[Any, ...]:
         page = self._page_at(address & -PAGE_SIZE)
-        if page and (offset := address & (PAGE_SIZE - 1)) <= PAGE_SIZE - layout.size:
+        if page and (offset := address & _IN_PAGE) <= PAGE_SIZE - layout.size:
             return layout.unpack_from(page, offset)
         return layout.unpack(self.read(address, layout.size))
 
@@ -125,7 +124,7 @@ class Memory:
 
         def value_in(base: int = 0) -> Any:
             address = base + offset
-            at = address & (PAGE_SIZE - 1)
+            at = address & _IN_PAGE
             if at <= last and (page := page_at(address - at)):
                 return unpack_from(page, at)[0]
             return unpack_from(read(address, size))[0]
@@ -162,7 +161,7 @@ class Memory:
 
     def c_string(self, address: int, limit: int = 1024) -> str:
         """Reads text up to its NUL, cut at `limit` bytes."""
-        page, at = self._page_at(address & -PAGE_SIZE), address & (PAGE_SIZE - 1)
+        page, at = self._page_at(address & -PAGE_SIZE), address & _IN_PAGE
         if page and (length := page.find(0, at, at + limit) - at) >= 0:
             return page[at : at + length].decode(errors="replace")
         # Aligned pieces never reach into a page that the string itself does not touch.

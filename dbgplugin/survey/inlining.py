@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Sequence
 
-from dbgplugin.model.frames import Kind, Site
+from dbgplugin.model.frames import Kind, Site, site_of
 from dbgplugin.model.options import WalkOptions
 from dbgplugin.model.owners import Owner, owner_of
 from dbgplugin.model.stack import Stack
@@ -19,9 +19,10 @@ _RUNTIME = (Owner.JVM, Owner.LIBC, Owner.LOADER)
 
 def add_inlines(process: Process, stacks: Sequence[Stack], faults: Sequence[Fault], options: WalkOptions) -> None:
     known: dict[tuple[Site, int], Site] = {}
+    final: set[Site] = set()  # those that stay as they are
 
     def read(stack: Stack, skipped: Container[Module]) -> None:
-        for frame in stack.own_frames:
+        for frame in () if final.issuperset(map(site_of, stack.own_frames)) else stack.own_frames:
             site = frame.site
             if site.inlines_unread or (site.kind == Kind.NATIVE and site.file is None):
                 place = _, address = site, frame.registers.lookup_pc
@@ -29,6 +30,8 @@ def add_inlines(process: Process, stacks: Sequence[Stack], faults: Sequence[Faul
                     module = process.modules.at(address)
                     known[place] = site if module is None or module in skipped else with_inlines(site, module, address)
                 frame.site = known[place]
+            if frame.site is site:
+                final.add(site)
 
     runtime = {module for module in process.modules if owner_of(module.name) in _RUNTIME and not options.inlines}
     for fault in faults:
@@ -38,5 +41,6 @@ def add_inlines(process: Process, stacks: Sequence[Stack], faults: Sequence[Faul
         for stack in (fault.stack, *(stack for stack in stacks if stack.tid == fault.tid)):
             read(stack, {module for module in runtime if module.name != faulting})
         known.clear()
+        final.clear()
     for stack in stacks if options.inlines or options.thorough else ():
         read(stack, runtime)

@@ -15,6 +15,7 @@ from dbgplugin.model.target import SI_QUEUE, SI_USER
 _MOST_RECENT, _LONGEST_COMPARED = 256, 2000  # stacks, and frames of one
 _NO_DETAILS = ThreadDetails()
 _is_java = attrgetter("site.method")
+_what_is_recorded = attrgetter("site", "registers.via", "locks")  # of a stack that shares frames, and so has no locals
 
 
 class Survey(NamedTuple):
@@ -77,16 +78,19 @@ class Recorder:
         )
 
     def _frames(self, stack: Stack) -> tuple[Frame, ...]:
-        own = self._recorded(stack.own_frames)
-        last = None if stack.shared_from is None else stack.frames[-1]  # it stands for all that came with it
-        if last is None and len(own) > _LONGEST_COMPARED:
-            return own
-        key = last, *map(id, own)
+        if stack.shared_from is None:
+            own = self._recorded(stack.frames)
+            key: Hashable = None if len(own) > _LONGEST_COMPARED else tuple(map(id, own))
+            return own if key is None else self._recent.get(key) or self._remember(key, own)
+        last = stack.frames[-1]  # it stands for all that came with it
+        key = last, *map(_what_is_recorded, stack.own_frames)
         if frames := self._recent.get(key):
             return frames
-        if last and last not in self._shared:
+        if last not in self._shared:
             self._shared[last] = self._recorded(stack.frames[stack.shared_from :])
-        frames = own + self._shared[last] if last else own
+        return self._remember(key, self._recorded(stack.own_frames) + self._shared[last])
+
+    def _remember(self, key: Hashable, frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
         if len(self._recent) >= _MOST_RECENT:
             self._recent.clear()
         self._recent[key] = frames

@@ -14,6 +14,8 @@ from dbgplugin.model.target import OsThread
 from dbgplugin.survey.thread_filter import ThreadFilter
 from dbgplugin.survey.threads import Located, ThreadWalker, Walked
 
+_WORTH_COMPARING = 64  # threads; with fewer, too few are alike
+
 
 def walk_chosen(
     walker: ThreadWalker, threads: Sequence[OsThread], warnings: list[str]
@@ -58,6 +60,7 @@ def walk_platform(
     choice = ThreadFilter(options.words, {*map(str, names), *chain(*names.values()), *(one.name for one in virtual)})
     taken = [one for one in found if not options.words or choice.takes(one.thread.tid, names[one.thread.tid])]
     taken = [one for one in taken if _is_in_state(one.java, options.states)]
+    walker.compares = len(taken) > _WORTH_COMPARING
     return [(stacks.get(one.thread.tid) or walker.platform(one), one.java) for one in taken], choice
 
 

@@ -25,7 +25,6 @@ from dbgplugin.walk.walker import Walker
 
 Walked = tuple[Stack, Union[JavaThread, VirtualThread, None]]
 _LINKAGE = 32  # bytes above a frame's sp, where some CPUs keep the address that returns to it
-_WORTH_COMPARING = 64  # threads; with fewer, too few are alike
 
 
 class Located(NamedTuple):
@@ -41,7 +40,7 @@ class ThreadWalker:
         self.options = options
         self._walker = walker
         self._similar = SimilarStacks(jvm) if jvm and not options.locals else None
-        self._walked = 0
+        self.compares = False  # whether it looks for stacks that are alike, which pays only among many
 
     def locate(self, thread: OsThread, values: Mapping[int, int] | None = None) -> Located:
         """Reads a thread's registers, unless they are given, and finds it among the JVM's threads."""
@@ -61,14 +60,13 @@ class ThreadWalker:
     def platform(self, located: Located) -> Stack:
         thread, start, java = located
         stack = Stack(thread.tid, thread.name or "", cpu_seconds=thread.cpu_seconds)
-        self._walked += 1
-        if self._walked > _WORTH_COMPARING and java and isinstance(start, Registers) and not thread.signal:
+        if self.compares and java and isinstance(start, Registers) and not thread.signal:
             self._walk_or_share(stack, start, java)
         else:
             self._walker.walk(start, WalkState(stack, java, self.options))
         if self.jvm and java:
             if java.mounted and stack.complete and stack.carrier_start is None:
-                self.jvm.threads.outside_continuations.add(java.address)
+                java.note_outside_continuation()
             stack.name = java.name or stack.name
             stack.state, stack.details = java.state, java.details
             stack.mounted = java.mounted.name if java.mounted else None

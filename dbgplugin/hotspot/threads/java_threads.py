@@ -133,15 +133,16 @@ class JavaThread:
         waiting = structs.constant(vm.IN_OBJECT_WAIT), structs.constant(vm.IN_CONDITION_WAIT)
         return state(structs.field(vm.THREAD_OS_THREAD)(self.address)) in waiting
 
-    @property
-    def mounted(self) -> Mounted | None:
-        """The virtual thread that it carries."""
-        assigned = self._assigned
-        return None if assigned and self.address in self._threads.outside_continuations else assigned
+    def note_outside_continuation(self) -> None:
+        """Its walk has shown that its virtual thread's frames are yet to come, or already back in the heap."""
+        self._threads.outside_continuations.add(self.address)
+        self.mounted = None
 
     @cached_property
-    def _assigned(self) -> Mounted | None:
-        if not self.thread_object or not self._threads.may_have_run_virtual(self.thread_object):
+    def mounted(self) -> Mounted | None:
+        """The virtual thread that it carries."""
+        threads, own = self._threads, self.thread_object
+        if not own or not threads.may_have_run_virtual(own) or self.address in threads.outside_continuations:
             return None
         current = self._or_lose(_MOUNTED, lambda: self._objects.root(self.address, vm.THREAD_VIRTUAL))
         oop = self._or_lose(_MOUNTED, self._owner_of_continuation) if current == self.thread_object else current
@@ -245,8 +246,7 @@ class Threads:
         self._addresses: Sequence[int] | None = None
         self._index: _Index | None = None
         self._may_have_run_virtual = None if self.has_virtual else False
-        # Carriers whose walk showed that their virtual thread's frames are yet to come, or already back in the heap.
-        self.outside_continuations: set[int] = set()
+        self.outside_continuations: set[int] = set()  # carriers, by address
 
     def may_have_run_virtual(self, any_thread: int) -> bool:
         """Whether VirtualThread may have been initialised. It is found from the class of any java.lang.Thread."""

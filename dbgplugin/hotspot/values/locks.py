@@ -16,11 +16,8 @@ from dbgplugin.hotspot.values.debug_values import ScalarReplaced, ScopeMonitor, 
 from dbgplugin.hotspot.values.frame_values import FrameValues
 from dbgplugin.hotspot.values.monitors import WAITS, Monitors, Wait, identity
 from dbgplugin.model.errors import CorruptError, attempt
-from dbgplugin.model.frames import JavaOrigin, Kind, Site, StackFrame
-from dbgplugin.model.kinds import (
-    InDump,
-    Relation,
-)
+from dbgplugin.model.frames import JavaOrigin, Kind, Site, StackFrame, site_of
+from dbgplugin.model.kinds import InDump, Relation
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Lock
 
@@ -44,14 +41,14 @@ class Locks:
 
     def fill(self, frames: list[StackFrame], thread: JavaThread | VirtualThread, values: FrameValues) -> None:
         lock_free = self._lock_free
-        for frame in frames:
+        for frame in () if lock_free.issuperset(map(site_of, frames)) else frames:
             if frame.site not in lock_free:
                 # A frame that is being built or taken down holds what it seems to only if the object confirms it.
                 in_flux = frame.registers.interrupted or frame.is_guess
                 or_lose = attempt if in_flux else self._or_lose
                 readers = or_lose(partial(self._held, frame, thread, values))
                 frame.locks = tuple(filter(None, map(or_lose, readers or ())))
-                if readers == [] and not in_flux:
+                if frame.site.origin is None or (readers == [] and not in_flux):
                     lock_free.add(frame.site)
         if (wait := self._monitors.wait_of(thread)) and (top := next(filter(_is_java, frames), None)):
             self._jvm.threads.or_lose(WAITS, lambda: self._add_wait(top, wait))

@@ -12,10 +12,7 @@ from dbgplugin.hotspot.threads.java_threads import JavaThread, thread_name
 from dbgplugin.hotspot.threads.virtual_threads import VirtualThread, VirtualThreadReader, unmounted
 from dbgplugin.hotspot.values.frame_values import has_narrow_frames
 from dbgplugin.model.errors import CorruptError, TargetError, attempt
-from dbgplugin.model.kinds import (
-    InDump,
-    Relation,
-)
+from dbgplugin.model.kinds import InDump, Relation
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.records import NamedTuple
 

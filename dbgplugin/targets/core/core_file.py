@@ -78,18 +78,17 @@ class Core(Target):
         if index < 0 or (held := self._held_ends[index] - address) <= 0:
             error = ReadError.at(address, "the core leaves it out") if self._load_at(address) else ReadError.at(address)
             raise self.omission_in(range(address, address + 1)) or error
-        offset = self._loads[index].offset + address - self._starts[index]
-        size = size if size < held else held
-        if offset + size > self.file.size:
-            raise CutOffError.at(address, "the core is truncated")
+        offset, size = address + self._shifts[index], size if size < held else held
         try:
             return self.file.read(offset, size)
         except ReadError as error:
-            raise CutOffError.at(address, error.cause) from error
+            is_cut = offset + size > self.file.size
+            raise CutOffError.at(address, "the core is truncated" if is_cut else error.cause) from error
 
     def _hold(self, loads: Iterable[Load]) -> None:
         self._loads = sorted(load for load in loads if load.memory_size)
         self._starts = [load.address for load in self._loads]
+        self._shifts = [load.offset - load.address for load in self._loads]
         self._held_ends = [load.address + min(load.file_size, load.memory_size) for load in self._loads]
 
     def _load_at(self, address: int) -> Load | None:

@@ -162,8 +162,10 @@ class RunningProcess:
     def _describe(self, tid: int) -> OsThread:
         known = self._threads.get(tid)
         inner = known.inner_tid if known else tasks.inner_id(self.pid, tid) if self.inner_pid else None
-        name, seconds = tasks.name_of(self.pid, tid), tasks.cpu_seconds(self.pid, tid)
-        return OsThread(tid, name, cpu_seconds=seconds, inner_tid=inner)
+        seconds = tasks.cpu_seconds(self.pid, tid)
+        if known and seconds and seconds == known.cpu_seconds and tid in self.policy.java.addresses:
+            return known  # it has not run, and goes by its name in Java
+        return OsThread(tid, tasks.name_of(self.pid, tid), cpu_seconds=seconds, inner_tid=inner)
 
     @staticmethod
     def _stack_tops(snapshot: Snapshot) -> Iterator[tuple[int, int, int, range]]:

@@ -200,6 +200,8 @@ class Snapshot(Target):
         self.used.add(page)
         if data := self.pages.get(page):
             return data
+        if self.is_sealed and page in self.missed and page not in self._more:
+            raise CutOffError.at(address, NOT_COPIED)
         if page not in self._more and self._reach and self.can_change(page):
             self._copy_around(page)
         self.copy(page)
