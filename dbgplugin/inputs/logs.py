@@ -30,9 +30,9 @@ _INTERRUPTION = re.compile(r"\[thread -?\d{1,20} also had an error\]\n")
 _BROKEN_ERROR_LINE = re.compile(rf"^#(?:(?:(?!tid=).){{0,500}}{_INTERRUPTION.pattern}){{1,100}}.*tid=.*", re.MULTILINE)
 _BEFORE_ERROR_LINE = re.compile(r"[#\s]*$|.*(A fatal error|also had an error)")
 _LINE_START = re.compile(
-    rf"#|=>|0x[0-9a-f]{{8,16}}\b(?! \[0x|\s*$)|[CVjJv] |[0-9a-f]{{8,16}}-[0-9a-f]{{8}}|Current thread "
+    rf"#|=>|0x[0-9a-f]{{8,16}}\b(?! \[0x|,0x|\s*$)|[CVjJv] |[0-9a-f]{{8,16}}-[0-9a-f]{{8}}|Current thread "
     rf"|{HEADING.pattern[1:]}"
-    r"|(?!si_|id=|sp=)[A-Za-z][\w /.-]{0,40}(?:[:=]\B|=)|/proc/|/sys/|\[(?:error|timeout|thread) |\w+ +\w+ += "
+    r"|(?!si_|id=|sp=)[A-Za-z][\w /.-]{0,40}(?::(?!:)\B|=)|/proc/|/sys/|\[(?:error|timeout|thread) |\w+ +\w+ += "
 )
 _FRAME_START = re.compile(r"\s*[CVjJv] ")
 _BANNER = re.compile(r"\n-{5,} +([A-Z] [A-Z] [A-Z])")

@@ -1,6 +1,7 @@
 """Notices text that was wrapped or chopped at a margin, joins what it can, and marks where the rest was cut.
 
-The sign of either is a line that leaves a parenthesis open, among lines that are hardly ever longer.
+The sign of either is a line that leaves a parenthesis open, among lines that are hardly ever longer. Wrapping also
+shows in lines that go on in the next, just where the next word would not have fitted.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from dbgplugin.model.names import CUT
 
 _MARGINS = range(50, 260)
 _LONGEST_WORD = 25  # that usually goes to the next line whole
+_ENOUGH_BROKEN = 6
 _MOST_ROWS = 50  # of one wrapped line
 _HEX_DUMP = re.compile(r"\s*(=>)?0x[0-9a-f]{8,16}:\s+[0-9a-f]{2,16} ")  # its text column may hold any character
 
@@ -23,17 +25,21 @@ def restored(lines: list[str], line_start: re.Pattern[str]) -> tuple[list[str], 
     unclosed = [at for at in own if _depth(lines[at]) > 0]
     lengths = [len(lines[at]) for at in own]
     reach = max((len(lines[at]) for at in unclosed), default=0)
-    if reach not in _MARGINS or sum(length > reach + _LONGEST_WORD for length in lengths) > len(own) // 50:
+    has_margin = reach in _MARGINS and sum(length > reach + _LONGEST_WORD for length in lengths) <= len(own) // 50
+    width = max((length for length in lengths if not has_margin or length <= reach + _LONGEST_WORD), default=0)
+    if width not in _MARGINS:
         return lines, None
-    width = max(length for length in lengths if length <= reach + _LONGEST_WORD)
+    followed = (at for at in own if lines[at + 1][:2].strip() and not line_start.match(lines[at + 1].lstrip()))
+    broken = [at for at in followed if _overflows(lines[at], lines[at + 1], width)]
     closed = [at for at in unclosed if any(_depth(line) < 0 for line in lines[at + 1 : at + 5])]
-    if 2 * len(closed) > len(unclosed):
-        if 2 * sum(_overflows(lines[at], lines[at + 1], width) for at in closed) <= len(unclosed):
-            return lines, None  # the writer broke them itself, as gdb does
-        is_hard = reach == width and 10 * sum(len(lines[at]) >= width - 1 for at in unclosed) >= 9 * len(unclosed)
-        is_hard = is_hard and _are_mostly_full(lines, width, line_start)
+    overflowed = [at for at in closed if _overflows(lines[at], lines[at + 1], width)]
+    # Where few overflow, the writer broke them itself, as gdb does.
+    if len(broken) >= _ENOUGH_BROKEN or (has_margin and 2 * len(overflowed) > len(unclosed)):
+        is_hard = all(len(lines[at]) >= width - 1 for at in overflowed) and _are_full(lines, broken, width)
         warning = f"the text was wrapped at about {width} columns, and its lines may not all be joined rightly"
         return list(_joined(lines, width, is_hard, line_start)), f"{warning}; pass on the file itself"
+    if not has_margin or 2 * len(closed) > len(unclosed):
+        return lines, None
     if sum(length >= reach - 1 for length in lengths) < 2 or sum(length > reach + 1 for length in lengths) > 1:
         return lines, None
     width = min(width, reach + 1)
@@ -50,11 +56,8 @@ def _overflows(row: str, following: str, width: int) -> bool:
     return len(row) + 1 + len(following.lstrip().partition(" ")[0]) > width
 
 
-def _are_mostly_full(lines: Sequence[str], width: int, line_start: re.Pattern[str]) -> bool:
-    """Whether most rows that go on in the next reach the margin. The few with a parenthesis may do so by chance."""
-    pairs = (pair for pair in zip(lines, lines[1:]) if pair[1] and _overflows(*pair, width))
-    are_full = [len(row) >= width - 1 for row, following in pairs if not line_start.match(following.lstrip())]
-    return 2 * sum(are_full) >= len(are_full)
+def _are_full(lines: Sequence[str], broken: Sequence[int], width: int) -> bool:
+    return 10 * sum(len(lines[at]) >= width - 1 for at in broken) >= 9 * len(broken)
 
 
 def _joined(lines: Sequence[str], width: int, is_hard: bool, line_start: re.Pattern[str]) -> Iterator[str]:
