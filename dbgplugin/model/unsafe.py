@@ -8,3 +8,9 @@ _ACCESSES = ("get", "put", "copy", "setMemory", "compareAnd", "weakCompare", "fr
 
 def is_unsafe_access(class_name: str | None, method: str | None) -> bool:
     return class_name in _CLASSES and method is not None and method.startswith(_ACCESSES) and method != "getUnsafe"
+
+
+def is_unsafe_entry(symbol: str | None) -> bool:
+    """Whether a function of the JVM's is the native half of such a method."""
+    owner, _, name = (symbol or "").partition("_")
+    return owner == "Unsafe" and (name[:1].lower() + name[1:]).startswith(_ACCESSES)

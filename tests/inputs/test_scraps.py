@@ -10,7 +10,7 @@ from dbgplugin.inputs import margins
 from dbgplugin.render.text import explanation
 from dbgplugin.render.text.style import Style
 from tests.support import accounts, shapes
-from tests.support.crash_logs import MACOS, WINDOWS, names
+from tests.support.crash_logs import MACOS, WINDOWS, mac_log, names
 from tests.support.deaths import blamed, death
 
 
@@ -94,6 +94,24 @@ def test_one_row_that_is_full_by_chance_does_not_make_it_a_terminals_wrapping():
     assert margins.restored(wrapped, re.compile("Own: "))[0][:6] == lines[:6]
 
 
+def test_wrapping_that_cuts_no_parenthesis_is_noticed():
+    lines = [f"Own: {'b' * 19} {'c' * length} dddddddddddd" for length in range(24, 34)]
+    joined, warning = margins.restored(shapes.wrapped("\n".join(lines), 60).split("\n"), re.compile("Own: "))
+    assert (joined[:10], "wrapped" in warning) == (lines, True)
+    listed = [part for line in lines for part in (line, "   and an indented remark")]
+    assert margins.restored(listed, re.compile("Own: ")) == (listed, None)
+
+
+def test_a_wrapped_log_keeps_its_threads_id_and_its_functions_names(read):
+    thread = (
+        "Current thread (0x00007f90e8060000):  GCTaskThread [stack: 0x00007f90ee61f000,0x00007f90ee71f000] [id=908]"
+    )
+    frame = "V  [libjvm.so+0x38e714]  CompileBroker::invoke_compiler_on_method(CompileTask*)+0x4c4"
+    log = re.sub("Current thread.*", thread, mac_log(f"{frame}\n" * 8, "SIGSEGV", 2, 0))
+    report = read(shapes.wrapped(log, 80))
+    assert report.crash.tid == 908 and "CompileBroker::invoke_compiler_on_method" in names(report)
+
+
 def test_an_address_that_was_wrapped_onto_a_line_of_its_own(read):
     assert read(shapes.wrapped(WINDOWS, 80)).crash.cause == read(WINDOWS).crash.cause
 
@@ -122,6 +140,32 @@ def test_frames_alone_invent_no_thread_or_jvm(first, read):
     assert (report.jvm, crash.tid, crash.signal, thread.tid, thread.name) == (None, None, None, None, "")
     assert (crash.component.name, crash.blame) == ("libdeaths.so", 0)
     assert "Deaths.main" in names(report) and not re.search("tid|Virtual|JVM:", shown(report))
+
+
+@pytest.mark.parametrize(
+    ("function", "whose", "step"),
+    [
+        ("Unsafe_GetByte", "java", "passed to Unsafe"),
+        ("jni_GetLongField", "library", "passes to this JNI function"),
+        ("Unsafe_DefineClass0", "jvm", "Rule out"),
+    ],
+)
+def test_the_consoles_one_frame_in_a_function_that_trusts_its_caller(function, whose, step, read):
+    top = console_lines(death(25, "null").hs_err)
+    crash = read(re.sub(r"# C .*", f"# V  [libjvm.so+0xf160f4]  {function}+0x134", top)).crash
+    assert (crash.component.kind, step in crash.cause.next_step) == (whose, True)
+
+
+@pytest.mark.parametrize(("code", "cause"), [("-6 (SI_TKILL)", "abort"), ("0 (SI_USER)", "killed")])
+def test_a_part_with_no_pid_takes_a_raised_signal_for_the_processs_own(code, cause, read):
+    part = between(death(25, "null").hs_err, "Current thread", "Registers:")
+    assert read(re.sub(r"si_code: .*", f"si_code: {code}, si_pid: 4711, si_uid: 0", part)).crash.cause.kind == cause
+
+
+def test_a_part_of_a_macs_log_knows_a_raised_signal(read):
+    frames = "C  [libsystem_kernel.dylib+0x9388]  __pthread_kill+0x8\nC  [libsystem_c.dylib+0x40cc4]  raise+0x20\n"
+    log = mac_log(frames, "SIGSEGV", 2, 0)
+    assert read(log[log.index("Current thread") :]).crash.cause.text == "The process sent itself SIGSEGV"
 
 
 def test_java_frames_alone(read):

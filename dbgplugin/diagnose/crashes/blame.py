@@ -32,7 +32,7 @@ from dbgplugin.model.owners import (
 from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Component, Frame
-from dbgplugin.model.unsafe import is_unsafe_access
+from dbgplugin.model.unsafe import is_unsafe_access, is_unsafe_entry
 
 STARTING_THREAD = "Unknown thread"  # the first has no name while the JVM starts
 _PLUMBING = lazy_pattern(r"java\.lang\.invoke\.|jdk\.internal\.(foreign|misc)\.|java\.lang\.foreign\.")
@@ -106,6 +106,10 @@ def component(case: Case, kind: CauseKind, blamed: int | None) -> Component | No
         return Component(ComponentKind.LIBRARY, library.name)
     if case.is_lost_check:
         return Component(ComponentKind.SYSTEM)
+    if culprit and culprit.route is Route.UNSAFE and is_jvm(case.frames[culprit.blamed]):
+        return Component(ComponentKind.JAVA)
+    if not culprit and case.evidence.jni_call:
+        return Component(ComponentKind.LIBRARY)
     is_jni = blamed is not None and case.thread.frames[blamed].kind == Kind.JNI
     if culprit and culprit.route is Route.NATIVE_CALL and called and blamed is not None and not is_jni:
         frame = called[-1]
@@ -195,6 +199,8 @@ def _route(
         return Route.LIBRARY, None
     if access := next((one for one in between if is_unsafe_access(one.class_name, one.method)), None):
         return Route.UNSAFE, access
+    if own is None and is_jvm(frame) and is_unsafe_entry(frame.symbol):  # as on the console, which has one frame
+        return Route.UNSAFE, frame
     if entry := next((one for one in between if one.symbol == PROFILER_ENTRY), None):
         return Route.PROFILER_CALL, entry
     is_from_library = own is not None and is_library(frames[own])

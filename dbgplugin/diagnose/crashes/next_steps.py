@@ -12,6 +12,7 @@ from dbgplugin.model.report import Cause, Component, Reason
 _BAD_ACCESSES = (CauseKind.NULL_POINTER, CauseKind.BAD_ADDRESS, CauseKind.BAD_ACCESS)
 _FIRST_THREAD = ("main", STARTING_THREAD)
 _CHECK_CALLERS = "Check what the native code on this stack passes to JNI; -Xcheck:jni names most misuses"
+_CHECK_UNSEEN_CALLER = "Check what native code passes to this JNI function; -Xcheck:jni names most misuses"
 _REPORT_IT = "Try the newest update of this JDK, rule out native code and Unsafe, then report it with the hs_err log"
 _IN_THE_JVM = (Route.JVM, Route.INTERPRETER, Route.COMPILED)
 # The JVM and its code also fault on what others have damaged.
@@ -46,6 +47,8 @@ def next_step(
             if culprit.route in _IN_THE_JVM:
                 return _step_for_foreign_caller(case) or _RULE_OUT
             return _STEPS_FOR_BAD_ACCESS.get(culprit.route, cause.next_step)
+        if not culprit and case.evidence.jni_call:
+            return _CHECK_UNSEEN_CALLER
     if cause.kind is CauseKind.JVM_ERROR and cause.next_step is None:
         return _step_for_foreign_caller(case) or (_RULE_OUT if reasons else _REPORT_IT)
     return cause.next_step

@@ -54,7 +54,8 @@ def signal_of(machine: Machine) -> Signal | None:
         return Signal(name, code, address)
     found = re.search(r"(?:si_pid|from pid)[:=] ?(\d{1,10})", info)
     sender = int(found[1]) if found else (address or 0) & 0xFFFFFFFF  # old JDKs print the same bytes as an address
-    return Signal(name, code, sender=None if sender == log.pid else sender)
+    seems_own = code == SI_TKILL or re.search(r"\]\s+_*kill\+", log.top_frame)
+    return Signal(name, code, sender=None if sender == log.pid or (not log.pid and seems_own) else sender)
 
 
 def _from_windows(machine: Machine, code: int) -> Signal:
@@ -70,7 +71,7 @@ def _from_windows(machine: Machine, code: int) -> Signal:
 
 def _from_darwin(machine: Machine, signal: Signal) -> Signal:
     log, pc = machine.log, machine.log.pc or 0
-    function = re.search(r"\]\s+(\w+)\+0x", log.problematic_frame)
+    function = re.search(r"\]\s+(\w+)\+0x", log.top_frame)
     before = bytes(machine.instructions.get(at, 0) for at in range(pc - darwin_signals.INSTRUCTION_BYTES, pc))
     return darwin_signals.translated(signal, log.cpu, function and function[1], before)
 

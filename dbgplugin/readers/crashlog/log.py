@@ -49,6 +49,7 @@ _CUT_THREAD = re.compile(rf'{HEX}\): +\w+ "(.*)"(?:( +daemon)? +\[_thread_(\w+),
 _LONGEST_THREAD_LINE = 2000
 _PLATFORM = re.compile(r"\b(linux|bsd|windows|solaris|aix)-(\w+)")
 _CPUS = {"amd64": "x86_64", "x86": "i386", "aarch32": "arm", "s390": "s390x"}
+_FIRST_REGISTERS = {"RAX": "x86_64", "x0": "aarch64", "R0": "aarch64"}
 _VM = re.compile(r"(.{0,80}? VM)\b.{0,200}\((?:(?:fast|slow)debug )?(\d[^ ,()]{0,100})[ ,][^()]{0,300}\)")
 _VM_AT_END = re.compile(r"(.{0,80}? VM) \((?:(?:fast|slow)debug )?(\d[^ ()]{0,100})\) for ")
 
@@ -107,8 +108,8 @@ class CrashLog:
         platform = _PLATFORM.search(self.line("#? ?Java VM:") or self.line("vm_info:") or "")
         self.os = platform[1] if platform else self._os_elsewhere()
         self.cpu = _CPUS.get(platform[2], platform[2]) if platform else None
-        if platform is None and self.section("Registers").startswith("\nRAX="):
-            self.cpu = "x86_64"
+        if platform is None:
+            self.cpu = _FIRST_REGISTERS.get(self.section("Registers")[:20].partition("=")[0].strip())
 
     def _exception_code(self) -> int | None:
         """Reads the code of a Windows exception. HotSpot calls one that it has no name for an internal error."""
@@ -171,6 +172,11 @@ class CrashLog:
     def problematic_frame(self) -> str:
         """The line of the problematic frame, with its end unless it was cut."""
         return "".join(self._header.partition("Problematic frame:\n")[2].partition("\n")[:2]).lstrip("# ")
+
+    @property
+    def top_frame(self) -> str:
+        """The line of the innermost frame, even in a part that lacks the log's first lines."""
+        return self.problematic_frame or "".join(self.section("Native frames").split("\n", 2)[1:2])
 
     @property
     def heading(self) -> str:
