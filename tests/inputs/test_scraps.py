@@ -168,6 +168,16 @@ def test_a_part_of_a_macs_log_knows_a_raised_signal(read):
     assert read(log[log.index("Current thread") :]).crash.cause.text == "The process sent itself SIGSEGV"
 
 
+def test_the_consoles_sigbus_points_at_mapped_files_on_linux_alone(read):
+    logs = death(25, "mapped").hs_err, death(25, "null").hs_err, mac_log("C  [libc.dylib+0x88]\n", "SIGBUS", 1, 8)
+    causes = [read(log[: log.index("\n\n", log.index("Problematic"))] + "\n").crash.cause for log in logs]
+    assert [(cause.kind, "full disk" in cause.next_step) for cause in causes] == [
+        ("bad-access", True),
+        ("bad-access", False),
+        ("bad-access", False),
+    ]
+
+
 def test_java_frames_alone(read):
     compiled = "J 44 c2 shop.Till.scan()V (48 bytes) @ 0x00007f1a50112a44 [0x00007f1a50112900+0x144]\n"
     assert read(f"{compiled}j  shop.Main.run()V+7\n").crash.component.name == "shop.Till"

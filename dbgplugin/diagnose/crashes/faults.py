@@ -156,7 +156,17 @@ def bad_access(case: Case) -> Cause | None:
             CauseKind.BAD_ACCESS, "An access went to a misaligned address", (), "Check the blamed line's casts"
         )
     step = f"Look for a null or stale pointer in the blamed frame; a whole hs_err log or a {case.core} has the address"
-    return Cause(CauseKind.BAD_ACCESS, "A memory access faulted, at an address that the input lacks", (), step)
+    text = "A memory access faulted, at an address that the input lacks"
+    if may_be_truncated_file(case):
+        note = "On Linux, SIGBUS mostly means that a mapped file, such as a jar, was cut short or its disk is full"
+        step = "Look for a file that was rewritten while in use, or a full disk, /tmp or /dev/shm"
+        return Cause(CauseKind.BAD_ACCESS, text, (note,), step)
+    return Cause(CauseKind.BAD_ACCESS, text, (), step)
+
+
+def may_be_truncated_file(case: Case) -> bool:
+    """Whether the input lacks what would tell a SIGBUS from its usual cause."""
+    return case.signal == "SIGBUS" and case.evidence.os == "linux" and case.crash.code is case.crash.address is None
 
 
 def _rounding(case: Case) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dbgplugin.diagnose.crashes.blame import STARTING_THREAD, Culprit, Route, component_of
 from dbgplugin.diagnose.crashes.case import Case
+from dbgplugin.diagnose.crashes.faults import may_be_truncated_file
 from dbgplugin.diagnose.crashes.jni_misuse import CHECK_JNI_CALL
 from dbgplugin.model.kinds import CauseKind, ComponentKind
 from dbgplugin.model.owners import Owner, is_java, is_jdk_library, is_library, owner_of
@@ -40,7 +41,8 @@ def next_step(
         return f"{component.name} was put into the process by another program, such as an overlay: run without that"
     if component and case.evidence.exiting and component.kind in (ComponentKind.LIBRARY, ComponentKind.DRIVER):
         return f"{component.name} failed as the process exited: close what uses it before System.exit, or update it"
-    if cause.kind in (*_BAD_ACCESSES, CauseKind.BAD_CALL) and not case.evidence.jvm_use:
+    has_own_step = case.evidence.jvm_use or may_be_truncated_file(case)
+    if cause.kind in (*_BAD_ACCESSES, CauseKind.BAD_CALL) and not has_own_step:
         if component and component.kind in _STEPS_FOR_COMPONENTS:
             return _STEPS_FOR_COMPONENTS[component.kind].format(component.name)
         if culprit and cause.kind in _BAD_ACCESSES:
