@@ -93,19 +93,19 @@ class Process:
             return self.target.read(address, size)
         except ReadError as error:
             if size <= PAGE_SIZE - address % PAGE_SIZE:
-                return self._from_file(address, size, error)
+                if data := self._from_file(address, size, isinstance(error, CutOffError)):
+                    return data
+                raise  # here: a function that raised its argument would keep all its callers' frames in a cycle
         # Pages are left out one by one, and those that the target does hold may have been changed.
         starts = [address, *range(address - address % PAGE_SIZE + PAGE_SIZE, address + size, PAGE_SIZE)]
         return b"".join(self._fetch(at, end - at) for at, end in zip(starts, [*starts[1:], address + size]))
 
-    def _from_file(self, address: int, size: int, error: ReadError) -> bytes:
+    def _from_file(self, address: int, size: int, maybe_changed: bool) -> bytes | None:
         mapping = self.mapping_at(address)
         if mapping is None or not mapping.path or mapping.path.startswith("["):
-            raise error
-        module, maybe_changed = self.modules.at(address), isinstance(error, CutOffError)
-        if module:
-            if data := module.read_from_file(address, size, maybe_changed):
-                return data
-        elif not maybe_changed and self.arch.library_format is LibraryFormat.ELF:
+            return None
+        if module := self.modules.at(address):
+            return module.read_from_file(address, size, maybe_changed)
+        if not maybe_changed and self.arch.library_format is LibraryFormat.ELF:
             return self._data_files.read(mapping, address, size, self.modules)
-        raise error
+        return None

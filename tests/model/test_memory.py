@@ -58,3 +58,9 @@ def test_a_subclass_with_its_own_read_sees_every_read():
     memory = Watched(by_name("x86_64"), from_bytes("memory", DATA))
     memory.word(0), memory.u32(8), memory.reader("H", 4)(16), memory.unpack(memory.layout("PP"), 32)
     assert seen == [(0, 8), (8, 4), (20, 2), (32, 16)]
+
+
+def test_a_page_that_is_held_in_part_is_asked_for_once():
+    asked, read = [], from_bytes("memory", DATA[:100])
+    memory = Memory(by_name("x86_64"), lambda address, size: asked.append(size) or read(address, size))
+    assert [memory.u8(address) for address in (3, 4)] == [*DATA[3:5]] and asked == [PAGE_SIZE, 1, 1]

@@ -1,5 +1,6 @@
 """Cores whose files are gone, have moved, or have been replaced by another build."""
 
+import gc
 import re
 import shlex
 import shutil
@@ -9,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from dbgplugin.inputs.cores import open_core
+from dbgplugin.model import garbage
+from dbgplugin.model.errors import attempt
 from dbgplugin.model.options import FileSearch
 from dbgplugin.process.process import Process
 from tests.support.cli import core_report, frame_names, jstack_walk, thread_named
@@ -183,3 +186,12 @@ def test_the_class_data_archive_must_come_from_the_same_jdk(tmp_path):
         report = core_report(moved.core.path, "--lib-path", right, *options)
         assert any(re.search(f"classes.jsa is needed, but .*{cause}", warning) for warning in report["warnings"])
         assert report["jvm"]["version"].startswith("17")
+
+
+def test_a_read_that_fails_leaves_no_garbage():
+    """Commands run with the collector off, and a cycle would keep every caller's variables."""
+    with open_core(str(core(21).path), FileSearch(), False) as opened, garbage.collection(on=False):
+        memory = Process(opened).memory
+        attempt(lambda: memory.word(8))
+        gc.collect()
+        assert [attempt(lambda: memory.word(16)), gc.collect()] == [None, 0]

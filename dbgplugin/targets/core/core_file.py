@@ -76,8 +76,8 @@ class Core(Target):
     def _read_in_segment(self, address: int, size: int) -> bytes:
         index = bisect_right(self._starts, address) - 1
         if index < 0 or (held := self._held_ends[index] - address) <= 0:
-            error = ReadError.at(address, "the core leaves it out") if self._load_at(address) else ReadError.at(address)
-            raise self.omission_in(range(address, address + 1)) or error
+            why = "the core leaves it out" if self._load_at(address) else ""
+            raise self.omission_in(range(address, address + 1)) or ReadError.at(address, why)
         offset, size = address + self._shifts[index], size if size < held else held
         try:
             return self.file.read(offset, size)
