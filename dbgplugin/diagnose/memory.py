@@ -163,6 +163,5 @@ def _malloc(report: MemoryReport) -> Iterator[Remark]:
     size = next((one for one in unusual if one.count >= _MANY_BLOCKS), None)
     if part and size and size.bytes >= max(_NOTABLE_BYTES, part.bytes * _NOTABLE_SHARE):
         share = f"{_percent(size.bytes, part.bytes)} of malloc's {amount(part.bytes)}"
-        yield Remark(
-            "Malloc", f"{size.count:,} blocks of {amount(size.size)} ({size.size:,} bytes) take {share}", size.bytes
-        )
+        exactly = f" ({size.size:,} bytes)" if size.size >= 1 << 10 else ""
+        yield Remark("Malloc", f"{size.count:,} blocks of {amount(size.size)}{exactly} take {share}", size.bytes)

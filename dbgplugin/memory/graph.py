@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
 
 from dbgplugin.hotspot.heap.objects import Objects
-from dbgplugin.memory.arrays import Array, joined, totals
+from dbgplugin.memory.arrays import Array, joined, nearest_marked, totals
 from dbgplugin.memory.classes import Classes, JavaClass, Strength
 from dbgplugin.memory.discovery import Discovery, Progress, unpacked
 from dbgplugin.memory.dominators import immediate_dominators
@@ -23,6 +23,8 @@ from dbgplugin.memory.roots import FINALIZER, JNI_GLOBALS, SOFT, TOP, VM_GLOBALS
 from dbgplugin.model.footprint import Root, RootKind
 
 Edges = tuple[Array, Array]  # sources and targets
+_NEAR_FRAMES = 100_000  # of the objects that only frames hold, the first so many may be cursors
+_REFERENCES_OF_A_CURSOR = 500
 
 
 def adjacency(count: int, edges: Edges) -> csr_array:
@@ -160,6 +162,7 @@ class Graph:
         orders, parents = [np.zeros(1, np.int32)], [np.zeros(1, np.int32)]
         self._spread(edges, orders, parents)
         # A frame that refers to what lasts anyway is only working on it, as when it adds to a list.
+        lasting_count = sum(map(len, orders))
         is_working = self._nodes[of_frames[1]] >= 0
         working = _only(of_frames, is_working)
         later = _all_of(_only(of_frames, ~is_working), _fan(TOP, np.flatnonzero(is_local)))
@@ -177,14 +180,31 @@ class Graph:
             weaker.append(_only(left, (self._nodes[left[0]] >= self.dead_from) | (left[0] == TOP)))
 
         self.parents = self._nodes[joined(parents, np.int32)]
-        self.working = self._nodes[working[0]], self._nodes[working[1]]
         sources, targets = _all_of(edges, later)
         del edges
         sources, targets = self._nodes[sources], self._nodes[targets]
-        strong = _only((sources, targets), (sources >= 0) & (sources < self.strong_count))
-        del sources, targets
+        is_strong = (sources >= 0) & (sources < self.strong_count)
+        cursors, frames = self._cursors(sources, targets, lasting_count)
+        is_strong[cursors] = False
+        self.working = _all_of((frames, targets[cursors]), (self._nodes[working[0]], self._nodes[working[1]]))
+        strong = _only((sources, targets), is_strong)
+        del sources, targets, is_strong
         self.sources, self.targets = _all_of(strong, *((self._nodes[one], self._nodes[other]) for one, other in weaker))
         return joined(orders, np.int32)
+
+    def _cursors(self, sources: Array, targets: Array, first: int) -> tuple[Array, Array]:
+        """Finds the edges into what lasts from an iterator, a tree's path or the like, each with its frame's root.
+
+        Those are a few objects that only a frame holds, which are numbered from `first` on.
+        """
+        end = min(self.strong_count, first + len(self.roots.all) + _NEAR_FRAMES)
+        parents = np.concatenate([[0], np.maximum(self.parents[first:end] - first + 1, 0)])
+        root_of = nearest_marked(parents, parents == 0)[1:] - 1
+        edges = np.flatnonzero((sources >= first) & (sources < end))
+        roots = root_of[sources[edges] - first]
+        is_cursor = np.bincount(roots, minlength=1)[roots] <= _REFERENCES_OF_A_CURSOR
+        is_cursor &= (targets[edges] >= 0) & (targets[edges] < first)
+        return edges[is_cursor], roots[is_cursor] + first
 
     def _spread(self, edges: Edges, orders: list[Array], parents: list[Array]) -> None:
         """Numbers all that these edges lead to from the top. They lead to nothing that has a number."""

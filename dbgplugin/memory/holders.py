@@ -215,13 +215,23 @@ class _Finder:
         """Picks the class that says most: the application's, then contents before a container, then many before few."""
         classes, (counts, retained, own) = self._graph.classes.all, contents
 
-        def rank(kind: int) -> tuple[bool, bool, bool, bool, int, int]:
+        def rank(kind: int) -> tuple[int, ...]:
             is_content = not _is_container(classes[kind])
             is_many = is_content and (counts[kind] > 1 or own[kind] >= size * _MUCH)
             is_applications = is_many and not classes[kind].is_array and not is_jdk_class(classes[kind].name)
             is_bulk, digits = own[kind] >= size * _MUCH or counts[kind] > 1, len(str(counts[kind]))
             is_tree = retained[kind] > size  # its objects retain one another, as the nodes of any library's trie do
-            return is_applications, is_many, is_bulk, not is_tree, digits, min(retained[kind], size)
+            is_named = "$$Lambda" not in classes[kind].name
+            return (
+                is_applications,
+                is_many,
+                is_bulk,
+                not is_tree,
+                digits,
+                is_named,
+                min(retained[kind], size),
+                own[kind],
+            )
 
         kind = max(np.flatnonzero(retained >= size * _MUCH).tolist(), key=rank, default=int(own.argmax()))
         return classes[kind].name, int(counts[kind])

@@ -131,6 +131,16 @@ def test_a_shared_tree_is_told_by_its_path_and_its_contents(tmp_path):
     assert (holder.path[0], holder.mostly, holder.count) == ("Trie$Registry.top", "Trie$Order", 1 << 15)
 
 
+@pytest.mark.wide
+def test_a_frames_cursor_takes_nothing_from_a_holder_and_its_whole_copy_does(tmp_path):
+    core = write_leak(tmp_path, Program(("Cursors.java",)), asks=())
+    tree, shared = examine_memory(core.path).heap.holders[:2]
+    core.path.unlink()
+    assert (tree.root.name, tree.mostly, tree.count) == ("Cursors.TREE", "Cursors$Row", 10_000)
+    assert [root.frame for root in tree.also] == ["Cursors.main"]
+    assert (shared.root.kind, shared.mostly, shared.count) == ("shared", "Cursors$Shared", 5000)
+
+
 def test_a_damaged_heap_gives_the_rest_and_says_how_much(hoards, report, tmp_path):
     with open_core(hoards.path) as opened:
         _, graph = study(core_session(opened))
