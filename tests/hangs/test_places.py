@@ -18,6 +18,7 @@ SLEEP = ("java.lang.Thread.sleep",)
 TAKE = *PARK, "java.util.concurrent.LinkedBlockingQueue.take"
 LATCH = *PARK, "java.util.concurrent.CountDownLatch.await"
 LOCK = "java.util.concurrent.locks.ReentrantLock.lock"
+POOL = "java.util.concurrent.ThreadPoolExecutor"
 RUN = ("java.lang.Thread.run",)
 QUERY = tuple(f"org.orm.Session.{name}" for name in ("select", "query", "list", "find"))
 REQUEST = tuple(f"org.web.Server.{name}" for name in ("service", "filter", "route", "parse", "process", "run")) + RUN
@@ -53,6 +54,10 @@ def report_of(*threads, **fields):
         ("waiting", "RUNNABLE", "w", ("sun.nio.ch.SocketDispatcher.read0", "com.shop.Job.run", *RUN)),
         ("waiting", "WAITING", "w", (*TAKE, *QUERY, *REQUEST)),
         ("waiting", "WAITING", "w", (*PARK, "sun.nio.ch.Poller.poll", "sun.nio.ch.NioSocketImpl.read")),
+        ("waiting", "TIMED_WAITING", "main", (*PARK, f"{POOL}.awaitTermination", "com.shop.Main.main")),
+        ("waiting", "WAITING", "w", (*TAKE, "java.util.concurrent.ExecutorCompletionService.take", "com.shop.Job.run")),
+        ("waiting", "TIMED_WAITING", "main", (*WAIT, "java.io.PipedInputStream.awaitSpace", "com.shop.Main.main")),
+        ("waiting", "TIMED_WAITING", "w", (*PARK, "org.ring.Buffer.publishEvent", "com.shop.Job.run", *RUN)),
         ("blocked", "BLOCKED", "w", ("com.shop.Cart.add", *RUN)),
         ("running", "RUNNABLE", "w", ("com.shop.Cart.add", *RUN)),
         (None, "WAITING", "w", (*WAIT, "java.lang.ref.ReferenceQueue.remove", "java.lang.ref.Finalizer.run")),
@@ -71,6 +76,66 @@ def test_a_place_reaches_past_a_library_to_the_application(tmp_path):
     names = *TAKE, "com.zaxxer.Bag.borrow", "com.zaxxer.Source.getConnection", "com.shop.Cart.load", *REQUEST
     (place,) = dbgplugin.explain(*save(tmp_path, report_of(thread(1, "WAITING", names)))).places
     assert place.text == "LinkedBlockingQueue.take, from Source.getConnection, from Cart.load"
+
+
+def waiting(one, kind, owner):
+    return {
+        **one,
+        "wait": {"kind": kind, "on": "java.lang.Object", "evidence": "", "address": "0x100", "owner_tid": owner},
+    }
+
+
+def explained(tmp_path, *threads, **fields):
+    (path,) = save(tmp_path, report_of(*threads, examined=["all-threads", "java-locks"], **fields))
+    report = dbgplugin.explain(path)
+    return [finding.kind for finding in report.findings], {place.kind for place in report.places}, top(path)
+
+
+@pytest.mark.portable
+def test_a_place_reaches_past_a_deep_recursion_in_the_jdk(tmp_path):
+    names = *["java.util.regex.Pattern$Loop.match"] * 500, "java.lang.String.matches", "com.shop.Form.check", *RUN
+    assert "runs in String.matches, from Form.check" in explained(tmp_path, thread(1, "RUNNABLE", names))[2]
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize(
+    ("caller", "findings", "kind"), [("com.shop.Main.main", [], "idle"), ("com.shop.Job.run", ["deadlock"], "waiting")]
+)
+def test_only_main_may_join_its_own_thread(tmp_path, caller, findings, kind):
+    joiner = waiting(thread(1, "WAITING", (*WAIT, "java.lang.Thread.join", caller)), "join", 1)
+    assert explained(tmp_path, joiner)[:2] == (findings, {kind})
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize(
+    ("call", "holder", "waiter", "is_idle"),
+    [
+        (TAKE, "com.shop.Consumer.run", "com.shop.Consumer.run", True),
+        (("sun.nio.ch.DatagramChannelImpl.receive0",), "com.shop.Udp.run", "com.shop.Udp.run", True),
+        (TAKE, "com.shop.Consumer.run", "com.shop.Producer.run", False),
+        (TAKE, "com.shop.Connections.get", "com.shop.Connections.get", False),
+        (SLEEP, "com.shop.Consumer.run", "com.shop.Consumer.run", False),
+    ],
+)
+def test_workers_that_take_turns_to_wait_for_work(tmp_path, call, holder, waiter, is_idle):
+    others = [waiting(thread(tid, "BLOCKED", (waiter, *RUN)), "monitor", 1) for tid in range(2, 6)]
+    findings, kinds, _ = explained(tmp_path, thread(1, "WAITING", (*call, holder, *RUN)), *others)
+    assert (findings, kinds) == (([], {"idle"}) if is_idle else (["contention"], {"blocked", "waiting"}))
+
+
+@pytest.mark.portable
+def test_a_lock_that_a_task_left_to_its_idle_worker(tmp_path):
+    names = *PARK, "java.util.concurrent.ForkJoinPool.managedBlock", TAKE[-1], f"{POOL}.getTask", *RUN
+    others = [waiting(thread(tid, "WAITING", (*PARK, LOCK, "com.shop.Job.run")), "lock", 1) for tid in range(2, 6)]
+    text = explained(tmp_path, thread(1, "WAITING", names), *others)[2]
+    assert f"which is waiting for its pool's next task in {TAKE[-1]}" in text
+    assert "1 thread waits in LinkedBlockingQueue.take" in text
+
+
+@pytest.mark.portable
+def test_main_on_a_latch_is_idle_but_is_shown(tmp_path):
+    text = explained(tmp_path, thread(1, "WAITING", (*LATCH, "com.shop.Main.main"), "main"))[2]
+    assert "Idle: 1 thread waits for work; main waits in CountDownLatch.await, from Main.main" in text
 
 
 @pytest.mark.parametrize("version", [25, *wide(8, 17)])
@@ -107,9 +172,9 @@ def test_groups_come_in_the_order_of_places():
 @pytest.mark.portable
 def test_triage_groups_by_place_and_puts_the_gravest_first(tmp_path):
     idle = thread(1, "WAITING", (*LATCH, "com.shop.Main.main"), "main")
-    waiting = [thread(2, "WAITING", (*means, "org.db.Pool.borrow", *REQUEST)) for means in (TAKE, WAIT)]
+    borrowers = [thread(2, "WAITING", (*means, "org.db.Pool.borrow", *REQUEST)) for means in (TAKE, WAIT)]
     full = {"descriptors": {"used": 1024, "limit": 1024, "set_by": "ulimit -n"}}
-    reports = [*[report_of(idle)] * 4, *(report_of(idle, one) for one in waiting), report_of(idle, vitals=full)]
+    reports = [*[report_of(idle)] * 4, *(report_of(idle, one) for one in borrowers), report_of(idle, vitals=full)]
     save(tmp_path, *reports, crash_report(native("decode")))
     groups = json.loads(jstack_walk("triage", tmp_path, "--json", "--jobs", 1).stdout)["groups"]
     assert [(group["signature"], group["inputs"]) for group in groups] == [

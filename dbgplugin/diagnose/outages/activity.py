@@ -10,6 +10,7 @@ from dbgplugin.diagnose.outages.channels import Io, using
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.names import plural
 from dbgplugin.model.owners import is_application_java, is_java, is_java_library, is_own, is_system
+from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.report import Blocker, Frame, Thread, Wait
 from dbgplugin.model.waits import BlockerKind, NoOwner, WaitKind
 
@@ -26,6 +27,8 @@ _IN_THE_JDK = {
     r"File\w*\.(read|pread)": "reading a file or pipe",
     r"File\w*\.(write|pwrite|force|sync)": Io.WRITE_FILE,
     r"File\w*\.open": "opening a file",
+    r"ThreadPoolExecutor\.getTask|ForkJoinPool\.awaitWork": "waiting for its pool's next task",
+    r"\.awaitTermination": "waiting for a pool to end",
     r"Thread\.sleep": "sleeping",
     r"(Future\w*|ForkJoinTask)\.(get|join|await)": "waiting for a task's result",
     r"(Queue|Deque)\.(take|poll)": "waiting on an empty queue",
@@ -51,6 +54,9 @@ _IN_THE_C_LIBRARY = {
     r"\w*sem_\w*wait\w*": "waiting for a semaphore",
     r"flock|lockf|fcntl(64)?": "locking a file",
 }
+_MEANS = lazy_pattern(
+    r"\.(Unsafe|LockSupport|AbstractQueued\w+(\$\w+)?|VirtualThread|Continuation)\.[^.]+$|\.(un)?managedBlock$"
+)
 _SYNCHRONIZER = re.compile(r"^java\.util\.concurrent\.(locks\.)?|\$(Nonfair|Fair)?Sync$")
 _ABSENCES: dict[NoOwner | None, str] = {
     NoOwner.UNRECORDED: "which records no owner",
@@ -153,6 +159,13 @@ def _activity(thread: Thread) -> str:
     return "in native code" if frames else "somewhere that could not be read"
 
 
+def considered(frames: Sequence[Frame]) -> Sequence[Frame]:
+    """Gives the top of a stack. It reaches the application past a recursion in the JDK, as of a regular expression."""
+    if len(frames) <= FRAMES_CONSIDERED:
+        return frames
+    return frames[: next((at for at, frame in enumerate(frames) if is_application_java(frame)), 0) + FRAMES_CONSIDERED]
+
+
 def jdk_calls(thread: Thread) -> list[str]:
     """Names the Java frames above the application's innermost one."""
     above = takewhile(lambda frame: not is_application_java(frame), thread.frames[:FRAMES_CONSIDERED])
@@ -170,12 +183,17 @@ def c_library_call(frames: Sequence[Frame]) -> str | None:
 
 def asking_frame(frames: Sequence[Frame]) -> int | None:
     """Finds the innermost frame of the program's own, or else the innermost Java frame."""
-    top = frames[:FRAMES_CONSIDERED]
+    top = considered(frames)
     is_the_jdks = next((not is_application_java(frame) for frame in top if is_java(frame)), False)
     for at, frame in enumerate(top):
         if is_application_java(frame) or (is_own(frame) and not is_the_jdks):
             return at
     return next((at for at, frame in enumerate(top) if is_java(frame)), None)
+
+
+def is_means(frame: Frame) -> bool:
+    """Whether it is one of the JDK's frames through which every wait goes, and so says nothing of this one."""
+    return bool(_MEANS.search(frame.name))
 
 
 def where(thread: Thread) -> str:
@@ -184,6 +202,9 @@ def where(thread: Thread) -> str:
     if first is None:
         return ""
     frame = thread.frames[first]
+    if is_means(frame):  # the stack is all the JDK's
+        frame = next((one for one in thread.frames[first:] if is_java(one) and not is_means(one)), frame)
+        return f" in {_placed(frame)}"
     text = f" in {_placed(frame)}"
     if frame.line is None and thread.holdup and thread.holdup.loop_lines and frame is thread.frames[0]:
         lines = ", ".join(map(str, thread.holdup.loop_lines))

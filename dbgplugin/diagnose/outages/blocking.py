@@ -6,6 +6,7 @@ import re
 from enum import IntEnum
 from itertools import takewhile
 
+from dbgplugin.diagnose.outages import situations
 from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, asking_frame, jdk_calls
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.model.owners import is_libc
@@ -22,6 +23,7 @@ _OTHER_CALL = (
 _SLEEPING_SYMBOL = r"read|recv|write|send|poll|select|accept|connect|futex|wait|pause|fcntl|lock|syscall_c|sleep"
 _ACCEPTING = r"(Socket\w*|Net)\.\w*[aA]ccept"
 _LISTENING = rf"{_ACCEPTING}|SelectorImpl\.\w*[sS]elect|Datagram\w*\.receive"
+_AWAITING_WORK = rf"{_LISTENING}|(Queue|Deque)\.(take|poll)"
 _TALKING = r"Socket\w*\.\w*([rR]ead|[wW]rite|[cC]onnect)"
 _SLOW_CALL = rf"{_TALKING}|Thread\.sleep|Process\w*\.waitFor"
 
@@ -88,21 +90,23 @@ def _least_blocked_workers(graph: WaitGraph) -> list[Blocked]:
 
 
 def is_idle_wait(graph: WaitGraph, at: int) -> bool:
-    """Whether a thread waits only for its turn to accept a connection, or for the end of one that is not stuck."""
+    """Whether a thread waits only for its turn to take new work, or for the end of one that is not stuck."""
     thread, wait, last = graph.threads[at], graph.waits[at], graph.end_of(at)
     if last in graph.waits:
         return False
     end, calls = graph.threads[last], graph.once(_calls_of_ends)[last]
     if wait.kind in (WaitKind.JOIN, WaitKind.FUTURE):
         return _TALKING not in calls and at not in graph.once(_waited_for)
-    if _LISTENING not in calls:
-        return False
-    return is_in(thread, _LISTENING) or (_ACCEPTING in calls and _shares_method(thread, end))
+    if _LISTENING in calls and is_in(thread, _LISTENING):
+        return True
+    # A request that borrows from an empty queue is in the same call as a worker that waits for its next task.
+    is_turn = _ACCEPTING in calls or (_AWAITING_WORK in calls and situations.is_in_own_loop(thread))
+    return is_turn and _shares_method(thread, end)
 
 
 def _calls_of_ends(graph: WaitGraph) -> dict[int, set[str]]:
     """Tells for each thread at the end of a chain which kinds of call it is in."""
-    ends, patterns = set(map(graph.end_of, graph.owners)), (_TALKING, _LISTENING, _ACCEPTING)
+    ends, patterns = set(map(graph.end_of, graph.owners)), (_TALKING, _LISTENING, _ACCEPTING, _AWAITING_WORK)
     return {end: {pattern for pattern in patterns if is_in(graph.threads[end], pattern)} for end in ends}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from operator import attrgetter
 
 from dbgplugin.diagnose.outages.abandoned import abandoned_locks, unheld_locks
-from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, asking_frame
+from dbgplugin.diagnose.outages.activity import asking_frame, considered
 from dbgplugin.diagnose.outages.busy import busy_threads
 from dbgplugin.diagnose.outages.contention import contention
 from dbgplugin.diagnose.outages.deadlocks import deadlocked, deadlocks, guessed_deadlocks
@@ -86,7 +86,7 @@ def _with_frames(threads: Sequence[Thread]) -> Iterator[Thread]:
     known: dict[Hashable, Wait] = {}
     for thread in threads:
         if thread.wait:
-            key = thread.wait, *map(_NAMES, thread.frames[:FRAMES_CONSIDERED])
+            key = thread.wait, *map(_NAMES, considered(thread.frames))
             wait = known.get(key) or known.setdefault(key, replace(thread.wait, frame=asking_frame(thread.frames)))
             thread = replace(thread, wait=wait)
         yield thread

@@ -6,16 +6,18 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from dbgplugin.diagnose.outages.activity import doing
+from dbgplugin.diagnose.outages.blocking import is_idle_wait
 from dbgplugin.diagnose.outages.situations import Situations
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import counted, ids_of, link
 from dbgplugin.model.kinds import Source
 from dbgplugin.model.report import Place, Report
-from dbgplugin.model.waits import NoOwner, PlaceKind, WaitKind
+from dbgplugin.model.waits import FindingKind, NoOwner, PlaceKind, WaitKind
 
 _RANKS = {PlaceKind.BLOCKED: 0, PlaceKind.WAITING: 0, PlaceKind.RUNNING: 1, PlaceKind.IDLE: 2}
 _VERBS = {PlaceKind.BLOCKED: ("is blocked in", "are blocked in"), PlaceKind.RUNNING: ("runs in", "run in")}
 _WAITS_COMPARED = 200
+_STUCK = FindingKind.DEADLOCK, FindingKind.SATURATED_POOL, FindingKind.PINNED
 
 
 def places(report: Report) -> tuple[Place, ...]:
@@ -24,10 +26,15 @@ def places(report: Report) -> tuple[Place, ...]:
     kinds = [situation.kind for situation, _ in situations]
     # Whoever keeps work waiting is in the middle of it too, and so is a thread that joins one at work.
     for waiter, owner in graph.owners.items():
-        if situations[waiter][0].kind.is_mid_work and kinds[owner] is PlaceKind.IDLE:
+        if graph.waits[waiter].kind in (WaitKind.MONITOR, WaitKind.LOCK) and is_idle_wait(graph, waiter):
+            kinds[waiter] = kinds[owner] = PlaceKind.IDLE
+        elif situations[waiter][0].kind.is_mid_work and kinds[owner] is PlaceKind.IDLE:
             kinds[owner] = PlaceKind.WAITING
         elif situations[owner][0].kind.is_mid_work and graph.waits[waiter].kind is WaitKind.JOIN:
             kinds[waiter] = PlaceKind.WAITING if kinds[waiter] is PlaceKind.IDLE else kinds[waiter]
+    for finding in report.findings:  # a thread that is found to be stuck is not idle, whatever its stack looks like
+        for at in graph.named_by(finding) if finding.kind in _STUCK else ():
+            kinds[at] = PlaceKind.WAITING if kinds[at] is PlaceKind.IDLE else kinds[at]
     members: dict[tuple[PlaceKind, str], list[int]] = defaultdict(list)
     for at, (kind, (_, text)) in enumerate(zip(kinds, situations)):
         if kind is not PlaceKind.JVM:

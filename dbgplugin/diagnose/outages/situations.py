@@ -6,7 +6,7 @@ import re
 from collections.abc import Hashable, Sequence
 from itertools import takewhile
 
-from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, c_library_call
+from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, c_library_call, considered, is_means
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import Relation
 from dbgplugin.model.names import stable_name
@@ -42,7 +42,7 @@ _FOR_WORK = lazy_pattern(
 _FOR_A_RESULT = lazy_pattern(
     r"(Future\w*|ForkJoinTask)\.(get|join|await|invoke)|(Queue|Deque)\.(put|offer)|(Socket|Net)\w*\.\w*[cC]onnect"
     r"|(Socket|File)\w*\.\w*([wW]rite|force|sync|lock|open)|Socket\w*\.\w*[rR]ead|AddressImpl\.|Process\w*\.waitFor"
-    r"|Lock\.(try)?[lL]ock|Shutdown\w*\.|\.reserveMemory"
+    r"|Lock\.(try)?[lL]ock|Shutdown\w*\.|\.reserveMemory|\.awaitTermination|CompletionService\.|\.awaitSpace"
 )
 _FOR_A_SIGNAL = lazy_pattern(r"CountDownLatch\.await|Semaphore\.|CyclicBarrier\.|Phaser\.|Synchronizer\.acquire")
 # What the program's own names for a wait say of it.
@@ -50,9 +50,8 @@ _NAMED_IDLE = lazy_pattern(
     r"(?i:idle|(wait|take|poll|get|next)\w{0,4}(task|job|work|event|shutdown|termination)s?$)"
     r"|^(join|accept\w*|select|e?poll(Busy)?Wait\d?|keventWait|ioUringEnter)$"
 )
-_NAMED_BUSY = lazy_pattern(r"(?i:borrow|lease|checkout|acquire|get\w*connection)")
+_NAMED_BUSY = lazy_pattern(r"(?i:borrow|lease|checkout|acquire|publishEvent|get\w*connection)")
 _PROMISE = lazy_pattern(r"(Future|Promise)\w*$")
-_MEANS = lazy_pattern(r"\.(Unsafe|LockSupport|AbstractQueued\w+(\$\w+)?|VirtualThread|Continuation)$")
 _JDK_SERVICE = lazy_pattern(
     r"java\.lang\.(ref\.|ProcessHandleImpl|UNIXProcess|VirtualThread)|jdk\.(internal\.ref|jfr)\."
 )
@@ -83,13 +82,13 @@ class Situations:
 
     def _shape(self, frames: Sequence[Frame]) -> int:
         if id(frames) not in self._by_stack:
-            shape = [(f.name, f.line, len(f.locks)) if f.locks else id(f) for f in frames[:FRAMES_CONSIDERED]]
+            shape = [(f.name, f.line, len(f.locks)) if f.locks else id(f) for f in considered(frames)]
             self._by_stack[id(frames)] = self._shapes.setdefault(tuple(shape), len(self._shapes)), frames
         return self._by_stack[id(frames)][0]
 
 
 def situation_of(thread: Thread) -> Situation:
-    frames = thread.frames[:FRAMES_CONSIDERED]
+    frames = considered(thread.frames)
     java = [at for at, frame in enumerate(frames) if is_java(frame)]
     if not java:
         return _without_java(thread, frames)
@@ -101,12 +100,19 @@ def situation_of(thread: Thread) -> Situation:
     if not own and frames[java[-1]].class_name == "jdk.internal.vm.ThreadDumper":  # it is writing this very dump
         return Situation(PlaceKind.JVM)
     if not own:
-        call = next((at for at in in_jdk if not _MEANS.search(frames[at].class_name or "")), java[0])
+        call = next((at for at in in_jdk if not is_means(frames[at])), java[0])
         return Situation(kind, (call,))
     native = [at for at, frame in enumerate(frames[: java[0]]) if _is_own_native(frame)]
     first = next((at for at in own if frames[at].kind != Kind.JNI), own[0])
     call = (in_jdk or native[:1] or own[:1])[-1]
     return Situation(kind, tuple(dict.fromkeys([call, *_callers(frames, own, first)])))
+
+
+def is_in_own_loop(thread: Thread) -> bool:
+    """Whether its own code is no more than a thread's start, such as `run`, and so serves no request."""
+    return all(
+        _ENTRY.fullmatch(frame.method or "") for frame in considered(thread.frames) if is_application_java(frame)
+    )
 
 
 def place_text(frames: Sequence[Frame], at: Sequence[int], with_lines: bool = True) -> str:

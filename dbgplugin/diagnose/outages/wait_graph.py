@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from dbgplugin.model.kinds import CauseKind
-from dbgplugin.model.report import Finding, Place, Pool, Report, Thread
+from dbgplugin.model.report import Finding, Place, Pool, Report, Thread, Wait
+from dbgplugin.model.waits import WaitKind
 
 _T = TypeVar("_T")
 
@@ -21,7 +22,9 @@ class WaitGraph:
         self.threads = threads = (*report.threads, *report.unlisted)
         self._by_tid = {thread.tid: at for at, thread in enumerate(threads) if thread.tid is not None}
         self._by_id = {id: at for at, thread in enumerate(threads) for id in (thread.java_id, thread.mounted_id) if id}
-        self.waits = {at: thread.wait for at, thread in enumerate(threads) if thread.wait}
+        self.waits = {
+            at: one.wait for at, one in enumerate(threads) if one.wait and not self._keeps_alive(at, one.wait)
+        }
         owners = ((at, self.find(wait.owner_tid, wait.owner_id)) for at, wait in self.waits.items())
         self.owners = {at: owner for at, owner in owners if owner is not None}
         known = range(len(report.pools))
@@ -29,6 +32,11 @@ class WaitGraph:
 
     def find(self, tid: int | None, java_id: int | None) -> int | None:
         return self._by_id.get(java_id or 0) if tid is None else self._by_tid.get(tid)
+
+    def _keeps_alive(self, at: int, wait: Wait) -> bool:
+        """Whether `main` joins its own thread, which is a common way to leave a server running."""
+        is_own_end = wait.kind is WaitKind.JOIN and self.find(wait.owner_tid, wait.owner_id) == at
+        return is_own_end and any(frame.method == "main" for frame in self.threads[at].frames)
 
     def named_by(self, record: Finding | Place) -> list[int]:
         by_id = (self.find(None, id) for id in (*record.java_ids, *record.virtual_ids))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dbgplugin.diagnose.outages.activity import blocked_on
+from dbgplugin.diagnose.outages.blocking import is_in
 from dbgplugin.diagnose.outages.exhaustion import bytes_of, collecting_share
 from dbgplugin.diagnose.outages.places import sentence
 from dbgplugin.diagnose.outages.wording import counted, in_readings
@@ -40,8 +42,21 @@ def at_rest(report: Report) -> Iterator[tuple[str, str]]:
     knows_java = report.jvm is not None or report.source is not Source.CORE
     parts = [f"{counted(idle, 'waits', 'wait')} for work"] if idle else []
     parts += [f"{counted(own, 'is', 'are')} the JVM's own"] if own > 0 and knows_java else []
+    parts += _main_on_latch(report)
     if parts:
         yield "Idle", "; ".join(parts)
+
+
+def _main_on_latch(report: Report) -> Iterator[str]:
+    """Says where main waits for a signal. A server's does so for good, and so does one whose signal was lost."""
+    main = next((thread for thread in report.threads if thread.name == "main"), None)
+    if main is None or not is_in(main, r"CountDownLatch\.|Semaphore\.|CyclicBarrier\.|Phaser\."):
+        return
+    for place in report.places:
+        if place.kind is PlaceKind.IDLE and (main.tid in place.tids or main.java_id in place.java_ids):
+            yield printable(
+                f"main waits in {place.text}" + (f", for {blocked_on(main.blocker)}" if main.blocker else "")
+            )
 
 
 def vital_signs(vitals: Vitals) -> str:
