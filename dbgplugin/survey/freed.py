@@ -97,7 +97,9 @@ class _Search:
     def _overruns(self, oops: Iterable[int]) -> bool:
         """Whether the fault is just outside a buffer that is in use, where a dead one may have been."""
         pointer, ranges = self._pointer or 0, (attempt(partial(native_range, self._objects, oop)) for oop in oops)
-        live = (held.addresses for held in ranges if held and not held.is_released)
+        # A segment that is a bare address, or that covers the pointer, may stand for memory that another one owned.
+        live = (held.addresses for held in ranges if held and held.addresses and not held.is_released)
+        live = (addresses for addresses in live if pointer not in addresses)
         return any(held.start - NEVER_MAPPED <= pointer < held.stop + NEVER_MAPPED for held in live)
 
     # Handles
@@ -165,10 +167,17 @@ class _Search:
         for oop in oops:
             for name, block in attempt(partial(self._handles, oop)) or ():
                 is_read_in_c = oop in self._given_objects and block in self._saved_registers
+                is_read_in_c = is_read_in_c or block == self._receiver_of_bad_call
                 signs = self._signs(block) if is_read_in_c or self._may_be_in_use(block) else ()
                 if (is_read_in_c or self._is_tied(block, signs)) and (found := self._owned(oop, name, block, signs)):
                     return found
         return None
+
+    @cached_property
+    def _receiver_of_bad_call(self) -> int | None:
+        """The first argument of a call that went astray, which for a virtual method is its object."""
+        top, arch = self._context.frames[0], self._memory.arch
+        return top.registers.value(arch, arch.arguments[0]) if arch.arguments and top.site.pc == self._pointer else None
 
     def _may_be_in_use(self, block: int) -> bool:
         is_near = self._pointer is not None and 0 <= self._pointer - block < PAGE_SIZE

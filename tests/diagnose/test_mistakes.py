@@ -11,6 +11,7 @@ from tests.support.deaths import blamed
 from tests.support.hangs import stripped_jdk
 from tests.support.matrix import wide
 from tests.support.misuses import DOWNCALLS, LIBRARIES, MISUSES, PITFALLS, misuse
+from tests.support.reports import crash_report, java, native, save
 from tests.support.tools import jdk
 
 FREED, JNI, HEAP, ARGUMENT = "used-after-free", "jni-misuse", "heap-damaged", "bad-argument"
@@ -31,6 +32,7 @@ WAYS = {
     "no-flag": (PITFALLS, FREED, r"Pitfalls\$Blob .*`data`", "Java_Pitfalls_count", True),
     "freed-twice": (PITFALLS, FREED, r"Pitfalls\$Blob .* freed again", "Pitfalls.drop", False),
     "hot-closed": (PITFALLS, FREED, r"Pitfalls\$Table .*`mine` is false$", "Java_Pitfalls_count", False),
+    "hot-call": (PITFALLS, FREED, r"Pitfalls\$Table .*`mine` is false$", "Java_Pitfalls_dispatch", False),
     "hot-buffer": (PITFALLS, FREED, "direct buffer", "Pitfalls.sum", False),
     "narrow": (PITFALLS, ARGUMENT, "Argument 1 of countNarrow .* 32 bits", "Java_Pitfalls_countNarrow", False),
     "overrun-static": (PITFALLS, HEAP, r"overwritten just after a byte\[3000] that Pitfalls.scratch", None, True),
@@ -43,6 +45,7 @@ WAYS = {
     "borrowed-env": (PITFALLS, JNI, 'JNIEnv of thread "main", which is valid only', "attached", True),
     "truncated": (DOWNCALLS, ARGUMENT, "Argument 1 of .* 32 bits", "Downcalls.truncate", True),
     "closed-segment": (DOWNCALLS, FREED, "segment.* arena was closed", "Downcalls.useClosedSegment", False),
+    "bare-address": (DOWNCALLS, FREED, "segment.* arena was closed", "Downcalls.useBareAddress", False),
     "closed-stub": (DOWNCALLS, FREED, "upcall stub", "Downcalls.callClosedStub", True),
 }
 EVERY_RUN = [*(way for way, row in WAYS.items() if row[0] is MISUSES), "race", "field", "truncated", "closed-stub"]
@@ -147,6 +150,13 @@ def test_the_reason_is_at_the_top_and_text_is_not_shown():
     shown = jstack_walk("explain", misuse(25, "overrun").path, env={"COLUMNS": "80"}).stdout
     assert "[heap-damaged]" in "\n".join(shown.splitlines()[:12])
     assert "record" not in shown
+
+
+@pytest.mark.portable
+def test_the_caller_through_ffm_is_no_generated_method(tmp_path):
+    glue = "jdk.internal.foreign.abi.DowncallStub/0x1.invoke", "java.lang.invoke.LambdaForm$MH/0x2.invoke"
+    (path,) = save(tmp_path, crash_report(native("decode"), *map(java, glue), java("com.shop.Image.load")))
+    assert "Called by: #3 com.shop.Image.load" in jstack_walk("explain", path).stdout
 
 
 def test_the_table_of_functions_is_that_of_jni_h():

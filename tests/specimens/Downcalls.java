@@ -37,6 +37,17 @@ public class Downcalls {
         sink = (long) strlen.invokeExact(text.address());
     }
 
+    static MemorySegment addressInClosedArena() {
+        try (Arena arena = Arena.ofConfined()) {
+            return MemorySegment.ofAddress(arena.allocate(40 << 20).address() + (30 << 20));
+        }
+    }
+
+    static void useBareAddress() throws Throwable {
+        MethodHandle strlen = function("strlen", JAVA_LONG, ADDRESS);
+        sink = (long) strlen.invokeExact(addressInClosedArena());
+    }
+
     static void callClosedStub(boolean reused) throws Throwable {
         MethodHandle qsort = function("qsort", JAVA_INT, ADDRESS, JAVA_LONG, JAVA_LONG, JAVA_LONG);
         FunctionDescriptor type = FunctionDescriptor.of(JAVA_INT, ADDRESS, ADDRESS);
@@ -55,6 +66,7 @@ public class Downcalls {
         switch (new BufferedReader(new InputStreamReader(System.in)).readLine()) {
             case "truncated" -> truncate();
             case "closed-segment" -> useClosedSegment();
+            case "bare-address" -> useBareAddress();
             case "closed-stub" -> callClosedStub(false);
             case "reused-stub" -> callClosedStub(true);
             default -> sink = (long) function("strlen", JAVA_LONG, ADDRESS).invokeExact(MemorySegment.NULL);

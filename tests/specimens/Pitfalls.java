@@ -17,6 +17,7 @@ public class Pitfalls {
         private boolean lingers;
 
         long rows(boolean fails) { return count(peer, fails); }
+        long ask() { return dispatch(peer); }
 
         public void close() {
             if (mine.compareAndSet(true, false)) drop(peer);
@@ -66,6 +67,7 @@ public class Pitfalls {
     static native long make(int size);
     static native void drop(long handle);
     static native long count(long handle, boolean fails);
+    static native long dispatch(long handle);
     static native long link(long handle);
     static native long countLinked(long handle, boolean fails);
     static native int makeNarrow();
@@ -123,6 +125,13 @@ public class Pitfalls {
                 for (int i = 0; i < 50_000; i++) sink += table.rows(false);
                 table.close();
                 sink = table.rows(false);
+                break;
+            }
+            case "hot-call": {
+                Table table = new Table();
+                for (int i = 0; i < 50_000; i++) sink += table.ask();
+                table.close();
+                sink = table.ask();
                 break;
             }
             case "hot-buffer": readHot(); break;

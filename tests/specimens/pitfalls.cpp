@@ -73,6 +73,13 @@ JNIEXPORT jlong JNICALL Java_Pitfalls_count(JNIEnv *, jclass, jlong handle, jboo
     return *rows->first == 3 ? 3 : *((Rows **) handle)[2]->first;
 }
 
+// As a virtual call does. The method is gone once the object is.
+JNIEXPORT jlong JNICALL Java_Pitfalls_dispatch(JNIEnv *, jclass, jlong handle) {
+    long (*volatile method)(Rows *) = [](Rows *rows) { return *rows->first; };
+    if (((Rows *) handle)->first != &three) method = (long (*)(Rows *)) 0x7000dead000;
+    return method((Rows *) handle) + 1;
+}
+
 JNIEXPORT jlong JNICALL Java_Pitfalls_link(JNIEnv *, jclass, jlong handle) { return (jlong) new jlong[100]{handle}; }
 
 JNIEXPORT jlong JNICALL Java_Pitfalls_countLinked(JNIEnv *, jclass, jlong handle, jboolean fails) {
