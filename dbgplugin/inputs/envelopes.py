@@ -79,7 +79,8 @@ def _in_pieces(texts: Iterable[str]) -> Iterator[str]:
 
 
 def _as_typed(piece: str) -> str:
-    """Undoes a word processor's changes. A line that still has a straight quote was not changed."""
+    """Undoes rsyslog's tabs, and a word processor's changes. A line that still has a straight quote was not changed."""
+    piece = re.sub("#011(?=at |- )", "\t", piece) if "#011" in piece else piece
     if piece.isascii():
         return piece
     piece = piece.replace("\xa0", " ")

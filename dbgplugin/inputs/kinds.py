@@ -140,7 +140,7 @@ KINDS = (
                 "corrupted double", "smashing detected", "overflow detected", "error for object", "' failed.",
                 "Assertion failed: (", "terminate called after", "uncaught exception of type", "FATAL ERROR in native",
                 "non-unwinding panic", "create failed (", "uncaught target signal", "threadex failed (",
-                " -10737", " 32212", "status 0xc0000"),
+                " -10737", " 32212", "status 0xc0000", "symbol lookup error: "),
          reader="inputs.accounts:last_words_in", next_step=_USE_EXPLAIN),
     Kind("a part of a crash log with neither its error nor a frame", Role.TEXT,
          signs=("A fatal error has been detected by the Java Runtime", "Native frames: (J=", "# JRE version: ",

@@ -8,9 +8,10 @@ from itertools import takewhile
 
 from dbgplugin.arch.signals import signal_name
 from dbgplugin.arch.windows_exceptions import signal_of
-from dbgplugin.model.kinds import Emulator, Origin, Source
+from dbgplugin.model.kinds import Emulator, LibraryState, Origin, Source
+from dbgplugin.model.names import base_name
 from dbgplugin.model.records import replace
-from dbgplugin.model.report import Crash, Evidence, Frame, Report, Resources
+from dbgplugin.model.report import BadLibrary, Crash, Evidence, Frame, Report, Resources
 from dbgplugin.model.target import SI_TKILL
 from dbgplugin.readers.listed import listed_thread
 from dbgplugin.readers.threaddump.frames import frame_in
@@ -53,6 +54,7 @@ _EXIT_CODE = re.compile(
     r"(?i:exit(?:ed with)? (?:code|value|status)|Java Result)[:= ']{1,3}"
     r"(-10737\d{5}|32212\d{5}|0x[cC]0000[0-9a-fA-F]{3})\b"
 )
+_UNBOUND = re.compile(r"symbol lookup error: ([^\n]{1,500}?): undefined symbol: ([\w.$]{1,500})")
 _QEMU = re.compile(r"qemu(?:-\w{1,20})?: uncaught target signal (\d{1,2}) ")
 _ONLY_WORDS = "this is only what the process printed; an hs_err log or a {} has the stack, and would prove the cause"
 
@@ -109,6 +111,9 @@ def console_report(text: str) -> Report | None:
         words = _NO_THREAD.search(text) or _THREAD_ERROR.search(text)
         crash, system = Crash(None, None), "windows" if "_beginthreadex failed" in text else None
         evidence = Evidence(Origin.JVM, words and words[0], os=system, resources=Resources(thread_error=error))
+    elif unbound := _UNBOUND.search(text):
+        library = BadLibrary(LibraryState.UNBOUND, base_name(unbound[1]), unbound[2])
+        return Report((), crash=Crash(None, None, evidence=Evidence(bad_library=library)), source=Source.CONSOLE)
     elif exception := _exit_exception(text):
         crash, evidence = Crash(None, exception), Evidence(os="windows")
     elif qemu:

@@ -56,13 +56,16 @@ def listed_thread(tid: int | None, name: str, listed: Iterable[Frame | None], wh
 
 
 def handled_fault(frames: Sequence[Frame]) -> int | None:
-    """Finds the frame whose signal the JVM's handler took for fatal. The handler itself may have faulted again."""
+    """Finds the frame whose signal the JVM's handler took for fatal. The handler itself may have faulted again.
+
+    If the stack is cut before the first fault, that lies past its end.
+    """
     fault, is_in_jvm = None, False
     for at, frame in enumerate(frames[:_SEARCHED]):
         if frame.kind == Kind.SIGNAL and is_in_jvm and (fault is None or _is_reporting(frames[fault:at])):
             fault = at + 1
         is_in_jvm = is_in_jvm or is_jvm(frame) or _is_reporting([frame])
-    return fault
+    return len(frames) if fault and _is_reporting(frames[fault:_SEARCHED]) else fault
 
 
 def _is_reporting(frames: Sequence[Frame]) -> bool:

@@ -71,6 +71,30 @@ def test_what_follows_java_code_is_not_blamed(read):
     assert [frame.guess for frame in report.threads[0].frames] == [False, True]
 
 
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_a_fault_in_writing_the_log_is_not_blamed(read, is_cut):
+    def in_jvm(*names):
+        return [f"0x00007ffff7000000 in {name}() () from /j/libjvm.so" for name in names]
+
+    signal = "<signal handler called>"
+    rows = [*in_jvm("os::abort", "VMError::report_and_die", "crash_handler"), signal]
+    rows += in_jvm("oopDesc::print_value_on", "VMError::report", "VMError::report_and_die", "JVM_handle_linux_signal")
+    rows += [] if is_cut else [signal, "0x00007fffe10002b4 in decode () from /opt/libcodec.so"]
+    crash = read("".join(f"#{number}  {row}\n" for number, row in enumerate(rows))).crash
+    assert crash.blame == (None if is_cut else len(rows) - 1)
+    assert (crash.component and crash.component.name) == (None if is_cut else "libcodec.so")
+    assert ("does not show" in crash.cause.text) == is_cut
+
+
+def test_the_loaders_last_line_names_the_symbol(read):
+    crash = read(
+        "Started\n/opt/jdk/bin/java: symbol lookup error: /tmp/libcodec.so: undefined symbol: png_init\n"
+    ).crash
+    (reason,) = crash.reasons
+    assert (crash.cause.kind, reason.kind, reason.certain) == ("bad-call", "unbound-symbol", True)
+    assert reason.text.startswith("libcodec.so called png_init,")
+
+
 def test_lldb_gives_the_address(read):
     report = read(
         "* thread #3, name = 'main', stop reason = EXC_BAD_ACCESS (code=1, address=0x18)\n"

@@ -51,6 +51,7 @@ RULES: tuple[Callable[[Case], Cause | None], ...] = (
     faults.arithmetic,
     faults.illegal_instruction,
     windows.unhandled_exception,
+    outside_accounts.ended_by_loader,
     outside_accounts.frames_alone,
 )
 

@@ -57,6 +57,10 @@ def unnamed_fault(case: Case) -> Cause | None:
     """Knows a signal that the JVM found fatal. Its own abort has since replaced the signal's name."""
     if case.crash.signal is not None or not case.evidence.jvm_handled:
         return None
+    if case.crash.frame is None:
+        return Cause(
+            CauseKind.UNKNOWN, "The JVM aborted after a fatal error that the stack does not show", (), _GET_THE_LOG
+        )
     if case.passed_through(rf"{_WAITS}|raise|\w*kill\w*"):
         return Cause(CauseKind.UNKNOWN, "The JVM aborted at a signal that was probably sent to it", (), _GET_THE_LOG)
     text = "An instruction faulted, probably on a bad pointer, and the JVM aborted; the input lacks the signal"
@@ -92,6 +96,13 @@ def interrupted_wait(case: Case) -> Cause | None:
         ("The thread that took the signal was only waiting",),
         FIND_SENDER,
     )
+
+
+def ended_by_loader(case: Case) -> Cause | None:
+    if case.report.source is not Source.CONSOLE or case.evidence.bad_library is None:
+        return None
+    text = "The dynamic loader ended the process at a call that it could not bind"
+    return Cause(CauseKind.BAD_CALL, text, ("That is an exit, so there is no crash log or core",))
 
 
 def frames_alone(case: Case) -> Cause | None:

@@ -45,6 +45,7 @@ WHOLE = {
     "quoted": each_line(lambda _, line: f"> {line}"),
     "kubernetes": each_line(lambda n, line: f"2026-01-02T03:04:05.{n:09}Z stdout F {line}"),
     "journal": each_line(lambda n, line: f"Jan 02 03:04:{n // 60:02} host java[812]: {line}"),
+    "rsyslog": each_line(lambda _, line: "Jan 02 03:04:05 host java[812]: " + re.sub("\t(?=at |- )", "#011", line)),
     "replicas": each_line(lambda n, line: f"app-1  | {line}\napp-2  | Served request {n}"),
     "docker": each_line(lambda _, line: json.dumps({"log": f"{line}\n", "stream": "stdout"})),
     "csv": as_csv,
