@@ -146,6 +146,13 @@ def test_a_real_library(died, way, kind, pattern):
         assert blamed(report).class_name.startswith("Libraries")
 
 
+@pytest.mark.wide
+def test_an_instance_fields_id_for_a_static_one_is_not_called_only_null_or_stale(died):
+    (reason,) = dbgplugin.explain(died(25, "not-static", PITFALLS).path).crash.reasons
+    assert (reason.kind, reason.certain) == (JNI, False)
+    assert re.search("GetStaticLongField .* id .* wrong kind", reason.text)
+
+
 def test_the_reason_is_at_the_top_and_text_is_not_shown():
     shown = jstack_walk("explain", misuse(25, "overrun").path, env={"COLUMNS": "80"}).stdout
     assert "[heap-damaged]" in "\n".join(shown.splitlines()[:12])

@@ -99,6 +99,7 @@ JNIEXPORT void JNICALL Java_Pitfalls_act(JNIEnv *env, jclass, jstring name, jobj
     JavaVM *vm;
     env->GetJavaVM(&vm);
     if (way == "field") null_object(env, with);
+    if (way == "not-static") sink = env->GetStaticLongField(env->GetObjectClass(with), handle_of(env, with));
     if (way == "wild") wild_object(env);
     if (way == "no-class") no_class(env);
     if (way == "deleted-local") deleted_local(env);

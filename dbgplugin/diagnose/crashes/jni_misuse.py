@@ -97,7 +97,7 @@ def _unknown_argument(case: Case, call: JniCall, kind: CauseKind) -> Reason | No
     ):
         return None
     if kind is CauseKind.NULL_POINTER and set(function.parameters) - {jni_functions.Parameter.OTHER}:
-        text = f"{call.function} was given null, or a reference that is no longer valid"
+        text = f"{call.function} was given null, or a reference or id that is stale or of the wrong kind"
     else:
         text = f"{call.function} was given a bad argument"
     return Reason(ReasonKind.JNI_MISUSE, text, False, CHECK_JNI_CALL)
