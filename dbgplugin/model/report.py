@@ -234,6 +234,7 @@ class Channel:
     # Who holds the pipe's other end or the lock; or the child, and then any descendant of it that is held up.
     processes: tuple[OtherProcess, ...] = ()
     unread: Optional[bool] = None  # a child has written no more than its full pipe holds
+    blocked_on: Optional[int] = None  # of a pipe: the first process's descriptor of another, full one to the JVM
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ def channels(report):
 
 def has_all(report):
     found = channels(report)
-    return found.keys() >= set(BLOCKED) and "fill" in found["wait-for"]
+    return found.keys() >= set(BLOCKED) and "fill" in found["wait-for"] and "blocked_on" in found["pipe-write"]
 
 
 def programs(channel):
@@ -41,6 +41,7 @@ def test_sockets_pipes_and_children(version, tmp_path):
         assert found["timed-read"]["name"] == found["channel-read"]["name"] == peer
         assert (found["pipe-read"]["fill"], programs(found["pipe-read"])) == ("empty", ["grep"])
         assert (found["pipe-write"]["fill"], sorted(programs(found["pipe-write"]))) == ("full", ["seq", "sh"])
+        assert (found["pipe-write"]["blocked_on"], "blocked_on" in found["pipe-read"]) == (1, False)
         assert (found["wait-for"]["fill"], programs(found["wait-for"])) == ("full", ["sh", "seq"])
         jstack_walk("slim", "--pid", jvm.pid, "-o", tmp_path / "slim")
     details = " ".join(place.get("detail", "") for place in report["places"])
@@ -66,6 +67,7 @@ def test_a_core_has_what_javas_objects_hold(version, tmp_path):
     ("specimen", "way", "words"),
     [
         (REPORTED, "file-lock", r"Reported\.fileLock .* on /\S+/store\.lock, held by python3 .*\[file-lock\]"),
+        (STRAINS, "errors-unread", r"empty pipe, .* python3 .*; it is blocked writing its errors .*\[child-pipe\]"),
         *wide(
             (REPORTED, "child-pipe", r"Reported\.childPipe .* seq \(pid \d+\) to end; .* a full pipe.*\[child-pipe\]"),
             (OUTAGES, "child", r"Outages\.main .* head \(pid \d+\) to end; .* a full pipe.*\[child-pipe\]"),
@@ -76,7 +78,7 @@ def test_a_core_has_what_javas_objects_hold(version, tmp_path):
 )
 def test_the_top_names_the_other_side(specimen, way, words):
     with outage(specimen, way) as jvm:
-        settled(jvm, channels)
+        settled(jvm, lambda report: channels(report) and (specimen is not STRAINS or report["findings"]))
         text = top("--pid", jvm.pid)
     assert re.search(words, text) and "No hang" not in text
 

@@ -36,7 +36,11 @@ def using(channel: Channel, activity: str) -> str:
     if channel.kind is ChannelKind.PIPE and channel.fill:
         holders = _listed(channel.processes) or "a process that could not be found"
         pipe = "writing to a full pipe" if channel.fill is Fill.FULL else "reading an empty pipe"
-        return f"{pipe}, whose other end is held by {holders}"
+        text = f"{pipe}, whose other end is held by {holders}"
+        if channel.blocked_on is None or not channel.processes:
+            return text
+        who = _named(channel.processes[0]) if channel.processes[1:] else "it"
+        return f"{text}; {_is_held_up(who, channel.blocked_on)}"
     if channel.kind is ChannelKind.PIPE:
         return f"{verb} a child's pipe"
     if channel.name is None:
@@ -51,11 +55,14 @@ def _child(channel: Channel) -> str:
     text = f"waiting for {_named(child)} to end"
     who = f"its descendant {_named(below[0])}" if below else "it"
     if channel.fill is Fill.FULL:
-        stream = _STREAMS.get(channel.descriptor, "")
-        return f"{text}; {who} is blocked writing{stream} to a full pipe, which this JVM must read"
+        return f"{text}; {_is_held_up(who, channel.descriptor)}"
     if channel.fill is Fill.EMPTY:
         return f"{text}; {who} is blocked reading an empty pipe, which this JVM must write to or close"
     return text
+
+
+def _is_held_up(who: str, descriptor: int | None) -> str:
+    return f"{who} is blocked writing{_STREAMS.get(descriptor, '')} to a full pipe, which this JVM must read"
 
 
 def _listed(processes: Sequence[OtherProcess]) -> str:

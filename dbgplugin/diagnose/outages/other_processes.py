@@ -20,7 +20,7 @@ from dbgplugin.model.waits import ChannelKind, FindingKind
 
 def unread_children(graph: WaitGraph) -> Iterator[Finding]:
     """Finds children whose output nobody reads. A full pipe is not enough, since a thread may be reading it slowly."""
-    waiters = [at for at, channel in _lasting(graph, ChannelKind.PROCESS) if channel.unread]
+    waiters = [at for at, channel in _lasting(graph, ChannelKind.PROCESS, ChannelKind.PIPE) if channel.unread]
     doubt = ONE_MOMENT if graph.report.interval is None else ""
     for group in alike(graph, waiters):
         text = f"Nobody reads a child's pipe{doubt}: {_described(graph, group)}"
@@ -35,9 +35,9 @@ def file_locks(graph: WaitGraph) -> Iterator[Suspicion]:
         yield Suspicion(finding_of(graph, FindingKind.FILE_LOCK, text, group, None), has_not_run)
 
 
-def _lasting(graph: WaitGraph, kind: ChannelKind) -> Iterator[tuple[int, Channel]]:
+def _lasting(graph: WaitGraph, *kinds: ChannelKind) -> Iterator[tuple[int, Channel]]:
     for at, thread in enumerate(graph.threads):
-        if thread.channel and thread.channel.kind is kind and thread.stayed is not False:
+        if thread.channel and thread.channel.kind in kinds and thread.stayed is not False:
             yield at, thread.channel
 
 

@@ -37,6 +37,7 @@ class Descriptors:
     def __init__(self, pid: int) -> None:
         self._pid = tasks.living_thread(pid) or pid
         self._leader = pid
+        self._known_stalls: dict[int, list[tuple[int, _End]]] = {}
 
     def channel(self, descriptor: int, is_for_lock: bool) -> Channel | None:
         """Describes a descriptor on which a thread is blocked."""
@@ -47,12 +48,30 @@ class Descriptors:
             peer = self._peers.get(end.target[len("socket:[") : -1])
             return Channel(ChannelKind.SOCKET, descriptor, peer)
         if end.target.startswith("pipe:["):
-            others = self._holders.get(end._replace(writes=not end.writes), ())
-            fill = Fill.FULL if end.writes else Fill.EMPTY
-            return Channel(ChannelKind.PIPE, descriptor, None, fill, tuple(map(self._named, others[:_MOST_NAMED])))
+            return self._pipe(descriptor, end)
         if is_for_lock:
             return Channel(ChannelKind.FILE_LOCK, descriptor, end.target, None, tuple(self._lockers(descriptor)))
         return Channel(ChannelKind.FILE, descriptor, end.target) if end.target.startswith("/") else None
+
+    def _pipe(self, descriptor: int, end: _End) -> Channel:
+        """Describes a pipe, and any other of the JVM's that holds up the process at its far end."""
+        others = self._holders.get(end._replace(writes=not end.writes), [])[:_MOST_NAMED]
+        stalls = ((pid, own) for pid in others if pid != self._leader for own, one in self._stalls(pid) if one.writes)
+        stalled, blocked_on = next((pair for pair in stalls if _end(*pair) != end._replace(writes=True)), (None, None))
+        named = tuple(map(self._named, sorted(others, key=lambda pid: pid != stalled)))
+        unread = _fits_a_pipe(others) if stalled else None
+        fill = Fill.FULL if end.writes else Fill.EMPTY
+        return Channel(ChannelKind.PIPE, descriptor, None, fill, named, unread, blocked_on)
+
+    def _stalls(self, pid: int) -> list[tuple[int, _End]]:
+        """Lists the pipes to or from the JVM that a process is blocked on."""
+        if pid not in self._known_stalls:
+            self._known_stalls[pid] = [
+                (descriptor, end)
+                for descriptor, end in _blocked_on_pipes(pid)
+                if self._leader in self._holders.get(end._replace(writes=not end.writes), ())
+            ]
+        return self._known_stalls[pid]
 
     def child(self, inner_pid: int) -> Channel | None:
         """Describes a child by the id that its parent has for it, and any pipe of the parent's that holds it up."""
@@ -61,11 +80,10 @@ class Descriptors:
         for member in family:
             family += self._children.get(member, ()) if len(family) < _MOST_THREADS else ()
         for member in family:
-            for descriptor, end in _blocked_on_pipes(member):
-                if self._leader in self._holders.get(end._replace(writes=not end.writes), ()):
-                    named = tuple(map(self._named, dict.fromkeys((family[0], member))))
-                    fill, unread = (Fill.FULL, _fits_a_pipe(family)) if end.writes else (Fill.EMPTY, None)
-                    return Channel(ChannelKind.PROCESS, descriptor, None, fill, named, unread)
+            for descriptor, end in self._stalls(member):
+                named = tuple(map(self._named, dict.fromkeys((family[0], member))))
+                fill, unread = (Fill.FULL, _fits_a_pipe(family)) if end.writes else (Fill.EMPTY, None)
+                return Channel(ChannelKind.PROCESS, descriptor, None, fill, named, unread)
         return Channel(ChannelKind.PROCESS, processes=(self._named(family[0]),)) if family else None
 
     def _named(self, pid: int) -> OtherProcess:
