@@ -146,13 +146,20 @@ class _Search:
         if may_be_glibc and malloc.is_free(self._memory, block):
             signs.append(FreedSign.FREE_CHUNK)
         if pointer and not self._is_null:
-            if may_be_glibc and malloc.block_with_link(pointer, [block]):
+            if may_be_glibc and malloc.is_link_of(self._memory, pointer, block):
                 signs.append(FreedSign.FREE_LIST_LINK)
             elif signs and any(0 <= pointer - word < PAGE_SIZE for word in self._words_of(block)):
                 signs.append(FreedSign.HELD_BAD_POINTER)
-            if self._is_unmapped and 0 <= pointer - block < PAGE_SIZE and block % PAGE_SIZE in (0, _MAPPED_BLOCK):
+            if self._is_unmapped and 0 <= pointer - block < PAGE_SIZE and self._may_have_been_mapped(block):
                 signs.append(FreedSign.UNMAPPED)
         return tuple(signs)
+
+    def _may_have_been_mapped(self, block: int) -> bool:
+        """Whether it starts a page where the system puts mappings. A made-up address is often a round one too."""
+        if block % PAGE_SIZE not in (0, _MAPPED_BLOCK) or (self._memory.word_size == 8 and not block >> 32):
+            return False
+        mappings = self._context.process.target.mappings()
+        return any(one.start - _LARGEST_BUFFER < block < one.end + _LARGEST_BUFFER for one in mappings)
 
     def _words_of(self, block: int) -> tuple[int, ...]:
         memory = self._memory

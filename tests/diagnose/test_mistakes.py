@@ -112,7 +112,7 @@ def test_a_stripped_jvms_function_is_told_by_its_table(died, way):
     [
         (PITFALLS, "open"),
         (PITFALLS, "first-close"),
-        *wide((PITFALLS, "not-parent"), (PITFALLS, "null")),
+        *wide((PITFALLS, "not-parent"), (PITFALLS, "null"), (PITFALLS, "made-up")),
         *wide((PITFALLS, "past-buffer"), (PITFALLS, "call-back"), (DOWNCALLS, "null")),
     ],
     ids=lambda value: getattr(value, "main_class", value),

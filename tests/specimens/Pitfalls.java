@@ -42,6 +42,13 @@ public class Pitfalls {
         void end() { drop(data); }
     }
 
+    /** Its handle starts a page, as that of a mapping does, but never was one. */
+    static final class Invented {
+        private long data = 0x123400000000L;
+
+        long rows() { return count(data, false); }
+    }
+
     /** Its native half points at that of its table. */
     static final class View {
         private final Table table = new Table();
@@ -138,6 +145,7 @@ public class Pitfalls {
             case "narrow": sink = countNarrow(makeNarrow()); break;
             case "overrun-static": overrunStatic(); break;
             case "tail-call": sink = peek(new Pitfalls()); break;
+            case "made-up": sink = new Invented().rows(); break;
             case "open": { Cursor other = new Cursor(); other.close(); sink = new Table().rows(true); break; }
             case "parent": { View view = new View(); view.table.close(); sink = view.rows(false); break; }
             case "not-parent": { View view = new View(); view.spare.close(); sink = view.rows(true); break; }

@@ -9,9 +9,11 @@ from dbgplugin.model.errors import attempt
 from dbgplugin.model.memory import PAGE_SIZE, Memory
 
 _ALIGNMENT = 16
-_PREVIOUS_IN_USE, _MAPPED, _FLAGS = 1, 2, 7
+_PREVIOUS_IN_USE, _MAPPED, _IN_THREAD_ARENA, _FLAGS = 1, 2, 4, 7
 _LINK_SHIFT = 12  # a list's link is mixed with the page number of the block that holds it
 _LARGEST_CACHED = 1040
+_LARGEST_FAST, _MOST_FAST = 128, 32  # bytes, and blocks followed in one list
+_FAST_BINS = 16  # their offset in an arena, from glibc 2.27
 _THREAD_CACHE_SIZES = (0x250, 0x290)
 _ARENA_SHIFT = 26
 _NEIGHBOURS = 8
@@ -22,7 +24,7 @@ def is_free(memory: Memory, block: int) -> bool:
     """Whether a pointer that malloc once returned is in a thread's cache or in a bin. Other allocators give False."""
     if block % _ALIGNMENT:
         return False
-    return bool(attempt(lambda: _is_cached(memory, block)) or attempt(lambda: _is_in_bin(memory, block)))
+    return any(attempt(partial(test, memory, block)) for test in (_is_cached, _is_in_bin, _is_in_fast_bin))
 
 
 def block_with_link(pointer: int, blocks: Iterable[int]) -> int | None:
@@ -36,6 +38,17 @@ def block_with_link(pointer: int, blocks: Iterable[int]) -> int | None:
         if block % _ALIGNMENT == 0 and page >> _ARENA_SHIFT and following % 8 == 0 and (is_last or is_near):
             return block
     return None
+
+
+def is_link_of(memory: Memory, pointer: int, block: int) -> bool:
+    """Does the same with the heap at hand, which also shows a link into another arena: any thread may free a block."""
+    if block_with_link(pointer, [block]):
+        return True
+    link = attempt(lambda: memory.word(block)) or 0
+    following = link ^ block >> _LINK_SHIFT
+    if block % _ALIGNMENT or following % _ALIGNMENT or not 0 <= pointer - link < _LARGEST_OFFSET:
+        return False
+    return bool(attempt(lambda: _size(memory, following) == _size(memory, block) != 0))
 
 
 def _size(memory: Memory, block: int) -> int:
@@ -87,6 +100,22 @@ def _is_in_bin(memory: Memory, block: int) -> bool:
         if not header & _PREVIOUS_IN_USE and attempt(partial(_is_listed_around, memory, following - free_size, block)):
             return True
     return False
+
+
+def _is_in_fast_bin(memory: Memory, block: int) -> bool:
+    """Whether a small block is on its list in a thread's arena. Nothing in the block itself shows that."""
+    word, size = memory.word_size, _size(memory, block)
+    if word != 8 or not 4 * word <= size <= _LARGEST_FAST or not memory.word(block - word) & _IN_THREAD_ARENA:
+        return False
+    arena = memory.word(block >> _ARENA_SHIFT << _ARENA_SHIFT)
+    following = memory.word(arena + _FAST_BINS + (size // _ALIGNMENT - 2) * word) + 2 * word
+    for _ in range(_MOST_FAST):
+        if following == block or _size(memory, following) != size:
+            break
+        link = memory.word(following)
+        mixed = link ^ following >> _LINK_SHIFT
+        following = (link if mixed % _ALIGNMENT else mixed) + 2 * word  # links are mixed from glibc 2.32
+    return following == block
 
 
 def _is_listed_around(memory: Memory, start: int, block: int) -> bool:
