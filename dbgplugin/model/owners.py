@@ -116,6 +116,8 @@ _PACKAGES = (
     (r"(kotlinx?|scala|groovy|clojure|org\.codehaus\.groovy|jakarta|javax|junit|com\.google\.common)\.", Owner.LIBRARY),
     (r"org\.(springframework|hibernate|junit|testng|gradle|jboss|glassfish|eclipse\.(jetty|swt))\.", Owner.LIBRARY),
     (r"org\.apache\.(catalina|coyote|tomcat|commons|maven)\.|com\.badlogic\.gdx\.", Owner.LIBRARY),
+    (r"(org\.apache\.(http|hc|logging)|okhttp3|okio|org\.postgresql|com\.mysql|oracle\.(jdbc|net))\.", Owner.LIBRARY),
+    (r"(redis\.clients|com\.(mchange|lmax|github\.benmanes)|ch\.qos\.logback|org\.slf4j)\.", Owner.LIBRARY),
     (r"javafx\.|com\.sun\.(javafx|glass|prism|scenario|webkit)\.", Owner.LIBRARY),
 )
 # A package's name starts with a domain, and some domains hold many projects.
