@@ -36,7 +36,8 @@ _KERNEL_LINE = re.compile(
 _WORDS = re.compile(
     r"\(\): [a-z]|double free or|corrupted (?:size|double)|detected \\?\*|error for object|Assertion "
     r"|terminat(?:e called|ing)|FATAL ERROR in native|panicked at|(?:create|threadex) failed \(|"
-    r"symbol lookup error: |uncaught target signal|-10737\d{5}\b|\b32212\d{5}\b|status 0x[cC]0000"
+    r"Could not (?:reserve|allocate) |symbol lookup error: |"
+    r"uncaught target signal|-10737\d{5}\b|\b32212\d{5}\b|status 0x[cC]0000"
 )
 _BEFORE, _AFTER = 2000, 20_000
 

@@ -49,6 +49,10 @@ _THREAD_ERROR = re.compile(r"(?:pthread_create|_beginthreadex) failed \((E[A-Z]{
 # Its text is in the system's language, and its number is ERROR_COMMITMENT_LIMIT.
 _COMMIT_REFUSED = re.compile(r"\(DOS error/errno=1455\)")
 _NO_THREAD = re.compile(r"(?:Cannot|[Uu]nable to|Failed to) create [\w ]{0,30}thread")
+_NO_SPACE = re.compile(
+    rf"initialization of VM{_LINE}\n{_LINE}?"
+    r"(Could not (?:reserve enough space for|allocate (?:compressed|meta))[\w :()-]{1,100})"
+)
 # As IDEs, build tools and service managers give it. An exception that ends a Windows process is its exit code.
 _EXIT_CODE = re.compile(
     r"(?i:exit(?:ed with)? (?:code|value|status)|Java Result)[:= ']{1,3}"
@@ -111,6 +115,9 @@ def console_report(text: str) -> Report | None:
         words = _NO_THREAD.search(text) or _THREAD_ERROR.search(text)
         crash, system = Crash(None, None), "windows" if "_beginthreadex failed" in text else None
         evidence = Evidence(Origin.JVM, words and words[0], os=system, resources=Resources(thread_error=error))
+    elif refused := _NO_SPACE.search(text):
+        evidence = Evidence(Origin.JVM_MEMORY, refused[1].strip())
+        return Report((), crash=Crash(None, None, evidence=evidence), source=Source.CONSOLE)
     elif unbound := _UNBOUND.search(text):
         library = BadLibrary(LibraryState.UNBOUND, base_name(unbound[1]), unbound[2])
         return Report((), crash=Crash(None, None, evidence=Evidence(bad_library=library)), source=Source.CONSOLE)

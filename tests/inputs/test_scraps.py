@@ -12,6 +12,7 @@ from dbgplugin.render.text.style import Style
 from tests.support import accounts, shapes
 from tests.support.crash_logs import MACOS, WINDOWS, mac_log, names
 from tests.support.deaths import blamed, death
+from tests.support.tools import jdk, run
 
 
 def shown(report):
@@ -219,6 +220,15 @@ def test_the_lines_around_a_log(read):
     assert [reason.kind for reason in read(qemu).crash.reasons] == ["emulation"]
     refused = read("[0.003s][warning][os,thread] Failed to start thread - pthread_create failed (EPERM) for attributes")
     assert (refused.crash.cause.kind, refused.crash.reasons[0].subject, refused.threads) == ("no-thread", "seccomp", ())
+
+
+@pytest.mark.parametrize("version", [8, 25])
+def test_a_jvm_that_cannot_reserve_its_heap(version, read):
+    said = run("sh", "-c", 'ulimit -v 4000000; "$0" -Xmx8g -version 2>&1; true', jdk(version) / "bin/java").stdout
+    cause = read(said).crash.cause
+    assert (cause.kind, cause.text) == ("out-of-memory", f"The JVM could not start: {said.splitlines()[1]}")
+    with pytest.raises(dbgplugin.InputError):
+        read("WARN Could not reserve enough space for the upload\n")
 
 
 def test_a_log_in_reverse_order_is_named(read):

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from itertools import takewhile
 
 from dbgplugin.diagnose.crashes.case import Case, at_place, saying
-from dbgplugin.model.kinds import CauseKind, Origin, SignalUse
+from dbgplugin.model.kinds import CauseKind, Origin, SignalUse, Source
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.names import amount, base_name, stable_name
 from dbgplugin.model.owners import is_jvm, is_library, is_system
@@ -98,6 +98,9 @@ def out_of_memory(case: Case) -> Cause | None:
     which, message = exhausted_memory(case), case.message(Origin.JVM, Origin.JVM_MEMORY)
     if which == Shortage.NATIVE and case.is_out_of_mappings:
         return Cause(CauseKind.OUT_OF_MEMORY, f"The system refused the JVM another memory mapping{_place(case)}")
+    if which == Shortage.NATIVE and case.report.source is Source.CONSOLE:
+        step = "Ask for less, as with -Xmx; or check `ulimit -v`, overcommit, and whether this is a 32-bit JVM"
+        return Cause(CauseKind.OUT_OF_MEMORY, saying("The JVM could not start", message), (), step)
     if which == Shortage.NATIVE:
         size = f" asking for {amount(case.evidence.size)}" if case.evidence.size else ""
         text = saying(f"The JVM ran out of native memory{size}{_place(case)}", message)
