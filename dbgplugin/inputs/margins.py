@@ -13,7 +13,7 @@ from dbgplugin.model.names import CUT
 
 _MARGINS = range(50, 260)
 _LONGEST_WORD = 25  # that usually goes to the next line whole
-_ENOUGH_BROKEN = 6
+_ENOUGH_BROKEN = 6  # with different ends; gdb puts one remark after many frames of one length
 _MOST_ROWS = 50  # of one wrapped line
 _HEX_DUMP = re.compile(r"\s*(=>)?0x[0-9a-f]{8,16}:\s+[0-9a-f]{2,16} ")  # its text column may hold any character
 
@@ -34,7 +34,7 @@ def restored(lines: list[str], line_start: re.Pattern[str]) -> tuple[list[str], 
     closed = [at for at in unclosed if any(_depth(line) < 0 for line in lines[at + 1 : at + 5])]
     overflowed = [at for at in closed if _overflows(lines[at], lines[at + 1], width)]
     # Where few overflow, the writer broke them itself, as gdb does.
-    if len(broken) >= _ENOUGH_BROKEN or (has_margin and 2 * len(overflowed) > len(unclosed)):
+    if len({lines[at + 1] for at in broken}) >= _ENOUGH_BROKEN or (has_margin and 2 * len(overflowed) > len(unclosed)):
         is_hard = all(len(lines[at]) >= width - 1 for at in overflowed) and _are_full(lines, broken, width)
         warning = f"the text was wrapped at about {width} columns, and its lines may not all be joined rightly"
         return list(_joined(lines, width, is_hard, line_start)), f"{warning}; pass on the file itself"

@@ -96,19 +96,20 @@ def test_one_row_that_is_full_by_chance_does_not_make_it_a_terminals_wrapping():
 
 
 def test_wrapping_that_cuts_no_parenthesis_is_noticed():
-    lines = [f"Own: {'b' * 19} {'c' * length} dddddddddddd" for length in range(24, 34)]
+    lines = [f"Own: {'b' * 19} {'c' * length} ddddddddddd{length}" for length in range(24, 34)]
     joined, warning = margins.restored(shapes.wrapped("\n".join(lines), 60).split("\n"), re.compile("Own: "))
     assert (joined[:10], "wrapped" in warning) == (lines, True)
-    listed = [part for line in lines for part in (line, "   and an indented remark")]
-    assert margins.restored(listed, re.compile("Own: ")) == (listed, None)
+    for remarks in ([f"   count = {count}" for count in range(10)], ["No symbol table info available."] * 10):
+        listed = [part for remark in remarks for part in (lines[0], remark)]
+        assert margins.restored(listed, re.compile("Own: ")) == (listed, None)
 
 
 def test_a_wrapped_log_keeps_its_threads_id_and_its_functions_names(read):
     thread = (
         "Current thread (0x00007f90e8060000):  GCTaskThread [stack: 0x00007f90ee61f000,0x00007f90ee71f000] [id=908]"
     )
-    frame = "V  [libjvm.so+0x38e714]  CompileBroker::invoke_compiler_on_method(CompileTask*)+0x4c4"
-    log = re.sub("Current thread.*", thread, mac_log(f"{frame}\n" * 8, "SIGSEGV", 2, 0))
+    frame = "V  [libjvm.so+0x38e714]  CompileBroker::invoke_compiler_on_method(CompileTask*)+0x4c"
+    log = re.sub("Current thread.*", thread, mac_log("".join(f"{frame}{n}\n" for n in range(8)), "SIGSEGV", 2, 0))
     report = read(shapes.wrapped(log, 80))
     assert report.crash.tid == 908 and "CompileBroker::invoke_compiler_on_method" in names(report)
 
