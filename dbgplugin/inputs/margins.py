@@ -27,14 +27,16 @@ def restored(lines: list[str], line_start: re.Pattern[str]) -> tuple[list[str], 
     reach = max((len(lines[at]) for at in unclosed), default=0)
     has_margin = reach in _MARGINS and sum(length > reach + _LONGEST_WORD for length in lengths) <= len(own) // 50
     width = max((length for length in lengths if not has_margin or length <= reach + _LONGEST_WORD), default=0)
-    if width not in _MARGINS:
+    is_crowded = sum(length > width - _LONGEST_WORD for length in lengths) >= _ENOUGH_BROKEN
+    if width not in _MARGINS or not (has_margin or is_crowded):
         return lines, None
     followed = (at for at in own if lines[at + 1][:2].strip() and not line_start.match(lines[at + 1].lstrip()))
     broken = [at for at in followed if _overflows(lines[at], lines[at + 1], width)]
     closed = [at for at in unclosed if any(_depth(line) < 0 for line in lines[at + 1 : at + 5])]
     overflowed = [at for at in closed if _overflows(lines[at], lines[at + 1], width)]
+    ends = {lines[at + 1] for at in broken if len(lines[at + 1]) <= width} if 2 * len(closed) >= len(unclosed) else ()
     # Where few overflow, the writer broke them itself, as gdb does.
-    if len({lines[at + 1] for at in broken}) >= _ENOUGH_BROKEN or (has_margin and 2 * len(overflowed) > len(unclosed)):
+    if len(ends) >= _ENOUGH_BROKEN or (has_margin and 2 * len(overflowed) > len(unclosed)):
         is_hard = all(len(lines[at]) >= width - 1 for at in overflowed) and _are_full(lines, broken, width)
         warning = f"the text was wrapped at about {width} columns, and its lines may not all be joined rightly"
         return list(_joined(lines, width, is_hard, line_start)), f"{warning}; pass on the file itself"

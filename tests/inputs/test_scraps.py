@@ -104,6 +104,12 @@ def test_wrapping_that_cuts_no_parenthesis_is_noticed():
         assert margins.restored(listed, re.compile("Own: ")) == (listed, None)
 
 
+def test_chopped_lines_that_other_text_follows_are_not_joined_to_it():
+    lines = [part for count in range(10) for part in (f"Own: ({'a ' * 27}", f"remark {count}")]
+    kept, warning = margins.restored(lines, re.compile("Own: "))
+    assert (kept[1::2], "chopped" in warning) == (lines[1::2], True)
+
+
 def test_a_wrapped_log_keeps_its_threads_id_and_its_functions_names(read):
     thread = (
         "Current thread (0x00007f90e8060000):  GCTaskThread [stack: 0x00007f90ee61f000,0x00007f90ee71f000] [id=908]"
