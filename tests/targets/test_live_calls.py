@@ -19,6 +19,7 @@ from dbgplugin.survey.session import core_session
 from dbgplugin.targets.live import restartable, tasks
 from dbgplugin.targets.live.pages import Pages
 from dbgplugin.targets.live.snapshot import registers_in_call
+from dbgplugin.targets.live.stop_policy import Verdict
 from tests.support.cli import frame_names, jstack_walk, thread_named
 from tests.support.cores import core
 from tests.support.debuggers import in_gdb, report_in
@@ -186,6 +187,15 @@ def test_a_thread_that_runs_inside_a_long_call_is_not_disturbed(activity, java_f
             assert thread["complete"] or any(str(thread["tid"]) in warning for warning in report["warnings"])
         assert returned(jvm) == set()
         until(lambda: is_disturbed_by_a_stop(jvm, activity))
+
+
+def test_a_thread_that_was_resting_before_the_pause_is_judged_by_its_past():
+    """No thread is watched here, as none is that sleeps between its long calls."""
+    with live_jvm(21, BLOCKED.with_arguments("random", "computing")) as jvm, LiveJvm(jvm.pid, FileSearch()) as live:
+        until(lambda: sum(tasks.cpu_seconds(jvm.pid, tid) > 0.3 for tid in schedules(jvm)) == 2)
+        judge = live.process.policy.judge
+        verdicts = {tasks.name_of(jvm.pid, tid): judge(tid, is_last_look=True) for tid in schedules(jvm)}
+    assert verdicts == {"in-random": Verdict.LEAVE, "in-computing": Verdict.STOP}
 
 
 def is_disturbed_by_a_stop(jvm, activity):

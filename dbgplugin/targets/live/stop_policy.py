@@ -21,6 +21,7 @@ from dbgplugin.targets.live.tasks import BlockedCall, TaskState
 
 _WATCH_SECONDS = 0.25
 _KERNEL_BOUND = 16  # times as much system time as user time
+_MOSTLY_KERNEL = 4  # the same, over the life of a thread that has not been watched
 
 
 class Verdict(Enum):
@@ -63,6 +64,7 @@ class StopPolicy:
         self._counts_starts = bool(tasks.turns_begun(pid, pid))
         self._computing: set[int] = set()  # just before this pause, these were running their own code
         self._kernel_bound: dict[int, TaskState] = {}  # these have run hardly any, since they were in that state
+        self._unclear: set[int] = set()  # these were watched for as long as we may
         self._in_java: set[int] = set()  # at the last look at each
         self._is_stopped = self._is_wary = False
 
@@ -99,6 +101,7 @@ class StopPolicy:
         while watched and time.monotonic() < deadline:
             time.sleep(0.002)
             watched = {tid: first for tid, first in watched.items() if not self._classify(tid, first)}
+        self._unclear = set(watched)
 
     def judge(self, tid: int, is_last_look: bool) -> Verdict:
         """Says what to do with a thread right now. One that is to be left is recorded in `left_alone`."""
@@ -136,7 +139,7 @@ class StopPolicy:
             return Verdict.LOOK_AGAIN
         if state.is_io_worker:
             self.left_alone[tid] = Sighting(tasks.IN_KERNEL_ONLY, b"")
-        elif makes_calls:
+        elif makes_calls or (tid not in self._unclear and _works_in_kernel(state)):
             self.left_alone[tid] = None
         return Verdict.LEAVE if tid in self.left_alone else Verdict.STOP
 
@@ -195,3 +198,8 @@ class StopPolicy:
 
     def _state(self, tid: int) -> TaskState | None:
         return tasks.state_of(self._pid, tid)
+
+
+def _works_in_kernel(state: TaskState) -> bool:
+    """Judges a thread that rests between long calls, and was resting when it could have been watched."""
+    return state.system_ticks > 1 and state.system_ticks >= state.user_ticks * _MOSTLY_KERNEL
