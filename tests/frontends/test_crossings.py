@@ -66,7 +66,7 @@ def test_jna_from_the_start(name, version, newest):
     first = (add, "sums_add")
     assert stops_in(outputs) == [first, (number_in(outputs[1]), "sums_square"), *rest, first, *rest]
     assert f"Breakpoint {plain} will never be hit: Direct.plain is not native" in outputs[0]
-    assert re.search(rf"Breakpoint {absent} .* there is no method Sums.absent", outputs[0])
+    assert re.search(rf"Breakpoint {absent} .* there is no method Sums.absent; .* methods are add, ", outputs[0])
     assert f"Breakpoint {nowhere} was never hit: no class Nowhere was loaded" in outputs[-1]
     assert "".join(outputs).count("was never hit") == 1
 

@@ -159,7 +159,7 @@ class JavaMethod(Request):
                 self.awaits.add(Event.FFM_CALL)
         self._is_mapped = Event.JNA_CALL in self.awaits
         if not functions and not self.awaits:
-            self.refusal = self._refusal(meant, methods) if owners else None
+            self.refusal = self._refusal(meant, methods, bool(mapped)) if owners else None
             self.is_refused_for_good = bool(meant) or pattern.owner in map(jvm.names.klass, owners)
             if not self.is_refused_for_good:
                 self.awaits = {Event.CLASS, Event.JDK_CLASS} if is_jdk_class(pattern.owner) else {Event.CLASS}
@@ -170,8 +170,8 @@ class JavaMethod(Request):
             if address:
                 yield BreakpointLocation(address, f"{method.class_name}.{method.name}{method.signature}")
 
-    def _refusal(self, meant: list[Method], methods: list[Method]) -> InputError:
-        names = sorted({method.name for method in methods if method.is_native})
+    def _refusal(self, meant: list[Method], methods: list[Method], is_mapped: bool) -> InputError:
+        names = sorted({method.name for method in methods if method.is_native or (is_mapped and not method.code_size)})
         listed = first_few(names, _NAMES_SHOWN, ", ...")
         natives = f"the class's native methods are {listed}" if names else "the class has no native methods"
         if not meant:
