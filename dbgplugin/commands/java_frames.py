@@ -22,6 +22,8 @@ from dbgplugin.model.stack import Stack
 from dbgplugin.render.text import listing
 from dbgplugin.render.text.style import Style
 
+_GLUE = "java.lang.invoke.", "jdk.internal.foreign.abi.", "com.sun.jna."
+
 
 def choose(
     host: Debugger, search: FileSearch, style: Style, frame: str | None, source_path: Sequence[str] = ()
@@ -159,10 +161,18 @@ def _selected(stack: Stack, selection: Selection) -> int:
 
 
 def _nearest(stack: Stack, selection: Selection) -> int:
-    """Finds the first frame outwards from the debugger's that runs bytecode, or else the nearest Java frame."""
+    """Finds the first frame outwards from the debugger's that someone wrote, or else the nearest Java frame."""
     java = [at for at, frame in enumerate(stack.frames) if frame.is_java]
     if not java:
         raise InputError(f'thread "{stack.name}" has no Java frames', "select a thread that has")
     start = _selected(stack, selection)
     outwards = [at for at in java if at >= start] or java[-1:]
-    return next((at for at in outwards if stack.frames[at].site.kind != Kind.JNI), outwards[0])
+    with_bytecode = [at for at in outwards if stack.frames[at].site.kind != Kind.JNI] or outwards
+    written = (at for at in with_bytecode if at == start or not _is_glue(stack.frames[at].site))
+    return next(written, with_bytecode[0])
+
+
+def _is_glue(site: Site) -> bool:
+    """Whether a frame only passes a call on: to a lambda, through a method handle, or to C by JNA or FFM."""
+    name = site.class_name or ""
+    return "$$Lambda" in name or "$Proxy" in name or name.startswith(_GLUE)

@@ -19,9 +19,17 @@ VALUES = {
     "key": '"tea"',
     "this.shared": "2",
     "shared": "2",
+    "super.shared": "1",
+    "base.shared": "1",
+    "asBase.shared": "1",
+    "bases[0].shared": "1",
+    "base.asDrawer.shared": "2",
+    "Till.this.number": "12",
+    "Idle.FIXED": "4",
+    "Idle.unset": "<its class is not yet initialised>",
     "inherited": '"from Base"',
     "MOST": "99",
-    "number": "12",
+    "number": "12",  # Base has a private one
     "shop": '"corner"',
     "Till.shop": '"corner"',
     "Till.Coin.DIME": "DIME",
@@ -72,6 +80,7 @@ def test_print_and_locals(name, version, flags):
     said = dict(zip(commands, outputs))
 
     assert outputs[0].startswith("0x5678 is not") and outputs[0] == said["print (millis)"]
+    # With no frame chosen, that of the lambda's hidden class is passed over.
     assert said["print names[0]"] == 'names[0] = "ada"' and said["print millis_left"] == "0x0 is null"
     assert {path: said[f"print {path}"].partition(" = ")[2] for path in VALUES} == VALUES
     for path, why in REFUSALS.items():
@@ -85,12 +94,12 @@ def test_print_and_locals(name, version, flags):
 
     _, *lines, advice = said["locals"].splitlines()
     brief = dict(line.split(" = ", 1) for line in lines)
-    assert list(brief) == ["this", "index", "key", "note", "millis", "bytes", "heap", "direct", "view"]
+    assert list(brief) == ["this", "index", "key", "note", "millis", "bytes", "heap", "direct", "view", "base", "end"]
     assert len(brief["this"]) < 200 and "--full" in advice
     assert re.fullmatch(r'0x\w+ \(\d+\) -> native memory: 70 61 69 [\w ]+ "paid in full"', brief["note"])
     assert brief["view"].endswith("] ba be 00 00") and brief["direct"].endswith("... (998 bytes remain)")
     assert said["locals names[1]"].splitlines()[1:] == ['names[1] = "grace"']
-    assert said["locals --full"].count("one of many") == 100
+    assert said["locals --full"].count("one of many") == 200  # of `this` and of `base`
     whole = json.loads(said["locals --json"])["locals"]
     assert len(whole["this"]["fields"]["many"]["elements"]) == 100 and whole["note"]["value"] > 1 << 32
     assert "has no frame of nothing" in said["locals nothing"] and "Till.main" in said["locals main"]

@@ -19,6 +19,12 @@ public class Till {
     static class Base {
         int shared = 1;
         String inherited = "from Base";
+        private int number = -1;
+    }
+
+    static class Idle {
+        static final int FIXED = 4;
+        static int unset = 5;
     }
 
     static String shop = "corner";
@@ -38,6 +44,9 @@ public class Till {
         Map<Object, Object> prices = new HashMap<>();
         String[] many = new String[300];
         Drawer none;
+        Base asBase = this;
+        Base[] bases = {this};
+        Drawer asDrawer = this;
 
         void count(int index) {
             Arrays.fill(many, "one of many");
@@ -54,12 +63,15 @@ public class Till {
             direct.position(2);
             IntBuffer view = direct.duplicate().asIntBuffer();
             view.limit(1);
-            crash();
+            Base base = this;
+            Runnable end = Till::crash;
+            end.run();
         }
     }
 
     public static void main(String[] args) throws Exception {
         System.load(args[0]);
+        Class.forName("Till$Idle", false, Till.class.getClassLoader());
         System.out.println("READY");
         new BufferedReader(new InputStreamReader(System.in)).readLine();
         new Till().new Drawer().count(1);

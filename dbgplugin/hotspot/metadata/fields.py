@@ -15,7 +15,7 @@ from dbgplugin.model.records import NamedTuple
 MAX_FIELD_TABLE_BYTES = 2 << 20  # a class file holds at most 65,535 fields
 MAX_SUPERCLASSES = 1000
 
-_ACC_STATIC = 0x8
+_ACC_PUBLIC, _ACC_PRIVATE, _ACC_PROTECTED, _ACC_STATIC = 0x1, 0x2, 0x4, 0x8
 # JDK 8 has these two flags but does not export them.
 _ACC_INJECTED = 0x400
 _ACC_GENERIC = 0x800
@@ -28,6 +28,12 @@ class JavaField(NamedTuple):
     is_static: bool
     is_injected: bool = False  # by the JVM, so that Java code cannot see it
     is_flat: bool = False  # a value object's own fields stand here, in place of a reference to it
+    access: int = 0
+
+    def is_inherited(self, in_same_package: bool) -> bool:
+        return bool(self.access & (_ACC_PUBLIC | _ACC_PROTECTED)) or (
+            in_same_package and not self.access & _ACC_PRIVATE
+        )
 
 
 # By Klass and table, because a class can be unloaded and its memory reused. So it may outlive a stop.
@@ -72,6 +78,11 @@ class Fields:
         count = structs.field(vm.ARRAY_LENGTH)(array) & 0xFFFF
         return self._memory.words(array + structs.offset(vm.KLASS_ARRAY_DATA), count) if count else ()
 
+    def awaits_initialiser(self, klass: int) -> bool:
+        """Whether the class is loaded, and its static initialiser has yet to start."""
+        structs = self._structs
+        return self._memory.u8(klass + structs.offset(vm.KLASS_INIT_STATE)) < structs.constant(vm.BEING_INITIALIZED)
+
     def loader_data(self, klass: int) -> int:
         return self._structs.field(vm.KLASS_LOADER_DATA)(klass)
 
@@ -107,7 +118,8 @@ class Fields:
                 self._names.symbol(memory.word(symbols + index * memory.word_size) & ~1)
                 for index in (row.name_index, row.signature_index)
             )
-            fields.setdefault(name, JavaField(name, signature, row.offset, row.is_static, row.injected, row.flat))
+            field = JavaField(name, signature, row.offset, row.is_static, row.injected, row.flat, row.access)
+            fields.setdefault(name, field)
         return fields
 
     def _extent(self, table: int, data: Member, element_size: int) -> tuple[int, int]:

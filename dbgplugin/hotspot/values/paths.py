@@ -17,7 +17,7 @@ from dbgplugin.hotspot.metadata.fields import JavaField
 from dbgplugin.hotspot.metadata.names import ends_with
 from dbgplugin.hotspot.values.contents import ValueReader
 from dbgplugin.hotspot.values.locals import Oop
-from dbgplugin.hotspot.values.whole_locals import Held, whole
+from dbgplugin.hotspot.values.whole_locals import Declared, Held, whole
 from dbgplugin.model.errors import InputError, attempt
 from dbgplugin.model.names import PRIMITIVES, first_few
 from dbgplugin.model.objects import MAX_LENGTH, SUMMARY, JavaValue, Limits
@@ -121,6 +121,9 @@ class Scope:
     def _root(self, steps: list[Step]) -> tuple[_Place, int]:
         """Finds what a path starts with, and how many of its steps name that."""
         first = steps[0].text
+        if first in ("this", "super") and "this" in self._variables:
+            lineage = self._objects.fields.lineage(self._holder)
+            return self._seen_as(self._variables["this"], lineage[-2:][0 if first == "super" else -1]), 1
         if first in self._variables:
             return self._variables[first], 1
         if first in self._implicit:
@@ -141,24 +144,44 @@ class Scope:
     def _implicit(self) -> dict[str, Callable[[], _Place]]:
         """The fields that need no `this` or class before them, with those of enclosing classes and instances."""
         found: dict[str, Callable[[], _Place]] = {}
-        klass, instance = self._holder, self._variables.get("this")
-        for _ in range(MAX_OUTER_INSTANCES if klass else 0):
+        uninherited: dict[str, Callable[[], _Place]] = {}  # such as Thread's `name`, which hides no outer one
+        for klass, instance in self._enclosing.items():
             oop = instance if isinstance(instance, Oop) else 0
-            fields = self._fields(klass)
-            for name, (owner, field) in fields.items():
+            for name, (owner, field) in self._fields(klass).items():
+                is_visible = owner == klass or field.is_inherited(self._package(owner) == self._package(klass))
+                names, name = found if is_visible else uninherited, name.removeprefix("val$")
                 if field.is_static or oop:
-                    found.setdefault(name.removeprefix("val$"), partial(self._read, oop, owner, field))
+                    names.setdefault(name, partial(self._read, oop, owner, field))
                 elif isinstance(instance, JavaValue):  # `this` is lost, and its fields with it
-                    found.setdefault(name, partial(JavaValue, "unknown", problem=instance.problem))
-            outer = next((name for name in self._objects.fields.declared(klass) if name.startswith("this$")), None)
-            instance = self._read(oop, *fields[outer]) if oop and outer else None
+                    names.setdefault(name, partial(JavaValue, "unknown", problem=instance.problem))
+        return found | {name: read for name, read in uninherited.items() if name not in found}
+
+    @cached_property
+    def _enclosing(self) -> dict[int, Held | None]:
+        """The frame's class and those around it, the innermost first, each with its instance if there is one."""
+        found: dict[int, Held | None] = {}
+        klass, instance = self._holder, self._variables.get("this")
+        while klass and len(found) < MAX_OUTER_INSTANCES:
+            found[klass] = instance
+            outer = next((f for f in self._objects.fields.declared(klass).values() if f.name.startswith("this$")), None)
+            if outer is None:
+                instance = None
+            elif isinstance(instance, Oop):
+                instance = self._read(instance, klass, outer) if instance else None
             name = self._jvm.names.klass(klass).rpartition("$")[0]
             klass = (
                 next(iter(self._nearest([k for k, full in self._classes.items() if full == name])), 0) if name else 0
             )
-            if not klass:
-                break
         return found
+
+    def _package(self, klass: int) -> str:
+        return self._jvm.names.klass(klass).rpartition(".")[0]
+
+    def _signature(self, klass: int) -> str:
+        return f"L{self._jvm.names.klass(klass).replace('.', '/')};"
+
+    def _seen_as(self, instance: Held, klass: int) -> Held:
+        return Declared.of(instance, self._signature(klass)) if isinstance(instance, Oop) else instance
 
     @cached_property
     def _classes(self) -> dict[int, str]:
@@ -203,18 +226,19 @@ class Scope:
             prefix = f"{self._classes[place.klass]}$"
             inner = [klass for klass, name in self._classes.items() if name.startswith(prefix)]
             nested = {self._classes[klass][len(prefix) :]: partial(_Class, klass) for klass in self._nearest(inner)}
-            fields = self._fields(place.klass).items()
-            return {**nested, **{name: partial(self._read, 0, *field) for name, field in fields if field[1].is_static}}
+            fields, this = self._fields(place.klass).items(), self._enclosing.get(place.klass)
+            statics = {name: partial(self._read, 0, *field) for name, field in fields if field[1].is_static}
+            own = {} if this is None else {"this": partial(self._seen_as, this, place.klass)}
+            return {**nested, **statics, **own}
         if isinstance(place, JavaValue) or not place:
             return {}
         if self._objects.class_name(place).startswith("["):
             return {"length": partial(JavaValue, "primitive", "int", value=self._objects.length(place))}
-        fields = self._fields(self._objects.klass_of(place)).items()
-        members: dict[str, Callable[[], _Place]] = {name: partial(self._read, place, *field) for name, field in fields}
-        # A method sees its own class's field, though a subclass hides that.
-        own = self._fields(self._holder) if place == self._variables.get("this") else {}
-        members |= {name: partial(self._read, place, *field) for name, field in own.items()}
-        return members
+        klass, declared = self._objects.klass_of(place), place.signature if isinstance(place, Declared) else None
+        # Code sees the field of the type that it declared, though a subclass hides that.
+        seen = [owner for owner in self._objects.fields.lineage(klass) if self._signature(owner) == declared]
+        named = (item for owner in (klass, *seen) for item in self._fields(owner).items())
+        return {name: partial(self._read, place, *field) for name, field in named}
 
     def _member(self, place: Oop | _Class, name: str, path: str) -> _Place:
         members = self._members(place)
@@ -226,13 +250,17 @@ class Scope:
     def _read(self, oop: int, owner: int, field: JavaField) -> Held:
         if field.is_flat:
             return JavaValue("unknown", problem=FLAT)
-        return self._at((self._objects.mirror(owner) if field.is_static else oop) + field.offset, field.signature)
+        held = self._at((self._objects.mirror(owner) if field.is_static else oop) + field.offset, field.signature)
+        is_zero = held.value in (0, "\0") if isinstance(held, JavaValue) else not held
+        if field.is_static and is_zero and self._objects.fields.awaits_initialiser(owner):
+            return JavaValue("unknown", problem="its class is not yet initialised")
+        return held
 
     def _at(self, address: int, signature: str) -> Held:
         oop = None if signature in PRIMITIVES else attempt(partial(self._objects.load, address))
         if oop is None or self._jvm.memory.is_filler(oop):
             return ValueReader(self._jvm, SUMMARY).at(address, signature)
-        return Oop(oop)
+        return Declared.of(oop, signature)
 
     def _element(self, place: Oop | _Class, index: str, path: str) -> Held:
         objects = self._objects
@@ -241,7 +269,8 @@ class Scope:
         name = objects.class_name(place)
         if name.startswith("["):
             first, size = objects.first_element(place)
-            return self._at(first + self._position(index, objects.length(place), path) * size, name[1:])
+            declared = place.signature if isinstance(place, Declared) and place.signature[0] == "[" else name
+            return self._at(first + self._position(index, objects.length(place), path) * size, declared[1:])
         contents = Containers(objects).contents(place)
         if contents is None:
             raise InputError(f"{path} is a {name}, which is no array, list or map that can be read", "name its fields")

@@ -20,6 +20,18 @@ _KOTLIN_MARKER = "$i$"  # of the extent of an inlined function
 Held = Union[Oop, JavaValue]  # what a variable holds: an object that is yet to be read, or all of its value
 
 
+class Declared(Oop):
+    """A reference with the type that the source gave it, which decides between fields of one name."""
+
+    signature: str
+
+    @classmethod
+    def of(cls, oop: int, signature: str) -> Declared:
+        made = cls(oop)
+        made.signature = signature
+        return made
+
+
 def whole(reader: ValueReader, held: Held) -> JavaValue:
     return reader.object(int(held)) if isinstance(held, Oop) else held
 
@@ -35,7 +47,7 @@ def variables_of(jvm: Jvm, frames: list[StackFrame], index: int) -> dict[str, He
     for _, name, signature in variables_at(jvm, jvm.methods.at(frame.site.origin.method), frame.site.bci):
         value = values.get(name, UNREADABLE)
         if isinstance(value, Oop):
-            found[name] = value
+            found[name] = Declared.of(value, signature)
         elif type(value) is str:
             found[name] = JavaValue("unknown", problem=value.strip("<>"))
         else:
