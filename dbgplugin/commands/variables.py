@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -22,6 +23,8 @@ from dbgplugin.render.text import listing, objects
 from dbgplugin.render.text.style import Style
 from dbgplugin.survey.long_addresses import mark_addresses
 from dbgplugin.survey.session import Session
+
+_PATHS = "give a path of fields and indexes, such as order.items[0]"
 
 
 def print_expression(
@@ -47,6 +50,8 @@ def print_expression(
         address, c_type = evaluate(text)
     except InputError as not_c:
         if not steps:
+            if (start := re.match(r"[\w$]+", text)) and _is_javas(host, search, start[0]):
+                raise InputError(f"{start[0]} is Java's, and takes no call or operator", _PATHS) from None
             raise
         with _thread(host, search) as thread:
             try:
@@ -54,6 +59,12 @@ def print_expression(
             except (UnknownNameError, TargetError) as not_java:
                 raise InputError(f"{str(not_c).rstrip('.')}, and {not_java}") from None
     return shown(ask_meaning(source, address, c_type, limits, holder), view)
+
+
+def _is_javas(host: Debugger, search: FileSearch, name: str) -> bool:
+    with suppress(InputError, TargetError), _thread(host, search) as thread:
+        return thread.scope.knows(name)
+    return False
 
 
 def list_locals(
@@ -70,7 +81,7 @@ def list_locals(
     limits = checked_limits(depth, length, raw)
     with _thread(host, search) as thread:
         jvm, stack = required_jvm(thread.session), thread.stack
-        steps = None if name is None or names_frame(stack, name) else steps_of(name)
+        steps = None if name is None or thread.means_frame(name) else steps_of(name)
         index = thread.choose(None if steps else name)
         brief = not (steps or full or depth or length or raw or view.format == "json")
         if name and steps:
@@ -112,6 +123,13 @@ class _Thread:
     @property
     def is_on_java(self) -> bool:
         return self._cursor.is_on_java(self.stack, self._selection)
+
+    def means_frame(self, word: str) -> bool:
+        """A variable of the chosen frame comes before a method of the same name."""
+        with suppress(InputError):
+            if word not in ("up", "down") and word in self.scope.variables:
+                return False
+        return names_frame(self.stack, word)
 
     def choose(self, wanted: str | None) -> int:
         return self._cursor.choose(self.stack, self._selection, wanted)

@@ -56,6 +56,7 @@ REFUSALS = {
     "index.x": "index is int",
     "prices[9]": "prices has no key 9",
     "Till.number": "Till has no static field number",
+    "names.size()": "names is Java's, and takes no call or operator",
     "nothing": "no Java variable, field or loaded class is named nothing; the frame has this, index, key",
 }
 
@@ -74,7 +75,8 @@ def test_print_and_locals(name, version, flags):
         "print heap --raw",
         "print Till",
     ]
-    after += ["locals", "locals names[1]", "locals --full", "locals --json", "locals nothing", "locals main"]
+    after += ["locals", "locals names[1]", "locals run", "locals --full", "locals --json"]
+    after += ["locals nothing", "locals main"]
     commands = [*before, *(f"print {path}" for path in (*VALUES, *REFUSALS)), *after]
     outputs = in_debugger(name, *(f"WALK {command}" for command in commands), core=core(version, "crash", flags, TILL))
     said = dict(zip(commands, outputs))
@@ -94,11 +96,12 @@ def test_print_and_locals(name, version, flags):
 
     _, *lines, advice = said["locals"].splitlines()
     brief = dict(line.split(" = ", 1) for line in lines)
-    assert list(brief) == ["this", "index", "key", "note", "millis", "bytes", "heap", "direct", "view", "base", "end"]
+    assert list(brief) == ["this", "index", "key", "note", "millis", "bytes", "heap", "direct", "view", "base", "run"]
     assert len(brief["this"]) < 200 and "--full" in advice
     assert re.fullmatch(r'0x\w+ \(\d+\) -> native memory: 70 61 69 [\w ]+ "paid in full"', brief["note"])
     assert brief["view"].endswith("] ba be 00 00") and brief["direct"].endswith("... (998 bytes remain)")
     assert said["locals names[1]"].splitlines()[1:] == ['names[1] = "grace"']
+    assert re.fullmatch(r".*Drawer.count .*\nrun = .*Lambda.*", said["locals run"])  # a method has that name too
     assert said["locals --full"].count("one of many") == 200  # of `this` and of `base`
     whole = json.loads(said["locals --json"])["locals"]
     assert len(whole["this"]["fields"]["many"]["elements"]) == 100 and whole["note"]["value"] > 1 << 32

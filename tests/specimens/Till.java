@@ -64,8 +64,8 @@ public class Till {
             IntBuffer view = direct.duplicate().asIntBuffer();
             view.limit(1);
             Base base = this;
-            Runnable end = Till::crash;
-            end.run();
+            Runnable run = Till::crash;
+            run.run();
         }
     }
 

@@ -86,18 +86,22 @@ class Scope:
     def __init__(self, jvm: Jvm, variables: Mapping[str, Held], holder: int) -> None:
         self._jvm = jvm
         self._objects = jvm.objects
-        self._variables = variables
+        self.variables = variables
         self._holder = holder
 
     def value(self, steps: list[Step], limits: Limits) -> JavaValue:
         place, reader = self._follow(steps), ValueReader(self._jvm, limits)
         return reader.statics(place.klass) if isinstance(place, _Class) else whole(reader, place)
 
+    def knows(self, name: str) -> bool:
+        """Whether the frame has a variable or a field of this name."""
+        return name in self.variables or name in self._implicit
+
     def completions(self, typed: str) -> Iterator[str]:
         """Yields paths that may be meant by one that ends in part of a name."""
         before, dot, _ = typed.rpartition(".")
         if not dot:
-            yield from self._variables
+            yield from self.variables
             yield from self._implicit
         elif steps := steps_of(before):
             with suppress(InputError):  # it may be a package
@@ -121,11 +125,11 @@ class Scope:
     def _root(self, steps: list[Step]) -> tuple[_Place, int]:
         """Finds what a path starts with, and how many of its steps name that."""
         first = steps[0].text
-        if first in ("this", "super") and "this" in self._variables:
+        if first in ("this", "super") and "this" in self.variables:
             lineage = self._objects.fields.lineage(self._holder)
-            return self._seen_as(self._variables["this"], lineage[-2:][0 if first == "super" else -1]), 1
-        if first in self._variables:
-            return self._variables[first], 1
+            return self._seen_as(self.variables["this"], lineage[-2:][0 if first == "super" else -1]), 1
+        if first in self.variables:
+            return self.variables[first], 1
         if first in self._implicit:
             return self._implicit[first](), 1
         name = ""
@@ -135,8 +139,8 @@ class Scope:
             name += str(step)
             if klass := self._class_named(name[1:]):
                 return _Class(klass), count
-        known = f"the frame has {_listed([*self._variables, *self._implicit])}" if self._holder else ""
-        if "arg0" in self._variables:
+        known = f"the frame has {_listed([*self.variables, *self._implicit])}" if self._holder else ""
+        if "arg0" in self.variables:
             known += "; its own names for them need javac -g"
         raise UnknownNameError(f"no Java variable, field or loaded class is named {first}", known)
 
@@ -160,7 +164,7 @@ class Scope:
     def _enclosing(self) -> dict[int, Held | None]:
         """The frame's class and those around it, the innermost first, each with its instance if there is one."""
         found: dict[int, Held | None] = {}
-        klass, instance = self._holder, self._variables.get("this")
+        klass, instance = self._holder, self.variables.get("this")
         while klass and len(found) < MAX_OUTER_INSTANCES:
             found[klass] = instance
             outer = next((f for f in self._objects.fields.declared(klass).values() if f.name.startswith("this$")), None)
