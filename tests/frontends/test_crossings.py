@@ -122,6 +122,14 @@ def test_crossing_both_ways_through_jni(name, newest):
     assert f"Breakpoint {plain} will never be hit" in outputs[5]
 
 
+@pytest.mark.parametrize("name", ["gdb", *wide("lldb")])
+def test_an_inherited_method_and_a_class_that_is_named_like_the_jdks(name):
+    program = java_command(Program(("Heirs.java", "heirs.c"), cflags=("-O0", "-g")), 17, ["-Xint"])
+    (size, clear), outputs = session(name, ["Sub.size", "Buffer.clear"], [RUN[name], "continue"], program=program)
+    assert stops_in(outputs) == [(size, "Java_Heirs_00024Base_size"), (clear, "Java_Heirs_00024Buffer_clear")]
+    assert "since java.nio.Buffer.clear is not native" in outputs[0] and "never" not in "".join(outputs)
+
+
 @pytest.mark.parametrize("gdb", [tools.gdb, tools.current_gdb, *wide(tools.gdb_with_python39)])
 def test_gdb_keeps_one_breakpoint_from_run_to_run(gdb, tmp_path):
     """The places are one function of the C library's and one of the program's, at addresses that change."""

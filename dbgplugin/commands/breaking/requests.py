@@ -116,6 +116,7 @@ class JavaMethod(Request):
         super().__init__()
         self.label = pattern.c_name
         self._pattern = pattern
+        self._patterns = [pattern]  # with that of the superclass, if the method is inherited
         self._command = command
         self._is_bound = False
         self._is_mapped = False
@@ -149,6 +150,12 @@ class JavaMethod(Request):
         holders = dict.fromkeys([*owners, *(parent for klass in mapped for parent in fields.interfaces(klass))])
         methods = [method for klass in holders for method in jvm.methods.of(klass)]
         meant = [method for method in methods if pattern.matches_member(method.name, method.signature)]
+        if not meant:
+            ancestors = (ancestor for klass in owners for ancestor in fields.lineage(klass)[::-1])
+            declared = (method for ancestor in ancestors for method in jvm.methods.of(ancestor))
+            found = [method for method in declared if pattern.matches_member(method.name, method.signature)]
+            meant = [method for method in found if method.holder == found[0].holder]
+            self._patterns[1:] = [pattern.with_owner(method.class_name) for method in meant[:1]]
         functions = {method: _function_of(session, jvm, method) for method in meant if method.is_native}
         self._is_bound = bool(functions) and all(functions.values())
         self.awaits, self.refusal = set(), None
@@ -160,7 +167,9 @@ class JavaMethod(Request):
         self._is_mapped = Event.JNA_CALL in self.awaits
         if not functions and not self.awaits:
             self.refusal = self._refusal(meant, methods, bool(mapped)) if owners else None
-            self.is_refused_for_good = bool(meant) or pattern.owner in map(jvm.names.klass, owners)
+            names = [jvm.names.klass(klass) for klass in owners]
+            # The JDK has a Buffer, a Stack and a Signal, and the user's own may be yet to load.
+            self.is_refused_for_good = pattern.owner in names or (bool(meant) and not all(map(is_jdk_class, names)))
             if not self.is_refused_for_good:
                 self.awaits = {Event.CLASS, Event.JDK_CLASS} if is_jdk_class(pattern.owner) else {Event.CLASS}
             # The JVM binds the JDK's own methods with no call that can be watched.
@@ -177,7 +186,8 @@ class JavaMethod(Request):
         if not meant:
             return InputError(f"there is no method {self._pattern.text}", natives)
         others = f"'{self._command} break --callbacks' stops where C calls Java, and jdb at any Java line"
-        return InputError(f"{self._pattern.text} is not native, and has no C function", f"{natives}; {others}")
+        name = f"{meant[0].class_name}.{meant[0].name}" if is_jdk_class(meant[0].class_name) else self._pattern.text
+        return InputError(f"{name} is not native, and has no C function", f"{natives}; {others}")
 
     def wants_class(self, name: str) -> bool:
         return Event.CLASS in self.awaits and self._pattern.has_owner(name)
@@ -186,15 +196,15 @@ class JavaMethod(Request):
         return name == self._pattern.name
 
     def on_binding(self, session: Session, name: str) -> Iterator[BreakpointLocation]:
-        if self._pattern.matches_export(name) and (address := exported(session, name)):
+        if any(one.matches_export(name) for one in self._patterns) and (address := exported(session, name)):
             yield BreakpointLocation(address)
 
     def on_registration(self, owner: str, name: str, signature: str, address: int) -> Iterator[BreakpointLocation]:
-        if self._pattern.matches(owner, name, signature):
+        if any(one.matches(owner, name, signature) for one in self._patterns):
             yield BreakpointLocation(address, f"{owner}.{name}{signature}")
 
     def on_call(self, caller: JavaCaller, address: int) -> Iterator[BreakpointLocation]:
-        if found := caller.matching(self._pattern):
+        if found := next(filter(None, map(caller.matching, self._patterns)), None):
             # An interface's method has one function. A method with handles may have more.
             self.awaits.discard(Event.JNA_CALL)
             yield BreakpointLocation(address, found)

@@ -83,6 +83,9 @@ class MethodPattern:
         overload = r"(?![01])\w*" if self._arguments is None else mangled(self._arguments)
         self._exported = re.compile(rf"Java_(\w+(_|_00024))?{owner}_{mangled(self.name)}(__{overload})?", re.ASCII)
 
+    def with_owner(self, class_name: str) -> MethodPattern:
+        return MethodPattern(class_name + self.text[len(self.owner) :])
+
     def has_owner(self, class_name: str) -> bool:
         return ends_with(class_name, self.owner)
 
