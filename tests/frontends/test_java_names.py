@@ -25,6 +25,7 @@ VALUES = {
     "bases[0].shared": "1",
     "base.asDrawer.shared": "2",
     "Till.this.number": "12",
+    "Idle": "class Till$Idle {FIXED = 4, unset = <its class is not yet initialised>}",
     "Idle.FIXED": "4",
     "Idle.unset": "<its class is not yet initialised>",
     "inherited": '"from Base"',

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import islice
-from typing import Union
+from typing import TypeVar, Union
 
 from dbgplugin.hotspot.heap.containers import Containers, Contents
 from dbgplugin.hotspot.heap.objects import FLAT
@@ -52,6 +52,7 @@ class _Class(NamedTuple):
 
 
 _Place = Union[Held, _Class]
+_Value = TypeVar("_Value", bound=Held)
 
 
 def steps_of(text: str) -> list[Step] | None:
@@ -91,7 +92,11 @@ class Scope:
 
     def value(self, steps: list[Step], limits: Limits) -> JavaValue:
         place, reader = self._follow(steps), ValueReader(self._jvm, limits)
-        return reader.statics(place.klass) if isinstance(place, _Class) else whole(reader, place)
+        if not isinstance(place, _Class):
+            return whole(reader, place)
+        found = reader.statics(place.klass)
+        found.fields = {name: self._unless_unset(place.klass, one) for name, one in (found.fields or {}).items()}
+        return found
 
     def knows(self, name: str) -> bool:
         """Whether the frame has a variable or a field of this name."""
@@ -255,10 +260,14 @@ class Scope:
         if field.is_flat:
             return JavaValue("unknown", problem=FLAT)
         held = self._at((self._objects.mirror(owner) if field.is_static else oop) + field.offset, field.signature)
-        is_zero = held.value in (0, "\0") if isinstance(held, JavaValue) else not held
-        if field.is_static and is_zero and self._objects.fields.awaits_initialiser(owner):
+        return self._unless_unset(owner, held) if field.is_static else held
+
+    def _unless_unset(self, owner: int, static: _Value) -> _Value | JavaValue:
+        """Takes no zero for a static field's value while its initialiser has yet to run."""
+        is_zero = static.kind == "null" or static.value in (0, "\0") if isinstance(static, JavaValue) else not static
+        if is_zero and self._objects.fields.awaits_initialiser(owner):
             return JavaValue("unknown", problem="its class is not yet initialised")
-        return held
+        return static
 
     def _at(self, address: int, signature: str) -> Held:
         oop = None if signature in PRIMITIVES else attempt(partial(self._objects.load, address))
