@@ -8,7 +8,7 @@ from tests.support.cli import frame_names
 from tests.support.debuggers import in_debugger, in_gdb, report_in
 from tests.support.live import live_jvm
 from tests.support.matrix import wide
-from tests.support.programs import FAULTS, ZOO, build, java_command
+from tests.support.programs import FAULTS, ZOO, Program, build, java_command
 from tests.support.tools import current_gdb, jdk, run
 
 FLAGS = ("-Xss256k", "-XX:+UseSerialGC", "-XX:CompileCommand=dontinline,Faults::*")
@@ -106,6 +106,12 @@ def test_lldb_still_stops_at_breakpoints_and_off_stops_at_a_harmless_signal(tmp_
     )
     assert "Java_Zoo_inC" in at_breakpoint and "Crash" not in at_breakpoint
     assert "is harmless" in harmless and "'jwalk signals'" in harmless and "Crash" not in harmless
+
+
+@pytest.mark.wide
+def test_the_page_that_jdk_8_uses_as_a_memory_barrier_stops_nothing():
+    _, said = in_gdb("jstack-walk signals", "run", program=java_command(Program(("Fencing.java",)), 8))
+    assert "exited normally" in said
 
 
 def test_a_signal_that_was_sent_is_no_harmless_fault():

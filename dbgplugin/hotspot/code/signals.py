@@ -25,7 +25,7 @@ ROUTINE = {
     "SIG62": SignalUse.WAKE,
 }
 MAX_NULL_CHECKS = 1 << 16
-_NOT_MAPPED = 1  # a value of si_code
+_NOT_MAPPED, _PROTECTED = 1, 2  # values of si_code
 _ALWAYS = 31  # the conditions of a trap by which generated code gives up
 _LARGEST_PAGE = 1 << 16
 _CPU_PROBES = ("VM_Version", "get_cpu_info")
@@ -102,6 +102,9 @@ def _in_native_code(process: Process, jvm: Jvm, signal: Signal, pc: int) -> Judg
             return _UNSURE
         if "SafeFetch" in symbol[0]:
             return _SAFE_FETCH
+        # JDK 8 protects a page for an instant as a memory barrier, and each change of a thread's state writes to it.
+        if signal.name == "SIGSEGV" and signal.code == _PROTECTED:
+            return _UNSURE
     # Unsafe turns a fault in a truncated mapped file into an InternalError, also from within memcpy.
     return _UNSURE if signal.name == "SIGBUS" else _CRASH
 
