@@ -59,7 +59,8 @@ def with_registers(
 def _code_at(memory: Memory, pc: int) -> bytes | None:
     """Reads the bytes of an instruction. The next page may be missing."""
     shorter = min(PAGE_SIZE - pc % PAGE_SIZE, LONGEST_INSTRUCTION)
-    return attempt(lambda: memory.read(pc, LONGEST_INSTRUCTION)) or attempt(lambda: memory.read(pc, shorter))
+    code = attempt(lambda: memory.read(pc, LONGEST_INSTRUCTION)) or attempt(lambda: memory.read(pc, shorter))
+    return None if code and memory.is_filler(code) else code
 
 
 def with_unsafe_sites(crash: Crash, fault: Fault, jvm: Jvm, shown: Stack | None) -> Crash:

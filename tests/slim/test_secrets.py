@@ -18,7 +18,7 @@ from dbgplugin.slim.data import DataFinder
 from dbgplugin.slim.preview import Blanks, Preview
 from dbgplugin.slim.shrink import shrink
 from dbgplugin.survey.session import Session
-from tests.support.cli import jstack_walk, thread_named
+from tests.support.cli import core_report, jstack_walk, thread_named
 from tests.support.cores import write_core
 from tests.support.deaths import DEATHS, FLAGS
 from tests.support.live import started
@@ -137,6 +137,18 @@ def test_reports_have_none_even_with_the_crash_log(pointed_at, tmp_path):
     texts += (jstack_walk("explain", path, *form).stdout for path in (log.parent, log) for form in ([], ["--json"]))
     texts += (jstack_walk("core", pointed_at.path).stdout, (tmp_path / "page").read_text())
     assert [leaks(text.encode()) for text in texts] == [set()] * len(texts)
+
+
+@pytest.mark.wide
+def test_filler_is_never_shown_as_an_instruction(tmp_path):
+    sample = died(tmp_path, 25, "Secrets jump")
+    try:
+        jstack_walk("slim", sample.path, "-o", tmp_path / "slim")
+        before, after = (core_report(path)["crash"] for path in (sample.path, tmp_path / "slim"))
+    finally:
+        sample.path.unlink()
+    assert leaks((tmp_path / "slim").read_bytes()) == set()
+    assert before["instruction"] and after.get("instruction") is None and after["cause"] == before["cause"]
 
 
 DEATH_WAYS = "null", "assert", "throw", "free", "smash", "call", "overflow", "mapped", "fatal", "heap"

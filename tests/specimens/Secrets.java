@@ -13,6 +13,7 @@ public class Secrets {
     static native void spread();
     static native void hold();
     static native void die(byte[] secret);
+    static native void jump();
 
     static void guard(String secret, long bits, boolean parks) {
         while (parks) LockSupport.park();
@@ -59,6 +60,7 @@ public class Secrets {
         else if (order[0].equals("Endings")) Endings.main(new String[] {args[2]});
         else if (order[0].equals("Misuses")) runByName(order[0], args[3]);
         else if (order[0].equals("Pitfalls")) runByName(order[0], args[4]);
+        else if (order[1].equals("jump")) jump();
         else die(bytes);
     }
 }

@@ -61,3 +61,8 @@ extern "C" void Java_Secrets_die(JNIEnv *env, jclass, jbyteArray array) {
                    "r"(in_java + 4), "r"(global), "w"(vector));
 #endif
 }
+
+extern "C" void Java_Secrets_jump() {
+    fill(global, sizeof global, 0);
+    ((void (*)()) global)();
+}
