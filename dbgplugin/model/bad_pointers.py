@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from dbgplugin.model.patterns import lazy_pattern
-from dbgplugin.model.report import Evidence
+from dbgplugin.model.records import replace
+from dbgplugin.model.report import Crash, Evidence
 from dbgplugin.model.target import SI_KERNEL, MemoryRange
 
 NEVER_MAPPED = 1 << 16
@@ -22,6 +23,14 @@ def bad_pointer(code: int | None, address: int | None, evidence: Evidence) -> in
 def is_text(word: int) -> bool:
     """Whether a 64-bit word is made of text. Its low byte may have lost a tag, or had an offset added."""
     return is_printable((word % (1 << 64)).to_bytes(8, "little")[1:])
+
+
+def without_text(crash: Crash, is_filler: Callable[[int], bool] = lambda word: False) -> Crash:
+    """Leaves out the registers that hold text, as they do in the middle of a copy. It may be a secret."""
+    values = crash.registers or {}
+    withheld = tuple(name for name, word in values.items() if is_text(word) or is_filler(word))
+    shown = {name: word for name, word in values.items() if name not in withheld}
+    return replace(crash, registers=shown, withheld=withheld) if withheld else crash
 
 
 def is_printable(data: bytes) -> bool:

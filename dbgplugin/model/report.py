@@ -571,6 +571,7 @@ class Crash:
     component: Optional[Component] = field(default=None, metadata=_ALWAYS)
     caller: Optional[int] = field(default=None, metadata=_ALWAYS)  # the application's innermost frame
     holder: Optional[Holder] = None  # of the heap or metaspace that ran out
+    withheld: tuple[str, ...] = ()  # the registers that hold text, and so are left out of `registers`
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from itertools import chain
 from dbgplugin.hotspot.context import describe_jvm
 from dbgplugin.hotspot.jvm import Jvm, LoadedJvm, find_jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
+from dbgplugin.model.bad_pointers import without_text
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.kinds import Source
 from dbgplugin.model.options import FileSearch, WalkOptions
@@ -174,6 +175,7 @@ class Session:
         ]
         if crashes and options.registers:
             crashes[0] = machine_state.with_registers(crashes[0], faults[0], process, jvm, self.stack, self.disassemble)
+            crashes[0] = crashes[0] if options.locals else without_text(crashes[0], process.memory.is_filler)
         return crashes
 
     def _warnings(self) -> list[str]:

@@ -151,6 +151,18 @@ def test_filler_is_never_shown_as_an_instruction(tmp_path):
     assert before["instruction"] and after.get("instruction") is None and after["cause"] == before["cause"]
 
 
+def test_a_register_that_holds_text_is_withheld_unless_locals_are_asked_for(tmp_path):
+    sample = died(tmp_path, 25, "Secrets copy")
+    try:
+        assert_is_clean_and_explains_the_same(sample, tmp_path)
+        plain, asked = (core_report(sample.path, *words)["crash"] for words in ([], ["--locals"]))
+    finally:
+        sample.path.unlink()
+    assert any(leaks(asked["registers"][name].encode()) for name in plain["withheld"]) and "withheld" not in asked
+    logged = jstack_walk("explain", tmp_path / "hs_err.log").stdout
+    assert "<text, withheld>" in logged and leaks(logged.encode()) == set()
+
+
 DEATH_WAYS = "null", "assert", "throw", "free", "smash", "call", "overflow", "mapped", "fatal", "heap"
 
 
@@ -226,12 +238,12 @@ def test_a_mistake_keeps_its_reason_and_leaves_no_run(order, tmp_path):
 
 
 @pytest.mark.wide
-def test_data_that_is_used_as_a_pointer_leaves_only_the_register_that_the_report_shows(tmp_path):
+def test_data_that_is_used_as_a_pointer_leaves_only_that_pointer(tmp_path):
     """The crash is at what a freed block held, which by then is a marker."""
     words = command(25, "-XX:MaxDirectMemorySize=64m", program=MISTAKES)
     sample = write_core(words, tmp_path, "Pitfalls race", env=ENVIRONMENT, thread_dump=False)
     try:
-        registers = json.loads(jstack_walk("core", sample.path, "--json").stdout)["crash"]["registers"]
+        registers = json.loads(jstack_walk("core", sample.path, "--json", "--locals").stdout)["crash"]["registers"]
         shown = {int(value, 16).to_bytes(8, "little") for value in registers.values()}
         assert_is_clean_and_explains_the_same(sample, tmp_path, but_for=next(filter(leaks, shown), b""))
     finally:

@@ -14,6 +14,7 @@ public class Secrets {
     static native void hold();
     static native void die(byte[] secret);
     static native void jump();
+    static native void copy();
 
     static void guard(String secret, long bits, boolean parks) {
         while (parks) LockSupport.park();
@@ -61,6 +62,7 @@ public class Secrets {
         else if (order[0].equals("Misuses")) runByName(order[0], args[3]);
         else if (order[0].equals("Pitfalls")) runByName(order[0], args[4]);
         else if (order[1].equals("jump")) jump();
+        else if (order[1].equals("copy")) copy();
         else die(bytes);
     }
 }

@@ -66,3 +66,12 @@ extern "C" void Java_Secrets_jump() {
     fill(global, sizeof global, 0);
     ((void (*)()) global)();
 }
+
+// Faults in the middle of a copy, with a word of the secret in a register.
+extern "C" void Java_Secrets_copy() {
+    fill(global, sizeof global, 0);
+    long word = *(volatile long *) global;
+    long *volatile nowhere = nullptr;
+    *nowhere = word;
+    asm volatile("" : : "r"(word) : "memory");
+}

@@ -20,7 +20,9 @@ def test_registers_are_those_of_the_crash_log(crashed):
     made, report = crashed
     logged = {name.lower(): int(value, 16) for name, value in re.findall(r"\b(R\w+) ?=(0x\w{16})\b", made.hs_err)}
     assert len(logged) == 17
-    assert {name: int(value, 16) for name, value in report["crash"]["registers"].items()} == logged
+    shown = {name: value for name, value in logged.items() if name not in report["crash"].get("withheld", ())}
+    assert {name: int(value, 16) for name, value in report["crash"]["registers"].items()} == shown
+    assert len(shown) >= len(logged) - 1  # a stack's canary may be text by chance
 
 
 def test_pointees_are_those_of_the_crash_log(crashed):

@@ -10,6 +10,7 @@ from itertools import count, islice, takewhile
 
 from dbgplugin.arch.windows_exceptions import is_exception, posix_name
 from dbgplugin.hotspot.code.stubs import plain_stub_name
+from dbgplugin.model.bad_pointers import without_text
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import PointeeKind
 from dbgplugin.model.names import base_name
@@ -43,7 +44,7 @@ def with_registers(crash: Crash, machine: Machine) -> Crash:
     # The signal was sent, or the exception was raised by a call, so the instruction did nothing wrong.
     is_raised = is_exception(crash.signal) and posix_name(crash.signal or "") == crash.signal
     if is_raised or (crash.code is not None and crash.code <= 0):
-        return replace(crash, registers=named)
+        return without_text(replace(crash, registers=named))
     registers = Registers.of_interrupted(cpu, values)
     held = islice(takewhile(machine.instructions.__contains__, count(registers.pc)), LONGEST_INSTRUCTION)
     code = bytes(machine.instructions[at] for at in held)
@@ -54,8 +55,7 @@ def with_registers(crash: Crash, machine: Machine) -> Crash:
         (name, _pointee(machine, value, said.get(machine.register_name(name), ""))) for name, value in named.items()
     )
     return replace(
-        crash,
-        registers=named,
+        without_text(replace(crash, registers=named)),
         pointees={name: pointee for name, pointee in pointees if pointee},
         instruction=with_capstone(cpu, code, registers.code_pointer) if code else None,
     )

@@ -72,7 +72,7 @@ def fault_lines(crash: Crash, style: Style) -> Iterator[str]:
     cells = {name: f"  {printable(name):{width}} {value:<#18x}" for name, value in crash.registers.items()}
     for name, pointee in crash.pointees.items():
         yield from style.wrapped(f"{cells.pop(name, '')} ", pointee_words(pointee, " "))
-    numbers = list(cells.values())
+    numbers = [*cells.values(), *(f"  {printable(name):{width}} {'<text, withheld>':18}" for name in crash.withheld)]
     for start in range(0, len(numbers), _NUMBERS_PER_LINE):
         yield "".join(numbers[start : start + _NUMBERS_PER_LINE]).rstrip() + "\n"
 
