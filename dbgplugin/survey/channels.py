@@ -51,7 +51,9 @@ def channels_in_objects(
 
 
 def _is_in(stack: Stack, classes: tuple[str, ...]) -> bool:
-    return any(frame.site.class_name in classes and "ccept" not in (frame.site.method or "") for frame in _calls(stack))
+    methods = [frame.site.method or "" for frame in _calls(stack) if frame.site.class_name in classes]
+    is_reaper = any(method.startswith("waitForProcessExit") for method in methods)  # each child has one
+    return not is_reaper and any("ccept" not in method for method in methods)
 
 
 def _calls(stack: Stack) -> Iterator[StackFrame]:

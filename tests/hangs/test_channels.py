@@ -38,6 +38,7 @@ def test_sockets_pipes_and_children(version, tmp_path):
         peer = "127.0.0.1:" + re.search(r"PORT (\d+)", jvm.log.read_text())[1]
         report = settled(jvm, has_all)
         found = channels(report)
+        assert not [name for name in found if name.startswith("process reaper")]
         assert found["timed-read"]["name"] == found["channel-read"]["name"] == peer
         assert (found["pipe-read"]["fill"], programs(found["pipe-read"])) == ("empty", ["grep"])
         assert (found["pipe-write"]["fill"], sorted(programs(found["pipe-write"]))) == ("full", ["seq", "sh"])
@@ -69,6 +70,7 @@ def test_a_core_has_what_javas_objects_hold(version, tmp_path):
         (REPORTED, "file-lock", r"Reported\.fileLock .* on /\S+/store\.lock, held by python3 .*\[file-lock\]"),
         (STRAINS, "errors-unread", r"empty pipe, .* python3 .*; it is blocked writing its errors .*\[child-pipe\]"),
         *wide(
+            (STRAINS, "errors-of-a-script", r"empty pipe, .*; seq \(pid \d+\) is blocked writing .*\[child-pipe\]"),
             (REPORTED, "child-pipe", r"Reported\.childPipe .* seq \(pid \d+\) to end; .* a full pipe.*\[child-pipe\]"),
             (OUTAGES, "child", r"Outages\.main .* head \(pid \d+\) to end; .* a full pipe.*\[child-pipe\]"),
             (OUTAGES, "peer", r"reading a socket to 127\.0\.0\.1:\d+ in Outages\.askBilling"),

@@ -77,6 +77,7 @@ public class Strains {
             case "descriptors": try { for (;;) KEPT.add(new FileInputStream("/dev/null")); } catch (IOException full) { } break;
             case "blocked": blockOnDescriptors(); break;
             case "errors-unread": start("reader", () -> new ProcessBuilder("python3", "-c", "import os; os.write(2, bytes(1 << 20))").start().getInputStream().read()); break;
+            case "errors-of-a-script": start("reader", () -> new ProcessBuilder("sh", "-c", "(seq 1000000) >&2; true").start().getInputStream().read()); break;
             case "virtual": readInVirtualThreads(); break;
             case "spin": start("spinner", () -> { for (;;) hash(1_000_000); }); break;
             case "healthy-half-full": KEPT.add(new byte[12 << 20]); KEPT.add(ByteBuffer.allocateDirect(3 << 20)); System.gc(); break;

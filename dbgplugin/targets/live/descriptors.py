@@ -56,10 +56,12 @@ class Descriptors:
     def _pipe(self, descriptor: int, end: _End) -> Channel:
         """Describes a pipe, and any other of the JVM's that holds up the process at its far end."""
         others = self._holders.get(end._replace(writes=not end.writes), [])[:_MOST_NAMED]
-        stalls = ((pid, own) for pid in others if pid != self._leader for own, one in self._stalls(pid) if one.writes)
+        # A shell may hold the pipe, while the one that blocks is a command whose output it has redirected.
+        kin = self._with_descendants([pid for pid in others if pid != self._leader])
+        stalls = ((pid, own) for pid in kin for own, one in self._stalls(pid) if one.writes)
         stalled, blocked_on = next((pair for pair in stalls if _end(*pair) != end._replace(writes=True)), (None, None))
-        named = tuple(map(self._named, sorted(others, key=lambda pid: pid != stalled)))
-        unread = _fits_a_pipe(others) if stalled else None
+        named = tuple(map(self._named, dict.fromkeys([stalled, *others] if stalled else others)))
+        unread = _fits_a_pipe(kin) if stalled else None
         fill = Fill.FULL if end.writes else Fill.EMPTY
         return Channel(ChannelKind.PIPE, descriptor, None, fill, named, unread, blocked_on)
 
@@ -76,15 +78,21 @@ class Descriptors:
     def child(self, inner_pid: int) -> Channel | None:
         """Describes a child by the id that its parent has for it, and any pipe of the parent's that holds it up."""
         children = self._children.get(self._leader, ())
-        family = [child for child in children if (tasks.inner_id(child, child) or child) == inner_pid][:1]
-        for member in family:
-            family += self._children.get(member, ()) if len(family) < _MOST_THREADS else ()
+        family = self._with_descendants([one for one in children if (tasks.inner_id(one, one) or one) == inner_pid][:1])
         for member in family:
             for descriptor, end in self._stalls(member):
                 named = tuple(map(self._named, dict.fromkeys((family[0], member))))
                 fill, unread = (Fill.FULL, _fits_a_pipe(family)) if end.writes else (Fill.EMPTY, None)
                 return Channel(ChannelKind.PROCESS, descriptor, None, fill, named, unread)
         return Channel(ChannelKind.PROCESS, processes=(self._named(family[0]),)) if family else None
+
+    def _with_descendants(self, pids: list[int]) -> list[int]:
+        """Leaves out the JVM and all below it, since its pipes may lead to its own parent."""
+        family = list(pids)
+        for member in family:
+            below = self._children.get(member, ()) if len(family) < _MOST_THREADS else ()
+            family += [pid for pid in below if pid != self._leader and pid not in pids]
+        return family
 
     def _named(self, pid: int) -> OtherProcess:
         """Names a process by its program. Some write their arguments into that name, after a space."""
