@@ -141,7 +141,8 @@ public class Tasks {
         start("putter", () -> { for (;;) full.put(1); });
         BlockingQueue<Integer> lines = new ArrayBlockingQueue<>(2);
         start("logger", () -> { for (;;) lines.put(1); });
-        start("shipper", () -> { lines.take(); never(); });
+        Body ship = () -> { lines.take(); never(); };
+        start("shipper", unchecked(unchecked(unchecked(ship)::run)::run)::run); // under wrappers, as in a framework
         start("taker", new LinkedBlockingQueue<>()::take);
         ReentrantLock lock = new ReentrantLock();
         start("gone", lock::lock).join();

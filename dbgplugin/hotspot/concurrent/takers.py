@@ -16,7 +16,7 @@ from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Site
 from dbgplugin.model.owners import is_jdk_class
 
-_OUTERMOST = 16  # a consumer's loop is within so many frames of its start
+_OUTERMOST = 16  # a consumer's loop is within so many Java frames of its start
 _MOST_FIELDS = 300
 _TAKES = frozenset({"take", "takeFirst", "takeLast", "poll", "pollFirst", "pollLast", "drainTo"})
 
@@ -43,8 +43,9 @@ class Takers:
 
     def _within_reach(self, thread: JavaThread) -> set[int]:
         """Gives what is at most two fields away from a consumer's loop; nothing for any other thread."""
-        sites = (frame.site for frame in self._references.frames_of(thread, False)[-_OUTERMOST:])
-        loops = {site.origin.method for site in sites if site.origin and self._takes_from_a_queue(site.origin.method)}
+        origins = (frame.site.origin for frame in reversed(self._references.frames_of(thread, False)))
+        methods = islice((origin.method for origin in origins if origin and origin.method), _OUTERMOST)
+        loops = set(filter(self._takes_from_a_queue, methods))
         if not loops:
             return set()
         roots = [*self._references.unwrapped(thread.thread_object), *(o for m in loops for o in self._used(thread, m))]
