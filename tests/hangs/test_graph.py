@@ -9,8 +9,22 @@ from dbgplugin.diagnose.diagnosis import diagnose
 from dbgplugin.diagnose.outages.knots import knots
 from dbgplugin.diagnose.outages.readings import compared
 from dbgplugin.model.kinds import CauseKind, Source
-from dbgplugin.model.report import Cause, Crash, Finding, Frame, Gauge, Holdup, Jvm, Pool, Report, Thread, Vitals, Wait
-from dbgplugin.model.waits import Examined, FindingKind, PoolKind, WaitKind
+from dbgplugin.model.report import (
+    Blocker,
+    Cause,
+    Crash,
+    Finding,
+    Frame,
+    Gauge,
+    Holdup,
+    Jvm,
+    Pool,
+    Report,
+    Thread,
+    Vitals,
+    Wait,
+)
+from dbgplugin.model.waits import BlockerKind, Examined, FindingKind, PoolKind, WaitKind
 from dbgplugin.render.text import explanation, report
 from dbgplugin.render.text.style import Style
 from dbgplugin.triaging.hangs import hang_in
@@ -114,11 +128,58 @@ def test_a_pool_that_waits_for_a_peer_may_only_be_slow():
         return compared(reading(**more), reading(**more), interval)
 
     asleep = {"top": "java.lang.Thread.sleep", "state": "TIMED_WAITING"}
-    for slow in (reading(), reading(size=50), twice(), twice(progress=0, **asleep)):
+    for slow in (reading(), reading(size=50), twice(), twice(progress=0, **asleep), twice(size=50, **asleep)):
         assert found(slow) == [] and "Maybe:" in "".join(explanation.render(diagnose(slow), Style()))
     growing = compared(reading(), reading(queued=7), 1)
-    for stuck in (reading(progress=0), twice(progress=0), twice(size=20), twice(10), twice(10, **asleep), growing):
+    for stuck in (reading(progress=0), twice(progress=0), twice(size=20), twice(10), twice(20, **asleep), growing):
         assert [kind for kind, _, _ in found(stuck)] == ["saturated-pool"]
+
+
+@pytest.mark.parametrize(
+    ("top", "state"),
+    [("sun.nio.ch.SocketDispatcher.read0", "RUNNABLE"), ("java.util.concurrent.LinkedBlockingQueue.take", "WAITING")],
+)
+def test_a_pool_whose_long_tasks_are_being_served_is_not_stuck(top, state):
+    def reading(seconds):
+        call, caller = java_frames(top, "Batch.copy")
+        frames = replace(call, kind="jni"), caller
+        threads = (Thread(tid, "t", True, frames, state, cpu_seconds=seconds) for tid in (1, 2))
+        return report_of(*threads, pools=(pool_of(1, 2, progress=0),))
+
+    assert found(compared(reading(1), reading(1), 1)) == [("saturated-pool", None, [1, 2])]
+    served = compared(reading(1), reading(1.004), 1)
+    assert found(served) == [] and [place.kind for place in diagnose(served).places] == ["waiting"]
+
+
+def putter(tid, first_waiter, takers=()):
+    blocker = Blocker(BlockerKind.QUEUE, "Queue", 16, 5, 5, first_waiter, takers=takers)
+    return Thread(tid, "t", True, (), "WAITING", blocker=blocker)
+
+
+def test_a_pool_that_feeds_a_full_queue_is_stuck_only_if_the_queue_is():
+    def reading(first_waiter):
+        return report_of(putter(1, first_waiter), pools=(pool_of(1, progress=0),))
+
+    assert found(reading(32)) == found(compared(reading(32), reading(48), 1)) == []
+    assert found(compared(reading(32), reading(32), 1)) == [("saturated-pool", None, [1]), ("contention", None, [1])]
+
+
+def test_a_full_queue_whose_consumer_is_at_work_may_only_be_slow():
+    def twice(state, interval=1):
+        reading = report_of(putter(1, 32, takers=(7,)), Thread(2, "t", True, (), state, java_id=7))
+        return compared(reading, reading, interval)
+
+    assert found(twice("WAITING")) == found(twice("TIMED_WAITING", 20)) == [("contention", 2, [1])]
+    for slow in (twice("TIMED_WAITING"), twice("RUNNABLE")):
+        assert found(slow) == [] and "Maybe:" in "".join(explanation.render(diagnose(slow), Style()))
+
+
+def test_a_thread_that_collections_keep_stopping_is_not_busy():
+    def kinds(cpu_share, gc_share):
+        spinner = Thread(1, "t", True, java_frames("Shop.add"), "RUNNABLE", cpu_share=cpu_share, stayed=True)
+        return [kind for kind, _, _ in found(report_of(spinner, vitals=Vitals(gc_share=gc_share), interval=1))]
+
+    assert (kinds(0.03, 0.9), kinds(0.03, 0.1), kinds(0.4, 0.6)) == ([], ["busy"], ["busy"])
 
 
 def test_a_critical_region_has_lasted_if_no_collection_began_though_a_safepoint_just_did():
@@ -160,14 +221,15 @@ def java_frames(*names):
 
 
 def test_a_finalizer_that_keeps_up_is_not_stuck():
-    def reading(queued, state="TIMED_WAITING"):
+    def reading(queued, state="TIMED_WAITING", seconds=1):
         names = "Shop.finalize", "java.lang.ref.Finalizer.runFinalizer", "java.lang.ref.Finalizer$FinalizerThread.run"
         pool = Pool(PoolKind.FINALIZER, "Finalizer", 1, 1, (1,), queued)
-        return report_of(Thread(1, "Finalizer", True, java_frames(*names), state), pools=(pool,))
+        return report_of(Thread(1, "Finalizer", True, java_frames(*names), state, cpu_seconds=seconds), pools=(pool,))
 
     assert found(compared(reading(5), reading(9), 1)) == found(reading(0, "WAITING")) == [("saturated-pool", 1, [1])]
     assert found(compared(reading(9), reading(5), 1)) == found(compared(reading(0), reading(0), 1)) == []
     assert found(reading(9)) == found(compared(report_of(), reading(500, "RUNNABLE"), 1)) == []
+    assert found(compared(reading(5), reading(9, seconds=1.004), 1)) == []
 
 
 def test_shutdown_hooks_that_run_one_after_another_are_no_finding():

@@ -6,6 +6,7 @@ import re
 import pytest
 
 import dbgplugin
+from dbgplugin.diagnose.outages.activity import doing, where
 from tests.support.cli import jstack_walk
 from tests.support.hangs import hang
 from tests.support.matrix import wide
@@ -58,6 +59,9 @@ def report_of(*threads, **fields):
         ("waiting", "WAITING", "w", (*TAKE, "java.util.concurrent.ExecutorCompletionService.take", "com.shop.Job.run")),
         ("waiting", "TIMED_WAITING", "main", (*WAIT, "java.io.PipedInputStream.awaitSpace", "com.shop.Main.main")),
         ("waiting", "TIMED_WAITING", "w", (*PARK, "org.ring.Buffer.publishEvent", "com.shop.Job.run", *RUN)),
+        ("waiting", "WAITING", "w", (*WAIT, "com.shop.Pool.get", f"{POOL}.runWorker", *RUN)),
+        ("idle", "WAITING", "w", (*WAIT, "com.shop.Inbox.take", "com.shop.Job.run", f"{POOL}.runWorker", *RUN)),
+        ("idle", "WAITING", "w", (*TAKE, "com.shop.Inbox.get", f"{POOL}.runWorker", *RUN)),
         ("blocked", "BLOCKED", "w", ("com.shop.Cart.add", *RUN)),
         ("running", "RUNNABLE", "w", ("com.shop.Cart.add", *RUN)),
         (None, "WAITING", "w", (*WAIT, "java.lang.ref.ReferenceQueue.remove", "java.lang.ref.Finalizer.run")),
@@ -112,6 +116,7 @@ def test_only_main_may_join_its_own_thread(tmp_path, caller, findings, kind):
     [
         (TAKE, "com.shop.Consumer.run", "com.shop.Consumer.run", True),
         (("sun.nio.ch.DatagramChannelImpl.receive0",), "com.shop.Udp.run", "com.shop.Udp.run", True),
+        (TAKE, "com.shop.Inbox.nextMessage", "com.shop.Inbox.nextMessage", True),
         (TAKE, "com.shop.Consumer.run", "com.shop.Producer.run", False),
         (TAKE, "com.shop.Connections.get", "com.shop.Connections.get", False),
         (SLEEP, "com.shop.Consumer.run", "com.shop.Consumer.run", False),
@@ -130,6 +135,44 @@ def test_a_lock_that_a_task_left_to_its_idle_worker(tmp_path):
     text = explained(tmp_path, thread(1, "WAITING", names), *others)[2]
     assert f"which is waiting for its pool's next task in {TAKE[-1]}" in text
     assert "1 thread waits in LinkedBlockingQueue.take" in text
+    text = explained(tmp_path, thread(1, "WAITING", names), others[0])[2]
+    assert text.startswith("Waiting: 1 thread waits in ReentrantLock.lock, from Job.run")
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize(
+    ("owner", "count", "is_named"), [("com.shop", 3, True), ("com.shop", 2, False), ("io.netty", 3, False)]
+)
+def test_a_crowd_that_looks_idle_in_the_programs_own_code_is_shown(tmp_path, owner, count, is_named):
+    threads = [thread(tid + 1, "WAITING", (*WAIT, f"{owner}.Pool.get", *RUN)) for tid in range(count)]
+    crowd = ", 3 of them in Object.wait, from Pool.get" if is_named else " No crash"
+    assert f"Idle: {count} threads wait for work{crowd}" in explained(tmp_path, *threads)[2]
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize(("stream", "kind"), [("lang.ProcessImpl$ProcessPipe", "waiting"), ("io.Buffered", "idle")])
+def test_a_dump_tells_a_childs_output_from_the_standard_input(tmp_path, stream, kind):
+    (tmp_path / "dump").write_text(
+        '"main" #1 prio=5 tid=0x00007f00 nid=0x10 runnable\n   java.lang.Thread.State: RUNNABLE\n'
+        "\tat java.io.FileInputStream.readBytes(Native Method)\n"
+        "\tat java.io.BufferedInputStream.read(BufferedInputStream.java:318)\n"
+        f"\t- locked <0x00000000ffdc5cc0> (a java.{stream}InputStream)\n\tat Shop.main(Shop.java:20)\n"
+    )
+    assert [place.kind for place in dbgplugin.explain(tmp_path / "dump").places] == [kind]
+
+
+@pytest.mark.portable
+def test_carriers_in_a_dump_that_lacks_their_virtual_threads(tmp_path):
+    def said(release, *lines):
+        head = f"Full thread dump OpenJDK 64-Bit Server VM ({release}.0.1+12 mixed mode):\n\n"
+        name = '"ForkJoinPool-1-worker-1" #19 daemon prio=5 tid=0x00007f00 nid=0x10\n'
+        (tmp_path / "dump").write_text(head + name + "\n".join(lines) + "\n")
+        return dbgplugin.explain(tmp_path / "dump")
+
+    idle = "   java.lang.Thread.State: WAITING (parking)", "\tat java.util.concurrent.ForkJoinPool.awaitWork(F.java:1)"
+    assert ["lacks unmounted" in " ".join(said(release, *idle).notes) for release in (17, 21)] == [False, True]
+    (carrier,) = said(21, "   Carrying virtual thread #18", "\tat jdk.internal.vm.Continuation.run(C.java:1)").threads
+    assert doing(carrier) + where(carrier) == "in a virtual thread whose stack the dump does not show"
 
 
 @pytest.mark.portable

@@ -145,6 +145,8 @@ def _activity(thread: Thread) -> str:
     frames = thread.frames[:FRAMES_CONSIDERED]
     if thread.wants_carrier:
         return "waiting for a carrier"
+    if _is_bare_carrier(thread):
+        return "in a virtual thread whose stack the dump does not show"
     in_jdk = "\n".join(jdk_calls(thread))
     if thread.vm_state == "in_Java":
         return "running Java code"
@@ -157,6 +159,10 @@ def _activity(thread: Thread) -> str:
     if thread.vm_state in ("in_vm", "blocked"):
         return "running in the JVM" if thread.vm_state == "in_vm" else "waiting in the JVM"
     return "in native code" if frames else "somewhere that could not be read"
+
+
+def _is_bare_carrier(thread: Thread) -> bool:
+    return thread.mounted is not None and thread.state is None and thread.carrier_start is None
 
 
 def considered(frames: Sequence[Frame]) -> Sequence[Frame]:
@@ -199,7 +205,7 @@ def is_means(frame: Frame) -> bool:
 def where(thread: Thread) -> str:
     """Describes the asking frame, and the nearest Java line if it has none: " in f (a.c:1), from C.m (C.java:2)"."""
     first = asking_frame(thread.frames)
-    if first is None:
+    if first is None or _is_bare_carrier(thread):
         return ""
     frame = thread.frames[first]
     if is_means(frame):  # the stack is all the JDK's

@@ -13,6 +13,7 @@ from dbgplugin.model.owners import is_libc
 from dbgplugin.model.report import Thread
 from dbgplugin.model.waits import ASLEEP, BlockerKind, NoOwner, WaitKind
 
+LONG_FOR_A_TASK = 20  # seconds
 _MOST_CPU_WHILE_BLOCKED = 0.1
 # The JDK's native methods that sleep in the kernel.
 _SOCKET_CALL = r"(Socket\w*|Net|DatagramChannelImpl)\.(socket\w+|read0|writev?0|poll|connect0|accept0?|receive0)$"
@@ -69,6 +70,11 @@ def may_be_served(thread: Thread) -> bool:
     if thread.blocker:
         return thread.blocker.kind is BlockerKind.FUTURE
     return not thread.wait and (thread.state not in ASLEEP or is_in(thread, _SLOW_CALL))
+
+
+def is_being_served(thread: Thread) -> bool:
+    """Whether it has run since an earlier reading, though it waits for what only a peer or another thread can give."""
+    return bool(thread.cpu_share) and (blocked(thread) is Blocked.UNTIMED or is_in(thread, _TALKING))
 
 
 def held_up(graph: WaitGraph, at: int) -> Blocked:

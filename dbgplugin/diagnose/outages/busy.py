@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from dbgplugin.diagnose.outages import situations
 from dbgplugin.diagnose.outages.activity import where, who
+from dbgplugin.diagnose.outages.exhaustion import MOST_OF_THE_TIME
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import counted, finding_of
 from dbgplugin.model.report import Finding, Place, Thread
@@ -27,8 +28,14 @@ def busy_threads(graph: WaitGraph) -> Iterator[Finding]:
     sampled = [at for at in candidates if threads[at].profile]
     spinning = {at for at in sampled if _never_rests(threads[at].profile)}
 
+    vitals = graph.report.vitals
+    # Collections stop a thread wherever it is, and the samples then show it running.
+    least = _NOTICEABLE if vitals and (vitals.gc_share or 0) >= MOST_OF_THE_TIME else _WHEN_CROWDED
+
     def is_busy(at: int) -> bool:
         thread = threads[at]
+        if (thread.cpu_share or 0) < least:
+            return False
         if (thread.cpu_share or 0) >= _FLAT_OUT or at in sampled:
             return (thread.cpu_share or 0) >= _FLAT_OUT or at in spinning
         # Only a few are sampled. The others go by those, or else by the two readings.

@@ -39,7 +39,9 @@ def stuck_finalizers(graph: WaitGraph) -> Iterator[Suspicion]:
         text += f", with {plural(queued, 'dead object')} queued behind it" if queued else ""
         text += f". It {state(graph, at)}"
         finding = finding_of(graph, FindingKind.SATURATED_POOL, text, [at], at)
-        yield Suspicion(finding, interval is not None or how is Blocked.UNTIMED)
+        # One that is blocked now but has run meanwhile may be getting through a burst of slow ones.
+        has_woken = how is not Blocked.NO and bool(thread.cpu_share)
+        yield Suspicion(finding, how is Blocked.UNTIMED if interval is None else not has_woken)
 
 
 def _has_stood_still(thread: Thread, pool: Pool | None, how: Blocked) -> bool:

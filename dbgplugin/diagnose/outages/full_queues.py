@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from dbgplugin.diagnose.outages.activity import blocked_on, where
+from dbgplugin.diagnose.outages.blocking import LONG_FOR_A_TASK, Blocked, held_up, is_being_served
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import ONE_MOMENT, Suspicion, alike, counted, finding_of, state, subject
 from dbgplugin.model.report import Blocker
@@ -40,4 +41,9 @@ def full_queues(graph: WaitGraph) -> Iterator[Suspicion]:
             groups = alike(graph, putters)[:_PLACES_SPELLED]
             text += ": " + "; ".join(f"{subject(graph, group)}{where(graph.threads[group[0]])}" for group in groups)
         finding = finding_of(graph, FindingKind.CONTENTION, text, putters, group[0] if takers else None)
-        yield Suspicion(finding, interval is not None or is_self_fed)
+        # A consumer that takes a batch at a time leaves the queue full while it works.
+        may_return = any(
+            held_up(graph, at) is not Blocked.UNTIMED or is_being_served(graph.threads[at]) for at in takers
+        )
+        has_lasted = interval is not None and (interval >= LONG_FOR_A_TASK or not may_return)
+        yield Suspicion(finding, has_lasted or is_self_fed)

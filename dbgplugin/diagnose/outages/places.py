@@ -6,18 +6,20 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from dbgplugin.diagnose.outages.activity import doing
-from dbgplugin.diagnose.outages.blocking import is_idle_wait
+from dbgplugin.diagnose.outages.blocking import is_idle_wait, is_in
 from dbgplugin.diagnose.outages.situations import Situations
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import counted, ids_of, link
 from dbgplugin.model.kinds import Source
 from dbgplugin.model.report import Place, Report
-from dbgplugin.model.waits import FindingKind, NoOwner, PlaceKind, WaitKind
+from dbgplugin.model.waits import FindingKind, NoOwner, PlaceKind, PoolKind, WaitKind
 
 _RANKS = {PlaceKind.BLOCKED: 0, PlaceKind.WAITING: 0, PlaceKind.RUNNING: 1, PlaceKind.IDLE: 2}
 _VERBS = {PlaceKind.BLOCKED: ("is blocked in", "are blocked in"), PlaceKind.RUNNING: ("runs in", "run in")}
 _WAITS_COMPARED = 200
 _STUCK = FindingKind.DEADLOCK, FindingKind.SATURATED_POOL, FindingKind.PINNED
+_WITH_BACKLOG = PoolKind.EXECUTOR, PoolKind.FORK_JOIN, PoolKind.JETTY
+_BETWEEN_TASKS = r"\.(getTask|awaitWork)$"
 
 
 def places(report: Report) -> tuple[Place, ...]:
@@ -35,12 +37,20 @@ def places(report: Report) -> tuple[Place, ...]:
     for finding in report.findings:  # a thread that is found to be stuck is not idle, whatever its stack looks like
         for at in graph.named_by(finding) if finding.kind in _STUCK else ():
             kinds[at] = PlaceKind.WAITING if kinds[at] is PlaceKind.IDLE else kinds[at]
+    for pool in report.pools:  # nor is one with a task, while others are queued
+        for at in graph.workers(pool) if pool.kind in _WITH_BACKLOG and pool.queued and pool.busy >= pool.size else ():
+            has_task = kinds[at] is PlaceKind.IDLE and not is_in(graph.threads[at], _BETWEEN_TASKS)
+            kinds[at] = PlaceKind.WAITING if has_task else kinds[at]
     members: dict[tuple[PlaceKind, str], list[int]] = defaultdict(list)
     for at, (kind, (_, text)) in enumerate(zip(kinds, situations)):
         if kind is not PlaceKind.JVM:
             members[kind, text].append(at)
-    found = [_place(graph, kind, text, threads) for (kind, text), threads in members.items()]
-    return tuple(sorted(found, key=lambda place: (_RANKS[place.kind], -place.count, place.text)))
+
+    def rank(key: tuple[PlaceKind, str]) -> tuple[int, int, bool, str]:
+        looks_idle = situations[members[key][0]][0].kind is PlaceKind.IDLE  # and so tells less than who waits for it
+        return _RANKS[key[0]], -len(members[key]), looks_idle, key[1]
+
+    return tuple(_place(graph, *key, members[key]) for key in sorted(members, key=rank))
 
 
 def sentence(place: Place, readings: str = "in both readings") -> str:

@@ -6,7 +6,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from dbgplugin.diagnose.outages import situations
-from dbgplugin.diagnose.outages.blocking import Blocked, held_up, may_be_served
+from dbgplugin.diagnose.outages.blocking import (
+    LONG_FOR_A_TASK,
+    Blocked,
+    blocked,
+    held_up,
+    is_being_served,
+    is_in,
+    may_be_served,
+)
 from dbgplugin.diagnose.outages.deadlocks import all_deadlocked
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import (
@@ -20,11 +28,10 @@ from dbgplugin.diagnose.outages.wording import (
 )
 from dbgplugin.model.kinds import Source
 from dbgplugin.model.names import plural
-from dbgplugin.model.report import Pool
-from dbgplugin.model.waits import FindingKind, PoolKind
+from dbgplugin.model.report import Pool, Thread
+from dbgplugin.model.waits import BlockerKind, FindingKind, PlaceKind, PoolKind
 
 _WORKERS_PER_TASK = 10  # so many may get through one task between two readings, as their time limits run out
-_LONG_FOR_A_TASK = 20  # seconds, summed over a pool's threads
 _RUN_TASKS = PoolKind.EXECUTOR, PoolKind.SCHEDULED, PoolKind.FORK_JOIN, PoolKind.JETTY
 
 
@@ -56,12 +63,28 @@ def _is_more_than_slow(graph: WaitGraph, pool: Pool, workers: Sequence[int], lea
     interval = graph.report.interval
     if interval is None and least is not Blocked.UNTIMED:
         return False
-    if not any(may_be_served(graph.threads[end]) for end in set(map(graph.end_of, workers))):
+    ends = [graph.threads[end] for end in set(map(graph.end_of, workers))]
+    if interval is not None and (pool.queued or 0) - (pool.queued_before or 0) >= pool.size:
         return True
-    if least is Blocked.UNTIMED and _has_finished_nothing(pool):
+    if 2 * sum(is_being_served(end) or _may_get_room(end) for end in ends) >= len(ends):
+        return False
+    if not any(map(may_be_served, ends)) or (least is Blocked.UNTIMED and _has_finished_nothing(pool)):
         return True
-    growth = (pool.queued or 0) - (pool.queued_before or 0)
-    return interval is not None and (pool.size * interval >= _LONG_FOR_A_TASK or growth >= pool.size)
+    # Tasks that sleep alike end together, so their number adds no evidence.
+    is_in_step = all(map(_only_sleeps, ends))
+    return interval is not None and (1 if is_in_step else pool.size) * interval >= LONG_FOR_A_TASK
+
+
+def _may_get_room(thread: Thread) -> bool:
+    """Whether it waits to put into a queue that was not seen to stand still, as any producer does that is ahead."""
+    blocker = thread.blocker
+    if blocker is None or blocker.kind is not BlockerKind.QUEUE or thread.java_id in blocker.takers:
+        return False
+    return not blocker.lasted and blocked(thread) is Blocked.UNTIMED
+
+
+def _only_sleeps(thread: Thread) -> bool:
+    return is_in(thread, r"Thread\.sleep") and situations.situation_of(thread).kind is PlaceKind.IDLE
 
 
 def _has_finished_nothing(pool: Pool) -> bool:

@@ -28,6 +28,7 @@ from dbgplugin.model.waits import ASLEEP, ChannelKind, PlaceKind, WaitKind
 
 # A loop that waits for work lies within a few calls of its thread's start. A request has come through many more.
 _SHALLOW = 4  # methods of different names, apart from the JDK's and from those that only start or wrap a task
+_OUTERMOST = 20
 _ENTRY = lazy_pattern(
     r"_?(main|(do|safe|internal)?([rR]un|[cC]all)\w*|invoke\w*|apply\S*|doWork|lambda\$.*|\$anonfun.*)"
 )
@@ -45,11 +46,13 @@ _FOR_A_RESULT = lazy_pattern(
     r"|Lock\.(try)?[lL]ock|Shutdown\w*\.|\.reserveMemory|\.awaitTermination|CompletionService\.|\.awaitSpace"
 )
 _FOR_A_SIGNAL = lazy_pattern(r"CountDownLatch\.await|Semaphore\.|CyclicBarrier\.|Phaser\.|Synchronizer\.acquire")
+_IN_A_QUEUE = lazy_pattern(r"(Queue|Deque)\.(take|poll)")
 # What the program's own names for a wait say of it.
 _NAMED_IDLE = lazy_pattern(
     r"(?i:idle|(wait|take|poll|get|next)\w{0,4}(task|job|work|event|shutdown|termination)s?$)"
     r"|^(join|accept\w*|select|e?poll(Busy)?Wait\d?|keventWait|ioUringEnter)$"
 )
+_TAKES = lazy_pattern(r"(take|poll|next|receive|consume|dequeue)(Next|Message|Item|Record|Batch)?|\w*[lL]oop")
 _NAMED_BUSY = lazy_pattern(r"(?i:borrow|lease|checkout|acquire|publishEvent|get\w*connection)")
 _PROMISE = lazy_pattern(r"(Future|Promise)\w*$")
 _JDK_SERVICE = lazy_pattern(
@@ -109,10 +112,9 @@ def situation_of(thread: Thread) -> Situation:
 
 
 def is_in_own_loop(thread: Thread) -> bool:
-    """Whether its own code is no more than a thread's start, such as `run`, and so serves no request."""
-    return all(
-        _ENTRY.fullmatch(frame.method or "") for frame in considered(thread.frames) if is_application_java(frame)
-    )
+    """Whether its own code is no more than the likes of `run` and `nextJob`, and so serves no request."""
+    methods = (frame.method or "" for frame in considered(thread.frames) if is_application_java(frame))
+    return all(_ENTRY.fullmatch(method) or _NAMED_IDLE.search(method) or _TAKES.fullmatch(method) for method in methods)
 
 
 def place_text(frames: Sequence[Frame], at: Sequence[int], with_lines: bool = True) -> str:
@@ -182,6 +184,8 @@ def _is_mid_work(thread: Thread, calls: str, own: Sequence[Frame]) -> bool:
     """Judges a wait that an idle thread might be in as well: a sleep, a condition, a latch or an empty queue."""
     if thread.channel:
         return not _reads_stdin(thread)
+    if "FileInputStream.read" in calls and _holds_childs_pipe(thread):
+        return True
     methods = {frame.method or "" for frame in own if not _ENTRY.fullmatch(frame.method or "")}
     if any(_NAMED_BUSY.match(method) for method in methods):
         return True
@@ -195,7 +199,17 @@ def _is_mid_work(thread: Thread, calls: str, own: Sequence[Frame]) -> bool:
         return False
     is_in_own_call = bool(own) and own[0].kind == Kind.JNI and not calls
     is_promised = bool(own and _PROMISE.search(own[0].class_name or ""))
-    return is_in_own_call or is_promised or bool(_FOR_A_SIGNAL.search(calls)) or "FileInputStream.read" in calls
+    if is_in_own_call or is_promised or _FOR_A_SIGNAL.search(calls) or "FileInputStream.read" in calls:
+        return True
+    # A pool's threads have its queue to wait at, so a task that waits at a monitor or a condition lacks something.
+    is_task = any(frame.method == "runWorker" for frame in thread.frames[-_OUTERMOST:])
+    return is_task and not _IN_A_QUEUE.search(calls) and not is_in_own_loop(thread)
+
+
+def _holds_childs_pipe(thread: Thread) -> bool:
+    """Tells a child's output from the standard input where no descriptor is known, as in a thread dump."""
+    locks = (lock for frame in thread.frames[:_OUTERMOST] for lock in frame.locks)
+    return any(lock.class_name.endswith("$ProcessPipeInputStream") for lock in locks)
 
 
 def _reads_stdin(thread: Thread) -> bool | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from enum import Enum, auto
 from functools import cached_property
 
@@ -110,5 +111,11 @@ class Dump:
 
     @cached_property
     def has_virtual(self) -> bool:
-        """Whether the JVM has run virtual threads. With the first, it starts a thread to unpark or unblock them."""
+        """Whether the JVM may have run virtual threads.
+
+        With the first, it starts a thread to unblock them. Before JDK 24, only its carriers' names may be left to tell.
+        """
+        is_early = re.match(r"(19|2[0-3])(\.0\.|[-+]|$)", self.build or "")
+        if is_early and any(re.match(r"ForkJoinPool-\d+-worker-", one.name) for one in self.threads):
+            return True
         return any(one.mounted_id or one.virtual or one.name.startswith("VirtualThread-un") for one in self.threads)
