@@ -8,6 +8,8 @@ import pytest
 from dbgplugin.diagnose.diagnosis import diagnose
 from dbgplugin.diagnose.outages.knots import knots
 from dbgplugin.diagnose.outages.readings import compared
+from dbgplugin.diagnose.outages.series import over_time
+from dbgplugin.diagnose.outages.timeline import Moment
 from dbgplugin.model.kinds import CauseKind, Source
 from dbgplugin.model.report import (
     Blocker,
@@ -130,6 +132,9 @@ def test_a_pool_that_waits_for_a_peer_may_only_be_slow():
     asleep = {"top": "java.lang.Thread.sleep", "state": "TIMED_WAITING"}
     for slow in (reading(), reading(size=50), twice(), twice(progress=0, **asleep), twice(size=50, **asleep)):
         assert found(slow) == [] and "Maybe:" in "".join(explanation.render(diagnose(slow), Style()))
+    assert found(twice(size=24, queued=5000)) == found(replace(twice(), vitals=Vitals(uptime=60))) == []
+    was_quick = replace(twice(progress=1200), vitals=Vitals(uptime=60))
+    assert found(was_quick) and found(twice(size=200, queued=5000, progress=900))
     growing = compared(reading(), reading(queued=7), 1)
     for stuck in (reading(progress=0), twice(progress=0), twice(size=20), twice(10), twice(20, **asleep), growing):
         assert [kind for kind, _, _ in found(stuck)] == ["saturated-pool"]
@@ -180,6 +185,18 @@ def test_a_thread_that_collections_keep_stopping_is_not_busy():
         return [kind for kind, _, _ in found(report_of(spinner, vitals=Vitals(gc_share=gc_share), interval=1))]
 
     assert (kinds(0.03, 0.9), kinds(0.03, 0.1), kinds(0.4, 0.6)) == ([], ["busy"], ["busy"])
+
+
+@pytest.mark.parametrize(
+    ("first", "share", "kinds"),
+    [("Shop.parse", 0.3, ["busy"]), ("Shop.parse", 0.05, []), (None, 0.3, []), (None, 0.9, ["busy"])],
+)
+def test_a_thread_that_rests_in_a_series_is_busy_only_if_flat_out(first, share, kinds):
+    def moment(seconds, name):
+        frames, state = java_frames(name or "java.lang.Object.wait", "Shop.run"), "RUNNABLE" if name else "WAITING"
+        return Moment("dump", report_of(Thread(1, "t", True, frames, state, cpu_seconds=1 + share * seconds)), seconds)
+
+    assert [finding.kind for finding in over_time([moment(0, first), moment(10, "Shop.add")]).findings] == kinds
 
 
 def test_a_critical_region_has_lasted_if_no_collection_began_though_a_safepoint_just_did():

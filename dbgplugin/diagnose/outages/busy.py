@@ -36,10 +36,13 @@ def busy_threads(graph: WaitGraph) -> Iterator[Finding]:
         thread = threads[at]
         if (thread.cpu_share or 0) < least:
             return False
-        if (thread.cpu_share or 0) >= _FLAT_OUT or at in sampled:
-            return (thread.cpu_share or 0) >= _FLAT_OUT or at in spinning
+        shows_in_readings = bool(thread.stayed) or (thread.cpu_share or 0) >= _NOTICEABLE
+        if (thread.cpu_share or 0) >= _FLAT_OUT:
+            return True
+        if at in sampled:  # a series has too few samples to go by those alone
+            return at in spinning and (graph.report.series is None or shows_in_readings)
         # Only a few are sampled. The others go by those, or else by the two readings.
-        is_alike = bool(spinning) if sampled else bool(thread.stayed) or (thread.cpu_share or 0) >= _NOTICEABLE
+        is_alike = bool(spinning) if sampled else shows_in_readings
         return is_alike and situations.situation_of(thread).kind is PlaceKind.RUNNING
 
     if busy := list(filter(is_busy, candidates)):

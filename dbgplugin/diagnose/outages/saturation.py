@@ -32,6 +32,8 @@ from dbgplugin.model.report import Pool, Thread
 from dbgplugin.model.waits import BlockerKind, FindingKind, PlaceKind, PoolKind
 
 _WORKERS_PER_TASK = 10  # so many may get through one task between two readings, as their time limits run out
+_MANY_TASKS = 10  # for each thread
+_IN_STEP = 5  # so many threads of a batch count as one
 _RUN_TASKS = PoolKind.EXECUTOR, PoolKind.SCHEDULED, PoolKind.FORK_JOIN, PoolKind.JETTY
 
 
@@ -70,9 +72,15 @@ def _is_more_than_slow(graph: WaitGraph, pool: Pool, workers: Sequence[int], lea
         return False
     if not any(map(may_be_served, ends)) or (least is Blocked.UNTIMED and _has_finished_nothing(pool)):
         return True
-    # Tasks that sleep alike end together, so their number adds no evidence.
-    is_in_step = all(map(_only_sleeps, ends))
-    return interval is not None and (1 if is_in_step else pool.size) * interval >= LONG_FOR_A_TASK
+    if interval is None:
+        return False
+    finished, uptime = pool.progress or 0, graph.report.vitals and graph.report.vitals.uptime
+    if uptime and finished / uptime * interval >= _MANY_TASKS * pool.size:
+        return True
+    # A batch's tasks start together and may end so, and then their number adds little evidence.
+    is_batch = pool.kind is not PoolKind.JETTY and min(finished, (pool.queued or 0) // _MANY_TASKS) >= pool.size
+    apart = 1 if all(map(_only_sleeps, ends)) else max(pool.size / _IN_STEP, 1) if is_batch else pool.size
+    return apart * interval >= LONG_FOR_A_TASK
 
 
 def _may_get_room(thread: Thread) -> bool:

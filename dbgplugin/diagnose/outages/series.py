@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from dbgplugin.diagnose.outages.busy import profile_of, suspects
 from dbgplugin.diagnose.outages.findings import with_hangs
 from dbgplugin.diagnose.outages.places import places
 from dbgplugin.diagnose.outages.readings import compared
@@ -31,10 +32,12 @@ def over_time(moments: Sequence[Moment]) -> Report:
         Reading(moment.name, len(one.threads), one.time, moment.seconds, tuple(dict.fromkeys(_kinds(one))))
         for moment, one in zip(moments, alone)
     )
-    throughout = report = _diagnosed(replace(_lasting(views), series=Series(readings, len(readings))))
+    throughout = report = _diagnosed(
+        replace(_sampled(_lasting(views), moments), series=Series(readings, len(readings)))
+    )
     count = len(readings)
     if count > 2:  # what began after the first reading shows only in the last two
-        lately = _diagnosed(replace(_lasting(views[-1:]), series=Series(readings, 2)))
+        lately = _diagnosed(replace(_sampled(_lasting(views[-1:]), moments[-2:]), series=Series(readings, 2)))
         if Counter(_kinds(lately)) - Counter(_kinds(throughout)):
             report, count = lately, 2
     series = Series(readings, count, tuple(_unmoved(throughout)), _cpu(throughout), _growing(alone))
@@ -85,6 +88,18 @@ def _lasting(views: Sequence[Report]) -> Report:
     woken = {one.wait.address for one in first.threads if one.wait and (one.cpu_share != 0 or not one.wait.lasted)}
     threads = tuple(map(through_all, *(view.threads for view in views)))
     return replace(first, threads=threads, unlisted=tuple(map(through_all, *(view.unlisted for view in views))))
+
+
+def _sampled(report: Report, moments: Sequence[Moment]) -> Report:
+    """Takes each reading as a sample of the threads that may be busy. One that serves requests rests in some."""
+    tids = {report.threads[at].tid for at in suspects(report.threads)} - {None}
+    if not tids:
+        return report
+    samples: dict[int | None, list[Thread]] = defaultdict(list)
+    for thread in (thread for moment in moments for thread in moment.report.threads if thread.tid in tids):
+        samples[thread.tid].append(thread)
+    threads = (replace(one, profile=profile_of(samples[one.tid])) if one.tid in tids else one for one in report.threads)
+    return replace(report, threads=tuple(threads))
 
 
 def _unmoved(report: Report) -> Iterator[Place]:
