@@ -64,6 +64,7 @@ def report_of(*threads, **fields):
         ("idle", "WAITING", "w", (*TAKE, "com.shop.Inbox.get", f"{POOL}.runWorker", *RUN)),
         ("blocked", "BLOCKED", "w", ("com.shop.Cart.add", *RUN)),
         ("running", "RUNNABLE", "w", ("com.shop.Cart.add", *RUN)),
+        (None, "RUNNABLE", "w", ("java.lang.VirtualThread.takeVirtualThreadListToUnblock", *RUN)),
         (None, "WAITING", "w", (*WAIT, "java.lang.ref.ReferenceQueue.remove", "java.lang.ref.Finalizer.run")),
     ],
 )  # fmt: skip
@@ -126,6 +127,19 @@ def test_workers_that_take_turns_to_wait_for_work(tmp_path, call, holder, waiter
     others = [waiting(thread(tid, "BLOCKED", (waiter, *RUN)), "monitor", 1) for tid in range(2, 6)]
     findings, kinds, _ = explained(tmp_path, thread(1, "WAITING", (*call, holder, *RUN)), *others)
     assert (findings, kinds) == (([], {"idle"}) if is_idle else (["contention"], {"blocked", "waiting"}))
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize(
+    ("kind", "cpu_share", "findings"), [("join", 0, []), ("future", 0.01, []), ("future", 0, ["contention"])]
+)
+def test_threads_that_wait_for_one_that_talks_to_a_peer(tmp_path, kind, cpu_share, findings):
+    server = {
+        **thread(1, "RUNNABLE", ("sun.nio.ch.SocketDispatcher.read0", "com.shop.Feed.run")),
+        "cpu_share": cpu_share,
+    }
+    others = [waiting(thread(tid, "WAITING", (*WAIT, "com.shop.Job.run")), kind, 1) for tid in range(2, 6)]
+    assert explained(tmp_path, server, *others)[0] == findings
 
 
 @pytest.mark.portable

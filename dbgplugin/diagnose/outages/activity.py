@@ -145,7 +145,7 @@ def _activity(thread: Thread) -> str:
     frames = thread.frames[:FRAMES_CONSIDERED]
     if thread.wants_carrier:
         return "waiting for a carrier"
-    if _is_bare_carrier(thread):
+    if is_bare_carrier(thread):
         return "in a virtual thread whose stack the dump does not show"
     in_jdk = "\n".join(jdk_calls(thread))
     if thread.vm_state == "in_Java":
@@ -161,7 +161,8 @@ def _activity(thread: Thread) -> str:
     return "in native code" if frames else "somewhere that could not be read"
 
 
-def _is_bare_carrier(thread: Thread) -> bool:
+def is_bare_carrier(thread: Thread) -> bool:
+    """Whether it is a carrier in a dump that lacks the frames of its virtual thread."""
     return thread.mounted is not None and thread.state is None and thread.carrier_start is None
 
 
@@ -205,7 +206,7 @@ def is_means(frame: Frame) -> bool:
 def where(thread: Thread) -> str:
     """Describes the asking frame, and the nearest Java line if it has none: " in f (a.c:1), from C.m (C.java:2)"."""
     first = asking_frame(thread.frames)
-    if first is None or _is_bare_carrier(thread):
+    if first is None or is_bare_carrier(thread):
         return ""
     frame = thread.frames[first]
     if is_means(frame):  # the stack is all the JDK's

@@ -102,7 +102,9 @@ def is_idle_wait(graph: WaitGraph, at: int) -> bool:
         return False
     end, calls = graph.threads[last], graph.once(_calls_of_ends)[last]
     if wait.kind in (WaitKind.JOIN, WaitKind.FUTURE):
-        return _TALKING not in calls and at not in graph.once(_waited_for)
+        # A server's thread talks to its peers too, and is joined for as long as it runs.
+        is_for_a_peer = wait.kind is WaitKind.FUTURE and _TALKING in calls and not is_being_served(end)
+        return not is_for_a_peer and at not in graph.once(_waited_for)
     if _LISTENING in calls and is_in(thread, _LISTENING):
         return True
     # A request that borrows from an empty queue is in the same call as a worker that waits for its next task.

@@ -37,7 +37,7 @@ _FOR_WORK = lazy_pattern(
     r"\.(getTask|awaitWork|mainLoop|getNextEvent|waitForReferencePendingList)$|ReferenceQueue\w*\.remove"
     r"|(Socket\w*|Net)\.\w*[aA]ccept|Selector\w*\.|WatchService\.|Datagram\w*\.receive|TCPTransport\.handleMessages$"
     r"|DelayScheduler\.loop|EPollPort|Poller\.\w*Loop|ForkJoinPool\.(scan|runWorker)\n\S+Thread\.run$"
-    r"|\$ReferenceHandler|\.waitForProcessExit",
+    r"|\$ReferenceHandler|\.waitForProcessExit|\.takeVirtualThreadListToUnblock$",
     re.MULTILINE,
 )
 _FOR_A_RESULT = lazy_pattern(

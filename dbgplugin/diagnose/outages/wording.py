@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
-from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, asking_frame, awaited, doing, where, who
+from dbgplugin.diagnose.outages.activity import (
+    FRAMES_CONSIDERED,
+    asking_frame,
+    awaited,
+    doing,
+    is_bare_carrier,
+    where,
+    who,
+)
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph, virtual_id
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Finding, Pool, Report, Thread
@@ -73,7 +81,7 @@ def alike(graph: WaitGraph, threads: Iterable[int]) -> list[list[int]]:
     groups: dict[Hashable, list[int]] = defaultdict(list)
     known: dict[Hashable, Hashable] = {}
     for at in threads:
-        frames = graph.threads[at].frames
+        frames = () if is_bare_carrier(graph.threads[at]) else graph.threads[at].frames
         stack = tuple(
             (frame.class_name, frame.method, frame.symbol, frame.line) for frame in frames[:FRAMES_CONSIDERED]
         )
