@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+import dbgplugin
+from dbgplugin.render.text.overview import vital_signs
 from tests.support.cli import jstack_walk, thread_named
 from tests.support.cores import SMALL_RESERVATIONS
 from tests.support.hangs import explained, passing_core, summaries
@@ -133,3 +135,8 @@ def test_samples_say_where_a_busy_thread_spends_its_time(version):
         report = settled(jvm, lambda report: "profile" in thread_named(report, "spinner"))
     assert summaries(report) == [("busy", "spinner", ["spinner"])]
     assert re.search(r"with \d+ of \d+ samples in Strains\.hash \(Strains\.java:\d+\)", report["findings"][0]["text"])
+
+
+@pytest.mark.parametrize(("collector", "words"), [("ZGC", "paused to collect 1%"), ("G1", "collecting 1%")])
+def test_zgcs_pauses_are_not_passed_off_as_all_of_its_collecting(collector, words):
+    assert vital_signs(dbgplugin.Vitals(gc_share=0.01), collector) == f"{words} of the time"

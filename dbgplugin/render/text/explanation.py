@@ -66,7 +66,7 @@ def _answer(report: Report, hangs: Hangs, style: Style) -> Iterator[tuple[str, s
         yield from hangs.doubts()
         yield from overview.at_rest(report)
         if report.vitals and (report.vitals.heap or report.source is not Source.THREAD_DUMP):
-            yield "Vitals", overview.vital_signs(report.vitals)
+            yield "Vitals", overview.vital_signs(report.vitals, report.jvm.collector if report.jvm else None)
     if report.crash and report.crash.cause and _is_hang_killed(report):
         yield "Ended", f"{printable(report.crash.cause.text)} [killed]"
     if not report.crash and not report.findings and report.source is not Source.THREAD_DUMP:

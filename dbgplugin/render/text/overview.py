@@ -72,14 +72,15 @@ def _main_on_latch(report: Report) -> Iterator[str]:
             )
 
 
-def vital_signs(vitals: Vitals) -> str:
+def vital_signs(vitals: Vitals, collector: str | None) -> str:
     """Gives those that are known, in one line. Direct memory is left out while it is far from its limit."""
     share, direct = collecting_share(vitals), vitals.direct_memory
     period = "its life" if vitals.gc_share is None else "the time"
+    verb = "paused to collect" if collector == "ZGC" else "collecting"  # its counters leave out the concurrent work
     parts = (
         vitals.heap and f"heap {bytes_of(vitals.heap)}",
         direct and direct.share >= _WORTH_A_WORD and f"direct {bytes_of(direct)}",
-        "time collecting unknown" if share is None else f"collecting {share:.0%} of {period}",
+        "time collecting unknown" if share is None else f"{verb} {share:.0%} of {period}",
         vitals.threads and f"{_count_of(vitals.threads)} threads",
         vitals.descriptors and f"{_count_of(vitals.descriptors)} descriptors",
     )
