@@ -54,6 +54,15 @@ def test_other_generated_code(crashed):
     assert re.search("in the stub .*call_stub", describe(session, session.jvm.call_stub_return))
 
 
+def test_the_part_of_the_code_cache_that_is_only_reserved(crashed):
+    made, session = crashed
+    heaps = re.findall(r"bounds \[\w+, (\w+), (\w+)\]", made.hs_err)
+    reserved = [int(end, 16) - 8 for committed, end in heaps if committed != end]
+    assert reserved
+    for address in reserved:
+        assert describe(session, address).endswith("in a part of the code cache that is not in use")
+
+
 def test_objects(crashed):
     made, session = crashed
     gate = logged(made.dump, r"parking to wait for  <(\w+)> \(a java.util.concurrent.locks.ReentrantLock")

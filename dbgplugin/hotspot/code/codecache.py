@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
-from dbgplugin.model.errors import CorruptError
+from dbgplugin.model.errors import CorruptError, ReadError
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.records import NamedTuple
 
@@ -43,6 +43,7 @@ class CodeHeap(NamedTuple):
     high: int
     segment_map: int
     segment_shift: int
+    space: int  # its VirtualSpace
 
 
 class CodeCache:
@@ -66,7 +67,13 @@ class CodeCache:
     def blob_at(self, address: int) -> Blob | None:
         for heap in self._heaps:
             if heap.low <= address < heap.high:
-                block = self._block_at(heap, address)
+                try:
+                    block = self._block_at(heap, address)
+                except ReadError:
+                    # The segment map is committed only as far as the heap is.
+                    if address < self._structs.field(vm.SPACE_COMMITTED_HIGH)(heap.space):
+                        raise
+                    return None
                 if block is None:
                     return None
                 if block not in self._blobs:
@@ -130,4 +137,4 @@ def _heap(structs: VmStructs, address: int) -> CodeHeap:
     if not 0 < shift < 16:
         raise CorruptError(f"the code heap at {address:#x} is damaged")
     high = structs.field(vm.SPACE_HIGH)(space)
-    return CodeHeap(low(space), high, low(address + structs.offset(vm.CODE_HEAP_SEGMENT_MAP)), shift)
+    return CodeHeap(low(space), high, low(address + structs.offset(vm.CODE_HEAP_SEGMENT_MAP)), shift, space)
