@@ -8,6 +8,7 @@ import pytest
 from tests.support import cores
 from tests.support.cache import CHECKOUT
 from tests.support.cli import core_report, frame_names
+from tests.support.foreign_jdks import CPUS
 from tests.support.oracles import wrong_threads
 from tests.support.programs import ZOO, java_command
 from tests.support.tools import actionlint, program, run
@@ -67,6 +68,14 @@ def test_only_what_is_missing_is_installed(tmp_path, manager, purpose, expected)
     run(program("bash"), "-c", script, CHECKOUT / SCRIPTS[0], cwd=tmp_path, env={"PATH": str(tools)})
     asked = (tmp_path / "asked").read_text().splitlines()[-1].partition(" install ")[2]
     assert asked.removeprefix("--no-install-recommends ") == expected
+
+
+def test_a_slice_can_install_whatever_only_wide_tests_need():
+    rows = re.findall(r"^(\w+) +(\S+)", (CHECKOUT / "scripts/system-packages.txt").read_text(), re.MULTILINE)
+    assert [command for purpose, command in rows if purpose == "all" and {*"/|"} & {*command}] == []
+    needed = {cpu.machine.command[0] for cpu in CPUS.values() if cpu.machine}
+    needed |= {f"{cpu.triplet}-gcc" for cpu in CPUS.values()}
+    assert needed - {command for _, command in rows} == set()
 
 
 @pytest.mark.portable

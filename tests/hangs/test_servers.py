@@ -37,7 +37,7 @@ ANSWERS = {
 
 @contextmanager
 def hosted(server, folder):
-    assert all(Path(jar).exists() for jar in CLASS_PATH), "scripts/test --all installs them"
+    assert all(Path(jar).exists() for jar in CLASS_PATH), "scripts/test installs them"
     specimen = Program(("Hosted.java",), (server,), javac_options=("-cp", ":".join(CLASS_PATH)))
     command = java_command(specimen, 25, ("-XX:+BackgroundCompilation",))
     command[-3] = ":".join([command[-3], *CLASS_PATH])
