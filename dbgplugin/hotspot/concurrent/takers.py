@@ -18,6 +18,7 @@ from dbgplugin.model.owners import is_jdk_class
 
 _OUTERMOST = 16  # a consumer's loop is within so many Java frames of its start
 _MOST_FIELDS = 300
+_MOST_LAMBDAS = 24
 _TAKES = frozenset({"take", "takeFirst", "takeLast", "poll", "pollFirst", "pollLast", "drainTo"})
 
 
@@ -48,9 +49,21 @@ class Takers:
         loops = set(filter(self._takes_from_a_queue, methods))
         if not loops:
             return set()
-        roots = [*self._references.unwrapped(thread.thread_object), *(o for m in loops for o in self._used(thread, m))]
+        tasks = self._with_inner_lambdas(self._references.unwrapped(thread.thread_object))
+        roots = [*tasks, *(oop for loop in loops for oop in self._used(thread, loop))]
         near = self._fields_of(roots)
         return {*roots, *near, *self._fields_of(near)}
+
+    def _with_inner_lambdas(self, tasks: list[int]) -> list[int]:
+        """Adds the lambdas that these have captured, of any interface. A compiled loop may have dropped its own."""
+        found = list(tasks)
+        for task in filter(self._is_lambda, found):
+            inner = (oop for oop in self._fields_of([task]) if oop not in found and self._is_lambda(oop))
+            found += islice(inner, max(_MOST_LAMBDAS - len(found), 0))
+        return found
+
+    def _is_lambda(self, oop: int) -> bool:
+        return "$$Lambda" in self._references.lineage(oop)[0]
 
     def _takes_from_a_queue(self, address: int) -> bool:
         if address not in self._takes:
