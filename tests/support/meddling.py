@@ -69,6 +69,7 @@ def yama(path):
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background inherits deafness
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # and so does one under nohup
     divider = sys.argv.index("--")
     for way in sys.argv[1:divider]:
         name, *details = way.split(":")
