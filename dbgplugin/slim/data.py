@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import accumulate, repeat
 
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.errors import TargetError, attempt
 from dbgplugin.model.ranges import Range, merged
+from dbgplugin.native.analysis import paths
+from dbgplugin.native.analysis.decoders import decoder_for
 from dbgplugin.process.process import Process
 
 _Piece = tuple[int, bytes]  # an address, and what is there
@@ -27,9 +29,12 @@ _TEXT = re.compile(rb"[ -~](?:[ -~]{3,}|\0(?:[ -~]\0){2,}|\0\0\0(?:[ -~]\0\0\0){
 class DataFinder:
     """Pointers and small numbers are structure. All else may be data: text, keys, large numbers, floats."""
 
-    def __init__(self, process: Process, jvm: Jvm | None) -> None:
+    def __init__(self, process: Process, jvm: Jvm | None, shown: Container[int] = ()) -> None:
+        """Takes the numbers that the report shows anyway, such as its frames' addresses."""
         self._process = process
         self._jvm = jvm
+        self._shown = shown
+        self._follows_call = cache(self._is_after_a_call)
         self._word = process.memory.layout("P")
         self._heap = (attempt(lambda: jvm.objects.addresses) if jvm else None) or range(0)
         self._classes: dict[int, bool] = {}
@@ -97,9 +102,14 @@ class DataFinder:
             return False
         (value,) = self._word.unpack(unit)
         mapping = self._process.mapping_at(value)
-        if mapping is None or mapping.executable or mapping.start <= address < mapping.end:
+        if mapping is None or mapping.start <= address < mapping.end or not (value % 4 or _TEXT.match(unit)):
             return False
-        return bool(value % 4 or _TEXT.match(unit))
+        return not (mapping.executable and (value in self._shown or self._follows_call(value)))
+
+    def _is_after_a_call(self, address: int) -> bool:
+        """Recognises a return address, which a debugger may need where our walk fell short."""
+        decoder = decoder_for(self._process.arch.name)
+        return bool(decoder and attempt(partial(paths.follows_call, decoder, self._process.memory, address)))
 
     def _stack_at(self, address: int) -> Range:
         """Gives the thread's stack around an address. Most distinct words in one point into it, and need no test."""

@@ -67,8 +67,8 @@ class Redaction:
             list(self._walk([replace(options, locals=False, own_registers=True) for options in walks], Blanks()))
             exempt += reads.keys() - memory.reads.keys()
         with memory.unrecorded():
-            self._finder = DataFinder(session.process, session.jvm)
             shown = Shown([*self._reports.values()], preview.arch.byte_order)
+            self._finder = DataFinder(session.process, session.jvm, shown.numbers)
             registers = set() if wants_locals else set(self._data_registers(shown))
             self._all = Blanks(self._data(sorted(reads, key=itemgetter(0)), merged(exempt), shown), registers)
 
