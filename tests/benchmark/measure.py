@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tests.support.tools import run
 
 TIMEOUT_SECONDS = 600
-ENOUGH_SECONDS = 20
+ENOUGH_SECONDS = 60
 # Linux counts a parent's peak memory as its child's, so a small process starts the command.
 _STARTER = f"""
 import json, resource, subprocess, sys, time
@@ -31,20 +31,34 @@ class Measurement(NamedTuple):
 
 
 def measure(command, runs):
-    """The median time and the highest peak. A command that fails or is slow is not run again."""
-    results = []
+    return in_turns([command], runs)[0]
+
+
+def in_turns(commands, runs):
+    """Each one's median time and highest peak. They take turns, since the machine's speed drifts.
+
+    All end once one has been slow for long enough. A command that fails is not run again.
+    """
+    results = [[] for _ in commands]
+    for _ in range(runs):
+        for command, done in zip(commands, results):
+            if not done or not done[-1].status:
+                done.append(_once(command))
+        if any(sum(one.seconds for one in done) > ENOUGH_SECONDS for done in results):
+            break
+    return [
+        done[-1]._replace(
+            seconds=statistics.median(one.seconds for one in done),
+            mebibytes=max(one.mebibytes for one in done),
+            cpu_seconds=statistics.median(one.cpu_seconds for one in done),
+        )
+        for done in results
+    ]
+
+
+def _once(command):
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "output"
-        for _ in range(runs):
-            done = run(sys.executable, "-S", "-c", _STARTER, output, *command, timeout=None, cwd=folder)
-            results.append(json.loads(done.stdout))
-            times, peaks, statuses, cpu = zip(*results)
-            if statuses[-1] or sum(times) > ENOUGH_SECONDS:
-                break
-        return Measurement(
-            statistics.median(times),
-            max(peaks) / 1024,
-            statuses[-1],
-            output.read_text(errors="replace"),
-            statistics.median(cpu),
-        )
+        done = run(sys.executable, "-S", "-c", _STARTER, output, *command, timeout=None, cwd=folder)
+        seconds, peak, status, cpu_seconds = json.loads(done.stdout)
+        return Measurement(seconds, peak / 1024, status, output.read_text(errors="replace"), cpu_seconds)

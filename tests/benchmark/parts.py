@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.benchmark.measure import measure
+from tests.benchmark.measure import in_turns, measure
 from tests.support import windows
 from tests.support.cli import COMMAND, core_report
 from tests.support.cores import core, kernel_writes_cores_here
@@ -36,7 +36,7 @@ def peers(settings):
     for home in settings.jdks:
         for name, program in settings.programs().items():
             sample = core(home, "abort", program=program)
-            ours = _walk(sample, settings.runs)
+            assert wrong_threads(core_report(sample.path), sample.dump) == []  # which also fills the page cache
             jhsdb = home / "bin/jhsdb", "jstack", "--exe", sample.executable, "--core", sample.path
             others = {
                 "jhsdb jstack": jhsdb,
@@ -51,6 +51,8 @@ def peers(settings):
                     sample.path,
                 ),
             }
+            ours, *measured = in_turns([(COMMAND, "core", sample.path), *others.values()], settings.runs)
+            assert ours.status == 0, ours.output[-2000:]
             row = {"JDK": _version(home), "Core": name}
             yield {
                 **row,
@@ -59,8 +61,7 @@ def peers(settings):
                 "We are faster by": "",
                 "Check": "equals the JVM's dump",
             }
-            for title, command in others.items():
-                theirs = measure(command, settings.runs)
+            for title, theirs in zip(others, measured):
                 succeeded, check = _judge(title, theirs, sample)
                 ratio = f"{theirs.seconds / ours.seconds:.1f}x" if succeeded else ""
                 yield {**row, "Command": title, **_figures(theirs), "We are faster by": ratio, "Check": check}
@@ -72,10 +73,9 @@ def explain(settings):
         for end, answer in (("abort", "zoo-deadlock-a"), ("jni", "zoo_fault")):
             sample = core(home, end, program=ZOO.with_arguments(settings.workers, settings.depth))
             measure((COMMAND, "explain", sample.path), 1)  # brings the core into the page cache
-            ours = measure((COMMAND, "explain", sample.path), settings.runs)
-            assert answer in "".join(ours.output.splitlines()[:10]), ours.output[:2000]
             jhsdb = home / "bin/jhsdb", "jstack", "--exe", sample.executable, "--core", sample.path
-            theirs = measure(jhsdb, settings.runs)
+            ours, theirs = in_turns([(COMMAND, "explain", sample.path), jhsdb], settings.runs)
+            assert answer in "".join(ours.output.splitlines()[:10]), ours.output[:2000]
             succeeded, check = _judge("jhsdb jstack", theirs, sample)
             yield {
                 "JDK": _version(home),
