@@ -16,13 +16,15 @@ from dbgplugin.hotspot.metadata.kotlin import kotlin_lines
 from dbgplugin.hotspot.metadata.names import ends_with
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.frames import Kind, Site
+from dbgplugin.model.names import is_lambda_class
 from dbgplugin.model.options import FileSearch
+from dbgplugin.model.owners import HANDLE_GLUE
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.stack import Stack
 from dbgplugin.render.text import listing
 from dbgplugin.render.text.style import Style
 
-_GLUE = "java.lang.invoke.", "jdk.internal.foreign.abi.", "com.sun.jna."
+_GLUE = *HANDLE_GLUE, "com.sun.jna."
 
 
 def choose(
@@ -175,4 +177,4 @@ def _nearest(stack: Stack, selection: Selection) -> int:
 def _is_glue(site: Site) -> bool:
     """Whether a frame only passes a call on: to a lambda, through a method handle, or to C by JNA or FFM."""
     name = site.class_name or ""
-    return "$$Lambda" in name or "$Proxy" in name or name.startswith(_GLUE)
+    return is_lambda_class(name) or "$Proxy" in name or name.startswith(_GLUE)

@@ -16,7 +16,7 @@ from dbgplugin.memory.classes import REFERENCE, JavaClass
 from dbgplugin.memory.graph import Graph
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.footprint import Holder, Root, RootKind
-from dbgplugin.model.names import family_of
+from dbgplugin.model.names import family_of, is_lambda_class
 from dbgplugin.model.owners import is_jdk_class
 from dbgplugin.model.records import NamedTuple, replace
 
@@ -221,7 +221,7 @@ class _Finder:
             is_applications = is_many and not classes[kind].is_array and not is_jdk_class(classes[kind].name)
             is_bulk, digits = own[kind] >= size * _MUCH or counts[kind] > 1, len(str(counts[kind]))
             is_tree = retained[kind] > size  # its objects retain one another, as the nodes of any library's trie do
-            is_named = "$$Lambda" not in classes[kind].name
+            is_named = not is_lambda_class(classes[kind].name)
             return (
                 is_applications,
                 is_many,

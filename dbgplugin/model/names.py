@@ -91,6 +91,10 @@ def with_article(name: str) -> str:
     return f"{'an' if name.lower().startswith(('a', 'e', 'i', 'o')) else 'a'} {name}"
 
 
+def is_lambda_class(name: str) -> bool:
+    return "$$Lambda" in name
+
+
 def family_of(name: str) -> str:
     """Gives the pattern that the names of one pool's threads share: a star for each number, but for G1's or C2's."""
     return _NUMBER.sub("*", name)

@@ -22,6 +22,7 @@ THREAD_START = lazy_pattern(
 )
 ABORT = ("abort", "__GI_abort", "__abort")
 SIGNAL_TRAMPOLINES = ("__restore_rt", "_sigtramp", "__kernel_rt_sigreturn", "__kernel_sigtramp_rt64", "__sighndlr")
+HANDLE_GLUE = "java.lang.invoke.", "jdk.internal.foreign.abi."  # packages that pass a call on, to Java or by FFM
 PROFILER_ENTRY = "AsyncGetCallTrace"  # of the JVM, which profilers call from a signal handler
 
 

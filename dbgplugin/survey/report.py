@@ -80,8 +80,10 @@ class Recorder:
     def _frames(self, stack: Stack) -> tuple[Frame, ...]:
         if stack.shared_from is None:
             own = self._recorded(stack.frames)
-            key: Hashable = None if len(own) > _LONGEST_COMPARED else tuple(map(id, own))
-            return own if key is None else self._recent.get(key) or self._remember(key, own)
+            if len(own) > _LONGEST_COMPARED:
+                return own
+            ids = tuple(map(id, own))
+            return self._recent.get(ids) or self._remember(ids, own)
         last = stack.frames[-1]  # it stands for all that came with it
         key = last, *map(_what_is_recorded, stack.own_frames)
         if frames := self._recent.get(key):

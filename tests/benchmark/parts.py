@@ -36,7 +36,6 @@ def peers(settings):
     for home in settings.jdks:
         for name, program in settings.programs().items():
             sample = core(home, "abort", program=program)
-            assert wrong_threads(core_report(sample.path), sample.dump) == []  # which also fills the page cache
             jhsdb = home / "bin/jhsdb", "jstack", "--exe", sample.executable, "--core", sample.path
             others = {
                 "jhsdb jstack": jhsdb,
@@ -51,8 +50,7 @@ def peers(settings):
                     sample.path,
                 ),
             }
-            ours, *measured = in_turns([(COMMAND, "core", sample.path), *others.values()], settings.runs)
-            assert ours.status == 0, ours.output[-2000:]
+            ours, *measured = _walk_beside(others.values(), sample, settings.runs)
             row = {"JDK": _version(home), "Core": name}
             yield {
                 **row,
@@ -180,11 +178,15 @@ def _in_debugger(debugger, sample, commands, with_plugin):
 
 
 def _walk(sample, runs):
+    return _walk_beside((), sample, runs)[0]
+
+
+def _walk_beside(peers, sample, runs):
     """Checking the answer first also brings the core into the page cache."""
     assert wrong_threads(core_report(sample.path), sample.dump) == []
-    ours = measure((COMMAND, "core", sample.path), runs)
+    ours, *theirs = in_turns([(COMMAND, "core", sample.path), *peers], runs)
     assert ours.status == 0, ours.output[-2000:]
-    return ours
+    return ours, *theirs
 
 
 def _judge(title, theirs, sample):

@@ -15,6 +15,7 @@ from dbgplugin.model.report import Blocker, Frame, Thread, Wait
 from dbgplugin.model.waits import BlockerKind, NoOwner, WaitKind
 
 FRAMES_CONSIDERED = 100
+AT_EMPTY_QUEUE = r"(Queue|Deque)\.(take|poll)"
 # The first that matches any of the JDK's frames on top wins, so a purpose comes before its means.
 _IN_THE_JDK = {
     r"(Socket(Impl|InputStream|ChannelImpl|Dispatcher)|DatagramChannelImpl)\.(\w*[rR]ead|receive)": "reading a socket",
@@ -31,7 +32,7 @@ _IN_THE_JDK = {
     r"\.awaitTermination": "waiting for a pool to end",
     r"Thread\.sleep": "sleeping",
     r"(Future\w*|ForkJoinTask)\.(get|join|await)": "waiting for a task's result",
-    r"(Queue|Deque)\.(take|poll)": "waiting on an empty queue",
+    AT_EMPTY_QUEUE: "waiting on an empty queue",
     r"(Queue|Deque)\.(put|offer)": "waiting for room in a queue",
     r"CountDownLatch\.await": "waiting for a latch",
     r"Semaphore\.\w*[aA]cquire": "waiting for a permit",

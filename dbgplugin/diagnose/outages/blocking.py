@@ -7,7 +7,7 @@ from enum import IntEnum
 from itertools import takewhile
 
 from dbgplugin.diagnose.outages import situations
-from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, asking_frame, jdk_calls
+from dbgplugin.diagnose.outages.activity import AT_EMPTY_QUEUE, FRAMES_CONSIDERED, asking_frame, jdk_calls
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.model.owners import is_libc
 from dbgplugin.model.report import Thread
@@ -24,7 +24,7 @@ _OTHER_CALL = (
 _SLEEPING_SYMBOL = r"read|recv|write|send|poll|select|accept|connect|futex|wait|pause|fcntl|lock|syscall_c|sleep"
 _ACCEPTING = r"(Socket\w*|Net)\.\w*[aA]ccept"
 _LISTENING = rf"{_ACCEPTING}|SelectorImpl\.\w*[sS]elect|Datagram\w*\.receive"
-_AWAITING_WORK = rf"{_LISTENING}|(Queue|Deque)\.(take|poll)"
+_AWAITING_WORK = rf"{_LISTENING}|{AT_EMPTY_QUEUE}"
 _TALKING = r"Socket\w*\.\w*([rR]ead|[wW]rite|[cC]onnect)"
 _SLOW_CALL = rf"{_TALKING}|Thread\.sleep|Process\w*\.waitFor"
 

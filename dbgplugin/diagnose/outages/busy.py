@@ -33,12 +33,12 @@ def busy_threads(graph: WaitGraph) -> Iterator[Finding]:
     least = _NOTICEABLE if vitals and (vitals.gc_share or 0) >= MOST_OF_THE_TIME else _WHEN_CROWDED
 
     def is_busy(at: int) -> bool:
-        thread = threads[at]
-        if (thread.cpu_share or 0) < least:
+        thread, share = threads[at], threads[at].cpu_share or 0
+        if share < least:
             return False
-        shows_in_readings = bool(thread.stayed) or (thread.cpu_share or 0) >= _NOTICEABLE
-        if (thread.cpu_share or 0) >= _FLAT_OUT:
+        if share >= _FLAT_OUT:
             return True
+        shows_in_readings = bool(thread.stayed) or share >= _NOTICEABLE
         if at in sampled:  # a series has too few samples to go by those alone
             return at in spinning and (graph.report.series is None or shows_in_readings)
         # Only a few are sampled. The others go by those, or else by the two readings.

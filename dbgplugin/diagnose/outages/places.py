@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from dbgplugin.diagnose.outages.activity import doing
 from dbgplugin.diagnose.outages.blocking import is_idle_wait, is_in
@@ -34,13 +34,9 @@ def places(report: Report) -> tuple[Place, ...]:
             kinds[owner] = PlaceKind.WAITING
         elif situations[owner][0].kind.is_mid_work and graph.waits[waiter].kind is WaitKind.JOIN:
             kinds[waiter] = PlaceKind.WAITING if kinds[waiter] is PlaceKind.IDLE else kinds[waiter]
-    for finding in report.findings:  # a thread that is found to be stuck is not idle, whatever its stack looks like
-        for at in graph.named_by(finding) if finding.kind in _STUCK else ():
-            kinds[at] = PlaceKind.WAITING if kinds[at] is PlaceKind.IDLE else kinds[at]
-    for pool in report.pools:  # nor is one with a task, while others are queued
-        for at in graph.workers(pool) if pool.kind in _WITH_BACKLOG and pool.queued and pool.busy >= pool.size else ():
-            has_task = kinds[at] is PlaceKind.IDLE and not is_in(graph.threads[at], _BETWEEN_TASKS)
-            kinds[at] = PlaceKind.WAITING if has_task else kinds[at]
+    for at in _known_to_have_work(graph):
+        if kinds[at] is PlaceKind.IDLE:
+            kinds[at] = PlaceKind.WAITING
     members: dict[tuple[PlaceKind, str], list[int]] = defaultdict(list)
     for at, (kind, (_, text)) in enumerate(zip(kinds, situations)):
         if kind is not PlaceKind.JVM:
@@ -51,6 +47,16 @@ def places(report: Report) -> tuple[Place, ...]:
         return _RANKS[key[0]], -len(members[key]), looks_idle, key[1]
 
     return tuple(_place(graph, *key, members[key]) for key in sorted(members, key=rank))
+
+
+def _known_to_have_work(graph: WaitGraph) -> Iterator[int]:
+    """Yields threads that are not idle, whatever their stacks look like: stuck ones, and a full pool's with a task."""
+    for finding in graph.report.findings:
+        if finding.kind in _STUCK:
+            yield from graph.named_by(finding)
+    for pool in graph.report.pools:
+        if pool.kind in _WITH_BACKLOG and pool.queued and pool.busy >= pool.size:
+            yield from (at for at in graph.workers(pool) if not is_in(graph.threads[at], _BETWEEN_TASKS))
 
 
 def sentence(place: Place, readings: str = "in both readings") -> str:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Hashable, Sequence
 from itertools import takewhile
 
-from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, c_library_call, considered, is_means
+from dbgplugin.diagnose.outages.activity import AT_EMPTY_QUEUE, FRAMES_CONSIDERED, c_library_call, considered, is_means
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import Relation
 from dbgplugin.model.names import stable_name
@@ -46,7 +46,7 @@ _FOR_A_RESULT = lazy_pattern(
     r"|Lock\.(try)?[lL]ock|Shutdown\w*\.|\.reserveMemory|\.awaitTermination|CompletionService\.|\.awaitSpace"
 )
 _FOR_A_SIGNAL = lazy_pattern(r"CountDownLatch\.await|Semaphore\.|CyclicBarrier\.|Phaser\.|Synchronizer\.acquire")
-_IN_A_QUEUE = lazy_pattern(r"(Queue|Deque)\.(take|poll)")
+_IN_A_QUEUE = lazy_pattern(AT_EMPTY_QUEUE)
 # What the program's own names for a wait say of it.
 _NAMED_IDLE = lazy_pattern(
     r"(?i:idle|(wait|take|poll|get|next)\w{0,4}(task|job|work|event|shutdown|termination)s?$)"

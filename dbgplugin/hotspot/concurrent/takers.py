@@ -14,6 +14,7 @@ from dbgplugin.hotspot.metadata.variables import arguments_of
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Site
+from dbgplugin.model.names import is_lambda_class
 from dbgplugin.model.owners import is_jdk_class
 
 _OUTERMOST = 16  # a consumer's loop is within so many Java frames of its start
@@ -63,7 +64,7 @@ class Takers:
         return found
 
     def _is_lambda(self, oop: int) -> bool:
-        return "$$Lambda" in self._references.lineage(oop)[0]
+        return is_lambda_class(self._references.lineage(oop)[0])
 
     def _takes_from_a_queue(self, address: int) -> bool:
         if address not in self._takes:

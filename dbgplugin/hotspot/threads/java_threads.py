@@ -255,12 +255,9 @@ class Threads:
         return self._may_have_run_virtual
 
     def _has_run_virtual(self, any_thread: int) -> bool:
-        structs, hints = self.structs, self.hints
+        hints = self.hints
         hints.virtual_class = hints.virtual_class or self._virtual_class(any_thread)
-        if not hints.virtual_class:
-            return True
-        state = structs.memory.u8(hints.virtual_class + structs.offset(vm.KLASS_INIT_STATE))
-        return state >= structs.constant(vm.BEING_INITIALIZED)
+        return not hints.virtual_class or not self.objects.fields.awaits_initialiser(hints.virtual_class)
 
     def _virtual_class(self, any_thread: int) -> int:
         """Searches Thread's subclasses, which is far quicker than searching all."""

@@ -18,6 +18,7 @@ from dbgplugin.hotspot.values.monitors import WAITS, Monitors, Wait, identity
 from dbgplugin.model.errors import CorruptError, attempt
 from dbgplugin.model.frames import JavaOrigin, Kind, Site, StackFrame, site_of
 from dbgplugin.model.kinds import InDump, Relation
+from dbgplugin.model.names import is_lambda_class
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Lock
 
@@ -79,7 +80,7 @@ class Locks:
         name = objects.class_name(oop)
         if name == "java.lang.Class":
             return Lock(relation, name, oop, mirror_of=objects.mirrored_name(oop))
-        suffix = self._jvm.classes.labels(objects.klass_of(oop)).suffix if "$$Lambda" in name else ""
+        suffix = self._jvm.classes.labels(objects.klass_of(oop)).suffix if is_lambda_class(name) else ""
         return Lock(relation, name + suffix, oop)
 
     def _held(self, frame: StackFrame, thread: JavaThread | VirtualThread, values: FrameValues) -> list[_LockReader]:

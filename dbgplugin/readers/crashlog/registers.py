@@ -41,10 +41,11 @@ def with_registers(crash: Crash, machine: Machine) -> Crash:
     if cpu is None or not machine.named_registers or not values:
         return crash
     named = {name: values[number] for number, name in cpu.register_names.items() if number in values}
+    crash = without_text(replace(crash, registers=named))
     # The signal was sent, or the exception was raised by a call, so the instruction did nothing wrong.
     is_raised = is_exception(crash.signal) and posix_name(crash.signal or "") == crash.signal
     if is_raised or (crash.code is not None and crash.code <= 0):
-        return without_text(replace(crash, registers=named))
+        return crash
     registers = Registers.of_interrupted(cpu, values)
     held = islice(takewhile(machine.instructions.__contains__, count(registers.pc)), LONGEST_INSTRUCTION)
     code = bytes(machine.instructions[at] for at in held)
@@ -55,7 +56,7 @@ def with_registers(crash: Crash, machine: Machine) -> Crash:
         (name, _pointee(machine, value, said.get(machine.register_name(name), ""))) for name, value in named.items()
     )
     return replace(
-        without_text(replace(crash, registers=named)),
+        crash,
         pointees={name: pointee for name, pointee in pointees if pointee},
         instruction=with_capstone(cpu, code, registers.code_pointer) if code else None,
     )

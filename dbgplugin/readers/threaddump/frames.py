@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.names import is_lambda_class
 from dbgplugin.model.report import Frame
 
 # Kotlin's methods may have spaces in their names, but only after "at" is that told from prose.
@@ -27,7 +28,7 @@ def frame_in(line: str) -> Frame | None:
     if found := _AGENT.fullmatch(line):
         holder, method, bci, number, how = found.groups()
         # It does not mark native methods, but those have no line and stay at their start.
-        is_native = number is None and bci == "0" and "$$Lambda" not in holder
+        is_native = number is None and bci == "0" and not is_lambda_class(holder)
         kind = Kind.JNI if is_native else Kind.INTERPRETED if how == "Interpreted" else Kind.COMPILED
         name = _HIDDEN.sub(r"/\1\2", holder)
         return Frame(kind, 0, class_name=name, method=method, line=int(number) if number else None, bci=int(bci))

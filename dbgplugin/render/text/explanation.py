@@ -7,7 +7,7 @@ from itertools import chain, takewhile
 
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import CauseKind, ReasonKind, Source
-from dbgplugin.model.owners import is_application_java, is_java, is_runtime
+from dbgplugin.model.owners import HANDLE_GLUE, is_application_java, is_java, is_runtime
 from dbgplugin.model.report import Crash, Frame, PendingException, Report, Thread
 from dbgplugin.model.target import SI_KERNEL
 from dbgplugin.render.escape import printable
@@ -18,7 +18,6 @@ from dbgplugin.render.text.style import Role, Style
 
 _FINDINGS_SHOWN = 10
 _INLINES_SHOWN = 3
-_FFM_GLUE = "java.lang.invoke.", "jdk.internal.foreign.abi."
 _LABEL_WIDTH = len("Called by: ")
 
 
@@ -128,7 +127,7 @@ def _pending(exception: PendingException, in_jni: bool) -> str:
 def _java_callers(frames: tuple[Frame, ...], blame: int, caller: int | None) -> list[int]:
     """Finds the nearest Java frame and the application's own, or else the nearest that is not the JDK's."""
     calls = takewhile(lambda at: frames[at].kind != Kind.SIGNAL, range(blame + 1, len(frames)))
-    java = (at for at in calls if is_java(frames[at]) and not (frames[at].class_name or "").startswith(_FFM_GLUE))
+    java = (at for at in calls if is_java(frames[at]) and not (frames[at].class_name or "").startswith(HANDLE_GLUE))
     nearest = next(java, None)
     if nearest is None:
         return []
