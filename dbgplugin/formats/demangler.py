@@ -8,6 +8,7 @@ Where the library is not installed, for want of a wheel, the child asks the syst
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 from collections.abc import Callable
@@ -86,12 +87,19 @@ class Demangler:
             self.has_failed = self.has_failed or answer == b"\n"
             return answer[:-1].decode()
 
+    def stop(self) -> None:
+        """Ends the child. As an orphan it would stay a zombie in a container whose first process is the JVM."""
+        if child := self._children.pop(os.getpid(), None):
+            with child:
+                child.kill()
+
     def _start(self) -> Popen[bytes] | None:
         from subprocess import DEVNULL, PIPE, Popen  # every start of a debugger loads this module
 
         if not (found := installing_python()):
             return None
         python, packages = found
+        atexit.register(self.stop)
         command = python, "-I", "-S", "-c", _CHILD, packages
         # In a session of its own, Ctrl-C at the debugger's prompt does not reach it.
         return Popen(

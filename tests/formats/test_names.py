@@ -11,6 +11,8 @@ from dbgplugin.formats.demangler import DEMANGLER, Demangler
 from dbgplugin.model.registers import Registers
 from dbgplugin.native.unwind.native import NativeUnwinder
 from tests.support import rust
+from tests.support.cli import COMMAND
+from tests.support.cores import core
 from tests.support.images import BASE, loaded, system_library
 from tests.support.matrix import wide
 from tests.support.programs import SPECIMENS
@@ -103,6 +105,23 @@ def test_names_are_said_to_be_mangled_where_the_demangler_cannot_run(monkeypatch
     process, module = loaded(tmp_path / "lib.so")
     assert NativeUnwinder(process).site(Registers(module.address_of(name) + 1, 0, None, "cfi")).symbol == name
     assert "names are left mangled" in process.warnings[-1]
+
+
+# Adopts the orphans of the command in its arguments, as a container's first process does, and prints if it has any.
+ADOPTER = """
+import ctypes, os, subprocess, sys
+assert ctypes.CDLL(None).prctl(36, 1, 0, 0, 0) == 0  # PR_SET_CHILD_SUBREAPER
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+try:
+    print("orphan", os.wait())
+except ChildProcessError:
+    print("none")
+"""
+
+
+@pytest.mark.parametrize("words", [["core"], ["explain"], ["slim", "-o", "slim"], *wide(["triage"])], ids=str)
+def test_the_demangler_is_left_to_no_other_process_to_reap(words, tmp_path):
+    assert run(sys.executable, "-c", ADOPTER, COMMAND, *words, core(25).path, cwd=tmp_path).stdout == "none\n"
 
 
 def test_without_the_library_the_systems_runtime_demangles_alike(libjvm, monkeypatch, tmp_path):
