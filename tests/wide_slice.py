@@ -32,7 +32,7 @@ def in_order(tests, commit):
 def outcome_of(test, seconds):
     """Runs one test, and gives "passed", "failed" or "cut off" with what it printed."""
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+", errors="replace") as log:
-        command = *PYTEST, "--basetemp", f"{scratch}/tmp", test
+        command = *PYTEST, "--tb=short", "--basetemp", f"{scratch}/tmp", test
         child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
         try:
             outcome = "failed" if child.wait(seconds) else "passed"

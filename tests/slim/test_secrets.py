@@ -29,7 +29,8 @@ from tests.support.programs import Program, java_command
 SOURCES = "Secrets.java", "Deaths.java", "Endings.java", "secrets.cpp", "deaths.cpp", "endings.cpp"
 SECRETS = Program(SOURCES, cflags=DEATHS.cflags)
 MISTAKES = Program((*SOURCES, *MISUSES.sources, *PITFALLS.sources), cflags=DEATHS.cflags)
-MARKERS = {"environment": "Qz9~Jx7^", "property": "Kw8!Vq3#", "argument": "Zj6@Xk5&"}
+# Each run has a letter in hexadecimal, or some address in decimal would now and then pass for it.
+MARKERS = {"environment": "Qz9~Jx7^", "property": "Kw8!Nq3#", "argument": "Zj6@Xk5&"}
 ENVIRONMENT = {"SECRET": MARKERS["environment"] * 12}
 RUN = 4  # characters
 ABORT_ON_EXCEPTION = "-XX:+UnlockDiagnosticVMOptions", "-XX:AbortVMOnException=java.lang.IllegalMonitorStateException"
