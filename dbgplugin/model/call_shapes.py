@@ -19,6 +19,7 @@ _VISITS_OBJECTS = re.compile(
     r"|::(follow_(stack|object|array|contents|root|marking)|mark_(object|obj|and_push|loop|through_ref)|adjust_pointer)"
     r"|::(trim_queue|drain_(stacks|local_queue|stack)|steal_and_trim|process_grey|scan_and_|object_iterate)"
     r"|G1FullGCMarker::|Shenandoah\w*Mark::do_(task|chunked)|ZMark::(follow|mark_and|drain)"
+    r"|^SerialFullGC::invoke_at_safepoint|Compacter::|::prepare_for_compaction"  # the first has the second inlined
 )
 _VISITS_ROOTS = re.compile(r"nmethod::|OopMap(Set|Do)")  # a bad one is the JIT's mistake, and no damage to the heap
 _COLLECTOR_THREAD = re.compile(

@@ -17,6 +17,7 @@ from dbgplugin.survey.fault_context import FaultContext
 
 _LARGEST_KLASS = 1 << 14  # with its table of virtual methods
 _FRAMES_SEARCHED = 2
+_HEADERS_TRIED = 4
 _HOLDING_FRAMES = 64
 
 
@@ -25,35 +26,38 @@ def heap_damage(context: FaultContext) -> HeapDamage | None:
     top = context.frames[0].site
     if context.evidence.jvm_use or (top.kind == Kind.NATIVE and not is_jvm(top) and context.thread):
         return None
-    header = attempt(lambda: _bad_header(context))
-    is_collector = visits_objects([frame.site for frame in context.frames], context.thread_name)
-    if header is None and not is_collector:
-        return None
     damage = HeapDamage(libraries=foreign_libraries(module.path for module in context.process.modules))
-    placed = attempt(lambda: _placed(context, damage, header)) if header else None
-    return placed or (damage if is_collector else None)
+    for header in attempt(lambda: _bad_headers(context)) or ():
+        if placed := attempt(partial(_placed, context, damage, header)):
+            return placed
+    return damage if visits_objects([frame.site for frame in context.frames], context.thread_name) else None
 
 
-def _bad_header(context: FaultContext) -> int | None:
-    """Finds the address in the heap whose class pointer leads to the fault."""
+def _bad_headers(context: FaultContext) -> list[int]:
+    """Finds addresses in the heap whose class pointer leads to the fault, the likeliest first."""
     objects, pointer, values = context.jvm.objects, context.pointer, list(context.registers)
     if pointer is None:
-        return None
+        return []
     for at in range(min(_FRAMES_SEARCHED, len(context.frames))):
         values += sorted(saved_values(context.process, context.frames, at))
         values += attempt(partial(slots, context.process, context.frames, at)) or ()
     in_heap = [value for value in dict.fromkeys(values) if value % 8 == 0 and objects.in_heap(value)]
-    for address in in_heap:
-        klass = attempt(partial(objects.klass_of, address))
-        if klass is not None and 0 <= pointer - klass < _LARGEST_KLASS and not objects.is_klass(klass):
-            return address
+    null = objects.decode_klass(bytes(8))
+
+    def leads_to_fault(klass: int) -> bool:
+        # One that happens to point at readable memory faults a step later, in a call of a virtual method.
+        is_loaded = klass != null and klass in context.registers
+        table = attempt(partial(context.jvm.memory.word, klass)) if is_loaded else None
+        is_used = any(base is not None and 0 <= pointer - base < _LARGEST_KLASS for base in (klass, table))
+        return is_used and not objects.is_klass(klass)
+
     # The register that had the address may have been reused for the class.
-    for address in filter(objects.is_object, in_heap):
-        following = address + objects.size(address)
-        klass = attempt(partial(objects.klass_of, following))
-        if klass and klass != objects.decode_klass(bytes(8)) and 0 <= pointer - klass < _LARGEST_KLASS:
-            return following
-    return None
+    following = [address + objects.size(address) for address in filter(objects.is_object, in_heap)]
+    klasses = {address: attempt(partial(objects.klass_of, address)) for address in (*in_heap, *following)}
+    bad = [address for address, klass in klasses.items() if klass is not None and leads_to_fault(klass)]
+    # Zeros are also what lies past the last object.
+    found = [address for address in bad if klasses[address] != null] or [one for one in bad if one in in_heap]
+    return found[:_HEADERS_TRIED]
 
 
 def _placed(context: FaultContext, damage: HeapDamage, header: int) -> HeapDamage | None:

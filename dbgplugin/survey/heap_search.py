@@ -75,7 +75,7 @@ class HeapSearch:
                     klass = bytes(data[oop - start + klass_at.start : oop - start + klass_at.stop])
                     if klass not in probed:
                         probed[klass] = objects.is_klass(objects.decode_klass(klass))
-                    if probed[klass] and oop < address and objects.is_object(oop):
+                    if probed[klass] and oop < address and objects.is_object(oop) and not self._is_in_mirror(oop):
                         return oop
                     if len(probed) > _MAX_PROBES:
                         return None
@@ -91,6 +91,13 @@ class HeapSearch:
             return bool(sp) and any(wanted in data for _, data in peek(self._process, sp, end))
 
         return islice((one for one in self._jvm.threads.all() if attempt(lambda: has_it(one))), _MAX_HOLDERS)  # noqa: B023
+
+    def _is_in_mirror(self, oop: int) -> bool:
+        """Whether what passes for a header's class pointer is one of those that a java.lang.Class has as fields."""
+        objects, structs = self._objects, self._jvm.structs
+        field = oop + objects.klass_bytes.start
+        holders = (field - structs.static(offset) for offset in (vm.MIRROR_KLASS, vm.MIRROR_ARRAY_KLASS))
+        return any(objects.is_object(one) and objects.class_name(one) == "java.lang.Class" for one in holders)
 
     def _matches(self, *wanted: bytes) -> Iterator[tuple[int, bytearray, int]]:
         """Yields the address of a piece, its bytes, and where in them a match starts."""

@@ -102,6 +102,21 @@ def test_other_layouts_and_compiled_callers(died, way, flag):
     assert_has_its_reason(died(25, way, WAYS[way][0], *(["-XX:-UseSerialGC"] if "GC" in flag else []), flag), way)
 
 
+@pytest.mark.parametrize(("version", "megabytes"), [(25, 400), *wide((25, 32), (17, 400), (21, 400))])
+def test_an_overwritten_class_pointer_that_points_at_readable_memory(version, megabytes, tmp_path):
+    """Without the archive, class pointers have no base, and 0xeeeeeeee lies in the larger heap."""
+    flags = "-Xshare:off", f"-Xms{megabytes}m", f"-Xmx{megabytes}m"
+    sample = misuse(version, "overrun-static", flags, tmp_path, PITFALLS)
+    try:
+        report = assert_has_its_reason(sample, "overrun-static")
+        jstack_walk("slim", sample.path, "-o", tmp_path / "slim")
+    finally:
+        sample.path.unlink()
+    assert dbgplugin.explain(tmp_path / "slim").crash.reasons == report.crash.reasons
+    assert [reason.kind for reason in dbgplugin.explain(tmp_path / "hs_err.log").crash.reasons] == [HEAP]
+    assert (report.crash.cause.kind == "null-pointer") == (megabytes == 400) or version != 25
+
+
 @pytest.mark.parametrize("way", ["deleted-global", *wide("stale-local", "no-method", "wrong-env", "not-a-handle")])
 def test_a_stripped_jvms_function_is_told_by_its_table(died, way):
     assert_has_its_reason(died(stripped_jdk(25), way, MISUSES), way)
