@@ -23,6 +23,7 @@ THREAD_START = lazy_pattern(
 ABORT = ("abort", "__GI_abort", "__abort")
 SIGNAL_TRAMPOLINES = ("__restore_rt", "_sigtramp", "__kernel_rt_sigreturn", "__kernel_sigtramp_rt64", "__sighndlr")
 HANDLE_GLUE = "java.lang.invoke.", "jdk.internal.foreign.abi."  # packages that pass a call on, to Java or by FFM
+_MEMORY_ACCESS = "java.lang.foreign.", "jdk.internal.foreign.", "jdk.internal.misc."  # FFM's segments, and Unsafe
 PROFILER_ENTRY = "AsyncGetCallTrace"  # of the JVM, which profilers call from a signal handler
 
 
@@ -208,6 +209,16 @@ def is_binding(frame: Frame) -> bool:
     if frame.class_name is not None:
         return owner_of_class(frame.class_name) is Owner.BINDING
     return owner_of(frame.module) is Owner.BINDING or bool(_BINDING.match(frame.symbol or ""))
+
+
+def passes_call_on(frame: Frame) -> bool:
+    """Whether it is the JDK's code behind a method handle or a downcall."""
+    return (frame.class_name or "").startswith(HANDLE_GLUE)
+
+
+def acts_for_caller(frame: Frame) -> bool:
+    """Whether it is the JDK's code that calls, reads or writes whatever address its caller gave it."""
+    return passes_call_on(frame) or (frame.class_name or "").startswith(_MEMORY_ACCESS)
 
 
 def package_of(frame: Frame) -> str:

@@ -18,6 +18,7 @@ from dbgplugin.model.owners import (
     JNI_FUNCTION,
     PROFILER_ENTRY,
     Owner,
+    acts_for_caller,
     is_application,
     is_binding,
     is_java,
@@ -29,13 +30,11 @@ from dbgplugin.model.owners import (
     is_system,
     owner_of,
 )
-from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Component, Frame
 from dbgplugin.model.unsafe import is_unsafe_access, is_unsafe_entry
 
 STARTING_THREAD = "Unknown thread"  # the first has no name while the JVM starts
-_PLUMBING = lazy_pattern(r"java\.lang\.invoke\.|jdk\.internal\.(foreign|misc)\.|java\.lang\.foreign\.")
 _COMPONENTS: dict[Owner | None, ComponentKind] = {
     **dict.fromkeys((Owner.JVM, Owner.LAUNCHER), ComponentKind.JVM),
     **dict.fromkeys((Owner.LIBC, Owner.LOADER, Owner.KERNEL, Owner.RUNTIME), ComponentKind.SYSTEM),
@@ -172,7 +171,7 @@ def find_culprit(case: Case, kind: CauseKind) -> Culprit | None:
         index = own
     else:
         # A stub is a helper like memcpy, and a downcall has nothing but the JDK's plumbing behind it.
-        code = first(lambda frame: frame.kind != Kind.STUB and not _PLUMBING.match(frame.class_name or ""), top)
+        code = first(lambda frame: frame.kind != Kind.STUB and not acts_for_caller(frame), top)
         index = top if code is None or not is_java(frames[code]) else code
     return Culprit(index, top, route, through)
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain, takewhile
 
 from dbgplugin.diagnose.crashes.case import Case
 from dbgplugin.model.frames import Kind
-from dbgplugin.model.owners import is_application_java, is_java_library, package_of, project_of
-from dbgplugin.model.report import Frame
+from dbgplugin.model.kinds import ReasonKind
+from dbgplugin.model.owners import is_application_java, is_java, is_java_library, package_of, passes_call_on, project_of
+from dbgplugin.model.report import Crash, Frame
 
 _OUTERMOST = 20  # frames, among which a launcher's and the program's `main` lie
 
@@ -25,6 +27,22 @@ def find_caller(case: Case, start: int) -> int | None:
             if beyond := [at for at, frame in own if unit(frame) != unit(binding)]:
                 return beyond[0]
     return own[0][0]
+
+
+def java_callers(crash: Crash, frames: Sequence[Frame]) -> list[int]:
+    """Finds the Java frame nearest to the blamed one, and the application's own or else the nearest beyond the JDK."""
+    blame, caller = crash.blame, crash.caller
+    if blame is None or any(reason.kind is ReasonKind.IN_SIGNAL_HANDLER for reason in crash.reasons):
+        return []
+    calls = takewhile(lambda at: frames[at].kind != Kind.SIGNAL, range(blame + 1, len(frames)))
+    java = (at for at in calls if is_java(frames[at]) and not passes_call_on(frames[at]))
+    nearest = next(java, None)
+    if nearest is None:
+        return []
+    if caller is None or not blame < caller < len(frames):
+        lines = (at for at in chain([nearest], java) if frames[at].kind != Kind.JNI)
+        caller = next((at for at in lines if is_application_java(frames[at])), nearest)
+    return sorted({nearest, caller})
 
 
 def _units(binding: Frame, mains: list[Frame]) -> list[Callable[[Frame], str | None]]:

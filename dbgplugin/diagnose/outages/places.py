@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from dbgplugin.diagnose.outages.activity import doing
 from dbgplugin.diagnose.outages.blocking import is_idle_wait, is_in
-from dbgplugin.diagnose.outages.situations import Situations
+from dbgplugin.diagnose.outages.situations import FOR_A_SIGNAL, Situations
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import counted, ids_of, link
 from dbgplugin.model.kinds import Source
-from dbgplugin.model.report import Place, Report
-from dbgplugin.model.waits import FindingKind, NoOwner, PlaceKind, PoolKind, WaitKind
+from dbgplugin.model.owners import is_application_java, is_java_library
+from dbgplugin.model.report import Place, Report, Thread
+from dbgplugin.model.waits import ASLEEP, FindingKind, NoOwner, PlaceKind, PoolKind, WaitKind
 
 _RANKS = {PlaceKind.BLOCKED: 0, PlaceKind.WAITING: 0, PlaceKind.RUNNING: 1, PlaceKind.IDLE: 2}
 _VERBS = {PlaceKind.BLOCKED: ("is blocked in", "are blocked in"), PlaceKind.RUNNING: ("runs in", "run in")}
 _WAITS_COMPARED = 200
+_A_CROWD, _CROWDS_TRIED = 3, 4
 _STUCK = FindingKind.DEADLOCK, FindingKind.SATURATED_POOL, FindingKind.PINNED
 _WITH_BACKLOG = PoolKind.EXECUTOR, PoolKind.FORK_JOIN, PoolKind.JETTY
 _BETWEEN_TASKS = r"\.(getTask|awaitWork)$"
@@ -57,6 +60,25 @@ def _known_to_have_work(graph: WaitGraph) -> Iterator[int]:
     for pool in graph.report.pools:
         if pool.kind in _WITH_BACKLOG and pool.queued and pool.busy >= pool.size:
             yield from (at for at in graph.workers(pool) if not is_in(graph.threads[at], _BETWEEN_TASKS))
+
+
+def idle_crowd(report: Report) -> Place | None:
+    """Finds where a crowd waits in the program's own code. Workers do that, and so do requests at a home-made pool."""
+    crowds = (place for place in report.places if place.kind is PlaceKind.IDLE and place.count >= _A_CROWD)
+    for place in islice(crowds, _CROWDS_TRIED):
+        thread = next(iter(report.threads_at(place)), None)
+        caller = thread and next(filter(is_application_java, thread.frames), None)
+        if thread and caller and thread.state in ASLEEP and not is_java_library(caller):
+            return place
+    return None
+
+
+def main_awaiting_signal(report: Report) -> Iterator[tuple[Thread, Place]]:
+    """Finds where main waits for a signal. A server's does so for good, and so does one whose signal was lost."""
+    main = next((thread for thread in report.threads if thread.name == "main"), None)
+    if main and is_in(main, FOR_A_SIGNAL):
+        idle = (place for place in report.places if place.kind is PlaceKind.IDLE)
+        yield from ((main, place) for place in idle if main.tid in place.tids or main.java_id in place.java_ids)
 
 
 def sentence(place: Place, readings: str = "in both readings") -> str:

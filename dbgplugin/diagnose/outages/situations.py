@@ -45,7 +45,7 @@ _FOR_A_RESULT = lazy_pattern(
     r"|(Socket|File)\w*\.\w*([wW]rite|force|sync|lock|open)|Socket\w*\.\w*[rR]ead|AddressImpl\.|Process\w*\.waitFor"
     r"|Lock\.(try)?[lL]ock|Shutdown\w*\.|\.reserveMemory|\.awaitTermination|CompletionService\.|\.awaitSpace"
 )
-_FOR_A_SIGNAL = lazy_pattern(r"CountDownLatch\.await|Semaphore\.|CyclicBarrier\.|Phaser\.|Synchronizer\.acquire")
+FOR_A_SIGNAL = r"CountDownLatch\.await|Semaphore\.|CyclicBarrier\.|Phaser\.|Synchronizer\.acquire"
 _IN_A_QUEUE = lazy_pattern(AT_EMPTY_QUEUE)
 # What the program's own names for a wait say of it.
 _NAMED_IDLE = lazy_pattern(
@@ -199,7 +199,7 @@ def _is_mid_work(thread: Thread, calls: str, own: Sequence[Frame]) -> bool:
         return False
     is_in_own_call = bool(own) and own[0].kind == Kind.JNI and not calls
     is_promised = bool(own and _PROMISE.search(own[0].class_name or ""))
-    if is_in_own_call or is_promised or _FOR_A_SIGNAL.search(calls) or "FileInputStream.read" in calls:
+    if is_in_own_call or is_promised or re.search(FOR_A_SIGNAL, calls) or "FileInputStream.read" in calls:
         return True
     # A pool's threads have its queue to wait at, so a task that waits at a monitor or a condition lacks something.
     is_task = any(frame.method == "runWorker" for frame in thread.frames[-_OUTERMOST:])

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import chain, takewhile
 
+from dbgplugin.diagnose.crashes.callers import java_callers
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import CauseKind, ReasonKind, Source
-from dbgplugin.model.owners import HANDLE_GLUE, is_application_java, is_java, is_runtime
-from dbgplugin.model.report import Crash, Frame, PendingException, Report, Thread
+from dbgplugin.model.owners import is_runtime
+from dbgplugin.model.report import Crash, PendingException, Report, Thread
 from dbgplugin.model.target import SI_KERNEL
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text import frame_text, machine, overview, series
@@ -92,8 +92,7 @@ def _crash(crash: Crash, thread: Thread | None, style: Style) -> Iterator[tuple[
         yield "Blame", f"#{crash.blame} {frame_text.describe(frames[crash.blame], style)}"
         if own := [inline for inline in frames[crash.blame].inlines if not is_runtime(inline.symbol)]:
             yield "Inlined", ", from ".join(frame_text.inline_text(inline, style) for inline in own[:_INLINES_SHOWN])
-        is_handler = any(reason.kind is ReasonKind.IN_SIGNAL_HANDLER for reason in crash.reasons)
-        if callers := [] if is_handler else _java_callers(frames, crash.blame, crash.caller):
+        if callers := java_callers(crash, frames):
             yield "Called by", ", from ".join(f"#{at} {frame_text.describe(frames[at], style)}" for at in callers)
     elif retained:
         yield "Blame", "no frame: any thread can be the one that finds the memory gone"
@@ -122,19 +121,6 @@ def _pending(exception: PendingException, in_jni: bool) -> str:
     if in_jni:
         text += "; after a JNI call that throws, its result is no good and C code must check with ExceptionCheck"
     return text if exception.address is None else f"{text}. 'print {exception.address:#x}' shows it"
-
-
-def _java_callers(frames: tuple[Frame, ...], blame: int, caller: int | None) -> list[int]:
-    """Finds the nearest Java frame and the application's own, or else the nearest that is not the JDK's."""
-    calls = takewhile(lambda at: frames[at].kind != Kind.SIGNAL, range(blame + 1, len(frames)))
-    java = (at for at in calls if is_java(frames[at]) and not (frames[at].class_name or "").startswith(HANDLE_GLUE))
-    nearest = next(java, None)
-    if nearest is None:
-        return []
-    if caller is None or not blame < caller < len(frames):
-        lines = (at for at in chain([nearest], java) if frames[at].kind != Kind.JNI)
-        caller = next((at for at in lines if is_application_java(frames[at])), nearest)
-    return sorted({nearest, caller})
 
 
 def _stacks_that_matter(report: Report, hangs: Hangs) -> list[plain.Shown]:

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import islice
 
 from dbgplugin.diagnose.outages.activity import blocked_on
-from dbgplugin.diagnose.outages.blocking import is_in
 from dbgplugin.diagnose.outages.exhaustion import bytes_of, collecting_share
-from dbgplugin.diagnose.outages.places import sentence
+from dbgplugin.diagnose.outages.places import idle_crowd, main_awaiting_signal, sentence
 from dbgplugin.diagnose.outages.wording import counted, in_readings
 from dbgplugin.model.kinds import Source
-from dbgplugin.model.owners import is_application, is_application_java, is_java_library
+from dbgplugin.model.owners import is_application
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Gauge, Report, Thread, Vitals
-from dbgplugin.model.waits import ASLEEP, PlaceKind
+from dbgplugin.model.waits import PlaceKind
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text.groups import grouped
 
 _PLACES_SHOWN, _STACKS_SHOWN = 4, 3
 _WORTH_A_WORD = 0.1
-_A_CROWD = 3
 
 
 def at_work(report: Report) -> Iterator[tuple[str, str]]:
@@ -42,34 +39,13 @@ def at_rest(report: Report) -> Iterator[tuple[str, str]]:
     idle = sum(place.count for place in report.places if place.kind is PlaceKind.IDLE)
     own = len(report.threads) + len(report.unlisted) - sum(place.count for place in report.places)
     knows_java = report.jvm is not None or report.source is not Source.CORE
-    parts = [f"{counted(idle, 'waits', 'wait')} for work{_in_own_code(report)}"] if idle else []
+    crowd = f", {place.count:,} of them in {place.text}" if (place := idle_crowd(report)) else ""
+    parts = [f"{counted(idle, 'waits', 'wait')} for work{crowd}"] if idle else []
     parts += [f"{counted(own, 'is', 'are')} the JVM's own"] if own > 0 and knows_java else []
-    parts += _main_on_latch(report)
+    for main, place in main_awaiting_signal(report):
+        parts.append(f"main waits in {place.text}" + (f", for {blocked_on(main.blocker)}" if main.blocker else ""))
     if parts:
-        yield "Idle", "; ".join(parts)
-
-
-def _in_own_code(report: Report) -> str:
-    """Names where a crowd waits in the program's own code. Workers do that, and so do requests at a home-made pool."""
-    crowds = (place for place in report.places if place.kind is PlaceKind.IDLE and place.count >= _A_CROWD)
-    for place in islice(crowds, _PLACES_SHOWN):
-        thread = next(iter(report.threads_at(place)), None)
-        caller = thread and next(filter(is_application_java, thread.frames), None)
-        if thread and caller and thread.state in ASLEEP and not is_java_library(caller):
-            return printable(f", {place.count:,} of them in {place.text}")
-    return ""
-
-
-def _main_on_latch(report: Report) -> Iterator[str]:
-    """Says where main waits for a signal. A server's does so for good, and so does one whose signal was lost."""
-    main = next((thread for thread in report.threads if thread.name == "main"), None)
-    if main is None or not is_in(main, r"CountDownLatch\.|Semaphore\.|CyclicBarrier\.|Phaser\."):
-        return
-    for place in report.places:
-        if place.kind is PlaceKind.IDLE and (main.tid in place.tids or main.java_id in place.java_ids):
-            yield printable(
-                f"main waits in {place.text}" + (f", for {blocked_on(main.blocker)}" if main.blocker else "")
-            )
+        yield "Idle", printable("; ".join(parts))
 
 
 def vital_signs(vitals: Vitals, collector: str | None) -> str:
