@@ -8,7 +8,8 @@ from contextlib import suppress
 from functools import partial, reduce
 from operator import or_
 
-from dbgplugin.hotspot.heap.objects import LOCK_BITS, HeapFacts, Layout, Objects
+from dbgplugin.hotspot.heap.layout import Layout
+from dbgplugin.hotspot.heap.objects import LOCK_BITS, HeapFacts, Objects
 from dbgplugin.hotspot.layout import vm
 from dbgplugin.hotspot.layout.vmstructs import VmStructs
 from dbgplugin.hotspot.metadata.names import Names
