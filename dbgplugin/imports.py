@@ -43,6 +43,10 @@ class _Loader(SourceFileLoader):
     def create_module(self, spec: ModuleSpec) -> ModuleType | None:
         return _Package(spec.name) if spec.submodule_search_locations else _deferred.get(spec.name)
 
+    def get_data(self, path: str) -> bytes:
+        with open(path, "rb", buffering=0) as file:  # a buffer costs three more system calls
+            return file.readall()
+
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
         if _deferred.pop(self.name, None):

@@ -24,7 +24,7 @@ def demangle(symbol: str) -> str:
     if not is_mangled(symbol):
         return symbol
     mangled, dot, clone = symbol.partition(".")
-    old_rust = _OLD_RUST.fullmatch(symbol)  # which has dots inside
+    old_rust = _OLD_RUST.fullmatch(symbol) if "17h" in symbol else None  # which has dots inside
     mangled = old_rust[1] if old_rust else mangled
     name = DEMANGLER.ask(mangled)
     if not name or name == mangled:
@@ -58,6 +58,8 @@ def without_signature(name: str) -> str | None:
 
 def respelled(name: str) -> str:
     """Changes the library's spelling of a C++ name to that of debuggers and of stored reports."""
+    if name.replace("::", "_").isidentifier():  # as most are
+        return name
     name = _SURPLUS.sub("", name).replace("`anonymous namespace'", "(anonymous namespace)")
     name = re.sub(_STREAMS, r"std::\1", name)
     name = re.sub(r"\((long|unsigned long|unsigned int)\)(-?\d+)", lambda found: found[2] + _SUFFIXES[found[1]], name)
