@@ -3,24 +3,37 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 
-from dbgplugin.arch import darwin, windows
-from dbgplugin.arch.linux_aarch64 import LINUX_AARCH64
-from dbgplugin.arch.linux_arm import LINUX_ARM
-from dbgplugin.arch.linux_i386 import LINUX_I386
-from dbgplugin.arch.linux_mips64el import LINUX_MIPS64EL
-from dbgplugin.arch.linux_ppc64le import LINUX_PPC64LE
-from dbgplugin.arch.linux_s390x import LINUX_S390X
-from dbgplugin.arch.linux_x86_64 import LINUX_X86_64
+from dbgplugin.arch import (
+    darwin,
+    linux_aarch64,
+    linux_arm,
+    linux_i386,
+    linux_mips64el,
+    linux_ppc64le,
+    linux_s390x,
+    linux_x86_64,
+    windows,
+)
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import InputError
 
-ARCHES = (LINUX_X86_64, LINUX_AARCH64, LINUX_PPC64LE, LINUX_S390X, LINUX_I386, LINUX_ARM, LINUX_MIPS64EL)
+
+def linux_arches() -> Iterator[Arch]:
+    """Yields the CPUs of Linux, the commonest first. Each is imported as it is reached."""
+    yield linux_x86_64.LINUX_X86_64
+    yield linux_aarch64.LINUX_AARCH64
+    yield linux_ppc64le.LINUX_PPC64LE
+    yield linux_s390x.LINUX_S390X
+    yield linux_i386.LINUX_I386
+    yield linux_arm.LINUX_ARM
+    yield linux_mips64el.LINUX_MIPS64EL
 
 
 def by_name(name: str, os: str = "linux") -> Arch:
     """The descriptor for a CPU as the JSON report or a debugger spells it, or an InputError."""
-    arches: tuple[Arch, ...] = ARCHES
+    arches: Iterable[Arch] = linux_arches()
     if os == "darwin":
         arches = darwin.ARCHES
     elif os == "windows":
@@ -32,5 +45,5 @@ def by_name(name: str, os: str = "linux") -> Arch:
 
 
 def unsupported(cpu: str) -> InputError:
-    known = ", ".join(dict.fromkeys(arch.name for arch in ARCHES))
+    known = ", ".join(dict.fromkeys(arch.name for arch in linux_arches()))
     return InputError(f"the CPU {cpu} is not supported (only {known} are)", "try the JDK's own `jhsdb jstack`")

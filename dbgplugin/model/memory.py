@@ -162,8 +162,8 @@ class Memory:
     def c_string(self, address: int, limit: int = 1024) -> str:
         """Reads text up to its NUL, cut at `limit` bytes."""
         page, at = self._page_at(address & -PAGE_SIZE), address & _IN_PAGE
-        if page and (length := page.find(0, at, at + limit) - at) >= 0:
-            return page[at : at + length].decode(errors="replace")
+        if page and (stop := page.find(0, at, at + limit)) >= 0:
+            return page[at:stop].decode("utf-8", "replace")
         # Aligned pieces never reach into a page that the string itself does not touch.
         data, end, _ = self.read(address, 64 - address % 64).partition(b"\0")
         while not end and len(data) < limit:

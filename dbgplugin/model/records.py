@@ -23,6 +23,7 @@ else:
     from types import FunctionType
 
     _FROM_FACTORY = object()
+    _DATACLASS_MEMBERS = "__repr__", "__dataclass_fields__", "__dataclass_params__"
 
     class _Field(dict):
         """The arguments of `field`."""
@@ -36,7 +37,7 @@ else:
             return partial(dataclass, frozen=frozen, eq=eq)
         fields = cls._declared_fields = dict(getattr(cls, "_declared_fields", {}))
         for name, annotation in cls.__annotations__.items():
-            if not str(annotation).startswith("ClassVar"):
+            if not (isinstance(annotation, str) and annotation.startswith("ClassVar")):
                 given = getattr(cls, name, _Field())
                 options = given if isinstance(given, _Field) else {"default": given}
                 fields[name] = annotation, options
@@ -44,14 +45,9 @@ else:
                     setattr(cls, name, options["default"])
                 elif name in vars(cls):
                     delattr(cls, name)
-        standard = cache(partial(_standard_class, cls.__name__, fields, frozen=frozen, eq=eq))
-        makers = {
-            "__init__": partial(_init, cls, fields, frozen),
-            "__repr__": lambda: standard().__repr__,
-            "__dataclass_fields__": lambda: standard().__dataclass_fields__,
-            "__dataclass_params__": lambda: standard().__dataclass_params__,
-        }
-        members = {name: _OnFirstUse(cls, name, make) for name, make in makers.items()}
+        borrow = partial(_from_standard_class, frozen, eq)
+        members = {name: _OnFirstUse(name, borrow, cls) for name in _DATACLASS_MEMBERS}
+        members["__init__"] = _OnFirstUse("__init__", lambda cls, _: _init(cls, fields, frozen), cls)
         members |= {"__match_args__": tuple(fields), "__replace__": replace}
         if eq:
             members |= _comparisons(fields, frozen)
@@ -83,17 +79,22 @@ else:
     class _OnFirstUse:
         """A member of a class, which puts the real one in its place when it is first looked up."""
 
-        def __init__(self, cls, name, make):
-            self._cls, self._name, self._make = cls, name, make
+        def __init__(self, name, make, cls=None):
+            self._name, self._make, self._cls = name, make, cls
 
-        def __get__(self, instance, owner=None):
-            setattr(self._cls, self._name, member := self._make())
+        def __get__(self, instance, owner):
+            cls = self._cls or owner
+            setattr(cls, self._name, member := self._make(cls, self._name))
             return member.__get__(instance, owner) if hasattr(member, "__get__") else member
 
-    def _standard_class(name, fields, **settings):
-        library = import_module("dataclasses")
+    def _from_standard_class(frozen, eq, cls, member):
+        return getattr(_standard_class(cls, frozen, eq), member)
+
+    @cache
+    def _standard_class(cls, frozen, eq):
+        library, fields = import_module("dataclasses"), cls._declared_fields
         declared = [(name, annotation, library.field(**options)) for name, (annotation, options) in fields.items()]
-        return library.make_dataclass(name, declared, **settings)
+        return library.make_dataclass(cls.__name__, declared, frozen=frozen, eq=eq)
 
     _SHARED_KEYS = 30  # an object with as many attributes gets a dictionary of its own, of 1.5 KB
 
@@ -157,9 +158,15 @@ else:
         items = "".join(f"item{index}, " for index in range(count))
         return eval(f"lambda _cls, {items}: _new(_cls, ({items}))").__code__
 
-    class _NamedTupleType(type):
-        """Makes a tuple class, whose other methods come from the library's named tuple when first used."""
+    def _from_standard_tuple(cls, member):
+        return vars(namedtuple(cls.__name__, cls._fields, defaults=cls.__new__.__defaults__))[member]
 
+    # Its methods come from the library's named tuple when first used.
+    _Tuple = type(
+        "_Tuple", (tuple,), {"__slots__": (), **{n: _OnFirstUse(n, _from_standard_tuple) for n in _TUPLE_MEMBERS}}
+    )
+
+    class _NamedTupleType(type):
         def __new__(cls, name, bases, namespace):
             if not bases:
                 return super().__new__(cls, name, bases, namespace)
@@ -167,11 +174,7 @@ else:
             defaults = [namespace.pop(field) for field in fields if field in namespace]
             getters = {field: _ItemGetter(index, None) for index, field in enumerate(fields)}
             namespace["__new__"] = _new(fields, defaults)
-            made = type(name, (tuple,), {"__slots__": (), "_fields": tuple(fields), **getters, **namespace})
-            standard = cache(partial(namedtuple, name, fields, defaults=defaults))
-            for member in _TUPLE_MEMBERS - namespace.keys():
-                setattr(made, member, _OnFirstUse(made, member, lambda member=member: vars(standard())[member]))
-            return made
+            return type(name, (_Tuple,), {"__slots__": (), "_fields": tuple(fields), **getters, **namespace})
 
     class NamedTuple(metaclass=_NamedTupleType):
         pass

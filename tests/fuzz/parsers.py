@@ -25,7 +25,7 @@ with atheris.instrument_imports(include=["dbgplugin"]) if __name__ == "__main__"
     import dbgplugin.inputs.logs
     import dbgplugin.inputs.series
     import dbgplugin.readers.crashlog.report  # noqa: F401 - likewise
-    from dbgplugin.arch import ARCHES
+    from dbgplugin.arch import linux_arches
     from dbgplugin.formats.demangle import demangle
     from dbgplugin.formats.dwarf.lines import LineFinder
     from dbgplugin.formats.elf import headers as elf
@@ -51,7 +51,7 @@ with atheris.instrument_imports(include=["dbgplugin"]) if __name__ == "__main__"
     from dbgplugin.render.text.style import Style
     from dbgplugin.targets.core.notes import CoreNotes
 
-X86_64 = ARCHES[0]
+X86_64 = next(linux_arches())
 BASE = 0x10000
 ANY_MEMORY = Memory(X86_64, lambda address, size: bytes(size))
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
-from dbgplugin.arch import ARCHES
+from dbgplugin.arch import linux_arches
 from dbgplugin.model.errors import ReadError
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.target import MemoryRange
@@ -21,7 +21,7 @@ class ImageTarget:
     def __init__(self, path):
         with open(path, "rb") as stream:
             image = ELFFile(stream)
-            self.arch = next(arch for arch in ARCHES if arch.elf_machine == _MACHINES[image["e_machine"]])
+            self.arch = next(arch for arch in linux_arches() if arch.elf_machine == _MACHINES[image["e_machine"]])
             end = max(load["p_vaddr"] + load["p_memsz"] for load in image.iter_segments("PT_LOAD"))
         self._mappings = [MemoryRange(BASE, BASE + end + -end % 4096, str(path), 0, True)]
 

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from dbgplugin.arch import ARCHES
+from dbgplugin.arch import linux_arches
 from dbgplugin.inputs.cores import open_core
 from dbgplugin.model.options import FileSearch
 from dbgplugin.native.runtime.system_calls import system_call_arguments
@@ -263,7 +263,7 @@ def test_a_thread_that_wakes_during_the_copy_and_makes_the_same_call_is_noticed(
         assert warning.startswith(f"thread {counter.pid} ran on during the pause") and reading.result == counts[-2]
 
 
-@pytest.mark.parametrize("cpu", [arch.name for arch in ARCHES])
+@pytest.mark.parametrize("cpu", [arch.name for arch in linux_arches()])
 def test_the_numbers_of_restartable_calls_are_those_that_gdb_knows(cpu):
     name = {"x86_64": "amd64", "ppc64le": "ppc64", "mips64el": "mips-n64"}.get(cpu, cpu)
     calls = ElementTree.parse(f"/usr/share/gdb/syscalls/{name}-linux.xml").iter("syscall")

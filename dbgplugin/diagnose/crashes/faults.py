@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from dbgplugin.arch import ARCHES
+from dbgplugin.arch import linux_arches
 from dbgplugin.arch.windows_exceptions import GUARD_PAGE, STACK_OVERFLOW
 from dbgplugin.diagnose.crashes.case import Case, saying
 from dbgplugin.model.bad_pointers import NEVER_MAPPED
@@ -171,7 +171,7 @@ def may_be_truncated_file(case: Case) -> bool:
 
 def _rounding(case: Case) -> tuple[str, ...]:
     cpu = case.report.jvm and case.report.jvm.arch
-    step = next((arch.fault_address_step for arch in ARCHES if arch.name == cpu), 1)
+    step = next((arch.fault_address_step for arch in linux_arches() if arch.name == cpu), 1)
     return (f"On {cpu} the system rounds a fault's address down to a multiple of {step:,}",) if step > 1 else ()
 
 

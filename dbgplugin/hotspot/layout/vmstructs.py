@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from operator import itemgetter
 
 from dbgplugin.hotspot.layout import vm
@@ -38,24 +38,24 @@ class VmStructs:
     def __init__(self, memory: Memory, address_of: Callable[[str], int | None]) -> None:
         self.memory = memory
         self._address_of = address_of
-        self._strings: dict[int, str] = {}
         self._readers: dict[Member, Field] = {}
         self._found: dict[Member, _Row | None] = {}
         self._has: dict[Entry, bool] = {}
+        text = self._text = cache(memory.c_string)
         self._fields = {
-            f"{self._text(owner)}::{self._text(name)}": _Row(c_type, bool(static), address if static else offset)
+            f"{text(owner)}::{text(name)}": _Row(c_type, bool(static), address if static else offset)
             for owner, name, c_type, static, offset, address in self._rows(
                 "Struct", TypeName="P", FieldName="P", TypeString="P", IsStatic="i", Offset="Q", Address="P"
             )
         }
         self._types = {
-            self._text(name): _Type(self._text(parent) if parent else None, size, bool(integer), bool(unsigned))
+            text(name): _Type(text(parent) if parent else None, size, bool(integer), bool(unsigned))
             for name, parent, size, integer, unsigned in self._rows(
                 "Type", TypeName="P", SuperclassName="P", Size="Q", IsIntegerType="i", IsUnsigned="i"
             )
         }
         self.constants = {
-            self._text(name): value
+            text(name): value
             for table, code in (("IntConstant", "i"), ("LongConstant", "Q"))
             for name, value in self._rows(table, Name="P", Value=code)
         }
@@ -170,12 +170,6 @@ class VmStructs:
         code = {1: "B", 2: "H", 4: "I", 8: "Q"}[described.size]
         signed = described.is_integer and not described.is_unsigned
         return code.lower() if signed or c_type in _JAVA_INTEGERS else code
-
-    def _text(self, address: int) -> str:
-        text = self._strings.get(address)
-        if text is None:
-            text = self._strings[address] = self.memory.c_string(address, 256)
-        return text
 
     def _exported(self, name: str) -> int:
         address = self._address_of(name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from dbgplugin.arch import ARCHES
+from dbgplugin.arch import linux_arches
 from dbgplugin.diagnose.outages.activity import awaited
 from dbgplugin.diagnose.outages.findings import affected
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
@@ -46,7 +46,7 @@ class _Dump:
         self._report = report
         self._release = release_of(report.jvm) or _FIRST_WITH_DECIMAL_IDS
         self._lines: dict[int, str] = {}  # equal frames are mostly one object
-        is_narrow = report.jvm and any(arch.name == report.jvm.arch and arch.word_size == 4 for arch in ARCHES)
+        is_narrow = report.jvm and any(arch.name == report.jvm.arch and arch.word_size == 4 for arch in linux_arches())
         self._hex = "#010x" if is_narrow else "#018x"
 
     def pieces(self) -> Iterator[str]:

@@ -93,7 +93,7 @@ class ElfCore(Core):
 
 
 def arch_of(header: elf.Header) -> Arch:
-    for arch in arches.ARCHES:
+    for arch in arches.linux_arches():
         if (arch.elf_machine, arch.word_size, arch.byte_order) == (header.machine, header.word_size, header.byte_order):
             return arch
     from elftools.elf.enums import ENUM_E_MACHINE
