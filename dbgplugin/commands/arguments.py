@@ -8,9 +8,10 @@ from argparse import ArgumentTypeError, _ActionsContainer
 from collections.abc import Callable
 from typing import Any
 
+from dbgplugin.commands.output import Format
 from dbgplugin.model.options import MODES, STATES
 
-FORMATS = ("text", "jstack", "json")
+FORMATS = (Format.TEXT, Format.JSTACK, Format.JSON)
 DEBUGGERS = ("gdb", "lldb")
 
 Argument = Callable[[_ActionsContainer], object]  # adds itself to a parser
@@ -26,7 +27,7 @@ def flag(spelling: str, purpose: str) -> Argument:
 
 
 def json_flag(purpose: str) -> Argument:
-    return argument("--json", dest="format", action="store_const", const="json", help=purpose)
+    return argument("--json", dest="format", action="store_const", const=Format.JSON, help=purpose)
 
 
 def one_of(*arguments: Argument, required: bool = True) -> Argument:

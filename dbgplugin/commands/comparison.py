@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from dbgplugin.model.comparison import Alignment, Backtrace
 from dbgplugin.model.errors import TargetError
+from dbgplugin.model.options import Mode
 from dbgplugin.model.stack import Stack
 from dbgplugin.survey.comparison import compare
 from dbgplugin.survey.session import Session
@@ -29,7 +30,7 @@ def alignments(
             return True
 
     return {
-        stack.tid: compare(debugger, stack, backtraces[stack.tid], is_code, interleaved=mode == "vmx")
+        stack.tid: compare(debugger, stack, backtraces[stack.tid], is_code, interleaved=mode == Mode.MIXED)
         for stack in stacks
         if stack.tid is not None and stack.tid in backtraces
     }

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 
-from dbgplugin.commands.output import Output, View
+from dbgplugin.commands.output import Format, Output, View
 from dbgplugin.commands.reporting import diagnosed_report, render
 from dbgplugin.commands.sources import Opener, Source
 from dbgplugin.inputs import holders
@@ -29,7 +29,7 @@ def run(
     environment: bool = False,
     pid: int | None = None,
 ) -> Output:
-    view = View("json" if view.format == "json" else "explanation")
+    view = View(Format.JSON if view.format == Format.JSON else Format.EXPLANATION)
     if not paths:
         report = diagnosed_report(source.survey(replace(options, thorough=True, vitals=True), view), view)
         # A debugger's process stands still for as long as its heap takes to read; a live one is not kept waiting.
@@ -43,7 +43,7 @@ def run(
         sys.stdout.writelines(render(early, view, style))
         sys.stdout.flush()
 
-    meanwhile = show if view.format != "json" and not paths[1:] else None
+    meanwhile = show if view.format != Format.JSON and not paths[1:] else None
     report = report_of(paths, search, True, environment, reads_heap=True, meanwhile=meanwhile)
     return Output(_added(shown[0], report, style) if shown else render(report, view, style))
 

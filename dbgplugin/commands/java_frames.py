@@ -16,15 +16,12 @@ from dbgplugin.hotspot.metadata.kotlin import kotlin_lines
 from dbgplugin.hotspot.metadata.names import ends_with
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.frames import Kind, Site
-from dbgplugin.model.names import is_lambda_class
 from dbgplugin.model.options import FileSearch
-from dbgplugin.model.owners import HANDLE_GLUE
+from dbgplugin.model.owners import is_binding, is_generated_class, passes_call_on
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.stack import Stack
 from dbgplugin.render.text import listing
 from dbgplugin.render.text.style import Style
-
-_GLUE = *HANDLE_GLUE, "com.sun.jna."
 
 
 def choose(
@@ -176,5 +173,4 @@ def _nearest(stack: Stack, selection: Selection) -> int:
 
 def _is_glue(site: Site) -> bool:
     """Whether a frame only passes a call on: to a lambda, through a method handle, or to C by JNA or FFM."""
-    name = site.class_name or ""
-    return is_lambda_class(name) or "$Proxy" in name or name.startswith(_GLUE)
+    return is_generated_class(site.class_name or "") or passes_call_on(site) or is_binding(site)

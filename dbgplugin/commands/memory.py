@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from dbgplugin.commands.new_file import HEAP_DUMP, MEMORY_PAGE, new_file
-from dbgplugin.commands.output import Output, View
+from dbgplugin.commands.output import Format, Output, View
 from dbgplugin.commands.permissions import PRIVATE
 from dbgplugin.commands.sources import Opener, Source
 from dbgplugin.memory import branches, check_libraries, study
@@ -37,7 +37,7 @@ def run(
         step = f"take a core with 'gcore {pid}', and give that in place of --pid"
         raise InputError("--html and --hprof need the whole heap, which would take a long pause", step)
     report = source.in_bulk(_totals if pid else partial(_examine, html, hprof, force, search.exe))
-    if view.format == "json":
+    if view.format == Format.JSON:
         return Output([json_report.render_memory(report)])
     return Output(memory_text.render(report, style))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Final
 
 from dbgplugin.model.records import NamedTuple
 
@@ -10,8 +11,15 @@ INCOMPLETE = 1
 UNUSABLE = 2
 
 
+class Format:
+    TEXT: Final = "text"
+    JSTACK: Final = "jstack"
+    JSON: Final = "json"
+    EXPLANATION: Final = "explanation"  # the text of `explain`, which no flag asks for
+
+
 class View(NamedTuple):
-    format: str = "text"
+    format: str = Format.TEXT
     all: bool = False  # every thread, though a debugger has selected one
     group: bool = False
     compare: bool = False

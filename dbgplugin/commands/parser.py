@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from dbgplugin.commands.arguments import ADDRESS, add_all
-from dbgplugin.commands.output import Output, View
+from dbgplugin.commands.output import Format, Output, View
 from dbgplugin.commands.table import COMMANDS, DEFAULT, PC, PURPOSE, Command
 from dbgplugin.model import host
 from dbgplugin.model.errors import InputError
@@ -55,7 +55,7 @@ class Call:
         self.wants_folders: bool = values.get("dependency_folders", False)
         self.search = FileSearch(values.get("exe"), values.get("sysroot"), values.get("lib_path", ()))
         self.view = View(**{name: values[name] for name in View._fields if name in values})
-        if self.view.compare and self.view.format == "jstack":
+        if self.view.compare and self.view.format == Format.JSTACK:
             raise InputError("--compare has no place in the jstack format", "use it with --format text or json")
         if self.view.compare and self.view.group:
             raise InputError("--compare needs each thread on its own", "leave out --group")

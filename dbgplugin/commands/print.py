@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import cache
 
-from dbgplugin.commands.output import Output, View
+from dbgplugin.commands.output import Format, Output, View
 from dbgplugin.commands.sources import Source
 from dbgplugin.hotspot.jni.meanings import Meanings
 from dbgplugin.hotspot.jvm import Jvm, find_jvm
@@ -42,7 +42,7 @@ def ask_meaning(source: Source, address: int, c_type: str | None, limits: Limits
 
 
 def shown(meaning: Meaning, view: View) -> Output:
-    return Output([json_objects.render(meaning)] if view.format == "json" else objects.render(meaning))
+    return Output([json_objects.render(meaning)] if view.format == Format.JSON else objects.render(meaning))
 
 
 def meaning_of(

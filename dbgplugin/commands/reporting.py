@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from dbgplugin.commands.output import View
+from dbgplugin.commands.output import Format, View
 from dbgplugin.commands.sources import Gathered
 from dbgplugin.diagnose.diagnosis import diagnosed
 from dbgplugin.model.records import replace
@@ -20,11 +20,11 @@ def render(found: Gathered | Report, view: View, style: Style) -> Iterator[str]:
     report, alignments = (
         (diagnosed_report(found, view), found.alignments) if isinstance(found, Gathered) else (found, {})
     )
-    if view.format == "jstack":
+    if view.format == Format.JSTACK:
         yield from jstack.render(report)
-    elif view.format == "json":
+    elif view.format == Format.JSON:
         yield from json_report.render(report)
-    elif view.format == "explanation":
+    elif view.format == Format.EXPLANATION:
         yield from explanation.render(report, style)
     elif not alignments:
         yield from render_text(report, style, lambda _: None, view.group)
@@ -40,7 +40,7 @@ def render(found: Gathered | Report, view: View, style: Style) -> Iterator[str]:
 
 
 def diagnosed_report(found: Gathered, view: View) -> Report:
-    report = diagnosed(found.survey, with_places=view.group or view.format not in ("text", "jstack"))
+    report = diagnosed(found.survey, with_places=view.group or view.format not in (Format.TEXT, Format.JSTACK))
     if view.compare:
         summaries: dict[int | None, Comparison] = {tid: one.summary() for tid, one in found.alignments.items()}
         report = replace(report, threads=tuple(replace(t, comparison=summaries.get(t.tid)) for t in report.threads))

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from tqdm import tqdm
 
 from dbgplugin.commands.new_file import TRIAGE_PAGE, new_file
-from dbgplugin.commands.output import Output, View
+from dbgplugin.commands.output import Format, Output, View
 from dbgplugin.commands.workers import workers
 from dbgplugin.inputs.reading import chosen_log
 from dbgplugin.model import garbage
@@ -47,7 +47,7 @@ def run(
 
 def _text(triage: Triage, view: View) -> Iterator[str]:
     """Gives the result, and then fails if it has nothing but failures."""
-    for line in [render_triage(triage)] if view.format == "json" else table.render(triage):
+    for line in [render_triage(triage)] if view.format == Format.JSON else table.render(triage):
         yield f"{line}\n"
     if not triage.groups:
         raise InputError("none of the inputs could be read", "see the cause that is listed for each")

@@ -9,14 +9,14 @@ from functools import cached_property
 
 from dbgplugin.commands.debugger import Debugger, Evaluated, Selection
 from dbgplugin.commands.java_frames import cursor_of, names_frame
-from dbgplugin.commands.output import Output, View
+from dbgplugin.commands.output import Format, Output, View
 from dbgplugin.commands.print import ask_meaning, checked_limits, completed, required_jvm, shown
 from dbgplugin.commands.sources import Source
 from dbgplugin.hotspot.values.contents import ValueReader
 from dbgplugin.hotspot.values.paths import Scope, Step, UnknownNameError, steps_of
 from dbgplugin.hotspot.values.whole_locals import variables_of, whole
 from dbgplugin.model.errors import InputError, TargetError
-from dbgplugin.model.objects import BRIEF, Limits, Meaning
+from dbgplugin.model.objects import BRIEF, Limits, Meaning, MeaningKind
 from dbgplugin.model.options import FileSearch
 from dbgplugin.render.json import objects as json_objects
 from dbgplugin.render.text import listing, objects
@@ -83,7 +83,7 @@ def list_locals(
         jvm, stack = required_jvm(thread.session), thread.stack
         steps = None if name is None or thread.means_frame(name) else steps_of(name)
         index = thread.choose(None if steps else name)
-        brief = not (steps or full or depth or length or raw or view.format == "json")
+        brief = not (steps or full or depth or length or raw or view.format == Format.JSON)
         if name and steps:
             try:
                 found = {name: thread.scope.value(steps, limits)}
@@ -94,7 +94,7 @@ def list_locals(
             found = {name: whole(ValueReader(jvm, BRIEF if brief else limits), value) for name, value in held}
         mark_addresses(thread.session, list(found.values()))
         record = stack.frames[index].record()
-    if view.format == "json":
+    if view.format == Format.JSON:
         return Output([json_objects.render_variables(index, record, found)])
     return Output([listing.heading(index, record, style), *objects.render_variables(found, brief)])
 
@@ -125,7 +125,7 @@ class _Thread:
         return self._cursor.is_on_java(self.stack, self._selection)
 
     def means_frame(self, word: str) -> bool:
-        """A variable of the chosen frame comes before a method of the same name."""
+        """Whether a word names a frame. A variable of the chosen frame comes before a method of the same name."""
         with suppress(InputError):
             if word not in ("up", "down") and word in self.scope.variables:
                 return False
@@ -145,4 +145,4 @@ class _Thread:
 
     def meaning(self, text: str, steps: list[Step], limits: Limits) -> Meaning:
         value = self.scope.value(steps, limits)
-        return completed(self.session, Meaning(value.address or 0, "variable", object=value, name=text))
+        return completed(self.session, Meaning(value.address or 0, MeaningKind.VARIABLE, object=value, name=text))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dbgplugin.commands.output import INCOMPLETE, Output, View
+from dbgplugin.commands.output import INCOMPLETE, Format, Output, View
 from dbgplugin.commands.reporting import render
 from dbgplugin.commands.sources import Source
 from dbgplugin.model.options import WalkOptions
@@ -15,10 +15,10 @@ def run(source: Source, options: WalkOptions, view: View, style: Style) -> Outpu
     options = replace(
         options,
         tid=None if has_chosen else source.selected_tid(),
-        registers=view.format == "json",
+        registers=view.format == Format.JSON,
         inlines=options.inlines or view.compare,
         own_registers=view.compare,
-        vitals=view.format == "json",  # a saved report may be explained later
+        vitals=view.format == Format.JSON,  # a saved report may be explained later
     )
     found = source.survey(options, view)
     has_failed = view.strict and not all(thread.complete for thread in found.survey.report.threads)

@@ -99,6 +99,7 @@ class Demangler:
         if not (found := installing_python()):
             return None
         python, packages = found
+        atexit.unregister(self.stop)  # of an earlier child
         atexit.register(self.stop)
         command = python, "-I", "-S", "-c", _CHILD, packages
         # In a session of its own, Ctrl-C at the debugger's prompt does not reach it.

@@ -14,12 +14,6 @@ def combined(parts: Sequence[Part]) -> Report:
     """Gives one diagnosed report. The parts are in the order in which they were named."""
     if not parts[1:]:
         return diagnose(parts[0].report)
-    return _one_death(parts) if any(part.report.crash for part in parts) else _series(parts)
-
-
-def _one_death(parts: Sequence[Part]) -> Report:
-    return one_death.one_death(parts)
-
-
-def _series(parts: Sequence[Part]) -> Report:
+    if any(part.report.crash for part in parts):
+        return one_death.one_death(parts)
     return series.series_of([(part.name, part.report) for part in parts])

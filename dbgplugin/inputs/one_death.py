@@ -7,14 +7,13 @@ from typing import Any
 
 from dbgplugin.diagnose.diagnosis import diagnose
 from dbgplugin.inputs.documents import FULLEST_FIRST, Part
+from dbgplugin.inputs.identity import faulting_frame, is_same_process
 from dbgplugin.model.kinds import Source
 from dbgplugin.model.owners import is_libc
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Crash, Evidence, Frame, Report, Resources
-from dbgplugin.readers.crashlog.log import MAX_TID
 from dbgplugin.readers.crashlog.merging import merged, with_native_frames
 
-_FRAMES_COMPARED = 200
 # These hold for the process, at whichever moment of its death they were read.
 _OF_PROCESS = ("agents", "os", "libc", "libc_version", "emulator", "resources", "main_class")
 _MESSAGE = ("origin", "message", "exception", "file", "line")
@@ -52,49 +51,6 @@ def _fullest_first(part: Part) -> tuple[bool, int, int]:
     return report.crash is None, rank, -sum(len(thread.frames) + 1 for thread in report.threads)
 
 
-def is_same_process(first: Report, second: Report) -> bool | None:
-    """Whether two reports are of one process, or None if nothing tells.
-
-    In containers many JVMs have one pid, but each loads its libraries elsewhere.
-    """
-    ours, theirs = _marks(first), _marks(second)
-    agreements = {name: ours[name] == theirs[name] for name in ours.keys() & theirs.keys()}
-    ids = [agreements.pop(name) for name in ("pid", "tid") if name in agreements]
-    if False in agreements.values():
-        return False
-    if Source.KERNEL_LOG in (first.source, second.source):  # it gives the host's ids, which a container does not know
-        if any(ids) or agreements:
-            return True
-        is_hosts = min(first.pid or 0, second.pid or 0) > 1000
-        return False if ids and is_hosts else None
-    if False in ids:
-        # A debugger and a core's notes may have the host's ids too.
-        return bool(agreements) and first.source is not second.source
-    return True if ids or agreements else None
-
-
-def _marks(report: Report) -> dict[str, object]:
-    crash, thread = report.crash, report.crashed_thread
-    marks: dict[str, object] = {"pid": report.pid}
-    if crash and crash.tid and crash.tid <= MAX_TID and not (crash.evidence and crash.evidence.os == "darwin"):
-        marks["tid"] = crash.tid
-    if report.source is not Source.KERNEL_LOG:  # its offsets are in the file, and not in memory
-        for frame in (frame for one in report.threads[:100] for frame in one.frames[:_FRAMES_COMPARED]):
-            if frame.pc and frame.module_offset is not None and not frame.guess:
-                marks[f"start of {frame.module}"] = frame.pc - frame.module_offset
-    fault = _fault(report)
-    if fault and thread and crash and crash.signal != "SIGABRT" and crash.frame not in thread.gaps:
-        # After its log, the JVM may fault again in the C library, and only that reaches the kernel's.
-        marks["fault"] = None if report.source is Source.KERNEL_LOG and is_libc(fault) else fault.pc
-    return {name: value for name, value in marks.items() if value}
-
-
-def _fault(report: Report) -> Frame | None:
-    crash, thread = report.crash, report.crashed_thread
-    has_fault = crash and (crash.signal or (crash.evidence and crash.evidence.jvm_handled))
-    return thread.frames[crash.frame] if has_fault and crash and thread and crash.frame is not None else None
-
-
 def _with(report: Report, part: Part) -> Report:
     other = part.report
     if other.source is Source.CRASH_LOG and report.source is Source.CORE and other.threads:
@@ -102,7 +58,7 @@ def _with(report: Report, part: Part) -> Report:
     elif report.source is Source.CRASH_LOG and other.source in (Source.BACKTRACE, Source.APPLE_REPORT):
         report = with_native_frames(report, other)
     assert report.crash and other.crash
-    crash = _filled_crash(report.crash, other.crash, _fault(report), _fault(other))
+    crash = _filled_crash(report.crash, other.crash, faulting_frame(report), faulting_frame(other))
     wanted = {
         name: getattr(report, name) or getattr(other, name) for name in ("jvm", "host", "command_line", "environment")
     }

@@ -32,11 +32,6 @@ if TYPE_CHECKING:
 MAX_NEIGHBOURS = 10_000  # files beside a cut core that are searched for its log
 
 
-def report_at(path: str, search: FileSearch, progress: bool = False, environment: bool = False) -> Report:
-    """Gives a diagnosed report. `progress` allows a bar, and `environment` a log's private parts."""
-    return report_of([path], search, progress, environment)
-
-
 def report_of(
     paths: Sequence[str],
     search: FileSearch,
@@ -45,7 +40,10 @@ def report_of(
     reads_heap: bool = False,
     meanwhile: holders.Meanwhile | None = None,
 ) -> Report:
-    """Gives one diagnosed report of several inputs. `reads_heap` allows that, in a core that ran out of it."""
+    """Gives one diagnosed report of these inputs.
+
+    `progress` allows a bar, `environment` a log's private parts, and `reads_heap` a study of a heap that ran out.
+    """
     if not paths:
         raise InputError("no input was named", "name a file")
     finish = partial(holders.completed_from, progress, meanwhile) if reads_heap else None
@@ -80,9 +78,9 @@ def chosen_log(name: str) -> tuple[str, int | None]:
     return (choice[1], int(choice[2])) if choice and os.path.isfile(choice[1]) else (name, None)
 
 
-def core_report(path: str, search: FileSearch, options: WalkOptions, progress: bool = False) -> Report:
-    with open_input(path, search, progress) as opened:
-        return _of_core(opened, options, progress)
+def core_report(path: str, search: FileSearch, options: WalkOptions) -> Report:
+    with open_input(path, search, False) as opened:
+        return _of_core(opened, options, False)
 
 
 def _of_core(

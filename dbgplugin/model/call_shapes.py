@@ -10,7 +10,7 @@ from dbgplugin.model.frames import Kind
 from dbgplugin.model.jni_functions import jni_function
 from dbgplugin.model.kinds import Bridge
 from dbgplugin.model.names import base_name
-from dbgplugin.model.owners import Owner, is_binding, is_java, is_jvm, is_machinery, is_system, owner_of
+from dbgplugin.model.owners import JNA_NATIVE, Owner, is_binding, is_java, is_jvm, is_machinery, is_system, owner_of
 from dbgplugin.model.report import Frame
 
 DOWNCALL = re.compile("downcall|nep_invoker", re.IGNORECASE)
@@ -40,7 +40,7 @@ def bridge_of(frames: Sequence[Frame]) -> Bridge | None:
     method = frames[len(native)] if frames[len(native) :] else None
     if method is None or method.kind != Kind.JNI:
         return None
-    if method.class_name == "com.sun.jna.Native":  # which also reads and writes memory for its callers
+    if method.class_name == JNA_NATIVE:  # which also reads and writes memory for its callers
         return Bridge.JNA if (method.method or "").startswith("invoke") else None
     is_mapped = is_binding(native[-1]) and any(re.match(r"(lib)?(jna|jnidispatch)", f.module or "") for f in native)
     return Bridge.JNA if is_mapped else Bridge.JNI

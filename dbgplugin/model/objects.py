@@ -4,11 +4,50 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dbgplugin.model.kinds import Word
 from dbgplugin.model.records import NamedTuple, dataclass, field
 from dbgplugin.model.report import Frame, LocalValue, Pointee
 
 MAX_DEPTH = 100
 MAX_LENGTH = 1_000_000
+
+
+class ValueKind(Word):
+    NULL = "null"
+    PRIMITIVE = "primitive"
+    STRING = "string"
+    BOX = "box"
+    ENUM = "enum"
+    CLASS = "class"
+    ARRAY = "array"
+    LIST = "list"
+    SET = "set"
+    MAP = "map"
+    THROWABLE = "throwable"
+    OBJECT = "object"
+    UNKNOWN = "unknown"
+
+
+class Omitted(Word):
+    """Why some or all of a value's contents are left out."""
+
+    CYCLE = "cycle"
+    DEPTH = "depth"
+    LENGTH = "length"
+
+
+class MeaningKind(Word):
+    NULL = "null"
+    LOCAL = "local"
+    GLOBAL = "global"
+    WEAK = "weak"
+    OOP = "oop"
+    COMPRESSED_OOP = "compressed-oop"
+    METHOD_ID = "jmethodID"
+    FIELD_ID = "jfieldID"
+    ENVIRONMENT = "JNIEnv"
+    VARIABLE = "variable"
+    INVALID = "invalid"
 
 
 class Limits(NamedTuple):
@@ -56,7 +95,7 @@ class PointedAt:
 
 @dataclass
 class JavaValue:
-    kind: str  # null, primitive, string, box, enum, class, array, list, set, map, throwable, object or unknown
+    kind: ValueKind
     type: str | None = None  # as Java source spells it
     address: int | None = None
     value: LocalValue = None  # also an enum constant's name, the name that a Class has, and a throwable's message
@@ -67,7 +106,7 @@ class JavaValue:
     stack: list[Frame] | None = None
     cause: JavaValue | None = None
     suppressed: list[JavaValue] | None = None
-    omitted: str | None = None  # why some or all of its contents are not here: cycle, depth or length
+    omitted: Omitted | None = None
     problem: str | None = None
     buffer: Buffer | None = None
     points_at: PointedAt | None = None
@@ -94,7 +133,7 @@ class Meaning:
     """What a word of C code's stands for."""
 
     address: int
-    kind: str  # null, local, global, weak, oop, compressed-oop, jmethodID, jfieldID, JNIEnv, variable or invalid
+    kind: MeaningKind
     problem: str | None = None  # deleted, cleared, stale, wild or unreadable; then there is no object
     detail: str | None = None  # the same in words
     thread: str | None = None

@@ -2,9 +2,21 @@
 
 from __future__ import annotations
 
+from typing import Final
+
 from dbgplugin.model.records import dataclass
 
-MODES = ("vmx", "vm", "dwarf", "fp")
+
+class Mode:
+    """Which frames a walk gives, and how it finds the native ones."""
+
+    MIXED: Final = "vmx"
+    JAVA: Final = "vm"
+    UNWIND_TABLES: Final = "dwarf"
+    FRAME_POINTERS: Final = "fp"
+
+
+MODES = Mode.MIXED, Mode.JAVA, Mode.UNWIND_TABLES, Mode.FRAME_POINTERS
 STATES = ("NEW", "RUNNABLE", "BLOCKED", "WAITING", "TIMED_WAITING", "TERMINATED", "UNKNOWN")
 # A 1 GiB stack of the smallest frames that real recursion makes stays below this.
 DEFAULT_MAX_DEPTH = 50_000_000
@@ -12,7 +24,7 @@ DEFAULT_MAX_DEPTH = 50_000_000
 
 @dataclass(frozen=True)
 class WalkOptions:
-    mode: str = "vmx"
+    mode: str = Mode.MIXED
     max_depth: int = DEFAULT_MAX_DEPTH
     tid: int | None = None  # only this thread
     thread: str | tuple[str, ...] | None = None  # only the threads with such a name, pattern or id, as typed
@@ -38,7 +50,7 @@ class WalkOptions:
     @property
     def takes_vitals(self) -> bool:
         """Whether they are asked for, in a walk of all that there is."""
-        return self.vitals and self.takes_all and (self.mode, self.max_depth) == (MODES[0], DEFAULT_MAX_DEPTH)
+        return self.vitals and self.takes_all and (self.mode, self.max_depth) == (Mode.MIXED, DEFAULT_MAX_DEPTH)
 
     @property
     def words(self) -> tuple[str, ...]:

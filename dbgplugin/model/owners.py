@@ -9,6 +9,7 @@ from functools import lru_cache
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.names import plain_symbol, stable_name
 from dbgplugin.model.patterns import lazy_pattern
+from dbgplugin.model.records import replace
 from dbgplugin.model.report import Frame
 
 ALLOCATOR = (
@@ -16,14 +17,15 @@ ALLOCATOR = (
     r"|int_(free|malloc|realloc|memalign)\w*|unlink_chunk|tcache_\w+|munmap_chunk|sysmalloc"
     r"|(free|malloc|calloc|realloc)_base|Rtl(Free|Allocate|ReAllocate)Heap)"
 )
-JNI_FUNCTION = re.compile(r"(checked_)?jni_[A-Z]")
+JNI_FUNCTION = lazy_pattern(r"(checked_)?jni_[A-Z]")
 THREAD_START = lazy_pattern(
     r"_*(clone3?|start_thread|p?thread_start|start|libc_start\w*|thread_native_entry|java_start|ThreadJavaMain)$"
 )
 ABORT = ("abort", "__GI_abort", "__abort")
 SIGNAL_TRAMPOLINES = ("__restore_rt", "_sigtramp", "__kernel_rt_sigreturn", "__kernel_sigtramp_rt64", "__sighndlr")
-HANDLE_GLUE = "java.lang.invoke.", "jdk.internal.foreign.abi."  # packages that pass a call on, to Java or by FFM
+_HANDLE_GLUE = "java.lang.invoke.", "jdk.internal.foreign.abi."  # packages that pass a call on, to Java or by FFM
 _MEMORY_ACCESS = "java.lang.foreign.", "jdk.internal.foreign.", "jdk.internal.misc."  # FFM's segments, and Unsafe
+JNA_NATIVE = "com.sun.jna.Native"  # it has all of JNA's native methods
 PROFILER_ENTRY = "AsyncGetCallTrace"  # of the JVM, which profilers call from a signal handler
 
 
@@ -213,7 +215,7 @@ def is_binding(frame: Frame) -> bool:
 
 def passes_call_on(frame: Frame) -> bool:
     """Whether it is the JDK's code behind a method handle or a downcall."""
-    return (frame.class_name or "").startswith(HANDLE_GLUE)
+    return (frame.class_name or "").startswith(_HANDLE_GLUE)
 
 
 def acts_for_caller(frame: Frame) -> bool:
@@ -233,6 +235,11 @@ def project_of(frame: Frame) -> str:
 
 def is_java(frame: Frame) -> bool:
     return frame.method is not None
+
+
+def is_upcall(frame: Frame) -> bool:
+    """Whether it is a stub through which C code calls Java by FFM."""
+    return frame.kind == Kind.STUB and (frame.symbol or "").lower().startswith("upcall")
 
 
 def is_system(frame: Frame) -> bool:
@@ -270,7 +277,12 @@ def is_application_java(frame: Frame) -> bool:
 
 @lru_cache(maxsize=1 << 14)
 def _is_application_method(class_name: str, method: str) -> bool:
-    return not (is_jdk_class(class_name) or _GENERATED_CLASS.search(class_name) or re.fullmatch(r"access\$\d+", method))
+    return not (is_jdk_class(class_name) or is_generated_class(class_name) or re.fullmatch(r"access\$\d+", method))
+
+
+def is_generated_class(name: str) -> bool:
+    """Whether the JDK made it as the program ran: for a lambda, a proxy or a method handle."""
+    return bool(_GENERATED_CLASS.search(name))
 
 
 def is_own(frame: Frame) -> bool:
@@ -293,6 +305,13 @@ def is_machinery(frame: Frame) -> bool:
         return True
     # The program's own code may be inlined into a runtime's template, as a lambda is into std::thread's.
     return is_runtime(frame.symbol) and all(is_runtime(inline.symbol or frame.symbol) for inline in frame.inlines)
+
+
+def own_function(frame: Frame) -> Frame:
+    """Gives a runtime's frame as the program's function that is inlined into it, if any. Others stay as they are."""
+    inlines = reversed(frame.inlines) if frame.inlines and is_runtime(frame.symbol) else ()
+    own = next((inline for inline in inlines if inline.symbol and not is_runtime(inline.symbol)), None)
+    return replace(frame, symbol=own.symbol, file=own.file, line=own.line, inlines=()) if own else frame
 
 
 def is_runtime(symbol: str | None) -> bool:

@@ -65,7 +65,7 @@ else:
         return type(record)(*map(changes.get, names, map(record.__getattribute__, names)))
 
     class cached_property:
-        """As the library has it from Python 3.12. Before, it takes a lock, which costs more than most values."""
+        """Computes a value once, with no lock. Until Python 3.12 the library's takes one, which costs more."""
 
         def __init__(self, compute):
             self._compute, self.__doc__ = compute, compute.__doc__
@@ -161,10 +161,11 @@ else:
     def _from_standard_tuple(cls, member):
         return vars(namedtuple(cls.__name__, cls._fields, defaults=cls.__new__.__defaults__))[member]
 
-    # Its methods come from the library's named tuple when first used.
-    _Tuple = type(
-        "_Tuple", (tuple,), {"__slots__": (), **{n: _OnFirstUse(n, _from_standard_tuple) for n in _TUPLE_MEMBERS}}
-    )
+    class _Tuple(tuple):
+        """Its methods come from the library's named tuple when first used."""
+
+        __slots__ = ()
+        vars().update({name: _OnFirstUse(name, _from_standard_tuple) for name in _TUPLE_MEMBERS})
 
     class _NamedTupleType(type):
         def __new__(cls, name, bases, namespace):

@@ -2,10 +2,30 @@
 
 from __future__ import annotations
 
+from typing import Final
+
 from dbgplugin.model.kinds import Word
 
+
+class VmState:
+    """The values of a thread's `vm_state` that are told apart. A JVM has more, for the passage between two."""
+
+    NEW: Final = "new"
+    IN_JAVA: Final = "in_Java"
+    IN_VM: Final = "in_vm"
+    IN_NATIVE: Final = "in_native"
+    IN_NATIVE_TRANS: Final = "in_native_trans"
+    BLOCKED: Final = "blocked"
+
+
+class Activity:
+    SLEEPING: Final = "sleeping"
+    PARKING: Final = "parking"
+    ON_OBJECT_MONITOR: Final = "on object monitor"
+
+
 ASLEEP = ("WAITING", "TIMED_WAITING", "BLOCKED")  # of a thread's `state`
-EXECUTING = ("in_Java", "in_vm")  # of its `vm_state`
+EXECUTING = (VmState.IN_JAVA, VmState.IN_VM)
 
 
 class WaitKind(Word):
@@ -26,6 +46,15 @@ class WaitKind(Word):
     def is_the_jvms(self) -> bool:
         """Whether the JVM imposes it. In a healthy one, such waits come and go all the time."""
         return self in (WaitKind.JVM_LOCK, WaitKind.SAFEPOINT, WaitKind.JNI_CRITICAL)
+
+
+class LockType(Word):
+    """What a wait is `on`, where a native lock is no variable with a name."""
+
+    MUTEX = "pthread_mutex_t"
+    RWLOCK = "pthread_rwlock_t"
+    CRITICAL_SECTION = "CRITICAL_SECTION"
+    SLIM_RWLOCK = "SRWLOCK"
 
 
 class BlockerKind(Word):

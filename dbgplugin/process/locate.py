@@ -52,7 +52,8 @@ class Locator:
         path = without_drive(recorded)
         name = path.rpartition("/")[2]
         stored = (host.join(folder, f"{name}/{store_key}/{name}") for folder in self.folders()) if store_key else ()
-        paths = chain(self._paths(MemoryRange(0, 0, path)), stored, [host.join("", recorded)] * is_on_drive(recorded))
+        as_recorded = [host.join("", recorded)] if is_on_drive(recorded) else []
+        paths = chain(self._paths(MemoryRange(0, 0, path)), stored, as_recorded)
         return _opened(filter(None, map(self._any_case.find, paths)) if name and "\0" not in path else ())
 
     def beside(self, path: str, name: str) -> Iterator[File]:

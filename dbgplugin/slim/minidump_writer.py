@@ -50,7 +50,7 @@ def _add_threads(out: _Streams, core: MinidumpCore, process: Process) -> None:
         context = out.located(pack_context(registers)) if registers else (0, 0)
         threads.append((tid, core.listed[tid].teb if tid in core.listed else 0, 0, 0, 0, *context))
         names += [(tid, out.text(thread.name))] if thread.name else []
-        flags = mdmp.WRITES_DUMP * thread.writes_dump | mdmp.HAS_NO_TIMES * (seconds is None)
+        flags = (mdmp.WRITES_DUMP if thread.writes_dump else 0) | (mdmp.HAS_NO_TIMES if seconds is None else 0)
         infos.append((tid, flags, 0, round((seconds or 0) * mdmp.TICKS_A_SECOND)))
         if thread.signal and core.exception:
             # The exception's other registers are on the stack, where they have been tried for data.

@@ -20,6 +20,7 @@ from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.owners import Owner, is_jdk_class, is_library, owner_of
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import FreedMemory
+from dbgplugin.model.waits import VmState
 from dbgplugin.native.runtime import malloc
 from dbgplugin.survey.fault_context import FaultContext
 from dbgplugin.survey.native_calls import native_arguments
@@ -48,7 +49,9 @@ def _upcall_stub(context: FaultContext) -> FreedMemory | None:
             return FreedMemory(FreedKind.UPCALL_STUB, (FreedSign.RELEASED,))
     top = context.frames[0].site
     is_in_method = top.kind in (Kind.COMPILED, Kind.INLINED, Kind.NATIVE) and code.contains(top.pc)
-    return FreedMemory(FreedKind.UPCALL_STUB) if is_in_method and thread and thread.vm_state == "in_native" else None
+    return (
+        FreedMemory(FreedKind.UPCALL_STUB) if is_in_method and thread and thread.vm_state == VmState.IN_NATIVE else None
+    )
 
 
 class _Search:

@@ -26,11 +26,12 @@ def heap_damage(context: FaultContext) -> HeapDamage | None:
     top = context.frames[0].site
     if context.evidence.jvm_use or (top.kind == Kind.NATIVE and not is_jvm(top) and context.thread):
         return None
-    damage = HeapDamage(libraries=foreign_libraries(module.path for module in context.process.modules))
-    for header in attempt(lambda: _bad_headers(context)) or ():
-        if placed := attempt(partial(_placed, context, damage, header)):
-            return placed
-    return damage if visits_objects([frame.site for frame in context.frames], context.thread_name) else None
+    headers = attempt(lambda: _bad_headers(context)) or ()
+    damage = next(filter(None, (attempt(partial(_placed, context, header)) for header in headers)), None)
+    if damage is None and not visits_objects([frame.site for frame in context.frames], context.thread_name):
+        return None
+    libraries = foreign_libraries(module.path for module in context.process.modules)
+    return replace(damage or HeapDamage(), libraries=libraries)
 
 
 def _bad_headers(context: FaultContext) -> list[int]:
@@ -52,7 +53,8 @@ def _bad_headers(context: FaultContext) -> list[int]:
         return is_used and not objects.is_klass(klass)
 
     # The register that had the address may have been reused for the class.
-    following = [address + objects.size(address) for address in filter(objects.is_object, in_heap)]
+    sizes = {address: attempt(partial(objects.size, address)) for address in filter(objects.is_object, in_heap)}
+    following = [address + size for address, size in sizes.items() if size]
     klasses = {address: attempt(partial(objects.klass_of, address)) for address in (*in_heap, *following)}
     bad = [address for address, klass in klasses.items() if klass is not None and leads_to_fault(klass)]
     # Zeros are also what lies past the last object.
@@ -60,7 +62,7 @@ def _bad_headers(context: FaultContext) -> list[int]:
     return found[:_HEADERS_TRIED]
 
 
-def _placed(context: FaultContext, damage: HeapDamage, header: int) -> HeapDamage | None:
+def _placed(context: FaultContext, header: int) -> HeapDamage | None:
     objects = context.jvm.objects
     sound = context.search.last_before(header)
     end = sound + objects.size(sound) if sound else None
@@ -70,8 +72,8 @@ def _placed(context: FaultContext, damage: HeapDamage, header: int) -> HeapDamag
     written = context.jvm.memory.read(header + objects.klass_bytes.start, len(objects.klass_bytes))
     if header != end and not any(written):  # it may as well be a stale reference, into memory that is not in use
         return None
-    damage = replace(
-        damage, is_zero=not any(written), address=end, after=type_of(objects, sound), is_text=is_printable(written)
+    damage = HeapDamage(
+        is_zero=not any(written), address=end, after=type_of(objects, sound), is_text=is_printable(written)
     )
     return attempt(lambda: _with_holder(context, damage, sound)) or damage
 

@@ -7,12 +7,12 @@ asked for nothing else that can change; if it did, it was the next dry run.
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import count
 from typing import Generic, TypeVar
 
+from dbgplugin.model import garbage
 from dbgplugin.model.errors import JstackWalkError, attempt
 from dbgplugin.model.kinds import Source
 from dbgplugin.model.options import FileSearch, WalkOptions
@@ -149,7 +149,7 @@ class LiveJvm:
         """Runs the job in a new Session, so that no earlier one's caches or warnings reach the result."""
         self._prefetcher = Prefetcher(snapshot, self.search)
         if not snapshot.is_paused:
-            gc.collect()  # the last one's frames: we may share a memory limit with the JVM
+            garbage.collect()  # the last one's frames: we may share a memory limit with the JVM
         result = job(self._prefetcher.session)
         policy = self.process.policy
         policy.java = attempt(self._prefetcher.java_threads) or policy.java

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping
 from itertools import takewhile
 
+from dbgplugin.model.blocking_calls import Call, bare_symbol, c_call
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.owners import is_system
@@ -14,11 +14,8 @@ from dbgplugin.model.stack import Stack
 from dbgplugin.targets.live import tasks
 from dbgplugin.targets.live.descriptors import Descriptors
 
-# The C library's names are the same on every CPU, unlike the numbers of its calls.
-_CALLS = re.compile(
-    r"(__GI_|__libc_)*_*((?P<io>p?(read|write)v?(64)?|(recv|send)(from|to|msg)?|connect|f(data)?sync)"
-    r"|(?P<poll>p?poll)|(?P<lock>flock|lockf|fcntl)(64)?|(?P<child>wait(pid|4)))(_nocancel)?"
-)
+_ON_A_DESCRIPTOR = Call.READ, Call.WRITE, Call.READ_SOCKET, Call.WRITE_SOCKET, Call.CONNECT, Call.LOCK_FILE, Call.POLL
+_TAKING_A_PID = "waitpid", "wait4"
 
 
 def live_channels(
@@ -37,17 +34,18 @@ def _channel(pid: int, tid: int, stack: Stack, memory: Memory, descriptors: Desc
     if stack.state not in (None, "RUNNABLE"):
         return None
     sites = takewhile(is_system, (frame.site for frame in stack.frames))
-    named = next(filter(None, (_CALLS.fullmatch(site.symbol or "") for site in sites)), None)
-    call = tasks.blocked_call(pid, tid) if named else None
-    if not named or not call or not call.arguments or call.sp != stack.frames[0].registers.sp:
+    symbol = next((site.symbol for site in sites if c_call(site.symbol) not in (None, Call.OTHER_WAIT)), None)
+    named, is_for_child = c_call(symbol), bare_symbol(symbol) in _TAKING_A_PID
+    call = tasks.blocked_call(pid, tid) if is_for_child or named in _ON_A_DESCRIPTOR else None
+    if not call or not call.arguments or call.sp != stack.frames[0].registers.sp:
         return None
     first = call.arguments[0]
-    if named["child"]:
+    if is_for_child:
         is_reaper = any((frame.site.method or "").startswith("waitForProcessExit") for frame in stack.frames[:8])
         return None if is_reaper else descriptors.child(first)
     descriptor = first
-    if named["poll"]:  # as a read with a time limit does
+    if named is Call.POLL:  # as a read with a time limit does
         descriptor = (attempt(lambda: memory.i32(first)) or -1) if call.arguments[1] == 1 else -1
-    channel = descriptors.channel(descriptor, bool(named["lock"]))
+    channel = descriptors.channel(descriptor, named is Call.LOCK_FILE)
     # The pause is over, and a thread that has gone on may have closed the descriptor.
     return channel if tasks.blocked_call(pid, tid) == call else None

@@ -13,6 +13,7 @@ from dbgplugin.model.call_shapes import bridge_of
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import Bridge
+from dbgplugin.model.owners import JNA_NATIVE
 from dbgplugin.model.report import NativeCall
 from dbgplugin.native.analysis.arguments import Arguments
 from dbgplugin.survey.fault_context import Argument, FaultContext
@@ -85,7 +86,7 @@ def _through_jna(context: FaultContext) -> _Call:
     A mapped interface passes a Function and an array. A method that is mapped directly has its function's name.
     """
     objects = context.jvm.objects
-    if context.first_java is None or context.frames[context.first_java].site.class_name != "com.sun.jna.Native":
+    if context.first_java is None or context.frames[context.first_java].site.class_name != JNA_NATIVE:
         return _through_jni(context) if context.first_java else (None, [])
     passed = [one.value for one in native_arguments(context) if isinstance(one.value, Oop) and one.value]
     # The wrapper's own slots come first among the objects at hand.

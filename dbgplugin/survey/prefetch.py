@@ -10,6 +10,7 @@ from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.memory import Memory
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.target import MemoryRange, OsThread, Target
+from dbgplugin.model.waits import VmState
 from dbgplugin.native.analysis.disassembly import with_capstone
 from dbgplugin.survey.session import Session
 from dbgplugin.targets.live.running import Changes
@@ -18,7 +19,7 @@ from dbgplugin.targets.live.stop_policy import JavaThreads
 
 _SAMPLE_SIZE = 6
 _REACH = 512 << 10
-_MAYBE_NATIVE = "in_native", "uninitialized", "new"
+_MAYBE_NATIVE = VmState.IN_NATIVE, "uninitialized", VmState.NEW
 
 
 class Prefetcher(Target):

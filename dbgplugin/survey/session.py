@@ -11,7 +11,7 @@ from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.model.bad_pointers import without_text
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.kinds import Source
-from dbgplugin.model.options import FileSearch, WalkOptions
+from dbgplugin.model.options import FileSearch, Mode, WalkOptions
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Crash, Report
 from dbgplugin.model.stack import Stack
@@ -109,12 +109,12 @@ class Session:
         return observations.observe(self.target, self.jvm, survey, self.stack)
 
     def _survey(self, options: WalkOptions) -> Survey:
-        if options.mode == "vmx" and isinstance(self.target, Core):
+        if options.mode == Mode.MIXED and isinstance(self.target, Core):
             self._prepare_libc()
         jvm, threads, walker, warnings = self.jvm, self.target.threads(), self._thread_walker(options), list[str]()
         about = describe_jvm(jvm) if jvm else None
         walked, virtual = walk_chosen(walker, threads, warnings)
-        faults = self._faults(threads, [stack for stack, _ in walked] if options.mode == "vmx" else [])
+        faults = self._faults(threads, [stack for stack, _ in walked] if options.mode == Mode.MIXED else [])
         walked.sort(key=lambda pair: not faults or pair[0].tid != faults[0].tid)
         stacks = [stack for stack, _ in walked]
         shown = {stack.tid: stack for stack in stacks} if faults else {}

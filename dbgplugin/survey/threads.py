@@ -11,12 +11,13 @@ from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.threads.virtual_threads import VirtualThread
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import StackFrame
-from dbgplugin.model.options import WalkOptions
+from dbgplugin.model.options import Mode, WalkOptions
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.stack import Stack
 from dbgplugin.model.stops import Stop, StopReason
 from dbgplugin.model.target import OsThread
+from dbgplugin.model.waits import VmState
 from dbgplugin.process.process import Process
 from dbgplugin.walk import unmounted
 from dbgplugin.walk.similar import Match, SimilarStacks
@@ -111,10 +112,12 @@ class ThreadWalker:
     def _key(self, start: Registers, java: JavaThread) -> Hashable:
         """Gives what a sleeping thread's walk depends on apart from its stack; None for any other thread."""
         options, steps, sp = self.options, self._walker.java, start.sp
-        if options.own_registers or options.mode != "vmx" or not steps or java.mounted:
+        if options.own_registers or options.mode != Mode.MIXED or not steps or java.mounted:
             return None
         try:
-            anchor = steps.thread_anchor(java.address) if java.vm_state in ("blocked", "in_native") else None
+            anchor = (
+                steps.thread_anchor(java.address) if java.vm_state in (VmState.BLOCKED, VmState.IN_NATIVE) else None
+            )
         except TargetError:
             return None
         if anchor is None or not java.stack_low <= sp < anchor.sp < java.stack_high:

@@ -18,6 +18,7 @@ from dbgplugin.hotspot.values.java_waits import TOP_FRAMES, JavaWaits
 from dbgplugin.hotspot.values.monitors import WAITS, Monitors, identity
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import StackFrame
+from dbgplugin.model.options import Mode
 from dbgplugin.model.records import replace
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Blocker, Pool, Wait
@@ -103,7 +104,7 @@ class WaitFinder:
                 self._add_for_places(java.unmounted)
         for stack, thread in self._walked:
             stack.wait = self._wait(stack, thread)
-        sees_frames = options.max_depth >= TOP_FRAMES and options.mode != "fp"
+        sees_frames = options.max_depth >= TOP_FRAMES and options.mode != Mode.FRAME_POINTERS
         sees_calls = sees_frames and (system_calls.are_readable(memory) or bool(jvm and memory.arch.os == "windows"))
         covered = {
             Examined.ALL_THREADS: has_all,

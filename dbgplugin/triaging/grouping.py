@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, as_completed
 from contextlib import suppress
 
+from dbgplugin.inputs.identity import Identity
 from dbgplugin.inputs.kinds import Role, kind_of
-from dbgplugin.inputs.reading import chosen_log, report_at
+from dbgplugin.inputs.reading import chosen_log, report_of
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.kinds import CauseKind, Source
 from dbgplugin.model.options import FileSearch
@@ -19,7 +20,7 @@ from dbgplugin.model.report import Crash, Failure, Group, Report, Triage
 from dbgplugin.model.waits import FindingKind
 from dbgplugin.triaging.census import Census
 from dbgplugin.triaging.inputs import Inputs
-from dbgplugin.triaging.processes import Identity, same_crashes
+from dbgplugin.triaging.processes import same_crashes
 from dbgplugin.triaging.signature import Classification, FaultOffsets, Location, classify
 
 
@@ -35,7 +36,7 @@ class Triaged(NamedTuple):
 
 def examine(path: str, search: FileSearch, with_census: bool) -> Triaged | Failure:
     try:
-        report = report_at(path, search)
+        report = report_of([path], search)
         return Triaged(
             path,
             jdk=report.jvm.version if report.jvm else None,

@@ -9,6 +9,7 @@ from dbgplugin.model.errors import CorruptError, TargetError, UnwindError
 from dbgplugin.model.frames import Kind, Site
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.stops import Stop, StopReason
+from dbgplugin.model.waits import VmState
 from dbgplugin.walk.code_points import CodePoints
 from dbgplugin.walk.frozen import frozen_frames
 from dbgplugin.walk.state import DepthError, WalkState
@@ -56,7 +57,7 @@ def add_frozen_frames(points: CodePoints, state: WalkState) -> None:
     top = next((frame for frame in state.frames if frame.is_java), None)
     is_freezing = top is not None and _is_yield(top.site) and top is not state.frames[0]
     # A thread that waits for a collection has not begun to copy.
-    if is_freezing and state.thread and state.thread.vm_state != "blocked":
+    if is_freezing and state.thread and state.thread.vm_state != VmState.BLOCKED:
         state.gap(_MOVING)
         return
     try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dbgplugin.model.descriptor import BackChain
 from dbgplugin.model.errors import TargetError, UnknownRegisterError, UnwindError
 from dbgplugin.model.frames import Kind, Site
+from dbgplugin.model.options import Mode
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.stops import Stop, StopReason
 from dbgplugin.native.analysis import missing_registers, native, paths
@@ -44,14 +45,14 @@ class NativeStep:
         state.add((site,), registers)
         if site.symbol == _C_MAIN_STARTER and self._ends_the_back_chain(registers):
             return None
-        if state.mode == "fp" and site.kind != Kind.SIGNAL:
+        if state.mode == Mode.FRAME_POINTERS and site.kind != Kind.SIGNAL:
             return self._by_frame_pointer_alone(registers, state)
         try:
             return self.unwinder.step(registers)
         except UnwindError as error:
             if thread_start.is_just_cloned(self._process, registers):
                 return None
-            if state.mode == "dwarf":
+            if state.mode == Mode.UNWIND_TABLES:
                 raise
             if isinstance(error, UnknownRegisterError):
                 if completed := self._with_register(error.number, registers, state):

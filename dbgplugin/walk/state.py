@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import Site, StackFrame
-from dbgplugin.model.options import WalkOptions
+from dbgplugin.model.options import Mode, WalkOptions
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.stack import Stack
 from dbgplugin.model.stops import Stop, StopReason
@@ -30,14 +30,14 @@ class WalkState:
     @property
     def java_only(self) -> bool:
         """Whether only Java frames are wanted from here on, as after the first one in all modes but vmx."""
-        return self.mode != "vmx" and bool(self.frames) and self.frames[-1].is_java
+        return self.mode != Mode.MIXED and bool(self.frames) and self.frames[-1].is_java
 
     def add(self, sites: Iterable[Site], registers: Registers) -> None:
         self.extend([StackFrame(site, registers) for site in sites])
 
     def extend(self, frames: Iterable[StackFrame]) -> None:
         for frame in frames:
-            if self.mode == "vmx" or frame.site.method is not None or not self.java_only:
+            if self.mode == Mode.MIXED or frame.site.method is not None or not self.java_only:
                 self.frames.append(frame)
                 if len(self.frames) > self.max_depth:
                     self.check_depth()

@@ -6,7 +6,7 @@ from dbgplugin.hotspot.threads.continuations import chunks
 from dbgplugin.hotspot.threads.virtual_threads import VirtualThread
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import StackFrame
-from dbgplugin.model.options import WalkOptions
+from dbgplugin.model.options import Mode, WalkOptions
 from dbgplugin.model.stack import Stack
 from dbgplugin.walk.code_points import CodePoints
 from dbgplugin.walk.frozen import LINK_WORDS, frames_in
@@ -29,7 +29,7 @@ def walk_unmounted(
                 state.check_depth()
                 continue
             state.extend(frames_in(points, chunk))
-            if similar and stack.frames[start:] and options.mode == "vmx":
+            if similar and stack.frames[start:] and options.mode == Mode.MIXED:
                 similar.add(size, base, chunk.end, stack.frames[start:])
     except TargetError as error:
         state.stopped(error.as_stop())

@@ -8,6 +8,7 @@ from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.model.descriptor import Arch
 from dbgplugin.model.errors import TargetError
 from dbgplugin.model.frames import Site, StackFrame
+from dbgplugin.model.options import Mode
 from dbgplugin.model.registers import Registers, Via
 from dbgplugin.model.stops import Stop, StopReason
 from dbgplugin.native.unwind.rules import Step
@@ -77,7 +78,7 @@ class Walker:
             else:
                 caller = self._native.step(registers, state)
                 self._check_before_anchor(registers, caller, state)
-                if caller and caller.via == Via.CFI and not registers.interrupted and state.mode == "vmx":
+                if caller and caller.via == Via.CFI and not registers.interrupted and state.mode == Mode.MIXED:
                     self._tabled[registers.pc] = state.frames[-1].site, self._native.unwinder.step_for(registers)
             if caller is None:
                 return
@@ -93,7 +94,7 @@ class Walker:
     # anything else, errors included, to the ordinary step.
 
     def _run_of_native_frames(self, registers: Registers, state: WalkState) -> Registers:
-        if registers.interrupted or registers.via in _INTO_JAVA or state.mode != "vmx":
+        if registers.interrupted or registers.via in _INTO_JAVA or state.mode != Mode.MIXED:
             return registers
         tabled, frames, misaligned = self._tabled, state.frames, self._arch.word_size - 1
         top = state.anchor.sp if state.anchor else 1 << 64

@@ -184,3 +184,30 @@ def test_drivers_and_agents(tmp_path, library, kind):
     crash = dbgplugin.explain(tmp_path / "log").crash
     assert (crash.component, crash.reasons) == (dbgplugin.Component(kind, f"{library}.dll"), ())
     assert (library in crash.cause.next_step) == (kind != "library")
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize(
+    ("option", "kind"),
+    [("-agentlib:codec=a", "agent"), ("-agentpath:/opt/{}", "agent"), ("-agentlib:code", "library")],
+)
+@pytest.mark.parametrize(("log", "library"), [(WINDOWS, "codec.dll"), (MACOS, "libcodec.dylib")], ids=["dll", "dylib"])
+def test_an_agent_is_known_however_it_was_named(tmp_path, log, library, option, kind):
+    (tmp_path / "log").write_text(
+        log.replace("vm_info", f"VM Arguments:\njvm_args: {option.format(library)}\n\nvm_info")
+    )
+    assert dbgplugin.explain(tmp_path / "log").crash.component == dbgplugin.Component(kind, library)
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize(
+    ("function", "reasons"),
+    [
+        ("Compacter::phase2_calculate_new_addr()", ["heap-damaged"]),
+        ("ContiguousSpace::prepare_for_compaction(CompactPoint*)", ["heap-damaged"]),
+        ("G1CardSet::add_card(unsigned long)", []),
+    ],
+)
+def test_a_collector_meets_damage_only_where_it_reads_objects(tmp_path, function, reasons):
+    (tmp_path / "log").write_text(COLLECTOR.replace("G1ParScanThreadState::copy_to_survivor_space(oopDesc*)", function))
+    assert [reason.kind for reason in dbgplugin.explain(tmp_path / "log").crash.reasons] == reasons

@@ -36,7 +36,7 @@ with atheris.instrument_imports(include=["dbgplugin"]) if __name__ == "__main__"
     from dbgplugin.hotspot.layout.compressed import CompressedStream
     from dbgplugin.inputs import archives  # noqa: F401 - likewise
     from dbgplugin.inputs.cores import open_core
-    from dbgplugin.inputs.reading import report_at
+    from dbgplugin.inputs.reading import report_of
     from dbgplugin.model.errors import JstackWalkError, ReadError
     from dbgplugin.model.memory import Memory
     from dbgplugin.model.options import FileSearch
@@ -149,7 +149,7 @@ def crash_log(data):
     """Plain, compressed or in an archive."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "log").write_bytes(data)
-        report = report_at(f"{folder}/log", FileSearch(), environment=True)
+        report = report_of([f"{folder}/log"], FileSearch(), environment=True)
     assert "".join(explanation.render(report, Style()))
 
 

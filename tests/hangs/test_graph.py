@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from dbgplugin.diagnose.diagnosis import diagnose
+from dbgplugin.diagnose.outages.activity import awaited
 from dbgplugin.diagnose.outages.knots import knots
 from dbgplugin.diagnose.outages.readings import compared
 from dbgplugin.diagnose.outages.series import over_time
@@ -118,6 +119,40 @@ def test_a_pool_is_saturated_only_while_it_is_blocked_and_gets_nowhere():
     assert found(compared(reading(progress=7), reading(progress=8), 1)) == found(reading(queued=None)) == []
     assert found(compared(reading(queued=0), reading(), 1)) == found(compared(reading(queued=9), reading(), 1)) == []
     assert "Maybe:" in "".join(explanation.render(diagnose(reading("TIMED_WAITING")), Style()))
+
+
+@pytest.mark.parametrize(
+    ("symbols", "is_stuck"),
+    [
+        (["read"], True),
+        (["__syscall_cancel_arch", "__GI___libc_recv"], True),
+        (["__futex_abstimed_wait_common", "pthread_cond_wait"], True),
+        ([None, "pthread_cond_wait"], True),
+        ([None, "pthread_mutex_lock"], True),
+        (["sigwait"], True),
+        (["__futex_abstimed_wait_common", "pthread_cond_timedwait"], False),
+        (["clock_nanosleep"], False),
+        (["pthread_mutex_lock"], False),
+        (["__lll_lock_wake", "pthread_mutex_unlock"], False),
+        (["pthread_getspecific"], False),
+        (["clock_gettime"], False),
+    ],
+)
+def test_a_worker_in_the_c_library_is_blocked_only_in_a_call_that_waits(symbols, is_stuck):
+    frames = *(Frame("native", 1, symbol=name, module="libc.so.6") for name in symbols), *java_frames("Codec.run")
+    worker = Thread(1, "t", True, frames, "RUNNABLE", vm_state="in_native")
+    assert found(report_of(worker, pools=(pool_of(1, progress=0),))) == (
+        [("saturated-pool", None, [1])] if is_stuck else []
+    )
+
+
+@pytest.mark.parametrize(
+    ("on", "words"),
+    [(on, f"the {on} at 0x10, held") for on in ("pthread_mutex_t", "CRITICAL_SECTION")]
+    + [(on, f"the mutex {on}, held") for on in ("guard", "pthread_keys_lock")],
+)
+def test_a_native_lock_goes_by_its_address_unless_it_has_a_name(on, words):
+    assert awaited(Wait(WaitKind.MUTEX, on, "", 0x10), "b").startswith(words)
 
 
 def test_a_pool_that_waits_for_a_peer_may_only_be_slow():

@@ -63,6 +63,7 @@ def report_of(*threads, **fields):
         ("idle", "WAITING", "w", (*WAIT, "com.shop.Inbox.take", "com.shop.Job.run", f"{POOL}.runWorker", *RUN)),
         ("idle", "WAITING", "w", (*TAKE, "com.shop.Inbox.get", f"{POOL}.runWorker", *RUN)),
         ("blocked", "BLOCKED", "w", ("com.shop.Cart.add", *RUN)),
+        ("blocked", "BLOCKED", "w", ("sun.nio.ch.SelectorImpl.register", "com.shop.Feed.open", *RUN)),
         ("running", "RUNNABLE", "w", ("com.shop.Cart.add", *RUN)),
         (None, "RUNNABLE", "w", ("java.lang.VirtualThread.takeVirtualThreadListToUnblock", *RUN)),
         (None, "WAITING", "w", (*WAIT, "java.lang.ref.ReferenceQueue.remove", "java.lang.ref.Finalizer.run")),
@@ -190,9 +191,17 @@ def test_carriers_in_a_dump_that_lacks_their_virtual_threads(tmp_path):
 
 
 @pytest.mark.portable
-def test_main_on_a_latch_is_idle_but_is_shown(tmp_path):
-    text = explained(tmp_path, thread(1, "WAITING", (*LATCH, "com.shop.Main.main"), "main"))[2]
-    assert "Idle: 1 thread waits for work; main waits in CountDownLatch.await, from Main.main" in text
+@pytest.mark.parametrize(
+    ("call", "shown"),
+    [
+        (LATCH, "; main waits in CountDownLatch.await, from Main.main"),
+        ((*PARK, "java.util.concurrent.locks.AbstractQueuedSynchronizer.acquireShared"), "; main waits in Abstract"),
+        (WAIT, " No crash"),
+    ],
+)
+def test_main_on_a_latch_is_idle_but_is_shown(tmp_path, call, shown):
+    text = explained(tmp_path, thread(1, "WAITING", (*call, "com.shop.Main.main"), "main"))[2]
+    assert f"Idle: 1 thread waits for work{shown}" in text
 
 
 @pytest.mark.parametrize("version", [25, *wide(8, 17)])

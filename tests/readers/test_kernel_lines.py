@@ -4,6 +4,7 @@ import pytest
 
 import dbgplugin
 from tests.support.accounts import CONTAINER_OOM, MACHINE_OOM, OLD_CONTAINER_OOM, SEGFAULT, dmesg
+from tests.support.crash_logs import COLLECTOR
 
 OTHERS = dmesg(
     "memory: usage 1024kB, limit 1024kB, failcnt 1",
@@ -78,3 +79,10 @@ def test_each_kind_of_fault(line, signal, cause, read):
 def test_triage_counts_each_kill(tmp_path):
     (tmp_path / "dmesg.txt").write_text(CONTAINER_OOM + CONTAINER_OOM.replace("4100", "4200") + SEGFAULT)
     assert [len(group.cores) for group in dbgplugin.triage(tmp_path).groups] == [2, 1]
+
+
+@pytest.mark.parametrize(("pc", "crashes"), [("00007f1000700200", 1), ("00007f2000700200", 2)])
+def test_triage_counts_a_containers_crash_once_though_the_kernel_has_other_ids(tmp_path, pc, crashes):
+    (tmp_path / "hs_err_pid31.log").write_text(COLLECTOR)
+    (tmp_path / "dmesg.txt").write_text(dmesg(f"java[48211]: segfault at 0 ip {pc} sp 7f2 error 4 in libjvm.so[7f+5]"))
+    assert sum(len(group.cores) for group in dbgplugin.triage(tmp_path).groups) == crashes

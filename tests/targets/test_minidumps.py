@@ -11,7 +11,7 @@ from contextlib import suppress
 import pytest
 
 from dbgplugin.inputs.cores import open_core
-from dbgplugin.inputs.reading import report_at
+from dbgplugin.inputs.reading import report_of
 from dbgplugin.model.errors import InputError, ReadError
 from dbgplugin.model.options import FileSearch
 from dbgplugin.survey.session import core_session
@@ -275,7 +275,7 @@ def test_random_damage_gives_a_report_or_a_cause(stacks):
             data[at : at + 4] = generator.choice([b"\xff" * 4, bytes(4), generator.randbytes(4), b"\1\0\0\0"])
         stacks.path.write_bytes(data)
         with suppress(InputError):
-            reports += bool(report_at(str(stacks.path), FileSearch()).threads)
+            reports += bool(report_of([str(stacks.path)], FileSearch()).threads)
     assert reports > 40
 
 

@@ -13,7 +13,8 @@ from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.metadata.methods import Method
 from dbgplugin.model.errors import attempt
 from dbgplugin.model.frames import Kind, StackFrame
-from dbgplugin.model.owners import Owner, is_binding, is_jdk_library, is_jvm, owner_of_class
+from dbgplugin.model.owners import Owner, is_binding, is_jdk_library, is_jvm, is_upcall, owner_of_class
+from dbgplugin.model.waits import VmState
 from dbgplugin.process.module import Module
 from dbgplugin.render.text.objects import declaration
 
@@ -59,7 +60,7 @@ def is_called_by_java(hit: Hit) -> bool:
     """Whether the innermost function was called for Java code, and not by other C code."""
     jvm = hit.session.jvm
     thread = jvm.threads.find(hit.tid, hit.sp) if jvm else None
-    if thread is None or thread.vm_state not in ("in_native", "in_Java"):  # which spares most walks
+    if thread is None or thread.vm_state not in (VmState.IN_NATIVE, VmState.IN_JAVA):  # which spares most walks
         return False
     for caller in hit.frames[1:2]:
         return caller.site.kind in (Kind.STUB, Kind.JNI) or (
@@ -74,8 +75,7 @@ def callback_words(hit: Hit) -> str | None:
     if jvm is None or caller is None or caller.is_java or is_jdk_library(caller.site):
         return None
     if caller.site.kind == Kind.STUB:
-        is_upcall = "upcall" in (caller.site.symbol or "").lower()
-        return "C code calls back into Java, through an upcall stub." if is_upcall else None
+        return "C code calls back into Java, through an upcall stub." if is_upcall(caller.site) else None
     # A call that is not virtual has a class before its method.
     tries = product((False, True), hit.arguments[2:])
     member = next(filter(None, (attempt(partial(ids.method_of, jvm, value, search)) for search, value in tries)), None)

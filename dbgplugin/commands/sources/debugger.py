@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from dbgplugin.commands.comparison import alignments, frame_limits
 from dbgplugin.commands.debugger import Debugger
-from dbgplugin.commands.output import View
+from dbgplugin.commands.output import Format, View
 from dbgplugin.commands.signals import note_harmless_signals
 from dbgplugin.commands.sources import Gathered, Opener, Source, child
 from dbgplugin.inputs import reading
@@ -40,7 +40,7 @@ class DebuggerSource(Source):
                 survey = note_harmless_signals(session, survey.having(source=kinds.Source.LIVE), debugger.command)
             limits = frame_limits(survey.stacks)
             if not view.compare:
-                has_verdict = self._interactive and view.format == "text" and len(survey.stacks) == 1
+                has_verdict = self._interactive and view.format == Format.TEXT and len(survey.stacks) == 1
                 limits = dict.fromkeys(limits, MAX_VERDICT_FRAMES) if has_verdict else {}
             backtraces = debugger.backtraces(limits)
             aligned = alignments(session, survey.stacks, options.mode, debugger.name, backtraces)

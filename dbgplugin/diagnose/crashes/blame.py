@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
 
@@ -33,6 +34,7 @@ from dbgplugin.model.owners import (
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Component, Frame
 from dbgplugin.model.unsafe import is_unsafe_access, is_unsafe_entry
+from dbgplugin.model.waits import VmState
 
 STARTING_THREAD = "Unknown thread"  # the first has no name while the JVM starts
 _COMPONENTS: dict[Owner | None, ComponentKind] = {
@@ -124,7 +126,7 @@ def component(case: Case, kind: CauseKind, blamed: int | None) -> Component | No
     if is_after_gap and is_java(frame) and not is_jni:
         return None
     # A log may lack the native method too, where its C function has jumped to nowhere.
-    has_left_java = kind is CauseKind.BAD_CALL and is_java(frame) and case.thread.vm_state == "in_native"
+    has_left_java = kind is CauseKind.BAD_CALL and is_java(frame) and case.thread.vm_state == VmState.IN_NATIVE
     if has_left_java or (is_jni and (is_after_gap or frame is not case.frames[0])):  # the C function has left no frame
         return Component(ComponentKind.LIBRARY)
     return component_of(case, frame)
@@ -135,9 +137,15 @@ def component_of(case: Case, frame: Frame) -> Component | None:
         return Component(ComponentKind.JAVA, frame.class_name)
     if frame.module is None and not is_library(frame):
         return Component(ComponentKind.JVM) if frame.kind == Kind.STUB else None
-    if frame.module in case.evidence.agents:
+    if _is_agent(case, frame.module or ""):
         return Component(ComponentKind.AGENT, frame.module)
     return Component(_COMPONENTS.get(owner_of(frame.module), ComponentKind.LIBRARY), frame.module)
+
+
+def _is_agent(case: Case, module: str) -> bool:
+    """Whether a library is among the agents, which -agentlib names without its file's prefix and suffix."""
+    short = re.sub(r"^lib(.+)\.(?:so|dylib)$|^(.+)\.dll$", r"\1\2", module)
+    return module in case.evidence.agents or short in case.evidence.agents
 
 
 def find_culprit(case: Case, kind: CauseKind) -> Culprit | None:

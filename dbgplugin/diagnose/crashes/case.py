@@ -14,6 +14,7 @@ from dbgplugin.model.names import stable_name
 from dbgplugin.model.owners import PROFILER_ENTRY, is_abort, is_binding, is_jvm, is_library, is_machinery, is_system
 from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.report import Crash, Evidence, Frame, Report, Resources
+from dbgplugin.model.waits import VmState
 
 MAX_MESSAGE = 400
 USUAL_MAPPING_LIMIT = 65_530
@@ -84,7 +85,7 @@ class Case:
         if any(frame.symbol == PROFILER_ENTRY for frame in native):
             return None if any(frame.kind == Kind.JNI for frame in frames[len(native) :][:1]) else len(native)
         # Java code enters a library only through a stub or a wrapper, which first changes the thread's state.
-        is_in_java = self.thread is not None and self.thread.vm_state == "in_Java"
+        is_in_java = self.thread is not None and self.thread.vm_state == VmState.IN_JAVA
         is_called = any(_is_way_to_native(frame) for frame in frames[len(native) :][:2]) or any(map(is_jvm, native))
         return len(native) if is_in_java and any(map(is_library, native)) and not is_called else None
 

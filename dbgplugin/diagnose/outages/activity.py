@@ -2,63 +2,53 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from itertools import islice, takewhile
 
-from dbgplugin.diagnose.outages.channels import Io, using
+from dbgplugin.diagnose.outages import channels
+from dbgplugin.model.blocking_calls import Call, c_call, has_jdk_call, jdk_call
 from dbgplugin.model.frames import Kind
-from dbgplugin.model.names import plural
-from dbgplugin.model.owners import is_application_java, is_java, is_java_library, is_own, is_system
+from dbgplugin.model.names import plural, with_article
+from dbgplugin.model.owners import is_application_java, is_java, is_java_library, is_own, is_system, own_function
 from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.report import Blocker, Frame, Thread, Wait
-from dbgplugin.model.waits import BlockerKind, NoOwner, WaitKind
+from dbgplugin.model.waits import BlockerKind, LockType, NoOwner, VmState, WaitKind
 
 FRAMES_CONSIDERED = 100
-AT_EMPTY_QUEUE = r"(Queue|Deque)\.(take|poll)"
-# The first that matches any of the JDK's frames on top wins, so a purpose comes before its means.
-_IN_THE_JDK = {
-    r"(Socket(Impl|InputStream|ChannelImpl|Dispatcher)|DatagramChannelImpl)\.(\w*[rR]ead|receive)": "reading a socket",
-    r"Socket(Impl|OutputStream|ChannelImpl|Dispatcher)\.\w*[wW]rite": Io.WRITE_SOCKET,
-    r"(Socket\w*|Net)\.\w*[cC]onnect": Io.CONNECT,
-    r"(Socket\w*|Net)\.\w*[aA]ccept": "waiting for a connection",
-    r"Inet\dAddressImpl\.": "looking up a host's name",
-    r"SelectorImpl\.": "waiting on a selector",
-    r"Process(Impl)?\.waitFor|UNIXProcess\.waitFor": "waiting for a process to end",
-    r"File\w*\.(read|pread)": "reading a file or pipe",
-    r"File\w*\.(write|pwrite|force|sync)": Io.WRITE_FILE,
-    r"File\w*\.open": "opening a file",
-    r"ThreadPoolExecutor\.getTask|ForkJoinPool\.awaitWork": "waiting for its pool's next task",
-    r"\.awaitTermination": "waiting for a pool to end",
-    r"Thread\.sleep": "sleeping",
-    r"(Future\w*|ForkJoinTask)\.(get|join|await)": "waiting for a task's result",
-    AT_EMPTY_QUEUE: "waiting on an empty queue",
-    r"(Queue|Deque)\.(put|offer)": "waiting for room in a queue",
-    r"CountDownLatch\.await": "waiting for a latch",
-    r"Semaphore\.\w*[aA]cquire": "waiting for a permit",
-    r"ConditionObject\.await": "waiting on a condition",
-    r"lang\.Object\.wait": "waiting to be notified",
-    r"LockSupport\.park": "parked",
-}
-_IN_THE_C_LIBRARY = {
-    r"recv(from|msg)?": "reading a socket",
-    r"send(to|msg)?": Io.WRITE_SOCKET,
-    r"p?readv?(64)?": "reading a file, pipe or socket",
-    r"p?writev?(64)?|f(data)?sync": Io.WRITE_ANY,
-    r"connect": Io.CONNECT,
-    r"accept4?": "waiting for a connection",
-    r"getaddrinfo": "looking up a host's name",
-    r"p?(poll|select)|epoll_p?wait2?": "waiting for input or output",
-    r"\w*sleep|pause|sigsuspend": "sleeping",
-    r"wait(pid|id|4)": "waiting for a process to end",
-    r"pthread_cond_\w*wait\w*": "waiting on a condition",
-    r"\w*sem_\w*wait\w*": "waiting for a semaphore",
-    r"flock|lockf|fcntl(64)?": "locking a file",
+_DOING = {
+    Call.RECEIVE_DATAGRAM: "reading a socket",
+    Call.READ_SOCKET: "reading a socket",
+    Call.WRITE_SOCKET: "writing to a socket",
+    Call.CONNECT: "connecting a socket",
+    Call.ACCEPT: "waiting for a connection",
+    Call.LOOK_UP_HOST: "looking up a host's name",
+    Call.SELECTOR: "waiting on a selector",
+    Call.POLL: "waiting for input or output",
+    Call.SELECT: "waiting for input or output",
+    Call.READ_FILE: "reading a file or pipe",
+    Call.WRITE_FILE: "writing a file or pipe",
+    Call.OPEN_FILE: "opening a file",
+    Call.LOCK_FILE: "locking a file",
+    Call.READ: "reading a file, pipe or socket",
+    Call.WRITE: "writing to a file, pipe or socket",
+    Call.WAIT_FOR_PROCESS: "waiting for a process to end",
+    Call.NEXT_TASK: "waiting for its pool's next task",
+    Call.AWAIT_POOL: "waiting for a pool to end",
+    Call.SLEEP: "sleeping",
+    Call.RESULT: "waiting for a task's result",
+    Call.TAKE: "waiting on an empty queue",
+    Call.PUT: "waiting for room in a queue",
+    Call.LATCH: "waiting for a latch",
+    Call.PERMIT: "waiting for a permit",
+    Call.SEMAPHORE: "waiting for a semaphore",
+    Call.CONDITION: "waiting on a condition",
+    Call.OBJECT_WAIT: "waiting to be notified",
+    Call.PARK: "parked",
 }
 _MEANS = lazy_pattern(
     r"\.(Unsafe|LockSupport|AbstractQueued\w+(\$\w+)?|VirtualThread|Continuation)\.[^.]+$|\.(un)?managedBlock$"
 )
-_SYNCHRONIZER = re.compile(r"^java\.util\.concurrent\.(locks\.)?|\$(Nonfair|Fair)?Sync$")
+_SYNCHRONIZER = lazy_pattern(r"^java\.util\.concurrent\.(locks\.)?|\$(Nonfair|Fair)?Sync$")
 _ABSENCES: dict[NoOwner | None, str] = {
     NoOwner.UNRECORDED: "which records no owner",
     NoOwner.READERS: "which readers hold; it does not record who they are",
@@ -103,7 +93,7 @@ def who(thread: Thread) -> str:
 def awaited(wait: Wait, owner: str | None) -> str:
     """Describes a wait, to follow "waits for". `owner` is how to call the thread or pool that it waits for, if any."""
     on = _SYNCHRONIZER.sub("", wait.on) if wait.kind == WaitKind.LOCK else wait.on
-    has_name = wait.kind in (WaitKind.MUTEX, WaitKind.RWLOCK) and not on.startswith("pthread_")
+    has_name = wait.kind in (WaitKind.MUTEX, WaitKind.RWLOCK) and on not in tuple(LockType)
     at = "" if wait.address is None or has_name else f" at {wait.address:#x}"
     if wait.kind in (WaitKind.MUTEX, WaitKind.RWLOCK) and not has_name:
         thing = f"the {on}{at}"
@@ -124,42 +114,41 @@ def awaited(wait: Wait, owner: str | None) -> str:
 
 def blocked_on(blocker: Blocker) -> str:
     """Describes a blocker, to follow "waits for"."""
-    name, count = blocker.class_name.rpartition(".")[2], blocker.count
+    name, count = with_article(blocker.class_name.rpartition(".")[2]), blocker.count
     if blocker.kind is BlockerKind.FUTURE:
-        return f"a {name} that is not complete"
+        return f"{name} that is not complete"
     if count is None:
-        return f"a {name}"
+        return name
     if blocker.kind is BlockerKind.SEMAPHORE:
-        return f"a {name} with {plural(count, 'permit')} free"
+        return f"{name} with {plural(count, 'permit')} free"
     if blocker.kind is BlockerKind.QUEUE:
-        article = "an" if name.startswith(tuple("AEIOU")) else "a"
-        return f"room in {article} {name} that holds {count:,} of {blocker.capacity or count:,}"
-    return f"a {name} whose count is {count:,}"
+        return f"room in {name} that holds {count:,} of {blocker.capacity or count:,}"
+    return f"{name} whose count is {count:,}"
 
 
 def doing(thread: Thread) -> str:
     """Describes what a thread is doing, to follow "is"."""
-    return using(thread.channel, _activity(thread)) if thread.channel else str(_activity(thread))
+    call = jdk_call(jdk_calls(thread)) or c_library_call(thread.frames)
+    words = _activity(thread, call)
+    return channels.using(thread.channel, call, words) if thread.channel else words
 
 
-def _activity(thread: Thread) -> str:
-    frames = thread.frames[:FRAMES_CONSIDERED]
+def _activity(thread: Thread, call: Call | None) -> str:
     if thread.wants_carrier:
         return "waiting for a carrier"
     if is_bare_carrier(thread):
         return "in a virtual thread whose stack the dump does not show"
-    in_jdk = "\n".join(jdk_calls(thread))
-    if thread.vm_state == "in_Java":
+    if thread.vm_state == VmState.IN_JAVA:
         return "running Java code"
     if thread.blocker:
         return f"waiting for {blocked_on(thread.blocker)}"
-    if found := next((words for pattern, words in _IN_THE_JDK.items() if re.search(pattern, in_jdk)), None):
-        return found
-    if words := c_library_call(frames):
-        return words
-    if thread.vm_state in ("in_vm", "blocked"):
-        return "running in the JVM" if thread.vm_state == "in_vm" else "waiting in the JVM"
-    return "in native code" if frames else "somewhere that could not be read"
+    if call in _DOING:
+        return _DOING[call]
+    if thread.vm_state in (VmState.IN_VM, VmState.BLOCKED):
+        return "running in the JVM" if thread.vm_state == VmState.IN_VM else "waiting in the JVM"
+    if call:
+        return "waiting in native code"
+    return "in native code" if thread.frames else "somewhere that could not be read"
 
 
 def is_bare_carrier(thread: Thread) -> bool:
@@ -180,13 +169,20 @@ def jdk_calls(thread: Thread) -> list[str]:
     return [frame.name for frame in above if is_java(frame)]
 
 
-def c_library_call(frames: Sequence[Frame]) -> str | None:
-    """Describes the call of the C library on top of a stack, if it is one that can block."""
-    for frame in reversed(list(takewhile(is_system, frames))):
-        for pattern, words in _IN_THE_C_LIBRARY.items():
-            if re.fullmatch(f"(__GI_|__libc_)*_*({pattern})(_nocancel)?", frame.symbol or ""):
-                return words
-    return None
+def is_in(thread: Thread, *calls: Call) -> bool:
+    """Whether the JDK's frames on top of a stack have one of these calls."""
+    return has_jdk_call(jdk_calls(thread), calls)
+
+
+def c_library_frame(frames: Sequence[Frame]) -> Frame | None:
+    """Finds the outermost call that can block, among the system's frames on top of a stack."""
+    calls = [frame for frame in takewhile(is_system, frames[:FRAMES_CONSIDERED]) if c_call(frame.symbol)]
+    return calls[-1] if calls else None
+
+
+def c_library_call(frames: Sequence[Frame]) -> Call | None:
+    frame = c_library_frame(frames)
+    return c_call(frame.symbol) if frame else None
 
 
 def asking_frame(frames: Sequence[Frame]) -> int | None:
@@ -228,6 +224,7 @@ def where(thread: Thread) -> str:
 
 
 def _placed(frame: Frame) -> str:
+    frame = own_function(frame)
     if frame.file is None or frame.line is None:
         return frame.name
     return f"{frame.name} ({'near ' if frame.approximate else ''}{frame.file}:{frame.line})"

@@ -7,11 +7,12 @@ from enum import IntEnum
 from itertools import takewhile
 
 from dbgplugin.diagnose.outages import situations
-from dbgplugin.diagnose.outages.activity import AT_EMPTY_QUEUE, FRAMES_CONSIDERED, asking_frame, jdk_calls
+from dbgplugin.diagnose.outages.activity import FRAMES_CONSIDERED, asking_frame, c_library_frame, is_in, jdk_calls
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
+from dbgplugin.model.blocking_calls import Call, bare_symbol
 from dbgplugin.model.owners import is_libc
 from dbgplugin.model.report import Thread
-from dbgplugin.model.waits import ASLEEP, BlockerKind, NoOwner, WaitKind
+from dbgplugin.model.waits import ASLEEP, BlockerKind, NoOwner, VmState, WaitKind
 
 LONG_FOR_A_TASK = 20  # seconds
 _MOST_CPU_WHILE_BLOCKED = 0.1
@@ -21,12 +22,9 @@ _OTHER_CALL = (
     r"File\w*\.(readBytes0?|p?readv?0|writeBytes0?|p?writev?0|lock0|force0|sync0?|open0)$|Inet\dAddressImpl\."
     r"|EPoll\w*\.(epollW|w)ait$|KQueue\w*\.(poll|kevent0)$"
 )
-_SLEEPING_SYMBOL = r"read|recv|write|send|poll|select|accept|connect|futex|wait|pause|fcntl|lock|syscall_c|sleep"
-_ACCEPTING = r"(Socket\w*|Net)\.\w*[aA]ccept"
-_LISTENING = rf"{_ACCEPTING}|SelectorImpl\.\w*[sS]elect|Datagram\w*\.receive"
-_AWAITING_WORK = rf"{_LISTENING}|{AT_EMPTY_QUEUE}"
-_TALKING = r"Socket\w*\.\w*([rR]ead|[wW]rite|[cC]onnect)"
-_SLOW_CALL = rf"{_TALKING}|Thread\.sleep|Process\w*\.waitFor"
+_LOCKING = r"pthread_(mutex|rwlock)_(timed|clock)?(rd|wr)?lock\w*"
+_LISTENING = Call.ACCEPT, Call.SELECTOR, Call.RECEIVE_DATAGRAM
+_TALKING = Call.READ_SOCKET, Call.WRITE_SOCKET, Call.CONNECT
 
 
 class Blocked(IntEnum):
@@ -46,7 +44,7 @@ def blocked(thread: Thread) -> Blocked:
         return Blocked.NO if is_passing else Blocked.TIMED if wait.timed else Blocked.UNTIMED
     if thread.state in ASLEEP:
         return Blocked.TIMED if thread.state == "TIMED_WAITING" else Blocked.UNTIMED
-    if thread.virtual or thread.vm_state not in (None, "in_native") or not thread.frames:
+    if thread.virtual or thread.vm_state not in (None, VmState.IN_NATIVE) or not thread.frames:
         return Blocked.NO
     return _in_native(thread)
 
@@ -59,9 +57,11 @@ def _in_native(thread: Thread) -> Blocked:
         return Blocked.TIMED if any(".timed" in name for name in names) else Blocked.UNTIMED
     if names and re.search(_OTHER_CALL, names[0]):
         return Blocked.UNTIMED
-    symbols = " ".join(frame.symbol or "" for frame in takewhile(is_libc, thread.frames))
-    if re.search(_SLEEPING_SYMBOL, symbols):
-        return Blocked.TIMED if re.search("sleep|timed", symbols) else Blocked.UNTIMED
+    # A lock that is free is taken with no further call.
+    callers = takewhile(is_libc, thread.frames[1:FRAMES_CONSIDERED]) if is_libc(thread.frames[0]) else ()
+    locking = next((frame for frame in callers if re.fullmatch(_LOCKING, bare_symbol(frame.symbol))), None)
+    if frame := locking or c_library_frame(thread.frames):
+        return Blocked.TIMED if re.search("sleep|timed|_clock", frame.symbol or "") else Blocked.UNTIMED
     return Blocked.UNTIMED if thread.stayed and thread.cpu_share == 0 else Blocked.NO
 
 
@@ -69,12 +69,14 @@ def may_be_served(thread: Thread) -> bool:
     """Whether a blocked thread's wait may be its work: a sleep, input or output, or a future that a peer completes."""
     if thread.blocker:
         return thread.blocker.kind is BlockerKind.FUTURE
-    return not thread.wait and (thread.state not in ASLEEP or is_in(thread, _SLOW_CALL))
+    return not thread.wait and (
+        thread.state not in ASLEEP or is_in(thread, *_TALKING, Call.SLEEP, Call.WAIT_FOR_PROCESS)
+    )
 
 
 def is_being_served(thread: Thread) -> bool:
     """Whether it has run since an earlier reading, though it waits for what only a peer or another thread can give."""
-    return bool(thread.cpu_share) and (blocked(thread) is Blocked.UNTIMED or is_in(thread, _TALKING))
+    return bool(thread.cpu_share) and (blocked(thread) is Blocked.UNTIMED or is_in(thread, *_TALKING))
 
 
 def held_up(graph: WaitGraph, at: int) -> Blocked:
@@ -100,22 +102,23 @@ def is_idle_wait(graph: WaitGraph, at: int) -> bool:
     thread, wait, last = graph.threads[at], graph.waits[at], graph.end_of(at)
     if last in graph.waits:
         return False
-    end, calls = graph.threads[last], graph.once(_calls_of_ends)[last]
+    end = graph.threads[last]
     if wait.kind in (WaitKind.JOIN, WaitKind.FUTURE):
         # A server's thread talks to its peers too, and is joined for as long as it runs.
-        is_for_a_peer = wait.kind is WaitKind.FUTURE and _TALKING in calls and not is_being_served(end)
+        is_for_a_peer = wait.kind is WaitKind.FUTURE and is_in(end, *_TALKING) and not is_being_served(end)
         return not is_for_a_peer and at not in graph.once(_waited_for)
-    if _LISTENING in calls and is_in(thread, _LISTENING):
+    call = graph.once(_calls_for_work)[last]
+    if call in _LISTENING and is_in(thread, *_LISTENING):
         return True
     # A request that borrows from an empty queue is in the same call as a worker that waits for its next task.
-    is_turn = _ACCEPTING in calls or (_AWAITING_WORK in calls and situations.is_in_own_loop(thread))
+    is_turn = call is Call.ACCEPT or (call is not None and situations.is_in_own_loop(thread))
     return is_turn and _shares_method(thread, end)
 
 
-def _calls_of_ends(graph: WaitGraph) -> dict[int, set[str]]:
-    """Tells for each thread at the end of a chain which kinds of call it is in."""
-    ends, patterns = set(map(graph.end_of, graph.owners)), (_TALKING, _LISTENING, _ACCEPTING, _AWAITING_WORK)
-    return {end: {pattern for pattern in patterns if is_in(graph.threads[end], pattern)} for end in ends}
+def _calls_for_work(graph: WaitGraph) -> dict[int, Call | None]:
+    """Finds for each thread at the end of a chain the call in which it may be waiting for work."""
+    ends = {end: graph.threads[end] for end in map(graph.end_of, graph.owners)}
+    return {at: next((call for call in (*_LISTENING, Call.TAKE) if is_in(end, call)), None) for at, end in ends.items()}
 
 
 def _waited_for(graph: WaitGraph) -> set[int]:
@@ -128,8 +131,3 @@ def _shares_method(waiter: Thread, owner: Thread) -> bool:
     return asking is not None and any(
         frame.name == waiter.frames[asking].name for frame in owner.frames[:FRAMES_CONSIDERED]
     )
-
-
-def is_in(thread: Thread, pattern: str) -> bool:
-    """Whether the name of one of the JDK's frames on top of a stack matches."""
-    return any(re.search(pattern, name) for name in jdk_calls(thread))

@@ -3,31 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from enum import Enum
 
+from dbgplugin.model.blocking_calls import Call
 from dbgplugin.model.names import first_few
 from dbgplugin.model.report import Channel, OtherProcess
 from dbgplugin.model.waits import ChannelKind, Fill
-
-
-class Io(str, Enum):
-    """The uses of a descriptor other than reading it."""
-
-    WRITE_SOCKET = "writing to a socket"
-    CONNECT = "connecting a socket"
-    WRITE_FILE = "writing a file or pipe"
-    WRITE_ANY = "writing to a file, pipe or socket"
-
-    __str__ = str.__str__
-
 
 _STREAMS: dict[int | None, str] = {1: " its output", 2: " its errors"}
 _NAMED = 3
 
 
-def using(channel: Channel, activity: str) -> str:
+def using(channel: Channel, call: Call | None, activity: str) -> str:
     """Adds what is known to the words for a thread's activity, such as "reading a socket"."""
-    verb = "writing to" if activity in (Io.WRITE_SOCKET, Io.WRITE_FILE, Io.WRITE_ANY) else "reading"
+    verb = "writing to" if call in (Call.WRITE_SOCKET, Call.WRITE_FILE, Call.WRITE) else "reading"
     if channel.kind is ChannelKind.PROCESS and channel.processes:
         return _child(channel)
     if channel.kind is ChannelKind.FILE_LOCK:
@@ -44,10 +32,10 @@ def using(channel: Channel, activity: str) -> str:
     if channel.kind is ChannelKind.PIPE:
         return f"{verb} a child's pipe"
     if channel.name is None:
-        return str(activity) if channel.descriptor is None else f"{activity} (descriptor {channel.descriptor})"
+        return activity if channel.descriptor is None else f"{activity} (descriptor {channel.descriptor})"
     if channel.kind is ChannelKind.SOCKET:
-        return f"{Io.CONNECT if activity is Io.CONNECT else f'{verb} a socket'} to {channel.name}"
-    return f"{verb} {channel.name}"
+        return f"{'connecting' if call is Call.CONNECT else verb} a socket to {channel.name}"
+    return f"{'opening' if call is Call.OPEN_FILE else verb} {channel.name}"
 
 
 def _child(channel: Channel) -> str:

@@ -11,7 +11,7 @@ from dbgplugin.model.names import amount
 from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Finding, Gauge, Vitals
-from dbgplugin.model.waits import Exhausted, FindingKind
+from dbgplugin.model.waits import Activity, Exhausted, FindingKind
 
 MOST_OF_THE_TIME = 0.5
 _ALL_THE_TIME = 0.9
@@ -91,7 +91,7 @@ def _in_frame(graph: WaitGraph, name: re.Pattern[str]) -> list[int]:
 
 
 def _sleeps(graph: WaitGraph, at: int) -> bool:
-    return graph.threads[at].activity == "sleeping"
+    return graph.threads[at].activity == Activity.SLEEPING
 
 
 def _waiting(stalled: list[int]) -> str:

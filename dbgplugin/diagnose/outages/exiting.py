@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dbgplugin.diagnose.outages.activity import who
-from dbgplugin.diagnose.outages.blocking import Blocked, held_up, is_in
+from dbgplugin.diagnose.outages.activity import jdk_calls, who
+from dbgplugin.diagnose.outages.blocking import Blocked, held_up
 from dbgplugin.diagnose.outages.deadlocks import all_deadlocked
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import ONE_MOMENT, Suspicion, alike, at_least, finding_of, state, subject
@@ -13,12 +13,13 @@ from dbgplugin.model.owners import is_java
 from dbgplugin.model.waits import Examined, FindingKind, NoOwner, WaitKind
 
 _GROUPS_SPELLED = 3
+_RUNNING_HOOKS = "java.lang.ApplicationShutdownHooks.runHooks"
 
 
 def blocked_hooks(graph: WaitGraph) -> Iterator[Suspicion]:
     interval = graph.report.interval
     for at, wait in graph.waits.items():
-        if wait.kind is not WaitKind.JOIN or not is_in(graph.threads[at], r"ApplicationShutdownHooks\.runHooks"):
+        if wait.kind is not WaitKind.JOIN or _RUNNING_HOOKS not in jdk_calls(graph.threads[at]):
             continue
         hook = graph.owners.get(at)
         if hook is None and wait.no_owner is NoOwner.NOT_SHOWN and wait.lasted is not False:

@@ -6,11 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from dbgplugin.diagnose.outages.activity import doing
-from dbgplugin.diagnose.outages.blocking import is_idle_wait, is_in
-from dbgplugin.diagnose.outages.situations import FOR_A_SIGNAL, Situations
+from dbgplugin.diagnose.outages.activity import doing, is_in
+from dbgplugin.diagnose.outages.blocking import is_idle_wait
+from dbgplugin.diagnose.outages.situations import Situations, awaits_signal
 from dbgplugin.diagnose.outages.wait_graph import WaitGraph
 from dbgplugin.diagnose.outages.wording import counted, ids_of, link
+from dbgplugin.model.blocking_calls import Call
 from dbgplugin.model.kinds import Source
 from dbgplugin.model.owners import is_application_java, is_java_library
 from dbgplugin.model.report import Place, Report, Thread
@@ -22,7 +23,6 @@ _WAITS_COMPARED = 200
 _A_CROWD, _CROWDS_TRIED = 3, 4
 _STUCK = FindingKind.DEADLOCK, FindingKind.SATURATED_POOL, FindingKind.PINNED
 _WITH_BACKLOG = PoolKind.EXECUTOR, PoolKind.FORK_JOIN, PoolKind.JETTY
-_BETWEEN_TASKS = r"\.(getTask|awaitWork)$"
 
 
 def places(report: Report) -> tuple[Place, ...]:
@@ -59,7 +59,7 @@ def _known_to_have_work(graph: WaitGraph) -> Iterator[int]:
             yield from graph.named_by(finding)
     for pool in graph.report.pools:
         if pool.kind in _WITH_BACKLOG and pool.queued and pool.busy >= pool.size:
-            yield from (at for at in graph.workers(pool) if not is_in(graph.threads[at], _BETWEEN_TASKS))
+            yield from (at for at in graph.workers(pool) if not is_in(graph.threads[at], Call.NEXT_TASK))
 
 
 def idle_crowd(report: Report) -> Place | None:
@@ -76,7 +76,7 @@ def idle_crowd(report: Report) -> Place | None:
 def main_awaiting_signal(report: Report) -> Iterator[tuple[Thread, Place]]:
     """Finds where main waits for a signal. A server's does so for good, and so does one whose signal was lost."""
     main = next((thread for thread in report.threads if thread.name == "main"), None)
-    if main and is_in(main, FOR_A_SIGNAL):
+    if main and awaits_signal(main):
         idle = (place for place in report.places if place.kind is PlaceKind.IDLE)
         yield from ((main, place) for place in idle if main.tid in place.tids or main.java_id in place.java_ids)
 

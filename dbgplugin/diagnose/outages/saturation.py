@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from dbgplugin.diagnose.outages import situations
+from dbgplugin.diagnose.outages.activity import is_in
 from dbgplugin.diagnose.outages.blocking import (
     LONG_FOR_A_TASK,
     Blocked,
     blocked,
     held_up,
     is_being_served,
-    is_in,
     may_be_served,
 )
 from dbgplugin.diagnose.outages.deadlocks import all_deadlocked
@@ -26,6 +26,7 @@ from dbgplugin.diagnose.outages.wording import (
     in_readings,
     what_they_do,
 )
+from dbgplugin.model.blocking_calls import Call
 from dbgplugin.model.kinds import Source
 from dbgplugin.model.names import plural
 from dbgplugin.model.report import Pool, Thread
@@ -92,7 +93,7 @@ def _may_get_room(thread: Thread) -> bool:
 
 
 def _only_sleeps(thread: Thread) -> bool:
-    return is_in(thread, r"Thread\.sleep") and situations.situation_of(thread).kind is PlaceKind.IDLE
+    return is_in(thread, Call.SLEEP) and situations.situation_of(thread).kind is PlaceKind.IDLE
 
 
 def _has_finished_nothing(pool: Pool) -> bool:

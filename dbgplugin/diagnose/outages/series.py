@@ -49,7 +49,8 @@ def _compared(earlier: Moment, later: Moment) -> Report:
     report, old, new = compared(earlier.report, later.report, seconds), earlier.report.vitals, later.report.vitals
     if not (seconds and old and new) or old.gc_seconds is None or new.gc_seconds is None:
         return report
-    share, count = min((new.gc_seconds - old.gc_seconds) / seconds, 1), (new.gc_count or 0) - (old.gc_count or 0)
+    share = min(max((new.gc_seconds - old.gc_seconds) / seconds, 0), 1)
+    count = (new.gc_count or 0) - (old.gc_count or 0)
     return replace(report, vitals=replace(new, gc_share=round(share, 3), gc_window=seconds, gc_count_in_window=count))
 
 

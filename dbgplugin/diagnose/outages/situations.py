@@ -6,7 +6,15 @@ import re
 from collections.abc import Hashable, Sequence
 from itertools import takewhile
 
-from dbgplugin.diagnose.outages.activity import AT_EMPTY_QUEUE, FRAMES_CONSIDERED, c_library_call, considered, is_means
+from dbgplugin.diagnose.outages.activity import (
+    FRAMES_CONSIDERED,
+    c_library_call,
+    considered,
+    is_in,
+    is_means,
+    jdk_calls,
+)
+from dbgplugin.model.blocking_calls import Call, has_jdk_call
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import Relation
 from dbgplugin.model.names import stable_name
@@ -18,13 +26,14 @@ from dbgplugin.model.owners import (
     is_java_library,
     is_jdk_class,
     is_own,
+    own_function,
     owner_of,
     project_of,
 )
 from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Frame, Thread
-from dbgplugin.model.waits import ASLEEP, ChannelKind, PlaceKind, WaitKind
+from dbgplugin.model.waits import ASLEEP, ChannelKind, PlaceKind, VmState, WaitKind
 
 # A loop that waits for work lies within a few calls of its thread's start. A request has come through many more.
 _SHALLOW = 4  # methods of different names, apart from the JDK's and from those that only start or wrap a task
@@ -32,21 +41,23 @@ _OUTERMOST = 20
 _ENTRY = lazy_pattern(
     r"_?(main|(do|safe|internal)?([rR]un|[cC]all)\w*|invoke\w*|apply\S*|doWork|lambda\$.*|\$anonfun.*)"
 )
-# These three are searched for in the JDK's frames on top, one on each line.
-_FOR_WORK = lazy_pattern(
-    r"\.(getTask|awaitWork|mainLoop|getNextEvent|waitForReferencePendingList)$|ReferenceQueue\w*\.remove"
-    r"|(Socket\w*|Net)\.\w*[aA]ccept|Selector\w*\.|WatchService\.|Datagram\w*\.receive|TCPTransport\.handleMessages$"
-    r"|DelayScheduler\.loop|EPollPort|Poller\.\w*Loop|ForkJoinPool\.(scan|runWorker)\n\S+Thread\.run$"
+_FOR_WORK = Call.NEXT_TASK, Call.ACCEPT, Call.SELECTOR, Call.RECEIVE_DATAGRAM
+_FOR_A_RESULT = (
+    *(Call.RESULT, Call.PUT, Call.AWAIT_POOL, Call.WAIT_FOR_PROCESS, Call.LOOK_UP_HOST),
+    *(Call.CONNECT, Call.READ_SOCKET, Call.WRITE_SOCKET, Call.WRITE_FILE, Call.OPEN_FILE, Call.LOCK_FILE),
+)
+# The rest of each kind. These three are searched for in the JDK's frames on top, one on each line.
+_SERVICE_LOOP = lazy_pattern(
+    r"\.(mainLoop|getNextEvent|waitForReferencePendingList)$|ReferenceQueue\w*\.remove|WatchService\."
+    r"|TCPTransport\.handleMessages$|DelayScheduler\.loop|EPollPort|Poller\.\w*Loop"
+    r"|ForkJoinPool\.(scan|runWorker)\n\S+Thread\.run$"
     r"|\$ReferenceHandler|\.waitForProcessExit|\.takeVirtualThreadListToUnblock$",
     re.MULTILINE,
 )
-_FOR_A_RESULT = lazy_pattern(
-    r"(Future\w*|ForkJoinTask)\.(get|join|await|invoke)|(Queue|Deque)\.(put|offer)|(Socket|Net)\w*\.\w*[cC]onnect"
-    r"|(Socket|File)\w*\.\w*([wW]rite|force|sync|lock|open)|Socket\w*\.\w*[rR]ead|AddressImpl\.|Process\w*\.waitFor"
-    r"|Lock\.(try)?[lL]ock|Shutdown\w*\.|\.reserveMemory|\.awaitTermination|CompletionService\.|\.awaitSpace"
+_HELD_UP = lazy_pattern(
+    r"ForkJoinTask\.invoke|Lock\.(try)?[lL]ock|Shutdown\w*\.|\.reserveMemory|CompletionService\.|\.awaitSpace"
 )
-FOR_A_SIGNAL = r"CountDownLatch\.await|Semaphore\.|CyclicBarrier\.|Phaser\.|Synchronizer\.acquire"
-_IN_A_QUEUE = lazy_pattern(AT_EMPTY_QUEUE)
+_FOR_A_SIGNAL = lazy_pattern(r"CountDownLatch\.await|Semaphore\.|CyclicBarrier\.|Phaser\.|Synchronizer\.acquire")
 # What the program's own names for a wait say of it.
 _NAMED_IDLE = lazy_pattern(
     r"(?i:idle|(wait|take|poll|get|next)\w{0,4}(task|job|work|event|shutdown|termination)s?$)"
@@ -111,6 +122,11 @@ def situation_of(thread: Thread) -> Situation:
     return Situation(kind, tuple(dict.fromkeys([call, *_callers(frames, own, first)])))
 
 
+def awaits_signal(thread: Thread) -> bool:
+    """Whether it is at a latch or the like, the JDK's or one that is built on its synchronizers."""
+    return any(map(_FOR_A_SIGNAL.search, jdk_calls(thread)))
+
+
 def is_in_own_loop(thread: Thread) -> bool:
     """Whether its own code is no more than the likes of `run` and `nextJob`, and so serves no request."""
     methods = (frame.method or "" for frame in considered(thread.frames) if is_application_java(frame))
@@ -124,7 +140,7 @@ def place_text(frames: Sequence[Frame], at: Sequence[int], with_lines: bool = Tr
     """
 
     def word(index: int) -> str:
-        frame = frames[index]
+        frame = own_function(frames[index])
         is_lined = is_own(frame) and (index == at[-1] or not is_java_library(frame)) and frame.kind != Kind.JNI
         has_line = with_lines and is_lined and frame.file and frame.line is not None
         return _short_name(frame) + (f" ({frame.file}:{frame.line})" if has_line else "")
@@ -163,17 +179,18 @@ def _without_java(thread: Thread, frames: Sequence[Frame]) -> Situation:
 
 
 def _kind(thread: Thread, top: Frame, in_jdk: Sequence[Frame], own: Sequence[Frame]) -> PlaceKind:
-    calls = "\n".join(frame.name for frame in in_jdk)
+    names = [frame.name for frame in in_jdk]
+    calls = "\n".join(names)
     is_asleep = thread.state in ASLEEP
     waits_for = thread.wait.kind if thread.wait and thread.wait.kind is not WaitKind.JVM_LOCK else None  # that passes
-    if not is_asleep and not waits_for and (top.kind != Kind.JNI or thread.vm_state == "in_Java"):
+    if not is_asleep and not waits_for and (top.kind != Kind.JNI or thread.vm_state == VmState.IN_JAVA):
         return PlaceKind.RUNNING
     is_own_poll = not in_jdk and not waits_for and top.kind == Kind.JNI and _NAMED_IDLE.search(top.method or "")
-    if is_own_poll or _FOR_WORK.search(calls):
+    if is_own_poll or has_jdk_call(names, _FOR_WORK) or _SERVICE_LOOP.search(calls):
         return PlaceKind.IDLE
     if thread.state == "BLOCKED" or waits_for in (WaitKind.MONITOR, WaitKind.MUTEX):
         return PlaceKind.BLOCKED
-    if _FOR_A_RESULT.search(calls) or waits_for not in (None, WaitKind.JOIN):
+    if has_jdk_call(names, _FOR_A_RESULT) or _HELD_UP.search(calls) or waits_for not in (None, WaitKind.JOIN):
         return PlaceKind.WAITING
     if not is_asleep and "FileInputStream.read" not in calls and not c_library_call(thread.frames):
         return PlaceKind.RUNNING
@@ -199,11 +216,11 @@ def _is_mid_work(thread: Thread, calls: str, own: Sequence[Frame]) -> bool:
         return False
     is_in_own_call = bool(own) and own[0].kind == Kind.JNI and not calls
     is_promised = bool(own and _PROMISE.search(own[0].class_name or ""))
-    if is_in_own_call or is_promised or re.search(FOR_A_SIGNAL, calls) or "FileInputStream.read" in calls:
+    if is_in_own_call or is_promised or awaits_signal(thread) or "FileInputStream.read" in calls:
         return True
     # A pool's threads have its queue to wait at, so a task that waits at a monitor or a condition lacks something.
     is_task = any(frame.method == "runWorker" for frame in thread.frames[-_OUTERMOST:])
-    return is_task and not _IN_A_QUEUE.search(calls) and not is_in_own_loop(thread)
+    return is_task and not is_in(thread, Call.TAKE) and not is_in_own_loop(thread)
 
 
 def _holds_childs_pipe(thread: Thread) -> bool:

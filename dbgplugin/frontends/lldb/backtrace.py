@@ -13,6 +13,7 @@ from dbgplugin.frontends.lldb.sessions import LldbSessions, registers_of
 from dbgplugin.model.comparison import Backtrace, DebuggerFrame, Outcome, Row
 from dbgplugin.model.errors import JstackWalkError
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.options import Mode
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.stack import Stack
 from dbgplugin.render.text import backtrace
@@ -43,7 +44,7 @@ def aligned(
     session: Session, tid: int, registers: Mapping[int, int], theirs: list[DebuggerFrame]
 ) -> tuple[Stack, list[Row]]:
     stack = session.stack(tid, registers)
-    alignment = alignments(session, [stack], "vmx", "lldb", {tid: Backtrace(theirs)})[tid]
+    alignment = alignments(session, [stack], Mode.MIXED, "lldb", {tid: Backtrace(theirs)})[tid]
     # lldb's own rows for inlined native functions are kept, and ours are not added.
     rows = [row if row.inline is None else Row(Outcome.DEBUGGER_ONLY, None, row.theirs) for row in alignment.rows]
     return stack, [row for row in rows if row.ours is not None or row.theirs is not None]

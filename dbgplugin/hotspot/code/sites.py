@@ -36,16 +36,15 @@ def interpreted_site(jvm: Jvm, pc: int, method_address: int, bcp: int, has_frame
     method = jvm.methods.at(method_address)
     origin = JavaOrigin(method_address) if has_frame else None
     if method.is_native:
-        return _java_site(jvm, Kind.JNI, pc, method, None, None, None, origin)
+        return _java_site(jvm, Kind.JNI, pc, method, origin=origin)
     # During a collection, JDK 8 keeps the index in place of the pointer.
     bci = bcp if 0 <= bcp < method.code_size else method.bci_of(bcp)
-    line = jvm.methods.line(method, bci)
     if bci is not None:
-        return _java_site(jvm, Kind.INTERPRETED, pc, method, bci, line, None, origin)
+        return _java_site(jvm, Kind.INTERPRETED, pc, method, bci, origin=origin)
     # The interpreter may borrow the register, and save what it holds, but never across a call of Java code.
     if jvm.interpreter.codelet_at(pc).is_return_entry:
         raise CorruptError(f"an interpreted frame's bytecode pointer {bcp:#x} is not in its method")
-    return _java_site(jvm, Kind.INTERPRETED, pc, method, None, line, None, None, approximate=True)
+    return _java_site(jvm, Kind.INTERPRETED, pc, method, approximate=True)
 
 
 def compiled_sites(
@@ -66,9 +65,8 @@ def compiled_sites(
         if has_frame and not approximate:
             origin = JavaOrigin(scope.method, nmethod.blob.address, scope.offset, record.objects)
         kind = Kind.INLINED if scope.caller else Kind.COMPILED
-        line = None if method.is_native else jvm.methods.line(method, bci)
-        osr = nmethod.is_osr and not scope.caller
-        sites.append(_java_site(jvm, kind, pc, method, bci, line, nmethod, origin, osr, deoptimized, approximate))
+        flags = {"deoptimized": deoptimized, "approximate": approximate}
+        sites.append(_java_site(jvm, kind, pc, method, bci, nmethod=nmethod, origin=origin, **flags))
     return tuple(sites)
 
 
@@ -78,8 +76,7 @@ def assumed_sites(jvm: Jvm, nmethod: Nmethod, pc: int, position: Sequence[tuple[
     sites = [method_site(jvm, nmethod, pc, root_bci)]
     for address, bci in inlined:
         method = jvm.methods.at(address)
-        line = jvm.methods.line(method, bci)
-        sites.append(_java_site(jvm, Kind.INLINED, pc, method, bci, line, nmethod, None, approximate=True))
+        sites.append(_java_site(jvm, Kind.INLINED, pc, method, bci, nmethod=nmethod, approximate=True))
     return tuple(reversed(sites))
 
 
@@ -88,9 +85,8 @@ def method_site(jvm: Jvm, nmethod: Nmethod, pc: int, bci: int | None = None, has
     method = jvm.methods.at(nmethod.method)
     if method.is_native:
         origin = JavaOrigin(nmethod.method, nmethod.blob.address) if has_frame else None
-        return _java_site(jvm, Kind.JNI, pc, method, None, None, nmethod, origin)
-    line = jvm.methods.line(method, bci)
-    return _java_site(jvm, Kind.COMPILED, pc, method, bci, line, nmethod, None, nmethod.is_osr, approximate=True)
+        return _java_site(jvm, Kind.JNI, pc, method, nmethod=nmethod, origin=origin)
+    return _java_site(jvm, Kind.COMPILED, pc, method, bci, nmethod=nmethod, approximate=True)
 
 
 def _java_site(
@@ -98,15 +94,14 @@ def _java_site(
     kind: str,
     pc: int,
     method: Method,
-    bci: int | None,
-    line: int | None,
-    nmethod: Nmethod | None,
-    origin: JavaOrigin | None,
-    osr: bool = False,
+    bci: int | None = None,
+    *,
+    nmethod: Nmethod | None = None,
+    origin: JavaOrigin | None = None,
     deoptimized: bool = False,
     approximate: bool = False,
 ) -> Site:
-    labels = jvm.classes.labels(method.holder)
+    labels, line = jvm.classes.labels(method.holder), None if method.is_native else jvm.methods.line(method, bci)
     kotlin = kotlin_lines(jvm, method, bci, line)
     file, own_line = (method.file, line) if kotlin is None else kotlin.own[:2] if kotlin.own else (method.file, None)
     return Site(
@@ -120,7 +115,7 @@ def _java_site(
         bci=bci,
         tier=nmethod.tier if nmethod else 0,
         compiler=nmethod.compiler if nmethod else None,
-        osr=osr,
+        osr=kind == Kind.COMPILED and nmethod is not None and nmethod.is_osr,
         deoptimized=deoptimized,
         redefined=jvm.methods.is_redefined(method),
         approximate=approximate,

@@ -10,6 +10,7 @@ from itertools import chain
 
 from dbgplugin.hotspot.heap.objects import MAX_ARRAY_LENGTH, Objects
 from dbgplugin.model.errors import CorruptError
+from dbgplugin.model.objects import ValueKind
 from dbgplugin.model.records import NamedTuple
 
 MAX_NESTING = 100  # of wrappers, of a tree's nodes, and of tables that are being replaced
@@ -22,7 +23,7 @@ Item = tuple[int, ...]  # an element, or a key and its value
 
 
 class Contents(NamedTuple):
-    kind: str  # list, set or map
+    kind: ValueKind  # list, set or map
     size: int | None  # None where only counting tells
     items: Iterable[Item]
 
@@ -72,12 +73,12 @@ class Containers:
     def in_array(self, oop: int, array: str, count: str | None = None) -> Contents:
         elements = self._get(oop, array)
         size = self._get(oop, count) if count else self._objects.length(elements)
-        return Contents("list", size, zip(self.slots(elements, 0, size)))
+        return Contents(ValueKind.LIST, size, zip(self.slots(elements, 0, size)))
 
-    def in_fields(self, oop: int, kind: str, *names: str) -> Contents:
+    def in_fields(self, oop: int, kind: ValueKind, *names: str) -> Contents:
         return Contents(kind, min(len(names), 1), [tuple(self._get(oop, name) for name in names)] if names else [])
 
-    def wrapped(self, oop: int, name: str, kind: str | None = None) -> Contents | None:
+    def wrapped(self, oop: int, name: str, kind: ValueKind | None = None) -> Contents | None:
         inner = self._get(oop, name)
         contents = self.contents(inner) if inner else None
         if contents is None or kind is None:
@@ -90,11 +91,13 @@ class Containers:
         size = self._get(oop, count) if count else (self._get(oop, tail) - first) % max(length, 1)
         end = min(first + size, length)
         return Contents(
-            "list", size, zip(chain(self.slots(elements, first, end), self.slots(elements, 0, first + size - end)))
+            ValueKind.LIST,
+            size,
+            zip(chain(self.slots(elements, first, end), self.slots(elements, 0, first + size - end))),
         )
 
     def linked(self, oop: int, count: str = "size") -> Contents:
-        return Contents("list", self._get(oop, count), self._chain(self._get(oop, "first"), "next", "item"))
+        return Contents(ValueKind.LIST, self._get(oop, count), self._chain(self._get(oop, "first"), "next", "item"))
 
     def queue(self, oop: int) -> Contents:
         """Reads a linked queue, passing over nodes whose item has been taken, which stay linked for a while."""
@@ -108,15 +111,17 @@ class Containers:
                 if item[0]:
                     yield item
 
-        return Contents("list", None, items())
+        return Contents(ValueKind.LIST, None, items())
 
     def hashed(self, oop: int) -> Contents:
         bins = filter(None, self.slots(self._get(oop, "table")))
         items = (item for node in bins for item in self._chain(node, "next", "key", "value"))
-        return Contents("map", self._get(oop, "size"), items)
+        return Contents(ValueKind.MAP, self._get(oop, "size"), items)
 
     def linked_hashed(self, oop: int) -> Contents:
-        return Contents("map", self._get(oop, "size"), self._chain(self._get(oop, "head"), "after", "key", "value"))
+        return Contents(
+            ValueKind.MAP, self._get(oop, "size"), self._chain(self._get(oop, "head"), "after", "key", "value")
+        )
 
     def hashtable(self, oop: int) -> Contents | None:
         table = self._get(oop, "table")
@@ -124,13 +129,13 @@ class Containers:
             return self.wrapped(oop, "map")
         bins = reversed(self._objects.elements(table))
         items = (item for node in bins for item in self._chain(node, "next", "key", "value"))
-        return Contents("map", self._get(oop, "count"), items)
+        return Contents(ValueKind.MAP, self._get(oop, "count"), items)
 
     def concurrent(self, oop: int) -> Contents:
         table, cells = self._get(oop, "table"), filter(None, self.slots(self._get(oop, "counterCells")))
         size = self._get(oop, "baseCount") + sum(self._get(cell, "value") for cell in cells)
         bins = ((at, node) for at, node in enumerate(self.slots(table)) if node)
-        return Contents("map", size, (item for at, node in bins for item in self._bin(table, at, node)))
+        return Contents(ValueKind.MAP, size, (item for at, node in bins for item in self._bin(table, at, node)))
 
     def _bin(self, table: int, at: int, node: int) -> Iterator[Item]:
         code = self._get(node, "hash")
@@ -158,17 +163,21 @@ class Containers:
                     yield self._get(node, "key"), self._get(node, "value")
                     node = self._get(node, "right")
 
-        return Contents("map", self._get(oop, "size"), items())
+        return Contents(ValueKind.MAP, self._get(oop, "size"), items())
 
     def probed(self, oop: int) -> Contents:
         """Reads a map whose keys and values alternate in one array."""
         slots, null = self.slots(self._get(oop, "table")), self._static(oop, "NULL_KEY")
-        return Contents("map", self._get(oop, "size"), ((0 if k == null else k, v) for k, v in zip(slots, slots) if k))
+        return Contents(
+            ValueKind.MAP, self._get(oop, "size"), ((0 if k == null else k, v) for k, v in zip(slots, slots) if k)
+        )
 
     def probed_set(self, oop: int) -> Contents:
-        return Contents("set", self._get(oop, "size"), zip(filter(None, self.slots(self._get(oop, "elements")))))
+        return Contents(
+            ValueKind.SET, self._get(oop, "size"), zip(filter(None, self.slots(self._get(oop, "elements"))))
+        )
 
-    def one_or_two(self, oop: int, kind: str) -> Contents:
+    def one_or_two(self, oop: int, kind: ValueKind) -> Contents:
         first, second = self._get(oop, "e0"), self._get(oop, "e1")
         if second and self._objects.class_name(second) == "java.lang.Object":
             outer = self._objects.find_class("java.util.ImmutableCollections")
@@ -178,11 +187,11 @@ class Containers:
     def by_enum(self, oop: int) -> Contents:
         pairs = zip(self.slots(self._get(oop, "keyUniverse")), self.slots(self._get(oop, "vals")))
         null = self._static(oop, "NULL")
-        return Contents("map", self._get(oop, "size"), ((key, 0 if v == null else v) for key, v in pairs if v))
+        return Contents(ValueKind.MAP, self._get(oop, "size"), ((key, 0 if v == null else v) for key, v in pairs if v))
 
     def enum_bits(self, oop: int) -> Contents:
         bits, constants = self._get(oop, "elements"), self.slots(self._get(oop, "universe"))
-        return Contents("set", None, ((constant,) for at, constant in enumerate(constants) if bits >> at & 1))
+        return Contents(ValueKind.SET, None, ((constant,) for at, constant in enumerate(constants) if bits >> at & 1))
 
 
 def _reader(read: Callable[..., Contents | None], *names: str) -> Callable[[Containers, int], Contents | None]:
@@ -204,30 +213,30 @@ _READERS = {
         "TreeMap": _reader(Containers.tree),
         "IdentityHashMap": _reader(Containers.probed),
         "EnumMap": _reader(Containers.by_enum),
-        "HashSet": _reader(Containers.wrapped, "map", "set"),
-        "TreeSet": _reader(Containers.wrapped, "m", "set"),
+        "HashSet": _reader(Containers.wrapped, "map", ValueKind.SET),
+        "TreeSet": _reader(Containers.wrapped, "m", ValueKind.SET),
         "RegularEnumSet": _reader(Containers.enum_bits),
-        "Collections$EmptyList": _reader(Containers.in_fields, "list"),
-        "Collections$EmptySet": _reader(Containers.in_fields, "set"),
-        "Collections$EmptyMap": _reader(Containers.in_fields, "map"),
-        "Collections$SingletonList": _reader(Containers.in_fields, "list", "element"),
-        "Collections$SingletonSet": _reader(Containers.in_fields, "set", "element"),
-        "Collections$SingletonMap": _reader(Containers.in_fields, "map", "k", "v"),
+        "Collections$EmptyList": _reader(Containers.in_fields, ValueKind.LIST),
+        "Collections$EmptySet": _reader(Containers.in_fields, ValueKind.SET),
+        "Collections$EmptyMap": _reader(Containers.in_fields, ValueKind.MAP),
+        "Collections$SingletonList": _reader(Containers.in_fields, ValueKind.LIST, "element"),
+        "Collections$SingletonSet": _reader(Containers.in_fields, ValueKind.SET, "element"),
+        "Collections$SingletonMap": _reader(Containers.in_fields, ValueKind.MAP, "k", "v"),
         "Collections$UnmodifiableCollection": _reader(Containers.wrapped, "c"),
         "Collections$SynchronizedCollection": _reader(Containers.wrapped, "c"),
         "Collections$UnmodifiableMap": _reader(Containers.wrapped, "m"),
         "Collections$SynchronizedMap": _reader(Containers.wrapped, "m"),
-        "Collections$SetFromMap": _reader(Containers.wrapped, "m", "set"),
-        "ImmutableCollections$List12": _reader(Containers.one_or_two, "list"),
+        "Collections$SetFromMap": _reader(Containers.wrapped, "m", ValueKind.SET),
+        "ImmutableCollections$List12": _reader(Containers.one_or_two, ValueKind.LIST),
         "ImmutableCollections$ListN": _reader(Containers.in_array, "elements"),
-        "ImmutableCollections$Set12": _reader(Containers.one_or_two, "set"),
+        "ImmutableCollections$Set12": _reader(Containers.one_or_two, ValueKind.SET),
         "ImmutableCollections$SetN": _reader(Containers.probed_set),
-        "ImmutableCollections$Map1": _reader(Containers.in_fields, "map", "k0", "v0"),
+        "ImmutableCollections$Map1": _reader(Containers.in_fields, ValueKind.MAP, "k0", "v0"),
         "ImmutableCollections$MapN": _reader(Containers.probed),
         "concurrent.ConcurrentHashMap": _reader(Containers.concurrent),
-        "concurrent.ConcurrentHashMap$KeySetView": _reader(Containers.wrapped, "map", "set"),
+        "concurrent.ConcurrentHashMap$KeySetView": _reader(Containers.wrapped, "map", ValueKind.SET),
         "concurrent.CopyOnWriteArrayList": _reader(Containers.in_array, "array"),
-        "concurrent.CopyOnWriteArraySet": _reader(Containers.wrapped, "al", "set"),
+        "concurrent.CopyOnWriteArraySet": _reader(Containers.wrapped, "al", ValueKind.SET),
         "concurrent.ArrayBlockingQueue": _reader(Containers.ring, "items", "takeIndex", "putIndex", "count"),
         "concurrent.ConcurrentLinkedQueue": _reader(Containers.queue),
         "concurrent.LinkedBlockingDeque": _reader(Containers.linked, "count"),

@@ -12,8 +12,9 @@ from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.values.contents import ValueReader
 from dbgplugin.model.errors import InputError, TargetError, attempt
 from dbgplugin.model.kinds import JniProblem
-from dbgplugin.model.objects import Limits, Meaning, Member
+from dbgplugin.model.objects import Limits, Meaning, MeaningKind, Member
 from dbgplugin.model.owners import is_jdk_class
+from dbgplugin.model.waits import VmState
 
 MAX_CLUES = 1000  # objects whose classes are tried for an instance field
 
@@ -48,7 +49,7 @@ class Meanings:
         `holder` names the class that an instance field's id is meant for.
         """
         if not value:
-            return Meaning(value, "null")
+            return Meaning(value, MeaningKind.NULL)
         readings = {
             "jobject": (self._reference, self._oop),
             "jmethodID": (lambda value: self._method(value, search=True),),
@@ -66,8 +67,8 @@ class Meanings:
             except TargetError as error:
                 failure = failure or error
         if failure:
-            return Meaning(value, "invalid", "unreadable", f"not anything that can be told here: {failure}")
-        return Meaning(value, "invalid", JniProblem.WILD, _WILD[c_type])
+            return Meaning(value, MeaningKind.INVALID, "unreadable", f"not anything that can be told here: {failure}")
+        return Meaning(value, MeaningKind.INVALID, JniProblem.WILD, _WILD[c_type])
 
     def _reader(self) -> ValueReader:
         return ValueReader(self._jvm, self._limits)
@@ -86,7 +87,10 @@ class Meanings:
                     "a local reference is valid only in its own thread, which is not the selected one"
                 )
         elif thread and thread.stack_low <= value < thread.stack_high:
-            found.kind, found.detail = "invalid", f'on the stack of thread "{thread.name}", but {_NO_ARGUMENT}'
+            found.kind, found.detail = (
+                MeaningKind.INVALID,
+                f'on the stack of thread "{thread.name}", but {_NO_ARGUMENT}',
+            )
         else:
             found.detail = _PROBLEMS[reference.problem]
         return found
@@ -96,7 +100,7 @@ class Meanings:
         if not objects.in_heap(value) or value % self._jvm.memory.word_size:
             return None
         oop = attempt(lambda: objects.from_frame(value)) or value
-        return Meaning(value, "oop", object=self._reader().object(oop)) if objects.is_object(oop) else None
+        return Meaning(value, MeaningKind.OOP, object=self._reader().object(oop)) if objects.is_object(oop) else None
 
     def _compressed_oop(self, value: int) -> Meaning | None:
         objects = self._objects
@@ -104,7 +108,7 @@ class Meanings:
             return None
         oop = attempt(lambda: objects.widen(value))
         return (
-            Meaning(value, "compressed-oop", object=self._reader().object(oop))
+            Meaning(value, MeaningKind.COMPRESSED_OOP, object=self._reader().object(oop))
             if oop and objects.is_object(oop)
             else None
         )
@@ -113,7 +117,10 @@ class Meanings:
         thread = ids.thread_of(self._jvm, value)
         if thread is None:
             return None
-        found, pending = Meaning(value, "JNIEnv", thread=thread.name, tid=thread.tid), thread.details.pending_exception
+        found, pending = (
+            Meaning(value, MeaningKind.ENVIRONMENT, thread=thread.name, tid=thread.tid),
+            thread.details.pending_exception,
+        )
         if pending and pending.address:
             found.pending_exception = self._reader().object(pending.address)
         if self._thread and thread.address != self._thread.address:
@@ -122,28 +129,31 @@ class Meanings:
 
     def _method(self, value: int, search: bool = False) -> Meaning | None:
         member = ids.method_of(self._jvm, value, search)
-        return Meaning(value, "jmethodID", member=member) if member else None
+        return Meaning(value, MeaningKind.METHOD_ID, member=member) if member else None
 
     def _static_field(self, value: int) -> Meaning | None:
         found = attempt(lambda: ids.static_field_of(self._jvm, value))
         if found is None:
             return None
         member, address = found
-        return Meaning(value, "jfieldID", member=member, object=self._reader().at(address, member.signature))
+        return Meaning(value, MeaningKind.FIELD_ID, member=member, object=self._reader().at(address, member.signature))
 
     def _instance_field(self, value: int, holder: str | None = None) -> Meaning | None:
         offset, jvm = ids.instance_offset(value), self._jvm
         if offset is None:
             return None
         if holder is None:
-            return Meaning(value, "jfieldID", offset=offset, candidates=self._candidates(offset))
+            return Meaning(value, MeaningKind.FIELD_ID, offset=offset, candidates=self._candidates(offset))
         klass = jvm.objects.find_class(holder)
         if klass is None:
             raise InputError(f"no class {holder} is loaded", "give its full name, such as java.util.Map$Entry")
         for member in ids.fields_at(jvm, offset, [klass]):
-            return Meaning(value, "jfieldID", member=member, offset=offset)
+            return Meaning(value, MeaningKind.FIELD_ID, member=member, offset=offset)
         return Meaning(
-            value, "invalid", JniProblem.WILD, f"not a jfieldID of {holder}, which has no field at offset {offset}"
+            value,
+            MeaningKind.INVALID,
+            JniProblem.WILD,
+            f"not a jfieldID of {holder}, which has no field at offset {offset}",
         )
 
     def _candidates(self, offset: int) -> list[Member]:
@@ -151,7 +161,7 @@ class Meanings:
 
         The class library's count only if no others do.
         """
-        in_native = (thread for thread in self._jvm.threads.all() if thread.vm_state == "in_native")
+        in_native = (thread for thread in self._jvm.threads.all() if thread.vm_state == VmState.IN_NATIVE)
         threads = [self._thread] if self._thread else in_native
         clues = (klass for thread in threads for klass in self._classes_at_hand(thread))
         found = ids.fields_at(self._jvm, offset, islice(clues, MAX_CLUES))

@@ -14,6 +14,8 @@ from dbgplugin.hotspot.values.saved_registers import argument_handles
 from dbgplugin.model.errors import CorruptError, attempt
 from dbgplugin.model.frames import Kind, StackFrame
 from dbgplugin.model.kinds import JniProblem
+from dbgplugin.model.objects import MeaningKind
+from dbgplugin.model.owners import is_upcall
 from dbgplugin.model.records import NamedTuple
 
 MAX_BLOCKS = 2_000_000  # of 32 references each
@@ -27,7 +29,7 @@ FramesOf = Callable[[JavaThread], Sequence[StackFrame]]
 
 
 class Reference(NamedTuple):
-    kind: str  # local, global or weak
+    kind: MeaningKind  # local, global or weak
     oop: int = 0
     problem: JniProblem | None = None  # deleted, cleared or stale
     thread: JavaThread | None = None
@@ -55,8 +57,8 @@ class References:
             return None
         if likeliest and value == slot and (found := self._local(likeliest, slot)):
             return found
-        kind = "weak" if value & _TAGS == _WEAK_TAG else "global"
-        storage = self._structs.static(vm.WEAK_HANDLES if kind == "weak" else vm.GLOBAL_HANDLES)
+        kind = MeaningKind.WEAK if value & _TAGS == _WEAK_TAG else MeaningKind.GLOBAL
+        storage = self._structs.static(vm.WEAK_HANDLES if kind == MeaningKind.WEAK else vm.GLOBAL_HANDLES)
         in_storage = self._in_storage if self._structs.has(vm.HANDLE_STORAGE) else self._in_blocks
         if (found := in_storage(kind, storage, slot)) or value != slot:
             return found
@@ -105,7 +107,7 @@ class References:
                 raise CorruptError(f"the JNI references at {block:#x} are not laid out as expected")
             yield range(block, block + size, word)
 
-    def _in_storage(self, kind: str, storage: int, slot: int) -> Reference | None:
+    def _in_storage(self, kind: MeaningKind, storage: int, slot: int) -> Reference | None:
         """Looks for a slot in an OopStorage. A block is a slot per bit of a word, that word, and the storage."""
         word, section = self._word, 8 * self._word
         size = 8 * word * word
@@ -117,16 +119,18 @@ class References:
                 return self._global(kind, slot)
         return None
 
-    def _in_blocks(self, kind: str, first: int, slot: int) -> Reference | None:
+    def _in_blocks(self, kind: MeaningKind, first: int, slot: int) -> Reference | None:
         for block in self._chain(first):
             if slot in block.room:
                 is_deleted = slot not in block.used or self._is_deleted(self._memory.word(slot))
                 return Reference(kind, problem=JniProblem.DELETED) if is_deleted else self._global(kind, slot)
         return None
 
-    def _global(self, kind: str, slot: int) -> Reference:
+    def _global(self, kind: MeaningKind, slot: int) -> Reference:
         oop = self._jvm.objects.handle(slot)
-        return Reference(kind, oop, None if oop else JniProblem.CLEARED if kind == "weak" else JniProblem.DELETED)
+        return Reference(
+            kind, oop, None if oop else JniProblem.CLEARED if kind == MeaningKind.WEAK else JniProblem.DELETED
+        )
 
     def _is_deleted(self, held: int) -> bool:
         """Whether a slot is free: it holds null, an object kept for the purpose, or the next free slot's address."""
@@ -142,7 +146,7 @@ class References:
             natives = (frame for frame in frames if frame.site.kind == Kind.JNI)
             if any(slot in self._arguments(thread, frames, frame) for frame in natives):
                 return self._held(thread, slot)
-            return Reference("local", problem=JniProblem.STALE, thread=thread)
+            return Reference(MeaningKind.LOCAL, problem=JniProblem.STALE, thread=thread)
         return self._in_chains(thread, slot, self._current(thread)) or self._in_chains(
             thread, slot, self._outer(thread)
         )
@@ -151,13 +155,15 @@ class References:
         for block in blocks:
             if slot in block.room:
                 return (
-                    self._held(thread, slot) if slot in block.used else Reference("local", 0, JniProblem.STALE, thread)
+                    self._held(thread, slot)
+                    if slot in block.used
+                    else Reference(MeaningKind.LOCAL, 0, JniProblem.STALE, thread)
                 )
         return None
 
     def _held(self, thread: JavaThread, slot: int) -> Reference:
         oop = self._local_object(thread, slot)
-        return Reference("local", oop, None if oop else JniProblem.DELETED, thread)
+        return Reference(MeaningKind.LOCAL, oop, None if oop else JniProblem.DELETED, thread)
 
     def _local_object(self, thread: JavaThread, slot: int, on_top: bool = False) -> int:
         held = self._memory.word(slot)
@@ -193,7 +199,7 @@ class References:
             if frame.site.pc == self._jvm.call_stub_return:
                 wrapper, _ = self._jvm.frames.call_stub_caller(frame.registers)
                 words = self._memory.words(wrapper, self._structs.offset(vm.CALL_WRAPPER_ANCHOR) // word)
-            elif frame.site.kind == Kind.STUB and (frame.site.symbol or "").lower().startswith("upcall"):
+            elif is_upcall(frame.site):
                 blob = self._jvm.code.blob_at(frame.site.pc)
                 words = self._memory.words(
                     frame.registers.sp, min(blob.frame_size // word if blob else 0, _UPCALL_FRAME_WORDS)

@@ -128,17 +128,17 @@ class Methods:
         pool = self._pool(const_method)
         holder = self._holder(pool)
         return Method(
-            address,
-            const_method,
-            pool,
-            holder,
-            self._names.klass(holder),
-            self.pool_symbol(pool, self._name_index(const_method)),
-            self.pool_symbol(pool, self._signature_index(const_method)),
-            self._source_file(pool, holder),
-            self._access_flags(address) & 0xFFFF,
-            const_method + self._const_method_header,
-            code_size,
+            address=address,
+            const_method=const_method,
+            constant_pool=pool,
+            holder=holder,
+            class_name=self._names.klass(holder),
+            name=self.pool_symbol(pool, self._name_index(const_method)),
+            signature=self.pool_symbol(pool, self._signature_index(const_method)),
+            file=self._source_file(pool, holder),
+            access_flags=self._access_flags(address) & 0xFFFF,
+            code_start=const_method + self._const_method_header,
+            code_size=code_size,
         )
 
     def _bytes_in(self, const_method: int) -> int:

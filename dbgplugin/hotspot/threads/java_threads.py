@@ -19,6 +19,7 @@ from dbgplugin.model.memory import Field
 from dbgplugin.model.records import NamedTuple, cached_property
 from dbgplugin.model.report import PendingException
 from dbgplugin.model.stack import UNKNOWN_STATE, ThreadDetails
+from dbgplugin.model.waits import Activity
 
 MAX_THREADS = 1_000_000
 VIRTUAL_THREAD = "java.lang.VirtualThread"
@@ -30,7 +31,7 @@ _MOST_THREAD_CLASSES = 100_000
 _COMPILER_NAMES = ("C1 CompilerThread", "C2 CompilerThread", "JVMCI")
 # A thread's status is made of the JVM Tool Interface's JVMTI_THREAD_STATE bits.
 _STATES = ((0x4, "RUNNABLE"), (0x400, "BLOCKED"), (0x10, "WAITING"), (0x20, "TIMED_WAITING"), (0x2, "TERMINATED"))
-_ACTIVITIES = ((0x40, "sleeping"), (0x200, "parking"), (0x500, "on object monitor"))
+_ACTIVITIES = ((0x40, Activity.SLEEPING), (0x200, Activity.PARKING), (0x500, Activity.ON_OBJECT_MONITOR))
 _T = TypeVar("_T")
 
 

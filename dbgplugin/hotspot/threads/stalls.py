@@ -17,7 +17,7 @@ from dbgplugin.model.patterns import lazy_pattern
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Holdup, Wait
 from dbgplugin.model.stack import Stack
-from dbgplugin.model.waits import WaitKind
+from dbgplugin.model.waits import EXECUTING, VmState, WaitKind
 
 # A healthy JVM on a crowded machine waits a while for a thread that has lost its CPU. A clock, unlike the VM thread's
 # naps, also runs while the whole process is paused or throttled.
@@ -55,7 +55,7 @@ def find_stalls(jvm: Jvm, platform: Sequence[tuple[Stack, JavaThread | None]]) -
 
 
 def _safepoint(jvm: Jvm, stacks: Sequence[Stack], vm_thread: Stack) -> Stall:
-    running = [stack for stack in stacks if _vm_state(stack) in ("in_Java", "in_vm") and not _is_in(stack, _STOPPING)]
+    running = [stack for stack in stacks if _vm_state(stack) in EXECUTING and not _is_in(stack, _STOPPING)]
     if not running:
         return Stall([], [])
     seconds, enough = stall_times.spent_synchronizing(jvm, vm_thread), LASTING_NAPS
@@ -119,7 +119,7 @@ def _waiters(
     for stack in stacks:
         if name := _is_in(stack, at):
             found.append((stack, Wait(kind, on, f"it is in {name}")))
-        elif stack.state == "RUNNABLE" and _vm_state(stack) == "blocked" and not stack.wait:
+        elif stack.state == "RUNNABLE" and _vm_state(stack) == VmState.BLOCKED and not stack.wait:
             java = next((frame.site for frame in stack.frames if frame.is_java), None)
             is_plausible = java and (java.kind != Kind.JNI or (kind == WaitKind.SAFEPOINT and java.method == "gc"))
             if is_plausible and _lacks_names(jvm, stack):
@@ -165,7 +165,7 @@ def _loop_lines(jvm: Jvm, stack: Stack) -> tuple[int, ...]:
 
 def _sleeps_by_itself(stack: Stack) -> bool:
     """Whether a thread sleeps of its own accord: the JVM holds one, as at a safepoint, in the same calls."""
-    return (_vm_state(stack) == "in_native" or stack.state != "RUNNABLE") and _is_asleep_for_good(stack)
+    return (_vm_state(stack) == VmState.IN_NATIVE or stack.state != "RUNNABLE") and _is_asleep_for_good(stack)
 
 
 def _is_asleep_for_good(stack: Stack) -> bool:

@@ -8,6 +8,7 @@ from dbgplugin.hotspot.threads.java_threads import VIRTUAL_THREAD
 from dbgplugin.model.errors import CorruptError, TargetError
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.stack import ThreadDetails
+from dbgplugin.model.waits import Activity
 
 MAX_VIRTUAL_THREADS = 10_000_000
 
@@ -15,12 +16,12 @@ _CONTAINERS = "jdk.internal.vm.ThreadContainers"
 # By the names of VirtualThread's constants, whose numbers change between releases. The rest are runnable.
 _STATES = {
     "NEW": ("NEW", None),
-    "PARKED": ("WAITING", "parking"),
-    "TIMED_PARKED": ("TIMED_WAITING", "parking"),
-    "WAIT": ("WAITING", "on object monitor"),
-    "TIMED_WAIT": ("TIMED_WAITING", "on object monitor"),
-    "BLOCKING": ("BLOCKED", "on object monitor"),
-    "BLOCKED": ("BLOCKED", "on object monitor"),
+    "PARKED": ("WAITING", Activity.PARKING),
+    "TIMED_PARKED": ("TIMED_WAITING", Activity.PARKING),
+    "WAIT": ("WAITING", Activity.ON_OBJECT_MONITOR),
+    "TIMED_WAIT": ("TIMED_WAITING", Activity.ON_OBJECT_MONITOR),
+    "BLOCKING": ("BLOCKED", Activity.ON_OBJECT_MONITOR),
+    "BLOCKED": ("BLOCKED", Activity.ON_OBJECT_MONITOR),
     "TERMINATED": ("TERMINATED", None),
 }
 

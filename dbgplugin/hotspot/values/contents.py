@@ -16,7 +16,7 @@ from dbgplugin.hotspot.values.buffer_bytes import buffer_of
 from dbgplugin.hotspot.values.locals import primitive
 from dbgplugin.model.errors import CorruptError, TargetError, attempt
 from dbgplugin.model.names import PRIMITIVES
-from dbgplugin.model.objects import JavaValue, Limits
+from dbgplugin.model.objects import JavaValue, Limits, Omitted, ValueKind
 from dbgplugin.model.report import JavaText
 
 MAX_NUMBER_WORDS = 400  # Python itself refuses to spell much longer numbers
@@ -50,15 +50,15 @@ class ValueReader:
             if self._objects.structs.memory.is_filler(raw):
                 raise TargetError("the slim core leaves it out")
         except TargetError as error:
-            return JavaValue("unknown", problem=str(error))
+            return JavaValue(ValueKind.UNKNOWN, problem=str(error))
         if signature not in PRIMITIVES:
             return self.object(raw)
-        return JavaValue("primitive", PRIMITIVES[signature], value=primitive(signature, raw))
+        return JavaValue(ValueKind.PRIMITIVE, PRIMITIVES[signature], value=primitive(signature, raw))
 
     def object(self, oop: int) -> JavaValue:
         if not oop:
-            return JavaValue("null")
-        found = JavaValue("unknown", address=oop)
+            return JavaValue(ValueKind.NULL)
+        found = JavaValue(ValueKind.UNKNOWN, address=oop)
         try:
             self._objects.klass_of(oop)  # so that a heap that is missing is not called damaged
             if not self._objects.is_object(oop):
@@ -72,7 +72,7 @@ class ValueReader:
 
     def leaf(self, oop: int) -> JavaValue | None:
         """Reads null, or an object of a kind that is shown at any depth; None for any other."""
-        found = JavaValue("null", self._objects.class_name(oop) if oop else None)
+        found = JavaValue(ValueKind.NULL, self._objects.class_name(oop) if oop else None)
         return found if not oop or self._fill_leaf(found, oop) else None
 
     def statics(self, klass: int) -> JavaValue:
@@ -81,7 +81,7 @@ class ValueReader:
         self._open.append(mirror)
         values = {field.name: self.at(mirror + field.offset, field.signature) for field in fields if field.is_static}
         self._open.pop()
-        return JavaValue("object", f"class {self._jvm.names.klass(klass)}", mirror, fields=values)
+        return JavaValue(ValueKind.OBJECT, f"class {self._jvm.names.klass(klass)}", mirror, fields=values)
 
     def _fill_leaf(self, found: JavaValue, oop: int) -> bool:
         """Fills in an object if it is of a kind that is shown at any depth."""
@@ -91,13 +91,13 @@ class ValueReader:
         if name in _TEXTS and objects.get(oop, "value"):
             self._fill_text(found, oop)
         elif name in _BOXES:
-            found.kind, found.value = "box", primitive(_BOXES[name], objects.get(oop, "value"))
+            found.kind, found.value = ValueKind.BOX, primitive(_BOXES[name], objects.get(oop, "value"))
         elif name in _NUMBERS and (number := attempt(partial(self._number, oop))) is not None:
-            found.kind, found.value = "box", str(number)
+            found.kind, found.value = ValueKind.BOX, str(number)
         elif name == "java.lang.Class":
-            found.kind, found.value = "class", _in_source(objects.mirrored_name(oop) or "?")
+            found.kind, found.value = ValueKind.CLASS, _in_source(objects.mirrored_name(oop) or "?")
         elif objects.is_instance(oop, "java.lang.Enum") and (constant := objects.get(oop, "name")):
-            found.kind, found.value = "enum", objects.string(constant)
+            found.kind, found.value = ValueKind.ENUM, objects.string(constant)
             found.type = objects.names.klass(objects.fields.lineage(objects.klass_of(oop))[2])  # not a constant's body
         else:
             return False
@@ -110,8 +110,8 @@ class ValueReader:
         found.length = room if found.type == _TEXTS[0] else max(0, min(room, objects.get(oop, "count")))
         shown = min(found.length, self._limits.characters)
         text = objects.string(oop, shown)
-        found.kind, found.value = "string", JavaText(text.removesuffix("...") if shown < room else text)
-        found.omitted = "length" if shown < found.length else None
+        found.kind, found.value = ValueKind.STRING, JavaText(text.removesuffix("...") if shown < room else text)
+        found.omitted = Omitted.LENGTH if shown < found.length else None
 
     def _number(self, oop: int) -> Decimal | None:
         objects = self._objects
@@ -135,7 +135,7 @@ class ValueReader:
         fill: Callable[[JavaValue, int], None]
         if name.startswith("["):
             found.kind, found.type, found.length, fill = (
-                "array",
+                ValueKind.ARRAY,
                 _in_source(name),
                 objects.length(oop),
                 self._fill_array,
@@ -144,15 +144,15 @@ class ValueReader:
             found.kind, found.length, fill = contents.kind, contents.size, partial(self._fill_container, contents)
         elif not raw and objects.is_instance(oop, _THROWABLE):
             message = objects.get(oop, "detailMessage")
-            found.kind, fill = "throwable", self._fill_throwable
+            found.kind, fill = ValueKind.THROWABLE, self._fill_throwable
             found.value = JavaText(objects.string(message, self._limits.characters)) if message else None
         else:
-            found.kind, fill = "object", self._fill_fields
+            found.kind, fill = ValueKind.OBJECT, self._fill_fields
             found.buffer = None if raw else attempt(partial(buffer_of, objects, oop, self._limits.length))
         if oop in self._open:
-            found.omitted = "cycle"
+            found.omitted = Omitted.CYCLE
         elif len(self._open) >= self._limits.depth and found.length != 0:
-            found.omitted = "depth"
+            found.omitted = Omitted.DEPTH
         else:
             self._open.append(oop)
             try:
@@ -167,7 +167,7 @@ class ValueReader:
         """
         for count, item in enumerate(items):
             if count == (most or self._limits.length) or (self._left <= 0 and len(self._open) > 1):
-                found.omitted = "length"
+                found.omitted = Omitted.LENGTH
                 return
             self._left -= 1
             yield item
@@ -183,7 +183,7 @@ class ValueReader:
             for item in self._take(found, contents.items):
                 items.append([self.object(part) for part in item])
         finally:
-            if contents.kind == "map":
+            if contents.kind == ValueKind.MAP:
                 found.entries = [(key, value) for key, value in items]
             else:
                 found.elements = [element for (element,) in items]
@@ -206,7 +206,9 @@ class ValueReader:
         visible = {field.name: name for name, field in declared}
         found.fields = {
             field.name if visible[field.name] == name else f"{name}.{field.name}": (
-                JavaValue("unknown", problem=FLAT) if field.is_flat else self.at(oop + field.offset, field.signature)
+                JavaValue(ValueKind.UNKNOWN, problem=FLAT)
+                if field.is_flat
+                else self.at(oop + field.offset, field.signature)
             )
             for name, field in self._take(found, declared, len(declared))
         }

@@ -15,6 +15,7 @@ from dbgplugin.model.errors import CorruptError, TargetError, attempt
 from dbgplugin.model.kinds import InDump, Relation
 from dbgplugin.model.memory import PAGE_SIZE
 from dbgplugin.model.records import NamedTuple
+from dbgplugin.model.waits import Activity, VmState
 
 MAX_LOCK_STACK = 256
 MAX_MONITORS = 10_000_000
@@ -120,7 +121,7 @@ class Monitors:
 
     def _wait(self, thread: JavaThread | VirtualThread) -> Wait | None:
         oop = identity(thread)
-        if thread.details.activity == "parking":
+        if thread.details.activity == Activity.PARKING:
             blocker = thread.park_blocker
             if not blocker:
                 return None
@@ -153,7 +154,7 @@ class Monitors:
 
     def _class_awaited(self, thread: JavaThread) -> Wait | None:
         """The class that it waits for another thread to initialise. Java code sees such a thread as runnable."""
-        if thread.state != "RUNNABLE" or thread.vm_state != "blocked" or not thread.is_waiting_in_vm:
+        if thread.state != "RUNNABLE" or thread.vm_state != VmState.BLOCKED or not thread.is_waiting_in_vm:
             return None
         structs, memory, objects = self._structs, self._memory, self._objects
         # Newer JVMs note the class in a field of the thread that is not exported.

@@ -20,7 +20,7 @@ from dbgplugin.hotspot.values.locals import Oop
 from dbgplugin.hotspot.values.whole_locals import Declared, Held, whole
 from dbgplugin.model.errors import InputError, attempt
 from dbgplugin.model.names import PRIMITIVES, first_few
-from dbgplugin.model.objects import MAX_LENGTH, SUMMARY, JavaValue, Limits
+from dbgplugin.model.objects import MAX_LENGTH, SUMMARY, JavaValue, Limits, ValueKind
 from dbgplugin.model.records import NamedTuple
 
 MAX_OUTER_INSTANCES = 32
@@ -162,7 +162,7 @@ class Scope:
                 if field.is_static or oop:
                     names.setdefault(name, partial(self._read, oop, owner, field))
                 elif isinstance(instance, JavaValue):  # `this` is lost, and its fields with it
-                    names.setdefault(name, partial(JavaValue, "unknown", problem=instance.problem))
+                    names.setdefault(name, partial(JavaValue, ValueKind.UNKNOWN, problem=instance.problem))
         return found | {name: read for name, read in uninherited.items() if name not in found}
 
     @cached_property
@@ -242,7 +242,7 @@ class Scope:
         if isinstance(place, JavaValue) or not place:
             return {}
         if self._objects.class_name(place).startswith("["):
-            return {"length": partial(JavaValue, "primitive", "int", value=self._objects.length(place))}
+            return {"length": partial(JavaValue, ValueKind.PRIMITIVE, "int", value=self._objects.length(place))}
         klass, declared = self._objects.klass_of(place), place.signature if isinstance(place, Declared) else None
         # Code sees the field of the type that it declared, though a subclass hides that.
         seen = [owner for owner in self._objects.fields.lineage(klass) if self._signature(owner) == declared]
@@ -258,15 +258,17 @@ class Scope:
 
     def _read(self, oop: int, owner: int, field: JavaField) -> Held:
         if field.is_flat:
-            return JavaValue("unknown", problem=FLAT)
+            return JavaValue(ValueKind.UNKNOWN, problem=FLAT)
         held = self._at((self._objects.mirror(owner) if field.is_static else oop) + field.offset, field.signature)
         return self._unless_unset(owner, held) if field.is_static else held
 
     def _unless_unset(self, owner: int, static: _Value) -> _Value | JavaValue:
         """Takes no zero for a static field's value while its initialiser has yet to run."""
-        is_zero = static.kind == "null" or static.value in (0, "\0") if isinstance(static, JavaValue) else not static
+        is_zero = (
+            static.kind == ValueKind.NULL or static.value in (0, "\0") if isinstance(static, JavaValue) else not static
+        )
         if is_zero and self._objects.fields.awaits_initialiser(owner):
-            return JavaValue("unknown", problem="its class is not yet initialised")
+            return JavaValue(ValueKind.UNKNOWN, problem="its class is not yet initialised")
         return static
 
     def _at(self, address: int, signature: str) -> Held:
@@ -287,7 +289,7 @@ class Scope:
         contents = Containers(objects).contents(place)
         if contents is None:
             raise InputError(f"{path} is a {name}, which is no array, list or map that can be read", "name its fields")
-        if contents.kind == "map":
+        if contents.kind == ValueKind.MAP:
             return self._mapped(contents, index, path)
         at = self._position(index, MAX_LENGTH if contents.size is None else contents.size, path)
         for (element,) in islice(contents.items, at, None) if at < MAX_LENGTH else ():
@@ -330,9 +332,18 @@ class Scope:
 
 
 def _key_text(key: JavaValue | None) -> str | None:
-    if key is None or key.kind not in ("null", "primitive", "string", "box", "enum", "class"):
+    if key is None or key.kind not in (
+        ValueKind.NULL,
+        ValueKind.PRIMITIVE,
+        ValueKind.STRING,
+        ValueKind.BOX,
+        ValueKind.ENUM,
+        ValueKind.CLASS,
+    ):
         return None
-    return "null" if key.kind == "null" else str(key.value).lower() if type(key.value) is bool else str(key.value)
+    return (
+        "null" if key.kind == ValueKind.NULL else str(key.value).lower() if type(key.value) is bool else str(key.value)
+    )
 
 
 def _listed(names: list[str]) -> str:

@@ -12,7 +12,7 @@ from dbgplugin.hotspot.values.locals import UNREADABLE, Locals, Oop
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.names import PRIMITIVES
-from dbgplugin.model.objects import JavaValue
+from dbgplugin.model.objects import JavaValue, ValueKind
 
 _KOTLIN_MARKER = "$i$"  # of the extent of an inlined function
 
@@ -49,7 +49,7 @@ def variables_of(jvm: Jvm, frames: list[StackFrame], index: int) -> dict[str, He
         if isinstance(value, Oop):
             found[name] = Declared.of(value, signature)
         elif type(value) is str:
-            found[name] = JavaValue("unknown", problem=value.strip("<>"))
+            found[name] = JavaValue(ValueKind.UNKNOWN, problem=value.strip("<>"))
         else:
-            found[name] = JavaValue("primitive", PRIMITIVES.get(signature), value=value)
+            found[name] = JavaValue(ValueKind.PRIMITIVE, PRIMITIVES.get(signature), value=value)
     return {name: value for name, value in found.items() if not name.startswith(_KOTLIN_MARKER)}

@@ -19,7 +19,7 @@ from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.registers import Registers
 from dbgplugin.model.report import Wait
 from dbgplugin.model.stack import Stack
-from dbgplugin.model.waits import NoOwner, WaitKind
+from dbgplugin.model.waits import LockType, NoOwner, WaitKind
 from dbgplugin.native.runtime import thread_ids
 from dbgplugin.native.runtime.system_calls import system_call_arguments
 from dbgplugin.process.process import Process
@@ -138,7 +138,7 @@ class NativeLocks:
         else:
             wait_kind = WaitKind.JVM_LOCK if owner_of(caller) is Owner.JVM else WaitKind.MUTEX
         absence = NoOwner.UNRECORDED if word else NoOwner.FREE
-        return self._wait(wait_kind, "pthread_mutex_t", futex.address, futex, owner, absence)
+        return self._wait(wait_kind, LockType.MUTEX, futex.address, futex, owner, absence)
 
     def _rwlock(self, role: str, futex: _Futex) -> NativeWait:
         """Finds a read-write lock. The value that the thread expects says which of its three futex words it is."""
@@ -147,7 +147,7 @@ class NativeLocks:
             lock = futex.address - (_PHASE_FUTEX if role == _READ else _WRITERS_FUTEX)
             writer = memory.u32(lock + (24 if memory.word_size == 8 else 28))
             absence = NoOwner.READERS if memory.u32(lock + 4) else NoOwner.FREE
-            return self._wait(WaitKind.RWLOCK, "pthread_rwlock_t", lock, futex, writer, absence)
+            return self._wait(WaitKind.RWLOCK, LockType.RWLOCK, lock, futex, writer, absence)
         if futex.expected & _READERS_WAITING:
             lock = futex.address
         else:
@@ -156,12 +156,12 @@ class NativeLocks:
         is_written = state & _WRITE_LOCKED == _WRITE_LOCKED
         writer = memory.u32(lock + (24 if memory.word_size == 8 else 28)) if is_written else 0
         absence = NoOwner.READERS if state >> 3 and not state & 1 else NoOwner.FREE
-        return self._wait(WaitKind.RWLOCK, "pthread_rwlock_t", lock, futex, writer, absence)
+        return self._wait(WaitKind.RWLOCK, LockType.RWLOCK, lock, futex, writer, absence)
 
     def _in_musl(self, role: str, futex: _Futex) -> NativeWait | None:
         """Reads a wait in musl. Only a mutex that checks errors, is recursive or is robust knows its owner."""
         if role in (_READ, _WRITE):
-            return self._wait(WaitKind.RWLOCK, "pthread_rwlock_t", futex.address, futex, 0, NoOwner.UNRECORDED)
+            return self._wait(WaitKind.RWLOCK, LockType.RWLOCK, futex.address, futex, 0, NoOwner.UNRECORDED)
         if role == _JOIN and futex.expected == self._memory.u32(futex.address):
             joined = self._memory.u32(futex.address - _MUSL_ID_BEFORE_STATE)
             return _joining(joined, futex) if 0 < joined <= _TID else None
@@ -169,7 +169,7 @@ class NativeLocks:
             return None
         lock = futex.address - 4
         owner = self._memory.u32(futex.address) & _TID if self._memory.u32(lock) & 15 else 0
-        return self._wait(WaitKind.MUTEX, "pthread_mutex_t", lock, futex, owner, NoOwner.UNRECORDED)
+        return self._wait(WaitKind.MUTEX, LockType.MUTEX, lock, futex, owner, NoOwner.UNRECORDED)
 
     def _join(self, futex: _Futex) -> NativeWait | None:
         """Finds the thread whose word it sleeps on, which the kernel clears and wakes as a shared futex at its exit.
@@ -188,7 +188,7 @@ class NativeLocks:
         return thread_ids.thread_descriptors(self._process)
 
     def _wait(
-        self, kind: WaitKind, type_name: str, lock: int, futex: _Futex, owner: int, absence: NoOwner
+        self, kind: WaitKind, type_name: LockType, lock: int, futex: _Futex, owner: int, absence: NoOwner
     ) -> NativeWait:
         if lock not in self._names:
             self._names[lock] = lock_name(self._process, lock)

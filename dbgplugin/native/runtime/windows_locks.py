@@ -16,13 +16,13 @@ from dbgplugin.model.frames import StackFrame
 from dbgplugin.model.owners import is_jvm
 from dbgplugin.model.report import Wait
 from dbgplugin.model.stack import Stack
-from dbgplugin.model.waits import NoOwner, WaitKind
+from dbgplugin.model.waits import LockType, NoOwner, WaitKind
 from dbgplugin.native.runtime.frames import saved_values, slots
 from dbgplugin.native.runtime.locks import NativeWait, lock_name
 from dbgplugin.process.process import Process
 
 _TOP_FRAMES = 12
-_TYPE = "CRITICAL_SECTION"
+_TYPE = LockType.CRITICAL_SECTION
 _BY_FUNCTION = "it sleeps in the function that takes such a lock"
 _WRAPPERS = ("ntdll.dll", "kernelbase.dll", "kernel32.dll")
 _ENTERING = "RtlEnterCriticalSection"
@@ -52,7 +52,7 @@ class WindowsLocks:
             return self._critical_section(stack, names.index(_ENTERING), is_jvms, is_loading)
         if any(name in _SLIM_LOCKING for name in names):
             kind = WaitKind.JVM_LOCK if is_jvms else WaitKind.RWLOCK
-            return NativeWait(Wait(kind, "SRWLOCK", _BY_FUNCTION, no_owner=NoOwner.UNRECORDED))
+            return NativeWait(Wait(kind, LockType.SLIM_RWLOCK, _BY_FUNCTION, no_owner=NoOwner.UNRECORDED))
         return None
 
     def _critical_section(self, stack: Stack, entering: int, is_jvms: bool, is_loading: bool) -> NativeWait:

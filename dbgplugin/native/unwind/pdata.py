@@ -65,7 +65,7 @@ def _by_codes(chain: Sequence[UnwindInfo], offset: int) -> Rule:
             elif op in (Op.SAVE_NONVOL, Op.SAVE_NONVOL_FAR):
                 stored[REGISTER_ORDER[register]] = amount
             elif op is Op.PUSH_MACHFRAME:
-                height, is_machine_frame = height + 8 * bool(register), True
+                height, is_machine_frame = height + (8 if register else 0), True
     places.update({number: frame + amount for number, amount in stored.items()})
     places.pop(RSP, None)
     places.update({RIP: height, RSP: height + _MACHINE_FRAME_SP} if is_machine_frame else {RIP: height})

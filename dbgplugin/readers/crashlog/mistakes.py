@@ -16,6 +16,7 @@ from dbgplugin.model.owners import is_java, is_jdk_library, is_jvm, is_library
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Crash, Evidence, Frame, FreedMemory, HeapDamage, JniCall, NativeCall
 from dbgplugin.model.target import SI_KERNEL
+from dbgplugin.model.waits import VmState
 from dbgplugin.native.runtime.malloc import block_with_link
 from dbgplugin.readers.crashlog.machine import Machine
 
@@ -105,7 +106,7 @@ def _upcall_stub(machine: Machine, frames: Sequence[Frame]) -> FreedMemory | Non
     """
     if not frames or frames[0].pc != machine.log.pc:
         return None
-    top, is_native = frames[0], machine.log.thread.vm_state == "in_native"
+    top, is_native = frames[0], machine.log.thread.vm_state == VmState.IN_NATIVE
     is_unused = top.kind == Kind.NATIVE and top.module is None and any(top.pc in code for code in machine.code_cache)
     is_astray = is_native and (is_unused or top.kind in (Kind.COMPILED, Kind.INLINED))
     return FreedMemory(FreedKind.UPCALL_STUB) if is_astray or top.symbol == "upcall_stub_load_target" else None

@@ -29,6 +29,7 @@ from dbgplugin.model.owners import (
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.registers import Via
 from dbgplugin.model.report import Frame
+from dbgplugin.model.waits import VmState
 from dbgplugin.readers.crashlog.frames import VIA_LOG, Listings, frames_in, is_far_from_symbol
 from dbgplugin.readers.crashlog.machine import Machine
 from dbgplugin.readers.crashlog.native import NativeFrames, Unwound
@@ -262,14 +263,14 @@ def _with_native_methods(run: _Run, state: str | None) -> _Run:
     The log shows a native method that the interpreter called as a method at its first bytecode.
     """
     result = list(run)
-    is_from_native_method = state in ("in_native", "in_native_trans")
+    is_from_native_method = state in (VmState.IN_NATIVE, VmState.IN_NATIVE_TRANS)
     for index, frame in enumerate(run):
         if frame is None:
             continue
         if frame.kind == Kind.NATIVE:
             if is_native_method(frame) or JNI_FUNCTION.match(frame.symbol or ""):
                 is_from_native_method = True
-            elif state == "in_vm" and frame.symbol is None and owner_of(frame.module) is Owner.APPLICATION:
+            elif state == VmState.IN_VM and frame.symbol is None and owner_of(frame.module) is Owner.APPLICATION:
                 is_from_native_method = True  # it has called a JNI function, which has no name without symbols
             elif is_jvm(frame) and "Runtime" in (frame.symbol or "").partition("::")[0]:
                 is_from_native_method = False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from dbgplugin.model.waits import VmState
 from dbgplugin.readers.threaddump.dump import DumpedThread, Form
 
 STATE = "NEW|RUNNABLE|BLOCKED|WAITING|TIMED_WAITING|TERMINATED"
@@ -23,7 +24,7 @@ _BEAN = re.compile(
 _VISUALVM = re.compile(rf'"(.*)" - Thread t@({_ID})')
 _FILE = re.compile(rf'#({_ID}) "(.*)"( virtual)?(?: ({STATE})(?: \d[-\d:.T]+Z)?)?')
 _FORCED = re.compile(rf"Thread (?:t@)?({_ID}): \(state = (\w+)(?:, .*)?\)|-{{10,}} ({_ID}) -{{10,}}")
-_VM_STATES = {"IN_JAVA": "in_Java"}
+_VM_STATES = {"IN_JAVA": VmState.IN_JAVA}
 _NUMBER = re.compile(r"0x[0-9a-f]{1,16}|\d{1,18}")
 _DURATION = re.compile(r"(\d{1,15})[.,](\d{1,9})(m?)s")
 

@@ -9,7 +9,7 @@ from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import Relation
 from dbgplugin.model.owners import is_java, is_jdk_class
 from dbgplugin.model.report import Frame
-from dbgplugin.model.waits import EXECUTING
+from dbgplugin.model.waits import EXECUTING, VmState
 from dbgplugin.readers.threaddump.dump import DumpedThread, Form, LockLine
 
 HOLDING = (Relation.LOCKED, Relation.ELIMINATED)
@@ -39,7 +39,7 @@ def normalize(thread: DumpedThread, calls: str) -> None:
     if thread.virtual and (thread.form is Form.PRINT or _UNMOUNTED.match(calls)):
         return  # it waits for a carrier
     if top.kind != Kind.JNI or thread.virtual:
-        thread.vm_state = "in_native" if top.kind == Kind.JNI else "in_Java"
+        thread.vm_state = VmState.IN_NATIVE if top.kind == Kind.JNI else VmState.IN_JAVA
 
 
 def _state(thread: DumpedThread, top: Frame, calls: str) -> str | None:
@@ -57,7 +57,7 @@ def _state(thread: DumpedThread, top: Frame, calls: str) -> str | None:
         return "BLOCKED"
     if top.kind == Kind.JNI or thread.vm_state in EXECUTING or thread.carrier_start:
         return "RUNNABLE"
-    return "BLOCKED" if thread.vm_state == "blocked" else _CONDITIONS.get(thread.condition or "")
+    return "BLOCKED" if thread.vm_state == VmState.BLOCKED else _CONDITIONS.get(thread.condition or "")
 
 
 def _normalize_locks(thread: DumpedThread, calls: str) -> None:

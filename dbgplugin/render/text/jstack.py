@@ -13,7 +13,7 @@ from dbgplugin.model.kinds import InDump, Relation
 from dbgplugin.model.names import release_of
 from dbgplugin.model.owners import is_java
 from dbgplugin.model.report import Frame, Lock, Report, Thread
-from dbgplugin.model.waits import FindingKind
+from dbgplugin.model.waits import Activity, FindingKind, VmState
 from dbgplugin.render.escape import printable
 
 _RELATIONS = {
@@ -26,9 +26,9 @@ _RELATIONS = {
 }
 _IN_WAIT = (Relation.WAITING_ON, Relation.WAITING_TO_RELOCK)
 _CONDITIONS = {
-    "parking": "waiting on condition",
-    "sleeping": "waiting on condition",
-    "on object monitor": "in Object.wait()",
+    Activity.PARKING: "waiting on condition",
+    Activity.SLEEPING: "waiting on condition",
+    Activity.ON_OBJECT_MONITOR: "in Object.wait()",
 }
 # The text of a dump is not in any table of the JVM, so here alone the release decides.
 _RELOCK_IN_CALLERS = range(9, 12)  # these say so of the frames that locked the object, notified or not
@@ -78,7 +78,7 @@ class _Dump:
         if thread.state == "BLOCKED" and not _is_in_wait(thread):
             words.append("waiting for monitor entry")
         else:
-            idle = "waiting on condition" if thread.vm_state == "blocked" else "runnable"
+            idle = "waiting on condition" if thread.vm_state == VmState.BLOCKED else "runnable"
             words.append(_CONDITIONS.get(thread.activity or "", idle))
         if thread.state is not None:
             words.append(f"[{(thread.last_java_sp or 0) & ~0xFFF:{self._hex}}]")

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 
 from dbgplugin.model.kinds import JniProblem, PointeeKind
 from dbgplugin.model.names import PRIMITIVES
-from dbgplugin.model.objects import Buffer, JavaValue, Meaning, Member, PointedAt
+from dbgplugin.model.objects import Buffer, JavaValue, Meaning, MeaningKind, Member, Omitted, PointedAt, ValueKind
 from dbgplugin.model.report import JavaText, LocalValue
 from dbgplugin.render.escape import printable
 from dbgplugin.render.text import frame_text
@@ -19,18 +19,24 @@ _SUMMARY_WIDTH = 300
 _BRIEF_WIDTH = 160
 _SHORTEST_TEXT = 4
 _INDENT = "  "
-_BRACKETS = {"array": "{}", "list": "[]", "set": "[]", "map": "{}", "object": "{}"}
+_BRACKETS = {
+    ValueKind.ARRAY: "{}",
+    ValueKind.LIST: "[]",
+    ValueKind.SET: "[]",
+    ValueKind.MAP: "{}",
+    ValueKind.OBJECT: "{}",
+}
 _KINDS = {
-    "local": "a local reference",
-    "global": "a global reference",
-    "weak": "a weak global reference",
-    "oop": "the address of",
-    "compressed-oop": "a compressed reference",
+    MeaningKind.LOCAL: "a local reference",
+    MeaningKind.GLOBAL: "a global reference",
+    MeaningKind.WEAK: "a weak global reference",
+    MeaningKind.OOP: "the address of",
+    MeaningKind.COMPRESSED_OOP: "a compressed reference",
 }
 _PRIMITIVES = {**PRIMITIVES, "V": "void"}
 _TYPE = re.compile(r"(\[*)(?:L([^;]*);|(.))")
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
-_MORE = {"depth": "--depth N", "length": "--length N"}
+_MORE = {Omitted.DEPTH: "--depth N", Omitted.LENGTH: "--length N"}
 
 
 def render(meaning: Meaning) -> Iterator[str]:
@@ -66,11 +72,11 @@ def summary(meaning: Meaning) -> str:
     """Describes a pointer in one short line, for a debugger to show beside it."""
     if meaning.problem == JniProblem.STALE:
         text = "<not a live local reference>"
-    elif meaning.kind == "invalid":
+    elif meaning.kind == MeaningKind.INVALID:
         text = f"<{meaning.detail}>"
     elif meaning.problem:
         text = f"<{meaning.problem} {_KINDS[meaning.kind][2:]}>"
-    elif meaning.kind == "JNIEnv":
+    elif meaning.kind == MeaningKind.ENVIRONMENT:
         pending = meaning.pending_exception
         text = f'JNIEnv of "{meaning.thread}"' + (f", pending {_headline(pending)}" if pending else "")
     elif meaning.member:
@@ -78,7 +84,9 @@ def summary(meaning: Meaning) -> str:
     elif meaning.offset is not None:
         text = f"field at offset {meaning.offset}{_guess(meaning)}"
     elif meaning.object:
-        note = {"weak": "weak ", "oop": "<an object's address, not a JNI reference> "}.get(meaning.kind, "")
+        note = {MeaningKind.WEAK: "weak ", MeaningKind.OOP: "<an object's address, not a JNI reference> "}.get(
+            meaning.kind, ""
+        )
         text = note + _line(meaning.object)
     else:
         text = "null"
@@ -87,15 +95,15 @@ def summary(meaning: Meaning) -> str:
 
 def _what(meaning: Meaning) -> str:
     thread = f'thread "{meaning.thread}" (tid {meaning.tid})'
-    if meaning.kind in ("null", "invalid"):
+    if meaning.kind in (MeaningKind.NULL, MeaningKind.INVALID):
         return meaning.detail or "null"
-    if meaning.kind == "JNIEnv":
+    if meaning.kind == MeaningKind.ENVIRONMENT:
         return f"the JNIEnv of {thread}"
     if meaning.member:
         return f"the {meaning.kind} of {declaration(meaning.member)}"
     if meaning.offset is not None:
         return f"the jfieldID of an instance field at offset {meaning.offset}{_guess(meaning)}; --class NAME says which"
-    what = _KINDS[meaning.kind] + (f" of {thread}" if meaning.kind == "local" else "")
+    what = _KINDS[meaning.kind] + (f" of {thread}" if meaning.kind == MeaningKind.LOCAL else "")
     if meaning.object is None:
         return (
             f"no longer {what}: {meaning.detail}"
@@ -103,7 +111,11 @@ def _what(meaning: Meaning) -> str:
             else f"{what}, but cleared: {meaning.detail}"
         )
     target = meaning.object.type or "object"
-    return f"{what} a {target}" if meaning.kind == "oop" else f"{what} to the {target} at {meaning.object.address:#x}"
+    return (
+        f"{what} a {target}"
+        if meaning.kind == MeaningKind.OOP
+        else f"{what} to the {target} at {meaning.object.address:#x}"
+    )
 
 
 def _guess(meaning: Meaning) -> str:
@@ -124,7 +136,7 @@ def _advice(values: list[JavaValue]) -> Iterator[str]:
     while values:
         value = values.pop()
         if value.buffer:
-            reasons.add("length" if _is_cut(value.buffer) else None)
+            reasons.add(Omitted.LENGTH if _is_cut(value.buffer) else None)
         else:
             reasons.add(value.omitted)
             values += value.parts()
@@ -134,7 +146,7 @@ def _advice(values: list[JavaValue]) -> Iterator[str]:
 
 def _text(value: JavaValue, indent: str) -> str:
     """Renders a value, on one line where that fits."""
-    if value.kind == "throwable" and value.omitted not in ("cycle", "depth"):
+    if value.kind == ValueKind.THROWABLE and value.omitted not in (Omitted.CYCLE, Omitted.DEPTH):
         return f"\n{indent}".join(_trace(value, indent))
     line = _line(value)
     parts = _parts(value)
@@ -150,25 +162,25 @@ def _text(value: JavaValue, indent: str) -> str:
 
 
 def _line(value: JavaValue) -> str:
-    if value.kind == "null":
+    if value.kind == ValueKind.NULL:
         return "null"
-    if value.kind == "unknown":
+    if value.kind == ValueKind.UNKNOWN:
         return printable(f"<{value.problem}>")
     if value.buffer:
         return printable(f"{value.type} {_buffer(value.buffer)}")
     if value.points_at:
         return printable(f"{value.points_at.address:#x} ({value.value}) -> {_pointed_at(value.points_at)}")
-    if value.omitted == "cycle":
+    if value.omitted == Omitted.CYCLE:
         return printable(f"<cycle: the {value.type} at {value.address:#x}>")
-    if value.kind == "throwable":
+    if value.kind == ValueKind.THROWABLE:
         return _headline(value) + (f", caused by {_line(value.cause)}" if value.cause else "")
-    if value.omitted == "depth":
+    if value.omitted == Omitted.DEPTH:
         return printable(f"{value.type}@{value.address:#x} ") + "...".join(_BRACKETS[value.kind])
     if value.kind in _BRACKETS:
         return _enclosed(value, ", ".join([label + _line(part) for label, part in _parts(value)] + _rest(value)))
-    if value.kind == "class":
+    if value.kind == ValueKind.CLASS:
         return printable(f"class {value.value}")
-    if value.kind == "string":
+    if value.kind == ValueKind.STRING:
         return _quoted(str(value.value), '"') + (f"... ({value.length:,} characters)" if value.omitted else "")
     return _scalar(value.value)
 
@@ -215,7 +227,7 @@ def _rest(value: JavaValue) -> list[str]:
 
 
 def _enclosed(value: JavaValue, inside: str) -> str:
-    return (printable(f"{value.type} ") if value.kind == "object" else "") + inside.join(_BRACKETS[value.kind])
+    return (printable(f"{value.type} ") if value.kind == ValueKind.OBJECT else "") + inside.join(_BRACKETS[value.kind])
 
 
 def _headline(throwable: JavaValue) -> str:
@@ -233,7 +245,7 @@ def _trace(throwable: JavaValue, indent: str) -> Iterator[str]:
     for other in throwable.suppressed or ():
         yield f"{2 * _INDENT}Suppressed: {_text(other, inner)}"
     if throwable.cause:
-        yield f"Caused by: {_text(throwable.cause, indent)}{' ...' if throwable.cause.omitted == 'depth' else ''}"
+        yield f"Caused by: {_text(throwable.cause, indent)}{' ...' if throwable.cause.omitted is Omitted.DEPTH else ''}"
 
 
 def _scalar(value: LocalValue) -> str:

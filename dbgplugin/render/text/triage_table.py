@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from tabulate import tabulate
 
 from dbgplugin.model.frames import Kind
+from dbgplugin.model.names import plural
 from dbgplugin.model.report import Frame, Group, Triage
 from dbgplugin.render.escape import printable
 from dbgplugin.triaging.signature import Location
@@ -36,9 +37,9 @@ def render(triage: Triage) -> Iterator[str]:
 
 def summary(triage: Triage) -> str:
     parts = [
-        f"{inputs(*triage.groups)} in {_counted(len(triage.groups), 'group')}",
+        f"{inputs(*triage.groups)} in {plural(len(triage.groups), 'group')}",
         triage.failed and f"{len(triage.failed)} failed",
-        triage.skipped and f"{_counted(len(triage.skipped), 'other file')} skipped",
+        triage.skipped and f"{plural(len(triage.skipped), 'other file')} skipped",
     ]
     return "; ".join(str(part) for part in parts if part)
 
@@ -46,7 +47,7 @@ def summary(triage: Triage) -> str:
 def inputs(*groups: Group) -> str:
     """Counts the groups' inputs by what they are: "3 cores and 1 crash log"."""
     counts = sum((Counter(group.inputs) for group in groups), Counter[str]())
-    *others, last = [_counted(counts[kind], kind.replace("-", " ")) for kind in sorted(counts)] or ["0 inputs"]
+    *others, last = [plural(counts[kind], kind.replace("-", " ")) for kind in sorted(counts)] or ["0 inputs"]
     return f"{', '.join(others)} and {last}" if others else last
 
 
@@ -108,10 +109,6 @@ def _details(number: int, group: Group) -> Iterator[str]:
     if len(group.cores) > _CORES_SHOWN:
         yield f"  and {len(group.cores) - _CORES_SHOWN} more, which --json lists"
     if group.logs:
-        yield f"  with {_counted(len(group.logs), 'crash log')} of the same processes"
+        yield f"  with {plural(len(group.logs), 'crash log')} of the same processes"
     if group.copies:
-        yield f"  with {_counted(len(group.copies), 'other file')} of the same crashes"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+        yield f"  with {plural(len(group.copies), 'other file')} of the same crashes"

@@ -99,7 +99,7 @@ class MinidumpCore(Core):
         """The exception's record, without the stale words that follow its parameters."""
         assert self.exception
         code, pc, count, *parameters = EXCEPTION_RECORD.unpack(self.exception.record)
-        return EXCEPTION_RECORD.pack(code, pc, count, *(one * (at < count) for at, one in enumerate(parameters)))
+        return EXCEPTION_RECORD.pack(code, pc, count, *(one if at < count else 0 for at, one in enumerate(parameters)))
 
     def start_at(self, tid: int, registers: Mapping[int, int]) -> None:
         self._contexts[tid] = registers

@@ -154,10 +154,11 @@ class RunningProcess:
         before = {tid: thread.cpu_seconds or 0 for tid, thread in self._threads.items()}
         self.timed_at = time.monotonic()
         self._threads = {tid: self._describe(tid) for tid in tasks.thread_ids(self.pid)}
-        batches: tuple[list[int], list[int]] = [], []
+        quiet, active = list[int](), list[int]()
         for tid, thread in self._threads.items():
-            batches[(thread.cpu_seconds or 0) - before.get(tid, -1) > _QUIET_SECONDS].append(tid)
-        return batches
+            has_run = (thread.cpu_seconds or 0) - before.get(tid, -1) > _QUIET_SECONDS
+            (active if has_run else quiet).append(tid)
+        return quiet, active
 
     def _describe(self, tid: int) -> OsThread:
         known = self._threads.get(tid)
