@@ -8,10 +8,11 @@ from dbgplugin.diagnose.crashes.callers import java_callers
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.kinds import CauseKind, ReasonKind, Source
 from dbgplugin.model.owners import is_runtime
+from dbgplugin.model.records import replace
 from dbgplugin.model.report import Crash, PendingException, Report, Thread
 from dbgplugin.model.target import SI_KERNEL
 from dbgplugin.render.escape import printable
-from dbgplugin.render.text import frame_text, machine, overview, series
+from dbgplugin.render.text import frame_text, machine, machinery, overview, series
 from dbgplugin.render.text import report as plain
 from dbgplugin.render.text.hangs import Hangs
 from dbgplugin.render.text.style import Role, Style
@@ -30,11 +31,12 @@ def render(report: Report, style: Style) -> Iterator[str]:
     shown = _stacks_that_matter(report, hangs)
     yield from plain.stacks(report, style, shown, folds=True)
     if report.crash:
-        yield from machine.fault_lines(report.crash, style)
+        yield from machine.fault_lines(_without_doubtful_lines(report.crash), style)
     listed = {id(thread) for one in shown for thread in one.threads}
     if hidden := sum(id(thread) not in listed for thread in report.threads):
         where = "a plain walk or --json" if report.source in (Source.CORE, Source.LIVE) else "--json"
-        yield f"\n{hidden:,} {'other ' if shown else ''}threads are not shown; {where} has them all.\n"
+        subject, them = ("thread is", "it") if hidden == 1 else ("threads are", "them all")
+        yield f"\n{hidden:,} {'other ' if shown else ''}{subject} not shown; {where} has {them}.\n"
 
 
 def render_added(shown: Report, report: Report, style: Style) -> Iterator[str]:
@@ -45,6 +47,15 @@ def render_added(shown: Report, report: Report, style: Style) -> Iterator[str]:
         yield from () if (label, text) in before else _labelled(label, text, style)
     for warning in report.warnings[len(shown.warnings) :]:
         yield from _labelled("Warning", printable(warning), style)
+
+
+def _without_doubtful_lines(crash: Crash) -> Crash:
+    """Treats the code that the registers point at as the stack's frames are treated."""
+    pointees = crash.pointees and {
+        name: replace(pointee, frames=tuple(map(machinery.without_doubtful_line, pointee.frames)))
+        for name, pointee in crash.pointees.items()
+    }
+    return replace(crash, pointees=pointees)
 
 
 def _labelled(label: str, text: str, style: Style) -> Iterator[str]:

@@ -47,10 +47,14 @@ class FrameLines:
         texts = [known.get(id(frame)) or self._text(frame) for frame in thread.frames[:depth]]
         width, fault = max(4, len(str(len(texts))) + 1), crash.frame if crash else None
         notes, hidden = self._notes(thread), set[int]()
-        for start, (end, words) in (machinery.machinery(thread, crash) if self._folds_machinery else {}).items():
-            folded = f"{f'#{start}'.rjust(width)}  to #{end - 1}: {words}"
-            notes[start] = notes.get(start, "") + self._note(Role.FAINT, folded, indent=3)
-            hidden.update(range(start, end))
+        if self._folds_machinery:
+            for start, (end, words) in machinery.machinery(thread, crash).items():
+                folded = f"{f'#{start}'.rjust(width)}  to #{end - 1}: {words}"
+                notes[start] = notes.get(start, "") + self._note(Role.FAINT, folded, indent=3)
+                hidden.update(range(start, end))
+            for index, frame in enumerate(thread.frames[:depth]):
+                if frame.inlines_unread and index not in machinery.pointed_at(crash):
+                    texts[index] = frame_text.columns(machinery.without_doubtful_line(frame), self._style)
         # These frames are unlike any other, so that they are never taken for a recursion.
         keys: list[Hashable] = list(texts)
         for at in (*notes, *hidden, fault):
@@ -78,11 +82,18 @@ class FrameLines:
     def _text(self, frame: Frame) -> str:
         text = frame_text.columns(frame, self._style)
         if frame.locks or frame.locals:
-            return _CONTENTS_INDENT.join([text, *frame_text.contents(frame, self._style)])
+            lines = frame_text.contents(frame, self._style)
+            if self._folds_machinery:
+                lines[: len(frame.locks)] = map(self._wrapped, lines[: len(frame.locks)])
+            return _CONTENTS_INDENT.join([text, *lines])
         self._frames[id(frame)] = text
         if frame.inlines:
             self._inlines[text] = frame_text.inline_columns(frame, self._style)
         return text
+
+    def _wrapped(self, lock: str) -> str:
+        margin = _CONTENTS_INDENT[1:]
+        return "".join(self._style.wrapped(margin, lock, len(margin) + len("- ")))[len(margin) : -1]
 
     def _notes(self, thread: Thread) -> dict[int, str]:
         """Gives what to say above a frame, by its index."""

@@ -64,22 +64,28 @@ class Hangs:
             yield "Maybe", printable(finding.text) + ("" if finding.kind is FindingKind.DEADLOCK else advice)
         if alive := kept_alive(graph):
             yield "Exit", printable(alive)
-        missed = [text for name, text in _UNEXAMINED.items() if name not in report.examined]
+        missed = {name: text for name, text in _UNEXAMINED.items() if name not in report.examined}
+        if Examined.ALL_THREADS in missed:  # the virtual ones are then among those left out
+            missed.pop(Examined.VIRTUAL_THREADS, None)
         if missed and report.source not in (Source.CRASH_LOG, Source.THREAD_DUMP):  # their notes say it
-            yield "Unseen", f"the search for hangs did not cover {', '.join(missed)}"
+            yield "Unseen", f"the search for hangs did not cover {', '.join(missed.values())}"
 
     def _verdict(self) -> tuple[str, str]:
-        """Says that no rule found anything, which is "no hang" only if no thread waits in the middle of work."""
+        """Says that no rule found anything, which is "no hang" only if all threads were seen and none waits at work."""
         report = self._report
         is_whole = Examined.JAVA_LOCKS in report.examined and Examined.ALL_THREADS in report.examined
         saw_no_locks = Examined.ALL_THREADS in report.examined and not _LOCKS.intersection(report.examined)
         if saw_no_locks or (report.source is Source.THREAD_DUMP and not is_whole):
             return "Verdict", "no deadlock was found, but this dump lacks too much to rule one out"
+        count = len(self._graph.threads)
+        threads = "1 thread" if count == 1 else f"{count:,} threads"
+        if Examined.ALL_THREADS not in report.examined:
+            return "Verdict", f"no deadlock or stall was found in the report's {threads}, but it leaves the others out"
         if any(place.kind in (PlaceKind.BLOCKED, PlaceKind.WAITING) for place in report.places):
             return "Verdict", "no deadlock or stall was found, but nothing shows that those waits will end"
         readings = "at this moment" if report.interval is None else f"in two readings {report.interval:.1f} s apart"
         readings = in_readings(report) if report.series else readings
-        return "No hang", f"no deadlock, stall or contention among {len(self._graph.threads):,} threads {readings}"
+        return "No hang", f"no deadlock, stall or contention among {threads} {readings}"
 
     def stacks(self, findings: Sequence[Finding]) -> Iterator[Shown]:
         """Picks each finding's culprit or cycle whole, then the top of each thread on the way there and of others."""

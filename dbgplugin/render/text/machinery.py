@@ -3,33 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.names import stable_name
-from dbgplugin.model.owners import Owner, is_java, is_jvm, is_machinery, is_system, owner_of
+from dbgplugin.model.owners import THREAD_START, Owner, is_java, is_jvm, is_libc, is_machinery, is_system, owner_of
+from dbgplugin.model.records import replace
 from dbgplugin.model.report import Crash, Frame, Thread
 from dbgplugin.render.escape import printable
 
 _SHORTEST_RUN = 2
 _FRAMES_CONSIDERED = 200
+_NAMELESS_STARTERS = 3  # clone, start_thread and the C++ runtime's, none of which is exported
+_OTHER_STARTERS = ("Thread::call_run", "execute_native_thread_routine", "BaseThreadInitThunk", "RtlUserThreadStart")
 
 
 def machinery(thread: Thread, crash: Crash | None) -> dict[int, tuple[int, str]]:
     """Gives the end of each run and the words for it, by its start. `crash` is this thread's own."""
     frames = thread.frames
     # Nothing that is doubtful, or that the answer points at, is folded away.
-    kept = {*thread.gaps, *(gap - 1 for gap in thread.gaps), thread.carrier_start}
-    if crash:
-        kept |= {crash.blame, None if crash.signal is None or crash.address is None else crash.frame}
-    runs = {}
-    for span in (range(_top(thread, crash)), range(_bottom(thread), len(frames))):
+    kept = {*thread.gaps, *(gap - 1 for gap in thread.gaps), thread.carrier_start, *pointed_at(crash)}
+    bottom = _bottom(thread)
+    top, runs = range(min(_top(thread, crash), bottom)), {}
+    for span in (top, range(bottom, len(frames))):
         for is_folded, group in groupby(span, lambda at: at not in kept and not frames[at].guess):
             run = list(group)
             if is_folded and len(run) >= _SHORTEST_RUN:
-                words = _called(frames[run[0] : run[-1] + 1]) if span.start == 0 else "the start of the thread"
+                words = _called(frames[run[0] : run[-1] + 1]) if span is top else "the start of the thread"
                 runs[run[0]] = run[-1] + 1, printable(words)
     return runs
+
+
+def pointed_at(crash: Crash | None) -> tuple[int | None, ...]:
+    """Gives the indexes of the blamed frame and the faulting one. A signal that was sent has no faulting frame."""
+    if crash is None:
+        return ()
+    return crash.blame, None if crash.signal is None or crash.address is None else crash.frame
+
+
+def without_doubtful_line(frame: Frame) -> Frame:
+    """Drops a line of the C library that may be an inlined function's: it is not worth the mark that it would need."""
+    is_doubtful = frame.inlines_unread and is_libc(frame)
+    return replace(frame, file=None, line=None, inlines_unread=False) if is_doubtful else frame
 
 
 def _top(thread: Thread, crash: Crash | None) -> int:
@@ -53,15 +68,36 @@ def _count(frames: Sequence[Frame], with_jvm: bool) -> int:
 
 
 def _bottom(thread: Thread) -> int:
-    """Finds where the frames begin by which the JVM or its launcher started a Java thread."""
+    """Finds where the frames begin that only started the thread."""
     frames = thread.frames
-    for at in range(len(frames) - 1, max(len(frames) - _FRAMES_CONSIDERED, -1), -1):
-        frame = frames[at]
-        if is_java(frame):
-            return at + 1 if thread.complete else len(frames)
-        if not (frame.kind == Kind.STUB or is_system(frame) or owner_of(frame.module) in (Owner.JVM, Owner.LAUNCHER)):
-            break
-    return len(frames)
+    end = len(frames)
+    last = reversed(frames[-_FRAMES_CONSIDERED:])
+    start = end - len(list(takewhile(lambda frame: frame.kind == Kind.STUB or _is_platforms(frame), last)))
+    if 0 < start < end and is_java(frames[start - 1]):
+        # A gap further up makes a stack incomplete, though the walk went on to its root.
+        has_root = thread.complete or is_libc(frames[-1]) or any(map(_is_starter, frames[start:]))
+        return start if has_root else end
+    # With no Java frame to go by, the platform's frames may be the thread's work: a collection, or exit().
+    at = end
+    while at > 1 and _starts(thread, at - 1):
+        at -= 1
+    return at
+
+
+def _starts(thread: Thread, at: int) -> bool:
+    frame, from_root = thread.frames[at], len(thread.frames) - at
+    if frame.symbol is None:
+        return thread.complete and is_system(frame) and from_root <= _NAMELESS_STARTERS
+    return _is_starter(frame) and (_is_platforms(frame) or from_root == 1)  # _start is in the program's own file
+
+
+def _is_starter(frame: Frame) -> bool:
+    name = stable_name(frame)
+    return name in _OTHER_STARTERS or bool(THREAD_START.match(name))
+
+
+def _is_platforms(frame: Frame) -> bool:
+    return frame.kind != Kind.SIGNAL and (is_system(frame) or owner_of(frame.module) in (Owner.JVM, Owner.LAUNCHER))
 
 
 def _called(frames: Sequence[Frame]) -> str:

@@ -20,6 +20,7 @@ from dbgplugin.render.text.style import Role, Style
 _NAMES_OF_A_GROUP = 5
 _WIDTH = 120
 _HANGING_INDENT = 2
+_STACK_INDENT = len("Thread ")
 
 ThreadBody = Callable[[Thread], "Iterable[str] | None"]
 
@@ -66,24 +67,29 @@ def stacks(
     all_names: bool = False,
     folds: bool = False,
 ) -> Iterator[str]:
-    """Writes the JVM's facts, the warnings and these stacks. With `folds`, a run of machinery takes one line."""
+    """Writes the JVM's facts, the warnings and these stacks. With `folds`, machinery is folded and prose is wrapped."""
+
+    def prose(margin: str, role: str, text: str, indent: int) -> Iterable[str]:
+        painted = style.paint(role, text)
+        return style.wrapped(margin, painted, indent) if folds else [f"{margin}{painted}\n"]
+
     for label, text in _context(report):
         yield from style.wrapped(label, printable(text)) if folds else [f"{label}{printable(text)}\n"]
     for warning in report.warnings:
-        painted = style.paint(Role.DOUBT, f"Warning: {printable(warning)}")
-        yield from style.wrapped("", painted, len("Warning: ")) if folds else [painted + "\n"]
+        yield from prose("", Role.DOUBT, f"Warning: {printable(warning)}", len("Warning: "))
     lines = FrameLines(style, report.crashes, folds)
     for group, depth in shown:
         thread = group[0]
-        yield f"\n{style.paint(Role.HEADING, _heading(group))}\n"
+        yield "\n" + "".join(prose("", Role.HEADING, _heading(group), _STACK_INDENT))
         if all_names and len(group) > _NAMES_OF_A_GROUP:
             yield from _wrapped("   Names:", names(group))
         if thread.wait or thread.blocker or thread.holdup:
-            yield from (style.paint(Role.DOUBT, f"   {printable(line)}") + "\n" for line in _waits(thread))
+            for line in _waits(thread):
+                yield from prose("   ", Role.DOUBT, printable(line), _STACK_INDENT)
         yield from (body and body(thread)) or lines.of(thread, depth)
         if thread.stop:
-            why = f"   Incomplete ({printable(thread.stop)}): {printable(thread.stop_detail or '')}"
-            yield style.paint(Role.BAD, why) + "\n"
+            why = f"Incomplete ({printable(thread.stop)}): {printable(thread.stop_detail or '')}"
+            yield from prose("   ", Role.BAD, why, _STACK_INDENT)
 
 
 def _crash(report: Report, style: Style) -> Iterator[str]:

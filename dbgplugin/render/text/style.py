@@ -9,7 +9,14 @@ from typing import Final
 from dbgplugin.model.patterns import lazy_pattern
 
 _COLOUR = lazy_pattern(r"\x1b\[[\d;]*m")
-_BREAK = lazy_pattern(r" (?![(\[])")  # a place or a kind stays with what it belongs to
+# What no line ends within, and the space after it.
+_WORD = lazy_pattern(
+    r"((?:\x1b\[[\d;]*m"
+    r"|#\d+ |\btid |\bat (?=0x)"  # a frame's number stays with its name, and an id or address with its word
+    r'|\[[^][]{,24}]|\([^()]{,24}\)|"\w[^"]{,24}"'  # a short mark, place or name stays whole
+    r"| (?=(?:\x1b\[[\d;]*m)?[(\[])"  # a place or a kind stays with what it belongs to
+    r"|[^ ])*) "
+)
 _WIDTH_OF_A_FILE = 120
 _NARROWEST = 60
 
@@ -41,7 +48,7 @@ class Style:
         """Breaks text at its spaces into lines that hang under its label. Unlike textwrap, it counts no colours."""
         width, used = self.width, _length(label)
         line, margin, is_empty = label, used if indent is None else indent, True
-        for word in _BREAK.split(text):
+        for word in _WORD.findall(f"{text} "):
             size = _length(word)
             if not is_empty and used + 1 + size > width:
                 yield line + "\n"
