@@ -176,6 +176,7 @@ ABORTS, UNWINDS, STRIPPED = "-Cpanic=abort", "-Cpanic=unwind", "-Cstrip=symbols"
         *((way, (ABORTS,)) for way in ("literal", "indexed", "unwrapped")),
         *((way, (UNWINDS,)) for way in ("literal", "unwrapped", "dropping", "caught-indexed")),
         *(("formatted", (strategy, STRIPPED)) for strategy in (ABORTS, UNWINDS)),
+        ("indexed", (UNWINDS, STRIPPED)),
     ),
 )
 def test_a_panic_is_the_one_that_rust_printed(folder, way, flags):
@@ -187,6 +188,9 @@ def test_a_panic_is_the_one_that_rust_printed(folder, way, flags):
     else:
         assert cause.text == f"Rust code panicked at {place}: {message}"
         assert STRIPPED in flags or blamed(report).name == f"panics::{way}"
+    caveats = [note.partition(" as far as")[0] for note in cause.notes if "the frames inside are gone" in note]
+    caveat = "It may have unwound" if STRIPPED in flags else "It unwound"
+    assert caveats == ([caveat] if "cannot unwind" in sample.dump else [])
     jstack_walk("slim", sample.path, "-o", folder / "slim")
     assert dbgplugin.explain(folder / "slim").crash.cause == cause
     assert dbgplugin.triage([folder / "slim"]).groups[0].signature.startswith("panic (")
@@ -225,7 +229,8 @@ def test_a_signal_from_outside_blames_no_frame(folder, way, flags):
 @pytest.mark.wide
 def test_the_thread_that_takes_the_processs_own_signal_is_not_blamed(folder):
     report, cause = crash_of(ending(folder, "kill-self"))
-    assert cause.kind == "abort" and (report.crash.blame is None or blamed(report).name == "kill_self")
+    is_sender = report.crashed_thread.name == "main"  # the kernel may give the signal to any thread
+    assert (cause.kind, blamed(report) and blamed(report).name) == ("abort", "kill_self" if is_sender else None)
 
 
 @pytest.mark.parametrize(

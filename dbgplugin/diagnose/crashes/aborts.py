@@ -162,6 +162,9 @@ def panic(case: Case) -> Cause | None:
     message, notes = case.message(Origin.RUST), []
     if case.passed_through(r"core::panicking::panic_(cannot_unwind|in_cleanup|no_unwind)"):
         notes.append("It unwound as far as the blamed function, which it may not leave; the frames inside are gone")
+    elif _ended_itself(case) and not case.place and not case.passed_through(_PANICKING):
+        # Only the runtime's names would tell. A panic that has not unwound mostly still has its place.
+        notes.append("It may have unwound as far as the blamed function; if so, the frames inside are gone")
     if not message or not case.place:
         notes.append(f"Its {'place' if message else 'message'} could not be read; standard error has it")
     return Cause(
