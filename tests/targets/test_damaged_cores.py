@@ -29,6 +29,8 @@ def test_seeded_damage_ends_in_a_report_or_a_refusal(kind, version, end):
     )
     assert sum(outcomes.values()) == 15
     assert outcomes.get("unharmed", 0) < 15  # or the damage missed
+    if kind in ("scribble", "fail"):  # these leave the headers whole, so a refusal is rare
+        assert outcomes.get("partial", 0) + outcomes.get("unharmed", 0) >= 10
 
 
 class Zoo:

@@ -135,7 +135,7 @@ def test_the_rules_for_cores_find_a_logs_cause(version, way, kind, words, blamed
     java = [f"{frame['class']}.{frame['method']}" for frame in hs_err_frames(log.read_text(), "Java frames")[:-1]]
     assert [frame.name for frame in report.threads[0].frames if frame.method] == java
     if way == "heap":  # the error's place is written beside a frame that only prints the log
-        assert report.threads[0].frames[0].file != crash.evidence.file or crash.evidence.file is None
+        assert (report.threads[0].frames[0].file, crash.evidence.file) == (None, None if version == 8 else "debug.cpp")
     if way == "call":  # newer JDKs list the caller as if it had faulted
         assert (report.threads[0].frames[0].pc, crash.address) == (0, 0)
         assert names(report)[1:4] == ["store::null_call", "store::dispatch", "Java_Deaths_die"]
