@@ -34,7 +34,7 @@ class _Finder:
         for file, folders in (f"{stem}.py", None), (f"{stem}{os.sep}__init__.py", [stem]):
             if os.access(file, os.R_OK):
                 spec = ModuleSpec(name, _Loader(name, file), origin=file)
-                spec.has_location, spec.submodule_search_locations = True, folders
+                spec.submodule_search_locations = folders
                 return spec
         return None
 
@@ -48,6 +48,7 @@ class _Loader(SourceFileLoader):
             return file.readall()
 
     def exec_module(self, module: ModuleType) -> None:
+        module.__file__ = self.path
         super().exec_module(module)
         if _deferred.pop(self.name, None):
             module.__class__ = ModuleType

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from dbgplugin.hotspot.concurrent.pools import POOLS, JavaPool, may_work_in_pool
+from dbgplugin.hotspot.concurrent.references import POOLS, may_work_in_pool
 from dbgplugin.hotspot.concurrent.task_waits import TaskWait, TaskWaits
 from dbgplugin.hotspot.threads.java_threads import JavaThread, thread_name
 from dbgplugin.hotspot.threads.stalls import find_stalls
@@ -30,6 +30,7 @@ from dbgplugin.native.runtime.locks import NATIVE_WAITS, NativeLocks
 from dbgplugin.survey.threads import ThreadWalker, Walked
 
 if TYPE_CHECKING:
+    from dbgplugin.hotspot.concurrent.pools import JavaPool
     from dbgplugin.native.runtime.windows_locks import WindowsLocks
 
 # So many unmounted virtual threads cost a plain walk about a tenth of a second.

@@ -10,15 +10,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
+from typing import TYPE_CHECKING
 
-from dbgplugin.hotspot.concurrent.pools import POOLS, JavaPool, Pools
-from dbgplugin.hotspot.concurrent.references import CONCURRENT, References
+from dbgplugin.hotspot.concurrent.references import CONCURRENT, POOLS, References
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.values.monitors import Monitors, identity
 from dbgplugin.model.errors import CutOffError, TargetError
 from dbgplugin.model.frames import Site
 from dbgplugin.model.records import NamedTuple
+
+if TYPE_CHECKING:
+    from dbgplugin.hotspot.concurrent.pools import JavaPool, Pools
 
 COMPLETABLE = CONCURRENT + "CompletableFuture"
 FORK_JOIN_TASK = CONCURRENT + "ForkJoinTask"

@@ -9,24 +9,20 @@ from itertools import islice, takewhile
 
 from dbgplugin.hotspot.concurrent import jetty
 from dbgplugin.hotspot.concurrent import queues as work_queues
-from dbgplugin.hotspot.concurrent.references import CONCURRENT, References
+from dbgplugin.hotspot.concurrent.references import CONCURRENT, POOLS, References, may_work_in_pool
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import MAX_THREADS, JavaThread
 from dbgplugin.model.errors import attempt
-from dbgplugin.model.frames import Site, StackFrame
+from dbgplugin.model.frames import Site
 from dbgplugin.model.owners import is_jdk_class
 from dbgplugin.model.records import NamedTuple
 from dbgplugin.model.report import Pool
 from dbgplugin.model.waits import PoolKind
 
-POOLS = "thread pools and futures"
-
 _FORK_JOIN_WORKER = CONCURRENT + "ForkJoinWorkerThread"
 _SCHEDULED_TASK = CONCURRENT + "ScheduledThreadPoolExecutor$ScheduledFutureTask"
 _CARRIER = "jdk.internal.misc.CarrierThread"
 _CLEANER = "jdk.internal.ref.CleanerImpl"
-_OUTERMOST = 20  # a worker's loop is within so many frames of its start
-_AT_WORK = "runWorker", "runJob", "runFinalizer", "clean"
 _PARALLELISM = 0xFFFF
 _EXECUTOR_FIELDS = "workers", "workQueue", "corePoolSize", "maximumPoolSize", "completedTaskCount"
 
@@ -35,11 +31,6 @@ class JavaPool(NamedTuple):
     pool: Pool  # without its workers' ids
     threads: Sequence[JavaThread]
     queues: Sequence[int] = ()
-
-
-def may_work_in_pool(frames: Sequence[StackFrame]) -> bool:
-    """Whether a whole stack has the loop of a worker, or is the Finalizer's or a Cleaner's at work."""
-    return any(frame.site.method in _AT_WORK for frame in frames[-_OUTERMOST:])
 
 
 class Pools:

@@ -13,11 +13,14 @@ from dbgplugin.hotspot.values.debug_values import ScopeValues, Value
 from dbgplugin.model.errors import CorruptError
 from dbgplugin.model.frames import Site, StackFrame
 
+POOLS = "thread pools and futures"
 CONCURRENT = "java.util.concurrent."
 AnyThread = Union[JavaThread, VirtualThread]
 # Gives a thread's frames. With True they have its own registers, for which it may have to be walked again.
 FramesOf = Callable[[AnyThread, bool], Sequence[StackFrame]]
 
+_OUTERMOST = 20  # a worker's loop is within so many frames of its start
+_AT_WORK = "runWorker", "runJob", "runFinalizer", "clean"
 _MOST_WRAPPERS = 12
 # Not Future: a task that holds one may be about to wait for it.
 _TASK_TYPES = (
@@ -25,6 +28,11 @@ _TASK_TYPES = (
     "Ljava/lang/Thread$FieldHolder;",
     *(f"Ljava/util/concurrent/{name};" for name in ("Callable", "RunnableFuture", "RunnableScheduledFuture")),
 )
+
+
+def may_work_in_pool(frames: Sequence[StackFrame]) -> bool:
+    """Whether a whole stack has the loop of a worker, or is the Finalizer's or a Cleaner's at work."""
+    return any(frame.site.method in _AT_WORK for frame in frames[-_OUTERMOST:])
 
 
 class References:

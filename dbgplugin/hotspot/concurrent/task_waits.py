@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from dbgplugin.hotspot.concurrent import blockers, takers
+from dbgplugin.hotspot.concurrent import blockers, pools, takers
 from dbgplugin.hotspot.concurrent.futures import COMPLETABLE, FORK_JOIN_TASK, Futures
-from dbgplugin.hotspot.concurrent.pools import POOLS, JavaPool, Pools
-from dbgplugin.hotspot.concurrent.references import AnyThread, FramesOf, References
+from dbgplugin.hotspot.concurrent.references import POOLS, AnyThread, FramesOf, References
 from dbgplugin.hotspot.jvm import Jvm
 from dbgplugin.hotspot.threads.java_threads import JavaThread
 from dbgplugin.hotspot.values.monitors import Monitors
@@ -16,6 +16,9 @@ from dbgplugin.model.kinds import Relation
 from dbgplugin.model.records import NamedTuple, replace
 from dbgplugin.model.report import Blocker, Wait
 from dbgplugin.model.waits import BlockerKind, WaitKind
+
+if TYPE_CHECKING:
+    from dbgplugin.hotspot.concurrent.pools import JavaPool, Pools
 
 
 class TaskWait(NamedTuple):
@@ -41,7 +44,7 @@ class TaskWaits:
 
     @cached_property
     def _reader(self) -> Pools:
-        return Pools(self._jvm, self._references)
+        return pools.Pools(self._jvm, self._references)
 
     @cached_property
     def _takers(self) -> takers.Takers:

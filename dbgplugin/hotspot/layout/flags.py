@@ -39,11 +39,12 @@ class Flags:
         Text values can hold paths and commands, so they are withheld.
         """
         attributes = self._structs.field(vm.FLAG_ORIGIN)
-        return tuple(
-            self._spell(name, entry)
-            for name, entry in sorted(self._entries.items())
+        chosen = [
+            (name, entry)
+            for name, entry in self._entries.items()
             if (bits := attributes(entry)) & _ONCE_ON_COMMAND_LINE or bits & _ORIGIN_MASK in _USER_ORIGINS
-        )
+        ]
+        return tuple(self._spell(name, entry) for name, entry in sorted(chosen))
 
     @cached_property
     def _entries(self) -> dict[str, int]:
