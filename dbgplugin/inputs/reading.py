@@ -4,32 +4,27 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import groupby, islice
+from itertools import groupby
 from typing import TYPE_CHECKING
 
-from dbgplugin.diagnose.diagnosis import diagnose, diagnosed
+from dbgplugin.diagnose.diagnosis import diagnosed
 from dbgplugin.formats.demangler import DEMANGLER
 from dbgplugin.inputs import combining, companions, cores, holders, series
 from dbgplugin.inputs import documents as text_documents
 from dbgplugin.inputs import logs as crash_logs
-from dbgplugin.inputs.kinds import ANYTHING, CRASH_LOG, KINDS, TEXT, Kind, Role, kind_of, refusal
+from dbgplugin.inputs.core_logs import completion, documents_among, logs_among, with_warnings
+from dbgplugin.inputs.kinds import ANYTHING, KINDS, TEXT, refusal
 from dbgplugin.inputs.opening import Input, open_input
 from dbgplugin.model.errors import InputError
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Report
-from dbgplugin.readers.crashlog import merging
 from dbgplugin.survey import session as sessions
 
 if TYPE_CHECKING:
-    from dbgplugin.targets.core.core_file import Core
-
     Finish = Callable[[Report, sessions.Session], Report]
-
-MAX_NEIGHBOURS = 10_000  # files beside a cut core that are searched for its log
 
 
 def report_of(
@@ -63,12 +58,13 @@ def _parts_at(
                 options = WalkOptions(thorough=True, vitals=True)
                 return [text_documents.Part(opened.name, _of_core(opened, options, progress, environment, finish))]
             except InputError as error:
-                if opened.is_one_file or len(opened.cores) != 1 or not _logs_among(opened.texts, []):
+                if opened.is_one_file or len(opened.cores) != 1 or not logs_among(opened.texts, []):
                     raise
                 opened.warnings.append(f"only the log is used, because {error.cause}")
         parts = _of_text(opened, number, environment)
         return [
-            text_documents.Part(opened.shown(name), _shown(opened, report), earlier) for name, report, earlier in parts
+            text_documents.Part(opened.shown(name), with_warnings(opened, report), earlier)
+            for name, report, earlier in parts
         ]
 
 
@@ -91,57 +87,6 @@ def _of_core(
         session = sessions.core_session(core)
         report = completion(opened, core, options, environment)(diagnosed(session.survey(options)))
         return finish(report, session) if finish and not core.kept_facts else report
-
-
-def completion(
-    opened: Input, core: Core, options: WalkOptions, environment: bool = False
-) -> Callable[[Report], Report]:
-    """Gives a function that adds the process's log to the core's report, and needs the files no longer."""
-    is_whole_walk = (options.mode, options.max_depth) == (WalkOptions.mode, WalkOptions.max_depth)
-    is_wanted = is_whole_walk and (environment or not opened.is_one_file or core.needs_log)
-    unused: list[str] = []
-    logs = _logs_among(_beside(opened.core) if opened.is_one_file else opened.texts, unused) if is_wanted else []
-    warnings = [] if opened.is_one_file else replace(opened, passed_over=unused).omissions
-    if not logs:
-        return lambda report: _shown(opened, report, *warnings)
-    own = next((found for found in logs if merging.is_of_process(found.log, core)), None)
-    logged = own and own.report(core.search, environment)
-    foreign = os.path.basename(logs[0].path) + (f" and {len(logs) - 1:,} more" if logs[1:] else "")
-
-    def complete(report: Report) -> Report:
-        if own and logged:
-            private = {name: getattr(logged, name) for name in ("host", "command_line", "environment")}
-            return _shown(opened, diagnose(replace(merging.merged(report, logged, own.path), **private)), *warnings)
-        return _shown(
-            opened, report, *warnings, f"not used, being of another process as far as the core shows: {foreign}"
-        )
-
-    return complete
-
-
-def _shown(opened: Input, report: Report, *more_warnings: str) -> Report:
-    return replace(report, warnings=tuple(map(opened.shown, (*report.warnings, *more_warnings))))
-
-
-def _beside(path: str) -> Iterator[str]:
-    with suppress(OSError), os.scandir(os.path.dirname(path) or ".") as entries:
-        yield from (entry.path for entry in islice(entries, MAX_NEIGHBOURS) if kind_of(entry.path).role == Role.TEXT)
-
-
-def _documents_among(
-    paths: Iterable[str], kinds: tuple[Kind, ...], passed_over: list[str]
-) -> Iterator[text_documents.Document]:
-    for path in sorted(paths):
-        try:
-            yield from text_documents.documents_in(path, kinds)
-        except InputError as error:
-            passed_over.append(error.cause)
-
-
-def _logs_among(paths: Iterable[str], passed_over: list[str]) -> list[crash_logs.LogDocument]:
-    if not (documents := list(_documents_among(paths, (CRASH_LOG,), passed_over))):
-        return []
-    return crash_logs.fullest(documents)
 
 
 def _of_text(opened: Input, number: int | None, environment: bool) -> list[text_documents.Part]:
@@ -179,7 +124,7 @@ def _documents_of(opened: Input) -> Sequence[text_documents.Document]:
     if not opened.texts[1:]:
         documents = text_documents.documents_in(opened.texts[0])
     else:
-        documents = list(_documents_among(opened.texts, KINDS, opened.passed_over))
+        documents = list(documents_among(opened.texts, KINDS, opened.passed_over))
         if logs := crash_logs.fullest(documents):
             others = dict.fromkeys(one.path for one in documents if one.source is None)
             opened.passed_over += [f"{path} lies beside a crash log, which goes first" for path in others]

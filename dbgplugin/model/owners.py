@@ -21,6 +21,8 @@ JNI_FUNCTION = lazy_pattern(r"(checked_)?jni_[A-Z]")
 THREAD_START = lazy_pattern(
     r"_*(clone3?|start_thread|p?thread_start|start|libc_start\w*|thread_native_entry|java_start|ThreadJavaMain)$"
 )
+# These also only start a thread, but a stack that ends on one is not known to be whole.
+_OTHER_STARTERS = ("Thread::call_run", "execute_native_thread_routine", "BaseThreadInitThunk", "RtlUserThreadStart")
 ABORT = ("abort", "__GI_abort", "__abort")
 SIGNAL_TRAMPOLINES = ("__restore_rt", "_sigtramp", "__kernel_rt_sigreturn", "__kernel_sigtramp_rt64", "__sighndlr")
 _HANDLE_GLUE = "java.lang.invoke.", "jdk.internal.foreign.abi."  # packages that pass a call on, to Java or by FFM
@@ -312,6 +314,11 @@ def own_function(frame: Frame) -> Frame:
     inlines = reversed(frame.inlines) if frame.inlines and is_runtime(frame.symbol) else ()
     own = next((inline for inline in inlines if inline.symbol and not is_runtime(inline.symbol)), None)
     return replace(frame, symbol=own.symbol, file=own.file, line=own.line, inlines=()) if own else frame
+
+
+def starts_thread(frame: Frame) -> bool:
+    name = stable_name(frame)
+    return name in _OTHER_STARTERS or bool(THREAD_START.match(name))
 
 
 def is_runtime(symbol: str | None) -> bool:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 from dbgplugin.commands.output import View
 from dbgplugin.commands.sources import Gathered, Opener, Source
+from dbgplugin.inputs.core_logs import completion
 from dbgplugin.inputs.cores import core_in, open_core
 from dbgplugin.inputs.opening import open_input
-from dbgplugin.inputs.reading import completion
 from dbgplugin.model.options import FileSearch, WalkOptions
 from dbgplugin.model.stack import Stack
 from dbgplugin.survey.session import Session, core_session

@@ -10,7 +10,7 @@ from dbgplugin.commands.debugger import Debugger
 from dbgplugin.commands.output import Format, View
 from dbgplugin.commands.signals import note_harmless_signals
 from dbgplugin.commands.sources import Gathered, Opener, Source, child
-from dbgplugin.inputs import reading
+from dbgplugin.inputs import core_logs
 from dbgplugin.inputs.opening import Input
 from dbgplugin.model import kinds
 from dbgplugin.model.options import FileSearch, WalkOptions
@@ -62,4 +62,6 @@ def _log_merger(target: Target, options: WalkOptions) -> Callable[[Report], Repo
     """Gives what adds the log that lies beside a core which is not enough by itself."""
     if not (isinstance(target, Core) and target.needs_log):
         return None
-    return reading.completion(Input(target.path, target.search, is_one_file=True, cores=[target.path]), target, options)
+    return core_logs.completion(
+        Input(target.path, target.search, is_one_file=True, cores=[target.path]), target, options
+    )

@@ -7,15 +7,15 @@ from itertools import groupby, takewhile
 
 from dbgplugin.model.frames import Kind
 from dbgplugin.model.names import stable_name
-from dbgplugin.model.owners import THREAD_START, Owner, is_java, is_jvm, is_libc, is_machinery, is_system, owner_of
+from dbgplugin.model.owners import Owner, is_java, is_jvm, is_libc, is_machinery, is_system, owner_of, starts_thread
 from dbgplugin.model.records import replace
 from dbgplugin.model.report import Crash, Frame, Thread
+from dbgplugin.model.waits import VmState
 from dbgplugin.render.escape import printable
 
 _SHORTEST_RUN = 2
 _FRAMES_CONSIDERED = 200
 _NAMELESS_STARTERS = 3  # clone, start_thread and the C++ runtime's, none of which is exported
-_OTHER_STARTERS = ("Thread::call_run", "execute_native_thread_routine", "BaseThreadInitThunk", "RtlUserThreadStart")
 
 
 def machinery(thread: Thread, crash: Crash | None) -> dict[int, tuple[int, str]]:
@@ -54,7 +54,9 @@ def _top(thread: Thread, crash: Crash | None) -> int:
         # A handler of the program's own is worth seeing.
         return _count(frames[: crash.frame or 0], with_jvm=True)
     start = _count(frames[: crash.frame or 0], with_jvm=True) if crash else 0
-    is_asleep_in_jvm = thread.vm_state == "blocked" and not crash and not thread.holdup and any(map(is_java, frames))
+    is_asleep_in_jvm = (
+        thread.vm_state == VmState.BLOCKED and not crash and not thread.holdup and any(map(is_java, frames))
+    )
     return start + _count(frames[start:], with_jvm=is_asleep_in_jvm)
 
 
@@ -75,7 +77,7 @@ def _bottom(thread: Thread) -> int:
     start = end - len(list(takewhile(lambda frame: frame.kind == Kind.STUB or _is_platforms(frame), last)))
     if 0 < start < end and is_java(frames[start - 1]):
         # A gap further up makes a stack incomplete, though the walk went on to its root.
-        has_root = thread.complete or is_libc(frames[-1]) or any(map(_is_starter, frames[start:]))
+        has_root = thread.complete or is_libc(frames[-1]) or any(map(starts_thread, frames[start:]))
         return start if has_root else end
     # With no Java frame to go by, the platform's frames may be the thread's work: a collection, or exit().
     at = end
@@ -88,12 +90,7 @@ def _starts(thread: Thread, at: int) -> bool:
     frame, from_root = thread.frames[at], len(thread.frames) - at
     if frame.symbol is None:
         return thread.complete and is_system(frame) and from_root <= _NAMELESS_STARTERS
-    return _is_starter(frame) and (_is_platforms(frame) or from_root == 1)  # _start is in the program's own file
-
-
-def _is_starter(frame: Frame) -> bool:
-    name = stable_name(frame)
-    return name in _OTHER_STARTERS or bool(THREAD_START.match(name))
+    return starts_thread(frame) and (_is_platforms(frame) or from_root == 1)  # _start is in the program's own file
 
 
 def _is_platforms(frame: Frame) -> bool:
