@@ -8,7 +8,7 @@ from dataclasses import is_dataclass
 import pytest
 
 from dbgplugin.diagnose.diagnosis import diagnose
-from dbgplugin.model import kinds
+from dbgplugin.model import kinds, objects
 from dbgplugin.model import report as definition
 from dbgplugin.model.frames import Kind, Site, StackFrame
 from dbgplugin.model.kinds import Relation
@@ -130,12 +130,14 @@ def test_the_reference_names_every_field_and_value():
     reference = (CHECKOUT / "docs/json.md").read_text(encoding="utf-8")
     reference += (CHECKOUT / "docs/commands.md").read_text(encoding="utf-8")  # has the keys of a comparison
     reference += "".join(
-        (CHECKOUT / f"docs/{page}.md").read_text("utf-8") for page in ("causes", "hangs", "java-state", "memory")
+        (CHECKOUT / f"docs/{page}.md").read_text("utf-8")
+        for page in ("causes", "hangs", "inspecting", "java-state", "memory")
     )
     reference += (CHECKOUT / "docs/triage.md").read_text(encoding="utf-8").replace('"', "`")
     names = [column.key for record in vars(definition).values() if is_dataclass(record) for column in columns(record)]
     values = [value for group in (Via, Kind) for name, value in vars(group).items() if name.isupper()]
-    words = [word.value for group in kinds.Word.__subclasses__() if group is not kinds.SignalUse for word in group]
+    groups = {objects.ValueKind, *kinds.Word.__subclasses__()} - {kinds.SignalUse}  # the first loads its module
+    words = [word.value for group in groups for word in group]
     promised = [*names, *(value for value in values if isinstance(value, str)), *words]
     assert [name for name in promised if f"`{name}`" not in reference] == []
 
