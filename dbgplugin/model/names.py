@@ -15,7 +15,7 @@ PRIMITIVES = dict(zip("ZBCSIJFD", ("boolean", "byte", "char", "short", "int", "l
 _UNSTABLE_IN_CLASS = lazy_pattern(
     r"[/+](0x)?[0-9a-f]+$|(?<=\$\$)(.*\$\$)?[0-9a-f]+$|(?<=\$\$Lambda)\$\d+|(?<=\$Proxy)\d+"
 )
-_ANONYMOUS = lazy_pattern(r"(\(anonymous namespace\)|`anonymous namespace')::")
+_ANONYMOUS = lazy_pattern(r"(\((anonymous namespace|unnamed)\)|`anonymous namespace')::")
 _WORD = lazy_pattern(r"(?:`[^`']*'|\S)+")  # Microsoft quotes the names that it makes up, as `vector deleting dtor'
 _NUMBER = lazy_pattern(r"((?<=@)|\b0x)[0-9a-f]{4,}|[0-9a-f]{8}(-[0-9a-f]{4,12}){4}|(?!(?<=\b[GC])[12]\b)\d+")
 _CLONE = lazy_pattern(r"( \[clone .*|\.(isra|constprop|part|cold|lto_priv|llvm|localalias)\b.*|::h[0-9a-f]{16})$")

@@ -85,6 +85,7 @@ def test_every_cycle_is_found_and_no_near_miss(version):
     assert len(report["deadlocks"]) == len(CYCLES) and ["twin", "twin"] in report["deadlocks"]
     assert not any("std::" in one["text"] for one in (*report["findings"], *report["places"]))
     assert any(re.search(r"operator\(\) \(waits.cpp:\d+\)", finding["text"]) for finding in report["findings"])
+    assert any(place["text"].startswith("Java_Waits_inNativeThread::operator() (") for place in report["places"])
     assert "is reading a socket" in report["findings"][-2]["text"]
     assert "records no owner" in report["findings"][-1]["text"]
     assert not any("holdup" in thread for thread in report["threads"])
