@@ -14,7 +14,7 @@ from dbgplugin.model.stop_cache import StopCache
 
 PAGE_SIZE = 4096
 PAGE_SIZES = (1 << 12, 1 << 14, 1 << 16)  # that systems use
-MAX_CACHED_PAGES = 4096
+MAX_CACHED_PAGES = 2048
 MAX_READ = 256 << 20
 # What a slim core has in place of data. Zeros would pass for null; a word of these is a pointer to nowhere.
 FILLER = b"\xa5"
