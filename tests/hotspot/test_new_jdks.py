@@ -167,7 +167,8 @@ def test_unusual_code_is_right_at_every_step(name, hazard):
 @pytest.mark.wide
 def test_a_leaf_of_graals_that_switches_under_an_interpreted_caller():
     flags = *TOP_TIER, "-XX:CompileCommand=exclude,*::step0", "-XX:CompileCommand=exclude,*::step1"
-    totals = step_through(graalvm(), flags, 400, Program(("Leaf.java",)), native_steps=3)
+    # One turn of its loop takes about 500 instructions, and the stepping starts anywhere in it.
+    totals = step_through(graalvm(), flags, 1000, Program(("Leaf.java",)), native_steps=3)
     assert (totals["wrong"], totals["levels"]) == ([], [0, 1, 2])
 
 
