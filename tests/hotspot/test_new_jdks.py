@@ -127,7 +127,7 @@ def test_frames_that_value_objects_enlarge(tmp_path, flags):
         thread = thread_named(report, name)
         steps = [(f["method"], f["locals"]["n"]) for f in thread["frames"] if f.get("method", "").startswith("step")]
         assert thread["complete"] and steps == [(f"step{level}", -1) for level in (4, 3, 2, 1, 0)]
-    totals = step_through(new_jdk(28), (*PREVIEW, *flags), 500, VALUES.with_arguments("churn"), native_steps=3)
+    totals = step_through(new_jdk(28), (*PREVIEW, *flags), 900, VALUES.with_arguments("churn"), native_steps=3)
     assert (totals["wrong"], totals["levels"]) == ([], [0, 1, 2, 3, 4])
 
 
