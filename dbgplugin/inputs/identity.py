@@ -102,8 +102,9 @@ class Identity(NamedTuple):
 
 def faulting_frame(report: Report) -> Frame | None:
     crash, thread = report.crash, report.crashed_thread
-    has_fault = crash and (crash.signal or (crash.evidence and crash.evidence.jvm_handled))
-    return thread.frames[crash.frame] if has_fault and crash and thread and crash.frame is not None else None
+    if crash is None or thread is None or crash.frame is None or not 0 <= crash.frame < len(thread.frames):
+        return None  # a saved report may say anything
+    return thread.frames[crash.frame] if crash.signal or (crash.evidence and crash.evidence.jvm_handled) else None
 
 
 def _marks(report: Report) -> dict[Key, Hashable]:
