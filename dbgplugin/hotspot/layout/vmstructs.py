@@ -15,6 +15,7 @@ from dbgplugin.model.records import NamedTuple
 
 MAX_TABLE_ENTRIES = 20_000
 MAX_TYPE_DEPTH = 16
+_LONGEST_NAME = 256
 _JAVA_INTEGERS = ("jbyte", "jshort", "jint", "jlong")  # signed, though the tables don't call them integers
 _UNSUPPORTED = "this JDK lays it out in a way that jstack-walk does not know; please report the JDK's version"
 
@@ -41,7 +42,7 @@ class VmStructs:
         self._readers: dict[Member, Field] = {}
         self._found: dict[Member, _Row | None] = {}
         self._has: dict[Entry, bool] = {}
-        text = self._text = cache(memory.c_string)
+        text = self._text = cache(lambda address: memory.c_string(address, _LONGEST_NAME))
         self._fields = {
             f"{text(owner)}::{text(name)}": _Row(c_type, bool(static), address if static else offset)
             for owner, name, c_type, static, offset, address in self._rows(
