@@ -159,7 +159,11 @@ else:
         return eval(f"lambda _cls, {items}: _new(_cls, ({items}))").__code__
 
     def _from_standard_tuple(cls, member):
-        return vars(namedtuple(cls.__name__, cls._fields, defaults=cls.__new__.__defaults__))[member]
+        return vars(_standard_tuple(cls))[member]
+
+    @cache
+    def _standard_tuple(cls):
+        return namedtuple(cls.__name__, cls._fields, defaults=cls.__new__.__defaults__)
 
     class _Tuple(tuple):
         """Its methods come from the library's named tuple when first used."""

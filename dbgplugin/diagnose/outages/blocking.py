@@ -24,6 +24,7 @@ _OTHER_CALL = (
 )
 _LOCKING = r"pthread_(mutex|rwlock)_(timed|clock)?(rd|wr)?lock\w*"
 _LISTENING = Call.ACCEPT, Call.SELECTOR, Call.RECEIVE_DATAGRAM
+_AWAITING_WORK = *_LISTENING, Call.TAKE
 _TALKING = Call.READ_SOCKET, Call.WRITE_SOCKET, Call.CONNECT
 
 
@@ -102,23 +103,22 @@ def is_idle_wait(graph: WaitGraph, at: int) -> bool:
     thread, wait, last = graph.threads[at], graph.waits[at], graph.end_of(at)
     if last in graph.waits:
         return False
-    end = graph.threads[last]
+    end, calls = graph.threads[last], graph.once(_calls_of_ends)[last]
     if wait.kind in (WaitKind.JOIN, WaitKind.FUTURE):
         # A server's thread talks to its peers too, and is joined for as long as it runs.
-        is_for_a_peer = wait.kind is WaitKind.FUTURE and is_in(end, *_TALKING) and not is_being_served(end)
+        is_for_a_peer = wait.kind is WaitKind.FUTURE and not calls.isdisjoint(_TALKING) and not is_being_served(end)
         return not is_for_a_peer and at not in graph.once(_waited_for)
-    call = graph.once(_calls_for_work)[last]
-    if call in _LISTENING and is_in(thread, *_LISTENING):
+    if not calls.isdisjoint(_LISTENING) and is_in(thread, *_LISTENING):
         return True
     # A request that borrows from an empty queue is in the same call as a worker that waits for its next task.
-    is_turn = call is Call.ACCEPT or (call is not None and situations.is_in_own_loop(thread))
+    is_turn = Call.ACCEPT in calls or (not calls.isdisjoint(_AWAITING_WORK) and situations.is_in_own_loop(thread))
     return is_turn and _shares_method(thread, end)
 
 
-def _calls_for_work(graph: WaitGraph) -> dict[int, Call | None]:
-    """Finds for each thread at the end of a chain the call in which it may be waiting for work."""
-    ends = {end: graph.threads[end] for end in map(graph.end_of, graph.owners)}
-    return {at: next((call for call in (*_LISTENING, Call.TAKE) if is_in(end, call)), None) for at, end in ends.items()}
+def _calls_of_ends(graph: WaitGraph) -> dict[int, set[Call]]:
+    """Tells for each thread at the end of a chain which kinds of call it is in."""
+    ends, calls = set(map(graph.end_of, graph.owners)), (*_TALKING, *_AWAITING_WORK)
+    return {end: {call for call in calls if is_in(graph.threads[end], call)} for end in ends}
 
 
 def _waited_for(graph: WaitGraph) -> set[int]:

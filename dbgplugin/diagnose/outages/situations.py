@@ -10,7 +10,6 @@ from dbgplugin.diagnose.outages.activity import (
     FRAMES_CONSIDERED,
     c_library_call,
     considered,
-    is_in,
     is_means,
     jdk_calls,
 )
@@ -216,11 +215,11 @@ def _is_mid_work(thread: Thread, calls: str, own: Sequence[Frame]) -> bool:
         return False
     is_in_own_call = bool(own) and own[0].kind == Kind.JNI and not calls
     is_promised = bool(own and _PROMISE.search(own[0].class_name or ""))
-    if is_in_own_call or is_promised or awaits_signal(thread) or "FileInputStream.read" in calls:
+    if is_in_own_call or is_promised or _FOR_A_SIGNAL.search(calls) or "FileInputStream.read" in calls:
         return True
     # A pool's threads have its queue to wait at, so a task that waits at a monitor or a condition lacks something.
     is_task = any(frame.method == "runWorker" for frame in thread.frames[-_OUTERMOST:])
-    return is_task and not is_in(thread, Call.TAKE) and not is_in_own_loop(thread)
+    return is_task and not has_jdk_call([calls], [Call.TAKE]) and not is_in_own_loop(thread)
 
 
 def _holds_childs_pipe(thread: Thread) -> bool:

@@ -87,10 +87,8 @@ class Meanings:
                     "a local reference is valid only in its own thread, which is not the selected one"
                 )
         elif thread and thread.stack_low <= value < thread.stack_high:
-            found.kind, found.detail = (
-                MeaningKind.INVALID,
-                f'on the stack of thread "{thread.name}", but {_NO_ARGUMENT}',
-            )
+            found.kind = MeaningKind.INVALID
+            found.detail = f'on the stack of thread "{thread.name}", but {_NO_ARGUMENT}'
         else:
             found.detail = _PROBLEMS[reference.problem]
         return found
@@ -117,10 +115,8 @@ class Meanings:
         thread = ids.thread_of(self._jvm, value)
         if thread is None:
             return None
-        found, pending = (
-            Meaning(value, MeaningKind.ENVIRONMENT, thread=thread.name, tid=thread.tid),
-            thread.details.pending_exception,
-        )
+        found = Meaning(value, MeaningKind.ENVIRONMENT, thread=thread.name, tid=thread.tid)
+        pending = thread.details.pending_exception
         if pending and pending.address:
             found.pending_exception = self._reader().object(pending.address)
         if self._thread and thread.address != self._thread.address:

@@ -15,6 +15,7 @@ from dbgplugin.diagnose.outages.wording import in_readings, step
 from dbgplugin.model.kinds import (
     Source,
 )
+from dbgplugin.model.names import plural
 from dbgplugin.model.report import Finding, Report, Thread
 from dbgplugin.model.waits import Examined, FindingKind, PlaceKind
 from dbgplugin.render.escape import printable
@@ -77,8 +78,7 @@ class Hangs:
         saw_no_locks = Examined.ALL_THREADS in report.examined and not _LOCKS.intersection(report.examined)
         if saw_no_locks or (report.source is Source.THREAD_DUMP and not is_whole):
             return "Verdict", "no deadlock was found, but this dump lacks too much to rule one out"
-        count = len(self._graph.threads)
-        threads = "1 thread" if count == 1 else f"{count:,} threads"
+        threads = plural(len(self._graph.threads), "thread")
         if Examined.ALL_THREADS not in report.examined:
             return "Verdict", f"no deadlock or stall was found in the report's {threads}, but it leaves the others out"
         if any(place.kind in (PlaceKind.BLOCKED, PlaceKind.WAITING) for place in report.places):
